@@ -1,0 +1,59 @@
+/* What the subcommands share: their table entry, option parsing and reporting. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <dunnage/dunnage.h>
+#include <dunnage/tools.h>
+
+#include <jansson.h>
+
+enum { CLI_SUCCESS = 0, CLI_FAILURE = 1, CLI_USAGE = 2 };
+
+/* The values of a repeated option, or the arguments that are no options. They point into argv. */
+typedef struct cli_list {
+    char **items;
+    size_t count;
+} cli_list;
+
+/* Exactly one of the targets is set. A table ends with a zeroed entry. */
+typedef struct cli_option {
+    const char *name;        /* Without the dashes. */
+    const char *placeholder; /* For the help: "FILE". NULL for a flag. */
+    const char *help;
+    bool *flag;
+    const char **text;
+    uint64_t *number;
+    uint64_t *bytes; /* A number that may end in KB, KiB, MB, MiB, GB or GiB. */
+    cli_list *list;  /* The caller frees `items`. */
+} cli_option;
+
+typedef struct cli_command {
+    const char *name;
+    const char *arguments; /* For the usage line: "MODEL.onnx [[NAME=]FILE ...]" */
+    const char *summary;
+    const char *example;
+    int (*run)(int argc, char **argv); /* The arguments after the subcommand's name. */
+} cli_command;
+
+/* False if the command should return `*exit_status` at once, after --help or wrong usage. The other
+ * arguments are moved to the front of `argv`; with `rest` NULL there must be none. */
+bool cli_parse(const cli_command *command, const cli_option *options, int argc, char **argv,
+               cli_list *rest, int *exit_status);
+
+/* Each prints one line on standard error, and returns the exit status. */
+int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int cli_fail_library(void);
+int cli_fail_usage(const cli_command *command, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Prints the value on standard output and takes it over. NULL is taken as lack of memory. */
+int cli_print_json(json_t *value);
+
+/* "5,218,304 bytes (4.98 MiB)": cli_bytes_text(size).text */
+typedef struct cli_text {
+    char text[64];
+} cli_text;
+
+cli_text cli_bytes_text(uint64_t bytes);
+
+#endif

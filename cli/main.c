@@ -1,0 +1,43 @@
+#include "commands.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const cli_command *const commands[] = {
+    NULL,
+};
+
+static int print_help(void)
+{
+    puts("Usage: dunnage COMMAND [options]\n\nCommands:");
+    for (const cli_command *const *command = commands; *command; command++)
+        printf("  %-9s %.*s\n", (*command)->name, (int)strcspn((*command)->summary, "\n"),
+               (*command)->summary);
+    puts("\n'dunnage COMMAND --help' shows a command's options; --version shows the version.");
+    return CLI_SUCCESS;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2)
+        return cli_fail_usage(NULL, "expected a command");
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        return print_help();
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("dunnage %s\n", dunnage_version());
+        return CLI_SUCCESS;
+    }
+    for (const cli_command *const *command = commands; *command; command++) {
+        if (strcmp(argv[1], (*command)->name) == 0)
+            return (*command)->run(argc - 2, argv + 2);
+    }
+    return cli_fail_usage(NULL, "unknown command '%s'", argv[1]);
+}
+
+int main(int argc, char **argv)
+{
+    const int exit_status = dispatch(argc, argv);
+    if (fflush(stdout) || ferror(stdout))
+        return cli_fail("cannot write to standard output: %s", strerror(errno));
+    return exit_status;
+}

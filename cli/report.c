@@ -1,0 +1,74 @@
+#include "cli.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+/* Names come from users' files, and must not break the line or drive a terminal. */
+static void print_message(const char *format, va_list arguments)
+{
+    char text[4096];
+    vsnprintf(text, sizeof text, format, arguments);
+    for (char *c = text; *c; c++) {
+        if ((unsigned char)*c < ' ' || *c == '\x7f')
+            *c = '?';
+    }
+    fprintf(stderr, "dunnage: %s", text);
+}
+
+int cli_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_message(format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    return CLI_FAILURE;
+}
+
+int cli_fail_library(void)
+{
+    return cli_fail("%s", dunnage_error_message());
+}
+
+int cli_fail_usage(const cli_command *command, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_message(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, " (see 'dunnage %s%s--help')\n", command ? command->name : "",
+            command ? " " : "");
+    return CLI_USAGE;
+}
+
+int cli_print_json(json_t *value)
+{
+    if (!value)
+        return cli_fail("out of memory");
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+    putchar('\n');
+    json_decref(value);
+    return CLI_SUCCESS;
+}
+
+cli_text cli_bytes_text(uint64_t bytes)
+{
+    char digits[24];
+    const int count = snprintf(digits, sizeof digits, "%" PRIu64, bytes);
+    cli_text result;
+    size_t length = 0;
+    for (int i = 0; i < count; i++) {
+        if (i > 0 && (count - i) % 3 == 0)
+            result.text[length++] = ',';
+        result.text[length++] = digits[i];
+    }
+
+    static const char *const units[] = {"KiB", "MiB", "GiB"};
+    double scaled = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; scaled >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)
+        scaled /= 1024;
+    snprintf(result.text + length, sizeof result.text - length,
+             bytes < 1024 ? " bytes" : " bytes (%.2f %s)", scaled, units[unit]);
+    return result;
+}

@@ -1,0 +1,66 @@
+/* The compute ops of inference. Shapes are always [batch, channels, spatial...], whatever the
+ * strides: a layout is a view. For the rules of ops, see move.h. */
+#ifndef DUNNAGE_COMPUTE_H
+#define DUNNAGE_COMPUTE_H
+
+#include <dunnage/core.h>
+
+/* How a window slides over one to three spatial axes. Each list has a value for each of them. */
+typedef struct dunnage_window_options {
+    size_t struct_size;
+    const int64_t *strides;    /* Default: 1. */
+    const int64_t *dilations;  /* Default: 1. */
+    const int64_t *pad_before; /* Default: 0. */
+    const int64_t *pad_after;
+    int64_t groups;     /* Convolution only. Default: 1. */
+    bool ceil_mode;     /* Pooling only: keep a last window that overhangs the padding. */
+    bool count_padding; /* Average pooling only: padding counts towards the divisor. */
+} dunnage_window_options;
+
+/* `weights` is [output channels, input channels / groups, window...]. `bias` may be NULL. */
+DUNNAGE_API dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,
+                                           const dunnage_tensor *weights,
+                                           const dunnage_tensor *bias,
+                                           const dunnage_window_options *options,
+                                           dunnage_tensor **result);
+
+/* As NumPy's matmul. */
+DUNNAGE_API dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,
+                                             const dunnage_tensor *b, dunnage_tensor **result);
+
+typedef enum dunnage_reduction {
+    DUNNAGE_REDUCE_SUM = 1,
+    DUNNAGE_REDUCE_MEAN = 2,
+    DUNNAGE_REDUCE_MAX = 3,
+} dunnage_reduction;
+
+/* `window` has an extent for each spatial axis. */
+DUNNAGE_API dunnage_status dunnage_op_pool(dunnage_queue *queue, dunnage_reduction reduction,
+                                           const dunnage_tensor *x, const int64_t *window,
+                                           const dunnage_window_options *options,
+                                           dunnage_tensor **result);
+
+/* The reduced axes stay, with extent 1. */
+DUNNAGE_API dunnage_status dunnage_op_reduce(dunnage_queue *queue, dunnage_reduction reduction,
+                                             const dunnage_tensor *x, int count,
+                                             const int64_t *axes, dunnage_tensor **result);
+
+DUNNAGE_API dunnage_status dunnage_op_softmax(dunnage_queue *queue, const dunnage_tensor *x,
+                                              int axis, dunnage_tensor **result);
+
+/* (x − mean) / √(variance + epsilon) × scale + bias, with a value of each for every channel. In a
+ * graph it folds into the convolution before it. */
+DUNNAGE_API dunnage_status dunnage_op_batch_norm(dunnage_queue *queue, const dunnage_tensor *x,
+                                                 const dunnage_tensor *scale,
+                                                 const dunnage_tensor *bias,
+                                                 const dunnage_tensor *mean,
+                                                 const dunnage_tensor *variance, float epsilon,
+                                                 dunnage_tensor **result);
+
+/* The same with the mean and variance of the axes from `axis` on. `bias` may be NULL. */
+DUNNAGE_API dunnage_status dunnage_op_layer_norm(dunnage_queue *queue, const dunnage_tensor *x,
+                                                 const dunnage_tensor *scale,
+                                                 const dunnage_tensor *bias, int axis,
+                                                 float epsilon, dunnage_tensor **result);
+
+#endif

@@ -1,0 +1,98 @@
+/* What every other header needs: statuses, element types, handles and the API's conventions.
+ *
+ * - A call that can fail returns a status and leaves a message for dunnage_error_message(). It then
+ *   changes none of its outputs. The library never aborts and never prints.
+ * - Handles are counted. One that arrives through a `**` parameter is the caller's to release; one
+ *   that is a function's return value is borrowed, unless the comment says otherwise. Releasing
+ *   NULL is harmless, and handles can be released in any order.
+ * - Options are structs that start with their own size: write them with DUNNAGE_OPTIONS. Zero means
+ *   the default, and NULL means all defaults.
+ * - A negative axis counts from the last.
+ */
+#ifndef DUNNAGE_CORE_H
+#define DUNNAGE_CORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define DUNNAGE_API extern "C" __attribute__((visibility("default")))
+#else
+#define DUNNAGE_API extern __attribute__((visibility("default")))
+#endif
+
+/* A pointer to options with their size filled in (C only):
+ * DUNNAGE_OPTIONS(dunnage_device_options, .threads = 4) */
+#define DUNNAGE_OPTIONS(type, ...) (&(type){.struct_size = sizeof(type), __VA_ARGS__})
+
+/* The two arguments of a shape or another list of integers, count and pointer (C only):
+ * DUNNAGE_LIST(1, 3, 224, 224) */
+#define DUNNAGE_LIST(...)                                                                          \
+    (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), ((const int64_t[]){__VA_ARGS__})
+
+typedef struct dunnage_device dunnage_device;
+typedef struct dunnage_queue dunnage_queue;
+typedef struct dunnage_tensor dunnage_tensor;
+
+typedef enum dunnage_status {
+    DUNNAGE_OK = 0,
+    DUNNAGE_INVALID_ARGUMENT = 1,
+    DUNNAGE_UNSUPPORTED = 2,  /* Valid, but past what the library or the device can do. */
+    DUNNAGE_OUT_OF_RANGE = 3, /* An index or an axis. */
+    DUNNAGE_OUT_OF_MEMORY = 4,
+    DUNNAGE_IO_ERROR = 5, /* A file cannot be opened, read or written. */
+    DUNNAGE_BAD_FILE = 6, /* Its content is not what it should be. */
+    DUNNAGE_NO_DEVICE = 7,
+    DUNNAGE_DEVICE_LOST = 8, /* The only permanent failure. */
+    DUNNAGE_TIMEOUT = 9,
+} dunnage_status;
+
+typedef enum dunnage_dtype {
+    DUNNAGE_DTYPE_DEFAULT = 0, /* In options only: the call says what it then takes. */
+    DUNNAGE_BOOL = 1,          /* One byte, 0 or 1. */
+    DUNNAGE_INT4 = 2,          /* Two to a byte, the first in the low nibble. */
+    DUNNAGE_UINT4 = 3,
+    DUNNAGE_INT8 = 4,
+    DUNNAGE_UINT8 = 5,
+    DUNNAGE_INT16 = 6,
+    DUNNAGE_UINT16 = 7,
+    DUNNAGE_INT32 = 8,
+    DUNNAGE_UINT32 = 9,
+    DUNNAGE_INT64 = 10,
+    DUNNAGE_UINT64 = 11,
+    DUNNAGE_FLOAT8_E4M3FN = 12,
+    DUNNAGE_FLOAT8_E5M2 = 13,
+    DUNNAGE_FLOAT16 = 14,
+    DUNNAGE_BFLOAT16 = 15,
+    DUNNAGE_FLOAT32 = 16,
+    DUNNAGE_FLOAT64 = 17,
+} dunnage_dtype;
+
+/* A number that an op converts to its tensor's type. A double cannot hold every 64-bit integer, so
+ * such values can be given exactly. Zero-initialised, it is 0. */
+typedef struct dunnage_scalar {
+    dunnage_dtype dtype; /* DUNNAGE_INT64 or DUNNAGE_UINT64; anything else selects `real`. */
+    union {
+        double real;
+        int64_t integer;
+        uint64_t unsigned_integer;
+    };
+} dunnage_scalar;
+
+#define DUNNAGE_REAL(x) ((dunnage_scalar){.dtype = DUNNAGE_FLOAT64, .real = (x)})
+#define DUNNAGE_INTEGER(x) ((dunnage_scalar){.dtype = DUNNAGE_INT64, .integer = (x)})
+
+/* The library's version, as "major.minor.patch". */
+DUNNAGE_API const char *dunnage_version(void);
+
+/* One line on the calling thread's last failure. Valid until that thread's next call. */
+DUNNAGE_API const char *dunnage_error_message(void);
+
+/* NumPy's name for the type, such as "float32"; "unknown" for a value that is no type. */
+DUNNAGE_API const char *dunnage_dtype_name(dunnage_dtype dtype);
+
+/* The bits in one element; 0 for a value that is no type. */
+DUNNAGE_API int dunnage_dtype_bits(dunnage_dtype dtype);
+
+#endif

@@ -1,0 +1,17 @@
+/* All of Dunnage that needs no Vulkan header. core.h states the conventions. */
+#ifndef DUNNAGE_DUNNAGE_H
+#define DUNNAGE_DUNNAGE_H
+
+#include <dunnage/compute.h>
+#include <dunnage/core.h>
+#include <dunnage/device.h>
+#include <dunnage/elementwise.h>
+#include <dunnage/graph.h>
+#include <dunnage/move.h>
+#include <dunnage/plan.h>
+#include <dunnage/quantization.h>
+#include <dunnage/queue.h>
+#include <dunnage/tensor.h>
+#include <dunnage/view.h>
+
+#endif

@@ -1,0 +1,34 @@
+/* Quantization: real = scale × (stored − zero point). Every view and movement op carries it along,
+ * so that dequantize(op(q)) equals op(dequantize(q)). For the rules of ops, see move.h. */
+#ifndef DUNNAGE_QUANTIZATION_H
+#define DUNNAGE_QUANTIZATION_H
+
+#include <dunnage/core.h>
+
+/* The scale's shape gives the kind, as in ONNX. Rank 0: one for the tensor. Rank 1: one for each
+ * position of `axis`. With a `block`: the tensor's shape, but one for every `block` positions of
+ * `axis`. */
+typedef struct dunnage_quantization {
+    size_t struct_size;
+    dunnage_tensor *scale;      /* float32, float16 or bfloat16. */
+    dunnage_tensor *zero_point; /* The stored type, in the scale's shape. NULL means 0. */
+    int axis;
+    int64_t block;
+} dunnage_quantization;
+
+/* A view of the same stored values that means them under `quantization`, or bare if it is NULL. */
+DUNNAGE_API dunnage_status dunnage_tensor_with_quantization(
+    const dunnage_tensor *tensor, const dunnage_quantization *quantization, dunnage_tensor **view);
+
+/* Divides exactly, rounds half to even, adds the zero point and saturates. NaN becomes the zero
+ * point. A `source` that is quantized already is requantized, in one pass. */
+DUNNAGE_API dunnage_status dunnage_op_quantize(dunnage_queue *queue, const dunnage_tensor *source,
+                                               dunnage_dtype dtype,
+                                               const dunnage_quantization *quantization,
+                                               dunnage_tensor **result);
+
+/* `dtype` defaults to the scale's. */
+DUNNAGE_API dunnage_status dunnage_op_dequantize(dunnage_queue *queue, const dunnage_tensor *source,
+                                                 dunnage_dtype dtype, dunnage_tensor **result);
+
+#endif

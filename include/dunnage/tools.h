@@ -1,0 +1,34 @@
+/* What only the command line, the Python module and the benchmarks need. It is not installed, the
+ * shared library does not export it, and it may change in any release. */
+#ifndef DUNNAGE_TOOLS_H
+#define DUNNAGE_TOOLS_H
+
+#include <dunnage/core.h>
+
+/* ---- The operating system ---- */
+
+/* Nanoseconds on a clock that never goes back. */
+uint64_t dn_clock_now(void);
+
+/* A whole file, read-only: mapped where it can be, and read where not (a pipe). */
+typedef struct dn_file {
+    const uint8_t *data;
+    size_t size;
+    bool mapped;
+} dn_file;
+
+dunnage_status dn_file_open(const char *path, dn_file *file);
+void dn_file_close(dn_file *file);
+
+typedef struct dn_bytes {
+    const void *data;
+    size_t size;
+} dn_bytes;
+
+/* Writes the parts in order. The file appears whole or not at all. */
+dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *parts);
+
+/* Makes the folder and any missing ones above it. */
+dunnage_status dn_folder_create(const char *path);
+
+#endif

@@ -1,0 +1,33 @@
+/* The CPU backend's kernels. Each returns when its work is done, and cannot fail. */
+#ifndef DN_BACKEND_CPU_KERNELS_H
+#define DN_BACKEND_CPU_KERNELS_H
+
+#include "backend/work.h"
+#include "base/pool.h"
+
+/* Each level includes those before it. A file named *_avx2.c or *_avx512.c is compiled for that
+ * level, on x86-64 only. */
+typedef enum dn_isa {
+    DN_ISA_PORTABLE,
+    DN_ISA_AVX2,   /* With FMA and F16C. */
+    DN_ISA_AVX512, /* F, BW, DQ and VL. */
+} dn_isa;
+
+typedef struct dn_cpu {
+    dn_pool *pool;
+    dn_isa isa;
+} dn_cpu;
+
+/* The best level that the processor has, or a lower one named by DUNNAGE_CPU_ISA. */
+dn_isa dn_cpu_detect_isa(void);
+
+/* The moves touch different elements, so they may be interleaved, as a concat's parts gain from. */
+void dn_cpu_move(const dn_cpu *cpu, size_t count, const dn_work *works);
+
+/* Every other kind of job. */
+void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work);
+
+/* For dn_backend's field of that name. */
+int dn_cpu_weight_panel(dn_isa isa);
+
+#endif

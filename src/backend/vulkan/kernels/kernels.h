@@ -1,0 +1,64 @@
+/* The host halves of the Vulkan kernels: pure functions from a job to the shaders that run it. They
+ * call no Vulkan themselves, so they are tested without a device. */
+#ifndef DN_BACKEND_VULKAN_KERNELS_H
+#define DN_BACKEND_VULKAN_KERNELS_H
+
+#include "backend/work.h"
+
+/* What kernels are chosen and sized by. */
+typedef struct dn_vk_limits {
+    uint32_t shared_bytes;
+    uint32_t group_threads; /* At least 128. */
+    uint32_t subgroup_threads;
+    uint32_t compute_units; /* An estimate where the driver does not say. */
+    bool float64;           /* shaderFloat64 is enabled. */
+} dn_vk_limits;
+
+/* The build makes `dn_shader_NAME` from each shaders/NAME.comp, declared in "shaders.h". */
+typedef struct dn_vk_shader {
+    const char *name;
+    const uint32_t *code;
+    size_t size;
+} dn_vk_shader;
+
+enum {
+    DN_VK_MAX_CONSTANTS = 48,
+    DN_VK_PUSH_BYTES = 128,       /* What every device has. */
+    DN_VK_PARAMETER_BYTES = 4096, /* Of the uniform block. */
+};
+
+typedef struct dn_vk_launch {
+    const dn_vk_shader *shader;
+    /* Specialization constant i. Each different list is another pipeline, so keep shapes out. */
+    uint32_t constants[DN_VK_MAX_CONSTANTS];
+    int constant_count;
+    /* Up to DN_VK_PUSH_BYTES they are push constants; above, the std430 uniform block at set 0,
+     * binding 0. They are copied. */
+    const void *parameters;
+    size_t parameter_size;
+    /* A count above the device's limit is folded into y and rounded up, so a shader takes its place
+     * from group_index() and checks it. */
+    uint32_t groups;
+} dn_vk_launch;
+
+typedef struct dn_vk_encoder dn_vk_encoder;
+
+struct dn_vk_encoder {
+    const dn_vk_limits *limits;
+    dunnage_status (*launch)(dn_vk_encoder *encoder, const dn_vk_launch *launch);
+    /* Orders the launches so far before the next, within one job. */
+    dunnage_status (*barrier)(dn_vk_encoder *encoder);
+};
+
+/* The moves touch different elements, so they may share a launch, as a concat's parts do. */
+dunnage_status dn_vk_check_move(const dn_vk_limits *limits, const dn_job *job);
+dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_work *works);
+
+/* Every other kind of job. */
+dunnage_status dn_vk_check_compute(const dn_vk_limits *limits, const dn_job *job);
+dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work);
+
+/* For dn_backend's field of that name. */
+int dn_vk_weight_panel(const dn_vk_limits *limits);
+
+#endif

@@ -1,0 +1,140 @@
+#include "base/array.h"
+#include "base/hash.h"
+
+#include <dunnage/tools.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { READ_CHUNK = 1 << 16, LARGEST_STREAM = 1 << 30 };
+
+static dunnage_status fail_with_errno(const char *verb, const char *path)
+{
+    const dunnage_status status = errno == ENOMEM ? DUNNAGE_OUT_OF_MEMORY : DUNNAGE_IO_ERROR;
+    dn_message_set("cannot %s %s: %s", verb, path, strerror(errno));
+    return status;
+}
+
+static dunnage_status read_stream(int descriptor, const char *path, dn_file *file)
+{
+    DN_ARRAY(uint8_t) bytes = {0};
+    dunnage_status status;
+    while (!(status = DN_ARRAY_RESERVE(&bytes, bytes.count + READ_CHUNK))) {
+        const ssize_t got = read(descriptor, bytes.items + bytes.count, READ_CHUNK);
+        if (got == 0) {
+            *file = (dn_file){.data = bytes.items, .size = bytes.count};
+            return DUNNAGE_OK;
+        }
+        if (got < 0 && errno != EINTR) {
+            status = fail_with_errno("read", path);
+            break;
+        }
+        bytes.count += got > 0 ? (size_t)got : 0;
+        if (bytes.count > LARGEST_STREAM) {
+            status = DN_FAIL(DUNNAGE_UNSUPPORTED,
+                             "%s is a stream of more than 1 GiB; save it as a file", path);
+            break;
+        }
+    }
+    free(bytes.items);
+    return status;
+}
+
+static dunnage_status map_or_read(int descriptor, const char *path, dn_file *file)
+{
+    struct stat facts;
+    if (fstat(descriptor, &facts))
+        return fail_with_errno("read", path);
+    if (!S_ISREG(facts.st_mode) || facts.st_size == 0)
+        return read_stream(descriptor, path, file);
+
+    const void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return fail_with_errno("map", path);
+    *file = (dn_file){.data = data, .size = (size_t)facts.st_size, .mapped = true};
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_file_open(const char *path, dn_file *file)
+{
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return fail_with_errno("open", path);
+    const dunnage_status status = map_or_read(descriptor, path, file);
+    close(descriptor);
+    return status;
+}
+
+void dn_file_close(dn_file *file)
+{
+    if (file->mapped)
+        munmap((void *)file->data, file->size);
+    else
+        free((void *)file->data);
+    *file = (dn_file){0};
+}
+
+static bool write_all(int descriptor, dn_bytes bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        const ssize_t put = write(descriptor, (const char *)bytes.data + done, bytes.size - done);
+        if (put < 0 && errno != EINTR)
+            return false;
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return true;
+}
+
+static bool write_parts(const char *path, int flags, size_t count, const dn_bytes *parts)
+{
+    const int descriptor = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
+    if (descriptor < 0)
+        return false;
+    bool written = true;
+    for (size_t i = 0; written && i < count; i++)
+        written = write_all(descriptor, parts[i]);
+    return !close(descriptor) && written;
+}
+
+dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *parts)
+{
+    /* A rename would replace a device, a pipe or a link, where the user means what is behind it. */
+    struct stat facts;
+    if (!stat(path, &facts) && !S_ISREG(facts.st_mode))
+        return write_parts(path, 0, count, parts) ? DUNNAGE_OK : fail_with_errno("write", path);
+    char resolved[PATH_MAX];
+    const char *target = realpath(path, resolved) ? resolved : path;
+
+    char draft[PATH_MAX + 32];
+    const uint64_t unique = dn_hash_mix(dn_clock_now() ^ (uint64_t)getpid() << 40);
+    snprintf(draft, sizeof draft, "%s.%016" PRIx64, target, unique);
+    if (write_parts(draft, O_CREAT | O_EXCL, count, parts) && !rename(draft, target))
+        return DUNNAGE_OK;
+    const dunnage_status status = fail_with_errno("write", path);
+    unlink(draft);
+    return status;
+}
+
+dunnage_status dn_folder_create(const char *path)
+{
+    char prefix[PATH_MAX];
+    const size_t length = strlen(path);
+    DN_REQUIRE(length > 0 && length < sizeof prefix, "a folder's path has %zu bytes", length);
+    for (size_t end = 1; end <= length; end++) {
+        if (end < length && path[end] != '/')
+            continue;
+        memcpy(prefix, path, end);
+        prefix[end] = '\0';
+        if (mkdir(prefix, 0777) && errno != EEXIST)
+            return fail_with_errno("create", prefix);
+    }
+    return DUNNAGE_OK;
+}

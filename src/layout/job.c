@@ -1,0 +1,45 @@
+#include "layout/job.h"
+
+static bool is_indexed(const dn_job *job)
+{
+    return job->kind == DN_JOB_MOVE && job->move.indexing.operand != DN_NO_OPERAND;
+}
+
+dn_span dn_job_span(const dn_job *job, int operand)
+{
+    dn_span span = dn_view_span(&job->operands[operand]);
+    if (!is_indexed(job))
+        return span;
+
+    const dn_indexing *indexing = &job->move.indexing;
+    if (operand == indexing->operand && indexing->count > 0)
+        dn_span_extend(&span, indexing->count, indexing->spacing);
+    if (operand == (indexing->scatter ? DN_DESTINATION : job->move.source)) {
+        for (int k = 0; k < indexing->count; k++)
+            dn_span_extend(&span, indexing->extents[k], indexing->strides[k]);
+    }
+    return span;
+}
+
+dn_range dn_job_range(const dn_job *job, int operand)
+{
+    const dn_view *view = &job->operands[operand];
+    if (dn_view_count(view) == 0)
+        return (dn_range){0};
+    return dn_span_bytes(dn_job_span(job, operand), view->dtype);
+}
+
+bool dn_job_can_fault(const dn_job *job)
+{
+    return is_indexed(job) && job->move.indexing.mode == DUNNAGE_INDEX_CHECK;
+}
+
+void dn_job_copy(dn_job *job, const dn_view *destination, const dn_view *source)
+{
+    job->kind = DN_JOB_MOVE;
+    job->operand_count = 2;
+    job->step_count = 0;
+    job->operands[DN_DESTINATION] = *destination;
+    job->operands[1] = *source;
+    job->move = (dn_move){.source = 1};
+}

@@ -1,0 +1,117 @@
+/* A job: one kernel's work, as plain data that names no memory. Ops lower to jobs, graph passes
+ * rewrite them, and backends run them. Jobs arrive checked: a backend refuses only what its device
+ * cannot do. */
+#ifndef DN_LAYOUT_JOB_H
+#define DN_LAYOUT_JOB_H
+
+#include "layout/step.h"
+#include "layout/view.h"
+
+#include <dunnage/compute.h>
+#include <dunnage/move.h>
+
+enum { DN_MAX_OPERANDS = 8, DN_MAX_STEPS = 8, DN_MAX_SPATIAL = 3 };
+
+/* Operand 0 is the destination, so elsewhere 0 can mean "none". */
+enum { DN_DESTINATION = 0, DN_NO_OPERAND = 0 };
+
+/* What a source coordinate outside the source becomes. */
+typedef enum dn_map_mode {
+    DN_MAP_NONE = 0,   /* No map: the source has the destination's coordinate and extent. */
+    DN_MAP_BORDER = 1, /* Nothing is read; a DN_STEP_BORDER gives the value. */
+    DN_MAP_EDGE = 2,
+    DN_MAP_REFLECT = 3,
+    DN_MAP_WRAP = 4,
+} dn_map_mode;
+
+/* Destination coordinate i reads source coordinate start + step × i, on an axis that is not empty.
+ */
+typedef struct dn_axis_map {
+    dn_map_mode mode;
+    int64_t start, step;
+} dn_axis_map;
+
+/* Indices held in a tensor. Each coordinate has `count` of them, `spacing` elements apart, and
+ * index k, once within extents[k], adds index × strides[k] to the position in the source, or for a
+ * scatter in the destination. That operand's view has stride 0 where only the index moves it. */
+typedef struct dn_indexing {
+    int operand; /* Any integer type of 8 bits or more. */
+    int count;
+    int64_t spacing;
+    int64_t extents[DN_MAX_RANK]; /* Never 0. */
+    int64_t strides[DN_MAX_RANK];
+    dunnage_index_mode mode; /* A failed check raises the fault, and reads 0 or writes nothing. */
+    bool scatter;
+    dunnage_scatter_reduction reduction;
+} dn_indexing;
+
+/* The one movement operation: write the destination from the source, through a map on each axis and
+ * the steps. Every operand has the destination's shape, except the source on a mapped axis. Only
+ * the source is mapped. A move has maps or indexing, not both. */
+typedef struct dn_move {
+    int source; /* DN_NO_OPERAND if the first step is DN_STEP_SET. */
+    dn_axis_map maps[DN_MAX_RANK];
+    dn_indexing indexing;
+} dn_move;
+
+/* A window over the spatial axes of [batch, channels, spatial...]. */
+typedef struct dn_window {
+    int64_t extents[DN_MAX_SPATIAL];
+    int64_t strides[DN_MAX_SPATIAL];
+    int64_t dilations[DN_MAX_SPATIAL];
+    int64_t pad_before[DN_MAX_SPATIAL];
+    int64_t pad_after[DN_MAX_SPATIAL];
+} dn_window;
+
+/* Operand 1 is the input and operand 2 the weights. */
+typedef struct dn_conv {
+    dn_window window;
+    int64_t groups;
+} dn_conv;
+
+typedef struct dn_pooling {
+    dn_window window;
+    dunnage_reduction reduction;
+    bool count_padding;
+} dn_pooling;
+
+typedef struct dn_reduce {
+    uint32_t axes; /* A bit for each. */
+    dunnage_reduction reduction;
+} dn_reduce;
+
+typedef enum dn_job_kind {
+    DN_JOB_MOVE,
+    DN_JOB_CONV,
+    DN_JOB_MATMUL, /* [batch..., M, N] from operands 1 and 2, whose batch axes are broadcast. */
+    DN_JOB_POOL,
+    DN_JOB_REDUCE,
+} dn_job_kind;
+
+/* Only the destination is written. It overlaps neither itself (but for a scatter) nor another
+ * operand, except one that is the same view and is read at the destination's coordinate. The
+ * steps' operands have the destination's shape; the last step gives the destination's type. */
+typedef struct dn_job {
+    dn_job_kind kind;
+    int operand_count, step_count;
+    dn_view operands[DN_MAX_OPERANDS];
+    dn_step steps[DN_MAX_STEPS];
+    union {
+        dn_move move;
+        dn_conv conv;
+        dn_pooling pool;
+        dn_reduce reduce;
+    };
+} dn_job;
+
+/* The elements, and the bytes, of its storage that an operand may touch. */
+dn_span dn_job_span(const dn_job *job, int operand);
+dn_range dn_job_range(const dn_job *job, int operand);
+
+/* Whether the job checks indices, and so needs somewhere to report a bad one. */
+bool dn_job_can_fault(const dn_job *job);
+
+/* Sets up a move that copies `source`, of the same shape and type, to `destination`. */
+void dn_job_copy(dn_job *job, const dn_view *destination, const dn_view *source);
+
+#endif

@@ -1,0 +1,46 @@
+/* The queue, as the layers above see it. Hazards are found by device address, so views, aliases and
+ * reused memory need no care from them. */
+#ifndef DN_RUNTIME_QUEUE_H
+#define DN_RUNTIME_QUEUE_H
+
+#include "runtime/storage.h"
+
+#include <dunnage/queue.h>
+
+/* A job, with the storage of each operand. */
+typedef struct dn_task {
+    dn_job job;
+    dn_storage *storages[DN_MAX_OPERANDS];
+} dn_task;
+
+/* Enqueues one command, whole or not at all. Its tasks need no order among themselves, even where
+ * their ranges interleave, as a concat's do. Tasks with an empty destination are skipped. */
+dunnage_status dn_queue_run(dunnage_queue *queue, size_t count, const dn_task *tasks);
+
+/* Enqueues a transfer: a copy with staging memory on one side. */
+dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t to_offset,
+                                 dn_storage *from, uint64_t from_offset, uint64_t size);
+
+/* Blocks until the host may read these bytes, or with `write` also change them. A read fails if
+ * they follow from a data error. */
+dunnage_status dn_device_await(dunnage_device *device, const dn_block *block, dn_range range,
+                               bool write);
+
+/* Takes a queue's commands in place of the device. This is how a graph is built. */
+typedef struct dn_tracer dn_tracer;
+
+struct dn_tracer {
+    uint64_t id;         /* Unique in the process, and never 0. */
+    bool channels_first; /* Convolutions give NCHW results, not NHWC. */
+    dunnage_status (*create_storage)(dn_tracer *tracer, uint64_t size, dn_storage **storage);
+    dunnage_status (*run)(dn_tracer *tracer, size_t count, const dn_task *tasks);
+};
+
+/* The tracer must outlive the queue's use. */
+dunnage_status dn_queue_create_tracing(dunnage_device *device, dn_tracer *tracer,
+                                       dunnage_queue **queue);
+
+/* NULL for an ordinary queue. */
+dn_tracer *dn_queue_tracer(const dunnage_queue *queue);
+
+#endif

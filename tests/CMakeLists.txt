@@ -1,0 +1,19 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Tests reach inside the library, so they take its private include paths.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .
+                           $<TARGET_PROPERTY:dunnage_objects,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(test_support PUBLIC dunnage_static PkgConfig::CMOCKA m)
+
+# tests/LAYER/test_NAME.c becomes the program and the test LAYER_NAME.
+file(GLOB_RECURSE tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS test_*.c)
+foreach(source ${tests})
+  string(REGEX REPLACE "test_([^/]*)\\.c$" "\\1" name ${source})
+  string(REPLACE "/" "_" name ${name})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
