@@ -1,0 +1,104 @@
+/* ONNX models. A model is a parsed file: it never changes, so threads may share it. Building it for
+ * given input shapes calls the ordinary views and ops on a graph's queue. A runner does that on
+ * demand for one device, and keeps the programs; one thread at a time may use it. */
+#ifndef DUNNAGE_MODEL_H
+#define DUNNAGE_MODEL_H
+
+#include <dunnage/graph.h>
+
+typedef struct dunnage_model dunnage_model;
+typedef struct dunnage_runner dunnage_runner;
+
+typedef struct dunnage_model_options {
+    size_t struct_size;
+    /* Accept ops that the library lacks. A graph built from such a model can be planned, if the
+     * file gives the shapes of their results, but not compiled. */
+    bool allow_missing_ops;
+} dunnage_model_options;
+
+/* Maps the file, and the external data files that it names, which must lie below its folder. They
+ * must not change while the model lives. A model with ops that the library lacks fails with
+ * DUNNAGE_UNSUPPORTED and a message that lists them. */
+DUNNAGE_API dunnage_status dunnage_model_open(const char *path,
+                                              const dunnage_model_options *options,
+                                              dunnage_model **model);
+
+/* The same from memory, which is not copied and must outlive the model. No external data. */
+DUNNAGE_API dunnage_status dunnage_model_parse(const void *data, size_t size,
+                                               const dunnage_model_options *options,
+                                               dunnage_model **model);
+
+DUNNAGE_API void dunnage_model_release(dunnage_model *model);
+
+/* An input or an output, as the file declares it. The pointers live as long as the model. */
+typedef struct dunnage_model_port {
+    size_t struct_size;
+    const char *name;
+    dunnage_dtype dtype;        /* DUNNAGE_DTYPE_DEFAULT for an output whose type is not stated. */
+    int rank;                   /* -1 if the file gives no shape. */
+    const int64_t *shape;       /* -1 for an extent that is not fixed. */
+    const char *const *symbols; /* For each axis, the name of such an extent, or "". */
+    bool optional;              /* An input with an initializer. These come after the others. */
+    bool shaping;               /* An input whose elements decide shapes, as Reshape's second. */
+} dunnage_model_port;
+
+DUNNAGE_API size_t dunnage_model_input_count(const dunnage_model *model);
+DUNNAGE_API size_t dunnage_model_output_count(const dunnage_model *model);
+DUNNAGE_API dunnage_status dunnage_model_describe_input(const dunnage_model *model, size_t index,
+                                                        dunnage_model_port *port);
+DUNNAGE_API dunnage_status dunnage_model_describe_output(const dunnage_model *model, size_t index,
+                                                         dunnage_model_port *port);
+
+/* What is given for one input. In an array, the first one's `struct_size` is the stride. */
+typedef struct dunnage_model_input {
+    size_t struct_size;
+    const char *name; /* NULL for the first input that is not optional and not otherwise given. */
+    dunnage_dtype dtype;
+    int rank;
+    const int64_t *shape;
+    const void *data; /* Packed row-major elements. Only a run, or a shaping input, needs them. */
+} dunnage_model_input;
+
+typedef struct dunnage_model_build_options {
+    size_t struct_size;
+    /* Extents for the named dimensions of the inputs that are not given. An extent that has no name
+     * in the file is called INPUT:AXIS, as in "image:0". */
+    size_t dimension_count;
+    const char *const *dimension_names;
+    const int64_t *dimension_extents;
+} dunnage_model_build_options;
+
+/* Adds the model to `graph`. The graph's inputs are the given ones, in their order, and then the
+ * rest that are not optional, in the shapes that the file declares; its outputs are the model's.
+ * Weights are not copied, so the model must live until the graph is compiled. */
+DUNNAGE_API dunnage_status dunnage_model_build(const dunnage_model *model, dunnage_graph *graph,
+                                               size_t count, const dunnage_model_input *inputs,
+                                               const dunnage_model_build_options *options);
+
+typedef struct dunnage_runner_options {
+    size_t struct_size;
+    size_t programs; /* How many to keep; the least recently used goes first. Default: 16. */
+    const dunnage_graph_options *graph;
+} dunnage_runner_options;
+
+/* The runner keeps the model and the device alive. */
+DUNNAGE_API dunnage_status dunnage_runner_create(dunnage_model *model, dunnage_device *device,
+                                                 const dunnage_runner_options *options,
+                                                 dunnage_runner **runner);
+
+DUNNAGE_API void dunnage_runner_release(dunnage_runner *runner);
+
+/* The program for these shapes and shaping inputs; its input i is `inputs[i]`. Blocks to compile
+ * one that is not kept. A runner's programs share their weights and arena, so `*program` is only
+ * borrowed: it and its tensors' contents last until the runner's next call. */
+DUNNAGE_API dunnage_status dunnage_runner_prepare(dunnage_runner *runner, size_t count,
+                                                  const dunnage_model_input *inputs,
+                                                  dunnage_program **program);
+
+/* Prepares the program, writes the inputs and enqueues a run. Read the results from
+ * dunnage_program_output(*program, i). */
+DUNNAGE_API dunnage_status dunnage_runner_run(dunnage_runner *runner, dunnage_queue *queue,
+                                              size_t count, const dunnage_model_input *inputs,
+                                              dunnage_program **program);
+
+#endif
