@@ -1,0 +1,17 @@
+/* A tile: the rows and columns of a job that a kernel handles at one time. */
+#ifndef DN_BACKEND_CPU_TILE_H
+#define DN_BACKEND_CPU_TILE_H
+
+#include "layout/job.h"
+
+/* Where a tile lies in one operand's storage, in elements. `offset` includes the view's. */
+typedef struct dn_placement {
+    int64_t offset, row_stride, column_stride;
+} dn_placement;
+
+typedef struct dn_tile {
+    int64_t rows, columns;
+    dn_placement operands[DN_MAX_OPERANDS];
+} dn_tile;
+
+#endif
