@@ -1,5 +1,6 @@
 /* The compute ops of inference. Shapes are always [batch, channels, spatial...], whatever the
- * strides: a layout is a view. For the rules of ops, see move.h. */
+ * strides: a layout is a view. Unless an op says otherwise, its tensors share one type, which is
+ * float32, float16 or bfloat16, and it computes in float32. For the rules of ops, see move.h. */
 #ifndef DUNNAGE_COMPUTE_H
 #define DUNNAGE_COMPUTE_H
 
@@ -15,9 +16,11 @@ typedef struct dunnage_window_options {
     int64_t groups;     /* Convolution only. Default: 1. */
     bool ceil_mode;     /* Pooling only: keep a last window that overhangs the padding. */
     bool count_padding; /* Average pooling only: padding counts towards the divisor. */
+    bool column_major;  /* dunnage_op_pool_argmax only: the first spatial axis counts fastest. */
 } dunnage_window_options;
 
-/* `weights` is [output channels, input channels / groups, window...]. `bias` may be NULL. */
+/* `weights` is [output channels, input channels / groups, window...]. `bias` may be NULL. A new
+ * result has its channels innermost in memory, which is also the fastest layout for `x`. */
 DUNNAGE_API dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,
                                            const dunnage_tensor *weights,
                                            const dunnage_tensor *bias,
@@ -31,16 +34,24 @@ DUNNAGE_API dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage
 typedef enum dunnage_reduction {
     DUNNAGE_REDUCE_SUM = 1,
     DUNNAGE_REDUCE_MEAN = 2,
-    DUNNAGE_REDUCE_MAX = 3,
+    DUNNAGE_REDUCE_MAX = 3,      /* NaN wins. Of nothing, it is the type's lowest value. */
+    DUNNAGE_REDUCE_VARIANCE = 4, /* The mean squared distance from the mean. Not for pooling. */
 } dunnage_reduction;
 
-/* `window` has an extent for each spatial axis. */
+/* `window` has an extent for each spatial axis. A maximum also takes int8 and uint8. */
 DUNNAGE_API dunnage_status dunnage_op_pool(dunnage_queue *queue, dunnage_reduction reduction,
                                            const dunnage_tensor *x, const int64_t *window,
                                            const dunnage_window_options *options,
                                            dunnage_tensor **result);
 
-/* The reduced axes stay, with extent 1. */
+/* Where the first maximum of each window is: its int64 position in `x`, counted row-major. */
+DUNNAGE_API dunnage_status dunnage_op_pool_argmax(dunnage_queue *queue, const dunnage_tensor *x,
+                                                  const int64_t *window,
+                                                  const dunnage_window_options *options,
+                                                  dunnage_tensor **result);
+
+/* The reduced axes stay, with extent 1. All but the variance also take float64 and integers of 8
+ * bits or more, whose sums wrap at 64 bits and whose means truncate. A maximum also takes bool. */
 DUNNAGE_API dunnage_status dunnage_op_reduce(dunnage_queue *queue, dunnage_reduction reduction,
                                              const dunnage_tensor *x, int count,
                                              const int64_t *axes, dunnage_tensor **result);
@@ -48,8 +59,8 @@ DUNNAGE_API dunnage_status dunnage_op_reduce(dunnage_queue *queue, dunnage_reduc
 DUNNAGE_API dunnage_status dunnage_op_softmax(dunnage_queue *queue, const dunnage_tensor *x,
                                               int axis, dunnage_tensor **result);
 
-/* (x − mean) / √(variance + epsilon) × scale + bias, with a value of each for every channel. In a
- * graph it folds into the convolution before it. */
+/* (x − mean) / √(variance + epsilon) × scale + bias, with a value of each for every channel. These
+ * four may differ from `x` in type. In a graph it folds into the convolution before it. */
 DUNNAGE_API dunnage_status dunnage_op_batch_norm(dunnage_queue *queue, const dunnage_tensor *x,
                                                  const dunnage_tensor *scale,
                                                  const dunnage_tensor *bias,
@@ -57,7 +68,8 @@ DUNNAGE_API dunnage_status dunnage_op_batch_norm(dunnage_queue *queue, const dun
                                                  const dunnage_tensor *variance, float epsilon,
                                                  dunnage_tensor **result);
 
-/* The same with the mean and variance of the axes from `axis` on. `bias` may be NULL. */
+/* The same with the mean and variance of the axes from `axis` on. `scale` and `bias` are broadcast
+ * to `x`, and either may be NULL. */
 DUNNAGE_API dunnage_status dunnage_op_layer_norm(dunnage_queue *queue, const dunnage_tensor *x,
                                                  const dunnage_tensor *scale,
                                                  const dunnage_tensor *bias, int axis,

@@ -14,6 +14,12 @@ static inline bool dn_dtype_is_float(dunnage_dtype dtype)
     return dtype >= DUNNAGE_FLOAT8_E4M3FN;
 }
 
+/* The types that compute jobs work on in float32. */
+static inline bool dn_dtype_is_compute_float(dunnage_dtype dtype)
+{
+    return dtype >= DUNNAGE_FLOAT16 && dtype <= DUNNAGE_FLOAT32;
+}
+
 static inline bool dn_dtype_is_integer(dunnage_dtype dtype)
 {
     return dtype >= DUNNAGE_INT4 && dtype <= DUNNAGE_UINT64;

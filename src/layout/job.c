@@ -34,6 +34,23 @@ bool dn_job_can_fault(const dn_job *job)
     return is_indexed(job) && job->move.indexing.mode == DUNNAGE_INDEX_CHECK;
 }
 
+bool dn_compute_allows_in_place(const dn_job *job, int operand)
+{
+    return operand >= dn_job_first_argument(job) || job->kind == DN_JOB_SOFTMAX ||
+           job->kind == DN_JOB_STANDARDISE;
+}
+
+bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
+{
+    const bool arithmetic =
+        step->op >= DN_STEP_NEGATE && step->op <= DN_STEP_POW && step->op != DN_STEP_NOT;
+    const bool gives_indices = job->kind == DN_JOB_POOL && job->pool.indices;
+    return (arithmetic || step->op == DN_STEP_CAST) && !gives_indices &&
+           dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) &&
+           dn_dtype_is_compute_float(step->dtype) &&
+           (step->a.operand == DN_NO_OPERAND || dn_dtype_is_compute_float(step->a.dtype));
+}
+
 void dn_job_copy(dn_job *job, const dn_view *destination, const dn_view *source)
 {
     job->kind = DN_JOB_MOVE;

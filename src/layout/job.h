@@ -63,29 +63,45 @@ typedef struct dn_window {
     int64_t pad_after[DN_MAX_SPATIAL];
 } dn_window;
 
-/* Operand 1 is the input and operand 2 the weights. */
+/* The operands of the jobs that compute. Those of their steps follow. */
+enum { DN_INPUT = 1, DN_WEIGHTS = 2 };
+
+/* Weights are [output channels, input channels / groups, window...], or in panels of output
+ * channels [groups, panels, panel, input channels / groups, window...], filled up with zeros. */
 typedef struct dn_conv {
     dn_window window;
     int64_t groups;
+    bool panels;
 } dn_conv;
+
+/* [batch..., M, N] from the input, [batch..., M, K], and the weights, which are [batch..., K, N] or
+ * in panels of columns [panels, panel, K], filled up with zeros. */
+typedef struct dn_matmul {
+    bool panels;
+} dn_matmul;
 
 typedef struct dn_pooling {
     dn_window window;
     dunnage_reduction reduction;
     bool count_padding;
+    bool indices;      /* Gives, as int64, where in the input each maximum is. */
+    bool column_major; /* Those indices count the first spatial axis fastest. */
 } dn_pooling;
 
 typedef struct dn_reduce {
-    uint32_t axes; /* A bit for each. */
-    dunnage_reduction reduction;
+    uint32_t axes;               /* A bit for each. */
+    dunnage_reduction reduction; /* DN_JOB_REDUCE only. */
+    float epsilon;               /* DN_JOB_STANDARDISE only. */
 } dn_reduce;
 
 typedef enum dn_job_kind {
     DN_JOB_MOVE,
     DN_JOB_CONV,
-    DN_JOB_MATMUL, /* [batch..., M, N] from operands 1 and 2, whose batch axes are broadcast. */
+    DN_JOB_MATMUL,
     DN_JOB_POOL,
-    DN_JOB_REDUCE,
+    DN_JOB_REDUCE,      /* The destination has extent 1 on `reduce.axes`. */
+    DN_JOB_SOFTMAX,     /* Over `reduce.axes`. */
+    DN_JOB_STANDARDISE, /* (x − mean) / √(variance + epsilon) over `reduce.axes`. */
 } dn_job_kind;
 
 /* Only the destination is written. It overlaps neither itself (but for a scatter) nor another
@@ -99,6 +115,7 @@ typedef struct dn_job {
     union {
         dn_move move;
         dn_conv conv;
+        dn_matmul matmul;
         dn_pooling pool;
         dn_reduce reduce;
     };
@@ -110,6 +127,20 @@ dn_range dn_job_range(const dn_job *job, int operand);
 
 /* Whether the job checks indices, and so needs somewhere to report a bad one. */
 bool dn_job_can_fault(const dn_job *job);
+
+/* The first operand that belongs to the steps of a job that is no move. */
+static inline int dn_job_first_argument(const dn_job *job)
+{
+    return job->kind == DN_JOB_CONV || job->kind == DN_JOB_MATMUL ? DN_WEIGHTS + 1 : DN_INPUT + 1;
+}
+
+/* For a job that is no move: whether this operand may be the same view as the destination. */
+bool dn_compute_allows_in_place(const dn_job *job, int operand);
+
+/* For a job that is no move: whether its kernels can apply `step` after the steps that it has. The
+ * destination, and the operands that steps bring, may have any strides. The value that the first
+ * step takes has the input's type. Room for the step and its operands is the caller's concern. */
+bool dn_compute_accepts_step(const dn_job *job, const dn_step *step);
 
 /* Sets up a move that copies `source`, of the same shape and type, to `destination`. */
 void dn_job_copy(dn_job *job, const dn_view *destination, const dn_view *source);
