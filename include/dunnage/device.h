@@ -4,9 +4,16 @@
 
 #include <dunnage/core.h>
 
+typedef struct dunnage_device_profile dunnage_device_profile;
+
 typedef struct dunnage_device_options {
     size_t struct_size;
     int threads; /* Host threads for CPU kernels and staging. Default: one for each usable core. */
+    const dunnage_device_profile *profile; /* Behave as this GPU; see profile.h. It is copied. */
+    uint64_t memory_budget; /* The most bytes to take for tensors in device memory. */
+    bool allow_spill;       /* Past a budget, tensors go to host memory instead of failing. */
+    bool strict_memory;     /* Any spill or fallback is an error. */
+    bool debug_memory;      /* Poison and guard memory; see dunnage_device_check_memory. */
 } dunnage_device_options;
 
 typedef enum dunnage_device_kind {
@@ -55,6 +62,9 @@ typedef struct dunnage_counters {
     uint64_t passes; /* Kernels enqueued, replays included. */
     uint64_t barriers;
     uint64_t submissions;
+    uint64_t staging_copies; /* Pieces of transfers that went through staging memory. */
+    uint64_t spills;         /* Storages meant for device memory that are in host memory. */
+    uint64_t fallbacks;      /* Blocks in a memory type that was not the first choice. */
 } dunnage_counters;
 
 DUNNAGE_API dunnage_status dunnage_device_counters(const dunnage_device *device,

@@ -10,6 +10,7 @@
 #include <dunnage/model.h>
 #include <dunnage/move.h>
 #include <dunnage/plan.h>
+#include <dunnage/profile.h>
 #include <dunnage/quantization.h>
 #include <dunnage/queue.h>
 #include <dunnage/tensor.h>

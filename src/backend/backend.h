@@ -35,7 +35,7 @@ typedef struct dn_backend_calls {
 /* The head of each backend's own struct. */
 struct dn_backend {
     const dn_backend_calls *calls;
-    const dn_memory_calls *memory;
+    dn_memory *memory;
     dunnage_device_info info;
     int weight_panel; /* Constant weights are fastest in panels of this many output channels. */
 };
