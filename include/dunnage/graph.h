@@ -4,7 +4,7 @@
  *
  * A graph's tensors have shapes and strides but no memory, and belong to that graph alone. An
  * ordinary tensor of the same device can be used in it too, and is read or written in each run. One
- * thread at a time may use a graph or a program. */
+ * thread at a time may use a graph, a program, or a workspace and all of its programs. */
 #ifndef DUNNAGE_GRAPH_H
 #define DUNNAGE_GRAPH_H
 
@@ -12,64 +12,181 @@
 
 typedef struct dunnage_graph dunnage_graph;
 typedef struct dunnage_program dunnage_program;
+typedef struct dunnage_workspace dunnage_workspace;
+
+/* ---- Workspaces ---- */
+
+/* Memory for programs that take turns, such as one model's for different shapes. They share one
+ * arena, which grows to the largest, and one copy of each weight, which goes with its last program.
+ * Each program keeps the workspace alive. */
+DUNNAGE_API dunnage_status dunnage_workspace_create(dunnage_device *device,
+                                                    dunnage_workspace **workspace);
+
+DUNNAGE_API void dunnage_workspace_release(dunnage_workspace *workspace);
+
+typedef struct dunnage_workspace_report {
+    size_t struct_size;
+    uint64_t weights_bytes;
+    uint64_t arena_bytes;
+    uint64_t programs;
+} dunnage_workspace_report;
+
+DUNNAGE_API dunnage_status dunnage_workspace_describe(const dunnage_workspace *workspace,
+                                                      dunnage_workspace_report *report);
+
+/* ---- Building ---- */
+
+/* The optional passes, in the order in which they run. None changes a result. */
+typedef enum dunnage_pass {
+    DUNNAGE_PASS_FUSE = 0,     /* Elementwise ops join the kernel that computes their input. */
+    DUNNAGE_PASS_COMPOSE = 1,  /* Chains of movement and elementwise ops become one kernel. */
+    DUNNAGE_PASS_VIEWS = 2,    /* The readers of a copy read its source instead. */
+    DUNNAGE_PASS_CONCAT = 3,   /* Producers write straight into a concat's result. */
+    DUNNAGE_PASS_ORDER = 4,    /* Kernels run in the order that has the lowest peak. */
+    DUNNAGE_PASS_IN_PLACE = 5, /* An elementwise op writes over an input that ends there. */
+    DUNNAGE_PASS_RESIDUAL = 6, /* A kernel with a fused add writes over the shortcut. */
+    DUNNAGE_PASS_BARRIERS = 7, /* Of equally small plans, the one with fewer barriers is taken. */
+} dunnage_pass;
+
+/* Such as "in-place"; NULL past the last pass. */
+DUNNAGE_API const char *dunnage_pass_name(dunnage_pass pass);
+
+/* How the results of convolutions lie in memory. Other ops follow their inputs. */
+typedef enum dunnage_graph_layout {
+    DUNNAGE_GRAPH_LAYOUT_AUTO = 0,
+    DUNNAGE_GRAPH_LAYOUT_NHWC = 1,
+    DUNNAGE_GRAPH_LAYOUT_NCHW = 2,
+} dunnage_graph_layout;
 
 typedef struct dunnage_graph_options {
     size_t struct_size;
+    uint32_t disabled_passes; /* Bit 1 << pass for each. */
+    dunnage_graph_layout layout;
+    /* The inputs, or the outputs, are not in the arena: each run is given the caller's tensors. */
+    bool bind_inputs, bind_outputs;
+    dunnage_workspace *workspace; /* Default: each program has one to itself. */
+    uint64_t alignment;           /* In the arena. Default: 256. To compile, a multiple of 16. */
+    uint64_t capacity;      /* Compiling fails if no arena this small is found. Default: none. */
+    uint64_t largest_block; /* A larger arena is several blocks. Default: the device's limit. */
 } dunnage_graph_options;
 
+/* The graph keeps the device and the workspace alive. */
 DUNNAGE_API dunnage_status dunnage_graph_create(dunnage_device *device,
                                                 const dunnage_graph_options *options,
                                                 dunnage_graph **graph);
 
 DUNNAGE_API void dunnage_graph_release(dunnage_graph *graph);
 
-/* The queue whose ops build the graph. It cannot transfer or wait. */
+/* The queue whose ops build the graph, for as long as that lives. It cannot transfer or wait. */
 DUNNAGE_API dunnage_queue *dunnage_graph_queue(dunnage_graph *graph);
 
-/* A contiguous tensor that the caller sets before each run. */
+/* A contiguous tensor that the caller sets, or binds, for each run. The name is copied. */
 DUNNAGE_API dunnage_status dunnage_graph_input(dunnage_graph *graph, const char *name,
                                                dunnage_dtype dtype, int rank, const int64_t *shape,
                                                dunnage_tensor **tensor);
 
-/* Packed row-major elements at any alignment. They are not copied, so `data` must stay valid and
- * unchanged until the graph is compiled. Whatever follows from constants alone is computed then. */
+/* A read-only tensor of packed row-major elements at any alignment. Whatever follows from constants
+ * alone is computed once, when the graph is compiled. `data` is not copied, and must stay valid and
+ * unchanged until then. A workspace knows constants by their address, so with one, the same address
+ * must hold the same elements in all of its graphs. */
 DUNNAGE_API dunnage_status dunnage_graph_constant(dunnage_graph *graph, dunnage_dtype dtype,
                                                   int rank, const int64_t *shape, const void *data,
                                                   dunnage_tensor **tensor);
 
+/* The same from a copy of `data`. A workspace knows these by their content. */
+DUNNAGE_API dunnage_status dunnage_graph_constant_copy(dunnage_graph *graph, dunnage_dtype dtype,
+                                                       int rank, const int64_t *shape,
+                                                       const void *data, dunnage_tensor **tensor);
+
+/* Stands for an op that the library lacks, which reads `inputs` and gives a contiguous tensor. A
+ * graph that needs its result can be planned, but not compiled. */
+DUNNAGE_API dunnage_status dunnage_graph_placeholder(dunnage_graph *graph, size_t count,
+                                                     dunnage_tensor *const *inputs,
+                                                     dunnage_dtype dtype, int rank,
+                                                     const int64_t *shape, dunnage_tensor **tensor);
+
+/* The output has the stored elements of `tensor`, any view, as the ops so far leave them. */
 DUNNAGE_API dunnage_status dunnage_graph_output(dunnage_graph *graph, const char *name,
                                                 const dunnage_tensor *tensor);
 
 /* Names the ops that follow, and their results, in reports and messages. The text is copied. */
 DUNNAGE_API dunnage_status dunnage_graph_label(dunnage_graph *graph, const char *label);
 
+/* ---- Planning. Afterwards a graph can still be compiled, but not extended. ---- */
+
 typedef struct dunnage_graph_report {
     size_t struct_size;
     uint64_t weights_bytes;     /* Constants that stay on the device. */
-    uint64_t arena_bytes;       /* Everything else that a run needs, inputs and outputs too. */
+    uint64_t arena_bytes;       /* Everything else that a run needs, but for bound tensors. */
     uint64_t lower_bound_bytes; /* The most bytes that are live at once. */
-    uint64_t no_reuse_bytes;    /* If each result had memory of its own. */
-    uint64_t passes;            /* Kernels in one run. */
+    uint64_t no_reuse_bytes;    /* If each kernel's result had memory of its own. */
+    uint64_t passes;            /* Kernels in one run; a concat counts as one. */
     uint64_t barriers;
-    bool optimal; /* No smaller arena holds the same tensors. */
+    bool optimal;            /* No smaller arena holds the same tensors. */
+    uint64_t reuse_barriers; /* The barriers that only the reuse of memory forces. */
+    uint64_t blocks;         /* Of the arena. */
+    uint64_t copied_bytes;   /* Written in one run by kernels that only move elements. */
 } dunnage_graph_report;
 
-/* What compiling would give, with nothing allocated or uploaded. Afterwards the graph can still be
- * compiled, but not extended. */
+/* What compiling would give, with nothing allocated or uploaded. Blocks while it plans. An arena
+ * above the capacity is reported, and is no failure. */
 DUNNAGE_API dunnage_status dunnage_graph_plan(dunnage_graph *graph, dunnage_graph_report *report);
+
+/* What a pass took off the graph that the passes before it left. Negative where it added. */
+typedef struct dunnage_graph_saving {
+    size_t struct_size;
+    bool enabled;
+    int64_t passes;
+    int64_t peak_bytes;    /* Of the lower bound. */
+    int64_t traffic_bytes; /* Read and written in one run. */
+    int64_t barriers;      /* DUNNAGE_PASS_BARRIERS only. */
+} dunnage_graph_saving;
+
+/* Plans the graph, if that is not done. */
+DUNNAGE_API dunnage_status dunnage_graph_describe_pass(dunnage_graph *graph, dunnage_pass pass,
+                                                       dunnage_graph_saving *saving);
+
+/* A piece of the arena: a result, and those that are computed in place over it. */
+typedef struct dunnage_graph_buffer {
+    size_t struct_size;
+    const char *label;    /* Not unique, and may be empty. It lives as long as the graph. */
+    int64_t lower, upper; /* Live for the kernels [lower, upper). */
+    uint64_t size;
+    uint64_t offset; /* As if the arena's blocks were laid end to end. */
+} dunnage_graph_buffer;
+
+/* Plans the graph, if that is not done. Describes up to `capacity` buffers, and counts all of them.
+ * The caller sets `buffers[0].struct_size`, which is also the array's stride. */
+DUNNAGE_API dunnage_status dunnage_graph_buffers(dunnage_graph *graph,
+                                                 dunnage_graph_buffer *buffers, size_t capacity,
+                                                 size_t *count);
+
+/* ---- Running ---- */
 
 /* Blocks until the weights are on the device. The program does not need the graph. */
 DUNNAGE_API dunnage_status dunnage_graph_compile(dunnage_graph *graph, dunnage_program **program);
 
+/* Safe while a run is queued. */
 DUNNAGE_API void dunnage_program_release(dunnage_program *program);
 
-/* Contiguous tensors in the arena, in the order of their declaration; NULL past the last. A run
- * reuses the inputs' memory, so set them before each run, and read the outputs before that. */
+/* Contiguous tensors in the arena, in the order of their declaration; NULL past the last, and if
+ * they are bound. A run reuses the inputs' memory, so set them before each run, and read the
+ * outputs before that. They last until another program is compiled in the same workspace. */
 DUNNAGE_API dunnage_tensor *dunnage_program_input(const dunnage_program *program, size_t index);
 DUNNAGE_API dunnage_tensor *dunnage_program_output(const dunnage_program *program, size_t index);
 
 /* Enqueues the recorded work, without blocking. */
 DUNNAGE_API dunnage_status dunnage_program_run(dunnage_program *program, dunnage_queue *queue);
+
+/* The same with the caller's tensors for what the graph's options bind; a side that is not bound
+ * has a count of 0. They are contiguous, of the declared type and shape. Inputs are never written,
+ * and an output overlaps no other tensor of the run. An output that is NULL is made, as an op's
+ * result is. A program of many kernels keeps a recording for each of the last 8 sets of tensors
+ * that came twice, and their memory with it. */
+DUNNAGE_API dunnage_status dunnage_program_run_bound(dunnage_program *program, dunnage_queue *queue,
+                                                     size_t input_count,
+                                                     dunnage_tensor *const *inputs,
+                                                     size_t output_count, dunnage_tensor **outputs);
 
 DUNNAGE_API dunnage_status dunnage_program_describe(const dunnage_program *program,
                                                     dunnage_graph_report *report);

@@ -32,7 +32,8 @@ typedef struct dn_tracer dn_tracer;
 struct dn_tracer {
     uint64_t id;         /* Unique in the process, and never 0. */
     bool channels_first; /* Convolutions give NCHW results, not NHWC. */
-    dunnage_status (*create_storage)(dn_tracer *tracer, uint64_t size, dn_storage **storage);
+    /* For a tensor with this dense view. */
+    dunnage_status (*create_storage)(dn_tracer *tracer, const dn_view *view, dn_storage **storage);
     dunnage_status (*run)(dn_tracer *tracer, size_t count, const dn_task *tasks);
 };
 
