@@ -17,14 +17,20 @@ static dunnage_status size_of(const void *given, size_t *size)
 
 dunnage_status dn_sized_read(const void *given, void *known, size_t known_size)
 {
+    return dn_sized_read_item(given, 0, known, known_size);
+}
+
+dunnage_status dn_sized_read_item(const void *array, size_t index, void *known, size_t known_size)
+{
     memset(known, 0, known_size);
-    if (!given)
+    if (!array)
         return DUNNAGE_OK;
 
     size_t size;
-    DN_TRY(size_of(given, &size));
+    DN_TRY(size_of(array, &size));
+    const uint8_t *given = (const uint8_t *)array + index * size;
     for (size_t i = known_size; i < size; i++) {
-        if (((const uint8_t *)given)[i])
+        if (given[i])
             return DN_FAIL(DUNNAGE_UNSUPPORTED, "an option is set that Dunnage %s does not know",
                            dunnage_version());
     }

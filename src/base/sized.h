@@ -8,6 +8,9 @@
  * become zero; fields that this library does not know must be zero. */
 dunnage_status dn_sized_read(const void *given, void *known, size_t known_size);
 
+/* The same for one of an array, whose stride is the size that its first struct gives. */
+dunnage_status dn_sized_read_item(const void *array, size_t index, void *known, size_t known_size);
+
 /* Fills as much of a caller's struct as both sides know, zeroes the rest and keeps its size. */
 dunnage_status dn_sized_write(void *given, const void *known, size_t known_size);
 
