@@ -1,35 +1,101 @@
 /* What the runtime asks of a device. A backend is thin: it does not track hazards, pool memory or
- * check arguments. */
+ * check arguments.
+ *
+ * A command is first prepared, which does all that can fail for reasons of its own and leaves code
+ * that only the backend reads. Later the runtime puts the code of many commands in the order that
+ * it wants, and has a batch record and submit it. */
 #ifndef DN_BACKEND_BACKEND_H
 #define DN_BACKEND_BACKEND_H
 
 #include "backend/memory.h"
+#include "backend/resource.h"
 #include "backend/work.h"
+#include "base/array.h"
+#include "base/pool.h"
 
 #include <dunnage/device.h>
 
 typedef struct dn_backend dn_backend;
 
-/* Commands that are recorded, then submitted once or many times. */
-typedef struct dn_batch dn_batch;
+/* Lanes run side by side. Each has a timeline, whose points its submissions take in turn from 1,
+ * and on which a submission starts only when the one before has ended. */
+typedef enum dn_lane {
+    DN_LANE_COMPUTE,
+    DN_LANE_UPLOAD, /* These two only copy. */
+    DN_LANE_DOWNLOAD,
+} dn_lane;
 
-/* Each submission takes the next point on the backend's timeline. */
+enum { DN_LANE_COUNT = DN_LANE_DOWNLOAD + 1 };
+
+typedef struct dn_place {
+    dn_block *block;
+    uint64_t offset;
+} dn_place;
+
+static inline uint64_t dn_place_address(dn_place place)
+{
+    return place.block->address + place.offset;
+}
+
+/* What preparing appends to. The items are words only for their alignment. */
+typedef DN_ARRAY(uint64_t) dn_code;
+
+/* When a command began and ended, on dn_clock_now's clock. */
+typedef struct dn_times {
+    uint64_t start, end;
+} dn_times;
+
+/* One command of a batch. What it points to stays valid while the batch may run. */
+typedef struct dn_entry {
+    const dn_code *code;
+    bool barrier;    /* Before it. Nothing orders what lies between two barriers. */
+    dn_times *times; /* For batch_read_times to fill, or NULL. */
+} dn_entry;
+
+/* The head of each backend's own struct. */
+typedef struct dn_batch {
+    dn_backend *backend;
+    dn_lane lane;
+} dn_batch;
+
+typedef struct dn_submission {
+    dn_batch *batch;
+    uint64_t point;
+    uint64_t after[DN_LANE_COUNT]; /* Submitted points of the other lanes, or 0. */
+    bool awaited;                  /* The caller's next step is to wait for it with no deadline. */
+} dn_submission;
+
+/* Threads may call these at once, but only one at a time records or submits on a lane. */
 typedef struct dn_backend_calls {
+    /* Once nothing runs. */
     void (*close)(dn_backend *backend);
 
     /* Fails, with the reason, for a job that the device cannot run. */
     dunnage_status (*check)(const dn_backend *backend, const dn_job *job);
 
-    dunnage_status (*batch_create)(dn_backend *backend, dn_batch **batch);
-    void (*batch_destroy)(dn_batch *batch);
-    /* Nothing orders what lies between two barriers. */
-    dunnage_status (*batch_run)(dn_batch *batch, size_t count, const dn_work *works);
-    dunnage_status (*batch_copy)(dn_batch *batch, const dn_block *to, uint64_t to_offset,
-                                 const dn_block *from, uint64_t from_offset, uint64_t size);
-    dunnage_status (*batch_barrier)(dn_batch *batch);
+    /* The works need no order among themselves. */
+    dunnage_status (*prepare_works)(dn_backend *backend, size_t count, const dn_work *works,
+                                    dn_code *code);
+    dunnage_status (*prepare_copy)(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
+                                   dn_code *code);
+    /* Code that is appended after a replay runs after it. */
+    dunnage_status (*prepare_replay)(dn_batch *batch, dn_code *code);
 
-    dunnage_status (*submit)(dn_backend *backend, dn_batch *batch, uint64_t point);
-    dunnage_status (*wait)(dn_backend *backend, uint64_t point, uint64_t timeout_ns);
+    /* A batch is for submitting, or else for replaying, which several others may do at once. */
+    dunnage_status (*batch_create)(dn_backend *backend, dn_lane lane, bool replayed,
+                                   dn_batch **batch);
+    void (*batch_destroy)(dn_batch *batch);
+    /* In place of what it held, which has run. When it ends, the host can see what it wrote. */
+    dunnage_status (*batch_record)(dn_batch *batch, size_t count, const dn_entry *entries);
+    /* Once it has run. Times that the device cannot take stay as they are. */
+    void (*batch_read_times)(dn_batch *batch);
+
+    /* Unless the device is lost, a failure leaves nothing submitted. */
+    dunnage_status (*submit)(const dn_submission *submission);
+    /* The last point that the lane has reached. */
+    dunnage_status (*poll)(dn_backend *backend, dn_lane lane, uint64_t *point);
+    /* DUNNAGE_TIMEOUT, with no message, once the deadline has passed. */
+    dunnage_status (*wait)(dn_backend *backend, dn_lane lane, uint64_t point, uint64_t deadline);
 } dn_backend_calls;
 
 /* The head of each backend's own struct. */
@@ -37,12 +103,24 @@ struct dn_backend {
     const dn_backend_calls *calls;
     dn_memory *memory;
     dunnage_device_info info;
-    int weight_panel; /* Constant weights are fastest in panels of this many output channels. */
+    int weight_panel;    /* Constant weights are fastest in panels of this many output channels. */
+    bool transfer_lanes; /* Without them, copies run on the compute lane. */
+    atomic_uint_fast64_t submissions; /* As the driver sees them. */
 };
 
-dunnage_status dn_cpu_open(const dunnage_device_options *options, dn_backend **backend);
+void dn_cpu_describe(dunnage_device_info *info);
 
-/* `index` -1 takes the best device. */
+/* The pool outlives the backend. */
+dunnage_status dn_cpu_open(dn_pool *pool, dn_backend **backend);
+
+typedef DN_ARRAY(dunnage_device_info) dn_device_list;
+
+/* Appends the Vulkan devices. Having none, or no Vulkan, is no failure. */
+dunnage_status dn_vk_list(dn_device_list *list);
+
+enum { DN_VK_BEST_DEVICE = -1, DN_VK_BEST_GPU = -2 };
+
+/* `index` is a device's number or one of the above. DUNNAGE_NO_DEVICE if there is no such one. */
 dunnage_status dn_vk_open(int index, const dunnage_device_options *options, dn_backend **backend);
 
 #endif

@@ -4,13 +4,16 @@
 
 #include "backend/backend.h"
 #include "base/refcount.h"
+#include "base/thread.h"
 
 struct dunnage_device {
     dn_refcount references;
     dn_backend *backend;
+    dn_pool *pool;                  /* For CPU kernels and staging. */
     struct dn_scheduler *scheduler; /* What is queued, and which bytes it touches. */
     struct dn_allocator *allocator;
     struct dn_staging *staging;
+    dn_mutex mirror_mutex; /* Makes moving a mirror's bytes and enqueuing their user one step. */
 };
 
 #endif

@@ -22,9 +22,19 @@ dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t 
                                  dn_storage *from, uint64_t from_offset, uint64_t size);
 
 /* Blocks until the host may read these bytes, or with `write` also change them. A read fails if
- * they follow from a data error. */
+ * they follow from a data error; a write clears it. Works while the device closes, too. */
 dunnage_status dn_device_await(dunnage_device *device, const dn_block *block, dn_range range,
                                bool write);
+
+/* The same if it would succeed at once, and otherwise false. */
+bool dn_device_is_idle(dunnage_device *device, const dn_block *block, dn_range range, bool write);
+
+/* Says that these bytes lost their meaning, so their next owner inherits no data error. It does not
+ * block, and costs one atomic load unless there are errors, or commands that may raise one. */
+void dn_device_forget(dunnage_device *device, const dn_block *block, dn_range range);
+
+/* A user's kernel with its constants, its groups and each argument's view and mode. */
+typedef struct dn_call dn_call;
 
 /* Takes a queue's commands in place of the device. This is how a graph is built. */
 typedef struct dn_tracer dn_tracer;
@@ -35,6 +45,8 @@ struct dn_tracer {
     /* For a tensor with this dense view. */
     dunnage_status (*create_storage)(dn_tracer *tracer, const dn_view *view, dn_storage **storage);
     dunnage_status (*run)(dn_tracer *tracer, size_t count, const dn_task *tasks);
+    /* There is a storage for each of the call's arguments. NULL refuses users' kernels. */
+    dunnage_status (*call)(dn_tracer *tracer, dn_call *call, dn_storage *const *storages);
 };
 
 /* The tracer must outlive the queue's use. */

@@ -1,0 +1,88 @@
+/* An open Vulkan device, as the parts of the backend share it. */
+#ifndef DN_BACKEND_VULKAN_DEVICE_H
+#define DN_BACKEND_VULKAN_DEVICE_H
+
+#include "backend/backend.h"
+#include "backend/vulkan/kernels/kernels.h"
+#include "base/thread.h"
+
+#include <volk.h>
+
+#define DN_VK_INSTANCE_CALLS(X)                                                                    \
+    X(vkCreateDevice)                                                                              \
+    X(vkDestroyInstance)                                                                           \
+    X(vkEnumerateDeviceExtensionProperties)                                                        \
+    X(vkEnumeratePhysicalDevices)                                                                  \
+    X(vkGetDeviceProcAddr)                                                                         \
+    X(vkGetPhysicalDeviceExternalBufferProperties)                                                 \
+    X(vkGetPhysicalDeviceFeatures2)                                                                \
+    X(vkGetPhysicalDeviceFormatProperties)                                                         \
+    X(vkGetPhysicalDeviceMemoryProperties)                                                         \
+    X(vkGetPhysicalDeviceMemoryProperties2)                                                        \
+    X(vkGetPhysicalDeviceProperties)                                                               \
+    X(vkGetPhysicalDeviceProperties2)                                                              \
+    X(vkGetPhysicalDeviceQueueFamilyProperties)
+
+/* volk has tables for devices only, and a process may hold several instances. */
+typedef struct dn_vk_instance {
+    VkInstance handle;
+#define DN_VK_DECLARE(name) PFN_##name name;
+    DN_VK_INSTANCE_CALLS(DN_VK_DECLARE)
+#undef DN_VK_DECLARE
+} dn_vk_instance;
+
+/* The optional extensions that are enabled. */
+typedef struct dn_vk_extensions {
+    bool memory_budget;
+    bool external_memory_host;
+    bool external_memory_fd;
+    bool calibrated_timestamps;
+    bool portability_subset;
+} dn_vk_extensions;
+
+/* Lanes may share a queue, but never a timeline. */
+typedef struct dn_vk_lane {
+    VkQueue queue;
+    uint32_t family;
+    uint32_t timestamp_bits;
+    VkSemaphore timeline;
+} dn_vk_lane;
+
+typedef struct dn_vk_device {
+    dn_backend base;
+
+    dn_vk_instance instance;
+    VkPhysicalDevice physical;
+    VkDevice handle;
+    struct VolkDeviceTable vk;
+    bool adopted; /* The instance, the device and the queue are the application's. */
+
+    /* The real device's. Where `base.memory->table` has a limit, that one holds. */
+    VkPhysicalDeviceProperties properties;
+    dn_vk_extensions extensions;
+    dn_vk_limits limits;
+
+    uint32_t family_count;
+    uint32_t families[2];          /* Compute, then the dedicated transfer family if it is used. */
+    bool dedicated_transfer_queue; /* The real device has one, and it is used. */
+    dn_vk_lane lanes[DN_LANE_COUNT];
+
+    /* Around each use of a queue that the application shares. */
+    void (*lock_queue)(void *context), (*unlock_queue)(void *context);
+    void *lock_context;
+
+    struct dn_vk_pipelines *pipelines;
+    uint64_t submission_cost; /* The most, by dn_job_cost, that one submission may take. */
+    uint64_t clock_origin;    /* dn_clock_now at the device's tick 0. */
+    bool clock_known;
+} dn_vk_device;
+
+static inline dn_vk_device *dn_vk_device_of(const dn_backend *backend)
+{
+    return (dn_vk_device *)backend;
+}
+
+/* Turns a result into a status, with a message that says what was being done: "create a buffer". */
+dunnage_status dn_vk_check(VkResult result, const char *action);
+
+#endif
