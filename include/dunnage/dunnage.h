@@ -14,6 +14,7 @@
 #include <dunnage/quantization.h>
 #include <dunnage/queue.h>
 #include <dunnage/tensor.h>
+#include <dunnage/trace.h>
 #include <dunnage/view.h>
 
 #endif

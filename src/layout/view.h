@@ -2,6 +2,7 @@
 #ifndef DN_LAYOUT_VIEW_H
 #define DN_LAYOUT_VIEW_H
 
+#include "base/range.h"
 #include "base/status.h"
 #include "layout/dtype.h"
 
@@ -18,11 +19,6 @@ typedef struct dn_view {
     int64_t shape[DN_MAX_RANK];
     int64_t strides[DN_MAX_RANK];
 } dn_view;
-
-/* The bytes [begin, end) of a storage. */
-typedef struct dn_range {
-    uint64_t begin, end;
-} dn_range;
 
 /* The elements from `first` to `last` of a storage. */
 typedef struct dn_span {

@@ -33,8 +33,22 @@ bool dn_device_is_idle(dunnage_device *device, const dn_block *block, dn_range r
  * block, and costs one atomic load unless there are errors, or commands that may raise one. */
 void dn_device_forget(dunnage_device *device, const dn_block *block, dn_range range);
 
-/* A user's kernel with its constants, its groups and each argument's view and mode. */
+/* A launch of a user's kernel, apart from its tensors. It never changes. */
 typedef struct dn_call dn_call;
+
+dn_call *dn_call_retain(dn_call *call);
+void dn_call_release(dn_call *call);
+
+/* A tensor that a call is given. It may be moved to another storage and offset, but the kernel
+ * relies on its strides. */
+typedef struct dn_use {
+    dn_storage *storage;
+    dn_view view;
+    dunnage_access_mode mode;
+    uint64_t alignment; /* In bytes, of its first element's address; at most 256. */
+} dn_use;
+
+dunnage_status dn_queue_call(dunnage_queue *queue, dn_call *call, size_t count, const dn_use *uses);
 
 /* Takes a queue's commands in place of the device. This is how a graph is built. */
 typedef struct dn_tracer dn_tracer;
@@ -45,13 +59,15 @@ struct dn_tracer {
     /* For a tensor with this dense view. */
     dunnage_status (*create_storage)(dn_tracer *tracer, const dn_view *view, dn_storage **storage);
     dunnage_status (*run)(dn_tracer *tracer, size_t count, const dn_task *tasks);
-    /* There is a storage for each of the call's arguments. NULL refuses users' kernels. */
-    dunnage_status (*call)(dn_tracer *tracer, dn_call *call, dn_storage *const *storages);
+    dunnage_status (*call)(dn_tracer *tracer, dn_call *call, size_t count, const dn_use *uses);
 };
 
 /* The tracer must outlive the queue's use. */
 dunnage_status dn_queue_create_tracing(dunnage_device *device, dn_tracer *tracer,
                                        dunnage_queue **queue);
+
+/* Lets the tracer go. Whatever is enqueued afterwards fails. */
+void dn_queue_end_tracing(dunnage_queue *queue);
 
 /* NULL for an ordinary queue. */
 dn_tracer *dn_queue_tracer(const dunnage_queue *queue);

@@ -16,6 +16,11 @@ void dn_recording_release(dn_recording *recording);
 dunnage_status dn_recording_add(dn_recording *recording, const char *label, size_t count,
                                 const dn_task *tasks);
 
+/* As dn_queue_call. */
+dunnage_status dn_recording_add_call(dn_recording *recording, const char *label, dn_call *call,
+                                     size_t count, const dn_use *uses);
+
+/* Puts each command at its earliest level, by dn_hazards_level, with a barrier between levels. */
 dunnage_status dn_recording_finish(dn_recording *recording);
 
 /* Enqueues a finished recording as one command, which allocates nothing. */
