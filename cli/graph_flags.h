@@ -1,0 +1,31 @@
+/* The options that say how a model is compiled, for every subcommand that takes one. */
+#ifndef CLI_GRAPH_FLAGS_H
+#define CLI_GRAPH_FLAGS_H
+
+#include "cli.h"
+
+typedef struct cli_graph_flags {
+    uint64_t alignment, capacity, largest_block;
+    const char *layout;
+    cli_list disabled_passes; /* The caller frees `items`. */
+} cli_graph_flags;
+
+/* Entries for a table of cli_option. */
+/* clang-format off */
+#define CLI_GRAPH_OPTIONS(flags)                                                                   \
+    {"capacity", "BYTES", "Fail unless the arena fits this size", .bytes = &(flags).capacity},     \
+    {"alignment", "BYTES", "Of the buffers in the arena (default: 256 for a model)",               \
+     .bytes = &(flags).alignment},                                                                 \
+    {"largest-block", "BYTES", "Cut the arena into blocks of at most this size",                   \
+     .bytes = &(flags).largest_block},                                                             \
+    {"layout", "nhwc|nchw", "Of the convolutions' results (default: chosen)",                      \
+     .text = &(flags).layout},                                                                     \
+    {"no-pass", "NAME", "Switch off a graph pass, or 'all'; may be repeated",                      \
+     .list = &(flags).disabled_passes}
+/* clang-format on */
+
+/* Returns an exit status, after a message if the usage is wrong. */
+int cli_graph_options(const cli_command *command, const cli_graph_flags *flags,
+                      dunnage_graph_options *options);
+
+#endif
