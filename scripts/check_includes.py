@@ -1,0 +1,89 @@
+"""Holds the #include lines to the layers: each may use only itself and those below it."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+DIRECTLY_BELOW = {
+    "formats": ["graph"],
+    "graph": ["ops", "plan"],
+    "ops": ["runtime"],
+    "runtime": ["backend", "hazard"],
+    "backend": ["layout"],
+    "layout": ["base"],
+    "plan": ["base"],
+    "hazard": ["base"],
+    "base": [],
+}
+TOOLS = ("cli", "python", "bench")
+TOOLS_HEADER = Path("include/dunnage/tools.h")
+VULKAN_HEADER = Path("include/dunnage/vulkan.h")
+SUFFIXES = {".c", ".h", ".comp", ".glsl"}
+INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
+
+
+def below(layer: str) -> set[str]:
+    return {layer}.union(*(below(lower) for lower in DIRECTLY_BELOW[layer]))
+
+
+def resolve(root: Path, source: Path, name: str) -> Path | None:
+    """The project's file that an include names, or None for a system header."""
+    for folder in (source.parent, source.parts[0], "src", "include"):
+        path = (root / folder / name).resolve()
+        if path.is_file() and path.is_relative_to(root):
+            return path.relative_to(root)
+    return None
+
+
+def objection(source: Path, target: Path) -> str | None:
+    """Why `source` may not include `target`, if it may not."""
+    area = source.parts[0]
+    if target == TOOLS_HEADER and area not in ("src", *TOOLS):
+        return "tools.h is not installed"
+    if target == VULKAN_HEADER and area == "include":
+        return "only vulkan.h may need Vulkan's headers"
+    if target.parts[0] == "include":
+        return None
+    if target.parts[0] != area:
+        return f"{area}/ may use only its own headers and those in include/"
+    if area == "src" and target.parts[1] not in below(source.parts[1]):
+        return f"{target.parts[1]} is not below {source.parts[1]}"
+    return None
+
+
+def violations(root: Path, source: Path) -> Iterator[str]:
+    if source.parts[0] == "src" and source.parts[1] not in DIRECTLY_BELOW:
+        yield f"{source}: is in no known layer"
+        return
+    for number, line in enumerate((root / source).read_text("utf-8").splitlines(), 1):
+        if not (match := INCLUDE.match(line)):
+            continue
+        reason = None
+        if target := resolve(root, source, match[1]):
+            reason = objection(source, target)
+        elif match[1].startswith("vulkan/") and source.parts[0] == "include":
+            reason = None if source == VULKAN_HEADER else "only vulkan.h may need Vulkan's headers"
+        if reason:
+            yield f"{source}:{number}: includes {match[1]}, but {reason}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", nargs="?", type=Path, default=Path(__file__).parents[1])
+    root = parser.parse_args().root.resolve()
+    found = [
+        violation
+        for area in ("include", "src", "examples", *TOOLS)
+        for path in sorted((root / area).rglob("*"))
+        if path.suffix in SUFFIXES
+        for violation in violations(root, path.relative_to(root))
+    ]
+    for violation in found:
+        print(violation, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

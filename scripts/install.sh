@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# What ./dev needs, and how it gets it. The names are those of Debian 12 and Ubuntu 24.04 or later.
+
+build_packages=(gcc libc6-dev cmake ninja-build pkg-config glslc libvulkan-dev libvulkan-volk-dev
+    libnanopb-dev libjpeg-dev libpng-dev libjansson-dev mesa-vulkan-drivers)
+python_packages=(python3 python3-venv ca-certificates)
+test_packages=(libcmocka-dev vulkan-validationlayers python3-dev)
+lint_packages=(clang-format clang-tidy shellcheck)
+
+python=$PWD/build/venv/bin/python
+
+say() {
+    echo "dev: $*" >&2
+}
+
+fail() {
+    say "$@"
+    exit 1
+}
+
+has_apt() {
+    command -v apt-get >/dev/null && command -v dpkg-query >/dev/null
+}
+
+# Elsewhere the packages have other names, so only their programs can be looked for.
+need_programs() {
+    local package program
+    for package; do
+        case $package in
+        gcc) program=cc ;;
+        ninja-build) program=ninja ;;
+        cmake | pkg-config | glslc | python3 | clang | clang-format | clang-tidy | shellcheck)
+            program=$package ;;
+        *) continue ;;
+        esac
+        command -v "$program" >/dev/null ||
+            fail "$program is missing. Install your system's equivalents of: $*"
+    done
+    say "assuming that your system's equivalents of these are installed: $*"
+}
+
+need_packages() {
+    if ! has_apt; then
+        need_programs "$@"
+        return
+    fi
+    local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status} ' "$package" 2>/dev/null) =~ (^| )installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null ||
+            fail "there is no sudo here. As root, run: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "installing with ${apt[0]/env/apt-get}: ${missing[*]}"
+    "${apt[@]}" update >&2 || say "could not refresh every package list; trying with what there is"
+    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2 ||
+        fail "could not install ${missing[*]} (Debian 12 and Ubuntu 24.04 or later have them)"
+}
+
+# need_python NAME...: installs requirements/NAME.txt into build/venv, unless it is there already.
+need_python() {
+    local system=python3 name
+    if has_apt; then
+        system=/usr/bin/python3 # The one that python3-venv and python3-dev belong to.
+    fi
+    if ! "$python" -c 'import pip' 2>/dev/null; then
+        "$system" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            fail "Python 3.11 or later is needed; $system is $("$system" --version)"
+        "$system" -m venv --clear build/venv
+    fi
+    for name; do
+        cmp -s "requirements/$name.txt" "build/venv/$name.txt" && continue
+        say "installing requirements/$name.txt into build/venv"
+        "$python" -m pip install --quiet --disable-pip-version-check \
+            --requirement "requirements/$name.txt" >&2
+        cp "requirements/$name.txt" build/venv/
+    done
+}
