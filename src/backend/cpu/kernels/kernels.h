@@ -21,6 +21,9 @@ typedef struct dn_cpu {
 /* The best level that the processor has, or a lower one named by DUNNAGE_CPU_ISA. */
 dn_isa dn_cpu_detect_isa(void);
 
+/* "portable", "avx2" or "avx512". */
+const char *dn_isa_name(dn_isa isa);
+
 /* The moves touch different elements, so they may be interleaved, as a concat's parts gain from. */
 void dn_cpu_move(const dn_cpu *cpu, size_t count, const dn_work *works);
 

@@ -1,0 +1,195 @@
+/* Gathers and scatters. A tile's indices are checked and turned into shifts of position first. */
+#include "backend/cpu/kernels/move/walk.h"
+#include "base/integer.h"
+
+/* The shift of an index that failed its check. */
+#define MISSED INT64_MIN
+
+/* Along an axis on which the indices do not change, the shifts' stride is 0. */
+typedef struct shifts {
+    dn_values values;
+    int64_t row_stride, column_stride;
+} shifts;
+
+static void raise_fault(const dn_walk *walk, int component, int64_t index)
+{
+    dn_fault *fault = (dn_fault *)(uintptr_t)walk->work.fault;
+    if (!__atomic_load_n(&fault->raised, __ATOMIC_RELAXED) &&
+        !__atomic_exchange_n(&fault->raised, 1, __ATOMIC_RELAXED)) {
+        fault->component = (uint32_t)component;
+        fault->index = (uint64_t)index;
+    }
+}
+
+/* What an index that is not from 0 to extent - 1 stands for, or -1. */
+static int64_t resolve(const dn_walk *walk, int component, int64_t index)
+{
+    const dn_indexing *indexing = &walk->job.move.indexing;
+    const int64_t extent = indexing->extents[component];
+    const bool negative =
+        index < 0 && walk->job.operands[indexing->operand].dtype != DUNNAGE_UINT64;
+    if (indexing->mode == DUNNAGE_INDEX_CLAMP)
+        return negative ? 0 : extent - 1;
+    if (indexing->mode == DUNNAGE_INDEX_WRAP)
+        return negative ? dn_floor_mod(index, extent)
+                        : (int64_t)((uint64_t)index % (uint64_t)extent);
+    if (negative && index >= -extent)
+        return index + extent;
+    raise_fault(walk, component, index);
+    return -1;
+}
+
+static void find_shifts(const dn_walk *walk, const dn_tile *tile, shifts *found)
+{
+    const dn_indexing *indexing = &walk->job.move.indexing;
+    const dunnage_dtype dtype = walk->job.operands[indexing->operand].dtype;
+    dn_placement at = tile->operands[indexing->operand];
+    const int64_t rows = at.row_stride ? tile->rows : 1;
+    const int64_t columns = at.column_stride ? tile->columns : 1, count = rows * columns;
+    found->row_stride = rows > 1 ? columns : 0;
+    found->column_stride = columns > 1;
+
+    int64_t *shift = found->values.integers;
+    memset(shift, 0, (size_t)count * sizeof *shift);
+    for (int k = 0; k < indexing->count; k++, at.offset += indexing->spacing) {
+        dn_values stored, widened;
+        const void *indices = dn_values_view(
+            walk->simd, &stored, dn_elements_of(&walk->work, indexing->operand), at, rows, columns);
+        if (dn_value_size(dtype) < 8) {
+            dn_values_cast(walk->simd, &widened, DUNNAGE_INT64, indices, dtype, false, count);
+            indices = &widened;
+        }
+        const int64_t extent = indexing->extents[k], stride = indexing->strides[k];
+        for (int64_t i = 0; i < count; i++) {
+            int64_t index = (int64_t)dn_bits_get(indices, i, 8);
+            if ((uint64_t)index >= (uint64_t)extent)
+                index = resolve(walk, k, index);
+            shift[i] = index < 0 || shift[i] == MISSED ? MISSED : shift[i] + index * stride;
+        }
+    }
+}
+
+DN_INLINE uint64_t read_element(dn_elements from, int64_t position, int size)
+{
+    return size == 1 && from.bits == 4 ? dn_nibble_get(from.bytes, position)
+                                       : dn_bits_get(from.bytes, position, size);
+}
+
+DN_INLINE void gather_elements(const dn_tile *tile, dn_target target, dn_elements from,
+                               dn_placement at, const shifts *by, int size)
+{
+    const int64_t columns = tile->columns, step = by->column_stride;
+    for (int64_t row = 0; row < tile->rows; row++) {
+        const int64_t *shift = by->values.integers + row * by->row_stride;
+        const int64_t origin = at.offset + row * at.row_stride;
+        uint8_t *to = target.values + row * target.row_stride * size;
+        for (int64_t column = 0; column < columns; column++, shift += step) {
+            const int64_t position = origin + column * at.column_stride;
+            dn_bits_set(to, column * target.column_stride, size,
+                        *shift == MISSED ? 0 : read_element(from, position + *shift, size));
+        }
+    }
+}
+
+void dn_gather(const dn_walk *walk, const dn_tile *tile, dn_target target)
+{
+    const dn_elements from = dn_elements_of(&walk->work, walk->job.move.source);
+    const dn_placement at = tile->operands[walk->job.move.source];
+    shifts by;
+    find_shifts(walk, tile, &by);
+    DN_FOR_SIZE((from.bits + 7) / 8, gather_elements, tile, target, from, at, &by);
+}
+
+/* Each value's position in the destination, or MISSED. */
+static void find_positions(const dn_walk *walk, const dn_tile *tile, int64_t *positions)
+{
+    const dn_placement at = tile->operands[DN_DESTINATION];
+    shifts by;
+    find_shifts(walk, tile, &by);
+    for (int64_t row = 0; row < tile->rows; row++) {
+        for (int64_t column = 0; column < tile->columns; column++) {
+            const int64_t shift =
+                by.values.integers[row * by.row_stride + column * by.column_stride];
+            const int64_t position = at.offset + row * at.row_stride + column * at.column_stride;
+            *positions++ = shift == MISSED ? MISSED : position + shift;
+        }
+    }
+}
+
+DN_INLINE void read_positions(void *values, dn_elements from, const int64_t *positions,
+                              int64_t count, int size)
+{
+    for (int64_t i = 0; i < count; i++)
+        dn_bits_set(values, i, size,
+                    positions[i] == MISSED ? 0 : read_element(from, positions[i], size));
+}
+
+DN_INLINE void write_positions(const void *values, dn_elements to, const int64_t *positions,
+                               int64_t count, int size)
+{
+    for (int64_t i = 0; i < count; i++) {
+        if (positions[i] == MISSED)
+            continue;
+        if (size == 1 && to.bits == 4)
+            dn_nibble_set(to.bytes, positions[i], (uint8_t)dn_bits_get(values, i, size));
+        else
+            dn_bits_set(to.bytes, positions[i], size, dn_bits_get(values, i, size));
+    }
+}
+
+/* How many positions from the first are certainly different. `seen` holds, for each hash of a
+ * position, the last `batch` that had it. */
+static int64_t count_distinct(const int64_t *positions, int64_t count, uint16_t *seen,
+                              uint16_t batch)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t position = (uint64_t)positions[i];
+        uint16_t *slot = &seen[(position + position / DN_TILE_VALUES * 619) % DN_TILE_VALUES];
+        if (*slot == batch)
+            return i;
+        *slot = batch;
+    }
+    return count;
+}
+
+/* Updates of different elements are joined with them together, as one step. */
+static void reduce(const dn_walk *walk, dn_evaluator *evaluator, const int64_t *positions,
+                   int64_t count)
+{
+    static const dn_step_op ops[] = {
+        [DUNNAGE_SCATTER_ADD] = DN_STEP_ADD,
+        [DUNNAGE_SCATTER_MULTIPLY] = DN_STEP_MULTIPLY,
+        [DUNNAGE_SCATTER_MIN] = DN_STEP_MIN,
+        [DUNNAGE_SCATTER_MAX] = DN_STEP_MAX,
+    };
+    const dn_elements to = dn_elements_of(&walk->work, DN_DESTINATION);
+    const int size = dn_value_size(evaluator->dtype);
+    dn_values updates, present;
+    memcpy(&updates, evaluator->x, (size_t)(count * size));
+
+    const dn_tile *whole = evaluator->tile;
+    uint16_t seen[DN_TILE_VALUES] = {0}, batches = 0;
+    dn_tile batch = {.rows = 1};
+    evaluator->tile = &batch;
+    for (int64_t i = 0; i < count; i += batch.columns) {
+        batch.columns = count_distinct(positions + i, count - i, seen, ++batches);
+        DN_FOR_SIZE(size, read_positions, &present, to, positions + i, batch.columns);
+        evaluator->x =
+            memcpy(&evaluator->rooms[0], updates.bytes + i * size, (size_t)(batch.columns * size));
+        dn_evaluate_join(evaluator, ops[walk->job.move.indexing.reduction], &present);
+        DN_FOR_SIZE(size, write_positions, evaluator->x, to, positions + i, batch.columns);
+    }
+    evaluator->tile = whole;
+}
+
+void dn_scatter(const dn_walk *walk, dn_evaluator *evaluator)
+{
+    const int64_t count = evaluator->tile->rows * evaluator->tile->columns;
+    int64_t positions[DN_TILE_VALUES];
+    find_positions(walk, evaluator->tile, positions);
+    if (walk->job.move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
+        DN_FOR_SIZE(dn_value_size(evaluator->dtype), write_positions, evaluator->x,
+                    dn_elements_of(&walk->work, DN_DESTINATION), positions, count);
+    else
+        reduce(walk, evaluator, positions, count);
+}

@@ -1,0 +1,143 @@
+/* The loops that copy a plane, and the choice among them by its strides. */
+#ifndef DN_BACKEND_CPU_SIMD_COPY_H
+#define DN_BACKEND_CPU_SIMD_COPY_H
+
+#include "backend/cpu/kernels/simd/transpose.h"
+
+/* Rows of `piece` to twice `piece` bytes: the two ends, which may overlap. */
+DN_INLINE void copy_short_rows(const dn_plane *plane, int64_t bytes, size_t piece)
+{
+    const dn_plane p = *plane;
+    const int64_t last = bytes - (int64_t)piece;
+    for (int64_t row = 0; row < p.rows; row++) {
+        uint8_t *to = p.to + row * p.to_row * p.size;
+        const uint8_t *from = p.from + row * p.from_row * p.size;
+        memcpy(to, from, piece);
+        if (last)
+            memcpy(to + last, from + last, piece);
+    }
+}
+
+static void copy_rows(const dn_plane *plane)
+{
+    const dn_plane p = *plane;
+    const int64_t bytes = p.columns * p.size;
+    if (bytes >= DN_VECTOR_BYTES) {
+        for (int64_t row = 0; row < p.rows; row++) {
+            uint8_t *to = p.to + row * p.to_row * p.size;
+            const uint8_t *from = p.from + row * p.from_row * p.size;
+            FOR_BLOCKS (at, bytes, DN_VECTOR_BYTES)
+                dn_lanes_store(to + at, dn_lanes_load(from + at));
+        }
+    } else if (bytes >= 32) {
+        copy_short_rows(plane, bytes, 32);
+    } else if (bytes >= 16) {
+        copy_short_rows(plane, bytes, 16);
+    } else if (bytes >= 8) {
+        copy_short_rows(plane, bytes, 8);
+    } else if (bytes >= 4) {
+        copy_short_rows(plane, bytes, 4);
+    } else if (bytes >= 2) {
+        copy_short_rows(plane, bytes, 2);
+    } else {
+        copy_short_rows(plane, bytes, 1);
+    }
+}
+
+/* A vector of the elements that are `step` apart, for the steps that has_vector_step names. */
+DN_INLINE dn_lanes load_stepping(const uint8_t *from, int step, int size)
+{
+#ifdef DN_X86
+    if (step == -1)
+        return dn_lanes_pick(dn_lanes_load_spaced(from + size - DN_LANE_BYTES, -DN_LANE_BYTES),
+                             dn_lanes_positions() ^ (uint8_t)(DN_LANE_BYTES - size));
+    if (step > 1) {
+        dn_lanes parts[MOST_CHANNELS];
+        load_pixels(parts, from, step);
+        return unweave(parts, 0, step, size);
+    }
+#endif
+    (void)step;
+    return dn_lanes_of(from, size);
+}
+
+DN_INLINE bool has_vector_step(int step)
+{
+    return step == 0 || DN_LANES > 1;
+}
+
+DN_INLINE bool copy_stepping_rows(const dn_plane *plane, int step, int size)
+{
+    const dn_plane p = *plane;
+    const int width = DN_VECTOR_BYTES / size;
+    /* A vector reads the gap after each element too, and after the last there may be none. */
+    const int64_t columns = p.columns - (step > 1);
+    if (!has_vector_step(step) || p.from_column != step || columns < width)
+        return false;
+    for (int64_t row = 0; row < p.rows; row++) {
+        uint8_t *to = p.to + row * p.to_row * size;
+        const uint8_t *from = p.from + row * p.from_row * size;
+        FOR_BLOCKS (column, columns, width)
+            dn_lanes_store(to + column * size,
+                           load_stepping(from + column * step * size, step, size));
+        if (step > 1)
+            dn_bits_set(to, columns, size, dn_bits_get(from, columns * step, size));
+    }
+    return true;
+}
+
+static dn_plane with_axes_exchanged(dn_plane p)
+{
+    return (dn_plane){p.to,     p.from,        p.columns,  p.rows, p.to_column,
+                      p.to_row, p.from_column, p.from_row, p.size};
+}
+
+DN_INLINE void copy_elements(const dn_plane *plane, int size)
+{
+    const dn_plane p =
+        plane->columns < 8 && plane->rows > plane->columns ? with_axes_exchanged(*plane) : *plane;
+    for (int64_t row = 0; row < p.rows; row++) {
+        uint8_t *to = p.to + row * p.to_row * size;
+        const uint8_t *from = p.from + row * p.from_row * size;
+#pragma GCC unroll 4
+        for (int64_t column = 0; column < p.columns; column++)
+            dn_bits_set(to, column * p.to_column, size,
+                        dn_bits_get(from, column * p.from_column, size));
+    }
+}
+
+DN_INLINE void copy_sized(const dn_plane *plane, int size)
+{
+    if (plane->to_column == 1) {
+        if ((plane->from_row == 1 && plane->from_column != 0 && transpose(plane, size)) ||
+            copy_stepping_rows(plane, 0, size) || copy_stepping_rows(plane, -1, size) ||
+            copy_stepping_rows(plane, 2, size) || copy_stepping_rows(plane, 3, size) ||
+            copy_stepping_rows(plane, 4, size))
+            return;
+    }
+    /* What is too small for these vectors may fit narrower ones. */
+#if DN_VECTOR_BYTES == 64
+    dn_simd_avx2.copy(plane);
+#elif DN_VECTOR_BYTES == 32
+    dn_simd_portable.copy(plane);
+#else
+    copy_elements(plane, size);
+#endif
+}
+
+static void copy_plane(const dn_plane *plane)
+{
+    dn_plane p = *plane;
+    if (p.columns == 1 || (p.to_column != 1 && p.to_row == 1 && p.rows > 1))
+        p = with_axes_exchanged(p);
+    if (p.to_row == p.columns * p.to_column && p.from_row == p.columns * p.from_column) {
+        p.columns *= p.rows;
+        p.rows = 1;
+    }
+    if (p.to_column == 1 && p.from_column == 1)
+        copy_rows(&p);
+    else
+        DN_FOR_SIZE(p.size, copy_sized, &p);
+}
+
+#endif

@@ -1,0 +1,107 @@
+/* Elementary functions on vectors, within a few units in the last place. The polynomials are
+ * minimax fits of the relative error. */
+#ifndef DN_BACKEND_CPU_SIMD_FUNCTIONS_H
+#define DN_BACKEND_CPU_SIMD_FUNCTIONS_H
+
+#include "backend/cpu/kernels/simd/vector.h"
+
+/* The coefficients go from the highest power to the constant. */
+DN_INLINE dn_floats dn_polynomial(dn_floats x, const float *coefficients, size_t count)
+{
+    dn_floats sum = dn_floats_of(coefficients[0]);
+#pragma GCC unroll 16
+    for (size_t i = 1; i < count; i++)
+        sum = dn_multiply_add(sum, x, dn_floats_of(coefficients[i]));
+    return sum;
+}
+
+/* To the nearest whole number, and to the even one from halfway. */
+DN_INLINE dn_floats dn_round(dn_floats x)
+{
+    const dn_floats size = dn_magnitude(x);
+    return dn_floats_select(size < 0x1p23F, dn_with_sign_of(size + 0x1p23F - 0x1p23F, x), x);
+}
+
+/* e^(x + rest), for |x| up to 170 and a small rest that x has no bits for. */
+DN_INLINE dn_floats dn_exp_of_sum(dn_floats x, dn_floats rest)
+{
+    static const float series[] = {0.00139553519F, 0.00837169588F, 0.0416661315F, 0.166664943F,
+                                   0.5F};
+    /* Adding this leaves a whole number in the low bits. */
+    const dn_floats shifter = dn_floats_of(0x1.8p23F);
+    const dn_floats shifted = dn_multiply_add(x + rest, dn_floats_of(1.44269504F), shifter);
+    const dn_floats twos = shifted - shifter;
+
+    /* ln 2 in two parts, of which the first multiplies exactly. */
+    dn_floats r = dn_multiply_add(twos, dn_floats_of(-0.693359375F), x);
+    r += dn_multiply_add(twos, dn_floats_of(2.12194440e-4F), rest);
+    const dn_floats power =
+        dn_multiply_add(dn_polynomial(r, series, DN_COUNT_OF(series)), r * r, r) + 1.0F;
+
+    /* Scaling in two halves reaches denormals and infinity. */
+    const dn_uints biased = (dn_uints)shifted - (dn_uints)shifter + 2 * 127, half = biased >> 1;
+    return power * (dn_floats)(half << 23) * (dn_floats)((biased - half) << 23);
+}
+
+DN_INLINE dn_floats dn_exp(dn_floats x)
+{
+    return dn_exp_of_sum(dn_clamp(x, -128.0F, 128.0F), dn_floats_of(-0.0F));
+}
+
+DN_INLINE dn_floats dn_sigmoid(dn_floats x)
+{
+    const dn_floats small = dn_exp(-dn_magnitude(x));
+    return dn_floats_select(x < 0.0F, small, dn_floats_of(1.0F)) / (1.0F + small);
+}
+
+DN_INLINE dn_floats dn_tanh(dn_floats x)
+{
+    static const float series[] = {-0.00571703678F, 0.0206505787F, -0.0537434965F, 0.133314908F,
+                                   -0.333332837F};
+    const dn_floats size = dn_magnitude(x), square = x * x;
+    const dn_floats near =
+        dn_multiply_add(dn_polynomial(square, series, DN_COUNT_OF(series)) * square, size, size);
+    const dn_floats far = 1.0F - 2.0F / (dn_exp(size + size) + 1.0F);
+    return dn_with_sign_of(dn_floats_select(size < 0.625F, near, far), x);
+}
+
+/* The chance that a standard normal variable exceeds x, for x from 0. */
+DN_INLINE dn_floats dn_normal_tail(dn_floats x)
+{
+    static const float series[] = {0.0169516169F, -0.0648666322F, 0.0566751324F, 0.0215182882F,
+                                   0.0186731871F, 0.0833293498F,  0.0732003525F, 0.0952459276F,
+                                   0.0995267406F, 0.099746041F};
+    x = dn_at_most(x, dn_floats_of(15.0F));
+    const dn_floats t = 4.0F / (4.0F + x);
+    /* The exponential magnifies any rounding of x², so square 12 bits of x exactly. */
+    const dn_floats head = (dn_floats)((dn_ints)x & ~0xfff);
+    const dn_floats bell = dn_exp_of_sum(-0.5F * head * head, -0.5F * (x - head) * (x + head));
+    return dn_polynomial(t, series, DN_COUNT_OF(series)) * t * bell;
+}
+
+DN_INLINE dn_floats dn_erf(dn_floats x)
+{
+    static const float series[] = {7.8891193e-05F, -0.000802084105F, 0.00518953521F, -0.0268544443F,
+                                   0.112836003F,   -0.37612626F,     0.128379166F};
+    const dn_floats size = dn_magnitude(x);
+    const dn_floats near =
+        dn_multiply_add(dn_polynomial(x * x, series, DN_COUNT_OF(series)), size, size);
+    const dn_floats far = 1.0F - 2.0F * dn_normal_tail(size * 1.41421356F);
+    return dn_with_sign_of(dn_floats_select(size < 1.0F, near, far), x);
+}
+
+DN_INLINE dn_floats dn_gelu(dn_floats x)
+{
+    const dn_floats tail = dn_normal_tail(dn_magnitude(x));
+    return x * dn_floats_select(x < 0.0F, tail, 1.0F - tail);
+}
+
+/* (1 + tanh u) / 2 is the sigmoid of 2u, which loses no digits below zero. */
+DN_INLINE dn_floats dn_gelu_tanh(dn_floats x)
+{
+    const dn_floats slope =
+        dn_multiply_add(x * x, dn_floats_of(0.0713548163F), dn_floats_of(1.59576912F));
+    return x * dn_sigmoid(x * slope);
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* The inner loops of moves and steps. They are written once, in this folder's headers, and compiled
+ * for each instruction set. */
+#ifndef DN_BACKEND_CPU_SIMD_H
+#define DN_BACKEND_CPU_SIMD_H
+
+#include "backend/cpu/kernels/kernels.h"
+
+#include <string.h>
+
+/* For a function that is to be specialised by its constant arguments. */
+#define DN_INLINE static inline __attribute__((always_inline))
+
+/* Loops over values may read and write up to the next multiple of this many. */
+enum { DN_SIMD_VALUES = 16 };
+
+/* A copy of rows × columns elements of 1, 2, 4 or 8 bytes. Strides count elements. */
+typedef struct dn_plane {
+    uint8_t *to;
+    const uint8_t *from;
+    int64_t rows, columns;
+    int64_t to_row, to_column, from_row, from_column;
+    int size;
+} dn_plane;
+
+/* Value i is at position i & mask. So with a mask of 0, one vector of copies stands for all. */
+typedef struct dn_input {
+    const void *values;
+    int64_t mask;
+} dn_input;
+
+/* Float32 rows whose columns are 0 or 1 elements apart. */
+typedef struct dn_affine_term {
+    const float *values;
+    int64_t row_stride, column_stride;
+} dn_affine_term;
+
+/* to = from × terms[0] + terms[1] + terms[2], held between `low` and `high`. */
+typedef struct dn_affine {
+    float *to;
+    const float *from;
+    int64_t rows, columns, to_row, from_row;
+    dn_affine_term terms[3];
+    float low, high;
+} dn_affine;
+
+/* Among packed values, one of 4 bits takes a byte. */
+typedef struct dn_simd {
+    void (*copy)(const dn_plane *plane);
+
+    /* Between float32 or int32 and a narrower type. Floats also convert with int32. */
+    void (*to_floats)(void *to, const void *from, dunnage_dtype dtype, int64_t count);
+    void (*from_floats)(void *to, const void *from, dunnage_dtype dtype, bool saturate,
+                        int64_t count);
+    void (*to_ints)(void *to, const void *from, dunnage_dtype dtype, int64_t count);
+    void (*from_ints)(void *to, const void *from, dunnage_dtype dtype, int64_t count);
+
+    /* The inputs are x, a and b. Comparisons give 0 or 1 in the same type. DN_STEP_QUANTIZE only
+     * divides and rounds. Neither has remainders or powers, and int32 has no division. */
+    void (*float_step)(dn_step_op op, void *to, const dn_input *inputs, int64_t count);
+    void (*int_step)(dn_step_op op, void *to, const dn_input *inputs, int64_t count);
+
+    /* x where the bool b holds, else a, for values of `size` bytes. */
+    void (*select)(int size, void *to, const dn_input *inputs, int64_t count);
+
+    void (*affine)(const dn_affine *affine);
+} dn_simd;
+
+extern const dn_simd dn_simd_portable, dn_simd_avx2, dn_simd_avx512;
+
+const dn_simd *dn_simd_for(dn_isa isa);
+
+/* Element i of packed ones, zero-extended. */
+DN_INLINE uint64_t dn_bits_get(const void *elements, int64_t i, int size)
+{
+    uint64_t bits = 0;
+    memcpy(&bits, (const uint8_t *)elements + i * size, (size_t)size);
+    return bits;
+}
+
+DN_INLINE void dn_bits_set(void *elements, int64_t i, int size, uint64_t bits)
+{
+    memcpy((uint8_t *)elements + i * size, &bits, (size_t)size);
+}
+
+/* Calls function(..., size) with a size of 1, 2, 4 or 8 as a constant. */
+#define DN_FOR_SIZE(size, function, ...)                                                           \
+    ((size) == 1   ? function(__VA_ARGS__, 1)                                                      \
+     : (size) == 2 ? function(__VA_ARGS__, 2)                                                      \
+     : (size) == 4 ? function(__VA_ARGS__, 4)                                                      \
+                   : function(__VA_ARGS__, 8))
+
+#endif

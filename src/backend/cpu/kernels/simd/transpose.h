@@ -1,0 +1,151 @@
+/* The loops that copy a plane whose source runs down its rows and whose destination runs along its
+ * columns. Each returns false, having done nothing, if the plane is not of its kind. */
+#ifndef DN_BACKEND_CPU_SIMD_TRANSPOSE_H
+#define DN_BACKEND_CPU_SIMD_TRANSPOSE_H
+
+#include "backend/cpu/kernels/simd/lanes.h"
+#include "base/integer.h"
+
+/* Starts of blocks that cover `extent`. The last steps back and repeats some work, so that no loop
+ * needs a remainder. */
+#define FOR_BLOCKS(at, extent, block)                                                              \
+    for (int64_t next_##at = 0, at; next_##at < (extent) && /* NOLINT(*-macro-parentheses) */      \
+                                    ((at) = DN_MIN(next_##at, (extent) - (block)), true);          \
+         next_##at += (block))
+
+/* Turns the square of elements in each lane: every round of zips moves one bit of the row's number
+ * into the column's. */
+DN_INLINE void turn_squares(dn_lanes *vectors, int size)
+{
+    const int side = DN_LANE_BYTES / size;
+#pragma GCC unroll 4
+    for (int round = 0; round < __builtin_ctz((unsigned)side); round++) {
+        dn_lanes zipped[DN_LANE_BYTES];
+#pragma GCC unroll 8
+        for (int i = 0; i < side / 2; i++) {
+            zipped[2 * i] = dn_lanes_zip_low(vectors[i], vectors[i + side / 2], size);
+            zipped[2 * i + 1] = dn_lanes_zip_high(vectors[i], vectors[i + side / 2], size);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < side; i++)
+            vectors[i] = zipped[i];
+    }
+}
+
+DN_INLINE bool transpose_squares(const dn_plane *plane, int size)
+{
+    const dn_plane p = *plane;
+    const int side = DN_LANE_BYTES / size, width = DN_VECTOR_BYTES / size;
+    if (p.rows < side || p.columns < width)
+        return false;
+    const int64_t to_pitch = p.to_row * size, from_pitch = p.from_column * size;
+    FOR_BLOCKS (column, p.columns, width) {
+        FOR_BLOCKS (row, p.rows, side) {
+            const uint8_t *from = p.from + column * from_pitch + row * size;
+            uint8_t *to = p.to + row * to_pitch + column * size;
+            dn_lanes vectors[DN_LANE_BYTES];
+#pragma GCC unroll 16
+            for (int i = 0; i < side; i++)
+                vectors[i] = dn_lanes_load_spaced(from + i * from_pitch, side * from_pitch);
+            turn_squares(vectors, size);
+#pragma GCC unroll 16
+            for (int i = 0; i < side; i++)
+                dn_lanes_store(to + i * to_pitch, vectors[i]);
+        }
+    }
+    return true;
+}
+
+#ifdef DN_X86
+
+enum { MOST_CHANNELS = 4 };
+
+/* Part `part` of the pixels that a lane from each channel makes. */
+DN_INLINE dn_lanes weave(const dn_lanes *planes, int part, int channels, int size)
+{
+    const dn_lanes byte = dn_lanes_positions() + (uint8_t)(part * DN_LANE_BYTES);
+    const dn_lanes element = byte / (uint8_t)size;
+    const dn_lanes position = element / (uint8_t)channels * (uint8_t)size + byte % (uint8_t)size;
+    dn_lanes result = {0};
+#pragma GCC unroll 4
+    for (int c = 0; c < channels; c++) {
+        const dn_lanes elsewhere = (dn_lanes)(element % (uint8_t)channels != (uint8_t)c);
+        result |= dn_lanes_pick(planes[c], position | elsewhere);
+    }
+    return result;
+}
+
+/* The reverse: one channel of the pixels in these parts. */
+DN_INLINE dn_lanes unweave(const dn_lanes *parts, int channel, int channels, int size)
+{
+    const dn_lanes position = dn_lanes_positions();
+    const dn_lanes element = position / (uint8_t)size * (uint8_t)channels + (uint8_t)channel;
+    const dn_lanes byte = element * (uint8_t)size + position % (uint8_t)size;
+    dn_lanes result = {0};
+#pragma GCC unroll 4
+    for (int part = 0; part < channels; part++) {
+        const dn_lanes elsewhere = (dn_lanes)(byte / DN_LANE_BYTES != (uint8_t)part);
+        result |= dn_lanes_pick(parts[part], byte % DN_LANE_BYTES | elsewhere);
+    }
+    return result;
+}
+
+/* A few columns, which the destination packs. */
+DN_INLINE bool interleave(const dn_plane *plane, int channels, int size)
+{
+    const dn_plane p = *plane;
+    const int width = DN_VECTOR_BYTES / size;
+    if (p.columns != channels || p.to_row != channels || p.rows < width)
+        return false;
+    FOR_BLOCKS (row, p.rows, width) {
+        dn_lanes planes[MOST_CHANNELS];
+#pragma GCC unroll 4
+        for (int c = 0; c < channels; c++)
+            planes[c] = dn_lanes_load(p.from + (c * p.from_column + row) * size);
+#pragma GCC unroll 4
+        for (int part = 0; part < channels; part++)
+            dn_lanes_store_spaced(p.to + row * channels * size + part * DN_LANE_BYTES,
+                                  channels * DN_LANE_BYTES, weave(planes, part, channels, size));
+    }
+    return true;
+}
+
+DN_INLINE void load_pixels(dn_lanes *parts, const uint8_t *from, int channels)
+{
+#pragma GCC unroll 4
+    for (int part = 0; part < channels; part++)
+        parts[part] = dn_lanes_load_spaced(from + part * DN_LANE_BYTES, channels * DN_LANE_BYTES);
+}
+
+/* A few rows, which the source packs. */
+DN_INLINE bool deinterleave(const dn_plane *plane, int channels, int size)
+{
+    const dn_plane p = *plane;
+    const int width = DN_VECTOR_BYTES / size;
+    if (p.rows != channels || p.from_column != channels || p.columns < width)
+        return false;
+    FOR_BLOCKS (column, p.columns, width) {
+        dn_lanes parts[MOST_CHANNELS];
+        load_pixels(parts, p.from + column * channels * size, channels);
+#pragma GCC unroll 4
+        for (int c = 0; c < channels; c++)
+            dn_lanes_store(p.to + (c * p.to_row + column) * size,
+                           unweave(parts, c, channels, size));
+    }
+    return true;
+}
+
+#endif
+
+DN_INLINE bool transpose(const dn_plane *plane, int size)
+{
+#ifdef DN_X86
+    if (interleave(plane, 2, size) || interleave(plane, 3, size) || interleave(plane, 4, size) ||
+        deinterleave(plane, 2, size) || deinterleave(plane, 3, size) ||
+        deinterleave(plane, 4, size))
+        return true;
+#endif
+    return transpose_squares(plane, size);
+}
+
+#endif

@@ -1,0 +1,152 @@
+#include "backend/cpu/kernels/epilogue.h"
+
+#include "backend/cpu/kernels/steps/evaluate.h"
+#include "base/integer.h"
+
+#include <math.h>
+
+/* The places of the affine form, in the order that it computes them. */
+enum { FACTOR, FIRST_ADDEND, SECOND_ADDEND, LOW, HIGH, NO_PLACE };
+
+static const float *floats_of(const dn_work *work, int operand)
+{
+    return (const float *)dn_elements_of(work, operand).bytes;
+}
+
+static float constant_of(const dn_argument *argument)
+{
+    float value;
+    memcpy(&value, &(uint32_t){(uint32_t)argument->bits}, sizeof value);
+    return value;
+}
+
+/* An argument's only value, or NaN if it has several. */
+static float bound_of(const dn_work *work, const dn_argument *argument)
+{
+    if (argument->operand == DN_NO_OPERAND)
+        return constant_of(argument);
+    const dn_span span = dn_view_span(&work->job->operands[argument->operand]);
+    return span.first == span.last ? floats_of(work, argument->operand)[span.first] : NAN;
+}
+
+static int place_of(const dn_step *step, int next)
+{
+    if (step->dtype != DUNNAGE_FLOAT32 || (step->a.dtype && step->a.dtype != DUNNAGE_FLOAT32))
+        return NO_PLACE;
+    switch (step->op) {
+    case DN_STEP_MULTIPLY:
+        return FACTOR;
+    case DN_STEP_ADD:
+        return next <= FIRST_ADDEND ? FIRST_ADDEND : SECOND_ADDEND;
+    case DN_STEP_RELU:
+    case DN_STEP_MAX:
+        return LOW;
+    case DN_STEP_MIN:
+        return HIGH;
+    default:
+        return NO_PLACE;
+    }
+}
+
+static bool match_affine(dn_epilogue *epilogue)
+{
+    const dn_job *job = epilogue->work->job;
+    for (int s = 0, next = FACTOR; s < job->step_count; s++) {
+        const dn_step *step = &job->steps[s];
+        const int place = place_of(step, next);
+        if (place < next || place == NO_PLACE)
+            return false;
+        if (place == LOW)
+            epilogue->low = step->op == DN_STEP_RELU ? 0 : bound_of(epilogue->work, &step->a);
+        else if (place == HIGH)
+            epilogue->high = bound_of(epilogue->work, &step->a);
+        else
+            epilogue->terms[place] = &step->a;
+        next = place + 1;
+    }
+    return job->operands[DN_DESTINATION].dtype == DUNNAGE_FLOAT32 && !isnan(epilogue->low) &&
+           !isnan(epilogue->high);
+}
+
+void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work)
+{
+    *epilogue =
+        (dn_epilogue){.simd = dn_simd_for(isa), .work = work, .low = -INFINITY, .high = INFINITY};
+    epilogue->affine = match_affine(epilogue);
+}
+
+/* False if the tile's strides do not suit the loop. */
+static bool apply_affine(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
+                         int64_t pitch)
+{
+    const dn_placement *to = &tile->operands[DN_DESTINATION];
+    if (to->column_stride != 1)
+        return false;
+    dn_affine affine = {
+        .to = (float *)(uintptr_t)epilogue->work->addresses[DN_DESTINATION] + to->offset,
+        .from = values,
+        .rows = tile->rows,
+        .columns = tile->columns,
+        .to_row = to->row_stride,
+        .from_row = pitch,
+        .low = epilogue->low,
+        .high = epilogue->high,
+    };
+
+    /* Multiplying by 1 and adding -0 change no number. */
+    float constants[] = {1.0F, -0.0F, -0.0F};
+    for (int k = FACTOR; k <= SECOND_ADDEND; k++) {
+        const dn_argument *term = epilogue->terms[k];
+        if (!term || term->operand == DN_NO_OPERAND) {
+            constants[k] = term ? constant_of(term) : constants[k];
+            affine.terms[k].values = &constants[k];
+            continue;
+        }
+        const dn_placement *at = &tile->operands[term->operand];
+        if (at->column_stride != 0 && at->column_stride != 1)
+            return false;
+        affine.terms[k] = (dn_affine_term){floats_of(epilogue->work, term->operand) + at->offset,
+                                           at->row_stride, at->column_stride};
+    }
+    epilogue->simd->affine(&affine);
+    return true;
+}
+
+static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
+                        int64_t pitch)
+{
+    const dn_job *job = epilogue->work->job;
+    dn_evaluator evaluator;
+    dn_evaluator_begin(&evaluator, epilogue->simd, epilogue->work, tile);
+    evaluator.dtype = DUNNAGE_FLOAT32;
+    evaluator.x =
+        dn_values_view(epilogue->simd, &evaluator.rooms[0], (dn_elements){(uint8_t *)values, 32},
+                       (dn_placement){0, pitch, 1}, tile->rows, tile->columns);
+    for (int s = 0; s < job->step_count; s++)
+        dn_evaluate(&evaluator, &job->steps[s]);
+    dn_evaluate_cast(&evaluator, job->operands[DN_DESTINATION].dtype);
+    dn_values_store(epilogue->simd, evaluator.x, dn_elements_of(epilogue->work, DN_DESTINATION),
+                    tile->operands[DN_DESTINATION], tile->rows, tile->columns);
+}
+
+void dn_epilogue_apply(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
+                       int64_t pitch)
+{
+    if (tile->rows == 0 || tile->columns == 0 ||
+        (epilogue->affine && apply_affine(epilogue, tile, values, pitch)))
+        return;
+
+    const int64_t columns = DN_MIN(tile->columns, DN_TILE_VALUES), rows = DN_TILE_VALUES / columns;
+    for (int64_t row = 0; row < tile->rows; row += rows) {
+        for (int64_t column = 0; column < tile->columns; column += columns) {
+            dn_tile part = *tile;
+            part.rows = DN_MIN(rows, tile->rows - row);
+            part.columns = DN_MIN(columns, tile->columns - column);
+            for (int i = 0; i < epilogue->work->job->operand_count; i++) {
+                dn_placement *at = &part.operands[i];
+                at->offset += row * at->row_stride + column * at->column_stride;
+            }
+            apply_steps(epilogue, &part, values + row * pitch + column, pitch);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+/* Runs steps on a tile of up to DN_TILE_VALUES values, one loop over all of them at a time. */
+#ifndef DN_BACKEND_CPU_STEPS_EVALUATE_H
+#define DN_BACKEND_CPU_STEPS_EVALUATE_H
+
+#include "backend/cpu/kernels/steps/values.h"
+
+/* The caller supplies x, which may lie in the first room, unless the first step sets it. */
+typedef struct dn_evaluator {
+    dn_values rooms[2], arguments[2], staging;
+    const dn_simd *simd;
+    const dn_work *work;
+    const dn_tile *tile;
+    const void *x;
+    dunnage_dtype dtype; /* Of x. */
+} dn_evaluator;
+
+static inline void dn_evaluator_begin(dn_evaluator *evaluator, const dn_simd *simd,
+                                      const dn_work *work, const dn_tile *tile)
+{
+    evaluator->simd = simd;
+    evaluator->work = work;
+    evaluator->tile = tile;
+}
+
+/* The rows and columns of a tile from `begin` to before `end`. */
+typedef struct dn_region {
+    int64_t row_begin, row_end, column_begin, column_end;
+} dn_region;
+
+/* Any step but DN_STEP_BORDER. */
+void dn_evaluate(dn_evaluator *evaluator, const dn_step *step);
+
+/* DN_STEP_BORDER, given where the source was read. */
+void dn_evaluate_border(dn_evaluator *evaluator, const dn_step *step, dn_region inside);
+
+void dn_evaluate_cast(dn_evaluator *evaluator, dunnage_dtype dtype);
+
+/* A step from DN_STEP_ADD on, between x and packed values of its type, which come first. */
+void dn_evaluate_join(dn_evaluator *evaluator, dn_step_op op, const void *values);
+
+#endif
