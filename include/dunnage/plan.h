@@ -20,6 +20,7 @@ typedef struct dunnage_plan_buffer {
     int64_t lower, upper; /* Live on [lower, upper). */
     uint64_t size;
     uint64_t alignment; /* Any positive number. Default: the options'. */
+    const char *name;   /* For messages. Default: its index. */
     size_t gap_count;
     const dunnage_plan_gap *gaps; /* In order of time, and not overlapping. */
     uint64_t offset;              /* Read only if one of the next two is set. */
@@ -71,7 +72,7 @@ DUNNAGE_API dunnage_status dunnage_plan_solve(size_t count, const dunnage_plan_b
 
 /* Checks a plan from any source against the buffers, the alignment, the blocks and the capacity. It
  * shares no logic with the planner. An invalid plan gives DUNNAGE_INVALID_ARGUMENT, and a message
- * that names the buffers by their indices. `report` may be NULL. */
+ * that names the buffers. `report` may be NULL. */
 DUNNAGE_API dunnage_status dunnage_plan_check(size_t count, const dunnage_plan_buffer *buffers,
                                               const dunnage_plan_options *options,
                                               const uint64_t *offsets, dunnage_plan_report *report);

@@ -4,6 +4,7 @@
 #define DUNNAGE_TOOLS_H
 
 #include <dunnage/core.h>
+#include <dunnage/plan.h>
 
 /* ---- The operating system ---- */
 
@@ -30,5 +31,26 @@ dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *par
 
 /* Makes the folder and any missing ones above it. */
 dunnage_status dn_folder_create(const char *path);
+
+/* ---- Tables of buffers, in MiniMalloc's CSV format ---- */
+
+typedef struct dn_plan_source dn_plan_source;
+
+typedef struct dn_plan_table {
+    size_t count;
+    dunnage_plan_buffer *buffers;
+    dn_plan_source *source; /* The file's cells. NULL in a table that was filled by hand. */
+} dn_plan_table;
+
+/* The table does not need `data` afterwards. */
+dunnage_status dn_plan_table_parse(const void *data, size_t size, dn_plan_table *table);
+void dn_plan_table_free(dn_plan_table *table);
+
+/* The line of the file that a buffer came from. */
+size_t dn_plan_table_line(const dn_plan_table *table, size_t index);
+
+/* Writes the file's columns, or else the names, lifetimes and sizes, and the offsets. */
+dunnage_status dn_plan_table_write(const dn_plan_table *table, const uint64_t *offsets,
+                                   const char *path);
 
 #endif

@@ -11,6 +11,7 @@
 
 /* Edge 2i is where span i starts, and edge 2i + 1 where it ends: in time, or in the arena. */
 typedef struct sweep {
+    const dn_plan_input *input;
     size_t count;
     dn_plan_span *spans; /* Their bytes count from the start of the arena. */
     uint32_t *owners;
@@ -20,21 +21,17 @@ typedef struct sweep {
     int32_t *starts, *ends; /* Fenwick trees over the ranks. */
 } sweep;
 
-static dunnage_status check_offset(const dn_plan_input *input, size_t index, uint64_t offset)
+static dunnage_status check_offset(const dunnage_plan_buffer *buffer, uint64_t offset,
+                                   uint64_t block_bytes)
 {
-    const dunnage_plan_buffer *buffer = &input->buffers[index];
-    const uint64_t block_bytes = input->options.block_bytes;
     const uint64_t within = block_bytes ? offset % block_bytes : offset;
-    DN_REQUIRE(offset < DN_PLAN_MOST_BYTES, "buffer %zu is at %" PRIu64 "; the limit is 2^62",
-               index, offset);
+    DN_REQUIRE(offset < DN_PLAN_MOST_BYTES, "it is at %" PRIu64 "; the limit is 2^62", offset);
     DN_REQUIRE(!buffer->pinned || offset == buffer->offset,
-               "buffer %zu is at %" PRIu64 ", but pinned at %" PRIu64, index, offset,
-               buffer->offset);
+               "it is at %" PRIu64 ", but pinned at %" PRIu64, offset, buffer->offset);
     DN_REQUIRE(within % buffer->alignment == 0,
-               "buffer %zu is at %" PRIu64 ", which is not aligned to %" PRIu64, index, offset,
-               buffer->alignment);
+               "it is at %" PRIu64 ", which is not aligned to %" PRIu64, offset, buffer->alignment);
     DN_REQUIRE(!block_bytes || within + buffer->size <= block_bytes,
-               "buffer %zu at %" PRIu64 " crosses the end of its block", index, offset);
+               "at %" PRIu64 ", it crosses the end of its block", offset);
     return DUNNAGE_OK;
 }
 
@@ -46,7 +43,9 @@ static dunnage_status gather(const dn_plan_input *input, const uint64_t *offsets
         if (!offsets && !buffer->pinned)
             continue;
         const uint64_t offset = offsets ? offsets[i] : buffer->offset;
-        DN_TRY(check_offset(input, i, offset));
+        const dunnage_status status = check_offset(buffer, offset, input->options.block_bytes);
+        if (status)
+            return dn_within(dn_plan_name_of(input, i).text, status);
         *arena_bytes = DN_MAX(*arena_bytes, offset + buffer->size);
 
         const size_t end = s->count + dn_plan_spans_of(buffer, s->spans + s->count);
@@ -90,10 +89,10 @@ static dunnage_status report_overlap(const sweep *s, size_t index)
            b->from >= a->to)
         b++;
     const uint32_t one = s->owners[index], other = s->owners[b - s->spans];
-    return DN_FAIL(DUNNAGE_INVALID_ARGUMENT,
-                   "buffer %" PRIu32 " and buffer %" PRIu32 " both hold byte %" PRIu64
-                   " at time %" PRId64,
-                   DN_MIN(one, other), DN_MAX(one, other), DN_MAX(a->from, b->from), a->lower);
+    return DN_FAIL(
+        DUNNAGE_INVALID_ARGUMENT, "%s and %s both hold byte %" PRIu64 " at time %" PRId64,
+        dn_plan_name_of(s->input, DN_MIN(one, other)).text,
+        dn_plan_name_of(s->input, DN_MAX(one, other)).text, DN_MAX(a->from, b->from), a->lower);
 }
 
 static dunnage_status find_overlap(sweep *s, uint64_t *most_live)
@@ -135,6 +134,7 @@ dunnage_status dn_plan_check(const dn_plan_input *input, const uint64_t *offsets
     const size_t most = input->most_spans;
     dn_scratch scratch = {0};
     sweep s = {
+        .input = input,
         .spans = DN_SCRATCH(&scratch, dn_plan_span, most),
         .owners = DN_SCRATCH(&scratch, uint32_t, most),
         .keys = DN_SCRATCH(&scratch, uint64_t, 2 * most),

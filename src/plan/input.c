@@ -4,6 +4,7 @@
 #include "base/sized.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { MOST_BUFFERS_AND_GAPS = 1 << 26 };
@@ -65,10 +66,8 @@ static dunnage_status read_buffers(const dunnage_plan_buffer *given, dn_plan_inp
         gaps += buffer->gap_count;
 
         const dunnage_status status = check_buffer(buffer, options->block_bytes);
-        if (status) {
-            dn_message_prefix("buffer %zu", i);
-            return status;
-        }
+        if (status)
+            return dn_within(dn_plan_name_of(input, i).text, status);
         if (!add_reach(buffer, options->block_bytes, &reach))
             return DN_FAIL(DUNNAGE_UNSUPPORTED, "the buffers sum to 2^62 bytes or more");
         input->no_reuse_bytes += dn_round_up(buffer->size, buffer->alignment);
@@ -97,6 +96,17 @@ void dn_plan_input_free(dn_plan_input *input)
 {
     free(input->buffers);
     input->buffers = NULL;
+}
+
+dn_plan_name dn_plan_name_of(const dn_plan_input *input, size_t index)
+{
+    const char *given = input->buffers[index].name;
+    dn_plan_name name;
+    if (given && *given)
+        snprintf(name.text, sizeof name.text, "buffer '%.80s'", given);
+    else
+        snprintf(name.text, sizeof name.text, "buffer %zu", index);
+    return name;
 }
 
 static size_t append(dn_plan_span *spans, size_t count, dn_plan_span span)

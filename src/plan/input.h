@@ -21,6 +21,13 @@ dunnage_status dn_plan_input_read(size_t count, const dunnage_plan_buffer *buffe
                                   const dunnage_plan_options *options, dn_plan_input *input);
 void dn_plan_input_free(dn_plan_input *input);
 
+/* "buffer 'conv1'" or "buffer 7", for messages: dn_plan_name_of(input, 7).text */
+typedef struct dn_plan_name {
+    char text[96];
+} dn_plan_name;
+
+dn_plan_name dn_plan_name_of(const dn_plan_input *input, size_t index);
+
 /* The bytes [from, to) of a buffer, which are in use during [lower, upper). */
 typedef struct dn_plan_span {
     int64_t lower, upper;
