@@ -5,6 +5,7 @@
 
 #include <dunnage/core.h>
 #include <dunnage/plan.h>
+#include <dunnage/profile.h>
 
 /* ---- The operating system ---- */
 
@@ -52,5 +53,25 @@ size_t dn_plan_table_line(const dn_plan_table *table, size_t index);
 /* Writes the file's columns, or else the names, lifetimes and sizes, and the offsets. */
 dunnage_status dn_plan_table_write(const dn_plan_table *table, const uint64_t *offsets,
                                    const char *path);
+
+/* ---- Memory ---- */
+
+typedef struct dn_memory_choice {
+    int type;
+    const char *reason;
+} dn_memory_choice;
+
+typedef struct dn_memory_route {
+    bool direct; /* The host reaches into the memory itself. */
+    const char *reason;
+} dn_memory_route;
+
+typedef struct dn_memory_choices {
+    dn_memory_choice device, upload, readback;
+    dn_memory_route write, read; /* Of a large tensor. */
+} dn_memory_choices;
+
+/* What a device with this table does. Fails for a table that no device could have. */
+dunnage_status dn_memory_explain(const dunnage_device_profile *table, dn_memory_choices *choices);
 
 #endif

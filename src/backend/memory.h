@@ -2,7 +2,7 @@
 #ifndef DN_BACKEND_MEMORY_H
 #define DN_BACKEND_MEMORY_H
 
-#include <dunnage/profile.h>
+#include <dunnage/memory.h>
 
 #include <stdatomic.h>
 
@@ -53,18 +53,20 @@ typedef struct dn_memory {
     dunnage_status (*import)(struct dn_backend *backend, void *data, uint64_t size,
                              dn_block **block);
 
-    /* Compute memory for which `export` opens a new file descriptor. */
+    /* Compute memory for which `export` opens a new file descriptor. NULL on the CPU. */
     dunnage_status (*allocate_exportable)(struct dn_backend *backend, uint64_t size,
                                           dn_block **block);
-    dunnage_status (*export)(struct dn_backend *backend, dn_block *block, int *descriptor,
-                             uint64_t *allocation_size);
+    dunnage_status (*export)(struct dn_backend *backend, dn_block *block, dunnage_export *handle);
 
     /* The most that this device should hold in a heap, as things stand. */
     uint64_t (*budget)(struct dn_backend *backend, uint32_t heap);
 
     dunnage_device_profile table;
     atomic_uint_fast64_t heap_bytes[DUNNAGE_MAX_HEAPS];
+
+    /* As in dunnage_counters. The backend counts the first two, and the runtime the rest. */
     atomic_uint_fast64_t driver_allocations, fallbacks;
+    atomic_uint_fast64_t allocations, spills, uploaded_bytes, downloaded_bytes, staging_copies;
 } dn_memory;
 
 /* Sets `backend->memory` and `backend->info.largest_allocation`. */

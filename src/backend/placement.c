@@ -138,8 +138,8 @@ static unsigned traits_of(const dunnage_device_profile *table, uint32_t type, ui
     return flags & VISIBLE ? flags | WINDOW : flags;
 }
 
-dn_placement dn_place(const dunnage_device_profile *table, uint32_t allowed, dn_memory_use use,
-                      uint64_t size)
+dn_placement dn_placement_for(const dunnage_device_profile *table, uint32_t allowed,
+                              dn_memory_use use, uint64_t size)
 {
     dn_placement placement = {.reason = "no allowed memory type suits it and is large enough"};
     const uint64_t main_size = main_heap_size(table);
@@ -171,30 +171,38 @@ static bool is_across_bus(const dunnage_device_profile *table, int type)
     return dn_has_bus(table) && dn_type_has(table, type, LOCAL);
 }
 
-dn_route dn_route_upload(const dunnage_device_profile *table, int type, uint64_t size)
+dn_memory_route dn_route_upload(const dunnage_device_profile *table, int type, uint64_t size)
 {
     if (!dn_type_has(table, type, VISIBLE))
-        return (dn_route){false, "the host cannot reach the memory"};
+        return (dn_memory_route){false, "the host cannot reach the memory"};
     if (!is_across_bus(table, type))
-        return (dn_route){true, "the memory is the host's own, so staging would only add a copy"};
+        return (dn_memory_route){true,
+                                 "the memory is the host's own, so staging would only add a copy"};
     if (size <= DN_DIRECT_WRITE_LIMIT && dn_type_has(table, type, COHERENT))
-        return (dn_route){true, "a small write across the bus is quicker than a copy command"};
-    return (dn_route){false, "the copy engine crosses the bus faster than the host's stores"};
+        return (dn_memory_route){true,
+                                 "a small write across the bus is quicker than a copy command"};
+    return (dn_memory_route){false,
+                             "the copy engine crosses the bus faster than the host's stores"};
 }
 
-dn_route dn_route_readback(const dunnage_device_profile *table, int type, uint64_t size)
+dn_memory_route dn_route_readback(const dunnage_device_profile *table, int type, uint64_t size)
 {
     if (!dn_type_has(table, type, VISIBLE))
-        return (dn_route){false, "the host cannot reach the memory"};
+        return (dn_memory_route){false, "the host cannot reach the memory"};
     if (is_across_bus(table, type))
-        return (dn_route){false, "each load from mapped device memory would wait for the bus"};
+        return (dn_memory_route){false,
+                                 "each load from mapped device memory would wait for the bus"};
     if (dn_type_has(table, type, CACHED))
-        return (dn_route){true, "the memory is host-cached, so staging would only add a copy"};
+        return (dn_memory_route){true,
+                                 "the memory is host-cached, so staging would only add a copy"};
     if (size <= UNCACHED_READ_LIMIT)
-        return (dn_route){true, "so few uncached bytes are read sooner than a copy is submitted"};
+        return (dn_memory_route){true,
+                                 "so few uncached bytes are read sooner than a copy is submitted"};
 
-    const dn_placement staging = dn_place(table, dn_buffer_types(table), DN_MEMORY_READBACK, 0);
+    const dn_placement staging =
+        dn_placement_for(table, dn_buffer_types(table), DN_MEMORY_READBACK, 0);
     if (staging.count && dn_type_has(table, staging.types[0], CACHED))
-        return (dn_route){false, "the memory is uncached, so it is copied to a cached type first"};
-    return (dn_route){true, "no type is host-cached, so staging would be read no faster"};
+        return (dn_memory_route){false,
+                                 "the memory is uncached, so it is copied to a cached type first"};
+    return (dn_memory_route){true, "no type is host-cached, so staging would be read no faster"};
 }

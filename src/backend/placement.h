@@ -5,6 +5,8 @@
 
 #include "backend/memory.h"
 
+#include <dunnage/tools.h>
+
 /* VkMemoryPropertyFlagBits, for code that includes no Vulkan. */
 enum {
     DN_TYPE_LOCAL = 0x1,
@@ -24,19 +26,14 @@ typedef struct dn_placement {
 } dn_placement;
 
 /* `allowed` has a bit for each type that the buffer may use. */
-dn_placement dn_place(const dunnage_device_profile *table, uint32_t allowed, dn_memory_use use,
-                      uint64_t size);
+dn_placement dn_placement_for(const dunnage_device_profile *table, uint32_t allowed,
+                              dn_memory_use use, uint64_t size);
 
 /* The types that ordinary buffers may use. */
 uint32_t dn_buffer_types(const dunnage_device_profile *table);
 
-typedef struct dn_route {
-    bool direct; /* The host reaches into the memory itself. */
-    const char *reason;
-} dn_route;
-
-dn_route dn_route_upload(const dunnage_device_profile *table, int type, uint64_t size);
-dn_route dn_route_readback(const dunnage_device_profile *table, int type, uint64_t size);
+dn_memory_route dn_route_upload(const dunnage_device_profile *table, int type, uint64_t size);
+dn_memory_route dn_route_readback(const dunnage_device_profile *table, int type, uint64_t size);
 
 static inline bool dn_type_has(const dunnage_device_profile *table, int type, uint32_t flags)
 {

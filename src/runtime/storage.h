@@ -2,7 +2,8 @@
 #ifndef DN_RUNTIME_STORAGE_H
 #define DN_RUNTIME_STORAGE_H
 
-#include "runtime/device.h"
+#include "runtime/allocator.h"
+#include "runtime/mirror.h"
 
 typedef struct dn_storage {
     dn_refcount references;
@@ -11,6 +12,12 @@ typedef struct dn_storage {
 
     dn_block *block; /* NULL if the storage is empty or traced. */
     uint64_t offset; /* Within the block. */
+
+    /* Where the bytes came from: at most one is set. */
+    dn_lease lease;
+    struct dn_storage *parent; /* Retained. */
+
+    dn_mirror *mirror; /* NULL for most. The storage destroys it. */
 
     /* A traced storage stands for memory that a graph will place later. */
     struct {
@@ -38,6 +45,12 @@ void dn_storage_release(dn_storage *storage);
 static inline uint64_t dn_storage_address(const dn_storage *storage)
 {
     return storage->block ? storage->block->address + storage->offset : 0;
+}
+
+/* Bytes of a storage as bytes of its block. */
+static inline dn_range dn_storage_range(const dn_storage *storage, dn_range range)
+{
+    return (dn_range){storage->offset + range.begin, storage->offset + range.end};
 }
 
 #endif

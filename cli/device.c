@@ -1,0 +1,48 @@
+#include "device.h"
+
+#include <string.h>
+
+enum { MOST_THREADS = 1024 };
+
+const char *cli_device_kind_name(dunnage_device_kind kind)
+{
+    static const char *const names[] = {[DUNNAGE_DEVICE_CPU] = "cpu",
+                                        [DUNNAGE_DEVICE_DISCRETE_GPU] = "discrete",
+                                        [DUNNAGE_DEVICE_INTEGRATED_GPU] = "integrated",
+                                        [DUNNAGE_DEVICE_SOFTWARE] = "software"};
+    return names[kind];
+}
+
+static bool is_device_id(const char *id)
+{
+    static const char numbered[] = "vulkan:";
+    if (strncmp(id, numbered, sizeof numbered - 1) != 0)
+        return strcmp(id, "auto") == 0 || strcmp(id, "cpu") == 0 || strcmp(id, "vulkan") == 0;
+    const char *number = id + sizeof numbered - 1;
+    return *number && !number[strspn(number, "0123456789")];
+}
+
+int cli_open_device(const cli_command *command, const cli_device_choice *choice,
+                    dunnage_device **device)
+{
+    const char *id = choice->id ? choice->id : "auto";
+    if (!is_device_id(id))
+        return cli_fail_usage(command, "--device takes auto, cpu, vulkan or vulkan:N, not '%s'",
+                              id);
+    if (choice->profile && strcmp(id, "cpu") == 0)
+        return cli_fail_usage(command, "--profile needs a Vulkan device, not the CPU");
+    if (choice->threads > MOST_THREADS)
+        return cli_fail_usage(command, "--threads takes at most %d", MOST_THREADS);
+
+    dunnage_device_profile profile;
+    if (choice->profile && cli_read_profile(choice->profile, &profile))
+        return CLI_FAILURE;
+    const dunnage_device_options options = {.struct_size = sizeof options,
+                                            .threads = (int)choice->threads,
+                                            .profile = choice->profile ? &profile : NULL,
+                                            .memory_budget = choice->budget,
+                                            .allow_spill = choice->allow_spill,
+                                            .strict_memory = choice->strict,
+                                            .debug_memory = choice->debug};
+    return dunnage_device_open(id, &options, device) ? cli_fail_library() : CLI_SUCCESS;
+}

@@ -1,0 +1,166 @@
+#include "runtime/transfer.h"
+
+#include "backend/placement.h"
+#include "layout/overlap.h"
+#include "runtime/host_access.h"
+#include "runtime/staging.h"
+#include "runtime/tensor.h"
+
+#include <dunnage/memory.h>
+
+#include <inttypes.h>
+
+/* A write this large would soon wait for room in staging, so it may as well wait to go directly. */
+enum { WRITE_THAT_WAITS = 32 << 20 };
+
+static dn_memory *memory_of(const dn_transfer *transfer)
+{
+    return transfer->storage->device->backend->memory;
+}
+
+static uint64_t size_of(const dn_transfer *transfer)
+{
+    return dn_dtype_bytes(transfer->view.dtype, dn_view_count(&transfer->view));
+}
+
+static dn_host_array mapped_side(const dn_transfer *transfer)
+{
+    const dn_storage *storage = transfer->storage;
+    return (dn_host_array){storage->block->mapped + storage->offset, transfer->view};
+}
+
+/* Whether the host can do the whole transfer itself, given a route that allows it. Uncached memory
+ * is tolerable only in one run. */
+static bool host_can_copy(const dn_transfer *transfer)
+{
+    const dn_storage *storage = transfer->storage;
+    if (!storage->block->mapped || storage->mirror)
+        return false;
+    if (dn_view_is_whole_bytes(&transfer->view) && dn_view_is_whole_bytes(&transfer->host.view))
+        return true;
+    return dn_host_array_is_aligned(&transfer->host) &&
+           dn_type_has(&memory_of(transfer)->table, storage->block->type, DN_TYPE_CACHED);
+}
+
+static dunnage_status upload(const dn_transfer *transfer)
+{
+    const dn_storage *storage = transfer->storage;
+    const uint64_t size = size_of(transfer);
+    if (!host_can_copy(transfer) ||
+        !dn_route_upload(&memory_of(transfer)->table, storage->block->type, size).direct)
+        return dn_upload_staged(transfer);
+
+    const dn_range range = dn_view_range(&transfer->view);
+    if (size < WRITE_THAT_WAITS && !dn_host_access_is_free(storage, range, true))
+        return dn_upload_staged(transfer);
+    const bool whole = dn_view_is_whole_bytes(&transfer->view);
+    DN_TRY(dn_host_access_begin(storage, range, whole ? DN_HOST_OVERWRITE : DN_HOST_UPDATE));
+    const dn_host_array to = mapped_side(transfer);
+    dn_host_array_copy(dn_staging_cpu(storage->device->staging), &to, &transfer->host);
+    return dn_host_access_end(storage, range);
+}
+
+static dunnage_status download(const dn_transfer *transfer)
+{
+    const dn_storage *storage = transfer->storage;
+    if (!host_can_copy(transfer) ||
+        !dn_route_readback(&memory_of(transfer)->table, storage->block->type, size_of(transfer))
+             .direct)
+        return dn_download_staged(transfer);
+
+    DN_TRY(dn_host_access_begin(storage, dn_view_range(&transfer->view), DN_HOST_READ));
+    const dn_host_array from = mapped_side(transfer);
+    dn_host_array_copy(dn_staging_cpu(storage->device->staging), &transfer->host, &from);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_transfer_check(const dunnage_queue *queue, const dunnage_tensor *tensor)
+{
+    DN_REQUIRE(queue, "queue is NULL");
+    DN_REQUIRE(tensor, "tensor is NULL");
+    DN_REQUIRE(!dn_queue_tracer(queue), "a graph's queue cannot transfer");
+    DN_REQUIRE(!tensor->storage->traced.owner, "the tensor belongs to a graph, and has no memory");
+    DN_REQUIRE(tensor->storage->device == dunnage_queue_device(queue),
+               "the tensor is on another device than the queue");
+    return DUNNAGE_OK;
+}
+
+static dunnage_status check_packed(const dunnage_queue *queue, const dunnage_tensor *tensor,
+                                   size_t size)
+{
+    DN_TRY(dn_transfer_check(queue, tensor));
+    const dn_view *view = &tensor->view;
+    const uint64_t expected = dn_dtype_bytes(view->dtype, dn_view_count(view));
+    DN_REQUIRE(size == expected, "size is %zu; expected %" PRIu64 " bytes for %s %s", size,
+               expected, dunnage_dtype_name(view->dtype),
+               dn_shape_text(view->rank, view->shape).text);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status check_strided(const dunnage_queue *queue, const dunnage_tensor *tensor,
+                                    const int64_t *strides)
+{
+    DN_TRY(dn_transfer_check(queue, tensor));
+    DN_REQUIRE(strides || tensor->view.rank == 0, "strides is NULL; expected %d strides",
+               tensor->view.rank);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status write_from(dunnage_queue *queue, dunnage_tensor *tensor, const void *data,
+                                 const int64_t *strides)
+{
+    if (dn_view_count(&tensor->view) == 0)
+        return DUNNAGE_OK;
+    DN_REQUIRE(!dn_view_overlaps_itself(&tensor->view),
+               "the tensor's elements overlap, as a broadcast's do, so it cannot be written");
+    dn_transfer transfer = {.queue = queue, .storage = tensor->storage, .view = tensor->view};
+    DN_TRY(dn_host_array_describe(&tensor->view, strides, data, &transfer.host));
+    DN_TRY(upload(&transfer));
+    memory_of(&transfer)->uploaded_bytes += size_of(&transfer);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status read_into(dunnage_queue *queue, const dunnage_tensor *tensor, void *data,
+                                const int64_t *strides)
+{
+    const int64_t count = dn_view_count(&tensor->view);
+    if (count == 0)
+        return DUNNAGE_OK;
+    dn_transfer transfer = {.queue = queue, .storage = tensor->storage, .view = tensor->view};
+    DN_TRY(dn_host_array_describe(&tensor->view, strides, data, &transfer.host));
+    DN_REQUIRE(!dn_view_overlaps_itself(&transfer.host.view),
+               "the host array's elements overlap, so it cannot be written");
+    DN_TRY(download(&transfer));
+    if (!strides && dunnage_dtype_bits(tensor->view.dtype) == 4 && count % 2)
+        ((uint8_t *)data)[count / 2] &= 0xf;
+    memory_of(&transfer)->downloaded_bytes += size_of(&transfer);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dunnage_tensor_write(dunnage_queue *queue, dunnage_tensor *tensor, const void *data,
+                                    size_t size)
+{
+    const dunnage_status status = check_packed(queue, tensor, size);
+    return dn_within("write", status ? status : write_from(queue, tensor, data, NULL));
+}
+
+dunnage_status dunnage_tensor_read(dunnage_queue *queue, const dunnage_tensor *tensor, void *data,
+                                   size_t size)
+{
+    const dunnage_status status = check_packed(queue, tensor, size);
+    return dn_within("read", status ? status : read_into(queue, tensor, data, NULL));
+}
+
+dunnage_status dunnage_tensor_write_strided(dunnage_queue *queue, dunnage_tensor *tensor,
+                                            const void *data, const int64_t *strides)
+{
+    const dunnage_status status = check_strided(queue, tensor, strides);
+    return dn_within("write", status ? status : write_from(queue, tensor, data, strides));
+}
+
+dunnage_status dunnage_tensor_read_strided(dunnage_queue *queue, const dunnage_tensor *tensor,
+                                           void *data, const int64_t *strides)
+{
+    const dunnage_status status = check_strided(queue, tensor, strides);
+    return dn_within("read", status ? status : read_into(queue, tensor, data, strides));
+}
