@@ -1,0 +1,192 @@
+#include "backend/vulkan/kernels/move/axis_map.h"
+#include "backend/vulkan/kernels/move/program.h"
+
+#include "shaders.h"
+
+/* These mirror shaders/move_general.glsl. */
+enum { ACCESS_STRIDED, ACCESS_SAME, ACCESS_PACKED, ACCESS_REVERSED };
+enum { GATHER, SCATTER, SCATTER_ATOMIC, SCATTER_IN_ORDER };
+
+typedef struct general_parameters {
+    dn_vk_program program;
+    uint64_t map_modes;
+    uint32_t rank, indexing;
+    uint32_t run_count;
+    uint32_t index_spacing;
+    uint32_t first_turn, end_turn;
+    uint64_t fault;
+    int64_t index_extents[DN_MAX_RANK], index_strides[DN_MAX_RANK];
+    struct general_axis {
+        dn_vk_axis_map map;
+        dn_vk_divisor per_extent;
+        uint32_t extent;
+        uint32_t strides[DN_MAX_OPERANDS];
+    } axes[DN_MAX_RANK];
+} general_parameters;
+
+enum {
+    MOST_VALUES = 16, /* In a thread's registers. */
+    /* Updates that one thread applies in a launch. Some drivers cap a shader's loop iterations. */
+    TURNS_PER_LAUNCH = 256,
+};
+
+/* The updates of a scatter that may all land on one element. */
+static int64_t scatter_turns(const dn_job *job)
+{
+    const dn_view *to = dn_move_destination(job);
+    int64_t turns = 1;
+    for (int axis = 0; axis < to->rank; axis++)
+        turns *= to->strides[axis] == 0 ? to->shape[axis] : 1;
+    return turns;
+}
+
+/* In order is exact but serial. It is the only way for 64-bit elements, which have no atomics and
+ * whose stores Vulkan does not promise to be whole. */
+static uint32_t index_use(const dn_job *job)
+{
+    if (!job->move.indexing.scatter)
+        return GATHER;
+    if (dunnage_dtype_bits(dn_move_destination(job)->dtype) == 64)
+        return SCATTER_IN_ORDER;
+    if (job->move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
+        return SCATTER;
+    return scatter_turns(job) <= TURNS_PER_LAUNCH ? SCATTER_IN_ORDER : SCATTER_ATOMIC;
+}
+
+static uint32_t access_of(const dn_job *job, int operand, int width)
+{
+    dn_view view = job->operands[operand];
+    const int64_t stride = dn_view_last_stride(&view);
+    if (width == 1)
+        return ACCESS_STRIDED;
+    if (operand != DN_DESTINATION && operand == job->move.source) {
+        if (job->move.maps[view.rank - 1].mode != DN_MAP_NONE)
+            return ACCESS_STRIDED;
+        for (int k = 0; k < job->move.indexing.count; k++) {
+            if (stride != 0 && job->move.indexing.strides[k] % width != 0)
+                return ACCESS_STRIDED;
+        }
+    }
+    if (stride == 0)
+        return ACCESS_SAME;
+    view.offset += stride < 0;
+    if (dn_abs(stride) != 1 || !dn_view_rows_align(&view, width) ||
+        dunnage_dtype_bits(view.dtype) * width > DN_VK_CHUNK_BITS)
+        return ACCESS_STRIDED;
+    return stride > 0 ? ACCESS_PACKED : ACCESS_REVERSED;
+}
+
+int dn_vk_general_width(const dn_job *job)
+{
+    const dn_indexing *indexing = &job->move.indexing;
+    if (indexing->scatter ||
+        (dn_move_is_indexed(job) && dn_view_last_stride(&job->operands[indexing->operand]) != 0))
+        return 1;
+
+    int width = knob("K_WIDTH", MOST_VALUES);
+    for (int i = 0; i < job->operand_count; i++) {
+        if (dn_view_last_stride(&job->operands[i]) != 0)
+            width = DN_MIN(width, DN_VK_CHUNK_BITS / dunnage_dtype_bits(job->operands[i].dtype));
+    }
+    while (width > 1 && (dn_view_last_extent(dn_move_destination(job)) % width != 0 ||
+                         access_of(job, DN_DESTINATION, width) != ACCESS_PACKED))
+        width /= 2;
+    return width;
+}
+
+/* Enough runs for a thread to have a chunk's worth of loads in flight. */
+static int runs_per_thread(const dn_job *job, int width)
+{
+    if (job->move.indexing.scatter)
+        return 1;
+    const int runs = knob("K_FLIGHT", 1) * DN_VK_CHUNK_BITS /
+                     (width * dunnage_dtype_bits(dn_move_source(job)->dtype));
+    return DN_MAX(DN_MIN(DN_MIN(runs, 8), MOST_VALUES / width), 1);
+}
+
+static void add_axis(general_parameters *parameters, const dn_job *job, int axis, int width)
+{
+    const int slot = (int)parameters->rank++;
+    const int64_t extent = dn_move_destination(job)->shape[axis] / (slot == 0 ? width : 1);
+    struct general_axis *entry = &parameters->axes[slot];
+    entry->map = dn_vk_axis_map_of(job, axis, slot, &parameters->map_modes);
+    entry->per_extent = dn_vk_divisor_of(extent);
+    entry->extent = (uint32_t)extent;
+    for (int i = 0; i < job->operand_count; i++)
+        entry->strides[i] = (uint32_t)job->operands[i].strides[axis];
+    for (int s = 0; s < job->step_count; s++)
+        parameters->program.border_axes[s] |= (job->steps[s].axes >> axis & 1) << slot;
+}
+
+/* From the last axis to the first, with those of an ordered scatter's turns after the others. */
+static void add_axes(general_parameters *parameters, const dn_job *job, int width, bool in_order)
+{
+    const dn_view *to = dn_move_destination(job);
+    for (int turning = 0; turning < 2; turning++) {
+        for (int axis = to->rank - 1; axis >= 0; axis--) {
+            if ((in_order && to->strides[axis] == 0) == turning)
+                add_axis(parameters, job, axis, width);
+        }
+    }
+}
+
+static void add_indexing(general_parameters *parameters, const dn_work *work, uint32_t use)
+{
+    static const uint32_t joins[] = {[DUNNAGE_SCATTER_ADD] = DN_STEP_ADD,
+                                     [DUNNAGE_SCATTER_MULTIPLY] = DN_STEP_MULTIPLY,
+                                     [DUNNAGE_SCATTER_MIN] = DN_STEP_MIN,
+                                     [DUNNAGE_SCATTER_MAX] = DN_STEP_MAX};
+    const dn_indexing *indexing = &work->job->move.indexing;
+    parameters->indexing = (uint32_t)indexing->operand |
+                           work->job->operands[indexing->operand].dtype << 3 |
+                           (uint32_t)indexing->count << 8 | indexing->mode << 12 | use << 14 |
+                           joins[indexing->reduction] << 16;
+    parameters->index_spacing = (uint32_t)indexing->spacing;
+    parameters->fault = work->fault;
+    for (int k = 0; k < indexing->count; k++) {
+        parameters->index_extents[k] = indexing->extents[k];
+        parameters->index_strides[k] = indexing->strides[k];
+    }
+}
+
+dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, bool specialised)
+{
+    const dn_job *job = work->job;
+    const uint32_t use = index_use(job), threads = dn_vk_move_threads(encoder->limits);
+    const int width = specialised ? dn_vk_general_width(job) : 1;
+    const int runs = specialised ? runs_per_thread(job, width) : 1;
+    const int64_t turns = use == SCATTER_IN_ORDER ? scatter_turns(job) : 1;
+
+    general_parameters parameters = {
+        .program = dn_vk_program_of(work),
+        .run_count = (uint32_t)(dn_view_count(dn_move_destination(job)) / width / turns)};
+    add_axes(&parameters, job, width, use == SCATTER_IN_ORDER);
+    if (dn_move_is_indexed(job))
+        add_indexing(&parameters, work, use);
+
+    dn_vk_launch launch = {
+        .shader =
+            dn_vk_needs_float64(job) ? &dn_shader_move_general_float64 : &dn_shader_move_general,
+        .parameters = &parameters,
+        .parameter_size =
+            offsetof(general_parameters, axes) + parameters.rank * sizeof *parameters.axes,
+        .groups = (uint32_t)dn_divide_up(parameters.run_count, threads * (int64_t)runs)};
+    dn_vk_program_specialise(specialised ? &parameters.program : NULL, &launch);
+    DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs);
+    if (specialised) {
+        uint32_t access = 0;
+        for (int i = 0; i < job->operand_count; i++)
+            access |= access_of(job, i, width) << 2 * i;
+        DN_VK_SPECIALISE(&launch, parameters.rank, (uint32_t)parameters.map_modes,
+                         (uint32_t)(parameters.map_modes >> 32), parameters.indexing, access);
+    }
+
+    for (int64_t turn = 0; turn < turns; turn += TURNS_PER_LAUNCH) {
+        if (turn > 0)
+            DN_TRY(encoder->barrier(encoder));
+        parameters.first_turn = (uint32_t)turn;
+        parameters.end_turn = (uint32_t)DN_MIN(turn + TURNS_PER_LAUNCH, turns);
+        DN_TRY(encoder->launch(encoder, &launch));
+    }
+    return DUNNAGE_OK;
+}

@@ -1,0 +1,110 @@
+/* Chooses the kernel for a move, by properties of the normalised problem. */
+#include "backend/vulkan/kernels/move/program.h"
+#include "backend/vulkan/kernels/move/split.h"
+#include "backend/vulkan/kernels/move/tiling.h"
+
+enum {
+    /* Making a pipeline takes tens of milliseconds, so jobs this small all share one. */
+    SMALL_ELEMENTS = 1 << 14,
+    /* Shorter rows waste part of what memory delivers, unless a tile joins their neighbours. */
+    LONG_ROW_BYTES = 256,
+};
+
+dunnage_status dn_vk_check_move(const dn_vk_limits *limits, const dn_job *job)
+{
+    if (dn_vk_needs_float64(job) && !limits->float64)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "this device has no float64 arithmetic");
+
+    const dn_indexing *indexing = &job->move.indexing;
+    const dn_span one_coordinate = {0, DN_MAX(indexing->count - 1, 0) * dn_abs(indexing->spacing)};
+    if (!dn_vk_span_fits(one_coordinate, job->operands[indexing->operand].dtype))
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "the indices of one coordinate lie 2 GiB apart; make them contiguous");
+    return DUNNAGE_OK;
+}
+
+/* Whether neighbouring threads would read neighbouring bytes, with no tile in between. */
+static bool source_follows(const dn_job *job)
+{
+    const dn_view *from = dn_move_source(job);
+    const int64_t stride = dn_abs(dn_view_last_stride(from)), bytes = dn_view_element_bytes(from);
+    if (job->step_count > 0 && stride * bytes <= knob("K_FOLLOW", 4))
+        return true;
+    return stride == 0 ||
+           (stride == 1 && dn_view_last_extent(from) * bytes >= knob("K_LONG", LONG_ROW_BYTES));
+}
+
+/* Whether the general kernel would move whole chunks on the wider side. */
+static bool moves_whole_chunks(const dn_job *job)
+{
+    const int width = dn_vk_general_width(job);
+    dn_view from = *dn_move_source(job);
+    const int bits =
+        DN_MAX(dunnage_dtype_bits(dn_move_destination(job)->dtype), dunnage_dtype_bits(from.dtype));
+    from.offset += dn_view_last_stride(&from) < 0;
+    return width * bits >= DN_VK_CHUNK_BITS && job->move.maps[from.rank - 1].mode == DN_MAP_NONE &&
+           (dn_abs(dn_view_last_stride(&from)) != 1 || dn_view_rows_align(&from, width));
+}
+
+static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
+{
+    const dn_job *job = work->job;
+    if (dn_vk_pick_suits(encoder->limits, job))
+        return dn_vk_encode_pick(encoder, work);
+    if (knob("K_GENERAL", 0))
+        return dn_vk_encode_general(encoder, work, true);
+
+    const bool follows = source_follows(job), whole_chunks = moves_whole_chunks(job);
+    const bool rows = !whole_chunks && dn_vk_rows_suits(job);
+    dn_tiling tiling;
+    if (!(follows && (whole_chunks || rows)) && dn_tiling_choose(encoder->limits, work, &tiling))
+        return dn_vk_encode_tile(encoder, work, &tiling);
+    return rows ? dn_vk_encode_rows(encoder, work) : dn_vk_encode_general(encoder, work, true);
+}
+
+static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original, dn_job *job);
+
+static dunnage_status encode_parts(dn_vk_encoder *encoder, const dn_work *original, dn_job *job,
+                                   dn_cut cut)
+{
+    dn_job rest = *job;
+    dn_move_narrow(&rest, cut.axis, cut.at, dn_move_destination(job)->shape[cut.axis] - cut.at);
+    dn_move_narrow(job, cut.axis, 0, cut.at);
+    DN_TRY(encode_job(encoder, original, job));
+    if (rest.move.indexing.scatter)
+        DN_TRY(encoder->barrier(encoder));
+    return encode_job(encoder, original, &rest);
+}
+
+/* `job` is the original's, or a part of it, and is rewritten. */
+static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original, dn_job *job)
+{
+    const bool small = dn_view_count(dn_move_destination(job)) < SMALL_ELEMENTS;
+    dn_vk_simplify(job);
+    dn_cut cut = dn_vk_cut_to_fit(job);
+    if (!cut.at && !small)
+        cut = dn_vk_cut_for_speed(job);
+    if (cut.at)
+        return encode_parts(encoder, original, job, cut);
+
+    dn_work work = *original;
+    work.job = job;
+    if (dn_vk_linear_suits(job))
+        return dn_vk_encode_linear(encoder, &work);
+    return small ? dn_vk_encode_general(encoder, &work, false) : encode_large(encoder, &work);
+}
+
+dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_work *works)
+{
+    for (size_t next = 0; next < count;) {
+        size_t joined = 0;
+        if (count - next > 1)
+            DN_TRY(dn_vk_encode_concat(encoder, count - next, works + next, &joined));
+        if (!joined) {
+            dn_job job = *works[next].job;
+            DN_TRY(encode_job(encoder, &works[next], &job));
+        }
+        next += DN_MAX(joined, 1);
+    }
+    return DUNNAGE_OK;
+}

@@ -1,0 +1,66 @@
+#include "backend/vulkan/kernels/move/program.h"
+
+/* An argument that the step does not use, or a zeroed one, may have no type. */
+static dunnage_dtype first_argument_dtype(const dn_step *step, dunnage_dtype from)
+{
+    switch (step->op) {
+    case DN_STEP_SET:
+        return step->dtype;
+    case DN_STEP_QUANTIZE:
+    case DN_STEP_DEQUANTIZE:
+        return step->a.dtype ? step->a.dtype : DUNNAGE_FLOAT32;
+    case DN_STEP_LEAKY_RELU:
+    case DN_STEP_HARD_SIGMOID:
+        return DUNNAGE_FLOAT32;
+    default:
+        return from;
+    }
+}
+
+static uint32_t step_word(const dn_step *step, dunnage_dtype from)
+{
+    return step->op | from << 6 | step->dtype << 11 | (uint32_t)step->a.operand << 16 |
+           first_argument_dtype(step, from) << 19 | (uint32_t)step->b.operand << 24 |
+           (uint32_t)step->swapped << 27;
+}
+
+dn_vk_program dn_vk_program_of(const dn_work *work)
+{
+    const dn_job *job = work->job;
+    dunnage_dtype dtype = dn_move_source(job)->dtype;
+    dn_vk_program program = {.outline = dn_move_destination(job)->dtype | dtype << 5 |
+                                        (uint32_t)job->move.source << 10 |
+                                        (uint32_t)job->step_count << 13};
+    for (int i = 0; i < job->operand_count; i++) {
+        /* What indices add to the source or the destination is added in 64 bits. */
+        const dn_vk_place place = i != DN_DESTINATION && i == job->move.indexing.operand
+                                      ? dn_vk_place_operand(work, i)
+                                      : dn_vk_place_span(work, i, dn_view_span(&job->operands[i]));
+        program.bases[i] = place.base;
+        program.origins[i] = place.origin;
+    }
+    for (int s = 0; s < job->step_count; s++) {
+        program.steps[s] = step_word(&job->steps[s], dtype);
+        program.constants[s][0] = job->steps[s].a.bits;
+        program.constants[s][1] = job->steps[s].b.bits;
+        dtype = job->steps[s].dtype;
+    }
+    return program;
+}
+
+void dn_vk_program_specialise(const dn_vk_program *program, dn_vk_launch *launch)
+{
+    DN_VK_SPECIALISE(launch, program ? program->outline : 0);
+    for (int s = 0; s < DN_MAX_STEPS; s++)
+        DN_VK_SPECIALISE(launch, program ? program->steps[s] : 0);
+}
+
+bool dn_vk_needs_float64(const dn_job *job)
+{
+    for (int s = 0; s < job->step_count; s++) {
+        if (job->steps[s].dtype == DUNNAGE_FLOAT64 && job->steps[s].op > DN_STEP_NEGATE)
+            return true;
+    }
+    return job->move.indexing.reduction != DUNNAGE_SCATTER_REPLACE &&
+           dn_move_destination(job)->dtype == DUNNAGE_FLOAT64;
+}

@@ -1,0 +1,25 @@
+/* A move's operands and steps, as shaders/program.glsl reads them. */
+#ifndef DN_BACKEND_VULKAN_PROGRAM_H
+#define DN_BACKEND_VULKAN_PROGRAM_H
+
+#include "backend/vulkan/kernels/move/move.h"
+
+typedef struct dn_vk_program {
+    uint64_t bases[DN_MAX_OPERANDS];
+    uint64_t constants[DN_MAX_STEPS][2];
+    uint32_t origins[DN_MAX_OPERANDS];
+    uint32_t border_axes[DN_MAX_STEPS];
+    uint32_t steps[DN_MAX_STEPS];
+    uint32_t outline;
+} dn_vk_program;
+
+/* All but the border axes, which depend on the order that a kernel gives the axes. */
+dn_vk_program dn_vk_program_of(const dn_work *work);
+
+/* Sets a launch's first constants. A NULL program makes the shader interpret its parameters. */
+void dn_vk_program_specialise(const dn_vk_program *program, dn_vk_launch *launch);
+
+/* Whether the job computes in float64. Moving, casting and comparing it need only integers. */
+bool dn_vk_needs_float64(const dn_job *job);
+
+#endif

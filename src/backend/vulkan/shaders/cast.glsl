@@ -1,0 +1,172 @@
+// Conversions between all element types, to the bits that layout/element.c gives. An element is its
+// stored bits, zero-extended to a uvec2.
+#ifndef CAST_GLSL
+#define CAST_GLSL
+
+#include "dtype.glsl"
+#include "float.glsl"
+#include "wide.glsl"
+
+uvec2 extend_integer(uvec2 bits, uint dtype)
+{
+    return is_signed_integer(dtype) ? wide_sign_extend(bits, bits_of(dtype)) : bits;
+}
+
+uvec2 largest_integer(uint dtype)
+{
+    return wide_mask(bits_of(dtype) - uint(is_signed_integer(dtype)));
+}
+
+uint fraction_bits(uint dtype)
+{
+    return dtype == FLOAT64         ? 52
+           : dtype == FLOAT32       ? 23
+           : dtype == BFLOAT16      ? 7
+           : dtype == FLOAT16       ? 10
+           : dtype == FLOAT8_E4M3FN ? 3
+                                    : 2;
+}
+
+int exponent_bias(uint dtype)
+{
+    return (1 << bits_of(dtype) - fraction_bits(dtype) - 2) - 1;
+}
+
+// The code above the largest finite one: infinity, or for E4M3FN, which has none, NaN.
+uvec2 overflow_code(uint dtype)
+{
+    return dtype == FLOAT8_E4M3FN ? uvec2(0x7f, 0)
+                                  : wide_mask(bits_of(dtype) - 1) & ~wide_mask(fraction_bits(dtype));
+}
+
+// A value of any type, exactly: mantissa × 2^exponent. Infinity has an exponent past every type's.
+struct Number {
+    bool negative, nan;
+    int exponent;
+    uvec2 mantissa;
+};
+
+Number to_number(uvec2 bits, uint dtype)
+{
+    if (!is_float(dtype)) {
+        const uvec2 value = extend_integer(bits, dtype);
+        const bool negative = is_signed_integer(dtype) && wide_is_negative(value);
+        return Number(negative, false, 0, wide_negate_if(negative, value));
+    }
+    const uint fraction = fraction_bits(dtype);
+    const uvec2 magnitude = bits & wide_mask(bits_of(dtype) - 1);
+    const int biased = max(int(wide_right(magnitude, fraction).x), 1);
+    const bool finite = wide_less(magnitude, overflow_code(dtype));
+    return Number(magnitude != bits,
+                  !finite && (dtype == FLOAT8_E4M3FN || magnitude != overflow_code(dtype)),
+                  finite ? biased - exponent_bias(dtype) - int(fraction) : 4096,
+                  wide_subtract(magnitude, wide_left(uvec2(biased - 1, 0), fraction)));
+}
+
+uvec2 shift_to_nearest_even(uvec2 mantissa, int shift)
+{
+    if (shift <= 0)
+        return wide_left(mantissa, uint(min(-shift, 63)));
+    if (shift > 63) // Only a float's mantissa, of 53 bits at most, is shifted this far.
+        return WIDE_ZERO;
+    const uvec2 kept = wide_right(mantissa, shift), lost = wide_left(mantissa, 64 - shift);
+    const bool up = wide_is_negative(lost) && (lost != uvec2(0, SIGN_BIT) || (kept.x & 1) != 0);
+    return wide_add(kept, uvec2(up, 0));
+}
+
+uvec2 number_to_float(Number number, uint dtype, bool saturate)
+{
+    const uint fraction = fraction_bits(dtype);
+    const uvec2 sign = wide_left(uvec2(number.negative, 0), bits_of(dtype) - 1);
+    const uvec2 overflow = overflow_code(dtype);
+    if (number.nan)
+        return sign | overflow | wide_left(WIDE_ONE, fraction - 1);
+    if (number.mantissa == WIDE_ZERO)
+        return sign;
+
+    const int bias = exponent_bias(dtype);
+    const int biased = max(wide_top_bit(number.mantissa) + number.exponent + bias, 1);
+    const int shift = biased - bias - int(fraction) - number.exponent;
+    const uvec2 code = wide_add(wide_left(uvec2(min(biased - 1, 2 * bias + 1), 0), fraction),
+                                shift_to_nearest_even(number.mantissa, shift));
+    return sign | (wide_less(code, overflow) ? code : overflow - uvec2(saturate, 0));
+}
+
+uvec2 number_to_integer(Number number, uint dtype)
+{
+    if (number.nan || number.exponent < -63 || (number.negative && !is_signed_integer(dtype)))
+        return WIDE_ZERO;
+    const uvec2 limit = wide_add(largest_integer(dtype), uvec2(number.negative, 0));
+    uvec2 magnitude = number.exponent < 0 ? wide_right(number.mantissa, -number.exponent)
+                                          : wide_left(number.mantissa, min(number.exponent, 63));
+    if (wide_top_bit(number.mantissa) + number.exponent > 63 || wide_less(limit, magnitude))
+        magnitude = limit;
+    return wide_negate_if(number.negative, magnitude) & wide_mask(bits_of(dtype));
+}
+
+bool float_holds(uint dtype)
+{
+    return bits_of(dtype) <= (is_float(dtype) ? 32 : 16);
+}
+
+// For a type that float32 holds.
+float to_float(uint bits, uint dtype)
+{
+    switch (dtype) {
+    case FLOAT32: return uintBitsToFloat(bits);
+    case BFLOAT16: return from_bfloat16(bits);
+    case FLOAT16: return from_float16(bits);
+    case FLOAT8_E5M2: return from_float16(bits << 8);
+    case FLOAT8_E4M3FN: {
+        const uint sign = (bits & 0x80) << 24, magnitude = bits & 0x7f;
+        const float value = from_float16(magnitude << 7) * 256;
+        return uintBitsToFloat(sign | (magnitude == 0x7f ? NAN_BITS : floatBitsToUint(value)));
+    }
+    default: return float(int(extend_integer(uvec2(bits, 0), dtype).x));
+    }
+}
+
+// For an integer type that float32 holds.
+uint truncate_to(float x, uint dtype)
+{
+    const float most = float(largest_integer(dtype).x);
+    const float least = is_signed_integer(dtype) ? -most - 1 : 0;
+    return is_nan(x) ? 0 : uint(int(clamp(x, least, most))) & wide_mask(bits_of(dtype)).x;
+}
+
+// To a float type of up to 32 bits.
+uint from_float(float x, uint dtype, bool saturate)
+{
+    switch (dtype) {
+    case FLOAT32: return floatBitsToUint(x);
+    case BFLOAT16: return to_bfloat16(x);
+    case FLOAT16: return to_float16(x);
+    }
+    return number_to_float(to_number(uvec2(floatBitsToUint(x), 0), FLOAT32), dtype, saturate).x;
+}
+
+uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
+{
+    if (from == to)
+        return bits;
+    if (to == BOOL)
+        return uvec2((bits & wide_mask(bits_of(from) - uint(is_float(from)))) != WIDE_ZERO, 0);
+    if (!is_float(from) && !is_float(to))
+        return extend_integer(bits, from) & wide_mask(bits_of(to));
+
+    if (float_holds(from) && float_holds(to) && to != FLOAT8_E4M3FN && to != FLOAT8_E5M2) {
+        const float x = to_float(bits.x, from);
+        if (!is_float(to))
+            return uvec2(truncate_to(x, to), 0);
+        if (to == FLOAT16) // A byte needs no rounding.
+            return uvec2(from <= UINT8 ? packHalf2x16(vec2(x, 0)) : to_float16(x), 0);
+        if (to == BFLOAT16)
+            return uvec2(to_bfloat16(x), 0);
+        const bool nan = is_float(from) && is_nan(x);
+        return uvec2(nan ? floatBitsToUint(x) & SIGN_BIT | NAN_BITS : floatBitsToUint(x), 0);
+    }
+    const Number number = to_number(bits, from);
+    return is_float(to) ? number_to_float(number, to, saturate) : number_to_integer(number, to);
+}
+
+#endif
