@@ -16,12 +16,20 @@ typedef struct dunnage_quantization {
     int64_t block;
 } dunnage_quantization;
 
-/* A view of the same stored values that means them under `quantization`, or bare if it is NULL. */
+/* A view of the same stored values that means them under `quantization`, or bare if it is NULL.
+ * They are integers of up to 32 bits, or float8. The parameters are shared, not copied. */
 DUNNAGE_API dunnage_status dunnage_tensor_with_quantization(
     const dunnage_tensor *tensor, const dunnage_quantization *quantization, dunnage_tensor **view);
 
+/* Fills in `quantization`, whose `struct_size` the caller sets, in the simplest of the three kinds.
+ * The caller releases its scale and zero point. The scale is NULL for a bare tensor. */
+DUNNAGE_API dunnage_status dunnage_tensor_quantization(const dunnage_tensor *tensor,
+                                                       dunnage_quantization *quantization);
+
 /* Divides exactly, rounds half to even, adds the zero point and saturates. NaN becomes the zero
- * point. A `source` that is quantized already is requantized, in one pass. */
+ * point. `source` is a float of up to 32 bits, or is quantized already and is then requantized
+ * through float32, in one pass. A given `*result` is bare or has this quantization, which may then
+ * be NULL. */
 DUNNAGE_API dunnage_status dunnage_op_quantize(dunnage_queue *queue, const dunnage_tensor *source,
                                                dunnage_dtype dtype,
                                                const dunnage_quantization *quantization,

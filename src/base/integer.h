@@ -41,4 +41,15 @@ static inline int64_t dn_floor_mod(int64_t value, int64_t divisor)
     return remainder < 0 ? remainder + divisor : remainder;
 }
 
+/* For values >= 0. */
+static inline int64_t dn_gcd(int64_t a, int64_t b)
+{
+    while (b != 0) {
+        const int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
 #endif

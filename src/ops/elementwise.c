@@ -1,0 +1,265 @@
+/* Each of these is a move from its largest input, with steps that read the others. */
+#include "base/sized.h"
+#include "ops/op.h"
+
+#include <dunnage/elementwise.h>
+
+#include <string.h>
+
+typedef enum operand_kind { ANY_TYPE, NUMBERS, FLOATS, BOOLS } operand_kind;
+
+typedef struct signature {
+    const char *name;
+    dn_step_op op;
+    operand_kind takes;
+    int parameters;
+    bool gives_bool;
+} signature;
+
+static const signature unary_functions[] = {
+    [DUNNAGE_NEGATE] = {"negate", DN_STEP_NEGATE, .takes = NUMBERS},
+    [DUNNAGE_RELU] = {"relu", DN_STEP_RELU, .takes = NUMBERS},
+    [DUNNAGE_NOT] = {"not", DN_STEP_NOT, .takes = BOOLS},
+    [DUNNAGE_SQRT] = {"sqrt", DN_STEP_SQRT, .takes = FLOATS},
+    [DUNNAGE_EXP] = {"exp", DN_STEP_EXP, .takes = FLOATS},
+    [DUNNAGE_ERF] = {"erf", DN_STEP_ERF, .takes = FLOATS},
+    [DUNNAGE_TANH] = {"tanh", DN_STEP_TANH, .takes = FLOATS},
+    [DUNNAGE_SIGMOID] = {"sigmoid", DN_STEP_SIGMOID, .takes = FLOATS},
+    [DUNNAGE_GELU] = {"gelu", DN_STEP_GELU, .takes = FLOATS},
+    [DUNNAGE_GELU_TANH] = {"gelu_tanh", DN_STEP_GELU_TANH, .takes = FLOATS},
+    [DUNNAGE_HARD_SWISH] = {"hard_swish", DN_STEP_HARD_SWISH, .takes = FLOATS},
+    [DUNNAGE_LEAKY_RELU] = {"leaky_relu", DN_STEP_LEAKY_RELU, .takes = FLOATS, .parameters = 1},
+    [DUNNAGE_HARD_SIGMOID] = {"hard_sigmoid", DN_STEP_HARD_SIGMOID, .takes = FLOATS,
+                              .parameters = 2},
+};
+
+static const signature binary_functions[] = {
+    [DUNNAGE_ADD] = {"add", DN_STEP_ADD, .takes = NUMBERS},
+    [DUNNAGE_SUBTRACT] = {"subtract", DN_STEP_SUBTRACT, .takes = NUMBERS},
+    [DUNNAGE_MULTIPLY] = {"multiply", DN_STEP_MULTIPLY, .takes = NUMBERS},
+    [DUNNAGE_DIVIDE] = {"divide", DN_STEP_DIVIDE, .takes = NUMBERS},
+    [DUNNAGE_MOD] = {"mod", DN_STEP_MOD, .takes = NUMBERS},
+    [DUNNAGE_FMOD] = {"fmod", DN_STEP_FMOD, .takes = NUMBERS},
+    [DUNNAGE_MIN] = {"min", DN_STEP_MIN, .takes = NUMBERS},
+    [DUNNAGE_MAX] = {"max", DN_STEP_MAX, .takes = NUMBERS},
+    [DUNNAGE_POW] = {"pow", DN_STEP_POW, .takes = NUMBERS},
+    [DUNNAGE_EQUAL] = {"equal", DN_STEP_EQUAL, .takes = ANY_TYPE, .gives_bool = true},
+    [DUNNAGE_LESS] = {"less", DN_STEP_LESS, .takes = NUMBERS, .gives_bool = true},
+    [DUNNAGE_GREATER] = {"greater", DN_STEP_GREATER, .takes = NUMBERS, .gives_bool = true},
+    [DUNNAGE_AND] = {"and", DN_STEP_AND, .takes = BOOLS},
+    [DUNNAGE_OR] = {"or", DN_STEP_OR, .takes = BOOLS},
+};
+
+static dunnage_status check_operand(const dunnage_queue *queue, const char *name,
+                                    const dunnage_tensor *tensor, operand_kind kind)
+{
+    static const char *const expected[] = {
+        [NUMBERS] = "a number", [FLOATS] = "a float", [BOOLS] = "bool"};
+    DN_TRY(dn_op_check_input(queue, name, tensor));
+    const dunnage_dtype dtype = tensor->view.dtype;
+    const bool fits =
+        kind == FLOATS ? dn_dtype_is_float(dtype) : (kind == BOOLS) == (dtype == DUNNAGE_BOOL);
+    DN_REQUIRE(kind == ANY_TYPE || fits, "%s is %s; expected %s", name, dunnage_dtype_name(dtype),
+               expected[kind]);
+    return DUNNAGE_OK;
+}
+
+/* The elements that a tensor really reads. */
+static int64_t distinct_count(const dunnage_tensor *tensor)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < tensor->view.rank; axis++)
+        count *= tensor->view.strides[axis] ? tensor->view.shape[axis] : 1;
+    return count;
+}
+
+/* The shape that the inputs, of which any but the first may be NULL, broadcast to. */
+static dunnage_status join_shapes(size_t count, const dunnage_tensor *const *inputs,
+                                  dunnage_dtype dtype, dn_view *wanted)
+{
+    dn_view joint = inputs[0]->view;
+    for (size_t i = 1; i < count; i++) {
+        if (!inputs[i])
+            continue;
+        const dn_view so_far = joint, *view = &inputs[i]->view;
+        DN_REQUIRE(dn_shape_join(&joint, view), "shapes %s and %s do not broadcast together",
+                   dn_shape_text(so_far.rank, so_far.shape).text,
+                   dn_shape_text(view->rank, view->shape).text);
+    }
+    return dn_view_contiguous(dtype, joint.rank, joint.shape, wanted);
+}
+
+/* Finds the destination and starts its move from `source`. */
+static dunnage_status begin(dunnage_queue *queue, const dn_view *wanted,
+                            const dunnage_tensor *source, dunnage_tensor *const *result,
+                            dn_task *task, dunnage_tensor **destination)
+{
+    const int64_t channels = dn_view_same_shape(wanted, &source->view) ? source->channels : 0;
+    DN_TRY(dn_op_begin_as(queue, wanted, &(dn_quantization){0}, channels, result, destination));
+    dn_task_move(task, *destination, NULL);
+    task->job.move.source = dn_task_argument(task, source).operand;
+    return DUNNAGE_OK;
+}
+
+/* The same, with a new result laid out as the first input is. */
+static dunnage_status begin_like(dunnage_queue *queue, size_t count,
+                                 const dunnage_tensor *const *inputs, dunnage_dtype dtype,
+                                 dunnage_tensor *const *result, dn_task *task,
+                                 dunnage_tensor **destination)
+{
+    dn_view wanted, model;
+    DN_TRY(join_shapes(count, inputs, dtype, &wanted));
+    DN_TRY(dn_op_broadcast(&inputs[0]->view, wanted.rank, wanted.shape, &model));
+    dn_view_pack_like(&wanted, &model);
+    return begin(queue, &wanted, inputs[0], result, task, destination);
+}
+
+static void add_cast(dn_task *task, dunnage_dtype from, dunnage_dtype to, bool saturate)
+{
+    saturate &= dn_dtype_is_float(to) && dunnage_dtype_bits(to) == 8;
+    if (from != to)
+        dn_task_step(task,
+                     (dn_step){.op = saturate ? DN_STEP_CAST_SATURATE : DN_STEP_CAST, .dtype = to});
+}
+
+static dunnage_status cast(dunnage_queue *queue, const dunnage_tensor *source, dunnage_dtype dtype,
+                           const dunnage_cast_options *given, dunnage_tensor **result)
+{
+    DN_TRY(dn_op_check_input(queue, "source", source));
+    dunnage_cast_options options;
+    DN_TRY(DN_SIZED_READ(given, &options));
+    dn_task task;
+    dunnage_tensor *destination;
+    DN_TRY(begin_like(queue, 1, &source, dtype, result, &task, &destination));
+    add_cast(&task, source->view.dtype, dtype, options.saturate);
+    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
+}
+
+dunnage_status dunnage_op_cast(dunnage_queue *queue, const dunnage_tensor *source,
+                               dunnage_dtype dtype, const dunnage_cast_options *options,
+                               dunnage_tensor **result)
+{
+    return dn_within("cast", cast(queue, source, dtype, options, result));
+}
+
+static dunnage_status rescale(dunnage_queue *queue, const dunnage_tensor *source,
+                              const dunnage_tensor *scale, const dunnage_tensor *bias,
+                              dunnage_dtype dtype, dunnage_tensor **result)
+{
+    DN_TRY(dn_op_check_input(queue, "source", source));
+    DN_TRY(check_operand(queue, "scale", scale, NUMBERS));
+    const dunnage_dtype inner = scale->view.dtype;
+    if (bias) {
+        DN_TRY(dn_op_check_input(queue, "bias", bias));
+        DN_TRY(dn_op_check_dtype("bias", bias, "scale", inner));
+    }
+    dn_view wanted;
+    DN_TRY(join_shapes(3, (const dunnage_tensor *[]){source, scale, bias}, dtype, &wanted));
+    dn_task task;
+    dunnage_tensor *destination;
+    DN_TRY(begin(queue, &wanted, source, result, &task, &destination));
+
+    add_cast(&task, source->view.dtype, inner, false);
+    dn_task_step(&task, (dn_step){DN_STEP_MULTIPLY, inner, .a = dn_task_argument(&task, scale)});
+    if (bias)
+        dn_task_step(&task, (dn_step){DN_STEP_ADD, inner, .a = dn_task_argument(&task, bias)});
+    add_cast(&task, inner, dtype, false);
+    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
+}
+
+dunnage_status dunnage_op_rescale(dunnage_queue *queue, const dunnage_tensor *source,
+                                  const dunnage_tensor *scale, const dunnage_tensor *bias,
+                                  dunnage_dtype dtype, dunnage_tensor **result)
+{
+    return dn_within("rescale", rescale(queue, source, scale, bias, dtype, result));
+}
+
+static dn_argument float_constant(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return (dn_argument){.dtype = DUNNAGE_FLOAT32, .bits = bits};
+}
+
+static dunnage_status unary(dunnage_queue *queue, const signature *chosen, const dunnage_tensor *x,
+                            const float *parameters, dunnage_tensor **result)
+{
+    DN_TRY(check_operand(queue, "x", x, chosen->takes));
+    dn_step step = {.op = chosen->op, .dtype = x->view.dtype};
+    if (chosen->parameters > 0) {
+        DN_REQUIRE(parameters, "parameters is NULL; expected %d of them", chosen->parameters);
+        step.a = float_constant(parameters[0]);
+    }
+    if (chosen->parameters > 1)
+        step.b = float_constant(parameters[1]);
+
+    dn_task task;
+    dunnage_tensor *destination;
+    DN_TRY(begin_like(queue, 1, &x, step.dtype, result, &task, &destination));
+    dn_task_step(&task, step);
+    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
+}
+
+dunnage_status dunnage_op_unary(dunnage_queue *queue, dunnage_unary function,
+                                const dunnage_tensor *x, const float *parameters,
+                                dunnage_tensor **result)
+{
+    DN_REQUIRE(function > 0 && (size_t)function < DN_COUNT_OF(unary_functions),
+               "unary: function is %d; expected a dunnage_unary", (int)function);
+    return dn_within(unary_functions[function].name,
+                     unary(queue, &unary_functions[function], x, parameters, result));
+}
+
+/* Runs a step on `a` and `b`, and for DN_STEP_WHERE a condition. */
+static dunnage_status combine(dunnage_queue *queue, dn_step step, const dunnage_tensor *a,
+                              const dunnage_tensor *b, const dunnage_tensor *condition,
+                              dunnage_tensor **result)
+{
+    DN_TRY(dn_op_check_input(queue, "b", b));
+    DN_TRY(dn_op_check_dtype("b", b, "a", a->view.dtype));
+    step.swapped = distinct_count(b) > distinct_count(a);
+    const dunnage_tensor *inputs[] = {step.swapped ? b : a, step.swapped ? a : b, condition};
+    dn_task task;
+    dunnage_tensor *destination;
+    DN_TRY(begin_like(queue, DN_COUNT_OF(inputs), inputs, step.dtype, result, &task, &destination));
+    step.a = dn_task_argument(&task, inputs[1]);
+    if (condition)
+        step.b = dn_task_argument(&task, condition);
+    dn_task_step(&task, step);
+    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
+}
+
+static dunnage_status binary(dunnage_queue *queue, const signature *chosen, const dunnage_tensor *a,
+                             const dunnage_tensor *b, dunnage_tensor **result)
+{
+    DN_TRY(check_operand(queue, "a", a, chosen->takes));
+    const dunnage_dtype dtype = chosen->gives_bool ? DUNNAGE_BOOL : a->view.dtype;
+    return combine(queue, (dn_step){.op = chosen->op, .dtype = dtype}, a, b, NULL, result);
+}
+
+dunnage_status dunnage_op_binary(dunnage_queue *queue, dunnage_binary function,
+                                 const dunnage_tensor *a, const dunnage_tensor *b,
+                                 dunnage_tensor **result)
+{
+    DN_REQUIRE(function > 0 && (size_t)function < DN_COUNT_OF(binary_functions),
+               "binary: function is %d; expected a dunnage_binary", (int)function);
+    return dn_within(binary_functions[function].name,
+                     binary(queue, &binary_functions[function], a, b, result));
+}
+
+static dunnage_status where(dunnage_queue *queue, const dunnage_tensor *condition,
+                            const dunnage_tensor *a, const dunnage_tensor *b,
+                            dunnage_tensor **result)
+{
+    DN_TRY(check_operand(queue, "condition", condition, BOOLS));
+    DN_TRY(dn_op_check_input(queue, "a", a));
+    const dn_step step = {.op = DN_STEP_WHERE, .dtype = a->view.dtype};
+    return combine(queue, step, a, b, condition, result);
+}
+
+dunnage_status dunnage_op_where(dunnage_queue *queue, const dunnage_tensor *condition,
+                                const dunnage_tensor *a, const dunnage_tensor *b,
+                                dunnage_tensor **result)
+{
+    return dn_within("where", where(queue, condition, a, b, result));
+}
