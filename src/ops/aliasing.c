@@ -32,15 +32,11 @@ static dn_view footprint(const dn_job *job, int operand)
 /* Whether each element is read only to make the one at the same coordinate. */
 static bool is_pointwise(const dn_job *job, int operand)
 {
+    if (job->kind != DN_JOB_MOVE)
+        return dn_compute_allows_in_place(job, operand);
     if (is_indexed(job, DN_DESTINATION) || is_indexed(job, operand))
         return false;
-    if (job->kind == DN_JOB_MOVE && operand == job->move.source)
-        return !dn_move_has_maps(job);
-    for (int s = 0; s < job->step_count; s++) {
-        if (job->steps[s].a.operand == operand || job->steps[s].b.operand == operand)
-            return true;
-    }
-    return false;
+    return operand != job->move.source || !dn_move_has_maps(job);
 }
 
 static bool overwrites(const dn_task *writer, const dn_task *reader, int operand)
