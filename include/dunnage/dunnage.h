@@ -7,6 +7,7 @@
 #include <dunnage/device.h>
 #include <dunnage/elementwise.h>
 #include <dunnage/graph.h>
+#include <dunnage/layout.h>
 #include <dunnage/memory.h>
 #include <dunnage/model.h>
 #include <dunnage/move.h>

@@ -2,14 +2,15 @@
  *
  * These rules hold for every dunnage_op_ call. It checks its arguments, enqueues its work and
  * returns without blocking; on a graph's queue it adds to the graph instead. If `*result` is NULL
- * the op makes a tensor, which the caller releases, in the layout that suits it best. Otherwise it
- * writes into that view, which must have the result's shape and type and may overlap an input: the
- * inputs then act as if read first.
+ * the op makes a tensor, which the caller releases: dense, with its axes in the memory order of the
+ * main input unless the op says otherwise. If not, it writes into that view, which must have the
+ * result's shape, type and quantization, and may overlap an input: the inputs then act as if read
+ * first.
  */
 #ifndef DUNNAGE_MOVE_H
 #define DUNNAGE_MOVE_H
 
-#include <dunnage/core.h>
+#include <dunnage/quantization.h>
 
 /* A new result is contiguous. Into a given one, `source` is broadcast. */
 DUNNAGE_API dunnage_status dunnage_op_copy(dunnage_queue *queue, const dunnage_tensor *source,
@@ -23,11 +24,23 @@ DUNNAGE_API dunnage_status dunnage_op_reshape(dunnage_queue *queue, const dunnag
                                               int rank, const int64_t *shape,
                                               dunnage_tensor **result);
 
+/* For a quantized tensor the value is a real one. */
 DUNNAGE_API dunnage_status dunnage_op_fill(dunnage_queue *queue, dunnage_tensor *tensor,
                                            dunnage_scalar value);
 
+/* What becomes of sources whose quantizations differ, which they do unless they share the same
+ * parameter tensors. Parameters that already vary along the axis are always joined. */
+typedef enum dunnage_concat_policy {
+    DUNNAGE_CONCAT_REFUSE = 0,
+    DUNNAGE_CONCAT_PER_AXIS = 1,   /* Each keeps its own: the result's vary along the axis. */
+    DUNNAGE_CONCAT_REQUANTIZE = 2, /* All, floats too, are rounded to the given quantization. */
+} dunnage_concat_policy;
+
 typedef struct dunnage_concat_options {
     size_t struct_size;
+    dunnage_concat_policy policy;
+    const dunnage_quantization *quantization; /* Of the result, for DUNNAGE_CONCAT_REQUANTIZE. */
+    dunnage_dtype dtype; /* Likewise. Default: the zero point's, or else the first source's. */
 } dunnage_concat_options;
 
 /* Joins along an existing axis; along a new one. */
@@ -104,7 +117,8 @@ typedef struct dunnage_index_options {
     int batch_axes;                      /* dunnage_op_gather_nd only. */
 } dunnage_index_options;
 
-/* As the ONNX ops of the same names. Indices have any integer type of 8 bits or more. */
+/* As the ONNX ops of the same names. Indices have any integer type of 8 bits or more. A new result
+ * is contiguous. */
 DUNNAGE_API dunnage_status dunnage_op_gather(dunnage_queue *queue, const dunnage_tensor *source,
                                              const dunnage_tensor *indices, int axis,
                                              const dunnage_index_options *options,
@@ -120,7 +134,8 @@ DUNNAGE_API dunnage_status dunnage_op_gather_nd(dunnage_queue *queue, const dunn
                                                 dunnage_tensor **result);
 
 /* The result is `source` with the updates applied. With `source` as the result, nothing else is
- * copied. */
+ * copied. A quantized source keeps its parameters: updates that share them replace bit for bit, and
+ * float updates, like the outcome of a reduction, are rounded to them. */
 DUNNAGE_API dunnage_status dunnage_op_scatter_elements(dunnage_queue *queue,
                                                        const dunnage_tensor *source,
                                                        const dunnage_tensor *indices,

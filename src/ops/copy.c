@@ -1,5 +1,4 @@
 /* Copy and fill. */
-#include "layout/element.h"
 #include "ops/parameters.h"
 #include "ops/view.h"
 
@@ -71,10 +70,7 @@ static dunnage_status fill(dunnage_queue *queue, dunnage_tensor *tensor, dunnage
 
     dn_task tasks[2];
     dn_task_move(tasks, tensor, NULL);
-    dn_task_step(tasks,
-                 (dn_step){.op = DN_STEP_SET,
-                           .dtype = dtype,
-                           .a = {.dtype = dtype, .bits = dn_element_from_scalar(value, dtype)}});
+    dn_task_step(tasks, (dn_step){DN_STEP_SET, dtype, .a = dn_constant(value, dtype)});
     if (!quantized)
         return dn_op_run(queue, 1, tasks);
     const uint32_t parameters =

@@ -4,8 +4,6 @@
 
 #include <dunnage/elementwise.h>
 
-#include <string.h>
-
 typedef enum operand_kind { ANY_TYPE, NUMBERS, FLOATS, BOOLS } operand_kind;
 
 typedef struct signature {
@@ -94,7 +92,8 @@ static dunnage_status begin(dunnage_queue *queue, const dn_view *wanted,
                             const dunnage_tensor *source, dunnage_tensor *const *result,
                             dn_task *task, dunnage_tensor **destination)
 {
-    const int64_t channels = dn_view_same_shape(wanted, &source->view) ? source->channels : 0;
+    const int64_t channels =
+        dn_view_same_shape(wanted, &source->view) ? source->channels : DN_NOT_BLOCKED;
     DN_TRY(dn_op_begin_as(queue, wanted, &(dn_quantization){0}, channels, result, destination));
     dn_task_move(task, *destination, NULL);
     task->job.move.source = dn_task_argument(task, source).operand;
@@ -174,13 +173,6 @@ dunnage_status dunnage_op_rescale(dunnage_queue *queue, const dunnage_tensor *so
     return dn_within("rescale", rescale(queue, source, scale, bias, dtype, result));
 }
 
-static dn_argument float_constant(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return (dn_argument){.dtype = DUNNAGE_FLOAT32, .bits = bits};
-}
-
 static dunnage_status unary(dunnage_queue *queue, const signature *chosen, const dunnage_tensor *x,
                             const float *parameters, dunnage_tensor **result)
 {
@@ -188,10 +180,10 @@ static dunnage_status unary(dunnage_queue *queue, const signature *chosen, const
     dn_step step = {.op = chosen->op, .dtype = x->view.dtype};
     if (chosen->parameters > 0) {
         DN_REQUIRE(parameters, "parameters is NULL; expected %d of them", chosen->parameters);
-        step.a = float_constant(parameters[0]);
+        step.a = dn_constant(DUNNAGE_REAL(parameters[0]), DUNNAGE_FLOAT32);
     }
     if (chosen->parameters > 1)
-        step.b = float_constant(parameters[1]);
+        step.b = dn_constant(DUNNAGE_REAL(parameters[1]), DUNNAGE_FLOAT32);
 
     dn_task task;
     dunnage_tensor *destination;

@@ -13,16 +13,20 @@ static dunnage_status check_storage(const dunnage_queue *queue, const char *name
     return DUNNAGE_OK;
 }
 
+dunnage_status dn_op_check_parameters(const dunnage_queue *queue,
+                                      const dn_quantization *quantization)
+{
+    for (int i = 0; i < DN_PARAMETER_COUNT && quantization->parameters[i]; i++)
+        DN_TRY(check_storage(queue, dn_parameter_name(i), quantization->parameters[i]->storage));
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_op_check_source(const dunnage_queue *queue, const char *name,
                                   const dunnage_tensor *tensor)
 {
     DN_REQUIRE(queue, "queue is NULL");
     DN_REQUIRE(tensor, "%s is NULL", name);
-    for (int i = 0; i < DN_PARAMETER_COUNT; i++) {
-        const dunnage_tensor *parameter = tensor->quantization.parameters[i];
-        if (parameter)
-            DN_TRY(check_storage(queue, dn_parameter_name(i), parameter->storage));
-    }
+    DN_TRY(dn_op_check_parameters(queue, &tensor->quantization));
     return check_storage(queue, name, tensor->storage);
 }
 
@@ -66,6 +70,8 @@ dunnage_status dn_op_begin_as(dunnage_queue *queue, const dn_view *wanted,
                               dunnage_tensor *const *result, dunnage_tensor **destination)
 {
     DN_REQUIRE(result, "result is NULL; expected a pointer to a tensor or to NULL");
+    if (quantization->block > 1)
+        DN_TRY(dn_quantization_check_rank(wanted->rank));
     if (*result) {
         DN_TRY(check_result(queue, *result, wanted, quantization));
         *destination = dunnage_tensor_retain(*result);
@@ -80,13 +86,15 @@ dunnage_status dn_op_begin_as(dunnage_queue *queue, const dn_view *wanted,
 dunnage_status dn_op_begin(dunnage_queue *queue, const dn_view *wanted,
                            dunnage_tensor *const *result, dunnage_tensor **destination)
 {
-    return dn_op_begin_as(queue, wanted, &(dn_quantization){0}, 0, result, destination);
+    return dn_op_begin_as(queue, wanted, &(dn_quantization){0}, DN_NOT_BLOCKED, result,
+                          destination);
 }
 
 int64_t dn_channels_after(const dunnage_tensor *source, dn_axes axes)
 {
-    if (!source->channels || dn_axes_hold(axes, 1) || dn_axes_hold(axes, source->view.rank - 1))
-        return 0;
+    if (source->channels == DN_NOT_BLOCKED || dn_axes_hold(axes, 1) ||
+        dn_axes_hold(axes, source->view.rank - 1))
+        return DN_NOT_BLOCKED;
     return source->channels;
 }
 

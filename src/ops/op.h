@@ -15,6 +15,10 @@ dunnage_status dn_op_check_input(const dunnage_queue *queue, const char *name,
 dunnage_status dn_op_check_source(const dunnage_queue *queue, const char *name,
                                   const dunnage_tensor *tensor);
 
+/* Fails unless the parameters and the queue belong together. */
+dunnage_status dn_op_check_parameters(const dunnage_queue *queue,
+                                      const dn_quantization *quantization);
+
 /* Fails unless the tensor called `name` has the type of the one called `model`. */
 dunnage_status dn_op_check_dtype(const char *name, const dunnage_tensor *tensor, const char *model,
                                  dunnage_dtype dtype);
@@ -51,6 +55,9 @@ void dn_task_move(dn_task *task, const dunnage_tensor *destination, const dunnag
 /* Appends a tensor as a step's argument, with its axes of extent 1 broadcast to the destination's.
  */
 dn_argument dn_task_argument(dn_task *task, const dunnage_tensor *tensor);
+
+/* A number, converted to `dtype`, as a step's argument. */
+dn_argument dn_constant(dunnage_scalar value, dunnage_dtype dtype);
 
 static inline void dn_task_step(dn_task *task, dn_step step)
 {

@@ -170,19 +170,31 @@ dunnage_status dn_quantization_unblock(dunnage_queue *queue, const dn_quantizati
 }
 
 dunnage_status dn_quantization_move(dunnage_queue *queue, const dunnage_tensor *source,
-                                    dn_axes axes, dn_axes cut, dn_parameter_move *move,
-                                    const void *context, dn_quantization *result)
+                                    dn_movement movement, dn_quantization *result)
 {
-    if (!(dn_quantization_axes(&source->quantization) & axes)) {
+    if (!(dn_quantization_axes(&source->quantization) & movement.axes)) {
         *result = dn_quantization_retain(&source->quantization);
         return DUNNAGE_OK;
     }
     dn_quantization before;
     dunnage_status status =
-        dn_quantization_unblock(queue, &source->quantization, &source->view, cut, &before);
+        dn_quantization_unblock(queue, &source->quantization, &source->view, movement.cut, &before);
     *result = (dn_quantization){.axis = before.axis, .block = before.block};
     for (int i = 0; !status && i < DN_PARAMETER_COUNT && before.parameters[i]; i++)
-        status = move(queue, &before, i, context, &result->parameters[i]);
+        status = movement.move(queue, &before, i, movement.context, &result->parameters[i]);
     dn_quantization_release(&before);
+    return status;
+}
+
+dunnage_status dn_op_begin_moved(dunnage_queue *queue, const dunnage_tensor *source,
+                                 const dn_view *wanted, dn_movement movement,
+                                 dunnage_tensor *const *result, dunnage_tensor **destination)
+{
+    dn_quantization quantization;
+    dunnage_status status = dn_quantization_move(queue, source, movement, &quantization);
+    if (!status)
+        status = dn_op_begin_as(queue, wanted, &quantization,
+                                dn_channels_after(source, movement.axes), result, destination);
+    dn_quantization_release(&quantization);
     return status;
 }

@@ -58,15 +58,28 @@ typedef dunnage_status dn_parameter_move(dunnage_queue *queue, const dn_quantiza
                                          int parameter, const void *context,
                                          dunnage_tensor **result);
 
-/* The quantization of an op's result. The op moves elements along `axes`, and breaks up any blocks
- * on `cut`. `move` is called only if the parameters vary along `axes`. */
+/* How an op moves its source's parameters. */
+typedef struct dn_movement {
+    dn_axes axes;            /* Those along which the op moves elements. */
+    dn_axes cut;             /* Those on which it breaks up any blocks. */
+    dn_parameter_move *move; /* Called only if the parameters vary along `axes`. */
+    const void *context;
+} dn_movement;
+
 dunnage_status dn_quantization_move(dunnage_queue *queue, const dunnage_tensor *source,
-                                    dn_axes axes, dn_axes cut, dn_parameter_move *move,
-                                    const void *context, dn_quantization *result);
+                                    dn_movement movement, dn_quantization *result);
+
+/* dn_op_begin for a result of the source's rank, which takes on its moved quantization. */
+dunnage_status dn_op_begin_moved(dunnage_queue *queue, const dunnage_tensor *source,
+                                 const dn_view *wanted, dn_movement movement,
+                                 dunnage_tensor *const *result, dunnage_tensor **destination);
 
 /* A caller's description, once checked, for a tensor with this shape and type. */
 dunnage_status dn_quantization_read(const dunnage_quantization *given, const dn_view *view,
                                     dn_quantization *result);
+
+/* Fails, naming the argument, unless the tensor can be quantized or requantized. */
+dunnage_status dn_quantization_check_source(const char *name, const dunnage_tensor *tensor);
 
 /* Appends a step that quantizes or dequantizes, and returns its operands as a set. */
 uint32_t dn_task_quantize(dn_task *task, dn_step_op op, dunnage_dtype dtype,

@@ -1,6 +1,16 @@
 /* Quantize, requantize and dequantize. */
 #include "ops/parameters.h"
 
+dunnage_status dn_quantization_check_source(const char *name, const dunnage_tensor *tensor)
+{
+    const dunnage_dtype dtype = tensor->view.dtype;
+    DN_REQUIRE(dn_tensor_is_quantized(tensor) ||
+                   (dn_dtype_is_float(dtype) && dtype != DUNNAGE_FLOAT64),
+               "%s is %s; expected a float of up to 32 bits, or a quantized tensor", name,
+               dunnage_dtype_name(dtype));
+    return DUNNAGE_OK;
+}
+
 uint32_t dn_task_quantize(dn_task *task, dn_step_op op, dunnage_dtype dtype,
                           const dn_quantization *quantization)
 {
@@ -51,8 +61,7 @@ static dunnage_status quantize_as(dunnage_queue *queue, const dunnage_tensor *so
                                   const dn_view *wanted, const dn_quantization *quantization,
                                   dunnage_tensor **result)
 {
-    for (int i = 0; i < DN_PARAMETER_COUNT && quantization->parameters[i]; i++)
-        DN_TRY(dn_op_check_input(queue, dn_parameter_name(i), quantization->parameters[i]));
+    DN_TRY(dn_op_check_parameters(queue, quantization));
     const bool bare = result && *result && !dn_tensor_is_quantized(*result);
     dunnage_tensor *destination;
     DN_TRY(dn_op_begin_as(queue, wanted, bare ? &(*result)->quantization : quantization,
@@ -74,11 +83,7 @@ static dunnage_status quantize(dunnage_queue *queue, const dunnage_tensor *sourc
 {
     DN_TRY(dn_op_check_source(queue, "source", source));
     DN_TRY(dn_dtype_check(dtype));
-    const dunnage_dtype from = source->view.dtype;
-    DN_REQUIRE(dn_tensor_is_quantized(source) ||
-                   (dn_dtype_is_float(from) && from != DUNNAGE_FLOAT64),
-               "source is %s; expected a float of up to 32 bits, or a quantized tensor",
-               dunnage_dtype_name(from));
+    DN_TRY(dn_quantization_check_source("source", source));
     dn_view wanted = source->view;
     wanted.dtype = dtype;
     dn_view_pack_like(&wanted, &source->view);

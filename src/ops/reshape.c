@@ -258,7 +258,8 @@ static dunnage_status carry_quantization(dunnage_queue *queue, const dunnage_ten
 
     const dn_axes axes = dn_quantization_axes(&source->quantization);
     dn_quantization packed;
-    status = dn_quantization_move(queue, source, axes, 0, pack_parameter, NULL, &packed);
+    status =
+        dn_quantization_move(queue, source, (dn_movement){axes, 0, pack_parameter, NULL}, &packed);
     if (!status)
         status = view_quantization(&packed, before, after, result);
     dn_quantization_release(&packed);
@@ -272,7 +273,8 @@ static dunnage_status carry_quantization(dunnage_queue *queue, const dunnage_ten
     expansion shapes = {*before, *after};
     dn_view_collapse(&shapes.before, ~old_range);
     dn_view_collapse(&shapes.after, ~new_range);
-    return dn_quantization_move(queue, source, axes, ~0u, expand_parameter, &shapes, result);
+    return dn_quantization_move(queue, source, (dn_movement){axes, ~0u, expand_parameter, &shapes},
+                                result);
 }
 
 static dunnage_status reshape_op(dunnage_queue *queue, const dunnage_tensor *source, int rank,

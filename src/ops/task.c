@@ -1,4 +1,5 @@
 /* Building tasks. */
+#include "layout/element.h"
 #include "ops/op.h"
 
 int dn_task_add(dn_task *task, dn_storage *storage, const dn_view *view)
@@ -28,6 +29,11 @@ dn_argument dn_task_argument(dn_task *task, const dunnage_tensor *tensor)
         stretched.strides[axis] = repeated ? 0 : view->strides[own];
     }
     return (dn_argument){dn_task_add(task, tensor->storage, &stretched), view->dtype, 0};
+}
+
+dn_argument dn_constant(dunnage_scalar value, dunnage_dtype dtype)
+{
+    return (dn_argument){.dtype = dtype, .bits = dn_element_from_scalar(value, dtype)};
 }
 
 size_t dn_task_split_blocks(dn_task *tasks, uint32_t blocked, int axis, int64_t block)

@@ -25,7 +25,10 @@ dunnage_status dn_tensor_wrap(dn_storage *storage, const dn_view *view, dunnage_
     dunnage_tensor *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
-    *made = (dunnage_tensor){.references = 1, .storage = dn_storage_retain(storage), .view = *view};
+    *made = (dunnage_tensor){.references = 1,
+                             .storage = dn_storage_retain(storage),
+                             .view = *view,
+                             .channels = DN_NOT_BLOCKED};
     *tensor = made;
     return DUNNAGE_OK;
 }

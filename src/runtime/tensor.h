@@ -20,12 +20,14 @@ typedef struct dn_quantization {
 dn_quantization dn_quantization_retain(const dn_quantization *quantization);
 void dn_quantization_release(dn_quantization *quantization);
 
+enum { DN_NOT_BLOCKED = -1 };
+
 struct dunnage_tensor {
     dn_refcount references;
     dn_storage *storage; /* Retained. */
     dn_view view;
     dn_quantization quantization;
-    int64_t channels; /* The true count in a channel-blocked layout; else 0. */
+    int64_t channels; /* The true count in a channel-blocked layout, or DN_NOT_BLOCKED. */
 };
 
 static inline bool dn_tensor_is_quantized(const dunnage_tensor *tensor)

@@ -1,0 +1,64 @@
+#include "ops/selection.h"
+
+static dunnage_status gather_selected(dunnage_queue *queue, const dunnage_tensor *source,
+                                      const dn_selection *selection, dunnage_tensor **result)
+{
+    DN_REQUIRE(selection->options.reduction == DUNNAGE_SCATTER_REPLACE,
+               "reduction is %d; a gather has none", (int)selection->options.reduction);
+    dn_view wanted;
+    DN_TRY(dn_view_contiguous(source->view.dtype, selection->picked.rank, selection->picked.shape,
+                              &wanted));
+
+    dn_quantization quantization;
+    dunnage_tensor *destination;
+    dunnage_status status =
+        dn_selection_quantization(queue, selection, &source->quantization, &quantization);
+    if (!status)
+        status =
+            dn_op_begin_as(queue, &wanted, &quantization, DN_NOT_BLOCKED, result, &destination);
+    dn_quantization_release(&quantization);
+    DN_TRY(status);
+
+    dn_task task;
+    dn_task_move(&task, destination, source);
+    dn_selection_lower(selection, false, &task);
+    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
+}
+
+static dunnage_status gather(dunnage_queue *queue, dn_selection_kind kind,
+                             const dunnage_tensor *source, const dunnage_tensor *indices, int axis,
+                             const dunnage_index_options *options, dunnage_tensor **result)
+{
+    dn_selection selection;
+    dunnage_status status =
+        dn_selection_create(queue, kind, source, indices, axis, options, &selection);
+    if (!status)
+        status = gather_selected(queue, source, &selection, result);
+    dunnage_tensor_release(selection.indices);
+    return status;
+}
+
+dunnage_status dunnage_op_gather(dunnage_queue *queue, const dunnage_tensor *source,
+                                 const dunnage_tensor *indices, int axis,
+                                 const dunnage_index_options *options, dunnage_tensor **result)
+{
+    return dn_within("gather",
+                     gather(queue, DN_SELECT_SLICES, source, indices, axis, options, result));
+}
+
+dunnage_status dunnage_op_gather_elements(dunnage_queue *queue, const dunnage_tensor *source,
+                                          const dunnage_tensor *indices, int axis,
+                                          const dunnage_index_options *options,
+                                          dunnage_tensor **result)
+{
+    return dn_within("gather_elements",
+                     gather(queue, DN_SELECT_ELEMENTS, source, indices, axis, options, result));
+}
+
+dunnage_status dunnage_op_gather_nd(dunnage_queue *queue, const dunnage_tensor *source,
+                                    const dunnage_tensor *indices,
+                                    const dunnage_index_options *options, dunnage_tensor **result)
+{
+    return dn_within("gather_nd",
+                     gather(queue, DN_SELECT_TUPLES, source, indices, 0, options, result));
+}
