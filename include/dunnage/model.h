@@ -78,7 +78,7 @@ DUNNAGE_API dunnage_status dunnage_model_build(const dunnage_model *model, dunna
 typedef struct dunnage_runner_options {
     size_t struct_size;
     size_t programs; /* How many to keep; the least recently used goes first. Default: 16. */
-    const dunnage_graph_options *graph;
+    const dunnage_graph_options *graph; /* Without a workspace. They are copied. */
 } dunnage_runner_options;
 
 /* The runner keeps the model and the device alive. */
@@ -87,6 +87,9 @@ DUNNAGE_API dunnage_status dunnage_runner_create(dunnage_model *model, dunnage_d
                                                  dunnage_runner **runner);
 
 DUNNAGE_API void dunnage_runner_release(dunnage_runner *runner);
+
+/* The memory of its programs, for dunnage_workspace_describe. */
+DUNNAGE_API const dunnage_workspace *dunnage_runner_workspace(const dunnage_runner *runner);
 
 /* The program for these shapes and shaping inputs; its input i is `inputs[i]`. Blocks to compile
  * one that is not kept. A runner's programs share their weights and arena, so `*program` is only

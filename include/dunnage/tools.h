@@ -74,4 +74,46 @@ typedef struct dn_memory_choices {
 /* What a device with this table does. Fails for a table that no device could have. */
 dunnage_status dn_memory_explain(const dunnage_device_profile *table, dn_memory_choices *choices);
 
+/* ---- Arrays in files ---- */
+
+enum { DN_NDARRAY_MAX_RANK = 12 };
+
+/* Packed row-major elements on the host, at any alignment. */
+typedef struct dn_ndarray {
+    dunnage_dtype dtype;
+    int rank;
+    int64_t shape[DN_NDARRAY_MAX_RANK];
+    int64_t count;
+    const void *data;
+    size_t size;
+    void *owned; /* `data`, unless that is borrowed. */
+} dn_ndarray;
+
+/* An array of zeros, to be filled through `owned`. */
+dunnage_status dn_ndarray_create(dunnage_dtype dtype, int rank, const int64_t *shape,
+                                 dn_ndarray *array);
+void dn_ndarray_free(dn_ndarray *array);
+
+/* Blocks, as dunnage_tensor_read. */
+dunnage_status dn_ndarray_download(dunnage_queue *queue, const dunnage_tensor *tensor,
+                                   dn_ndarray *array);
+
+double dn_ndarray_real(const dn_ndarray *array, int64_t index);
+
+/* Changes the type in place. Floats become other floats, rounded; integers become other integers or
+ * bool if every value fits. Anything else fails. */
+dunnage_status dn_ndarray_convert(dn_ndarray *array, dunnage_dtype dtype);
+
+/* NumPy's .npy and ONNX's TensorProto. A decoded array borrows from `file` where it can. */
+dunnage_status dn_npy_decode(dn_bytes file, dn_ndarray *array);
+dunnage_status dn_tensor_proto_decode(dn_bytes file, dn_ndarray *array);
+dunnage_status dn_npy_write(const char *path, const dn_ndarray *array);
+dunnage_status dn_tensor_proto_write(const char *path, const char *name, const dn_ndarray *array);
+
+/* `dtype` if .npy has it, else the narrowest type of .npy that holds all its values. */
+dunnage_dtype dn_npy_dtype(dunnage_dtype dtype);
+
+/* Fails, saying what it is, for a file that people bring by mistake, such as a Git LFS pointer. */
+dunnage_status dn_file_check_mistakes(dn_bytes file);
+
 #endif

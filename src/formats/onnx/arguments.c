@@ -1,0 +1,131 @@
+#include "formats/onnx/arguments.h"
+
+#include "base/integer.h"
+#include "base/sized.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct description {
+    char text[512];
+    size_t length;
+} description;
+
+static void append(description *to, const char *separator, const char *word)
+{
+    const size_t room = sizeof to->text - to->length;
+    const int length = snprintf(to->text + to->length, room, "%s%s", separator, word);
+    to->length += DN_MIN((size_t)length, room - 1);
+}
+
+/* "batch, 3, 224, 224" */
+static description describe_shape(const dn_onnx_port *port)
+{
+    description result = {0};
+    for (int axis = 0; axis < port->rank; axis++) {
+        char extent[24] = "?";
+        if (port->shape[axis] >= 0)
+            snprintf(extent, sizeof extent, "%" PRId64, port->shape[axis]);
+        append(&result, axis ? ", " : "", *port->symbols[axis] ? port->symbols[axis] : extent);
+    }
+    return result;
+}
+
+static bool is_optional(const dunnage_model *model, size_t input)
+{
+    return model->values.items[model->inputs.items[input].value].initializer.size > 0;
+}
+
+static description describe_inputs(const dunnage_model *model)
+{
+    description result = {0};
+    for (size_t i = 0; i < model->inputs.count && !is_optional(model, i); i++)
+        append(&result, i ? ", " : "", model->inputs.items[i].name);
+    if (result.length == 0)
+        append(&result, "", "none");
+    return result;
+}
+
+static dunnage_status accept(const dunnage_model_input *input, dn_onnx_argument *argument)
+{
+    const dn_onnx_port *port = argument->port;
+    DN_TRY(dn_ndarray_describe(input->dtype, input->rank, input->shape, &argument->array));
+    argument->array.data = argument->array.size ? input->data : "";
+    argument->given = true;
+
+    DN_REQUIRE(!port->dtype || input->dtype == port->dtype, "its type is %s; expected %s",
+               dunnage_dtype_name(input->dtype), dunnage_dtype_name(port->dtype));
+    bool fits = port->rank < 0 || port->rank == input->rank;
+    for (int axis = 0; fits && axis < port->rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == input->shape[axis];
+    DN_REQUIRE(fits, "its shape is %s; expected [%s]",
+               dn_shape_text(input->rank, input->shape).text, describe_shape(port).text);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status take_named(const dunnage_model *model, const char *name, bool *taken,
+                                 dn_onnx_argument *argument)
+{
+    const uint32_t value = dn_names_find(&model->names, dn_text_of(name));
+    const uint32_t input = value == DN_NO_NAME ? 0 : model->values.items[value].input;
+    DN_REQUIRE(input, "the model has no input '%s'; its inputs are: %s", name,
+               describe_inputs(model).text);
+    DN_REQUIRE(!taken[input - 1], "input '%s' is given twice", name);
+    taken[input - 1] = true;
+    argument->port = &model->inputs.items[input - 1];
+    return DUNNAGE_OK;
+}
+
+/* The next input that is required and not taken; NULL after the last. */
+static const dn_onnx_port *take_next(const dunnage_model *model, const bool *taken, size_t *next)
+{
+    while (*next < model->inputs.count && taken[*next])
+        ++*next;
+    if (*next == model->inputs.count || is_optional(model, *next))
+        return NULL;
+    return &model->inputs.items[(*next)++];
+}
+
+static dunnage_status match(const dunnage_model *model, size_t count,
+                            const dunnage_model_input *inputs, bool *taken,
+                            dn_onnx_arguments *arguments)
+{
+    dunnage_model_input input;
+    for (size_t i = 0; i < count; i++) {
+        DN_TRY(DN_ARRAY_PUSH(arguments, (dn_onnx_argument){0}));
+        DN_TRY(dn_sized_read_item(inputs, i, &input, sizeof input));
+        if (input.name)
+            DN_TRY(take_named(model, input.name, taken, &arguments->items[i]));
+    }
+
+    size_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        dn_onnx_argument *argument = &arguments->items[i];
+        if (!argument->port)
+            argument->port = take_next(model, taken, &next);
+        DN_REQUIRE(argument->port, "%zu inputs are too many; the model's are: %s", count,
+                   describe_inputs(model).text);
+        DN_TRY(dn_sized_read_item(inputs, i, &input, sizeof input));
+        DN_TRY(
+            dn_onnx_within_value(model, "input", argument->port->value, accept(&input, argument)));
+    }
+    for (const dn_onnx_port *port; (port = take_next(model, taken, &next));)
+        DN_TRY(DN_ARRAY_PUSH(arguments, (dn_onnx_argument){.port = port}));
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_onnx_match_arguments(const dunnage_model *model, size_t count,
+                                       const dunnage_model_input *inputs,
+                                       dn_onnx_arguments *arguments)
+{
+    arguments->count = 0;
+    DN_REQUIRE(inputs || count == 0, "inputs is NULL; expected %zu of them", count);
+
+    bool *taken = calloc(model->inputs.count + 1, sizeof *taken);
+    if (!taken)
+        return DN_FAIL_MEMORY();
+    const dunnage_status status = match(model, count, inputs, taken, arguments);
+    free(taken);
+    return status;
+}

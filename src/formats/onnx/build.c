@@ -1,0 +1,211 @@
+/* Builds a model into a graph: its inputs, each node in order, its outputs. */
+#include "base/sized.h"
+#include "formats/onnx/arguments.h"
+#include "formats/onnx/import.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct dimension {
+    int64_t extent;
+    bool used;
+} dimension;
+
+typedef struct builder {
+    const dunnage_model *model;
+    dn_onnx_values values;
+    dn_onnx_arguments arguments;
+    dn_names symbols; /* Numbers the dimensions. */
+    DN_ARRAY(dimension) dimensions;
+    DN_ARRAY(dunnage_tensor *) operands; /* Of a placeholder; borrowed. */
+} builder;
+
+/* The first extent of a symbol holds. */
+static dunnage_status define_symbol(builder *build, const char *symbol, int64_t extent, bool used)
+{
+    uint32_t number;
+    DN_TRY(dn_names_add(&build->symbols, dn_text_of(symbol), &number));
+    if (number == build->dimensions.count)
+        DN_TRY(DN_ARRAY_PUSH(&build->dimensions, (dimension){.extent = extent}));
+    build->dimensions.items[number].used |= used;
+    return DUNNAGE_OK;
+}
+
+static bool look_up_symbol(builder *build, dn_bytes symbol, int64_t *extent)
+{
+    const uint32_t number = symbol.size ? dn_names_find(&build->symbols, symbol) : DN_NO_NAME;
+    if (number == DN_NO_NAME)
+        return false;
+    build->dimensions.items[number].used = true;
+    *extent = build->dimensions.items[number].extent;
+    return true;
+}
+
+/* The type and shape that the file declares, with the symbols' extents put in. */
+static dunnage_status declared_type(builder *build, uint32_t value, dn_onnx_type *type)
+{
+    DN_TRY(dn_onnx_type_read(build->model->values.items[value].type, type));
+    if (!type->dtype || type->rank < 0)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "the file does not give its shape");
+
+    const dn_bytes name = dn_onnx_name(build->model, value);
+    for (int axis = 0; axis < type->rank; axis++) {
+        char by_position[DN_TEXT_LONGEST_SHOWN + 16];
+        snprintf(by_position, sizeof by_position, "%.*s:%d", DN_TEXT(name), axis);
+        if (type->shape[axis] >= 0 ||
+            look_up_symbol(build, dn_text_of(by_position), &type->shape[axis]) ||
+            look_up_symbol(build, type->symbols[axis], &type->shape[axis]))
+            continue;
+        const dn_bytes symbol =
+            type->symbols[axis].size ? type->symbols[axis] : dn_text_of(by_position);
+        return DN_FAIL(DUNNAGE_INVALID_ARGUMENT, "the dimension '%.*s' needs an extent",
+                       DN_TEXT(symbol));
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status add_input(builder *build, dn_onnx_argument *argument)
+{
+    const dn_onnx_port *port = argument->port;
+    dn_ndarray *array = &argument->array;
+    if (!argument->given) {
+        dn_onnx_type type;
+        DN_TRY(declared_type(build, port->value, &type));
+        DN_TRY(dn_ndarray_describe(type.dtype, type.rank, type.shape, array));
+    }
+    for (int axis = 0; axis < port->rank; axis++) {
+        if (*port->symbols[axis])
+            DN_TRY(define_symbol(build, port->symbols[axis], array->shape[axis], true));
+    }
+    dn_onnx_forms *forms = &build->values.forms[port->value];
+    forms->array = array;
+    return dunnage_graph_input(build->values.graph, port->name, array->dtype, array->rank,
+                               array->shape, &forms->traced);
+}
+
+static dunnage_status add_placeholder(builder *build, uint32_t value)
+{
+    dn_onnx_type type;
+    DN_TRY(declared_type(build, value, &type));
+    dunnage_tensor **result = &build->values.forms[value].traced;
+    DN_TRY(dunnage_graph_placeholder(build->values.graph, build->operands.count,
+                                     build->operands.items, type.dtype, type.rank, type.shape,
+                                     result));
+    /* A node's outputs are all live at once. */
+    return DN_ARRAY_PUSH(&build->operands, *result);
+}
+
+static dunnage_status add_placeholders(builder *build, const dn_onnx_node *node)
+{
+    const dunnage_model *model = build->model;
+    build->operands.count = 0;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const uint32_t input = dn_onnx_inputs(model, node)[i];
+        dunnage_tensor *tensor;
+        if (input == DN_NO_NAME)
+            continue;
+        DN_TRY(dn_onnx_values_tensor(&build->values, input, false, &tensor));
+        DN_TRY(DN_ARRAY_PUSH(&build->operands, tensor));
+    }
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        const uint32_t output = dn_onnx_outputs(model, node)[i];
+        if (output != DN_NO_NAME && model->values.items[output].used &&
+            !build->values.forms[output].traced)
+            DN_TRY(
+                dn_onnx_within_value(model, "the tensor", output, add_placeholder(build, output)));
+    }
+    return DUNNAGE_OK;
+}
+
+/* Where a node cannot be imported, planning goes on with what the file declares of its results. If
+ * that fails too, the message gives both reasons. */
+static dunnage_status stand_in_for(builder *build, const dn_onnx_node *node)
+{
+    char refusal[512], failure[512];
+    snprintf(refusal, sizeof refusal, "%s", dunnage_error_message());
+    const dunnage_status status = add_placeholders(build, node);
+    if (!status)
+        return DUNNAGE_OK;
+
+    snprintf(failure, sizeof failure, "%s", dunnage_error_message());
+    if (!dn_onnx_refuse_missing_ops(build->model))
+        (void)dn_onnx_within_node(node, DN_FAIL(status, "%s", refusal));
+    return DN_FAIL(status, "%s; cannot plan past %s", dunnage_error_message(), failure);
+}
+
+static dunnage_status add_node(builder *build, const dn_onnx_node *node)
+{
+    const dn_bytes name = dn_onnx_identify(node->message).name;
+    char label[DN_TEXT_LONGEST_SHOWN + 1];
+    snprintf(label, sizeof label, "%.*s", DN_TEXT(name));
+    DN_TRY(dunnage_graph_label(build->values.graph, label));
+
+    if (node->op) {
+        const dunnage_status status = dn_import_node(&build->values, node);
+        if (status != DUNNAGE_UNSUPPORTED || !build->model->allow_missing_ops)
+            return dn_onnx_within_node(node, status);
+    }
+    return stand_in_for(build, node);
+}
+
+static dunnage_status add_inputs(builder *build, const dunnage_model_build_options *options)
+{
+    DN_REQUIRE(options->dimension_count == 0 ||
+                   (options->dimension_names && options->dimension_extents),
+               "dimension_count is %zu, but a list of them is NULL", options->dimension_count);
+    for (size_t i = 0; i < options->dimension_count; i++) {
+        DN_REQUIRE(options->dimension_names[i], "dimension_names[%zu] is NULL", i);
+        DN_TRY(define_symbol(build, options->dimension_names[i], options->dimension_extents[i],
+                             false));
+    }
+    for (size_t i = 0; i < build->arguments.count; i++) {
+        dn_onnx_argument *argument = &build->arguments.items[i];
+        DN_TRY(dn_onnx_within_value(build->model, "input", argument->port->value,
+                                    add_input(build, argument)));
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status add_all(builder *build, const dunnage_model_build_options *options)
+{
+    const dunnage_model *model = build->model;
+    DN_TRY(add_inputs(build, options));
+    for (size_t i = 0; i < model->order.count; i++) {
+        const dn_onnx_node *node = &model->nodes.items[model->order.items[i]];
+        if (node->used && node->op != &dn_onnx_constant_op)
+            DN_TRY(add_node(build, node));
+    }
+    for (size_t i = 0; i < model->outputs.count; i++) {
+        const dn_onnx_port *port = &model->outputs.items[i];
+        dunnage_tensor *tensor;
+        DN_TRY(dn_onnx_values_tensor(&build->values, port->value, false, &tensor));
+        DN_TRY(dunnage_graph_output(build->values.graph, port->name, tensor));
+    }
+    for (size_t i = 0; i < build->dimensions.count; i++)
+        DN_REQUIRE(build->dimensions.items[i].used, "the model has no dimension '%.*s'",
+                   DN_TEXT(build->symbols.texts.items[i]));
+    return DUNNAGE_OK;
+}
+
+dunnage_status dunnage_model_build(const dunnage_model *model, dunnage_graph *graph, size_t count,
+                                   const dunnage_model_input *inputs,
+                                   const dunnage_model_build_options *options)
+{
+    DN_REQUIRE(model && graph, "model_build: %s is NULL", model ? "graph" : "model");
+    dunnage_model_build_options known;
+    DN_TRY(DN_SIZED_READ(options, &known));
+
+    builder build = {.model = model};
+    dunnage_status status = dn_onnx_match_arguments(model, count, inputs, &build.arguments);
+    if (!status)
+        status = dn_onnx_values_init(&build.values, model, graph);
+    if (!status)
+        status = add_all(&build, &known);
+
+    dn_onnx_values_free(&build.values);
+    dn_names_free(&build.symbols);
+    free(build.arguments.items);
+    free(build.dimensions.items);
+    free(build.operands.items);
+    return status;
+}

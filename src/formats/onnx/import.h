@@ -1,0 +1,128 @@
+/* What an op's function has for turning one node into public views and ops.
+ *
+ * The first failure sticks: every call after it does nothing and gives NULL, zero or an empty list.
+ * All that the calls return is released when the node is done. So a function reads as the formula
+ * that it computes, and stops only before it would use a value itself. */
+#ifndef DN_FORMATS_ONNX_IMPORT_H
+#define DN_FORMATS_ONNX_IMPORT_H
+
+#include "formats/onnx/ops.h"
+#include "formats/onnx/values.h"
+
+#include <dunnage/dunnage.h>
+
+struct dn_import {
+    dn_onnx_values *values;
+    const dn_onnx_node *source;
+    int64_t opset;
+    int variant;
+    dunnage_queue *queue;
+
+    dunnage_status status;
+    char message[1024];
+    dunnage_tensor *made; /* Where a view or an op puts its result. */
+    DN_ARRAY(dunnage_tensor *) tensors;
+    DN_ARRAY(dn_ndarray *) arrays;
+};
+
+/* Imports the node, and gives its outputs to `values`. */
+dunnage_status dn_import_node(dn_onnx_values *values, const dn_onnx_node *source);
+
+/* ---- Calls and failures ---- */
+
+/* Notes a failure. True while there has been none. */
+bool dn_import_try(dn_import *node, dunnage_status status);
+
+/* Takes over `made`, and returns it. */
+dunnage_tensor *dn_import_keep(dn_import *node, dunnage_status status);
+
+/* Calls a public view, or op, with the arguments that are not the queue or the result. */
+#define DN_VIEW(node, function, ...)                                                               \
+    dn_import_keep(node, (node)->status ? (node)->status : function(__VA_ARGS__, &(node)->made))
+#define DN_OP(node, function, ...) DN_VIEW(node, function, (node)->queue, __VA_ARGS__)
+
+/* Fails with the message unless the condition holds. It is not looked at after a failure. True
+ * while there has been none. */
+#define DN_EXPECT(node, condition, ...)                                                            \
+    (!(node)->status &&                                                                            \
+     ((condition) ||                                                                               \
+      (dn_import_try(node, DN_FAIL(DUNNAGE_INVALID_ARGUMENT, __VA_ARGS__)), false)))
+
+/* Fails for something that is valid and that the library lacks. */
+dunnage_tensor *dn_import_refuse(dn_import *node, const char *what);
+
+/* ---- Operands ---- */
+
+bool dn_import_has_input(const dn_import *node, uint32_t index);
+dunnage_tensor *dn_import_input(dn_import *node, uint32_t index);
+dunnage_tensor *dn_import_optional_input(dn_import *node, uint32_t index);
+
+/* The elements of one of the op's `host_operands`. */
+const dn_ndarray *dn_import_host_input(dn_import *node, uint32_t index);
+dunnage_scalar dn_import_scalar_input(dn_import *node, uint32_t index);
+
+/* The elements of any operand, if they happen to be known; else NULL. */
+const dn_ndarray *dn_import_known_input(const dn_import *node, uint32_t index);
+
+bool dn_import_wants_output(const dn_import *node, uint32_t index);
+void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tensor);
+
+/* ---- Attributes ---- */
+
+int64_t dn_import_int(dn_import *node, const char *name, int64_t fallback);
+float dn_import_float(dn_import *node, const char *name, float fallback);
+
+/* The position of a string in `choices`, which ends with NULL and starts with the default. */
+int dn_import_choice(dn_import *node, const char *name, const char *const *choices);
+
+/* These three give NULL, or DUNNAGE_DTYPE_DEFAULT, where the attribute is absent. */
+const dn_ndarray *dn_import_floats(dn_import *node, const char *name);
+const dn_ndarray *dn_import_tensor_attribute(dn_import *node, const char *name);
+dunnage_dtype dn_import_dtype(dn_import *node, const char *name);
+
+typedef struct dn_integers {
+    int count;
+    int64_t *items; /* The function's own copy. NULL if the list is absent. */
+} dn_integers;
+
+#define DN_NO_INPUT UINT32_MAX
+
+/* Many lists were an attribute in older opsets and are a host operand in newer ones. This takes
+ * whichever the node has. */
+dn_integers dn_import_integers(dn_import *node, const char *name, uint32_t index);
+dn_integers dn_import_required_integers(dn_import *node, const char *name, uint32_t index);
+
+/* An axis below `rank`, from one that may be negative. */
+int dn_import_axis(dn_import *node, int64_t axis, int rank);
+
+/* ---- Making values ---- */
+
+/* Zeros, for the function to fill. */
+dn_ndarray *dn_import_array(dn_import *node, dunnage_dtype dtype, int rank, const int64_t *shape);
+
+dunnage_tensor *dn_import_constant(dn_import *node, const dn_ndarray *array);
+dunnage_tensor *dn_import_scalar(dn_import *node, dunnage_dtype dtype, dunnage_scalar value);
+
+/* A tensor's type and shape; no type and rank 0 for NULL. */
+typedef struct dn_import_type {
+    dunnage_dtype dtype;
+    int rank;
+    int64_t shape[DN_MAX_RANK];
+} dn_import_type;
+
+dn_import_type dn_import_type_of(const dunnage_tensor *tensor);
+
+/* Of the extents of the axes [first, end). */
+int64_t dn_import_product(const dn_import_type *type, int first, int end);
+
+/* `x` itself if it has the type. */
+dunnage_tensor *dn_import_cast(dn_import *node, dunnage_tensor *x, dunnage_dtype dtype);
+
+/* `x` as float32 if it is a narrower float. */
+dunnage_tensor *dn_import_widen(dn_import *node, dunnage_tensor *x);
+
+/* `x` and a number of its type. */
+dunnage_tensor *dn_import_with_number(dn_import *node, dunnage_binary function, dunnage_tensor *x,
+                                      double number);
+
+#endif

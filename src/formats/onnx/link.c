@@ -1,0 +1,103 @@
+/* Orders the nodes, and finds what each value is needed for. */
+#include "formats/onnx/model.h"
+#include "formats/onnx/ops.h"
+
+#include <stdlib.h>
+
+enum { UNSEEN, OPEN, ORDERED };
+
+typedef struct visit {
+    uint8_t state;
+    uint32_t next_input;
+    uint32_t caller; /* The node that waits for this one, plus one. */
+} visit;
+
+static dunnage_status check_defined(const dunnage_model *model, uint32_t number)
+{
+    const dn_onnx_value *value = &model->values.items[number];
+    const dn_bytes name = dn_onnx_name(model, number);
+    if (!value->producer && !value->input && !value->initializer.size)
+        return DN_FAIL(DUNNAGE_BAD_FILE, "the tensor '%.*s' is missing: nothing defines it",
+                       DN_TEXT(name));
+    return DUNNAGE_OK;
+}
+
+/* Depth first and without recursion, so that a file in order keeps its order and a long chain is
+ * safe. */
+static dunnage_status order_from(dunnage_model *model, uint32_t root, visit *visits)
+{
+    for (uint32_t current = root + 1; current;) {
+        const dn_onnx_node *node = &model->nodes.items[current - 1];
+        visit *here = &visits[current - 1];
+        here->state = OPEN;
+        if (here->next_input == node->input_count) {
+            DN_TRY(DN_ARRAY_PUSH(&model->order, current - 1));
+            here->state = ORDERED;
+            current = here->caller;
+            continue;
+        }
+
+        const uint32_t input = dn_onnx_inputs(model, node)[here->next_input++];
+        if (input == DN_NO_NAME)
+            continue;
+        DN_TRY(dn_onnx_within_node(node, check_defined(model, input)));
+        const uint32_t producer = model->values.items[input].producer;
+        if (!producer || visits[producer - 1].state == ORDERED)
+            continue;
+        if (visits[producer - 1].state == OPEN) {
+            const dn_bytes name = dn_onnx_name(model, input);
+            return DN_FAIL(DUNNAGE_BAD_FILE, "the graph has a cycle: '%.*s' depends on itself",
+                           DN_TEXT(name));
+        }
+        visits[producer - 1].caller = current;
+        current = producer;
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status order_nodes(dunnage_model *model)
+{
+    visit *visits = calloc(model->nodes.count + 1, sizeof *visits);
+    if (!visits)
+        return DN_FAIL_MEMORY();
+    dunnage_status status = DUNNAGE_OK;
+    for (uint32_t node = 0; !status && node < model->nodes.count; node++) {
+        if (visits[node].state == UNSEEN)
+            status = order_from(model, node, visits);
+    }
+    free(visits);
+    return status;
+}
+
+static void pass_needs_to_inputs(dunnage_model *model, dn_onnx_node *node)
+{
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        const uint32_t output = dn_onnx_outputs(model, node)[i];
+        if (output != DN_NO_NAME) {
+            node->used |= model->values.items[output].used;
+            node->on_host |= model->values.items[output].on_host && node->op;
+        }
+    }
+    for (uint32_t i = 0; node->used && i < node->input_count; i++) {
+        const uint32_t input = dn_onnx_inputs(model, node)[i];
+        if (input == DN_NO_NAME)
+            continue;
+        const dn_operand_use use = dn_onnx_operand_use(node->op, i);
+        model->values.items[input].used = true;
+        model->values.items[input].on_host |=
+            use == DN_OPERAND_HOST || (use == DN_OPERAND_TENSOR && node->on_host);
+    }
+}
+
+dunnage_status dn_onnx_link(dunnage_model *model)
+{
+    DN_TRY(order_nodes(model));
+    for (size_t i = 0; i < model->outputs.count; i++) {
+        const uint32_t output = model->outputs.items[i].value;
+        DN_TRY(dn_within("the model's outputs", check_defined(model, output)));
+        model->values.items[output].used = true;
+    }
+    for (size_t i = model->order.count; i-- > 0;)
+        pass_needs_to_inputs(model, &model->nodes.items[model->order.items[i]]);
+    return DUNNAGE_OK;
+}

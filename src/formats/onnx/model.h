@@ -1,0 +1,123 @@
+/* A parsed model. Whatever is dn_bytes points into the file.
+ *
+ * Opening goes read.c (names and nodes), link.c (order, and what each value is needed for), then
+ * constants.c and ports.c. Each takes time linear in the file, and only subgraphs recurse. */
+#ifndef DN_FORMATS_ONNX_MODEL_H
+#define DN_FORMATS_ONNX_MODEL_H
+
+#include "base/refcount.h"
+#include "formats/onnx/names.h"
+#include "formats/onnx/schema.h"
+#include "formats/tensor_proto.h"
+
+#include <dunnage/model.h>
+
+enum {
+    DN_ONNX_NEWEST_OPSET = 29,
+    DN_ONNX_MAX_NODES = 1000000,
+    DN_ONNX_MAX_VALUES = 2000000,
+    DN_ONNX_MAX_EDGES = 16000000,
+    DN_ONNX_MAX_PORTS = 100000,
+    DN_ONNX_MAX_NESTING = 32,
+};
+
+typedef struct dn_onnx_op dn_onnx_op;
+
+/* A named tensor. Its number is its name's. */
+typedef struct dn_onnx_value {
+    dn_bytes type;        /* Its TypeProto, if the file gives one. */
+    dn_bytes initializer; /* Its TensorProto, if it has one. */
+    dn_ndarray *constant; /* Decoded from the initializer or the Constant node, if it is used. */
+    uint32_t producer;    /* A node's number plus one, or 0. */
+    uint32_t input;       /* An input's number plus one, or 0. */
+    bool used;            /* An output depends on it. */
+    bool on_host;         /* Its elements decide shapes, so building must compute them. */
+} dn_onnx_value;
+
+typedef struct dn_onnx_node {
+    dn_bytes message;     /* Its NodeProto, where attributes are looked up. */
+    const dn_onnx_op *op; /* NULL if the library lacks it. */
+    uint32_t first_edge;  /* Its inputs and then its outputs, in the model's `edges`. */
+    uint32_t input_count, output_count;
+    bool used, on_host; /* As any of its outputs. */
+} dn_onnx_node;
+
+/* A declared type, with -1 for what is not known. */
+typedef struct dn_onnx_type {
+    dunnage_dtype dtype;
+    int rank;
+    int64_t shape[DN_MAX_RANK];
+    dn_bytes symbols[DN_MAX_RANK];
+} dn_onnx_type;
+
+typedef struct dn_onnx_port {
+    uint32_t value;
+    dunnage_dtype dtype;
+    int rank;
+    int64_t shape[DN_MAX_RANK];
+    const char *symbols[DN_MAX_RANK];
+    char *name; /* The symbols follow it in one allocation. */
+} dn_onnx_port;
+
+typedef DN_ARRAY(dn_onnx_port) dn_onnx_ports;
+
+struct dunnage_model {
+    dn_refcount references;
+    dn_file file; /* Empty if the caller owns the bytes. */
+    bool allow_missing_ops;
+    int64_t opset;
+
+    dn_names names;
+    DN_ARRAY(dn_onnx_value) values;
+    DN_ARRAY(dn_onnx_node) nodes;
+    DN_ARRAY(uint32_t) edges; /* Values' numbers, or DN_NO_NAME for an omitted one. */
+    DN_ARRAY(uint32_t) order; /* Nodes' numbers, each after those that it reads from. */
+    dn_onnx_ports inputs, outputs;
+
+    dn_names locations; /* Of external data; numbers the files. */
+    DN_ARRAY(dn_file) external_files;
+};
+
+dunnage_status dn_onnx_read(dunnage_model *model, dn_bytes file);
+dunnage_status dn_onnx_link(dunnage_model *model);
+dunnage_status dn_onnx_refuse_missing_ops(const dunnage_model *model);
+
+/* `path` is NULL for a model in memory. */
+dunnage_status dn_onnx_decode_constants(dunnage_model *model, const char *path);
+dunnage_status dn_onnx_describe_ports(dunnage_model *model);
+
+/* Fails for a type that is not a supported tensor. */
+dunnage_status dn_onnx_type_read(dn_bytes message, dn_onnx_type *type);
+
+static inline const uint32_t *dn_onnx_inputs(const dunnage_model *model, const dn_onnx_node *node)
+{
+    return model->edges.items + node->first_edge;
+}
+
+static inline const uint32_t *dn_onnx_outputs(const dunnage_model *model, const dn_onnx_node *node)
+{
+    return dn_onnx_inputs(model, node) + node->input_count;
+}
+
+static inline dn_bytes dn_onnx_name(const dunnage_model *model, uint32_t value)
+{
+    return model->names.texts.items[value];
+}
+
+/* What a node is called in messages. One with no name takes its first output's. */
+typedef struct dn_onnx_identity {
+    dn_bytes name, op_type;
+    dn_bytes domain; /* Empty for ONNX's own. */
+} dn_onnx_identity;
+
+dn_onnx_identity dn_onnx_identify(dn_bytes node);
+
+/* A node's AttributeProto of this name; empty if there is none. */
+dunnage_status dn_onnx_find_attribute(dn_bytes node, const char *name, dn_bytes *attribute);
+
+/* Pass `status` on, with the node or the value named before the message of a failure. */
+dunnage_status dn_onnx_within_node(const dn_onnx_node *node, dunnage_status status);
+dunnage_status dn_onnx_within_value(const dunnage_model *model, const char *role, uint32_t value,
+                                    dunnage_status status);
+
+#endif

@@ -1,0 +1,30 @@
+#include "formats/onnx/ops.h"
+
+const dn_onnx_op dn_onnx_constant_op = {.name = "Constant"};
+
+const dn_onnx_op *dn_onnx_find_op(dn_bytes op_type)
+{
+    static const dn_onnx_op *const families[] = {
+        dn_onnx_shape_ops,  dn_onnx_elementwise_ops, dn_onnx_movement_ops, dn_onnx_conversion_ops,
+        dn_onnx_window_ops, dn_onnx_algebra_ops,     dn_onnx_resize_ops,
+    };
+
+    if (dn_text_is(op_type, dn_onnx_constant_op.name))
+        return &dn_onnx_constant_op;
+    for (size_t i = 0; i < DN_COUNT_OF(families); i++) {
+        for (const dn_onnx_op *op = families[i]; op->name; op++) {
+            if (dn_text_is(op_type, op->name))
+                return op;
+        }
+    }
+    return NULL;
+}
+
+dn_operand_use dn_onnx_operand_use(const dn_onnx_op *op, uint32_t index)
+{
+    if (!op || index >= 8 * sizeof op->host_operands)
+        return DN_OPERAND_TENSOR;
+    if (op->host_operands & DN_OPERAND(index))
+        return DN_OPERAND_HOST;
+    return op->shape_operands & DN_OPERAND(index) ? DN_OPERAND_SHAPE : DN_OPERAND_TENSOR;
+}

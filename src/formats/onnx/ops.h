@@ -1,0 +1,34 @@
+/* The ops that models may use. Each family's file holds its part of the table. */
+#ifndef DN_FORMATS_ONNX_OPS_H
+#define DN_FORMATS_ONNX_OPS_H
+
+#include "formats/onnx/model.h"
+
+typedef struct dn_import dn_import;
+
+#define DN_OPERAND(index) (1U << (index))
+
+struct dn_onnx_op {
+    const char *name; /* NULL ends a family's table. */
+    /* Returns the first output, and sets any others. See import.h. */
+    dunnage_tensor *(*import)(dn_import *node);
+    int variant;             /* For ops that share a function. */
+    uint32_t host_operands;  /* Those whose elements the function reads. */
+    uint32_t shape_operands; /* Those whose elements nothing reads. */
+};
+
+extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_movement_ops[], dn_onnx_elementwise_ops[],
+    dn_onnx_conversion_ops[], dn_onnx_window_ops[], dn_onnx_algebra_ops[], dn_onnx_resize_ops[];
+
+/* It has no function: opening a model decodes its value. */
+extern const dn_onnx_op dn_onnx_constant_op;
+
+/* NULL if the library lacks it. */
+const dn_onnx_op *dn_onnx_find_op(dn_bytes op_type);
+
+typedef enum dn_operand_use { DN_OPERAND_TENSOR, DN_OPERAND_HOST, DN_OPERAND_SHAPE } dn_operand_use;
+
+/* `op` may be NULL. */
+dn_operand_use dn_onnx_operand_use(const dn_onnx_op *op, uint32_t index);
+
+#endif

@@ -1,0 +1,108 @@
+/* Casts and quantization. An ONNX tensor carries no quantization: each node brings its own. */
+#include "formats/onnx/import.h"
+
+static dunnage_tensor *cast(dn_import *node, dunnage_tensor *x, dunnage_dtype dtype)
+{
+    if (dn_import_type_of(x).dtype == dtype)
+        return x;
+    const bool float8 = dn_dtype_is_float(dtype) && dunnage_dtype_bits(dtype) == 8;
+    const bool saturate = float8 && dn_import_int(node, "saturate", 1);
+    return DN_OP(node, dunnage_op_cast, x, dtype,
+                 DUNNAGE_OPTIONS(dunnage_cast_options, .saturate = saturate));
+}
+
+static dunnage_tensor *import_cast(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const dunnage_dtype dtype = dn_import_dtype(node, "to");
+    return DN_EXPECT(node, dtype, "to is missing") ? cast(node, x, dtype) : NULL;
+}
+
+static dunnage_tensor *import_cast_like(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    return cast(node, x, dn_import_type_of(dn_import_input(node, 1)).dtype);
+}
+
+/* Exporters write the one scale or zero point of a whole tensor with shape [1] too. */
+static dunnage_tensor *parameter(dn_import *node, dunnage_tensor *given, int64_t block)
+{
+    const dn_import_type type = dn_import_type_of(given);
+    const bool single = block == 0 && type.rank == 1 && type.shape[0] == 1;
+    return single ? DN_VIEW(node, dunnage_tensor_reshape, given, 0, NULL) : given;
+}
+
+static dunnage_quantization read_quantization(dn_import *node, const dunnage_tensor *x)
+{
+    const int64_t block = dn_import_int(node, "block_size", 0);
+    dunnage_quantization result = {
+        .struct_size = sizeof result,
+        .scale = parameter(node, dn_import_input(node, 1), block),
+        .zero_point = parameter(node, dn_import_optional_input(node, 2), block),
+        .block = block,
+    };
+    const int rank = dn_import_type_of(x).rank;
+    if (dn_import_type_of(result.scale).rank > 0 && rank != 1)
+        result.axis = dn_import_axis(node, dn_import_int(node, "axis", 1), rank);
+    return result;
+}
+
+/* A parameter for each element, from dequantizing ones by it. */
+static dunnage_tensor *spread(dn_import *node, dunnage_tensor *values,
+                              dunnage_quantization quantization, const dn_import_type *type)
+{
+    dunnage_tensor *ones = dn_import_scalar(node, DUNNAGE_INT8, DUNNAGE_INTEGER(1));
+    ones = DN_VIEW(node, dunnage_tensor_broadcast, ones, type->rank, type->shape);
+    quantization.scale = dn_import_cast(node, values, DUNNAGE_FLOAT32);
+    quantization.zero_point = NULL;
+    ones = DN_VIEW(node, dunnage_tensor_with_quantization, ones, &quantization);
+    return DN_OP(node, dunnage_op_dequantize, ones, DUNNAGE_FLOAT32);
+}
+
+/* To a float8 type, with overflow giving infinity or NaN. */
+static dunnage_tensor *quantize_unsaturated(dn_import *node, dunnage_tensor *x, dunnage_dtype dtype,
+                                            const dunnage_quantization *quantization)
+{
+    const dn_import_type type = dn_import_type_of(x);
+    dunnage_tensor *scale = spread(node, quantization->scale, *quantization, &type);
+    x = DN_OP(node, dunnage_op_binary, DUNNAGE_DIVIDE, dn_import_widen(node, x), scale);
+    if (quantization->zero_point)
+        x = DN_OP(node, dunnage_op_binary, DUNNAGE_ADD, x,
+                  spread(node, quantization->zero_point, *quantization, &type));
+    return dn_import_cast(node, x, dtype);
+}
+
+static dunnage_tensor *import_quantize(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    if (!dn_dtype_is_float(dn_import_type_of(x).dtype))
+        x = dn_import_cast(node, x, DUNNAGE_FLOAT32);
+    dunnage_quantization quantization = read_quantization(node, x);
+    quantization.scale = dn_import_cast(node, quantization.scale, DUNNAGE_FLOAT32);
+
+    dunnage_dtype dtype = dn_import_dtype(node, "output_dtype");
+    if (!dtype)
+        dtype =
+            quantization.zero_point ? dunnage_tensor_dtype(quantization.zero_point) : DUNNAGE_UINT8;
+    if (dn_dtype_is_float(dtype) && !dn_import_int(node, "saturate", 1))
+        return quantize_unsaturated(node, x, dtype, &quantization);
+    x = DN_OP(node, dunnage_op_quantize, x, dtype, &quantization);
+    return DN_VIEW(node, dunnage_tensor_with_quantization, x, NULL);
+}
+
+static dunnage_tensor *import_dequantize(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const dunnage_quantization quantization = read_quantization(node, x);
+    const dunnage_dtype dtype = dn_import_dtype(node, "output_dtype");
+    x = DN_VIEW(node, dunnage_tensor_with_quantization, x, &quantization);
+    return DN_OP(node, dunnage_op_dequantize, x, dtype);
+}
+
+const dn_onnx_op dn_onnx_conversion_ops[] = {
+    {"Cast", .import = import_cast},
+    {"CastLike", import_cast_like, .shape_operands = DN_OPERAND(1)},
+    {"QuantizeLinear", .import = import_quantize},
+    {"DequantizeLinear", .import = import_dequantize},
+    {0},
+};

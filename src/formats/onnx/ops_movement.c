@@ -1,0 +1,192 @@
+/* Ops that move elements. */
+#include "formats/onnx/import.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static dunnage_tensor *import_concat(dn_import *node)
+{
+    const uint32_t count = node->source->input_count;
+    dunnage_tensor **sources = calloc((size_t)count + 1, sizeof(dunnage_tensor *));
+    if (!sources)
+        return dn_import_keep(node, DN_FAIL_MEMORY());
+    for (uint32_t i = 0; i < count; i++)
+        sources[i] = dn_import_input(node, i);
+    const int axis =
+        dn_import_axis(node, dn_import_int(node, "axis", 1), dn_import_type_of(sources[0]).rank);
+    dunnage_tensor *result =
+        count == 1 ? sources[0] : DN_OP(node, dunnage_op_concat, count, sources, axis, NULL);
+    free(sources);
+    return result;
+}
+
+static dunnage_tensor *import_pad(dn_import *node)
+{
+    static const char *const modes[] = {
+        [DUNNAGE_PAD_CONSTANT] = "constant",
+        [DUNNAGE_PAD_EDGE] = "edge",
+        [DUNNAGE_PAD_REFLECT] = "reflect",
+        [DUNNAGE_PAD_WRAP] = "wrap",
+        NULL,
+    };
+
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const int rank = dn_import_type_of(x).rank;
+    const dn_integers pads = dn_import_required_integers(node, "pads", 1);
+    const dn_integers axes = dn_import_integers(node, "axes", 3);
+    const int count = axes.items ? axes.count : rank;
+    if (!DN_EXPECT(node, pads.count == 2 * count, "pads has %d values; expected %d", pads.count,
+                   2 * count))
+        return NULL;
+
+    int64_t before[DN_MAX_RANK] = {0}, after[DN_MAX_RANK] = {0};
+    for (int i = 0; i < count; i++) {
+        const int axis = dn_import_axis(node, axes.items ? axes.items[i] : i, rank);
+        before[axis] = pads.items[i];
+        after[axis] = pads.items[count + i];
+    }
+    dunnage_pad_options options = {
+        .struct_size = sizeof options,
+        .mode = (dunnage_pad_mode)dn_import_choice(node, "mode", modes),
+    };
+    if (options.mode == DUNNAGE_PAD_CONSTANT)
+        options.value = dn_import_has_input(node, 2)
+                            ? dn_import_scalar_input(node, 2)
+                            : DUNNAGE_REAL(dn_import_float(node, "value", 0));
+    return DN_OP(node, dunnage_op_pad, x, before, after, &options);
+}
+
+static dunnage_tensor *import_tile(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const int rank = dn_import_type_of(x).rank;
+    const dn_integers repeats = dn_import_required_integers(node, "repeats", 1);
+    if (!DN_EXPECT(node, repeats.count == rank, "repeats has %d values; expected %d", repeats.count,
+                   rank))
+        return NULL;
+    return DN_OP(node, dunnage_op_tile, x, repeats.items);
+}
+
+enum { DEPTH_TO_SPACE, SPACE_TO_DEPTH };
+
+static dunnage_tensor *import_blocks(dn_import *node)
+{
+    static const char *const orders[] = {
+        [DUNNAGE_BLOCK_MAJOR] = "DCR", [DUNNAGE_CHANNEL_MAJOR] = "CRD", NULL};
+
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const int64_t block = dn_import_int(node, "blocksize", 0);
+    const dunnage_block_order order = (dunnage_block_order)dn_import_choice(node, "mode", orders);
+    return node->variant == DEPTH_TO_SPACE
+               ? DN_OP(node, dunnage_op_depth_to_space, x, block, order)
+               : DN_OP(node, dunnage_op_space_to_depth, x, block, order);
+}
+
+static int indexed_axis(dn_import *node, const dunnage_tensor *x)
+{
+    return dn_import_axis(node, dn_import_int(node, "axis", 0), dn_import_type_of(x).rank);
+}
+
+static dunnage_tensor *import_gather(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const int axis = indexed_axis(node, x);
+
+    /* This is how exporters write x[i]. */
+    const dn_ndarray *known = dn_import_known_input(node, 1);
+    if (known && known->rank == 0 && dn_dtype_is_signed_integer(known->dtype))
+        return DN_VIEW(node, dunnage_tensor_select, x, axis, dn_ndarray_integer(known, 0));
+    return DN_OP(node, dunnage_op_gather, x, dn_import_input(node, 1), axis, NULL);
+}
+
+static dunnage_tensor *import_gather_elements(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0), *indices = dn_import_input(node, 1);
+    const int axis = indexed_axis(node, x);
+    return DN_OP(node, dunnage_op_gather_elements, x, indices, axis, NULL);
+}
+
+static dunnage_tensor *import_gather_nd(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0), *indices = dn_import_input(node, 1);
+    const int64_t batch_axes = dn_import_int(node, "batch_dims", 0);
+    if (!DN_EXPECT(node, batch_axes >= 0 && batch_axes < DN_MAX_RANK,
+                   "batch_dims is %" PRId64 "; expected less than the rank", batch_axes))
+        return NULL;
+    return DN_OP(node, dunnage_op_gather_nd, x, indices,
+                 DUNNAGE_OPTIONS(dunnage_index_options, .batch_axes = (int)batch_axes));
+}
+
+enum { SCATTER_ELEMENTS, SCATTER_ND };
+enum { SCATTER_MEAN = DUNNAGE_SCATTER_MAX + 1 };
+
+static dunnage_tensor *scatter(dn_import *node, dunnage_tensor *x, dunnage_tensor *updates,
+                               dunnage_scatter_reduction reduction)
+{
+    const dunnage_index_options options = {.struct_size = sizeof options, .reduction = reduction};
+    dunnage_tensor *indices = dn_import_input(node, 1);
+    if (node->variant == SCATTER_ND)
+        return DN_OP(node, dunnage_op_scatter_nd, x, indices, updates, &options);
+    const int axis = indexed_axis(node, x);
+    return DN_OP(node, dunnage_op_scatter_elements, x, indices, updates, axis, &options);
+}
+
+static dunnage_tensor *ones_like(dn_import *node, const dunnage_tensor *x)
+{
+    const dn_import_type type = dn_import_type_of(x);
+    return DN_VIEW(node, dunnage_tensor_broadcast,
+                   dn_import_scalar(node, type.dtype, DUNNAGE_REAL(1)), type.rank, type.shape);
+}
+
+/* Sums in a wide type. An integer mean rounds down. */
+static dunnage_tensor *scatter_mean(dn_import *node, dunnage_tensor *x, dunnage_tensor *updates)
+{
+    const dunnage_dtype dtype = dn_import_type_of(x).dtype;
+    const bool integer = dn_dtype_is_integer(dtype);
+    x = integer && dtype != DUNNAGE_UINT64 ? dn_import_cast(node, x, DUNNAGE_INT64)
+                                           : dn_import_widen(node, x);
+    updates = dn_import_cast(node, updates, dn_import_type_of(x).dtype);
+
+    dunnage_tensor *sum = scatter(node, x, updates, DUNNAGE_SCATTER_ADD);
+    dunnage_tensor *count =
+        scatter(node, ones_like(node, x), ones_like(node, updates), DUNNAGE_SCATTER_ADD);
+    if (integer) {
+        dunnage_tensor *excess = DN_OP(node, dunnage_op_binary, DUNNAGE_MOD, sum, count);
+        sum = DN_OP(node, dunnage_op_binary, DUNNAGE_SUBTRACT, sum, excess);
+    }
+    return dn_import_cast(node, DN_OP(node, dunnage_op_binary, DUNNAGE_DIVIDE, sum, count), dtype);
+}
+
+static dunnage_tensor *import_scatter(dn_import *node)
+{
+    static const char *const reductions[] = {
+        [DUNNAGE_SCATTER_REPLACE] = "none",
+        [DUNNAGE_SCATTER_ADD] = "add",
+        [DUNNAGE_SCATTER_MULTIPLY] = "mul",
+        [DUNNAGE_SCATTER_MIN] = "min",
+        [DUNNAGE_SCATTER_MAX] = "max",
+        [SCATTER_MEAN] = "mean",
+        NULL,
+    };
+
+    dunnage_tensor *x = dn_import_input(node, 0), *updates = dn_import_input(node, 2);
+    const int reduction = dn_import_choice(node, "reduction", reductions);
+    return reduction == SCATTER_MEAN
+               ? scatter_mean(node, x, updates)
+               : scatter(node, x, updates, (dunnage_scatter_reduction)reduction);
+}
+
+const dn_onnx_op dn_onnx_movement_ops[] = {
+    {"Concat", .import = import_concat},
+    {"Pad", import_pad, .host_operands = ~DN_OPERAND(0)},
+    {"Tile", import_tile, .host_operands = DN_OPERAND(1)},
+    {"DepthToSpace", import_blocks, .variant = DEPTH_TO_SPACE},
+    {"SpaceToDepth", import_blocks, .variant = SPACE_TO_DEPTH},
+    {"Gather", .import = import_gather},
+    {"GatherElements", .import = import_gather_elements},
+    {"GatherND", .import = import_gather_nd},
+    {"Scatter", import_scatter, .variant = SCATTER_ELEMENTS},
+    {"ScatterElements", import_scatter, .variant = SCATTER_ELEMENTS},
+    {"ScatterND", import_scatter, .variant = SCATTER_ND},
+    {0},
+};

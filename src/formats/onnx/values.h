@@ -1,0 +1,45 @@
+/* A model's values while it is built into a graph.
+ *
+ * Most nodes run on the graph's queue. Those that a shape depends on run at once, through the same
+ * functions, on a queue of the CPU backend. A value takes each form when it is first needed. */
+#ifndef DN_FORMATS_ONNX_VALUES_H
+#define DN_FORMATS_ONNX_VALUES_H
+
+#include "formats/onnx/model.h"
+
+/* Shape arithmetic is small. This bounds the time and memory that a file can ask for it. */
+#define DN_ONNX_MAX_HOST_ELEMENTS ((int64_t)1 << 24)
+
+typedef struct dn_onnx_forms {
+    dunnage_tensor *traced;  /* In the graph. */
+    dunnage_tensor *on_host; /* On the CPU backend. */
+    const dn_ndarray *array; /* A constant, a given input, or `downloaded`. */
+    dn_ndarray *downloaded;
+} dn_onnx_forms;
+
+typedef struct dn_onnx_values {
+    const dunnage_model *model;
+    dunnage_graph *graph;
+    dunnage_queue *host_queue; /* NULL until it is needed. */
+    dn_onnx_forms *forms;      /* For each value. */
+} dn_onnx_values;
+
+dunnage_status dn_onnx_values_init(dn_onnx_values *values, const dunnage_model *model,
+                                   dunnage_graph *graph);
+void dn_onnx_values_free(dn_onnx_values *values);
+
+dunnage_status dn_onnx_values_queue(dn_onnx_values *values, bool on_host, dunnage_queue **queue);
+
+/* These lend their result. */
+dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, bool on_host,
+                                     dunnage_tensor **tensor);
+dunnage_status dn_onnx_values_array(dn_onnx_values *values, uint32_t value,
+                                    const dn_ndarray **array);
+
+/* A new tensor with a copy of the array. */
+dunnage_status dn_onnx_values_copy(dn_onnx_values *values, const dn_ndarray *array, bool on_host,
+                                   dunnage_tensor **tensor);
+
+dunnage_status dn_onnx_check_host_size(int64_t count);
+
+#endif
