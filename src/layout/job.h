@@ -75,7 +75,7 @@ typedef struct dn_conv {
 } dn_conv;
 
 /* [batch..., M, N] from the input, [batch..., M, K], and the weights, which are [batch..., K, N] or
- * in panels of columns [panels, panel, K], filled up with zeros. */
+ * in panels of columns [1, panels, panel, K], filled up with zeros. */
 typedef struct dn_matmul {
     bool panels;
 } dn_matmul;
@@ -138,8 +138,8 @@ static inline int dn_job_first_argument(const dn_job *job)
 bool dn_compute_allows_in_place(const dn_job *job, int operand);
 
 /* For a job that is no move: whether its kernels can apply `step` after the steps that it has. The
- * destination, and the operands that steps bring, may have any strides. The value that the first
- * step takes has the input's type. Room for the step and its operands is the caller's concern. */
+ * destination, and the operands that steps bring, may have any strides. The first step takes the
+ * kernel's float32 result before any rounding. Room for the step and its operands is the caller's concern. */
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step);
 
 /* Sets up a move that copies `source`, of the same shape and type, to `destination`. */

@@ -1,0 +1,140 @@
+/* Hands a job to its kernel, and is how kernels read and write matrices. */
+#include "backend/cpu/kernels/compute/compute.h"
+
+#include "backend/cpu/kernels/simd/simd.h"
+#include "base/integer.h"
+
+static const dn_micro_kernels *micro_kernels_for(dn_isa isa)
+{
+#ifdef __x86_64__
+    if (isa != DN_ISA_PORTABLE)
+        return isa == DN_ISA_AVX512 ? &dn_micro_avx512 : &dn_micro_avx2;
+#endif
+    (void)isa;
+    return &dn_micro_portable;
+}
+
+int dn_cpu_weight_panel(dn_isa isa)
+{
+    return micro_kernels_for(isa)->panel;
+}
+
+DN_INLINE void gather(void *to, const void *from, int64_t stride, int64_t count, int size)
+{
+    for (int64_t i = 0; i < count; i++)
+        dn_bits_set(to, i, size, dn_bits_get(from, i * stride, size));
+}
+
+void dn_computation_read(const dn_computation *c, int operand, int64_t offset, int64_t stride,
+                         int64_t count, float *to)
+{
+    const dunnage_dtype dtype = c->problem.operands[operand].dtype;
+    if (dtype == DUNNAGE_FLOAT32) {
+        const float *from = (const float *)dn_computation_storage(c, operand) + offset;
+        if (stride == 1)
+            memcpy(to, from, (size_t)count * sizeof *to);
+        else
+            gather(to, from, stride, count, sizeof *to);
+        return;
+    }
+
+    const int size = dunnage_dtype_bits(dtype) / 8;
+    const uint8_t *from = (const uint8_t *)dn_computation_storage(c, operand) + offset * size;
+    if (stride == 1) {
+        dn_cpu_cast(c->cpu->isa, to, DUNNAGE_FLOAT32, from, dtype, count);
+        return;
+    }
+    uint16_t packed[256];
+    for (int64_t done = 0; done < count; done += DN_COUNT_OF(packed)) {
+        const int64_t part = DN_MIN(count - done, (int64_t)DN_COUNT_OF(packed));
+        if (size == 2)
+            gather(packed, from + done * stride * 2, stride, part, 2);
+        else
+            gather(packed, from + done * stride, stride, part, 1);
+        dn_cpu_cast(c->cpu->isa, to + done, DUNNAGE_FLOAT32, packed, dtype, part);
+    }
+}
+
+const float *dn_computation_row(const dn_computation *c, int operand, int64_t row, int64_t column,
+                                int64_t count, float *room)
+{
+    const dn_matrix *matrix = &c->problem.operands[operand];
+    const int64_t start = matrix->offset + dn_walk_offset(&matrix->rows, row);
+    for (int64_t done = 0, run; done < count; done += run) {
+        run = dn_walk_run(&matrix->columns, column + done, count - done);
+        const int64_t offset = start + dn_walk_offset(&matrix->columns, column + done);
+        if (run == count && dn_matrix_has_float_rows(matrix))
+            return (const float *)dn_computation_storage(c, operand) + offset;
+        dn_computation_read(c, operand, offset, dn_walk_stride(&matrix->columns), run, room + done);
+    }
+    return room;
+}
+
+/* The largest tile from the patch's corner that has plain strides in every operand. */
+static dn_tile place_tile(const dn_computation *c, dn_patch patch)
+{
+    const dn_job *job = c->work->job;
+    dn_tile tile = {.rows = patch.rows, .columns = patch.columns};
+    for (int i = 0; i < job->operand_count; i = i ? i + 1 : dn_job_first_argument(job)) {
+        const dn_matrix *matrix = &c->problem.operands[i];
+        tile.rows = dn_walk_run(&matrix->rows, patch.row, tile.rows);
+        tile.columns = dn_walk_run(&matrix->columns, patch.column, tile.columns);
+        tile.operands[i] =
+            (dn_placement){dn_matrix_offset(matrix, patch.row, patch.column),
+                           dn_walk_stride(&matrix->rows), dn_walk_stride(&matrix->columns)};
+    }
+    return tile;
+}
+
+void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,
+                           int64_t pitch)
+{
+    dn_tile tile = {.rows = patch.rows};
+    for (int64_t i = 0; i < patch.rows; i += tile.rows) {
+        for (int64_t j = 0; j < patch.columns; j += tile.columns) {
+            tile = place_tile(
+                c, (dn_patch){patch.row + i, patch.rows - i, patch.column + j, patch.columns - j});
+            dn_epilogue_apply(&c->epilogue, &tile, values + i * pitch + j, pitch);
+        }
+    }
+}
+
+typedef struct row_loop {
+    const dn_computation *c;
+    dn_row_turn *turn;
+    int64_t share;
+} row_loop;
+
+static void take_share(void *context, size_t index)
+{
+    const row_loop *loop = context;
+    const int64_t first = (int64_t)index * loop->share;
+    loop->turn(loop->c, first, DN_MIN(first + loop->share, loop->c->problem.rows));
+}
+
+void dn_computation_for_rows(const dn_computation *c, int64_t cost, dn_row_turn *turn)
+{
+    /* Several turns for each thread even out their speeds, but a turn must pay for its start. */
+    enum { TURNS_PER_THREAD = 4, LEAST_COST = 16384 };
+    const int64_t rows = c->problem.rows, turns = dn_pool_threads(c->cpu->pool) * TURNS_PER_THREAD;
+    row_loop loop = {c, turn, DN_MAX(dn_divide_up(rows, turns), LEAST_COST / DN_MAX(cost, 1))};
+    dn_pool_for(c->cpu->pool, (size_t)dn_divide_up(rows, loop.share), take_share, &loop);
+}
+
+void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
+{
+    const dn_job *job = work->job;
+    dn_computation c = {.cpu = cpu, .work = work, .micro = micro_kernels_for(cpu->isa)};
+    dn_problem_of(job, &c.problem);
+    dn_epilogue_prepare(&c.epilogue, cpu->isa, work);
+    if (c.problem.kind == DN_PROBLEM_GEMM)
+        dn_cpu_gemm(&c);
+    else if (job->kind == DN_JOB_POOL && job->pool.indices)
+        dn_cpu_argmax(&c);
+    else if (c.problem.kind == DN_PROBLEM_WINDOW)
+        dn_cpu_window(&c);
+    else if (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype))
+        dn_cpu_rows(&c);
+    else
+        dn_cpu_rows_exact(&c);
+}

@@ -1,0 +1,58 @@
+/* The compute kernels: one for each kind of problem. Each turn of one works on a block in float32
+ * on its own stack, so none needs scratch memory. */
+#ifndef DN_BACKEND_CPU_COMPUTE_H
+#define DN_BACKEND_CPU_COMPUTE_H
+
+#include "backend/cpu/kernels/compute/micro.h"
+#include "backend/cpu/kernels/epilogue.h"
+#include "layout/problem.h"
+
+typedef struct dn_computation {
+    const dn_cpu *cpu;
+    const dn_work *work;
+    const dn_micro_kernels *micro;
+    dn_problem problem;
+    dn_epilogue epilogue;
+} dn_computation;
+
+/* A part of a matrix. */
+typedef struct dn_patch {
+    int64_t row, rows, column, columns;
+} dn_patch;
+
+/* An operand's storage. */
+static inline void *dn_computation_storage(const dn_computation *c, int operand)
+{
+    return (void *)(uintptr_t)c->work->addresses[operand];
+}
+
+/* Whether an operand's rows can be read where they are, as far as dn_walk_run goes. */
+static inline bool dn_matrix_has_float_rows(const dn_matrix *matrix)
+{
+    return matrix->dtype == DUNNAGE_FLOAT32 && dn_walk_stride(&matrix->columns) == 1;
+}
+
+/* Converts `count` elements, `stride` apart from `offset` in an operand's storage, to floats. */
+void dn_computation_read(const dn_computation *c, int operand, int64_t offset, int64_t stride,
+                         int64_t count, float *to);
+
+/* Columns of one row as floats: the storage itself where it can be, else `room`. */
+const float *dn_computation_row(const dn_computation *c, int operand, int64_t row, int64_t column,
+                                int64_t count, float *room);
+
+/* Takes a patch of results through the job's steps and into the destination. */
+void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,
+                           int64_t pitch);
+
+typedef void dn_row_turn(const dn_computation *c, int64_t first, int64_t end);
+
+/* Shares the problem's rows among the threads. `cost` is how many values each row reads. */
+void dn_computation_for_rows(const dn_computation *c, int64_t cost, dn_row_turn *turn);
+
+void dn_cpu_gemm(const dn_computation *c);
+void dn_cpu_window(const dn_computation *c);
+void dn_cpu_argmax(const dn_computation *c);
+void dn_cpu_rows(const dn_computation *c);
+void dn_cpu_rows_exact(const dn_computation *c); /* For the types that float32 cannot hold. */
+
+#endif

@@ -1,0 +1,138 @@
+/* Matrix product and convolution. A turn computes one block of the destination, and takes the depth
+ * in stages. */
+#include "backend/cpu/kernels/compute/gemm.h"
+
+#include "base/integer.h"
+
+#include <string.h>
+
+typedef struct blocking {
+    const dn_computation *c;
+    int64_t row_blocks, column_blocks;
+    int64_t panels; /* Across all the columns. */
+    int64_t stage;
+} blocking;
+
+/* Where part `i` starts, when `total` is cut into `parts` that differ by at most one. */
+static int64_t cut(int64_t total, int64_t parts, int64_t i)
+{
+    return total / parts * i + DN_MIN(i, total % parts);
+}
+
+/* Smaller blocks share the work out more evenly, but read the operands more often. */
+static blocking choose_blocks(const dn_computation *c)
+{
+    /* Reading a row of the input, or a column of the weights, costs as much as this many results.
+     */
+    enum { ROW_COST = 8, COLUMN_COST = 6, TURN_COST = 16384, CHOICES = 64 };
+    const dn_problem *problem = &c->problem;
+    const int64_t panel = c->micro->panel, threads = dn_pool_threads(c->cpu->pool);
+    const int64_t deepest = DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / panel);
+    const int64_t stages = DN_MAX(dn_divide_up(problem->depth, deepest), 1);
+    blocking best = {.c = c,
+                     .panels = dn_divide_up(problem->columns, panel),
+                     .stage = (int64_t)dn_round_up(dn_divide_up(problem->depth, stages), 16)};
+
+    const int64_t fewest_down = dn_divide_up(problem->rows, DN_BLOCK_ROWS);
+    const int64_t most_down = DN_MIN(fewest_down + DN_MIN(threads, CHOICES) - 1,
+                                     dn_divide_up(problem->rows, DN_PRODUCT_ROWS));
+    double least = 0;
+    for (int64_t wide = DN_BLOCK_COLUMNS / panel; wide > 0; wide /= 2) {
+        const int64_t across = dn_divide_up(best.panels, wide);
+        const int64_t columns = dn_divide_up(best.panels, across) * panel;
+        for (int64_t down = fewest_down; down <= most_down; down++) {
+            const int64_t rows = dn_divide_up(problem->rows, down);
+            const int64_t cost = rows * columns + ROW_COST * rows + COLUMN_COST * columns;
+            const double time = (double)dn_divide_up(problem->batches * down * across, threads) *
+                                ((double)cost * (double)problem->depth + TURN_COST);
+            if (least == 0 || time < least) {
+                least = time;
+                best.row_blocks = down;
+                best.column_blocks = across;
+            }
+        }
+    }
+    return best;
+}
+
+/* Where the weights after this patch start. They come from memory, so they are prefetched. */
+static uintptr_t upcoming_weights(const dn_computation *c, dn_patch block, dn_patch weights)
+{
+    const dn_matrix *matrix = &c->problem.operands[DN_WEIGHTS];
+    const bool last = weights.column + weights.columns == block.column + block.columns;
+    const int64_t offset =
+        last ? dn_matrix_offset(matrix, weights.row + weights.rows, block.column)
+             : dn_matrix_offset(matrix, weights.row, weights.column + weights.columns);
+    return (uintptr_t)c->work->addresses[DN_WEIGHTS] +
+           (uintptr_t)offset * (matrix->dtype == DUNNAGE_FLOAT32 ? 4 : 2);
+}
+
+/* Multiplies all the block's rows by one panel, in tiles of nearly equal height. */
+static void multiply_panel(const dn_computation *c, dn_product product, int64_t rows)
+{
+    const int64_t tiles = dn_divide_up(rows, DN_PRODUCT_ROWS);
+    const int64_t height = rows / tiles, taller = rows % tiles;
+    for (int64_t tile = 0; tile < tiles; tile++) {
+        product.rows = height + (tile < taller);
+        c->micro->multiply(&product);
+        if (tile + 1 == tiles)
+            break;
+        product.sums += product.rows * product.sum_pitch;
+        product.input += product.rows * product.input_pitch;
+        if (4 * (tile + 1) < c->micro->panel)
+            product.upcoming += 16 * (uintptr_t)product.depth;
+    }
+}
+
+static void compute_block(void *context, size_t index)
+{
+    const blocking *b = context;
+    const dn_computation *c = b->c;
+    const dn_problem *problem = &c->problem;
+    const int64_t panel = c->micro->panel, across = (int64_t)index % b->column_blocks;
+    const int64_t down = (int64_t)index / b->column_blocks % b->row_blocks;
+    const int64_t batch = (int64_t)index / b->column_blocks / b->row_blocks;
+
+    dn_patch block = {.row = cut(problem->rows, b->row_blocks, down),
+                      .column = cut(b->panels, b->column_blocks, across) * panel};
+    const int64_t pitch = cut(b->panels, b->column_blocks, across + 1) * panel - block.column;
+    block.rows = cut(problem->rows, b->row_blocks, down + 1) - block.row;
+    block.columns = DN_MIN(pitch, problem->columns - block.column);
+    block.row += problem->grouped ? 0 : batch * problem->rows;
+    const int64_t group = problem->grouped ? batch : 0;
+
+    _Alignas(64) float sums[DN_BLOCK_ROWS * DN_BLOCK_COLUMNS];
+    _Alignas(64) float input_room[DN_BLOCK_ROWS * DN_STAGE_DEPTH], weight_room[DN_STAGE_FLOATS];
+    if (problem->depth == 0)
+        memset(sums, 0, sizeof sums);
+    for (int64_t k = 0; k < problem->depth; k += b->stage) {
+        const int64_t depth = DN_MIN(b->stage, problem->depth - k);
+        const dn_float_rows input = dn_gemm_stage_input(
+            c, (dn_patch){block.row, block.rows, group * problem->depth + k, depth}, input_room);
+        for (int64_t j = 0; j < block.columns; j += panel) {
+            const dn_patch patch = {batch * problem->depth + k, depth, block.column + j,
+                                    DN_MIN(panel, block.columns - j)};
+            const dn_float_rows weights = dn_gemm_stage_weights(c, patch, weight_room);
+            const dn_product product = {.sums = sums + j,
+                                        .input = input.values,
+                                        .weights = weights.values,
+                                        .sum_pitch = pitch,
+                                        .input_pitch = input.pitch,
+                                        .weight_pitch = weights.pitch,
+                                        .columns = patch.columns,
+                                        .depth = depth,
+                                        .continued = k > 0,
+                                        .upcoming = upcoming_weights(c, block, patch)};
+            multiply_panel(c, product, block.rows);
+        }
+    }
+    block.column += group * problem->columns;
+    dn_computation_finish(c, block, sums, pitch);
+}
+
+void dn_cpu_gemm(const dn_computation *c)
+{
+    blocking b = choose_blocks(c);
+    dn_pool_for(c->cpu->pool, (size_t)(c->problem.batches * b.row_blocks * b.column_blocks),
+                compute_block, &b);
+}

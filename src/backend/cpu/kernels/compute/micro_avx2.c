@@ -1,0 +1,3 @@
+#include "backend/cpu/kernels/compute/micro_kernels.h"
+
+const dn_micro_kernels dn_micro_avx2 = DN_MICRO_KERNELS;

@@ -1,0 +1,119 @@
+/* Reductions, softmax and standardising, in float32. A long row is taken in pieces, whose sums are
+ * added in float64. */
+#include "backend/cpu/kernels/compute/compute.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+enum { PIECE = 4096, RESULTS = 256 };
+
+typedef struct row_reader {
+    const dn_computation *c;
+    int64_t row;
+    const float *whole; /* The row, if it is one piece. */
+    _Alignas(64) float room[PIECE];
+    _Alignas(64) float mapped[PIECE]; /* What sum_row made of the last piece. */
+} row_reader;
+
+static void open_row(row_reader *r, int64_t row)
+{
+    const int64_t depth = r->c->problem.depth;
+    r->row = row;
+    r->whole = depth <= PIECE ? dn_computation_row(r->c, DN_INPUT, row, 0, depth, r->room) : NULL;
+}
+
+static int64_t piece_length(const row_reader *r, int64_t column)
+{
+    return DN_MIN(PIECE, r->c->problem.depth - column);
+}
+
+static const float *read_piece(row_reader *r, int64_t column)
+{
+    if (r->whole)
+        return r->whole;
+    return dn_computation_row(r->c, DN_INPUT, r->row, column, piece_length(r, column), r->room);
+}
+
+static float map_piece(row_reader *r, int64_t column, dn_row_function function, float centre)
+{
+    return r->c->micro->map(function, centre, r->mapped, read_piece(r, column),
+                            piece_length(r, column));
+}
+
+static double sum_row(row_reader *r, dn_row_function function, float centre)
+{
+    double sum = 0;
+    for (int64_t column = 0; column < r->c->problem.depth; column += PIECE)
+        sum += map_piece(r, column, function, centre);
+    return sum;
+}
+
+static float mean_of(row_reader *r, dn_row_function function, float centre)
+{
+    return (float)(sum_row(r, function, centre) / (double)r->c->problem.depth);
+}
+
+static float largest_of(row_reader *r)
+{
+    float largest = -INFINITY;
+    for (int64_t column = 0; column < r->c->problem.depth; column += PIECE) {
+        const float x = r->c->micro->largest(read_piece(r, column), piece_length(r, column));
+        largest = x > largest || isnan(x) ? x : largest;
+    }
+    return largest;
+}
+
+static float reduce_row(row_reader *r)
+{
+    switch (r->c->work->job->reduce.reduction) {
+    case DUNNAGE_REDUCE_SUM:
+        return (float)sum_row(r, DN_OF_VALUES, 0);
+    case DUNNAGE_REDUCE_MEAN:
+        return mean_of(r, DN_OF_VALUES, 0);
+    case DUNNAGE_REDUCE_MAX:
+        return largest_of(r);
+    default:
+        return mean_of(r, DN_OF_SQUARES, mean_of(r, DN_OF_VALUES, 0));
+    }
+}
+
+static void normalise_row(row_reader *r)
+{
+    const dn_job *job = r->c->work->job;
+    const bool softmax = job->kind == DN_JOB_SOFTMAX;
+    const float centre = softmax ? largest_of(r) : mean_of(r, DN_OF_VALUES, 0);
+    const float divisor = softmax ? (float)sum_row(r, DN_OF_EXPONENTIALS, centre)
+                                  : sqrtf(mean_of(r, DN_OF_SQUARES, centre) + job->reduce.epsilon);
+    for (int64_t column = 0; column < r->c->problem.depth; column += PIECE) {
+        const int64_t length = piece_length(r, column);
+        if (!softmax || !r->whole)
+            map_piece(r, column, softmax ? DN_OF_EXPONENTIALS : DN_OF_VALUES, centre);
+        r->c->micro->scale(r->mapped, length, 1 / divisor);
+        dn_computation_finish(r->c, (dn_patch){r->row, 1, column, length}, r->mapped, length);
+    }
+}
+
+static void take_rows(const dn_computation *c, int64_t first, int64_t end)
+{
+    row_reader reader;
+    reader.c = c;
+    float results[RESULTS];
+    for (int64_t row = first, held = 0; row < end; row++) {
+        open_row(&reader, row);
+        if (c->work->job->kind != DN_JOB_REDUCE) {
+            normalise_row(&reader);
+            continue;
+        }
+        results[held++] = reduce_row(&reader);
+        if (held == RESULTS || row + 1 == end) {
+            dn_computation_finish(c, (dn_patch){row + 1 - held, held, 0, 1}, results, 1);
+            held = 0;
+        }
+    }
+}
+
+void dn_cpu_rows(const dn_computation *c)
+{
+    dn_computation_for_rows(c, c->problem.depth, take_rows);
+}

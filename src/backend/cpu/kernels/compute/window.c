@@ -1,0 +1,185 @@
+/* Pooling and depthwise convolution. Places of the window are taken in runs along the last spatial
+ * axis, for all of which the same taps fall inside the input. */
+#include "backend/cpu/kernels/compute/compute.h"
+
+#include "base/integer.h"
+
+#include <math.h>
+
+enum { RUN_ROWS = 32, RUN_COLUMNS = 256, BATCH_TAPS = 32 };
+
+/* The taps that fall between two coordinates, on each axis. */
+typedef struct tap_box {
+    int64_t first[DN_MAX_SPATIAL], extents[DN_MAX_SPATIAL];
+    int64_t count;
+} tap_box;
+
+static tap_box find_taps(const dn_problem *problem, const int64_t *corner, bool with_padding)
+{
+    tap_box box = {.count = 1};
+    for (int axis = 0; axis < problem->spatial_rank; axis++) {
+        const dn_slide *slide = &problem->slides[axis];
+        const int64_t skipped = with_padding ? 0 : DN_MAX(-corner[axis], 0);
+        const int64_t left = slide->extent + (with_padding ? slide->after : 0) - corner[axis];
+        const int64_t end = dn_divide_up(DN_MAX(left, 0), slide->dilation);
+        box.first[axis] = dn_divide_up(skipped, slide->dilation);
+        box.extents[axis] = DN_MAX(DN_MIN(end, slide->taps) - box.first[axis], 0);
+        box.count *= box.extents[axis];
+    }
+    return box;
+}
+
+/* The number in the whole window of the box's tap at `at`, which then moves on to the next. */
+static int64_t next_tap(const dn_problem *problem, const tap_box *box, int64_t *at)
+{
+    int64_t tap = 0;
+    for (int axis = 0; axis < problem->spatial_rank; axis++)
+        tap = tap * problem->slides[axis].taps + box->first[axis] + at[axis];
+    for (int axis = problem->spatial_rank - 1; axis >= 0 && ++at[axis] == box->extents[axis];
+         axis--)
+        at[axis] = 0;
+    return tap;
+}
+
+static int64_t run_length(const dn_problem *problem, int64_t row, const int64_t *corner)
+{
+    const int last = problem->spatial_rank - 1;
+    const dn_slide *slide = &problem->slides[last];
+    const int64_t room = slide->extent - 1 - corner[last] - (slide->taps - 1) * slide->dilation;
+    if (corner[last] < 0 || room < 0)
+        return 1;
+    return DN_MIN(room / slide->stride + 1, slide->places - row % slide->places);
+}
+
+static dn_tap_mode mode_of(const dn_job *job)
+{
+    if (job->kind == DN_JOB_CONV)
+        return DN_TAPS_WEIGHTED;
+    return job->pool.reduction == DUNNAGE_REDUCE_MAX ? DN_TAPS_MAX : DN_TAPS_SUM;
+}
+
+static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, float *totals)
+{
+    const dn_problem *problem = &c->problem;
+    const dn_matrix *input = &problem->operands[DN_INPUT];
+    const bool in_place = input->dtype == DUNNAGE_FLOAT32 &&
+                          (dn_matrix_has_float_rows(input) || problem->columns == 1);
+    const int64_t start = input->offset + dn_walk_offset(&input->rows, run.row);
+    const int64_t row_stride = dn_walk_stride(&input->rows);
+    _Alignas(64) float input_room[RUN_ROWS * RUN_COLUMNS], weight_room[BATCH_TAPS][RUN_COLUMNS];
+    const float *inputs[BATCH_TAPS], *weights[BATCH_TAPS];
+    dn_taps taps = {.totals = totals,
+                    .inputs = inputs,
+                    .weights = weights,
+                    .total_pitch = RUN_COLUMNS,
+                    .input_pitch = in_place ? row_stride : RUN_COLUMNS,
+                    .rows = run.rows,
+                    .columns = run.columns,
+                    .mode = mode_of(c->work->job)};
+
+    int64_t at[DN_MAX_SPATIAL] = {0}, left = box->count;
+    do {
+        taps.count = DN_MIN(left, in_place ? BATCH_TAPS : 1);
+        for (int64_t i = 0; i < taps.count; i++) {
+            const int64_t tap = next_tap(problem, box, at);
+            const int64_t offset =
+                start + dn_walk_offset(&input->columns, tap * problem->columns + run.column);
+            inputs[i] =
+                in_place ? (float *)dn_computation_storage(c, DN_INPUT) + offset : input_room;
+            for (int64_t row = 0; !in_place && row < run.rows; row++)
+                dn_computation_read(c, DN_INPUT, offset + row * row_stride,
+                                    dn_walk_stride(&input->columns), run.columns,
+                                    input_room + row * RUN_COLUMNS);
+            if (taps.mode == DN_TAPS_WEIGHTED)
+                weights[i] =
+                    dn_computation_row(c, DN_WEIGHTS, tap, run.column, run.columns, weight_room[i]);
+        }
+        c->micro->join_taps(&taps);
+        taps.continued = true;
+        left -= taps.count;
+    } while (left > 0);
+}
+
+static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
+{
+    const dn_problem *problem = &c->problem;
+    const dn_job *job = c->work->job;
+    const bool mean = job->kind == DN_JOB_POOL && job->pool.reduction == DUNNAGE_REDUCE_MEAN;
+    _Alignas(64) float totals[RUN_ROWS * RUN_COLUMNS];
+
+    for (dn_patch run = {.row = first}; run.row < end; run.row += run.rows) {
+        int64_t corner[DN_MAX_SPATIAL];
+        dn_problem_corner(problem, run.row, corner);
+        const tap_box box = find_taps(problem, corner, false);
+        const int64_t alike = run_length(problem, run.row, corner);
+        const int64_t counted =
+            mean ? find_taps(problem, corner, job->pool.count_padding).count : 0;
+        run.rows = DN_MIN(DN_MIN(alike, RUN_ROWS), end - run.row);
+        for (run.column = 0; run.column < problem->columns; run.column += RUN_COLUMNS) {
+            run.columns = DN_MIN(RUN_COLUMNS, problem->columns - run.column);
+            join_run(c, run, &box, totals);
+            for (int64_t row = 0; counted > 1 && row < run.rows; row++)
+                c->micro->scale(totals + row * RUN_COLUMNS, run.columns, 1 / (float)counted);
+            dn_computation_finish(c, run, totals, RUN_COLUMNS);
+        }
+    }
+}
+
+void dn_cpu_window(const dn_computation *c)
+{
+    dn_computation_for_rows(c, c->problem.columns * c->problem.depth, slide_rows);
+}
+
+/* The tap with the first maximum, or -1 if there is none. */
+static int64_t find_largest(const dn_computation *c, int64_t row, int64_t channel,
+                            const tap_box *box)
+{
+    int64_t at[DN_MAX_SPATIAL] = {0}, best = -1;
+    float largest = 0, room;
+    for (int64_t i = 0; i < box->count && !isnan(largest); i++) {
+        const int64_t tap = next_tap(&c->problem, box, at);
+        const float x =
+            *dn_computation_row(c, DN_INPUT, row, tap * c->problem.columns + channel, 1, &room);
+        if (best < 0 || x > largest || isnan(x)) {
+            largest = x;
+            best = tap;
+        }
+    }
+    return best;
+}
+
+static int64_t position_of(const dn_computation *c, int64_t plane, const int64_t *corner,
+                           int64_t tap)
+{
+    const int rank = c->problem.spatial_rank;
+    int64_t reach[DN_MAX_SPATIAL], position = plane;
+    dn_problem_reach(&c->problem, tap, reach);
+    for (int i = 0; i < rank; i++) {
+        const int axis = c->work->job->pool.column_major ? rank - 1 - i : i;
+        position = position * c->problem.slides[axis].extent + corner[axis] + reach[axis];
+    }
+    return position;
+}
+
+static void locate_rows(const dn_computation *c, int64_t first, int64_t end)
+{
+    const dn_problem *problem = &c->problem;
+    const int64_t image_rows = problem->rows / c->work->job->operands[DN_INPUT].shape[0];
+    int64_t *positions = dn_computation_storage(c, DN_DESTINATION);
+    for (int64_t row = first; row < end; row++) {
+        int64_t corner[DN_MAX_SPATIAL];
+        dn_problem_corner(problem, row, corner);
+        const tap_box box = find_taps(problem, corner, false);
+        for (int64_t channel = 0; channel < problem->columns; channel++) {
+            const int64_t tap = find_largest(c, row, channel, &box);
+            const int64_t plane = row / image_rows * problem->columns + channel;
+            positions[dn_matrix_offset(&problem->operands[DN_DESTINATION], row, channel)] =
+                tap < 0 ? -1 : position_of(c, plane, corner, tap);
+        }
+    }
+}
+
+void dn_cpu_argmax(const dn_computation *c)
+{
+    dn_computation_for_rows(c, c->problem.columns * c->problem.depth, locate_rows);
+}

@@ -1,0 +1,68 @@
+/* The host halves of the compute shaders: one for each kind of problem, and what they share. */
+#ifndef DN_BACKEND_VULKAN_COMPUTE_H
+#define DN_BACKEND_VULKAN_COMPUTE_H
+
+#include "backend/vulkan/kernels/divisor.h"
+#include "backend/vulkan/kernels/kernels.h"
+#include "layout/problem.h"
+
+/* lavapipe silently ends an invocation's loops after 65,535 turns in all. The rest are left for the
+ * steps, some of which loop. */
+enum { DN_VK_MAX_TURNS = 50000 };
+
+/* The shaders' parameters after their Shape: see matrices.glsl. */
+typedef struct dn_vk_matrices {
+    struct {
+        _Alignas(8) uint64_t address;
+        uint32_t origin, row_stride, column_stride;
+    } operands[DN_MAX_OPERANDS];
+    float step_constants[DN_MAX_STEPS][2];
+    struct dn_vk_axis {
+        dn_vk_divisor by_extent;
+        uint32_t extent, stride;
+    } inner_axes[DN_MAX_OPERANDS * (DN_MAX_RANK - 1)];
+} dn_vk_matrices;
+
+/* See sliding.glsl. */
+typedef struct dn_vk_sliding {
+    _Alignas(16) uint32_t places[4];
+    uint32_t taps[4], stride[4], dilation[4], before[4], extent[4], padded_extent[4];
+    dn_vk_divisor by_places[DN_MAX_SPATIAL], by_taps[DN_MAX_SPATIAL];
+} dn_vk_sliding;
+
+/* Fills in the matrices, and appends the specialization constants of the operands and the steps. */
+void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, dn_vk_matrices *matrices,
+                         dn_vk_launch *launch);
+
+dn_vk_sliding dn_vk_sliding_of(const dn_problem *problem);
+
+/* Appends a shader's own constants, which start with the spatial rank and the workgroup's size. */
+void dn_vk_add_constants(dn_vk_launch *launch, size_t count, const uint32_t *constants);
+
+/* How gemm.comp divides its work. All are powers of two. */
+typedef struct dn_vk_tile {
+    uint32_t rows, columns;
+    uint32_t thread_rows, thread_columns; /* 4 or 8. */
+    uint32_t slices;
+    uint32_t stage; /* The depth in shared memory: at least 4 for each slice. */
+} dn_vk_tile;
+
+uint32_t dn_vk_tile_threads(const dn_vk_tile *tile);
+
+/* The rows of the two blocks in shared memory, and all of it, in quads of floats. */
+uint32_t dn_vk_tile_input_pitch(const dn_vk_tile *tile);
+uint32_t dn_vk_tile_weight_pitch(const dn_vk_tile *tile, bool by_rows);
+uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows);
+
+/* The tile that should be fastest, or NULL if the depth is too great for any. */
+const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem *problem);
+
+/* For problems whose indices all fit 30 bits. */
+dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
+                                 const dn_problem *problem);
+dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
+                                   const dn_problem *problem);
+dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
+                                 const dn_problem *problem);
+
+#endif

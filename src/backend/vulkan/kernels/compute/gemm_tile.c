@@ -1,0 +1,71 @@
+/* Chooses the tile of a matrix product, by a model of the time that each would take. */
+#include "backend/vulkan/kernels/compute/compute.h"
+
+#include "base/integer.h"
+
+static const dn_vk_tile tiles[] = {
+    {128, 128, 8, 8, 1, 16}, {128, 64, 8, 8, 1, 16},  {128, 32, 8, 4, 1, 16}, {64, 64, 8, 4, 1, 16},
+    {64, 64, 8, 4, 2, 32},   {64, 32, 8, 4, 4, 64},   {32, 32, 4, 4, 4, 64},  {32, 32, 4, 4, 2, 32},
+    {16, 32, 4, 4, 8, 128},  {16, 16, 4, 4, 16, 128}, {4, 8, 4, 4, 64, 256},
+};
+
+uint32_t dn_vk_tile_threads(const dn_vk_tile *tile)
+{
+    return tile->rows / tile->thread_rows * (tile->columns / tile->thread_columns) * tile->slices;
+}
+
+/* Eight quads fill the banks, and the padding spreads eight neighbouring threads over them. */
+uint32_t dn_vk_tile_input_pitch(const dn_vk_tile *tile)
+{
+    return tile->rows + DN_MAX(32 / tile->stage, 1);
+}
+
+uint32_t dn_vk_tile_weight_pitch(const dn_vk_tile *tile, bool by_rows)
+{
+    return tile->columns / 4 + by_rows;
+}
+
+uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows)
+{
+    enum { EXCHANGED = 4 };
+    const uint32_t staged = tile->stage / 4 * dn_vk_tile_input_pitch(tile) +
+                            tile->stage * dn_vk_tile_weight_pitch(tile, by_rows);
+    return DN_MAX(staged, tile->slices > 1 ? EXCHANGED * dn_vk_tile_threads(tile) : 0);
+}
+
+static bool is_usable(const dn_vk_limits *limits, const dn_problem *problem, const dn_vk_tile *tile)
+{
+    const bool by_rows = dn_matrix_is_column_major(&problem->operands[DN_WEIGHTS]);
+    return dn_vk_tile_threads(tile) <= limits->group_threads &&
+           dn_vk_tile_shared_quads(tile, by_rows) * 16 <= limits->shared_bytes &&
+           dn_divide_up(problem->depth, tile->stage) <= DN_VK_MAX_TURNS;
+}
+
+/* In clock cycles of the busiest compute unit. */
+static double estimate(const dn_vk_limits *limits, const dn_problem *problem,
+                       const dn_vk_tile *tile)
+{
+    const int64_t groups = problem->batches * dn_divide_up(problem->rows, tile->rows) *
+                           dn_divide_up(problem->columns, tile->columns);
+    const double share = (double)dn_divide_up(groups, limits->compute_units);
+    const double stages = (double)dn_divide_up(problem->depth, tile->stage);
+    const double products = (double)tile->rows * tile->columns * tile->stage;
+    const double reads = 1.0 / tile->thread_rows + 1.0 / tile->thread_columns;
+    const double loads = (double)(tile->rows + tile->columns) * tile->stage;
+    const double stage = products / 128 * (1 + 2 * reads) + loads / 16;
+    return stages * (share * stage + 300) + share * dn_vk_tile_threads(tile);
+}
+
+const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem *problem)
+{
+    const dn_vk_tile *best = NULL;
+    double least = 0;
+    for (size_t i = 0; i < DN_COUNT_OF(tiles); i++) {
+        const double time = estimate(limits, problem, &tiles[i]);
+        if (is_usable(limits, problem, &tiles[i]) && (!best || time < least)) {
+            best = &tiles[i];
+            least = time;
+        }
+    }
+    return best;
+}

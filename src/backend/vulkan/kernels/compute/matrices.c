@@ -1,0 +1,94 @@
+/* The parameters that all compute shaders share. */
+#include "backend/vulkan/kernels/compute/compute.h"
+
+#include "layout/element.h"
+
+void dn_vk_add_constants(dn_vk_launch *launch, size_t count, const uint32_t *constants)
+{
+    for (size_t i = 0; i < count; i++)
+        launch->constants[launch->constant_count++] = constants[i];
+}
+
+/* Appends a walk's inner axes, and returns the rank that the shader is to count through. */
+static uint32_t add_inner_axes(const dn_walk *walk, dn_vk_matrices *matrices, uint32_t *count)
+{
+    if (dn_walk_count(walk) == 0 || (walk->rank == 1 && walk->strides[0] == 0))
+        return 0;
+    for (int axis = walk->rank - 1; axis > 0; axis--)
+        matrices->inner_axes[(*count)++] =
+            (struct dn_vk_axis){dn_vk_divisor_of(walk->extents[axis]),
+                                (uint32_t)walk->extents[axis], (uint32_t)walk->strides[axis]};
+    return (uint32_t)walk->rank;
+}
+
+/* A quad must not straddle two taps or two groups. Panels are filled up, so weights may end early.
+ */
+static bool has_quads(const dn_job *job, const dn_problem *problem, int operand)
+{
+    const bool is_result = operand == DN_DESTINATION || operand >= dn_job_first_argument(job);
+    const int64_t run = is_result ? problem->columns : operand == DN_INPUT ? problem->channels : 4;
+    const dn_matrix *matrix = &problem->operands[operand];
+    const int bits = dunnage_dtype_bits(matrix->dtype);
+    return (bits == 16 || bits == 32) && run % 4 == 0 && dn_matrix_has_vectors(matrix, 4);
+}
+
+static uint32_t bind_operand(const dn_work *work, const dn_problem *problem, int operand,
+                             dn_vk_matrices *matrices, uint32_t *axis_count)
+{
+    const dn_matrix *matrix = &problem->operands[operand];
+    const int64_t base = dn_view_span(&work->job->operands[operand]).first & -4;
+    matrices->operands[operand].address =
+        work->addresses[operand] + (uint64_t)(base * (dunnage_dtype_bits(matrix->dtype) / 8));
+    matrices->operands[operand].origin = (uint32_t)(matrix->offset - base);
+    matrices->operands[operand].row_stride = (uint32_t)matrix->rows.strides[0];
+    matrices->operands[operand].column_stride = (uint32_t)matrix->columns.strides[0];
+
+    const uint32_t first_axis = *axis_count;
+    const uint32_t row_rank = add_inner_axes(&matrix->rows, matrices, axis_count);
+    const uint32_t column_rank = add_inner_axes(&matrix->columns, matrices, axis_count);
+    return matrix->dtype | row_rank << 8 | column_rank << 12 | first_axis << 16 |
+           (uint32_t)has_quads(work->job, problem, operand) << 24;
+}
+
+static float constant_of(const dn_argument *argument)
+{
+    return argument->bits ? (float)dn_element_to_double(argument->bits, argument->dtype) : 0;
+}
+
+void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, dn_vk_matrices *matrices,
+                         dn_vk_launch *launch)
+{
+    const dn_job *job = work->job;
+    uint32_t formats[DN_MAX_OPERANDS] = {0}, axis_count = 0;
+    for (int i = 0; i < job->operand_count; i++)
+        formats[i] = bind_operand(work, problem, i, matrices, &axis_count);
+    dn_vk_add_constants(launch, DN_COUNT_OF(formats), formats);
+
+    uint32_t steps[DN_MAX_STEPS + 1] = {[DN_MAX_STEPS] = (uint32_t)job->step_count};
+    for (int s = 0; s < job->step_count; s++) {
+        const dn_step *step = &job->steps[s];
+        steps[s] = step->op | step->dtype << 8 | (uint32_t)step->a.operand << 16 |
+                   (uint32_t)step->swapped << 24;
+        matrices->step_constants[s][0] = constant_of(&step->a);
+        matrices->step_constants[s][1] = constant_of(&step->b);
+    }
+    dn_vk_add_constants(launch, DN_COUNT_OF(steps), steps);
+}
+
+dn_vk_sliding dn_vk_sliding_of(const dn_problem *problem)
+{
+    dn_vk_sliding sliding = {0};
+    for (int i = 0; i < problem->spatial_rank; i++) {
+        const dn_slide *slide = &problem->slides[problem->spatial_rank - 1 - i];
+        sliding.places[i] = (uint32_t)slide->places;
+        sliding.taps[i] = (uint32_t)slide->taps;
+        sliding.stride[i] = (uint32_t)slide->stride;
+        sliding.dilation[i] = (uint32_t)slide->dilation;
+        sliding.before[i] = (uint32_t)slide->before;
+        sliding.extent[i] = (uint32_t)slide->extent;
+        sliding.padded_extent[i] = (uint32_t)(slide->before + slide->extent + slide->after);
+        sliding.by_places[i] = dn_vk_divisor_of(slide->places);
+        sliding.by_taps[i] = dn_vk_divisor_of(slide->taps);
+    }
+    return sliding;
+}

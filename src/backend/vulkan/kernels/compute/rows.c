@@ -1,0 +1,83 @@
+/* Launches rows.comp, or its kin for the types that float32 cannot hold. */
+#include "backend/vulkan/kernels/compute/compute.h"
+
+#include "base/integer.h"
+#include "shaders.h"
+
+#include <inttypes.h>
+
+/* After those of dunnage_reduction. */
+enum { SOFTMAX = 5, STANDARDISE = 6 };
+
+enum { MAX_TURN_QUADS = 4, MAX_PASSES = 3 };
+
+static const dn_vk_shader *shader_for(dunnage_dtype dtype)
+{
+    if (dn_dtype_is_compute_float(dtype))
+        return &dn_shader_rows;
+    return dtype == DUNNAGE_FLOAT64 ? &dn_shader_rows_float64 : &dn_shader_rows_integer;
+}
+
+static uint32_t mode_of(const dn_job *job)
+{
+    if (job->kind == DN_JOB_REDUCE)
+        return job->reduce.reduction;
+    return job->kind == DN_JOB_SOFTMAX ? SOFTMAX : STANDARDISE;
+}
+
+/* Joining lanes costs barriers, so a row gets as few as keep the device busy and its reads whole.
+ */
+static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_problem *problem, bool by_rows,
+                             uint32_t threads)
+{
+    enum { BUSY_THREADS = 512, WHOLE_LINE = 8, SHORT_LOOP = 64 };
+    const int64_t quads = dn_divide_up(problem->depth, 4);
+    const int64_t to_fill = dn_divide_up(limits->compute_units * BUSY_THREADS, problem->rows);
+    int64_t wanted = dn_divide_up(quads, MAX_TURN_QUADS * (by_rows ? SHORT_LOOP : 2));
+    wanted = DN_MAX(wanted, DN_MIN(DN_MAX(to_fill, by_rows ? 1 : WHOLE_LINE), quads));
+    uint32_t lanes = 1;
+    while (lanes < wanted && lanes < threads)
+        lanes *= 2;
+    return lanes;
+}
+
+dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
+                                 const dn_problem *problem)
+{
+    const dn_vk_limits *limits = encoder->limits;
+    const dn_matrix *input = &problem->operands[DN_INPUT];
+    if (input->dtype == DUNNAGE_FLOAT64 && !limits->float64)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "the device cannot compute in float64");
+
+    const bool by_rows = dn_matrix_is_column_major(input);
+    const uint32_t threads = limits->group_threads >= 256 ? 256 : 128;
+    const uint32_t lanes = choose_lanes(limits, problem, by_rows, threads);
+    const int64_t lane_quads = DN_MAX(dn_divide_up(problem->depth, 4 * lanes), 1);
+    const uint32_t mode = mode_of(work->job);
+    const int passes = mode < DUNNAGE_REDUCE_VARIANCE ? 1 : MAX_PASSES;
+    const int64_t longest = (int64_t)(DN_VK_MAX_TURNS / passes) * MAX_TURN_QUADS * 4 * threads;
+    if (problem->depth > longest)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "the axes hold %" PRId64 " elements; the limit on this device is %" PRId64,
+                       problem->depth, longest);
+
+    struct {
+        uint32_t rows, depth;
+        float epsilon;
+        dn_vk_matrices matrices;
+    } parameters = {.rows = (uint32_t)problem->rows,
+                    .depth = (uint32_t)problem->depth,
+                    .epsilon = work->job->reduce.epsilon};
+    dn_vk_launch launch = {.shader = shader_for(input->dtype),
+                           .parameters = &parameters,
+                           .parameter_size = sizeof parameters,
+                           .groups = (uint32_t)dn_divide_up(problem->rows, threads / lanes)};
+    dn_vk_bind_matrices(work, problem, &parameters.matrices, &launch);
+    const uint32_t constants[] = {
+        0,       threads,         mode,
+        lanes,   threads / lanes, (uint32_t)DN_MIN(lane_quads, MAX_TURN_QUADS),
+        by_rows,
+    };
+    dn_vk_add_constants(&launch, DN_COUNT_OF(constants), constants);
+    return encoder->launch(encoder, &launch);
+}

@@ -1,0 +1,175 @@
+// The operands of a compute shader, as matrices (see layout/matrix.h), read and written four columns
+// at a time. The including shader first declares its own parameters, as `struct Shape`.
+#ifndef MATRICES_GLSL
+#define MATRICES_GLSL
+
+#include "common.glsl"
+#include "steps.glsl"
+
+const uint DESTINATION = 0, INPUT = 1, WEIGHTS = 2, MAX_OPERANDS = 8, MAX_STEPS = 8;
+
+// Offsets count elements, and wrap: a negative stride is its two's complement.
+struct Matrix {
+    uvec2 address;
+    uint origin;
+    uint row_stride, column_stride; // Of the outermost axes, which need no division.
+};
+
+struct Axis {
+    uvec2 by_extent;
+    uint extent, stride;
+};
+
+layout(std430, set = 0, binding = 0) uniform Parameters {
+    Shape shape;
+    Matrix matrices[MAX_OPERANDS];
+    vec2 step_constants[MAX_STEPS];
+    Axis inner_axes[MAX_OPERANDS * 11]; // Of each operand's rows, then columns, innermost first.
+};
+
+// The fields of a format are those that kernels/compute/matrices.c packs.
+layout(constant_id = 0) const uint FORMAT_0 = 0;
+layout(constant_id = 1) const uint FORMAT_1 = 0;
+layout(constant_id = 2) const uint FORMAT_2 = 0;
+layout(constant_id = 3) const uint FORMAT_3 = 0;
+layout(constant_id = 4) const uint FORMAT_4 = 0;
+layout(constant_id = 5) const uint FORMAT_5 = 0;
+layout(constant_id = 6) const uint FORMAT_6 = 0;
+layout(constant_id = 7) const uint FORMAT_7 = 0;
+
+uint format_of(uint m)
+{
+    return m == 0 ? FORMAT_0 : m == 1 ? FORMAT_1 : m == 2 ? FORMAT_2 : m == 3 ? FORMAT_3
+         : m == 4 ? FORMAT_4 : m == 5 ? FORMAT_5 : m == 6 ? FORMAT_6 : FORMAT_7;
+}
+
+uint dtype_of(uint m) { return format_of(m) & 0xff; }
+uint row_rank(uint m) { return format_of(m) >> 8 & 0xf; }
+uint column_rank(uint m) { return format_of(m) >> 12 & 0xf; }
+uint first_axis(uint m) { return format_of(m) >> 16 & 0xff; }
+uint bytes_of(uint m) { return bits_of(dtype_of(m)) / 8; }
+bool has_quads(uint m) { return format_of(m) >> 24 != 0; }
+
+uint walk(uint index, uint rank, uint first, uint outer_stride)
+{
+    uint offset = 0;
+    [[unroll]] for (uint i = 1; i < rank; i++) {
+        const Axis axis = inner_axes[first + i - 1];
+        const uint outer = divide(index, axis.by_extent);
+        offset += (index - outer * axis.extent) * axis.stride;
+        index = outer;
+    }
+    return rank == 0 ? 0 : offset + index * outer_stride;
+}
+
+uint row_offset(uint m, uint row)
+{
+    return matrices[m].origin + walk(row, row_rank(m), first_axis(m), matrices[m].row_stride);
+}
+
+uint column_offset(uint m, uint column)
+{
+    const uint first = first_axis(m) + max(row_rank(m), 1) - 1;
+    return walk(column, column_rank(m), first, matrices[m].column_stride);
+}
+
+// One element's bits, up to 32.
+uint load_bits(uint m, uint offset)
+{
+    const uvec2 address = matrices[m].address;
+    if (bytes_of(m) == 4)
+        return Words(address).at[offset];
+    return bytes_of(m) == 2 ? uint(Halves(address).at[offset]) : uint(Bytes(address).at[offset]);
+}
+
+void store_bits(uint m, uint offset, uint bits)
+{
+    const uvec2 address = matrices[m].address;
+    if (bytes_of(m) == 4)
+        Words(address).at[offset] = bits;
+    else if (bytes_of(m) == 2)
+        Halves(address).at[offset] = uint16_t(bits);
+    else
+        Bytes(address).at[offset] = uint8_t(bits);
+}
+
+// The first `count` of four columns, as they are stored; none for a count of 0 or less. Converting
+// them would wait for the load, so that is left to decode_quad().
+uvec4 fetch_quad(uint m, uint row_start, uint column, int count)
+{
+    uvec4 bits = uvec4(0);
+    if (has_quads(m)) {
+        const uint quad = (row_start + column_offset(m, column)) / 4;
+        if (count > 0 && bytes_of(m) == 4)
+            bits = Quads(matrices[m].address).at[quad];
+        else if (count > 0)
+            bits.xy = Pairs(matrices[m].address).at[quad];
+    } else {
+        [[unroll]] for (int i = 0; i < 4; i++) {
+            if (i < count)
+                bits[i] = load_bits(m, row_start + column_offset(m, column + i));
+        }
+    }
+    return bits;
+}
+
+vec4 decode(uint dtype, uvec4 bits)
+{
+    if (dtype == FLOAT32)
+        return uintBitsToFloat(bits);
+    if (dtype == BFLOAT16)
+        return uintBitsToFloat(bits << 16);
+    if (dtype == FLOAT16)
+        return vec4(from_float16(bits.x), from_float16(bits.y), from_float16(bits.z),
+                    from_float16(bits.w));
+    return dtype == INT8 ? vec4(ivec4(bits << 24) >> 24) : vec4(bits);
+}
+
+uvec4 encode(uint dtype, vec4 x)
+{
+    if (dtype == FLOAT32)
+        return floatBitsToUint(x);
+    if (dtype == BFLOAT16)
+        return uvec4(to_bfloat16(x.x), to_bfloat16(x.y), to_bfloat16(x.z), to_bfloat16(x.w));
+    if (dtype == FLOAT16)
+        return uvec4(to_float16(x.x), to_float16(x.y), to_float16(x.z), to_float16(x.w));
+    return uvec4(ivec4(max(x, dtype == INT8 ? -128 : 0)));
+}
+
+vec4 decode_quad(uint m, uvec4 bits)
+{
+    if (has_quads(m) && bytes_of(m) == 2)
+        bits = bits.xxyy >> uvec4(0, 16, 0, 16) & 0xffff;
+    return decode(dtype_of(m), bits);
+}
+
+vec4 load_quad(uint m, uint row_start, uint column, int count)
+{
+    return decode_quad(m, fetch_quad(m, row_start, column, count));
+}
+
+void store_quad(uint m, uint row_start, uint column, int count, vec4 x)
+{
+    const uvec4 bits = encode(dtype_of(m), x);
+    if (has_quads(m)) {
+        const uint quad = (row_start + column_offset(m, column)) / 4;
+        if (count > 0 && bytes_of(m) == 4)
+            Quads(matrices[m].address).at[quad] = bits;
+        else if (count > 0)
+            Pairs(matrices[m].address).at[quad] = bits.xz | bits.yw << 16;
+    } else {
+        [[unroll]] for (int i = 0; i < 4; i++) {
+            if (i < count)
+                store_bits(m, row_start + column_offset(m, column + i), bits[i]);
+        }
+    }
+}
+
+// The larger, or NaN if either is.
+vec4 max_of(vec4 a, vec4 b)
+{
+    const bvec4 nan = bvec4(is_nan(b.x), is_nan(b.y), is_nan(b.z), is_nan(b.w));
+    return mix(mix(a, b, greaterThan(b, a)), b, nan);
+}
+
+#endif

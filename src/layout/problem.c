@@ -1,0 +1,161 @@
+#include "layout/problem.h"
+
+enum { CHANNEL_AXIS = 1, FIRST_SPATIAL_AXIS = 2 };
+
+/* The destination and the steps' operands, which share a shape. */
+static void place_results(const dn_job *job, uint32_t column_axes, dn_problem *problem)
+{
+    for (int i = 0; i < job->operand_count; i++) {
+        if (i == DN_DESTINATION || i >= dn_job_first_argument(job))
+            problem->operands[i] = dn_matrix_of(&job->operands[i], column_axes);
+    }
+    problem->rows = dn_walk_count(&problem->operands[DN_DESTINATION].rows);
+    problem->columns = dn_walk_count(&problem->operands[DN_DESTINATION].columns);
+}
+
+/* Sees the input as places by groups, taps and channels, and returns the number of taps. */
+static int64_t slide_window(const dn_job *job, const dn_window *window, int64_t groups,
+                            dn_problem *problem)
+{
+    const dn_view *x = &job->operands[DN_INPUT];
+    dn_matrix *input = &problem->operands[DN_INPUT];
+    *input = (dn_matrix){.dtype = x->dtype, .offset = x->offset};
+    problem->spatial_rank = x->rank - FIRST_SPATIAL_AXIS;
+    problem->channels = x->shape[CHANNEL_AXIS] / groups;
+    dn_walk_append(&input->rows, x->shape[0], x->strides[0]);
+    dn_walk_append(&input->columns, groups, problem->channels * x->strides[CHANNEL_AXIS]);
+
+    int64_t taps = 1;
+    for (int i = 0; i < problem->spatial_rank; i++) {
+        const int axis = FIRST_SPATIAL_AXIS + i;
+        const int64_t places = job->operands[DN_DESTINATION].shape[axis];
+        const dn_slide slide = {
+            .places = places,
+            .taps = window->extents[i],
+            .stride = places > 1 ? window->strides[i] : 1,
+            .dilation = window->extents[i] > 1 ? window->dilations[i] : 1,
+            .before = window->pad_before[i],
+            .after = window->pad_after[i],
+            .extent = x->shape[axis],
+        };
+        const int64_t last = (places - 1) * slide.stride + (slide.taps - 1) * slide.dilation;
+        problem->slides[i] = slide;
+        problem->padded |= slide.before > 0 || last >= slide.extent;
+        input->offset -= slide.before * x->strides[axis];
+        dn_walk_append(&input->rows, places, slide.stride * x->strides[axis]);
+        dn_walk_append(&input->columns, slide.taps, slide.dilation * x->strides[axis]);
+        taps *= slide.taps;
+    }
+    dn_walk_append(&input->columns, problem->channels, x->strides[CHANNEL_AXIS]);
+    return taps;
+}
+
+/* Appends the axes of a filter, [channels, window...] from `first` on, with the channels last. */
+static void append_filter(dn_walk *walk, const dn_view *weights, int first)
+{
+    for (int axis = first + 1; axis < weights->rank; axis++)
+        dn_walk_append(walk, weights->shape[axis], weights->strides[axis]);
+    dn_walk_append(walk, weights->shape[first], weights->strides[first]);
+}
+
+static void place_panels(const dn_view *panels, dn_matrix *weights)
+{
+    dn_walk_append(&weights->rows, panels->shape[0], panels->strides[0]);
+    append_filter(&weights->rows, panels, 3);
+    dn_walk_append(&weights->columns, panels->shape[1], panels->strides[1]);
+    dn_walk_append(&weights->columns, panels->shape[2], panels->strides[2]);
+}
+
+static void normalise_conv(const dn_job *job, dn_problem *problem)
+{
+    const dn_view *w = &job->operands[DN_WEIGHTS];
+    place_results(job, 1U << CHANNEL_AXIS, problem);
+    const bool depthwise = !job->conv.panels && job->conv.groups == problem->columns &&
+                           job->conv.groups == job->operands[DN_INPUT].shape[CHANNEL_AXIS];
+    const int64_t groups = depthwise ? 1 : job->conv.groups;
+    const int64_t taps = slide_window(job, &job->conv.window, groups, problem);
+    problem->kind = depthwise ? DN_PROBLEM_WINDOW : DN_PROBLEM_GEMM;
+    problem->columns /= groups;
+    problem->depth = depthwise ? taps : taps * problem->channels;
+    problem->batches = groups;
+    problem->grouped = groups > 1;
+
+    dn_matrix *weights = &problem->operands[DN_WEIGHTS];
+    *weights = (dn_matrix){.dtype = w->dtype, .offset = w->offset};
+    if (job->conv.panels) {
+        place_panels(w, weights);
+        return;
+    }
+    dn_walk_append(&weights->rows, groups, problem->columns * w->strides[0]);
+    append_filter(&weights->rows, w, 1);
+    dn_walk_append(&weights->columns, problem->columns, w->strides[0]);
+}
+
+static void normalise_matmul(const dn_job *job, dn_problem *problem)
+{
+    const dn_view *a = &job->operands[DN_INPUT], *b = &job->operands[DN_WEIGHTS];
+    const int last = a->rank - 1;
+    place_results(job, 1U << last, problem);
+    problem->kind = DN_PROBLEM_GEMM;
+    problem->depth = problem->channels = a->shape[last];
+    problem->operands[DN_INPUT] = dn_matrix_of(a, 1U << last);
+
+    dn_matrix *weights = &problem->operands[DN_WEIGHTS];
+    *weights = (dn_matrix){.dtype = b->dtype, .offset = b->offset};
+    if (job->matmul.panels) {
+        place_panels(b, weights);
+        return;
+    }
+    /* Inner batch axes that share their weights are only more rows. */
+    int batch_rank = last - 1;
+    while (batch_rank > 0 && (b->shape[batch_rank - 1] == 1 || b->strides[batch_rank - 1] == 0))
+        batch_rank--;
+    for (int axis = 0; axis < batch_rank; axis++) {
+        dn_walk_append(&weights->rows, b->shape[axis], b->strides[axis]);
+        problem->batches *= b->shape[axis];
+    }
+    problem->rows /= problem->batches;
+    dn_walk_append(&weights->rows, problem->depth, b->strides[last - 1]);
+    dn_walk_append(&weights->columns, problem->columns, b->strides[last]);
+}
+
+void dn_problem_of(const dn_job *job, dn_problem *problem)
+{
+    *problem = (dn_problem){.batches = 1};
+    switch (job->kind) {
+    case DN_JOB_CONV:
+        normalise_conv(job, problem);
+        break;
+    case DN_JOB_MATMUL:
+        normalise_matmul(job, problem);
+        break;
+    case DN_JOB_POOL:
+        problem->kind = DN_PROBLEM_WINDOW;
+        place_results(job, 1U << CHANNEL_AXIS, problem);
+        problem->depth = slide_window(job, &job->pool.window, 1, problem);
+        break;
+    default:
+        problem->kind = DN_PROBLEM_ROWS;
+        place_results(job, job->reduce.axes, problem);
+        problem->operands[DN_INPUT] = dn_matrix_of(&job->operands[DN_INPUT], job->reduce.axes);
+        problem->depth = dn_walk_count(&problem->operands[DN_INPUT].columns);
+    }
+}
+
+void dn_problem_corner(const dn_problem *problem, int64_t row, int64_t *corner)
+{
+    for (int axis = problem->spatial_rank - 1; axis >= 0; axis--) {
+        const dn_slide *slide = &problem->slides[axis];
+        corner[axis] = row % slide->places * slide->stride - slide->before;
+        row /= slide->places;
+    }
+}
+
+void dn_problem_reach(const dn_problem *problem, int64_t tap, int64_t *reach)
+{
+    for (int axis = problem->spatial_rank - 1; axis >= 0; axis--) {
+        const dn_slide *slide = &problem->slides[axis];
+        reach[axis] = tap % slide->taps * slide->dilation;
+        tap /= slide->taps;
+    }
+}

@@ -1,0 +1,67 @@
+#include "ops/compute.h"
+
+#include <inttypes.h>
+
+dunnage_status dn_compute_check_float(const dunnage_queue *queue, const char *name,
+                                      const dunnage_tensor *tensor)
+{
+    DN_TRY(dn_op_check_input(queue, name, tensor));
+    if (!dn_dtype_is_compute_float(tensor->view.dtype))
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "%s is %s; expected float32, float16 or bfloat16", name,
+                       dunnage_dtype_name(tensor->view.dtype));
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_compute_check_like(const dunnage_queue *queue, const char *name,
+                                     const dunnage_tensor *tensor, const dunnage_tensor *first)
+{
+    DN_TRY(dn_op_check_input(queue, name, tensor));
+    DN_REQUIRE(tensor->view.dtype == first->view.dtype, "%s is %s; expected %s, as the first input",
+               name, dunnage_dtype_name(tensor->view.dtype), dunnage_dtype_name(first->view.dtype));
+    return DUNNAGE_OK;
+}
+
+void dn_compute_begin(dn_task *task, dn_job_kind kind, const dunnage_tensor *input,
+                      const dn_view *view)
+{
+    *task = (dn_task){.job = {.kind = kind, .operand_count = DN_INPUT}};
+    dn_task_add(task, input->storage, view);
+}
+
+void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *tensor,
+                         const dn_view *view)
+{
+    const dn_argument a = {dn_task_add(task, tensor->storage, view), view->dtype, 0};
+    task->job.steps[task->job.step_count++] = (dn_step){.op = op, .dtype = view->dtype, .a = a};
+}
+
+dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
+                                 dunnage_tensor **result)
+{
+    dunnage_tensor *destination;
+    DN_TRY(dn_op_begin(queue, wanted, result, &destination));
+    task->storages[DN_DESTINATION] = destination->storage;
+    task->job.operands[DN_DESTINATION] = destination->view;
+    return dn_op_end(dn_op_run(queue, 1, task), destination, result);
+}
+
+void dn_compute_pack_like(dn_view *view, const dn_view *model)
+{
+    int order[DN_MAX_RANK];
+    dn_view_axis_order(model, order);
+    dn_view_pack(view, order);
+}
+
+dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,
+                                      const dn_view *like, dn_view *stretched)
+{
+    const dn_view *view = &tensor->view;
+    DN_REQUIRE(view->rank == 1 && view->shape[0] == like->shape[1],
+               "%s has shape %s; expected [%" PRId64 "], a value for each channel", name,
+               dn_shape_text(view->rank, view->shape).text, like->shape[1]);
+    *stretched = (dn_view){.dtype = view->dtype, .rank = like->rank, .offset = view->offset};
+    for (int axis = 0; axis < like->rank; axis++)
+        stretched->shape[axis] = like->shape[axis];
+    stretched->strides[1] = view->strides[0];
+    return DUNNAGE_OK;
+}

@@ -1,0 +1,49 @@
+/* What the compute ops share. */
+#ifndef DN_OPS_COMPUTE_H
+#define DN_OPS_COMPUTE_H
+
+#include "ops/op.h"
+
+/* As dn_op_check_input, and fails unless the tensor is float32, float16 or bfloat16. */
+dunnage_status dn_compute_check_float(const dunnage_queue *queue, const char *name,
+                                      const dunnage_tensor *tensor);
+
+/* As dn_op_check_input, and fails unless the tensor has the type of `first`. */
+dunnage_status dn_compute_check_like(const dunnage_queue *queue, const char *name,
+                                     const dunnage_tensor *tensor, const dunnage_tensor *first);
+
+/* Starts a task that reads `view` of the input's storage. Its destination comes last. */
+void dn_compute_begin(dn_task *task, dn_job_kind kind, const dunnage_tensor *input,
+                      const dn_view *view);
+
+/* Appends a step whose argument is `view`, in the destination's shape, of the tensor's storage. */
+void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *tensor,
+                         const dn_view *view);
+
+/* Finds the result, as dn_op_begin does, and enqueues the task with that destination. */
+dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
+                                 dunnage_tensor **result);
+
+/* Makes `view` dense, with its axes in memory in the order of those of `model`. */
+void dn_compute_pack_like(dn_view *view, const dn_view *model);
+
+/* Checks that `tensor` has a value for each channel of `like`, and stretches it to that shape. */
+dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,
+                                      const dn_view *like, dn_view *stretched);
+
+/* Fails unless `x` is [batch, channels] and one to three spatial axes. */
+dunnage_status dn_window_check_rank(const dn_view *x);
+
+/* Checks a window of these extents over `x`, and sets the spatial extents in `shape`. */
+dunnage_status dn_window_resolve(const dn_view *x, const int64_t *extents,
+                                 const dunnage_window_options *options, dn_window *window,
+                                 int64_t *shape);
+
+/* Where a task's weights are a graph's constant and its input is not, swaps them for a copy in the
+ * order that the device reads fastest, which the graph then makes once. `filters` sees them as
+ * [groups, output channels, input channels, window...]. The caller releases `*copy`, which may stay
+ * NULL, once the task is enqueued. */
+dunnage_status dn_weights_repack(dunnage_queue *queue, dn_task *task, const dn_view *filters,
+                                 dunnage_tensor **copy);
+
+#endif

@@ -1,0 +1,88 @@
+/* Convolution. */
+#include "ops/compute.h"
+
+#include "base/sized.h"
+
+#include <inttypes.h>
+
+static dunnage_status check_filters(const dn_view *x, const dn_view *weights, int64_t groups)
+{
+    DN_REQUIRE(weights->rank == x->rank, "weights have shape %s; expected rank %d, as x",
+               dn_shape_text(weights->rank, weights->shape).text, x->rank);
+    DN_REQUIRE(groups > 0 && x->shape[1] % groups == 0 && weights->shape[0] % groups == 0,
+               "groups is %" PRId64 "; expected a divisor of the %" PRId64 " input and the %" PRId64
+               " output channels",
+               groups, x->shape[1], weights->shape[0]);
+    DN_REQUIRE(weights->shape[1] == x->shape[1] / groups,
+               "weights have shape %s; expected %" PRId64 " input channels on axis 1",
+               dn_shape_text(weights->rank, weights->shape).text, x->shape[1] / groups);
+    return DUNNAGE_OK;
+}
+
+static void choose_layout(const dunnage_queue *queue, dn_view *view)
+{
+    const dn_tracer *tracer = dn_queue_tracer(queue);
+    const bool channels_first = tracer && tracer->channels_first;
+    int order[DN_MAX_RANK] = {0};
+    for (int i = 1; i < view->rank; i++)
+        order[i] = channels_first ? i : i % (view->rank - 1) + 1;
+    dn_view_pack(view, order);
+}
+
+static dn_view split_groups(const dn_view *weights, int64_t groups)
+{
+    dn_view view = {.dtype = weights->dtype, .rank = weights->rank + 1, .offset = weights->offset};
+    for (int axis = 0; axis < weights->rank; axis++) {
+        view.shape[axis + 1] = weights->shape[axis];
+        view.strides[axis + 1] = weights->strides[axis];
+    }
+    view.shape[0] = groups;
+    view.shape[1] /= groups;
+    view.strides[0] = view.shape[1] * view.strides[1];
+    return view;
+}
+
+static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
+                           const dunnage_tensor *weights, const dunnage_tensor *bias,
+                           const dunnage_window_options *given, dunnage_tensor **result)
+{
+    dunnage_window_options options;
+    DN_TRY(DN_SIZED_READ(given, &options));
+    DN_REQUIRE(!options.ceil_mode, "ceil_mode is set; it is for pooling only");
+    DN_TRY(dn_compute_check_float(queue, "x", x));
+    DN_TRY(dn_compute_check_like(queue, "weights", weights, x));
+    DN_TRY(dn_window_check_rank(&x->view));
+    const int64_t groups = options.groups ? options.groups : 1;
+    DN_TRY(check_filters(&x->view, &weights->view, groups));
+
+    dn_task task;
+    dn_compute_begin(&task, DN_JOB_CONV, x, &x->view);
+    dn_task_add(&task, weights->storage, &weights->view);
+    task.job.conv.groups = groups;
+    dn_view wanted = x->view;
+    wanted.shape[1] = weights->view.shape[0];
+    DN_TRY(dn_window_resolve(&x->view, &weights->view.shape[2], &options, &task.job.conv.window,
+                             wanted.shape));
+    choose_layout(queue, &wanted);
+    if (bias) {
+        dn_view stretched;
+        DN_TRY(dn_compute_check_like(queue, "bias", bias, x));
+        DN_TRY(dn_compute_per_channel("bias", bias, &wanted, &stretched));
+        dn_compute_add_step(&task, DN_STEP_ADD, bias, &stretched);
+    }
+
+    const dn_view filters = split_groups(&weights->view, groups);
+    dunnage_tensor *repacked = NULL;
+    dunnage_status status = dn_weights_repack(queue, &task, &filters, &repacked);
+    if (!status)
+        status = dn_compute_finish(queue, &task, &wanted, result);
+    dunnage_tensor_release(repacked);
+    return status;
+}
+
+dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,
+                               const dunnage_tensor *weights, const dunnage_tensor *bias,
+                               const dunnage_window_options *options, dunnage_tensor **result)
+{
+    return dn_within("conv", conv(queue, x, weights, bias, options, result));
+}
