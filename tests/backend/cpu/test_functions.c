@@ -1,0 +1,68 @@
+/* The accuracy of the float32 functions, for each instruction set. DUNNAGE_TEST_EVERY_FLOAT=1 tries
+ * all 2^32 inputs in place of a sample. */
+#include "backend/cpu/kernels/simd/simd.h"
+#include "layout/element.h"
+#include "support/check.h"
+#include "support/reference_move.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { BATCH = 1024 };
+
+/* In units of the last place of a float32. */
+static double error_of(dn_step_op op, uint32_t input, uint32_t output)
+{
+    const uint64_t wide = dn_element_cast(input, DUNNAGE_FLOAT32, DUNNAGE_FLOAT64, false);
+    const dn_step step = {.op = op, .dtype = DUNNAGE_FLOAT64};
+    const double wanted =
+        dn_element_to_double(reference_step(&step, DUNNAGE_FLOAT64, wide, 0, 0), DUNNAGE_FLOAT64);
+    const double got = dn_element_to_double(output, DUNNAGE_FLOAT32);
+    if (isnan(wanted) || isnan(got))
+        return isnan(wanted) && isnan(got) ? 0 : INFINITY;
+    /* A product with a denormal factor has only that factor's digits. */
+    const double least = op >= DN_STEP_GELU ? 256 * FLT_MIN : FLT_MIN;
+    if (got == (float)wanted)
+        return 0;
+    return fabs(got - wanted) / ldexp(FLT_EPSILON, ilogb(fmax(fabs(wanted), least)));
+}
+
+static void assert_within(dn_step_op op, float lowest, double limit)
+{
+    const uint64_t stride = getenv("DUNNAGE_TEST_EVERY_FLOAT") ? 1 : 40009;
+    for (dn_isa isa = DN_ISA_PORTABLE; isa <= dn_cpu_detect_isa(); isa++) {
+        double worst = 0;
+        for (uint64_t first = 0; first <= UINT32_MAX; first += stride * BATCH) {
+            uint32_t inputs[BATCH], outputs[BATCH];
+            for (uint64_t i = 0; i < BATCH; i++)
+                inputs[i] = (uint32_t)(first + i * stride);
+            const dn_input x = {inputs, -1};
+            dn_simd_for(isa)->float_step(op, outputs, (dn_input[]){x, x, x}, BATCH);
+            for (int i = 0; i < BATCH; i++) {
+                if (!(dn_element_to_double(inputs[i], DUNNAGE_FLOAT32) < lowest))
+                    worst = fmax(worst, error_of(op, inputs[i], outputs[i]));
+            }
+        }
+        print_message("step %d, %s: %.2f units\n", op, dn_isa_name(isa), worst);
+        assert_true(worst <= limit);
+    }
+}
+
+static void functions_are_within_a_few_units(void **state)
+{
+    (void)state;
+    assert_within(DN_STEP_EXP, -INFINITY, 1.5);
+    assert_within(DN_STEP_TANH, -INFINITY, 2);
+    assert_within(DN_STEP_ERF, -INFINITY, 2);
+    assert_within(DN_STEP_SIGMOID, -INFINITY, 3);
+    assert_within(DN_STEP_GELU, -INFINITY, 8);
+    /* Further down it is tiny, and rounding its argument moves it by more. */
+    assert_within(DN_STEP_GELU_TANH, -2, 8);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(functions_are_within_a_few_units)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

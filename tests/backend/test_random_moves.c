@@ -1,0 +1,75 @@
+/* Random moves on every device, against the reference. DUNNAGE_TEST_MOVES is the number of each
+ * kind and DUNNAGE_TEST_SEED the first one's seed; DUNNAGE_TEST_ONLY is a pattern of test names. */
+#include "base/hash.h"
+#include "support/check_move.h"
+#include "support/random_move.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MOST_FAILURES = 3 };
+
+static uint64_t setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text && *text ? strtoull(text, NULL, 10) : otherwise;
+}
+
+static void check_random(void **state, void (*generate)(move_case *), uint64_t kind)
+{
+    const test_device *device = *state;
+    /* Most cases need a pipeline of their own, which takes longer than all else. */
+    const uint64_t count = setting("DUNNAGE_TEST_MOVES", is_cpu_device(device) ? 200 : 40);
+    const uint64_t first = setting("DUNNAGE_TEST_SEED", 0);
+    int failures = 0;
+    for (uint64_t seed = first; seed < first + count && failures < MOST_FAILURES; seed++) {
+        move_case c = {.random = dn_hash_mix(seed) + kind, .ordered = is_cpu_device(device)};
+        generate(&c);
+        if (!check_move(device, &c)) {
+            print_error("Repeat it with DUNNAGE_TEST_SEED=%" PRIu64 " DUNNAGE_TEST_MOVES=1\n\n",
+                        seed);
+            failures++;
+        }
+    }
+    assert_int_equal(failures, 0);
+}
+
+static void copies(void **state)
+{
+    check_random(state, random_copy, 1);
+}
+
+static void maps(void **state)
+{
+    check_random(state, random_mapped, 2);
+}
+
+static void gathers(void **state)
+{
+    check_random(state, random_gather, 3);
+}
+
+static void scatters(void **state)
+{
+    check_random(state, random_scatter, 4);
+}
+
+static void concats(void **state)
+{
+    check_random(state, random_concat, 5);
+}
+
+static void chains(void **state)
+{
+    check_random(state, random_chain, 6);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(copies),   cmocka_unit_test(maps),    cmocka_unit_test(gathers),
+        cmocka_unit_test(scatters), cmocka_unit_test(concats), cmocka_unit_test(chains),
+    };
+    cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
+    return RUN_ON_DEVICES(tests);
+}
