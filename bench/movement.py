@@ -19,7 +19,7 @@ from movement_chart import draw_chart
 from movement_problem import Problem, Row, Timings
 
 
-def time_dunnage(arguments: argparse.Namespace) -> Any:
+def time_dunnage(arguments: argparse.Namespace) -> dict[str, Any]:
     command = [arguments.dunnage, "bench", "--json", "--device", arguments.device]
     command += ["--threads", "1"] if arguments.device == "cpu" else []
     for option in ("set", "only", "shrink"):
@@ -28,7 +28,8 @@ def time_dunnage(arguments: argparse.Namespace) -> Any:
     finished = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if finished.returncode:
         raise SystemExit(finished.returncode)
-    return json.loads(finished.stdout)
+    report: dict[str, Any] = json.loads(finished.stdout)
+    return report
 
 
 def peers_for(arguments: argparse.Namespace) -> Callable[[Problem, int], Timings]:
@@ -42,7 +43,7 @@ def peers_for(arguments: argparse.Namespace) -> Callable[[Problem, int], Timings
     return lambda problem, traffic: movement_gpu.time_peers(problem, traffic, not arguments.eager)
 
 
-def compare(case: Any, time_peers: Callable[[Problem, int], Timings]) -> Row:
+def compare(case: dict[str, Any], time_peers: Callable[[Problem, int], Timings]) -> Row:
     problem = Problem(**case["problem"])
     timings = time_peers(problem, case["bytes"])
     ceiling = timings.ceiling or case["bytes"] / case["ceiling_bytes_per_second"]

@@ -95,22 +95,6 @@ static dn_cut halve_longest(const dn_job *job, const dn_view *view, bool by_exte
     return halve(job, longest);
 }
 
-dn_cut dn_vk_cut_to_fit(const dn_job *job)
-{
-    const dn_view *to = dn_move_destination(job);
-    for (int axis = 0; axis < to->rank; axis++) {
-        if (!map_fits(job, axis))
-            return halve(job, axis);
-    }
-    for (int i = 0; i < job->operand_count; i++) {
-        const dn_view *view = &job->operands[i];
-        const bool is_indices = i != DN_DESTINATION && i == job->move.indexing.operand;
-        if (!dn_vk_span_fits(is_indices ? dn_job_span(job, i) : dn_view_span(view), view->dtype))
-            return halve_longest(job, view, false);
-    }
-    return dn_view_count(to) < DN_VK_INDEX_LIMIT ? (dn_cut){0} : halve_longest(job, to, true);
-}
-
 /* Where a map of step 1 or -1 enters or leaves the source, if it does. */
 static int64_t first_crossing(const dn_job *job, int axis)
 {
@@ -121,6 +105,24 @@ static int64_t first_crossing(const dn_job *job, int axis)
     const int64_t enters = map->step > 0 ? -map->start : map->start - (limit - 1);
     const int64_t at = enters > 0 ? enters : enters + limit;
     return at > 0 && at < dn_move_destination(job)->shape[axis] ? at : 0;
+}
+
+dn_cut dn_vk_cut_to_fit(const dn_job *job)
+{
+    const dn_view *to = dn_move_destination(job);
+    for (int axis = 0; axis < to->rank; axis++) {
+        if (map_fits(job, axis))
+            continue;
+        const int64_t at = first_crossing(job, axis);
+        return at ? (dn_cut){axis, at} : halve(job, axis);
+    }
+    for (int i = 0; i < job->operand_count; i++) {
+        const dn_view *view = &job->operands[i];
+        const bool is_indices = i != DN_DESTINATION && i == job->move.indexing.operand;
+        if (!dn_vk_span_fits(is_indices ? dn_job_span(job, i) : dn_view_span(view), view->dtype))
+            return halve_longest(job, view, false);
+    }
+    return dn_view_count(to) < DN_VK_INDEX_LIMIT ? (dn_cut){0} : halve_longest(job, to, true);
 }
 
 dn_cut dn_vk_cut_for_speed(const dn_job *job)

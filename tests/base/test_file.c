@@ -1,0 +1,82 @@
+#include "support/check.h"
+
+#include <dunnage/tools.h>
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static char folder[] = "/tmp/dunnage-XXXXXX";
+
+static int enter_folder(void **state)
+{
+    (void)state;
+    return !mkdtemp(folder) || chdir(folder);
+}
+
+static void assert_holds(const char *path, const char *text)
+{
+    dn_file file;
+    assert_ok(dn_file_open(path, &file));
+    assert_int_equal(file.size, strlen(text));
+    assert_memory_equal(file.data, text, file.size);
+    dn_file_close(&file);
+}
+
+static void parts_are_written_in_order_also_through_a_link(void **state)
+{
+    (void)state;
+    assert_ok(dn_file_write("file", 0, NULL));
+    assert_holds("file", "");
+    assert_int_equal(symlink("file", "link"), 0);
+    assert_ok(dn_file_write("link", 2, (dn_bytes[]){{"ab", 2}, {"cde", 3}}));
+    assert_holds("file", "abcde");
+    assert_int_equal(unlink("link"), 0);
+    assert_int_equal(unlink("file"), 0);
+}
+
+static void a_failed_write_keeps_the_old_file(void **state)
+{
+    (void)state;
+    assert_ok(dn_file_write("file", 1, &(dn_bytes){"old", 3}));
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){4, usual.rlim_max});
+    const dunnage_status status = dn_file_write("file", 1, &(dn_bytes){"too long", 8});
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_fails(status, DUNNAGE_IO_ERROR, "cannot write file");
+    assert_holds("file", "old");
+    assert_int_equal(unlink("file"), 0);
+}
+
+static void failures_name_the_path_and_the_cause(void **state)
+{
+    (void)state;
+    dn_file file;
+    assert_fails(dn_file_open("a", &file), DUNNAGE_IO_ERROR, "cannot open a: No such file");
+    assert_ok(dn_folder_create("a/b/"));
+    assert_fails(dn_file_open("a/b", &file), DUNNAGE_IO_ERROR, "a/b: Is a directory");
+    assert_int_equal(rmdir("a/b"), 0);
+    assert_int_equal(rmdir("a"), 0);
+}
+
+/* Only an empty folder can be removed. */
+static void no_draft_is_left_behind(void **state)
+{
+    (void)state;
+    assert_int_equal(rmdir(folder), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(parts_are_written_in_order_also_through_a_link),
+        cmocka_unit_test(a_failed_write_keeps_the_old_file),
+        cmocka_unit_test(failures_name_the_path_and_the_cause),
+        cmocka_unit_test(no_draft_is_left_behind),
+    };
+    return cmocka_run_group_tests(tests, enter_folder, NULL);
+}
