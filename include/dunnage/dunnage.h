@@ -15,6 +15,7 @@
 #include <dunnage/profile.h>
 #include <dunnage/quantization.h>
 #include <dunnage/queue.h>
+#include <dunnage/stream.h>
 #include <dunnage/tensor.h>
 #include <dunnage/trace.h>
 #include <dunnage/view.h>

@@ -6,8 +6,24 @@
 
 #include <dunnage/core.h>
 
+/* Kernels can use every kind. memory.h has the calls by which the host reaches the last two. */
+typedef enum dunnage_memory_kind {
+    DUNNAGE_MEMORY_DEVICE = 0, /* Fastest for kernels. The host only writes and reads copies. */
+    DUNNAGE_MEMORY_HOST = 1,   /* The host's. A discrete GPU's kernels cross the bus for it. */
+    DUNNAGE_MEMORY_SHARED = 2, /* Local to both, and moved as needed where they are apart. */
+} dunnage_memory_kind;
+
+typedef struct dunnage_arena dunnage_arena;
+
 typedef struct dunnage_tensor_options {
     size_t struct_size;
+    dunnage_memory_kind memory;
+    bool zeroed;        /* By the device, without blocking. */
+    uint64_t alignment; /* Of its device address: a power of two up to 2 MiB. Default: 256. */
+    /* The rest are for device memory, and exclude each other. */
+    bool often_written;   /* By the host. A small one then goes where writes need no staging. */
+    bool exportable;      /* In an allocation of its own, for dunnage_tensor_export. */
+    dunnage_arena *arena; /* From this arena, in place of the device's pool. */
 } dunnage_tensor_options;
 
 /* A contiguous tensor in new storage, whose content is undefined. The rank is at most 12. */

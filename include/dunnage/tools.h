@@ -74,6 +74,11 @@ typedef struct dn_memory_choices {
 /* What a device with this table does. Fails for a table that no device could have. */
 dunnage_status dn_memory_explain(const dunnage_device_profile *table, dn_memory_choices *choices);
 
+/* `size` bytes in a new block of exactly this type, for measuring it. `*mapped` is NULL if the host
+ * cannot reach it. */
+dunnage_status dn_tensor_create_in_type(dunnage_device *device, int type, uint64_t size,
+                                        dunnage_tensor **tensor, void **mapped);
+
 /* ---- Arrays in files ---- */
 
 enum { DN_NDARRAY_MAX_RANK = 12 };

@@ -2,6 +2,7 @@
 
 #include "backend/placement.h"
 #include "base/integer.h"
+#include "runtime/guards.h"
 #include "runtime/queue.h"
 #include "runtime/spans.h"
 
@@ -37,6 +38,7 @@ struct dn_allocator {
     dunnage_device *device;
     uint64_t budget;
     bool allow_spill, strict;
+    dn_guards *guards;
 
     dn_mutex lock; /* Never held during a call to the backend or the scheduler. */
     pool pools[DN_MEMORY_USE_COUNT][2];
@@ -44,11 +46,6 @@ struct dn_allocator {
     uint64_t budgeted_bytes;
     uint64_t lent_bytes[DUNNAGE_MAX_HEAPS];
 };
-
-static bool is_for_tensors(dn_memory_use use)
-{
-    return use == DN_MEMORY_COMPUTE || use == DN_MEMORY_INPUT || use == DN_MEMORY_SHARED;
-}
 
 static uint64_t *lent_in_heap_of(dn_allocator *allocator, const dn_block *block)
 {
@@ -62,6 +59,10 @@ dunnage_status dn_allocator_create(dunnage_device *device, const dunnage_device_
     dn_allocator *made = calloc(1, sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
+    if (options->debug_memory && dn_guards_create(device, &made->guards)) {
+        free(made);
+        return DUNNAGE_OUT_OF_MEMORY;
+    }
     made->device = device;
     made->budget = options->memory_budget ? options->memory_budget : UINT64_MAX;
     made->allow_spill = options->allow_spill;
@@ -75,6 +76,7 @@ void dn_allocator_destroy(dn_allocator *allocator)
 {
     if (!allocator)
         return;
+    dn_guards_destroy(allocator->guards);
     dn_backend *backend = allocator->device->backend;
     for (dn_holding *holding = allocator->holdings, *next; holding; holding = next) {
         next = holding->next;
@@ -85,6 +87,11 @@ void dn_allocator_destroy(dn_allocator *allocator)
     }
     dn_mutex_destroy(&allocator->lock);
     free(allocator);
+}
+
+dn_guards *dn_allocator_guards(const dn_allocator *allocator)
+{
+    return allocator->guards;
 }
 
 /* ---- Returning blocks ---- */
@@ -190,7 +197,7 @@ static dunnage_status obtain(dn_allocator *allocator, dn_block_request request, 
     dn_holding *made = calloc(1, sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
-    made->budgeted = is_for_tensors(request.use);
+    made->budgeted = dn_is_device_memory(request.use);
 
     const uint64_t needed = request.size;
     request.size = preferred;
@@ -312,7 +319,7 @@ dunnage_status dn_allocator_take(dn_allocator *allocator, dn_memory_use use, uin
     if (use == DN_MEMORY_INPUT && size > DN_DIRECT_WRITE_LIMIT)
         use = DN_MEMORY_COMPUTE;
     const dunnage_status status = take_pooled(allocator, use, size, lease);
-    if (status == DUNNAGE_OUT_OF_MEMORY && is_for_tensors(use) && allocator->allow_spill)
+    if (status == DUNNAGE_OUT_OF_MEMORY && dn_is_device_memory(use) && allocator->allow_spill)
         return spill(allocator, size, lease);
     return status;
 }
@@ -331,12 +338,12 @@ void dn_allocator_give(dn_allocator *allocator, const dn_lease *lease)
     dn_mutex_unlock(&allocator->lock);
 }
 
-void dn_allocator_usage(dn_allocator *allocator, uint64_t bytes[DUNNAGE_MAX_HEAPS])
+uint64_t dn_allocator_usage(dn_allocator *allocator, uint32_t heap)
 {
     dn_mutex_lock(&allocator->lock);
-    for (int heap = 0; heap < DUNNAGE_MAX_HEAPS; heap++)
-        bytes[heap] = allocator->lent_bytes[heap];
+    const uint64_t bytes = allocator->lent_bytes[heap];
     dn_mutex_unlock(&allocator->lock);
+    return bytes;
 }
 
 void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters)

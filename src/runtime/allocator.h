@@ -19,6 +19,12 @@ typedef struct dn_lease {
     struct dn_holding *holding; /* For a block of its own. */
 } dn_lease;
 
+/* What the caller's budget counts, and what may spill. */
+static inline bool dn_is_device_memory(dn_memory_use use)
+{
+    return use == DN_MEMORY_COMPUTE || use == DN_MEMORY_INPUT || use == DN_MEMORY_SHARED;
+}
+
 /* Allocates no block yet, and does not retain the device. */
 dunnage_status dn_allocator_create(dunnage_device *device, const dunnage_device_options *options,
                                    dn_allocator **allocator);
@@ -48,8 +54,11 @@ void dn_allocator_give(dn_allocator *allocator, const dn_lease *lease);
 /* Returns every unused block to the driver, once the work that used it is done. */
 void dn_allocator_trim(dn_allocator *allocator);
 
-/* The bytes on loan in each heap. */
-void dn_allocator_usage(dn_allocator *allocator, uint64_t bytes[DUNNAGE_MAX_HEAPS]);
+/* NULL unless the device is in the debug mode. */
+struct dn_guards *dn_allocator_guards(const dn_allocator *allocator);
+
+/* The bytes on loan in a heap. */
+uint64_t dn_allocator_usage(dn_allocator *allocator, uint32_t heap);
 
 /* Fills in the counters about memory and transfers. */
 void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters);

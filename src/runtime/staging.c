@@ -95,7 +95,7 @@ dunnage_status dn_staging_borrow(dn_staging *staging, dn_memory_use use, uint64_
         taken = malloc(sizeof *taken);
         if (!taken)
             return DN_FAIL_MEMORY();
-        *taken = (dn_ring){.storage = {.references = 1, .device = staging->device}, .use = use};
+        *taken = (dn_ring){.storage = dn_storage_over(staging->device, NULL, 0, 0), .use = use};
     }
     const dunnage_status status = grow(taken, piece_size);
     if (status)

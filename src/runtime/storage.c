@@ -1,5 +1,7 @@
 #include "runtime/storage.h"
 
+#include "base/integer.h"
+#include "runtime/guards.h"
 #include "runtime/queue.h"
 
 #include <inttypes.h>
@@ -15,22 +17,68 @@ static dunnage_status create_empty(dunnage_device *device, uint64_t size, dn_sto
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_storage_create(dunnage_device *device, dn_memory_use use, uint64_t size,
-                                 dn_storage **storage)
+static dunnage_status hand_over(dunnage_status status, dn_storage *made, dn_storage **storage)
 {
-    dn_storage *made;
-    DN_TRY(create_empty(device, size, &made));
-    const dunnage_status status =
-        size ? dn_allocator_take(device->allocator, use, size, &made->lease) : DUNNAGE_OK;
     if (status) {
         dn_storage_release(made);
         return status;
     }
-    made->block = made->lease.block;
-    made->offset = made->lease.offset;
-    device->backend->memory->allocations++;
+    made->device->backend->memory->allocations++;
     *storage = made;
     return DUNNAGE_OK;
+}
+
+static dunnage_status take(dn_storage *storage, dn_memory_use use, uint64_t alignment,
+                           dn_guards *guards)
+{
+    if (storage->size == 0)
+        return DUNNAGE_OK;
+    const uint64_t guard = guards ? DN_GUARD_BYTES : 0;
+    const uint64_t slack = alignment > DN_STORAGE_ALIGNMENT ? alignment : 0;
+    const uint64_t size = guard + slack + storage->size + guard;
+    dn_lease lease;
+    DN_TRY(guards ? dn_guards_take(guards, use, size, &lease)
+                  : dn_allocator_take(storage->device->allocator, use, size, &lease));
+
+    storage->block = lease.block;
+    storage->offset = lease.offset + guard;
+    storage->offset += slack ? (0 - dn_storage_address(storage)) % alignment : 0;
+    storage->spilled = lease.spilled;
+    if (guards)
+        return dn_guards_watch(guards, &lease, size, storage);
+    storage->lease = lease;
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_storage_create_aligned(dunnage_device *device, dn_memory_use use, uint64_t size,
+                                         uint64_t alignment, dn_storage **storage)
+{
+    dn_storage *made;
+    DN_TRY(create_empty(device, size, &made));
+    return hand_over(take(made, use, alignment, dn_allocator_guards(device->allocator)), made,
+                     storage);
+}
+
+dunnage_status dn_storage_create(dunnage_device *device, dn_memory_use use, uint64_t size,
+                                 dn_storage **storage)
+{
+    if (dn_is_device_memory(use))
+        return dn_storage_create_aligned(device, use, size, 0, storage);
+    dn_storage *made;
+    DN_TRY(create_empty(device, size, &made));
+    return hand_over(take(made, use, 0, NULL), made, storage);
+}
+
+dunnage_status dn_storage_create_alone(dunnage_device *device, dn_block_request request,
+                                       dn_storage **storage)
+{
+    dn_storage *made;
+    DN_TRY(create_empty(device, request.size, &made));
+    request.size = DN_MAX(request.size, 1);
+    const dunnage_status status = dn_allocator_take_block(device->allocator, request, &made->lease);
+    made->block = made->lease.block;
+    made->exportable = request.exportable;
+    return hand_over(status, made, storage);
 }
 
 dunnage_status dn_storage_create_within(dn_storage *parent, uint64_t offset, uint64_t size,
@@ -43,6 +91,7 @@ dunnage_status dn_storage_create_within(dn_storage *parent, uint64_t offset, uin
     (*storage)->parent = dn_storage_retain(parent);
     (*storage)->block = size ? parent->block : NULL;
     (*storage)->offset = parent->offset + offset;
+    (*storage)->spilled = parent->spilled;
     return DUNNAGE_OK;
 }
 
@@ -64,6 +113,8 @@ void dn_storage_release(dn_storage *storage)
         return;
     if (storage->mirror)
         storage->mirror->destroy(storage->mirror);
+    if (storage->guarded)
+        dn_guards_release(dn_allocator_guards(storage->device->allocator), storage->guarded);
     if (storage->lease.block)
         dn_device_forget(storage->device, storage->block,
                          dn_storage_range(storage, (dn_range){0, storage->size}));

@@ -5,6 +5,8 @@
 #include "runtime/allocator.h"
 #include "runtime/mirror.h"
 
+#include <dunnage/tensor.h>
+
 typedef struct dn_storage {
     dn_refcount references;
     dunnage_device *device; /* Retained. */
@@ -15,9 +17,12 @@ typedef struct dn_storage {
 
     /* Where the bytes came from: at most one is set. */
     dn_lease lease;
-    struct dn_storage *parent; /* Retained. */
+    struct dn_guarded *guarded; /* A lease that the debug mode watches. */
+    struct dn_storage *parent;  /* Retained. */
+    bool spilled, exportable;
 
-    dn_mirror *mirror; /* NULL for most. The storage destroys it. */
+    dn_mirror *mirror;          /* NULL for most. The storage destroys it. */
+    struct dn_sharing *sharing; /* For host and shared memory, whose mirror it is. */
 
     /* A traced storage stands for memory that a graph will place later. */
     struct {
@@ -30,6 +35,18 @@ typedef struct dn_storage {
 /* From the device's pool. The bytes may still be in use by queued work, which hazards order. */
 dunnage_status dn_storage_create(dunnage_device *device, dn_memory_use use, uint64_t size,
                                  dn_storage **storage);
+
+/* As a tensor's options ask. */
+dunnage_status dn_storage_create_with(dunnage_device *device, const dunnage_tensor_options *options,
+                                      uint64_t size, dn_storage **storage);
+
+/* For a tensor, which the debug mode guards. `alignment` is 0 or a power of two. */
+dunnage_status dn_storage_create_aligned(dunnage_device *device, dn_memory_use use, uint64_t size,
+                                         uint64_t alignment, dn_storage **storage);
+
+/* In a block of its own. */
+dunnage_status dn_storage_create_alone(dunnage_device *device, dn_block_request request,
+                                       dn_storage **storage);
 
 /* Part of another storage, which it keeps alive. `offset` is a multiple of 16. */
 dunnage_status dn_storage_create_within(dn_storage *parent, uint64_t offset, uint64_t size,
@@ -45,6 +62,14 @@ void dn_storage_release(dn_storage *storage);
 static inline uint64_t dn_storage_address(const dn_storage *storage)
 {
     return storage->block ? storage->block->address + storage->offset : 0;
+}
+
+/* Bytes of a block for commands to name, with no mirror and no hold on anything. */
+static inline dn_storage dn_storage_over(dunnage_device *device, dn_block *block, uint64_t offset,
+                                         uint64_t size)
+{
+    return (dn_storage){
+        .references = 1, .device = device, .size = size, .block = block, .offset = offset};
 }
 
 /* Bytes of a storage as bytes of its block. */

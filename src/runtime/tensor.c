@@ -34,12 +34,12 @@ dunnage_status dn_tensor_wrap(dn_storage *storage, const dn_view *view, dunnage_
 }
 
 static dunnage_status allocate(dunnage_device *device, dn_tracer *tracer, const dn_view *view,
-                               dunnage_tensor **tensor)
+                               const dunnage_tensor_options *options, dunnage_tensor **tensor)
 {
     const uint64_t size = dn_dtype_bytes(view->dtype, dn_view_count(view));
     dn_storage *storage;
     DN_TRY(tracer ? tracer->create_storage(tracer, view, &storage)
-                  : dn_storage_create(device, DN_MEMORY_COMPUTE, size, &storage));
+                  : dn_storage_create_with(device, options, size, &storage));
     const dunnage_status status = dn_tensor_wrap(storage, view, tensor);
     dn_storage_release(storage);
     return status;
@@ -48,7 +48,7 @@ static dunnage_status allocate(dunnage_device *device, dn_tracer *tracer, const 
 dunnage_status dn_tensor_create_on(dunnage_queue *queue, const dn_view *view,
                                    dunnage_tensor **tensor)
 {
-    return allocate(dunnage_queue_device(queue), dn_queue_tracer(queue), view, tensor);
+    return allocate(dunnage_queue_device(queue), dn_queue_tracer(queue), view, &(dunnage_tensor_options){0}, tensor);
 }
 
 static dunnage_status create(dunnage_device *device, dunnage_dtype dtype, int rank,
@@ -61,7 +61,7 @@ static dunnage_status create(dunnage_device *device, dunnage_dtype dtype, int ra
     DN_TRY(DN_SIZED_READ(given, &options));
     dn_view view;
     DN_TRY(dn_view_contiguous(dtype, rank, shape, &view));
-    return allocate(device, NULL, &view, tensor);
+    return allocate(device, NULL, &view, &options, tensor);
 }
 
 dunnage_status dunnage_tensor_create(dunnage_device *device, dunnage_dtype dtype, int rank,

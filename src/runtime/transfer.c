@@ -3,6 +3,7 @@
 #include "backend/placement.h"
 #include "layout/overlap.h"
 #include "runtime/host_access.h"
+#include "runtime/sharing.h"
 #include "runtime/staging.h"
 #include "runtime/tensor.h"
 
@@ -23,6 +24,12 @@ static uint64_t size_of(const dn_transfer *transfer)
     return dn_dtype_bytes(transfer->view.dtype, dn_view_count(&transfer->view));
 }
 
+/* Host memory's own mirror counts what devices read and write of it. */
+static uint64_t counted_size(const dn_transfer *transfer)
+{
+    return dn_sharing_kind(transfer->storage) == DUNNAGE_MEMORY_HOST ? 0 : size_of(transfer);
+}
+
 static dn_host_array mapped_side(const dn_transfer *transfer)
 {
     const dn_storage *storage = transfer->storage;
@@ -34,7 +41,7 @@ static dn_host_array mapped_side(const dn_transfer *transfer)
 static bool host_can_copy(const dn_transfer *transfer)
 {
     const dn_storage *storage = transfer->storage;
-    if (!storage->block->mapped || storage->mirror)
+    if (!storage->block->mapped || (storage->mirror && !dn_sharing_has_one_home(storage)))
         return false;
     if (dn_view_is_whole_bytes(&transfer->view) && dn_view_is_whole_bytes(&transfer->host.view))
         return true;
@@ -53,6 +60,7 @@ static dunnage_status upload(const dn_transfer *transfer)
     const dn_range range = dn_view_range(&transfer->view);
     if (size < WRITE_THAT_WAITS && !dn_host_access_is_free(storage, range, true))
         return dn_upload_staged(transfer);
+    DN_TRY(dn_sharing_admit(storage, true));
     const bool whole = dn_view_is_whole_bytes(&transfer->view);
     DN_TRY(dn_host_access_begin(storage, range, whole ? DN_HOST_OVERWRITE : DN_HOST_UPDATE));
     const dn_host_array to = mapped_side(transfer);
@@ -68,6 +76,7 @@ static dunnage_status download(const dn_transfer *transfer)
              .direct)
         return dn_download_staged(transfer);
 
+    DN_TRY(dn_sharing_admit(storage, false));
     DN_TRY(dn_host_access_begin(storage, dn_view_range(&transfer->view), DN_HOST_READ));
     const dn_host_array from = mapped_side(transfer);
     dn_host_array_copy(dn_staging_cpu(storage->device->staging), &transfer->host, &from);
@@ -111,12 +120,11 @@ static dunnage_status write_from(dunnage_queue *queue, dunnage_tensor *tensor, c
 {
     if (dn_view_count(&tensor->view) == 0)
         return DUNNAGE_OK;
-    DN_REQUIRE(!dn_view_overlaps_itself(&tensor->view),
-               "the tensor's elements overlap, as a broadcast's do, so it cannot be written");
+    DN_TRY(dn_tensor_check_writable("the tensor", tensor));
     dn_transfer transfer = {.queue = queue, .storage = tensor->storage, .view = tensor->view};
     DN_TRY(dn_host_array_describe(&tensor->view, strides, data, &transfer.host));
     DN_TRY(upload(&transfer));
-    memory_of(&transfer)->uploaded_bytes += size_of(&transfer);
+    memory_of(&transfer)->uploaded_bytes += counted_size(&transfer);
     return DUNNAGE_OK;
 }
 
@@ -133,7 +141,7 @@ static dunnage_status read_into(dunnage_queue *queue, const dunnage_tensor *tens
     DN_TRY(download(&transfer));
     if (!strides && dunnage_dtype_bits(tensor->view.dtype) == 4 && count % 2)
         ((uint8_t *)data)[count / 2] &= 0xf;
-    memory_of(&transfer)->downloaded_bytes += size_of(&transfer);
+    memory_of(&transfer)->downloaded_bytes += counted_size(&transfer);
     return DUNNAGE_OK;
 }
 
@@ -163,4 +171,33 @@ dunnage_status dunnage_tensor_read_strided(dunnage_queue *queue, const dunnage_t
 {
     const dunnage_status status = check_strided(queue, tensor, strides);
     return dn_within("read", status ? status : read_into(queue, tensor, data, strides));
+}
+
+static dunnage_status transfer_between(dunnage_queue *queue, dunnage_tensor *to,
+                                       const dunnage_tensor *from)
+{
+    DN_TRY(dn_within("to", dn_transfer_check(queue, to)));
+    DN_TRY(dn_within("from", dn_transfer_check(queue, from)));
+    const dn_view *a = &to->view, *b = &from->view;
+    DN_REQUIRE(a->dtype == b->dtype && dn_view_same_shape(a, b), "to is %s %s; expected %s %s",
+               dunnage_dtype_name(a->dtype), dn_shape_text(a->rank, a->shape).text,
+               dunnage_dtype_name(b->dtype), dn_shape_text(b->rank, b->shape).text);
+    if (dn_view_count(a) == 0)
+        return DUNNAGE_OK;
+    DN_REQUIRE(dn_view_is_whole_bytes(a) && dn_view_is_whole_bytes(b),
+               "%s is not contiguous in whole bytes; dunnage_op_copy takes any view",
+               dn_view_is_whole_bytes(a) ? "from" : "to");
+    int64_t distance;
+    DN_REQUIRE(!dn_storages_meet(to->storage, from->storage, &distance) ||
+                   !dn_views_overlap(a, b, distance),
+               "the tensors overlap; dunnage_op_copy allows that");
+    const dn_range target = dn_view_range(a);
+    return dn_queue_transfer(queue, to->storage, target.begin, from->storage,
+                             dn_view_range(b).begin, target.end - target.begin);
+}
+
+dunnage_status dunnage_tensor_transfer(dunnage_queue *queue, dunnage_tensor *to,
+                                       const dunnage_tensor *from)
+{
+    return dn_within("transfer", transfer_between(queue, to, from));
 }

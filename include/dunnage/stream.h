@@ -1,0 +1,56 @@
+/* Streams: one program run on frame after frame, so that the next frame's upload and the last one's
+ * download overlap this one's compute. One thread at a time may use a stream.
+ *
+ *     for each frame:
+ *         write the frame to dunnage_stream_input(stream, 0)
+ *         dunnage_stream_submit(stream)
+ *         if dunnage_stream_is_full(stream):
+ *             dunnage_stream_receive(stream), and read dunnage_stream_output(stream, 0)
+ *     while dunnage_stream_pending(stream):
+ *         receive and read as above
+ */
+#ifndef DUNNAGE_STREAM_H
+#define DUNNAGE_STREAM_H
+
+#include <dunnage/graph.h>
+
+typedef struct dunnage_stream dunnage_stream;
+
+typedef struct dunnage_stream_options {
+    size_t struct_size;
+    int slots; /* Frames in flight, from 2 to 64. Default: 3, one for each stage. */
+} dunnage_stream_options;
+
+/* Allocates all that the frames will need. The program is borrowed until the last submit. One that
+ * binds its inputs and outputs runs on the slots themselves; any other costs a copy on the device.
+ */
+DUNNAGE_API dunnage_status dunnage_stream_create(dunnage_program *program,
+                                                 const dunnage_stream_options *options,
+                                                 dunnage_stream **stream);
+
+/* Safe while frames are in flight. */
+DUNNAGE_API void dunnage_stream_release(dunnage_stream *stream);
+
+/* The queue for writing, reading and mapping the stream's tensors. */
+DUNNAGE_API dunnage_queue *dunnage_stream_queue(const dunnage_stream *stream);
+
+/* An input of the next frame; NULL past the last. Set it with dunnage_tensor_write or, with no
+ * copy, through dunnage_tensor_map. It is another tensor after each submit. */
+DUNNAGE_API dunnage_tensor *dunnage_stream_input(const dunnage_stream *stream, size_t index);
+
+/* Starts the next frame, without blocking. Fails if the stream is full. */
+DUNNAGE_API dunnage_status dunnage_stream_submit(dunnage_stream *stream);
+
+/* The frames that were submitted and not yet received, and whether they take every slot. */
+DUNNAGE_API int dunnage_stream_pending(const dunnage_stream *stream);
+DUNNAGE_API bool dunnage_stream_is_full(const dunnage_stream *stream);
+
+/* Blocks until the oldest pending frame's outputs are on the host. A frame with a data error fails
+ * here, but is received all the same, and the stream goes on. */
+DUNNAGE_API dunnage_status dunnage_stream_receive(dunnage_stream *stream);
+
+/* An output of the frame last received, to read or map before the next submit; NULL past the last,
+ * and before any frame was received. */
+DUNNAGE_API dunnage_tensor *dunnage_stream_output(const dunnage_stream *stream, size_t index);
+
+#endif

@@ -1,0 +1,305 @@
+#include "runtime/sharing.h"
+
+#include "backend/placement.h"
+#include "base/integer.h"
+#include "hazard/intervals.h"
+#include "runtime/host_access.h"
+#include "runtime/tensor.h"
+#include "runtime/transfer.h"
+
+#include <stdlib.h>
+
+typedef enum side { HOST, DEVICE } side;
+
+/* All that changes is under the device's `mirror_mutex`. */
+typedef struct dn_sharing {
+    dn_mirror mirror;
+    dunnage_memory_kind kind;
+    dn_storage bare; /* The storage's own bytes, without this mirror. */
+
+    dn_storage *second; /* The home on the host, if there are two. */
+    dn_intervals
+        newer; /* The ranges in which the homes differ, each with the side that is right. */
+
+    size_t readers; /* The open mappings. */
+    bool writer;
+    dn_range written;
+
+    bool lent;
+    dunnage_wrap_options loan;
+} dn_sharing;
+
+static const dn_storage *host_home(const dn_sharing *sharing)
+{
+    return sharing->second ? sharing->second : &sharing->bare;
+}
+
+static dunnage_status admit(const dn_sharing *sharing, bool write)
+{
+    DN_REQUIRE(!write || !sharing->loan.read_only, "the tensor's memory was lent read-only");
+    DN_REQUIRE(!sharing->writer && !(write && sharing->readers),
+               "the tensor's storage is mapped for %s; unmap it first",
+               sharing->writer ? "writing" : "reading");
+    return DUNNAGE_OK;
+}
+
+/* ---- Moving bytes between the homes ---- */
+
+typedef struct search {
+    side owner;
+    dn_range found;
+} search;
+
+static bool stop_at_owner(void *context, dn_range range, uint64_t value)
+{
+    search *state = context;
+    state->found = range;
+    return value != state->owner;
+}
+
+static dunnage_status bring(dn_sharing *sharing, dunnage_queue *queue, dn_range range, side to)
+{
+    dn_memory *memory = sharing->bare.device->backend->memory;
+    dn_storage *homes[] = {[HOST] = sharing->second, [DEVICE] = &sharing->bare};
+    search state = {.owner = !to};
+    while (range.begin < range.end &&
+           !dn_intervals_visit(&sharing->newer, range, stop_at_owner, &state)) {
+        const dn_range stale = {DN_MAX(state.found.begin, range.begin),
+                                DN_MIN(state.found.end, range.end)};
+        const uint64_t size = stale.end - stale.begin;
+        DN_TRY(dn_intervals_reserve(&sharing->newer, 1));
+        DN_TRY(dn_queue_transfer(queue, homes[to], stale.begin, homes[!to], stale.begin, size));
+        dn_intervals_erase(&sharing->newer, stale);
+        *(to == DEVICE ? &memory->uploaded_bytes : &memory->downloaded_bytes) += size;
+        range.begin = stale.end;
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status mark_newer(dn_sharing *sharing, dn_range range, side owner)
+{
+    if (!sharing->second)
+        return DUNNAGE_OK;
+    DN_TRY(dn_intervals_reserve(&sharing->newer, 2));
+    dn_intervals_assign(&sharing->newer, range, owner);
+    return DUNNAGE_OK;
+}
+
+/* ---- The device's turns ---- */
+
+static uint64_t bytes_across_bus(const dn_sharing *sharing, const dn_view *view)
+{
+    if (sharing->second || !dn_has_bus(&sharing->bare.device->backend->memory->table))
+        return 0;
+    const dn_range range = dn_view_range(view);
+    return DN_MIN(dn_dtype_bytes(view->dtype, dn_view_count(view)), range.end - range.begin);
+}
+
+static dunnage_status fetch(dn_mirror *mirror, dunnage_queue *queue, const dn_view *view)
+{
+    dn_sharing *sharing = (dn_sharing *)mirror;
+    DN_TRY(admit(sharing, false));
+    sharing->bare.device->backend->memory->uploaded_bytes += bytes_across_bus(sharing, view);
+    return bring(sharing, queue, dn_view_range(view), DEVICE);
+}
+
+/* The whole range is brought first: the view may skip bytes of it, and the command may yet fail. */
+static dunnage_status claim(dn_mirror *mirror, dunnage_queue *queue, const dn_view *view)
+{
+    dn_sharing *sharing = (dn_sharing *)mirror;
+    DN_TRY(admit(sharing, true));
+    sharing->bare.device->backend->memory->downloaded_bytes += bytes_across_bus(sharing, view);
+    DN_TRY(bring(sharing, queue, dn_view_range(view), DEVICE));
+    return mark_newer(sharing, dn_view_range(view), DEVICE);
+}
+
+static void end_loan(const dn_sharing *sharing)
+{
+    const dn_storage *bare = &sharing->bare;
+    if (bare->block) {
+        /* Work that this very thread holds back would still reach the memory, so it stays lent. */
+        const dn_range all = dn_storage_range(bare, (dn_range){0, bare->size});
+        if (dn_device_await(bare->device, bare->block, all, true) == DUNNAGE_INVALID_ARGUMENT)
+            return;
+        bare->device->backend->memory->free(bare->device->backend, bare->block);
+    }
+    if (sharing->loan.release)
+        sharing->loan.release(sharing->loan.context);
+}
+
+static void destroy(dn_mirror *mirror)
+{
+    dn_sharing *sharing = (dn_sharing *)mirror;
+    if (sharing->lent)
+        end_loan(sharing);
+    dn_storage_release(sharing->second);
+    dn_intervals_destroy(&sharing->newer);
+    free(sharing);
+}
+
+dunnage_status dn_sharing_attach(dn_storage *storage, dunnage_memory_kind kind, bool two_homes)
+{
+    dn_sharing *made = malloc(sizeof *made);
+    if (!made)
+        return DN_FAIL_MEMORY();
+    *made = (dn_sharing){
+        .mirror = {.fetch = fetch, .claim = claim, .destroy = destroy},
+        .kind = kind,
+        .bare = dn_storage_over(storage->device, storage->block, storage->offset, storage->size)};
+    storage->mirror = &made->mirror;
+    storage->sharing = made;
+    return two_homes ? dn_storage_create_aligned(storage->device, DN_MEMORY_READBACK, storage->size,
+                                                 0, &made->second)
+                     : DUNNAGE_OK;
+}
+
+dunnage_status dn_sharing_attach_lent(dn_storage *storage, const dunnage_wrap_options *options)
+{
+    DN_TRY(dn_sharing_attach(storage, DUNNAGE_MEMORY_HOST, false));
+    storage->sharing->lent = true;
+    storage->sharing->loan = *options;
+    return DUNNAGE_OK;
+}
+
+dunnage_memory_kind dn_sharing_kind(const dn_storage *storage)
+{
+    return storage->sharing ? storage->sharing->kind : DUNNAGE_MEMORY_DEVICE;
+}
+
+bool dn_sharing_has_one_home(const dn_storage *storage)
+{
+    return storage->sharing && !storage->sharing->second;
+}
+
+dunnage_status dn_sharing_admit(const dn_storage *storage, bool write)
+{
+    if (!storage->sharing)
+        return DUNNAGE_OK;
+    dn_mutex_lock(&storage->device->mirror_mutex);
+    const dunnage_status status = admit(storage->sharing, write);
+    dn_mutex_unlock(&storage->device->mirror_mutex);
+    return status;
+}
+
+/* ---- The host's turns ---- */
+
+static dunnage_status open_mapping(dn_sharing *sharing, dunnage_queue *queue, dn_range range,
+                                   dn_host_access access)
+{
+    DN_TRY(admit(sharing, access != DN_HOST_READ));
+    if (access != DN_HOST_OVERWRITE)
+        DN_TRY(bring(sharing, queue, range, HOST));
+    if (access == DN_HOST_READ) {
+        sharing->readers++;
+    } else {
+        sharing->writer = true;
+        sharing->written = range;
+    }
+    return DUNNAGE_OK;
+}
+
+/* Only a mapping that was granted can have changed anything. */
+static dunnage_status close_mapping(dn_sharing *sharing, bool granted)
+{
+    DN_REQUIRE(sharing->writer || sharing->readers, "the tensor is not mapped");
+    if (!sharing->writer) {
+        sharing->readers--;
+        return DUNNAGE_OK;
+    }
+    if (granted && sharing->written.begin < sharing->written.end) {
+        DN_TRY(dn_host_access_end(host_home(sharing), sharing->written));
+        DN_TRY(mark_newer(sharing, sharing->written, HOST));
+    }
+    sharing->writer = false;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status close_mapping_locking(dn_sharing *sharing, bool granted)
+{
+    dn_mutex *mutex = &sharing->bare.device->mirror_mutex;
+    dn_mutex_lock(mutex);
+    const dunnage_status status = close_mapping(sharing, granted);
+    dn_mutex_unlock(mutex);
+    return status;
+}
+
+static dunnage_status check_shared(const dunnage_tensor *tensor)
+{
+    DN_REQUIRE(tensor, "tensor is NULL");
+    DN_REQUIRE(tensor->storage->sharing,
+               "the tensor is in device memory; expected host or shared memory");
+    return DUNNAGE_OK;
+}
+
+static dunnage_status map(dunnage_queue *queue, dunnage_tensor *tensor, dunnage_access_mode mode,
+                          void **data)
+{
+    DN_TRY(dn_transfer_check(queue, tensor));
+    DN_TRY(check_shared(tensor));
+    DN_REQUIRE(mode >= DUNNAGE_ACCESS_READ && mode <= DUNNAGE_ACCESS_DISCARD,
+               "mode is %d; expected a dunnage_access_mode", (int)mode);
+    DN_REQUIRE(data, "data is NULL; expected somewhere to put the pointer");
+    dn_sharing *sharing = tensor->storage->sharing;
+    const dn_view *view = &tensor->view;
+    const dn_range range = dn_view_range(view);
+    dn_host_access access = mode == DUNNAGE_ACCESS_READ ? DN_HOST_READ : DN_HOST_UPDATE;
+    if (mode == DUNNAGE_ACCESS_DISCARD && dn_view_is_whole_bytes(view))
+        access = DN_HOST_OVERWRITE;
+
+    dn_mutex_lock(&tensor->storage->device->mirror_mutex);
+    dunnage_status status = open_mapping(sharing, queue, range, access);
+    dn_mutex_unlock(&tensor->storage->device->mirror_mutex);
+    DN_TRY(status);
+    if (range.begin == range.end) {
+        *data = NULL;
+        return DUNNAGE_OK;
+    }
+
+    const dn_storage *home = host_home(sharing);
+    if (mode == DUNNAGE_ACCESS_READ_WRITE)
+        status = dn_device_await(home->device, home->block, dn_storage_range(home, range), false);
+    status = status ? status : dn_host_access_begin(home, range, access);
+    if (status) {
+        close_mapping_locking(sharing, false);
+        return status;
+    }
+    *data = home->block->mapped + home->offset + view->offset * dunnage_dtype_bits(view->dtype) / 8;
+    return DUNNAGE_OK;
+}
+
+dunnage_status dunnage_tensor_map(dunnage_queue *queue, dunnage_tensor *tensor,
+                                  dunnage_access_mode mode, void **data)
+{
+    return dn_within("map", map(queue, tensor, mode, data));
+}
+
+dunnage_status dunnage_tensor_unmap(dunnage_tensor *tensor)
+{
+    const dunnage_status status = check_shared(tensor);
+    return dn_within("unmap",
+                     status ? status : close_mapping_locking(tensor->storage->sharing, true));
+}
+
+static dunnage_status prefetch(dunnage_queue *queue, const dunnage_tensor *tensor,
+                               dunnage_memory_kind to)
+{
+    DN_TRY(dn_transfer_check(queue, tensor));
+    DN_REQUIRE(to == DUNNAGE_MEMORY_DEVICE || to == DUNNAGE_MEMORY_HOST,
+               "to is %d; expected DUNNAGE_MEMORY_DEVICE or DUNNAGE_MEMORY_HOST", (int)to);
+    dn_sharing *sharing = tensor->storage->sharing;
+    if (!sharing)
+        return DUNNAGE_OK;
+    dn_mutex_lock(&tensor->storage->device->mirror_mutex);
+    dunnage_status status = admit(sharing, false);
+    if (!status)
+        status = bring(sharing, queue, dn_view_range(&tensor->view),
+                       to == DUNNAGE_MEMORY_HOST ? HOST : DEVICE);
+    dn_mutex_unlock(&tensor->storage->device->mirror_mutex);
+    return status ? status : dunnage_queue_flush(queue);
+}
+
+dunnage_status dunnage_tensor_prefetch(dunnage_queue *queue, const dunnage_tensor *tensor,
+                                       dunnage_memory_kind to)
+{
+    return dn_within("prefetch", prefetch(queue, tensor, to));
+}
