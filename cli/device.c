@@ -46,3 +46,16 @@ int cli_open_device(const cli_command *command, const cli_device_choice *choice,
                                             .debug_memory = choice->debug};
     return dunnage_device_open(id, &options, device) ? cli_fail_library() : CLI_SUCCESS;
 }
+
+int cli_check_memory(const cli_device_choice *choice, dunnage_device *device)
+{
+    if (!choice->debug)
+        return CLI_SUCCESS;
+    dunnage_memory_check check = {.struct_size = sizeof check};
+    if (dunnage_device_check_memory(device, &check))
+        return cli_fail_library();
+    if (check.verdict != DUNNAGE_MEMORY_INTACT)
+        return cli_fail("memory check: %s", check.text);
+    fprintf(stderr, "Memory check: %s\n", check.text);
+    return CLI_SUCCESS;
+}

@@ -28,6 +28,9 @@ int cli_open_device(const cli_command *command, const cli_device_choice *choice,
                     dunnage_device **device);
 int cli_read_profile(const char *path, dunnage_device_profile *profile);
 
+/* After the work, under --debug-memory: reports the check, which fails unless memory is intact. */
+int cli_check_memory(const cli_device_choice *choice, dunnage_device *device);
+
 /* "discrete", "integrated", "software" or "cpu". */
 const char *cli_device_kind_name(dunnage_device_kind kind);
 

@@ -1,9 +1,9 @@
-/* Streams: one program run on frame after frame, so that the next frame's upload and the last one's
+/* Streams: the same work on frame after frame, so that the next frame's upload and the last one's
  * download overlap this one's compute. One thread at a time may use a stream.
  *
  *     for each frame:
  *         write the frame to dunnage_stream_input(stream, 0)
- *         dunnage_stream_submit(stream)
+ *         dunnage_stream_submit(stream, work, context)
  *         if dunnage_stream_is_full(stream):
  *             dunnage_stream_receive(stream), and read dunnage_stream_output(stream, 0)
  *     while dunnage_stream_pending(stream):
@@ -12,19 +12,27 @@
 #ifndef DUNNAGE_STREAM_H
 #define DUNNAGE_STREAM_H
 
-#include <dunnage/graph.h>
+#include <dunnage/core.h>
 
 typedef struct dunnage_stream dunnage_stream;
+
+/* An input or an output of each frame. */
+typedef struct dunnage_stream_port {
+    dunnage_dtype dtype;
+    int rank;
+    const int64_t *shape;
+} dunnage_stream_port;
 
 typedef struct dunnage_stream_options {
     size_t struct_size;
     int slots; /* Frames in flight, from 2 to 64. Default: 3, one for each stage. */
 } dunnage_stream_options;
 
-/* Allocates all that the frames will need. The program is borrowed until the last submit. One that
- * binds its inputs and outputs runs on the slots themselves; any other costs a copy on the device.
- */
-DUNNAGE_API dunnage_status dunnage_stream_create(dunnage_program *program,
+/* Allocates all that the frames will need. The ports are copied. */
+DUNNAGE_API dunnage_status dunnage_stream_create(dunnage_device *device, size_t input_count,
+                                                 const dunnage_stream_port *inputs,
+                                                 size_t output_count,
+                                                 const dunnage_stream_port *outputs,
                                                  const dunnage_stream_options *options,
                                                  dunnage_stream **stream);
 
@@ -38,8 +46,15 @@ DUNNAGE_API dunnage_queue *dunnage_stream_queue(const dunnage_stream *stream);
  * copy, through dunnage_tensor_map. It is another tensor after each submit. */
 DUNNAGE_API dunnage_tensor *dunnage_stream_input(const dunnage_stream *stream, size_t index);
 
-/* Starts the next frame, without blocking. Fails if the stream is full. */
-DUNNAGE_API dunnage_status dunnage_stream_submit(dunnage_stream *stream);
+/* Enqueues one frame's compute, from its inputs into its outputs, which are contiguous and local to
+ * the device: for example with dunnage_program_run_bound. The same tensors come round again. */
+typedef dunnage_status dunnage_stream_work(void *context, dunnage_queue *queue,
+                                           dunnage_tensor *const *inputs, dunnage_tensor **outputs);
+
+/* Starts the next frame, calling `work` once, and does not block. Fails if the stream is full; if
+ * `work` fails, the frame is not submitted. */
+DUNNAGE_API dunnage_status dunnage_stream_submit(dunnage_stream *stream, dunnage_stream_work *work,
+                                                 void *context);
 
 /* The frames that were submitted and not yet received, and whether they take every slot. */
 DUNNAGE_API int dunnage_stream_pending(const dunnage_stream *stream);

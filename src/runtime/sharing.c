@@ -4,8 +4,8 @@
 #include "base/integer.h"
 #include "hazard/intervals.h"
 #include "runtime/host_access.h"
-#include "runtime/tensor.h"
-#include "runtime/transfer.h"
+#include "runtime/host_array.h"
+#include "runtime/queue.h"
 
 #include <stdlib.h>
 
@@ -223,83 +223,46 @@ static dunnage_status close_mapping_locking(dn_sharing *sharing, bool granted)
     return status;
 }
 
-static dunnage_status check_shared(const dunnage_tensor *tensor)
+dunnage_status dn_sharing_map(const dn_storage *storage, dunnage_queue *queue, const dn_view *view,
+                              dunnage_access_mode mode, uint8_t **start)
 {
-    DN_REQUIRE(tensor, "tensor is NULL");
-    DN_REQUIRE(tensor->storage->sharing,
-               "the tensor is in device memory; expected host or shared memory");
-    return DUNNAGE_OK;
-}
-
-static dunnage_status map(dunnage_queue *queue, dunnage_tensor *tensor, dunnage_access_mode mode,
-                          void **data)
-{
-    DN_TRY(dn_transfer_check(queue, tensor));
-    DN_TRY(check_shared(tensor));
-    DN_REQUIRE(mode >= DUNNAGE_ACCESS_READ && mode <= DUNNAGE_ACCESS_DISCARD,
-               "mode is %d; expected a dunnage_access_mode", (int)mode);
-    DN_REQUIRE(data, "data is NULL; expected somewhere to put the pointer");
-    dn_sharing *sharing = tensor->storage->sharing;
-    const dn_view *view = &tensor->view;
+    dn_sharing *sharing = storage->sharing;
     const dn_range range = dn_view_range(view);
     dn_host_access access = mode == DUNNAGE_ACCESS_READ ? DN_HOST_READ : DN_HOST_UPDATE;
     if (mode == DUNNAGE_ACCESS_DISCARD && dn_view_is_whole_bytes(view))
         access = DN_HOST_OVERWRITE;
 
-    dn_mutex_lock(&tensor->storage->device->mirror_mutex);
+    dn_mutex_lock(&storage->device->mirror_mutex);
     dunnage_status status = open_mapping(sharing, queue, range, access);
-    dn_mutex_unlock(&tensor->storage->device->mirror_mutex);
-    DN_TRY(status);
-    if (range.begin == range.end) {
-        *data = NULL;
-        return DUNNAGE_OK;
-    }
+    dn_mutex_unlock(&storage->device->mirror_mutex);
+    *start = NULL;
+    if (status || range.begin == range.end)
+        return status;
 
+    /* Waiting to write would clear a data error that the caller must hear of. */
     const dn_storage *home = host_home(sharing);
     if (mode == DUNNAGE_ACCESS_READ_WRITE)
         status = dn_device_await(home->device, home->block, dn_storage_range(home, range), false);
     status = status ? status : dn_host_access_begin(home, range, access);
-    if (status) {
+    if (status)
         close_mapping_locking(sharing, false);
-        return status;
-    }
-    *data = home->block->mapped + home->offset + view->offset * dunnage_dtype_bits(view->dtype) / 8;
-    return DUNNAGE_OK;
+    else
+        *start = home->block->mapped + home->offset;
+    return status;
 }
 
-dunnage_status dunnage_tensor_map(dunnage_queue *queue, dunnage_tensor *tensor,
-                                  dunnage_access_mode mode, void **data)
+dunnage_status dn_sharing_unmap(const dn_storage *storage)
 {
-    return dn_within("map", map(queue, tensor, mode, data));
+    return close_mapping_locking(storage->sharing, true);
 }
 
-dunnage_status dunnage_tensor_unmap(dunnage_tensor *tensor)
+dunnage_status dn_sharing_prefetch(const dn_storage *storage, dunnage_queue *queue, dn_range range,
+                                   bool to_host)
 {
-    const dunnage_status status = check_shared(tensor);
-    return dn_within("unmap",
-                     status ? status : close_mapping_locking(tensor->storage->sharing, true));
-}
-
-static dunnage_status prefetch(dunnage_queue *queue, const dunnage_tensor *tensor,
-                               dunnage_memory_kind to)
-{
-    DN_TRY(dn_transfer_check(queue, tensor));
-    DN_REQUIRE(to == DUNNAGE_MEMORY_DEVICE || to == DUNNAGE_MEMORY_HOST,
-               "to is %d; expected DUNNAGE_MEMORY_DEVICE or DUNNAGE_MEMORY_HOST", (int)to);
-    dn_sharing *sharing = tensor->storage->sharing;
-    if (!sharing)
-        return DUNNAGE_OK;
-    dn_mutex_lock(&tensor->storage->device->mirror_mutex);
-    dunnage_status status = admit(sharing, false);
+    dn_mutex_lock(&storage->device->mirror_mutex);
+    dunnage_status status = admit(storage->sharing, false);
     if (!status)
-        status = bring(sharing, queue, dn_view_range(&tensor->view),
-                       to == DUNNAGE_MEMORY_HOST ? HOST : DEVICE);
-    dn_mutex_unlock(&tensor->storage->device->mirror_mutex);
+        status = bring(storage->sharing, queue, range, to_host ? HOST : DEVICE);
+    dn_mutex_unlock(&storage->device->mirror_mutex);
     return status ? status : dunnage_queue_flush(queue);
-}
-
-dunnage_status dunnage_tensor_prefetch(dunnage_queue *queue, const dunnage_tensor *tensor,
-                                       dunnage_memory_kind to)
-{
-    return dn_within("prefetch", prefetch(queue, tensor, to));
 }

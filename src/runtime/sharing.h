@@ -17,6 +17,16 @@ dunnage_status dn_sharing_attach_lent(dn_storage *storage, const dunnage_wrap_op
 dunnage_memory_kind dn_sharing_kind(const dn_storage *storage);
 bool dn_sharing_has_one_home(const dn_storage *storage);
 
+/* As dunnage_tensor_map and _unmap, for host or shared memory. `*start` is the storage's first byte
+ * on the host, or NULL for an empty view. */
+dunnage_status dn_sharing_map(const dn_storage *storage, dunnage_queue *queue, const dn_view *view,
+                              dunnage_access_mode mode, uint8_t **start);
+dunnage_status dn_sharing_unmap(const dn_storage *storage);
+
+/* As dunnage_tensor_prefetch. */
+dunnage_status dn_sharing_prefetch(const dn_storage *storage, dunnage_queue *queue, dn_range range,
+                                   bool to_host);
+
 /* Fails if a mapping, or the lender, forbids the access. */
 dunnage_status dn_sharing_admit(const dn_storage *storage, bool write);
 

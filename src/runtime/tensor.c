@@ -48,7 +48,8 @@ static dunnage_status allocate(dunnage_device *device, dn_tracer *tracer, const 
 dunnage_status dn_tensor_create_on(dunnage_queue *queue, const dn_view *view,
                                    dunnage_tensor **tensor)
 {
-    return allocate(dunnage_queue_device(queue), dn_queue_tracer(queue), view, &(dunnage_tensor_options){0}, tensor);
+    return allocate(dunnage_queue_device(queue), dn_queue_tracer(queue), view,
+                    &(dunnage_tensor_options){0}, tensor);
 }
 
 static dunnage_status create(dunnage_device *device, dunnage_dtype dtype, int rank,

@@ -68,6 +68,16 @@ static dunnage_status upload(const dn_transfer *transfer)
     return dn_host_access_end(storage, range);
 }
 
+/* Shared memory's home on the host may be current already, and if not, is next time. */
+static dunnage_status download_shared(const dn_transfer *transfer)
+{
+    dn_host_array from = {.view = transfer->view};
+    DN_TRY(dn_sharing_map(transfer->storage, transfer->queue, &from.view, DUNNAGE_ACCESS_READ,
+                          &from.base));
+    dn_host_array_copy(dn_staging_cpu(transfer->storage->device->staging), &transfer->host, &from);
+    return dn_sharing_unmap(transfer->storage);
+}
+
 static dunnage_status download(const dn_transfer *transfer)
 {
     const dn_storage *storage = transfer->storage;
@@ -138,10 +148,12 @@ static dunnage_status read_into(dunnage_queue *queue, const dunnage_tensor *tens
     DN_TRY(dn_host_array_describe(&tensor->view, strides, data, &transfer.host));
     DN_REQUIRE(!dn_view_overlaps_itself(&transfer.host.view),
                "the host array's elements overlap, so it cannot be written");
-    DN_TRY(download(&transfer));
+    const bool from_home = tensor->storage->sharing && !dn_sharing_has_one_home(tensor->storage) &&
+                           dn_host_array_is_aligned(&transfer.host);
+    DN_TRY(from_home ? download_shared(&transfer) : download(&transfer));
     if (!strides && dunnage_dtype_bits(tensor->view.dtype) == 4 && count % 2)
         ((uint8_t *)data)[count / 2] &= 0xf;
-    memory_of(&transfer)->downloaded_bytes += counted_size(&transfer);
+    memory_of(&transfer)->downloaded_bytes += from_home ? 0 : counted_size(&transfer);
     return DUNNAGE_OK;
 }
 
