@@ -1,0 +1,252 @@
+#include "doctor/measure.h"
+
+#include <math.h>
+#include <string.h>
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+
+enum { HOST_VISIBLE = 0x2, HOST_CACHED = 0x8, ORDINARY_FLAGS = 0xf };
+
+/* An idle GPU runs at a fraction of its speed. */
+static const double warm_up_seconds = 0.3, round_seconds = 0.005;
+
+typedef struct trial {
+    dunnage_queue *queue;
+    uint64_t size;
+    dunnage_tensor *to, *from;
+    void *to_bytes, *from_bytes;
+    int type;
+} trial;
+
+typedef dunnage_status action(trial *with);
+
+static dunnage_status kernel_copy(trial *with)
+{
+    return dunnage_op_copy(with->queue, with->from, &with->to);
+}
+
+static dunnage_status engine_copy(trial *with)
+{
+    return dunnage_tensor_transfer(with->queue, with->to, with->from);
+}
+
+static dunnage_status host_copy(trial *with)
+{
+    memcpy(with->to_bytes, with->from_bytes, with->size);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status write_tensor(trial *with)
+{
+    const dunnage_status status =
+        dunnage_tensor_write(with->queue, with->to, with->from_bytes, with->size);
+    return status ? status : dunnage_queue_finish(with->queue);
+}
+
+static dunnage_status read_tensor(trial *with)
+{
+    return dunnage_tensor_read(with->queue, with->from, with->to_bytes, with->size);
+}
+
+static dunnage_status create_bytes(dunnage_queue *queue, uint64_t size, dunnage_memory_kind kind,
+                                   dunnage_tensor **tensor)
+{
+    return dunnage_tensor_create(dunnage_queue_device(queue), DUNNAGE_UINT8,
+                                 DUNNAGE_LIST((int64_t)size),
+                                 DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = kind), tensor);
+}
+
+static dunnage_status cycle_pooled(trial *with)
+{
+    dunnage_tensor *tensor = NULL;
+    const dunnage_status status =
+        create_bytes(with->queue, with->size, DUNNAGE_MEMORY_DEVICE, &tensor);
+    dunnage_tensor_release(tensor);
+    return status;
+}
+
+static dunnage_status cycle_block(trial *with)
+{
+    dunnage_device *device = dunnage_queue_device(with->queue);
+    dunnage_tensor *tensor = NULL;
+    void *mapped;
+    const dunnage_status status =
+        dn_tensor_create_in_type(device, with->type, with->size, &tensor, &mapped);
+    dunnage_tensor_release(tensor);
+    dunnage_device_trim(device);
+    return status;
+}
+
+/* Keeps the first failure, after which nothing more is timed. */
+typedef struct stopwatch {
+    dunnage_queue *queue;
+    dunnage_status status;
+} stopwatch;
+
+static double time_round(stopwatch *watch, action *act, trial *with, uint64_t repeats)
+{
+    const uint64_t start = dn_clock_now();
+    for (uint64_t i = 0; i < repeats && !watch->status; i++)
+        watch->status = act(with);
+    watch->status = watch->status ? watch->status : dunnage_queue_finish(watch->queue);
+    return (double)(dn_clock_now() - start + 1) * 1e-9;
+}
+
+/* The best of a few rounds, each long enough to hide its submission. */
+static double seconds_for(stopwatch *watch, action *act, trial with)
+{
+    with.queue = watch->queue;
+    time_round(watch, act, &with, 1);
+    uint64_t repeats = 1;
+    double best;
+    while ((best = time_round(watch, act, &with, repeats)) < round_seconds && !watch->status)
+        repeats *= 4;
+    for (int round = 0; round < 2; round++)
+        best = fmin(best, time_round(watch, act, &with, repeats));
+    return best / (double)repeats;
+}
+
+static double rate_of(stopwatch *watch, action *act, trial with)
+{
+    return (double)with.size / seconds_for(watch, act, with);
+}
+
+static uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Warms the device up, and finds a size that takes it a few milliseconds to copy. */
+static uint64_t settle(stopwatch *watch)
+{
+    trial probe = {.queue = watch->queue, .size = 4 * MIB};
+    watch->status = create_bytes(watch->queue, probe.size, DUNNAGE_MEMORY_DEVICE, &probe.from);
+    for (double spent = 0; spent < warm_up_seconds && !watch->status;)
+        spent += time_round(watch, kernel_copy, &probe, 16);
+    const double rate = rate_of(watch, kernel_copy, probe);
+    dunnage_tensor_release(probe.to);
+    dunnage_tensor_release(probe.from);
+    uint64_t size = probe.size;
+    while (size < 256 * MIB && 4 * (double)size < rate * round_seconds)
+        size *= 4;
+    return size;
+}
+
+static void time_type(stopwatch *watch, trial pair, uint32_t flags, uint8_t *ordinary,
+                      doctor_type *result)
+{
+    const uint64_t size = pair.size;
+    result->kernel_copy = 2 * rate_of(watch, kernel_copy, pair);
+    if (!(flags & HOST_VISIBLE))
+        return;
+    result->host_write = rate_of(
+        watch, host_copy, (trial){.size = size, .to_bytes = pair.to_bytes, .from_bytes = ordinary});
+    /* Uncached memory may be a thousand times slower to read. */
+    const uint64_t read_size = flags & HOST_CACHED ? size : smaller(size, 64 * KIB);
+    result->host_read =
+        rate_of(watch, host_copy,
+                (trial){.size = read_size, .to_bytes = ordinary, .from_bytes = pair.to_bytes});
+
+    dunnage_tensor *local = NULL;
+    if (!watch->status)
+        watch->status = create_bytes(watch->queue, size, DUNNAGE_MEMORY_DEVICE, &local);
+    result->to_device =
+        rate_of(watch, engine_copy, (trial){.size = size, .to = local, .from = pair.to});
+    result->from_device =
+        rate_of(watch, engine_copy, (trial){.size = size, .to = pair.to, .from = local});
+    dunnage_tensor_release(local);
+}
+
+static void measure_type(stopwatch *watch, int type, uint8_t *ordinary, doctor_results *results)
+{
+    dunnage_device *device = dunnage_queue_device(watch->queue);
+    const dunnage_memory_type *entry = &results->table.types[type];
+    doctor_type *result = &results->types[type];
+    trial pair = {.size = smaller(results->bytes, results->table.heaps[entry->heap].size / 8)};
+    if (entry->flags & ~(uint32_t)ORDINARY_FLAGS)
+        snprintf(result->skipped, sizeof result->skipped, "for special purposes only");
+    else if (dn_tensor_create_in_type(device, type, pair.size, &pair.to, &pair.to_bytes) ||
+             dn_tensor_create_in_type(device, type, pair.size, &pair.from, &pair.from_bytes))
+        snprintf(result->skipped, sizeof result->skipped, "%s", dunnage_error_message());
+    else if (!(watch->status = dunnage_tensor_write(watch->queue, pair.from, ordinary, pair.size)))
+        time_type(watch, pair, entry->flags, ordinary, result);
+    dunnage_tensor_release(pair.to);
+    dunnage_tensor_release(pair.from);
+    dunnage_device_trim(device);
+}
+
+static void measure_size(stopwatch *watch, const dn_memory_choices *choices, uint8_t *ordinary,
+                         doctor_size *result)
+{
+    const uint64_t size = result->bytes;
+    dunnage_tensor *local = NULL, *host = NULL;
+    watch->status = create_bytes(watch->queue, size, DUNNAGE_MEMORY_DEVICE, &local);
+    if (!watch->status)
+        watch->status = create_bytes(watch->queue, size, DUNNAGE_MEMORY_HOST, &host);
+    const trial plain = {
+        .size = size, .to = local, .from = local, .to_bytes = ordinary, .from_bytes = ordinary};
+    result->write = rate_of(watch, write_tensor, plain);
+    result->read = rate_of(watch, read_tensor, plain);
+    result->device_to_host =
+        rate_of(watch, engine_copy, (trial){.size = size, .to = host, .from = local});
+    result->host_to_device =
+        rate_of(watch, engine_copy, (trial){.size = size, .to = local, .from = host});
+    dunnage_tensor_release(local);
+    dunnage_tensor_release(host);
+
+    result->pooled = seconds_for(watch, cycle_pooled, plain);
+    result->device_block =
+        seconds_for(watch, cycle_block, (trial){.size = size, .type = choices->device.type});
+    result->host_block =
+        seconds_for(watch, cycle_block, (trial){.size = size, .type = choices->readback.type});
+}
+
+static void measure_all(stopwatch *watch, uint8_t *ordinary, doctor_results *results)
+{
+    for (uint64_t i = 0; i < results->bytes; i++)
+        ordinary[i] = (uint8_t)(i * 2654435761U >> 13);
+    for (uint32_t type = 0; type < results->table.type_count && !watch->status; type++)
+        measure_type(watch, (int)type, ordinary, results);
+
+    for (uint64_t size = 4 * KIB; !watch->status; size *= 4) {
+        doctor_size *result = &results->sizes[results->size_count++];
+        const bool last = size >= results->bytes || results->size_count == DOCTOR_MOST_SIZES;
+        result->bytes = last ? results->bytes : size;
+        measure_size(watch, &results->choices, ordinary, result);
+        if (last)
+            break;
+    }
+}
+
+dunnage_status doctor_measure(dunnage_device *device, uint64_t largest, doctor_results *results)
+{
+    *results = (doctor_results){.table.struct_size = sizeof results->table};
+    stopwatch watch = {0};
+    dunnage_status status = dunnage_device_get_profile(device, &results->table);
+    status = status ? status : dn_memory_explain(&results->table, &results->choices);
+    status = status ? status : dunnage_queue_create(device, NULL, &watch.queue);
+    if (status)
+        return status;
+
+    const dunnage_device_profile *table = &results->table;
+    const uint64_t heap = table->heaps[table->types[results->choices.device.type].heap].size;
+    const uint64_t suited = smaller(settle(&watch), heap / 8);
+    results->bytes = smaller(largest ? largest : suited, table->largest_allocation);
+
+    /* The CPU backend's memory is ordinary memory, and fails with the library's own message. */
+    dunnage_device *cpu = NULL;
+    dunnage_tensor *ordinary = NULL;
+    void *bytes;
+    if (!watch.status)
+        watch.status =
+            dunnage_device_open("cpu", DUNNAGE_OPTIONS(dunnage_device_options, .threads = 1), &cpu);
+    if (!watch.status)
+        watch.status = dn_tensor_create_in_type(cpu, 0, results->bytes, &ordinary, &bytes);
+    if (!watch.status)
+        measure_all(&watch, bytes, results);
+    dunnage_tensor_release(ordinary);
+    dunnage_device_release(cpu);
+    dunnage_queue_release(watch.queue);
+    return watch.status;
+}
