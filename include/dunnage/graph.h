@@ -42,9 +42,9 @@ typedef enum dunnage_pass {
     DUNNAGE_PASS_COMPOSE = 1,  /* Chains of movement and elementwise ops become one kernel. */
     DUNNAGE_PASS_VIEWS = 2,    /* The readers of a copy read its source instead. */
     DUNNAGE_PASS_CONCAT = 3,   /* Producers write straight into a concat's result. */
-    DUNNAGE_PASS_ORDER = 4,    /* Kernels run in the order that has the lowest peak. */
-    DUNNAGE_PASS_IN_PLACE = 5, /* An elementwise op writes over an input that ends there. */
-    DUNNAGE_PASS_RESIDUAL = 6, /* A kernel with a fused add writes over the shortcut. */
+    DUNNAGE_PASS_IN_PLACE = 4, /* An elementwise op writes over an input that ends there. */
+    DUNNAGE_PASS_RESIDUAL = 5, /* A kernel with a fused add writes over the shortcut. */
+    DUNNAGE_PASS_ORDER = 6,    /* Kernels run in the order that has the lowest peak. */
     DUNNAGE_PASS_BARRIERS = 7, /* Of equally small plans, the one with fewer barriers is taken. */
 } dunnage_pass;
 
@@ -68,6 +68,7 @@ typedef struct dunnage_graph_options {
     uint64_t alignment;           /* In the arena. Default: 256. To compile, a multiple of 16. */
     uint64_t capacity;      /* Compiling fails if no arena this small is found. Default: none. */
     uint64_t largest_block; /* A larger arena is several blocks. Default: the device's limit. */
+    uint64_t effort; /* The planner's; see plan.h. Default: 50,000,000, and 20,000 a buffer. */
 } dunnage_graph_options;
 
 /* The graph keeps the device and the workspace alive. */
@@ -97,6 +98,10 @@ DUNNAGE_API dunnage_status dunnage_graph_constant(dunnage_graph *graph, dunnage_
 DUNNAGE_API dunnage_status dunnage_graph_constant_copy(dunnage_graph *graph, dunnage_dtype dtype,
                                                        int rank, const int64_t *shape,
                                                        const void *data, dunnage_tensor **tensor);
+
+/* A contiguous tensor whose content is undefined, for ops and users' kernels to write. */
+DUNNAGE_API dunnage_status dunnage_graph_tensor(dunnage_graph *graph, dunnage_dtype dtype, int rank,
+                                                const int64_t *shape, dunnage_tensor **tensor);
 
 /* Stands for an op that the library lacks, which reads `inputs` and gives a contiguous tensor. A
  * graph that needs its result can be planned, but not compiled. */

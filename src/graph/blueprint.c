@@ -1,0 +1,143 @@
+#include "graph/blueprint.h"
+
+#include "graph/passes/passes.h"
+
+#include <stdlib.h>
+
+typedef dunnage_status pass_function(dn_ir *ir);
+
+static pass_function *const required_passes[] = {dn_pass_dead, dn_pass_constants, dn_pass_scalars,
+                                                 dn_pass_outputs, dn_pass_dead};
+
+static const struct {
+    const char *name;
+    pass_function *run;
+} optional_passes[DN_PASS_COUNT] = {
+    [DUNNAGE_PASS_FUSE] = {"fuse", dn_pass_fuse},
+    [DUNNAGE_PASS_COMPOSE] = {"compose", dn_pass_compose},
+    [DUNNAGE_PASS_VIEWS] = {"views", dn_pass_views},
+    [DUNNAGE_PASS_CONCAT] = {"concat", dn_pass_concat},
+    [DUNNAGE_PASS_IN_PLACE] = {"in-place", dn_pass_in_place},
+    [DUNNAGE_PASS_RESIDUAL] = {"residual", dn_pass_residual},
+    [DUNNAGE_PASS_ORDER] = {"order", dn_pass_order},
+    [DUNNAGE_PASS_BARRIERS] = {"barriers", NULL}, /* Part of planning the arena. */
+};
+
+const char *dunnage_pass_name(dunnage_pass pass)
+{
+    return (size_t)pass < DN_PASS_COUNT ? optional_passes[pass].name : NULL;
+}
+
+typedef struct cost {
+    uint64_t passes, peak_bytes, traffic_bytes, copied_bytes;
+} cost;
+
+static cost count_work(const dn_ir *ir)
+{
+    cost total = {.passes = ir->nodes.count - ir->load_count};
+    for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
+        const dn_node *node = &ir->nodes.items[n];
+        for (size_t t = 0; t < node->term_count; t++) {
+            total.traffic_bytes += node->terms[t].read_bytes + node->terms[t].written_bytes;
+            total.copied_bytes += node->terms[t].copy ? node->terms[t].written_bytes : 0;
+        }
+    }
+    return total;
+}
+
+static dunnage_status measure(const dn_ir *ir, cost *total)
+{
+    dn_lifetimes lifetimes;
+    const dunnage_status status = dn_lifetimes_find(ir, &lifetimes);
+    *total = count_work(ir);
+    total->peak_bytes = lifetimes.peak_bytes;
+    dn_lifetimes_free(&lifetimes);
+    return status;
+}
+
+static dunnage_status run_passes(dn_blueprint *blueprint)
+{
+    dn_ir *ir = &blueprint->ir;
+    for (size_t i = 0; i < DN_COUNT_OF(required_passes); i++)
+        DN_TRY(required_passes[i](ir));
+
+    cost before, after;
+    DN_TRY(measure(ir, &before));
+    for (size_t pass = 0; pass < DN_PASS_COUNT; pass++) {
+        dunnage_graph_saving *saving = &blueprint->savings[pass];
+        saving->enabled = dn_pass_is_enabled(ir, (dunnage_pass)pass);
+        if (!saving->enabled || !optional_passes[pass].run)
+            continue;
+        DN_TRY(optional_passes[pass].run(ir));
+        DN_TRY(measure(ir, &after));
+        saving->passes = (int64_t)(before.passes - after.passes);
+        saving->peak_bytes = (int64_t)(before.peak_bytes - after.peak_bytes);
+        saving->traffic_bytes = (int64_t)(before.traffic_bytes - after.traffic_bytes);
+        before = after;
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status complete(dn_blueprint *blueprint)
+{
+    const dn_ir *ir = &blueprint->ir;
+    const dn_arena *arena = &blueprint->arena;
+    DN_TRY(run_passes(blueprint));
+    DN_TRY(dn_arena_plan(ir, &blueprint->arena));
+    DN_TRY(dn_weights_find(ir, &blueprint->weights));
+
+    const cost work = count_work(ir);
+    blueprint->report = (dunnage_graph_report){
+        .arena_bytes = arena->bytes,
+        .lower_bound_bytes = arena->lifetimes.peak_bytes,
+        .no_reuse_bytes = arena->lifetimes.no_reuse_bytes,
+        .passes = work.passes,
+        .barriers = arena->barriers,
+        .optimal = arena->optimal,
+        .reuse_barriers = arena->barriers - arena->needed_barriers,
+        .blocks = arena->block_sizes.count,
+        .copied_bytes = work.copied_bytes,
+    };
+    for (size_t i = 0; i < blueprint->weights.count; i++) {
+        if (!dn_weight_is_repeat(&blueprint->weights, i))
+            blueprint->report.weights_bytes +=
+                ir->values.items[blueprint->weights.items[i].value].size;
+    }
+    blueprint->savings[DUNNAGE_PASS_BARRIERS].barriers = (int64_t)arena->avoided_barriers;
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_blueprint_create(dn_ir *ir, dn_blueprint **blueprint)
+{
+    dn_blueprint *result = calloc(1, sizeof *result);
+    if (!result) {
+        dn_ir_free(ir);
+        return DN_FAIL_MEMORY();
+    }
+    atomic_init(&result->references, 1);
+    result->ir = *ir;
+    *ir = (dn_ir){0};
+
+    const dunnage_status status = complete(result);
+    if (status)
+        dn_blueprint_release(result);
+    else
+        *blueprint = result;
+    return status;
+}
+
+dn_blueprint *dn_blueprint_retain(dn_blueprint *blueprint)
+{
+    dn_refcount_retain(&blueprint->references);
+    return blueprint;
+}
+
+void dn_blueprint_release(dn_blueprint *blueprint)
+{
+    if (!blueprint || !dn_refcount_release(&blueprint->references))
+        return;
+    dn_ir_free(&blueprint->ir);
+    dn_arena_free(&blueprint->arena);
+    free(blueprint->weights.items);
+    free(blueprint);
+}

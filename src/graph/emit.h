@@ -1,0 +1,30 @@
+/* Turning nodes back into commands, once their values have memory. */
+#ifndef DN_GRAPH_EMIT_H
+#define DN_GRAPH_EMIT_H
+
+#include "graph/ir.h"
+#include "runtime/recording.h"
+
+/* Zero-initialised but for the first fields; dn_emitter_free ends it. */
+typedef struct dn_emitter {
+    const dn_ir *ir;
+    dn_storage *const *storages;   /* For each value that is neither bound nor captured. */
+    dunnage_tensor *const *inputs; /* For the bound ones. */
+    dunnage_tensor *const *outputs;
+    dunnage_queue *queue; /* Exactly one of these two takes the commands. */
+    dn_recording *recording;
+
+    DN_ARRAY(dn_task) tasks;
+    DN_ARRAY(dn_use) uses;
+} dn_emitter;
+
+/* Emits the nodes [begin, end). A failure names the node. */
+dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end);
+
+/* Emits the nodes of a run: to the queue, if there is one, and else as a new recording. Ends the
+ * emitter. */
+dunnage_status dn_emit_run(dn_emitter *emitter, dn_recording **recording);
+
+void dn_emitter_free(dn_emitter *emitter);
+
+#endif

@@ -1,0 +1,117 @@
+/* Computing weights on the device, at load. A constant is uploaded when it is first needed,
+ * straight from the caller's memory, and a temporary is freed after its last use. */
+#include "graph/weights.h"
+
+#include "base/integer.h"
+#include "graph/emit.h"
+#include "runtime/tensor.h"
+
+#include <stdlib.h>
+
+/* Queued work holds its temporaries, so the host waits for it after this many bytes of them. */
+#define TEMPORARY_BYTES ((uint64_t)(16 * DN_MIB))
+
+typedef struct folder {
+    const dn_ir *ir;
+    dn_storage *const *targets;
+    dn_storage **storages; /* Retained, from a value's first use to its last. */
+    size_t *needed_until;  /* One past the last node that reads the value; SIZE_MAX for a target. */
+    dn_emitter emitter;
+    uint64_t queued_bytes;
+} folder;
+
+static bool is_needed(const folder *f, size_t n)
+{
+    return f->needed_until[dn_node_result(&f->ir->nodes.items[n])] > 0;
+}
+
+static void find_needs(folder *f)
+{
+    const dn_ir *ir = f->ir;
+    for (size_t v = 0; v < ir->values.count; v++)
+        f->needed_until[v] = f->targets[v] ? SIZE_MAX : 0;
+    for (size_t n = ir->load_count; n-- > 0;) {
+        for (dn_walk use = {0}; is_needed(f, n) && dn_node_next(&ir->nodes.items[n], &use);)
+            f->needed_until[use.value] = DN_MAX(f->needed_until[use.value], n + 1);
+    }
+}
+
+static dunnage_status upload(folder *f, uint32_t value)
+{
+    const dn_value *given = &f->ir->values.items[value];
+    dn_view view;
+    dunnage_tensor *tensor;
+    dn_unpack_view(given->view, &view);
+    DN_TRY(dn_tensor_wrap(f->storages[value], &view, &tensor));
+    const dunnage_status status =
+        dunnage_tensor_write(f->emitter.queue, tensor, given->data, given->size);
+    dunnage_tensor_release(tensor);
+    return status;
+}
+
+static dunnage_status provide(folder *f, uint32_t value)
+{
+    const dn_value *provided = &f->ir->values.items[value];
+    if (f->storages[value])
+        return DUNNAGE_OK;
+    if (f->targets[value]) {
+        f->storages[value] = dn_storage_retain(f->targets[value]);
+    } else {
+        DN_TRY(dn_storage_create(f->ir->device, DN_MEMORY_COMPUTE, provided->size,
+                                 &f->storages[value]));
+        f->queued_bytes += provided->size;
+    }
+    return provided->kind == DN_VALUE_GIVEN && provided->size ? upload(f, value) : DUNNAGE_OK;
+}
+
+static dunnage_status run_node(folder *f, size_t n)
+{
+    const dn_node *node = &f->ir->nodes.items[n];
+    for (dn_walk use = {0}; dn_node_next(node, &use);)
+        DN_TRY(provide(f, use.value));
+    DN_TRY(dn_emit(&f->emitter, n, n + 1));
+    for (dn_walk use = {0}; dn_node_next(node, &use);) {
+        if (f->needed_until[use.value] == n + 1) {
+            dn_storage_release(f->storages[use.value]);
+            f->storages[use.value] = NULL;
+        }
+    }
+    if (f->queued_bytes < TEMPORARY_BYTES)
+        return DUNNAGE_OK;
+    f->queued_bytes = 0;
+    return dunnage_queue_finish(f->emitter.queue);
+}
+
+static dunnage_status run(folder *f)
+{
+    const dn_ir *ir = f->ir;
+    DN_TRY(dunnage_queue_create(ir->device, NULL, &f->emitter.queue));
+    find_needs(f);
+    for (size_t n = 0; n < ir->load_count; n++) {
+        if (is_needed(f, n))
+            DN_TRY(run_node(f, n));
+    }
+    for (uint32_t v = 0; v < ir->values.count; v++) {
+        if (f->targets[v])
+            DN_TRY(provide(f, v));
+    }
+    return dunnage_queue_finish(f->emitter.queue);
+}
+
+dunnage_status dn_weights_compute(const dn_ir *ir, dn_storage *const *targets)
+{
+    folder f = {.ir = ir,
+                .targets = targets,
+                .storages = DN_TABLE(dn_storage *, ir->values.count),
+                .needed_until = DN_TABLE(size_t, ir->values.count)};
+    f.emitter = (dn_emitter){.ir = ir, .storages = f.storages};
+    const dunnage_status status = f.storages && f.needed_until ? run(&f) : DN_FAIL_MEMORY();
+
+    for (size_t v = 0; f.storages && v < ir->values.count; v++)
+        dn_storage_release(f.storages[v]);
+    dunnage_queue_release(f.emitter.queue);
+    dn_emitter_free(&f.emitter);
+    free(f.storages);
+    free(f.needed_until);
+    return status;
+}

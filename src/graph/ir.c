@@ -1,0 +1,180 @@
+#include "graph/ir.h"
+
+#include "base/integer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Values, nodes and labels are numbered in 32 bits. */
+enum { MOST_ITEMS = 1 << 30 };
+
+static dunnage_status check_room(size_t count, const char *what)
+{
+    if (count >= MOST_ITEMS)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "a graph is limited to 2^30 %s", what);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_ir_init(dn_ir *ir, dunnage_device *device, const dunnage_graph_options *options)
+{
+    *ir = (dn_ir){.device = dunnage_device_retain(device), .options = *options};
+    ir->options.workspace = NULL;
+    return DN_ARRAY_PUSH(&ir->labels, '\0');
+}
+
+void dn_ir_free(dn_ir *ir)
+{
+    for (size_t i = 0; i < ir->nodes.count; i++)
+        dn_node_remove(&ir->nodes.items[i]);
+    for (size_t i = 0; i < ir->values.count; i++) {
+        const dn_value *value = &ir->values.items[i];
+        if (value->owns_data)
+            free((void *)value->data);
+        free(value->view);
+        dn_storage_release(value->captured);
+    }
+    free(ir->nodes.items);
+    free(ir->values.items);
+    free(ir->inputs.items);
+    free(ir->outputs.items);
+    free(ir->labels.items);
+    dunnage_device_release(ir->device);
+    *ir = (dn_ir){0};
+}
+
+dunnage_status dn_ir_add_label(dn_ir *ir, const char *text, uint32_t *label)
+{
+    const size_t size = strlen(text) + 1;
+    DN_TRY(check_room(ir->labels.count + size, "bytes of labels"));
+    DN_TRY(DN_ARRAY_RESERVE(&ir->labels, ir->labels.count + size));
+    memcpy(ir->labels.items + ir->labels.count, text, size);
+    *label = (uint32_t)ir->labels.count;
+    ir->labels.count += size;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status reserve_value(dn_ir *ir)
+{
+    DN_TRY(check_room(ir->values.count, "tensors"));
+    return DN_ARRAY_RESERVE(&ir->values, ir->values.count + 1);
+}
+
+dunnage_status dn_ir_add_value(dn_ir *ir, dn_value_kind kind, uint32_t label, const dn_view *view,
+                               uint32_t *value)
+{
+    dn_value added = {.kind = kind, .constant = kind == DN_VALUE_GIVEN, .label = label};
+    added.count = dn_view_count(view);
+    added.size = dn_dtype_bytes(view->dtype, added.count);
+    DN_TRY(reserve_value(ir));
+    DN_TRY(dn_pack_view(view, &added.view));
+    *value = (uint32_t)ir->values.count;
+    ir->values.items[ir->values.count++] = added;
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_ir_add_captured(dn_ir *ir, dn_storage *storage, uint32_t *value)
+{
+    DN_TRY(reserve_value(ir));
+    *value = (uint32_t)ir->values.count;
+    ir->values.items[ir->values.count++] = (dn_value){
+        .kind = DN_VALUE_CAPTURED, .size = storage->size, .captured = dn_storage_retain(storage)};
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_ir_add_node(dn_ir *ir, dn_node *node)
+{
+    dunnage_status status = check_room(ir->nodes.count, "nodes");
+    if (!status)
+        status = DN_ARRAY_PUSH(&ir->nodes, *node);
+    if (status) {
+        dn_node_remove(node);
+        return status;
+    }
+    for (dn_walk use = {0}; dn_node_next(node, &use);)
+        ir->values.items[use.value].written |= use.writes;
+    return DUNNAGE_OK;
+}
+
+void dn_ir_compact(dn_ir *ir)
+{
+    size_t count = 0, load_count = 0;
+    for (size_t i = 0; i < ir->nodes.count; i++) {
+        if (ir->nodes.items[i].term_count == 0)
+            continue;
+        ir->nodes.items[count++] = ir->nodes.items[i];
+        load_count += i < ir->load_count;
+    }
+    ir->nodes.count = count;
+    ir->load_count = load_count;
+}
+
+bool dn_ir_can_run(const dn_ir *ir, const dn_job *job)
+{
+    const dn_backend *backend = ir->device->backend;
+    return backend->calls->check(backend, job) == DUNNAGE_OK;
+}
+
+static bool is_read_in_place(const dn_job *job, int operand)
+{
+    if (dn_job_is_scatter(job) ||
+        !dn_view_equal(&job->operands[operand], &job->operands[DN_DESTINATION]))
+        return false;
+    if (job->kind != DN_JOB_MOVE)
+        return dn_compute_allows_in_place(job, operand);
+    return dn_job_is_elementwise(job) ||
+           (operand != job->move.source && operand != job->move.indexing.operand);
+}
+
+/* Every operand on the same value must allow it. */
+static uint8_t find_overwrites(const dn_term *term)
+{
+    unsigned overwrites = 0;
+    for (int i = 1; i < term->job.operand_count; i++) {
+        bool allowed = true;
+        for (int k = 1; allowed && k < term->job.operand_count; k++)
+            allowed = term->values[k] != term->values[i] || is_read_in_place(&term->job, k);
+        overwrites |= (unsigned)allowed << i;
+    }
+    return (uint8_t)overwrites;
+}
+
+/* A broadcast element counts once. */
+static uint64_t touched_bytes(const dn_job *job, int operand)
+{
+    const dn_view *view = &job->operands[operand];
+    const dn_range range = dn_job_range(job, operand);
+    return DN_MIN(dn_dtype_bytes(view->dtype, dn_view_count(view)), range.end - range.begin);
+}
+
+dunnage_status dn_term_store(const dn_term *term, dn_stored_term *stored)
+{
+    dn_stored_term result = {.written_bytes = touched_bytes(&term->job, DN_DESTINATION),
+                             .operand_count = (uint8_t)term->job.operand_count,
+                             .writes = 1u << DN_DESTINATION,
+                             .overwrites = find_overwrites(term),
+                             .copy = dn_job_is_copy(&term->job)};
+    DN_TRY(dn_pack_job(&term->job, &result.job));
+    memcpy(result.values, term->values, result.operand_count * sizeof *result.values);
+    for (int i = 1; i < term->job.operand_count; i++)
+        result.read_bytes += touched_bytes(&term->job, i);
+    free(stored->job);
+    *stored = result;
+    return DUNNAGE_OK;
+}
+
+void dn_term_load(const dn_stored_term *stored, dn_term *term)
+{
+    dn_unpack_job(stored->job, &term->job);
+    memcpy(term->values, stored->values, sizeof term->values);
+}
+
+void dn_node_remove(dn_node *node)
+{
+    for (size_t i = 0; i < node->term_count; i++)
+        free(node->terms[i].job);
+    free(node->terms);
+    free(node->uses);
+    if (node->call)
+        dn_call_release(node->call);
+    *node = (dn_node){.kind = node->kind, .label = node->label};
+}

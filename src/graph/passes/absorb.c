@@ -1,0 +1,237 @@
+#include "graph/passes/absorb.h"
+
+#include "base/integer.h"
+#include "graph/usage.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Concats of concats would take quadratic time. This many parts may be met for each of the graph's
+ * terms, which real graphs never reach. */
+enum { PARTS_PER_TERM = 16, SPARE_PARTS = 1 << 16 };
+
+typedef struct tally {
+    size_t readers;
+    double elements;     /* That they read. */
+    uint32_t written_at; /* One past the last node so far that wrote the slot; 0 for none. */
+} tally;
+
+typedef struct sweep {
+    dn_ir *ir;
+    dn_node_kind kind;
+    dn_absorb_rule *rule;
+    dn_usage *usages;
+    tally *tallies;
+    dn_terms pending; /* What is left of the term being visited. */
+    dn_terms replacement;
+    DN_ARRAY(dn_stored_term) finished;
+    uint32_t now;
+    uint32_t computed_at; /* One past the last node so far that is no move. */
+    size_t parts_left;
+} sweep;
+
+static void count_reads(sweep *s, const dn_term *term, int sign)
+{
+    const dn_job *job = &term->job;
+    for (int i = 1; i < job->operand_count; i++) {
+        tally *counted = &s->tallies[term->values[i]];
+        const dn_view *read = &job->operands[job->kind == DN_JOB_MOVE ? DN_DESTINATION : i];
+        counted->readers += (size_t)sign;
+        counted->elements += sign * (double)dn_view_count(read);
+    }
+}
+
+static void count_node(sweep *s, const dn_node *node, int sign)
+{
+    for (dn_walk use = {0}; dn_node_is_opaque(node) && dn_node_next(node, &use);) {
+        s->tallies[use.value].readers++;
+        s->tallies[use.value].elements += (double)s->ir->values.items[use.value].count;
+    }
+    for (size_t t = 0; !dn_node_is_opaque(node) && t < node->term_count; t++) {
+        dn_term term;
+        dn_term_load(&node->terms[t], &term);
+        count_reads(s, &term, sign);
+    }
+}
+
+/* The node that wrote the value, if it is the only one and of the sweep's kind. */
+static uint32_t find_producer(const sweep *s, uint32_t value)
+{
+    const dn_value_kind kind = s->ir->values.items[value].kind;
+    const dn_usage *usage = &s->usages[value];
+    if ((kind != DN_VALUE_RESULT && kind != DN_VALUE_OUTPUT) || usage->writers != 1 ||
+        usage->last_write >= s->now)
+        return DN_NONE;
+    const dn_node *node = &s->ir->nodes.items[usage->last_write];
+    return node->kind == s->kind && node->term_count <= s->parts_left ? usage->last_write : DN_NONE;
+}
+
+static bool meet(const sweep *s, uint32_t producer, dn_meeting *meeting)
+{
+    const dn_ir *ir = s->ir;
+    const uint32_t value = meeting->reader->values[meeting->operand];
+    meeting->producer = &ir->nodes.items[producer];
+    meeting->value = &ir->values.items[value];
+
+    uint64_t prolonged = 0;
+    for (dn_walk use = {0}; dn_node_next(meeting->producer, &use);) {
+        if (use.writes)
+            continue;
+        if (s->tallies[dn_ir_slot(ir, use.value)].written_at > producer)
+            return false;
+        if (dn_ir_in_arena(ir, use.value) && s->usages[use.value].last_use < s->computed_at)
+            prolonged += ir->values.items[use.value].size;
+    }
+    meeting->readers = s->tallies[value].readers;
+    meeting->reads = s->tallies[value].elements / (double)meeting->value->count;
+    meeting->folded = producer < ir->load_count && s->now >= ir->load_count;
+    meeting->costly = s->computed_at > producer && prolonged > meeting->value->size;
+    return true;
+}
+
+static dunnage_status try_operand(sweep *s, const dn_term *term, int operand, uint32_t producer)
+{
+    dn_node *node = &s->ir->nodes.items[s->now];
+    dn_meeting meeting = {.ir = s->ir, .reader = term, .operand = operand};
+    meeting.alone = node->term_count == 1 && s->finished.count + s->pending.count == 0;
+    s->parts_left -= DN_MIN(s->parts_left, s->ir->nodes.items[producer].term_count - 1);
+    if (meet(s, producer, &meeting))
+        DN_TRY(s->rule(&meeting, &s->replacement));
+    for (size_t i = 0; i < s->replacement.count; i++) {
+        if (!dn_ir_can_run(s->ir, &s->replacement.items[i].job))
+            s->replacement.count = 0;
+    }
+    if (s->replacement.count == 0)
+        return DUNNAGE_OK;
+
+    count_reads(s, term, -1);
+    for (size_t i = s->replacement.count; i-- > 0;) {
+        count_reads(s, &s->replacement.items[i], 1);
+        DN_TRY(DN_ARRAY_PUSH(&s->pending, s->replacement.items[i]));
+    }
+    if (s->kind == DN_NODE_COMPUTE) {
+        node->kind = DN_NODE_COMPUTE;
+        node->label = meeting.producer->label;
+    }
+    if (s->tallies[term->values[operand]].readers == 0) {
+        count_node(s, meeting.producer, -1);
+        dn_node_remove(&s->ir->nodes.items[producer]);
+    }
+    return DUNNAGE_OK;
+}
+
+/* Leaves a replacement if some producer was absorbed. */
+static dunnage_status try_producers(sweep *s, const dn_term *term)
+{
+    uint32_t producers[DN_MAX_OPERANDS] = {DN_NONE};
+    for (int i = 1; i < term->job.operand_count; i++)
+        producers[i] = find_producer(s, term->values[i]);
+
+    for (s->replacement.count = 0; s->replacement.count == 0;) {
+        int latest = 0;
+        for (int i = 1; i < term->job.operand_count; i++) {
+            if (producers[i] != DN_NONE && (latest == 0 || producers[i] > producers[latest]))
+                latest = i;
+        }
+        if (latest == 0)
+            break;
+        DN_TRY(try_operand(s, term, latest, producers[latest]));
+        producers[latest] = DN_NONE;
+    }
+    return DUNNAGE_OK;
+}
+
+/* Moves the term, or what replaces it, to the finished ones. */
+static dunnage_status visit_term(sweep *s, dn_stored_term *stored)
+{
+    dn_term term;
+    dn_term_load(stored, &term);
+    DN_TRY(try_producers(s, &term));
+    if (s->replacement.count == 0) {
+        DN_TRY(DN_ARRAY_PUSH(&s->finished, *stored));
+        stored->job = NULL;
+    }
+    while (s->pending.count > 0) {
+        term = s->pending.items[--s->pending.count];
+        DN_TRY(try_producers(s, &term));
+        if (s->replacement.count > 0)
+            continue;
+        DN_TRY(DN_ARRAY_PUSH(&s->finished, (dn_stored_term){0}));
+        DN_TRY(dn_term_store(&term, &s->finished.items[s->finished.count - 1]));
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status visit_node(sweep *s, dn_node *node)
+{
+    bool hopeful = false;
+    for (dn_walk use = {0}; dn_node_next(node, &use);) {
+        if (use.writes)
+            s->tallies[dn_ir_slot(s->ir, use.value)].written_at = s->now + 1;
+        else
+            hopeful |= find_producer(s, use.value) != DN_NONE;
+    }
+    if (!hopeful || dn_node_is_opaque(node))
+        return DUNNAGE_OK;
+
+    for (size_t t = 0; t < node->term_count; t++)
+        DN_TRY(visit_term(s, &node->terms[t]));
+    dn_stored_term *terms = malloc(s->finished.count * sizeof *terms);
+    if (!terms)
+        return DN_FAIL_MEMORY();
+    dn_node_remove(node);
+    node->terms = memcpy(terms, s->finished.items, s->finished.count * sizeof *terms);
+    node->term_count = s->finished.count;
+    s->finished.count = 0;
+
+    for (dn_walk use = {0}; dn_node_next(node, &use);)
+        s->usages[use.value].last_use = DN_MAX(s->usages[use.value].last_use, s->now);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status run(sweep *s)
+{
+    const dn_ir *ir = s->ir;
+    for (size_t i = 0; i < ir->outputs.count; i++) {
+        const uint32_t value = ir->outputs.items[i].value;
+        s->tallies[value] = (tally){1, (double)ir->values.items[value].count, 0};
+    }
+    for (size_t n = 0; n < ir->nodes.count; n++) {
+        count_node(s, &ir->nodes.items[n], 1);
+        s->parts_left += PARTS_PER_TERM * ir->nodes.items[n].term_count;
+    }
+    for (; s->now < ir->nodes.count; s->now++) {
+        DN_TRY(visit_node(s, &ir->nodes.items[s->now]));
+        if (ir->nodes.items[s->now].kind != DN_NODE_MOVE)
+            s->computed_at = s->now + 1;
+    }
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule)
+{
+    sweep s = {.ir = ir, .kind = kind, .rule = rule, .parts_left = SPARE_PARTS};
+    s.usages = dn_usage_find(ir);
+    s.tallies = DN_TABLE(tally, ir->values.count);
+    const dunnage_status status = s.usages && s.tallies ? run(&s) : DN_FAIL_MEMORY();
+
+    for (size_t i = 0; i < s.finished.count; i++)
+        free(s.finished.items[i].job);
+    free(s.finished.items);
+    free(s.pending.items);
+    free(s.replacement.items);
+    free(s.usages);
+    free(s.tallies);
+    dn_ir_compact(ir);
+    return status ? status : dn_pass_dead(ir);
+}
+
+bool dn_meeting_expands(const dn_meeting *meeting)
+{
+    int64_t elements = 0;
+    for (dn_walk use = {0}; dn_node_next(meeting->producer, &use);) {
+        if (!use.writes && elements <= DN_MAX_ELEMENTS)
+            elements += meeting->ir->values.items[use.value].count;
+    }
+    return meeting->value->count > 2 * elements;
+}

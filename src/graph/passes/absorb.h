@@ -1,0 +1,32 @@
+/* The sweep behind the passes that fold a producer into its readers. It visits each operand whose
+ * producer could as well run there: nothing else writes that value, and what the producer reads has
+ * not changed since. A producer goes once nothing reads its result. */
+#ifndef DN_GRAPH_PASSES_ABSORB_H
+#define DN_GRAPH_PASSES_ABSORB_H
+
+#include "graph/passes/passes.h"
+
+typedef struct dn_meeting {
+    const dn_ir *ir;
+    const dn_node *producer;
+    const dn_value *value; /* Its result. */
+    const dn_term *reader;
+    int operand;
+    bool alone;     /* The reader is its node's only term. */
+    size_t readers; /* The operands that read the value. An output counts as one more. */
+    double reads;   /* How often they read each element, on average. */
+    bool folded;    /* The producer runs at load, and the reader does not. */
+    bool costly;    /* It would keep more memory alive, past some computing, than it frees. */
+} dn_meeting;
+
+/* Appends the terms that replace the reader, or nothing. */
+typedef dunnage_status dn_absorb_rule(const dn_meeting *meeting, dn_terms *replacement);
+
+/* Meets the producers of one kind, the latest first. */
+dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule);
+
+/* Whether a move's result has far more elements than what it reads. Such a constant is not worth
+ * storing where its readers can do without. */
+bool dn_meeting_expands(const dn_meeting *meeting);
+
+#endif

@@ -1,0 +1,49 @@
+/* Kernels take strides, so any operand that reads a plain copy can read the copy's source. Inverse
+ * transposes cancel on the way. */
+#include "graph/passes/absorb.h"
+
+/* Compute kernels are fast along the axis of stride 1, and a copy may be there to give them that.
+ */
+static bool keeps_rows(const dn_view *before, const dn_view *after)
+{
+    for (int axis = 0; axis < before->rank; axis++) {
+        if (before->shape[axis] > 1 && before->strides[axis] == 1 && after->strides[axis] != 1)
+            return false;
+    }
+    return true;
+}
+
+bool dn_pass_restride(const dn_ir *ir, dn_term *term, int operand, const dn_view *from,
+                      uint32_t value, const dn_view *to)
+{
+    const dn_job *job = &term->job;
+    const dn_view before = job->operands[operand];
+    const bool computed_from = job->kind != DN_JOB_MOVE && operand != DN_DESTINATION &&
+                               operand < dn_job_first_argument(job);
+    return dn_term_restride(term, operand, from, value, to) &&
+           (!computed_from || keeps_rows(&before, &job->operands[operand])) &&
+           dn_ir_can_run(ir, job);
+}
+
+static dunnage_status read_through(const dn_meeting *meeting, dn_terms *replacement)
+{
+    const dn_node *producer = meeting->producer;
+    if (producer->term_count != 1 || !producer->terms[0].copy || meeting->costly ||
+        meeting->value->kind == DN_VALUE_OUTPUT ||
+        (meeting->folded && !dn_meeting_expands(meeting)))
+        return DUNNAGE_OK;
+
+    dn_term copy, reader = *meeting->reader;
+    dn_term_load(producer->terms, &copy);
+    const int source = copy.job.move.source;
+    if (!dn_pass_restride(meeting->ir, &reader, meeting->operand,
+                          &copy.job.operands[DN_DESTINATION], copy.values[source],
+                          &copy.job.operands[source]))
+        return DUNNAGE_OK;
+    return DN_ARRAY_PUSH(replacement, reader);
+}
+
+dunnage_status dn_pass_views(dn_ir *ir)
+{
+    return dn_absorb(ir, DN_NODE_MOVE, read_through);
+}

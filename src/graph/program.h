@@ -1,0 +1,45 @@
+/* A program: a blueprint with memory. */
+#ifndef DN_GRAPH_PROGRAM_H
+#define DN_GRAPH_PROGRAM_H
+
+#include "graph/workspace.h"
+#include "runtime/recording.h"
+
+enum { DN_BINDING_COUNT = 8 };
+
+/* Where a bound tensor starts. */
+typedef struct dn_origin {
+    const dn_storage *storage;
+    int64_t offset;
+} dn_origin;
+
+/* A set of bound tensors that the program has run with. Until it has a recording, which holds them,
+ * its storages may be gone, and their addresses are only compared. */
+typedef struct dn_binding {
+    dn_origin *places; /* Of the inputs, then the outputs. */
+    dn_recording *recording;
+    uint64_t last_run;
+} dn_binding;
+
+/* All that depends on where the arena is. */
+typedef struct dn_placement {
+    dn_storage **storages;  /* For each value. Those in the arena are retained. */
+    dunnage_tensor **ports; /* The inputs, then the outputs. NULL if bound. */
+    dn_recording *recording;
+    dn_binding bindings[DN_BINDING_COUNT];
+} dn_placement;
+
+struct dunnage_program {
+    dn_blueprint *blueprint;
+    dunnage_workspace *workspace;
+    dn_placement placement;
+    uint64_t runs;
+};
+
+/* Fails unless the program can run on the queue. */
+dunnage_status dn_program_check(const dunnage_program *program, const dunnage_queue *queue);
+
+/* Runs a program that binds nothing. */
+dunnage_status dn_program_replay(dunnage_program *program, dunnage_queue *queue);
+
+#endif

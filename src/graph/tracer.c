@@ -1,0 +1,193 @@
+#include "graph/tracer.h"
+
+#include <stdlib.h>
+
+dunnage_status dn_tracer_check_open(const dn_graph_tracer *tracer)
+{
+    DN_REQUIRE(tracer->ir.device, "the graph is planned, and cannot be extended");
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_tracer_add_storage(dn_graph_tracer *tracer, dn_value_kind kind,
+                                     const dn_view *view, dn_storage **storage)
+{
+    dn_ir *ir = &tracer->ir;
+    uint32_t value;
+    DN_TRY(dn_tracer_check_open(tracer));
+    DN_TRY(dn_ir_add_value(ir, kind, tracer->label, view, &value));
+    DN_TRY(dn_storage_create_traced(ir->device, ir->values.items[value].size, storage));
+    (*storage)->traced.owner = tracer->base.id;
+    (*storage)->traced.index = value;
+    (*storage)->traced.constant = kind == DN_VALUE_GIVEN;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status find_value(dn_graph_tracer *tracer, dn_storage *storage, bool writes,
+                                 uint32_t *value)
+{
+    dn_ir *ir = &tracer->ir;
+    if (storage->traced.owner == 0)
+        return dn_ir_add_captured(ir, storage, value);
+    DN_REQUIRE(storage->traced.owner == tracer->base.id, "a tensor belongs to another graph");
+    *value = (uint32_t)storage->traced.index;
+
+    const dn_value *found = &ir->values.items[*value];
+    DN_REQUIRE(!writes || found->kind != DN_VALUE_GIVEN, "a graph's constant cannot be written");
+    DN_REQUIRE(!writes || found->kind != DN_VALUE_INPUT || !ir->options.bind_inputs,
+               "the input '%s' is bound, and cannot be written", dn_ir_label(ir, found->label));
+    return DUNNAGE_OK;
+}
+
+static bool is_empty(const dn_task *task)
+{
+    return dn_view_count(&task->job.operands[DN_DESTINATION]) == 0;
+}
+
+/* The value that the tasks write. Writing all of a tensor anew starts another value, so that most
+ * values have one writer even where the user works in place. */
+static dunnage_status find_result(dn_graph_tracer *tracer, size_t count, const dn_task *tasks,
+                                  uint32_t *result)
+{
+    dn_ir *ir = &tracer->ir;
+    DN_TRY(find_value(tracer, tasks[0].storages[DN_DESTINATION], true, result));
+    int64_t replaced = 0;
+    for (size_t t = 0; t < count; t++) {
+        if (!dn_job_is_scatter(&tasks[t].job))
+            replaced += dn_view_count(&tasks[t].job.operands[DN_DESTINATION]);
+    }
+    const dn_value *old = &ir->values.items[*result];
+    if (old->captured || replaced != old->count || !(old->written || old->kind == DN_VALUE_INPUT))
+        return DUNNAGE_OK;
+    dn_view view;
+    dn_unpack_view(old->view, &view);
+    return dn_ir_add_value(ir, DN_VALUE_RESULT, tracer->label, &view, result);
+}
+
+static dunnage_status store_task(dn_graph_tracer *tracer, const dn_task *task, uint32_t result,
+                                 dn_stored_term *stored, bool *constant)
+{
+    dn_term term = {.job = task->job, .values = {result}};
+    for (int i = 1; i < task->job.operand_count; i++) {
+        DN_TRY(find_value(tracer, task->storages[i], false, &term.values[i]));
+        *constant &= task->storages[i]->traced.constant;
+    }
+    dn_term_prune(&term);
+    return dn_term_store(&term, stored);
+}
+
+/* The tasks write one storage, and the first is not empty. */
+static dunnage_status add_node(dn_graph_tracer *tracer, size_t count, const dn_task *tasks)
+{
+    dn_storage *destination = tasks[0].storages[DN_DESTINATION];
+    uint32_t result;
+    DN_TRY(find_result(tracer, count, tasks, &result));
+    const dn_value *value = &tracer->ir.values.items[result];
+    bool constant =
+        value->kind == DN_VALUE_RESULT && (!value->written || destination->traced.constant);
+
+    dn_node node = {.kind = tasks[0].job.kind == DN_JOB_MOVE ? DN_NODE_MOVE : DN_NODE_COMPUTE,
+                    .label = tracer->label,
+                    .terms = calloc(count, sizeof *node.terms)};
+    dunnage_status status = node.terms ? DUNNAGE_OK : DN_FAIL_MEMORY();
+    for (size_t t = 0; !status && t < count; t++) {
+        if (!is_empty(&tasks[t]))
+            status =
+                store_task(tracer, &tasks[t], result, &node.terms[node.term_count++], &constant);
+    }
+    if (status) {
+        dn_node_remove(&node);
+        return status;
+    }
+    DN_TRY(dn_ir_add_node(&tracer->ir, &node));
+    if (destination->traced.owner) {
+        destination->traced.index = result;
+        destination->traced.constant = constant;
+    }
+    return DUNNAGE_OK;
+}
+
+static bool share_node(const dn_task *first, const dn_task *next)
+{
+    return first->job.kind == DN_JOB_MOVE && next->job.kind == DN_JOB_MOVE &&
+           first->storages[DN_DESTINATION] == next->storages[DN_DESTINATION];
+}
+
+static dunnage_status trace_tasks(dn_tracer *base, size_t count, const dn_task *tasks)
+{
+    dn_graph_tracer *tracer = (dn_graph_tracer *)base;
+    DN_TRY(dn_tracer_check_open(tracer));
+    for (size_t begin = 0, end = 1; begin < count; begin = end++) {
+        if (is_empty(&tasks[begin]))
+            continue;
+        while (end < count && share_node(&tasks[begin], &tasks[end]))
+            end++;
+        DN_TRY(add_node(tracer, end - begin, tasks + begin));
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status list_uses(dn_graph_tracer *tracer, size_t count, const dn_use *uses,
+                                dn_node *node)
+{
+    for (size_t i = 0; i < count; i++) {
+        dn_stored_term *term = &node->terms[i / DN_MAX_OPERANDS];
+        const bool writes = uses[i].mode != DUNNAGE_ACCESS_READ;
+        const uint64_t size = dn_dtype_bytes(uses[i].view.dtype, dn_view_count(&uses[i].view));
+        DN_TRY(find_value(tracer, uses[i].storage, writes, &term->values[term->operand_count]));
+        term->writes |= (uint8_t)(writes << term->operand_count++);
+        *(writes ? &term->written_bytes : &term->read_bytes) += size;
+        node->uses[i] = uses[i];
+        node->uses[i].storage = NULL;
+    }
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_tracer_add_opaque(dn_graph_tracer *tracer, dn_call *call, size_t count,
+                                    const dn_use *uses)
+{
+    DN_TRY(dn_tracer_check_open(tracer));
+    if (count == 0)
+        return DUNNAGE_OK;
+    const size_t term_count = (count - 1) / DN_MAX_OPERANDS + 1;
+    dn_node node = {.kind = call ? DN_NODE_CALL : DN_NODE_PLACEHOLDER,
+                    .label = tracer->label,
+                    .terms = calloc(term_count, sizeof *node.terms),
+                    .call = call ? dn_call_retain(call) : NULL,
+                    .uses = calloc(count, sizeof *node.uses)};
+    const dunnage_status status =
+        node.terms && node.uses ? list_uses(tracer, count, uses, &node) : DN_FAIL_MEMORY();
+    if (status) {
+        dn_node_remove(&node);
+        return status;
+    }
+    node.term_count = term_count;
+    DN_TRY(dn_ir_add_node(&tracer->ir, &node));
+    for (size_t i = 0; i < count; i++) {
+        if (uses[i].mode != DUNNAGE_ACCESS_READ && uses[i].storage->traced.owner)
+            uses[i].storage->traced.constant = false;
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status trace_call(dn_tracer *base, dn_call *call, size_t count, const dn_use *uses)
+{
+    return dn_tracer_add_opaque((dn_graph_tracer *)base, call, count, uses);
+}
+
+static dunnage_status trace_storage(dn_tracer *base, const dn_view *view, dn_storage **storage)
+{
+    return dn_tracer_add_storage((dn_graph_tracer *)base, DN_VALUE_RESULT, view, storage);
+}
+
+dunnage_status dn_tracer_init(dn_graph_tracer *tracer, dunnage_device *device,
+                              const dunnage_graph_options *options)
+{
+    static atomic_uint_least64_t last_id;
+    tracer->base = (dn_tracer){.id = atomic_fetch_add(&last_id, 1) + 1,
+                               .channels_first = options->layout == DUNNAGE_GRAPH_LAYOUT_NCHW,
+                               .create_storage = trace_storage,
+                               .run = trace_tasks,
+                               .call = trace_call};
+    tracer->label = 0;
+    return dn_ir_init(&tracer->ir, device, options);
+}

@@ -1,0 +1,83 @@
+#include "graph/weights.h"
+
+#include "base/hash.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+int dn_key_compare(const void *left, const void *right)
+{
+    return memcmp(left, right, sizeof(dn_key));
+}
+
+static void absorb(dn_key *key, const void *data, size_t size)
+{
+    key->halves[0] = dn_hash_bytes(key->halves[0], data, size);
+    key->halves[1] = dn_hash_bytes(dn_hash_mix(~key->halves[1]), data, size);
+}
+
+static dn_key first_key(const dn_value *value)
+{
+    dn_key key = {{0}};
+    const uint64_t identity[] = {value->size, value->owns_data,
+                                 value->owns_data ? 0 : (uintptr_t)value->data};
+    absorb(&key, identity, sizeof identity);
+    if (value->owns_data)
+        absorb(&key, value->data, value->size);
+    return key;
+}
+
+static void find_keys(const dn_ir *ir, dn_key *keys)
+{
+    for (size_t v = 0; v < ir->values.count; v++) {
+        if (ir->values.items[v].constant)
+            keys[v] = first_key(&ir->values.items[v]);
+    }
+    for (size_t n = 0; n < ir->load_count; n++) {
+        const dn_node *node = &ir->nodes.items[n];
+        dn_key key = {{0}};
+        for (size_t t = 0; t < node->term_count; t++)
+            absorb(&key, node->terms[t].job, dn_packed_size(node->terms[t].job));
+        for (dn_walk use = {0}; dn_node_next(node, &use);)
+            absorb(&key, &keys[use.value], sizeof *keys);
+        keys[dn_node_result(node)] = key;
+    }
+}
+
+/* The same key is listed in the order of its values, on every C library. */
+static int compare_weights(const void *left, const void *right)
+{
+    const dn_weight *a = left, *b = right;
+    const int order = dn_key_compare(a, b);
+    return order ? order : (a->value > b->value) - (a->value < b->value);
+}
+
+static dunnage_status list_weights(const dn_ir *ir, const dn_key *keys, bool *listed,
+                                   dn_weights *weights)
+{
+    for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
+        for (dn_walk use = {0}; dn_node_next(&ir->nodes.items[n], &use);) {
+            if (!ir->values.items[use.value].constant || listed[use.value])
+                continue;
+            listed[use.value] = true;
+            DN_TRY(DN_ARRAY_PUSH(weights, (dn_weight){keys[use.value], use.value}));
+        }
+    }
+    if (weights->count > 0)
+        qsort(weights->items, weights->count, sizeof *weights->items, compare_weights);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_weights_find(const dn_ir *ir, dn_weights *weights)
+{
+    dn_key *keys = DN_TABLE(dn_key, ir->values.count);
+    bool *listed = DN_TABLE(bool, ir->values.count);
+    dunnage_status status = keys && listed ? DUNNAGE_OK : DN_FAIL_MEMORY();
+    if (!status) {
+        find_keys(ir, keys);
+        status = list_weights(ir, keys, listed, weights);
+    }
+    free(keys);
+    free(listed);
+    return status;
+}
