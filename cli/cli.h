@@ -46,6 +46,15 @@ int cli_fail_library(void);
 int cli_fail_usage(const cli_command *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* The same for something that is no failure. */
+void cli_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A bar on standard error, if that is a terminal. It goes when `done` reaches `total`. */
+void cli_show_progress(size_t done, size_t total);
+
+/* A JSON string of users' text. If that is not UTF-8, it is taken as Latin-1. */
+json_t *cli_json_text(const char *text, size_t size);
+
 /* Prints the value on standard output and takes it over. NULL is taken as lack of memory. */
 int cli_print_json(json_t *value);
 

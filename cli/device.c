@@ -22,8 +22,7 @@ static bool is_device_id(const char *id)
     return *number && !number[strspn(number, "0123456789")];
 }
 
-int cli_open_device(const cli_command *command, const cli_device_choice *choice,
-                    dunnage_device **device)
+int cli_check_device(const cli_command *command, const cli_device_choice *choice)
 {
     const char *id = choice->id ? choice->id : "auto";
     if (!is_device_id(id))
@@ -33,6 +32,14 @@ int cli_open_device(const cli_command *command, const cli_device_choice *choice,
         return cli_fail_usage(command, "--profile needs a Vulkan device, not the CPU");
     if (choice->threads > MOST_THREADS)
         return cli_fail_usage(command, "--threads takes at most %d", MOST_THREADS);
+    return CLI_SUCCESS;
+}
+
+int cli_open_device(const cli_command *command, const cli_device_choice *choice,
+                    dunnage_device **device)
+{
+    if (cli_check_device(command, choice))
+        return CLI_USAGE;
 
     dunnage_device_profile profile;
     if (choice->profile && cli_read_profile(choice->profile, &profile))
@@ -44,7 +51,7 @@ int cli_open_device(const cli_command *command, const cli_device_choice *choice,
                                             .allow_spill = choice->allow_spill,
                                             .strict_memory = choice->strict,
                                             .debug_memory = choice->debug};
-    return dunnage_device_open(id, &options, device) ? cli_fail_library() : CLI_SUCCESS;
+    return dunnage_device_open(choice->id, &options, device) ? cli_fail_library() : CLI_SUCCESS;
 }
 
 int cli_check_memory(const cli_device_choice *choice, dunnage_device *device)

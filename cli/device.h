@@ -24,6 +24,7 @@ typedef struct cli_device_choice {
 /* clang-format on */
 
 /* Each of these prints its own failure, and returns the exit status. */
+int cli_check_device(const cli_command *command, const cli_device_choice *choice);
 int cli_open_device(const cli_command *command, const cli_device_choice *choice,
                     dunnage_device **device);
 int cli_read_profile(const char *path, dunnage_device_profile *profile);

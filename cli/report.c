@@ -2,6 +2,33 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* When the progress bar was drawn; 0 while there is none. */
+static uint64_t progress_drawn;
+
+static void erase_progress(void)
+{
+    if (progress_drawn)
+        fputs("\r\033[K", stderr);
+    progress_drawn = 0;
+}
+
+void cli_show_progress(size_t done, size_t total)
+{
+    enum { WIDTH = 30, REDRAW_NANOSECONDS = 50000000 };
+    static const char filled[WIDTH + 1] = "##############################";
+
+    const uint64_t now = dn_clock_now();
+    if (done >= total) {
+        erase_progress();
+    } else if (now - progress_drawn >= REDRAW_NANOSECONDS && isatty(STDERR_FILENO)) {
+        fprintf(stderr, "\r[%-*.*s] %zu of %zu", WIDTH, (int)(done * WIDTH / total), filled, done,
+                total);
+        progress_drawn = now;
+    }
+}
 
 /* Names come from users' files, and must not break the line or drive a terminal. */
 static void print_message(const char *format, va_list arguments)
@@ -12,6 +39,7 @@ static void print_message(const char *format, va_list arguments)
         if ((unsigned char)*c < ' ' || *c == '\x7f')
             *c = '?';
     }
+    erase_progress();
     fprintf(stderr, "dunnage: %s", text);
 }
 
@@ -23,6 +51,15 @@ int cli_fail(const char *format, ...)
     va_end(arguments);
     fputc('\n', stderr);
     return CLI_FAILURE;
+}
+
+void cli_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_message(format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
 }
 
 int cli_fail_library(void)
@@ -39,6 +76,24 @@ int cli_fail_usage(const cli_command *command, const char *format, ...)
     fprintf(stderr, " (see 'dunnage %s%s--help')\n", command ? command->name : "",
             command ? " " : "");
     return CLI_USAGE;
+}
+
+json_t *cli_json_text(const char *text, size_t size)
+{
+    json_t *string = json_stringn(text, size);
+    char *utf8 = string ? NULL : malloc(2 * size + 1);
+    if (!utf8)
+        return string;
+    size_t length = 0;
+    for (size_t i = 0; i < size; i++) {
+        const unsigned char byte = (unsigned char)text[i];
+        if (byte >= 0x80)
+            utf8[length++] = (char)(0xc0 | byte >> 6);
+        utf8[length++] = (char)(byte >= 0x80 ? byte & 0xbf : byte);
+    }
+    string = json_stringn(utf8, length);
+    free(utf8);
+    return string;
 }
 
 int cli_print_json(json_t *value)

@@ -5,13 +5,15 @@
 
 int picture_check_size(const char *path, uint64_t width, uint64_t height, uint64_t most_pixels)
 {
-    if (width > PICTURE_MAX_SIDE || height > PICTURE_MAX_SIDE || width * height > PICTURE_MAX_PIXELS)
+    if (width > PICTURE_MAX_SIDE || height > PICTURE_MAX_SIDE ||
+        width * height > PICTURE_MAX_PIXELS)
         return cli_fail("%s: the picture is %" PRIu64 " x %" PRIu64
                         "; the limit is %d pixels, and %d on a side",
                         path, width, height, PICTURE_MAX_PIXELS, PICTURE_MAX_SIDE);
     if (width * height > most_pixels)
         return cli_fail("%s: the file is truncated: it is too short for %" PRIu64 " x %" PRIu64
-                        " pixels", path, width, height);
+                        " pixels",
+                        path, width, height);
     return CLI_SUCCESS;
 }
 

@@ -54,8 +54,10 @@ static int decode(png_structp png, png_infop info, const source *from, picture *
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     png_read_info(png, info);
     const uint32_t width = png_get_image_width(png, info), height = png_get_image_height(png, info);
-    const uint64_t pixel_bits = (uint64_t)png_get_bit_depth(png, info) * png_get_channels(png, info);
-    if (picture_check_size(from->path, width, height, from->file.size * BEST_COMPRESSION * 8 / pixel_bits))
+    const uint64_t pixel_bits =
+        (uint64_t)png_get_bit_depth(png, info) * png_get_channels(png, info);
+    if (picture_check_size(from->path, width, height,
+                           from->file.size * BEST_COMPRESSION * 8 / pixel_bits))
         return CLI_FAILURE;
 
     png_set_expand(png);

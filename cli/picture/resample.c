@@ -51,7 +51,8 @@ static float blend_rows(const picture *image, const footprint *rows, float *blen
         total += weight;
         for (int64_t x = 0; x < image->width; x++) {
             for (int channel = 0; channel < image->channels; channel++)
-                blend[x * image->channels + channel] += weight * (float)row[x * image->x_stride + channel];
+                blend[x * image->channels + channel] +=
+                    weight * (float)row[x * image->x_stride + channel];
         }
     }
     return total;

@@ -97,11 +97,8 @@ typedef struct dn_ndarray {
 /* An array of zeros, to be filled through `owned`. */
 dunnage_status dn_ndarray_create(dunnage_dtype dtype, int rank, const int64_t *shape,
                                  dn_ndarray *array);
+dunnage_status dn_ndarray_create_like(const dunnage_tensor *tensor, dn_ndarray *array);
 void dn_ndarray_free(dn_ndarray *array);
-
-/* Blocks, as dunnage_tensor_read. */
-dunnage_status dn_ndarray_download(dunnage_queue *queue, const dunnage_tensor *tensor,
-                                   dn_ndarray *array);
 
 double dn_ndarray_real(const dn_ndarray *array, int64_t index);
 
@@ -110,6 +107,7 @@ double dn_ndarray_real(const dn_ndarray *array, int64_t index);
 dunnage_status dn_ndarray_convert(dn_ndarray *array, dunnage_dtype dtype);
 
 /* NumPy's .npy and ONNX's TensorProto. A decoded array borrows from `file` where it can. */
+bool dn_npy_has_signature(dn_bytes file);
 dunnage_status dn_npy_decode(dn_bytes file, dn_ndarray *array);
 dunnage_status dn_tensor_proto_decode(dn_bytes file, dn_ndarray *array);
 dunnage_status dn_npy_write(const char *path, const dn_ndarray *array);

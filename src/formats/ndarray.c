@@ -37,6 +37,12 @@ dunnage_status dn_ndarray_create(dunnage_dtype dtype, int rank, const int64_t *s
     return dn_ndarray_allocate(array);
 }
 
+dunnage_status dn_ndarray_create_like(const dunnage_tensor *tensor, dn_ndarray *array)
+{
+    return dn_ndarray_create(dunnage_tensor_dtype(tensor), dunnage_tensor_rank(tensor),
+                             dunnage_tensor_shape(tensor), array);
+}
+
 void dn_ndarray_free(dn_ndarray *array)
 {
     free(array->owned);
@@ -46,8 +52,7 @@ void dn_ndarray_free(dn_ndarray *array)
 dunnage_status dn_ndarray_download(dunnage_queue *queue, const dunnage_tensor *tensor,
                                    dn_ndarray *array)
 {
-    DN_TRY(dn_ndarray_create(dunnage_tensor_dtype(tensor), dunnage_tensor_rank(tensor),
-                             dunnage_tensor_shape(tensor), array));
+    DN_TRY(dn_ndarray_create_like(tensor, array));
     const dunnage_status status = dunnage_tensor_read(queue, tensor, array->owned, array->size);
     if (status)
         dn_ndarray_free(array);

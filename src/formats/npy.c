@@ -122,11 +122,16 @@ static dunnage_status parse_dictionary(scanner text, npy_header *header)
     return header->dtype && header->has_shape ? DUNNAGE_OK : fail_malformed();
 }
 
+bool dn_npy_has_signature(dn_bytes file)
+{
+    return dn_text_starts_with(file, MAGIC);
+}
+
 /* Sets `*body` to what follows the header. */
 static dunnage_status parse_header(dn_bytes file, npy_header *header, dn_bytes *body)
 {
     const char *bytes = file.data;
-    if (!dn_text_starts_with(file, MAGIC))
+    if (!dn_npy_has_signature(file))
         return DN_FAIL(DUNNAGE_BAD_FILE, "the file is not a .npy file");
     const int version = file.size > VERSION_OFFSET ? (uint8_t)bytes[VERSION_OFFSET] : 1;
     if (version < 1 || version > 3)

@@ -1,0 +1,211 @@
+#include "commands.h"
+#include "device.h"
+#include "graph_flags.h"
+#include "run.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_REPEATS = 1000000 };
+
+typedef struct run_flags {
+    cli_device_choice device;
+    cli_graph_flags graph;
+    const char *labels, *mean, *deviation, *crop, *size;
+    bool json;
+} run_flags;
+
+/* One number for all three channels, or one for each. */
+static bool parse_channels(const char *text, float *values)
+{
+    int count = 0;
+    for (char *end;; text = end + 1) {
+        values[count] = strtof(text, &end);
+        if (end == text || !isfinite(values[count]))
+            return false;
+        if (++count == 3 || *end != ',') {
+            for (int channel = count; channel < 3; channel++)
+                values[channel] = values[0];
+            return count != 2 && *end == '\0';
+        }
+    }
+}
+
+static bool parse_size(const char *text, run_picture_settings *settings)
+{
+    char *end;
+    settings->width = settings->height = strtoll(text, &end, 10);
+    if (*end == 'x')
+        settings->height = strtoll(end + 1, &end, 10);
+    return *end == '\0' && settings->width > 0 && settings->height > 0;
+}
+
+static int read_picture_flags(const run_flags *flags, run_picture_settings *settings)
+{
+    *settings = (run_picture_settings){
+        .mean = {0.485F, 0.456F, 0.406F}, .deviation = {0.229F, 0.224F, 0.225F}, .crop = 1};
+    const float *deviation = settings->deviation;
+    if (flags->mean && !parse_channels(flags->mean, settings->mean))
+        return cli_fail_usage(&cli_run, "--mean takes one number or R,G,B, not '%s'", flags->mean);
+    if (flags->deviation && !(parse_channels(flags->deviation, settings->deviation) &&
+                              deviation[0] > 0 && deviation[1] > 0 && deviation[2] > 0))
+        return cli_fail_usage(&cli_run, "--std takes one positive number or R,G,B, not '%s'",
+                              flags->deviation);
+    if (flags->size && !parse_size(flags->size, settings))
+        return cli_fail_usage(&cli_run, "--size takes WIDTHxHEIGHT, not '%s'", flags->size);
+
+    char *end = "";
+    if (flags->crop)
+        settings->crop = strtod(flags->crop, &end);
+    if (*end || !(settings->crop >= 0.01 && settings->crop <= 1))
+        return cli_fail_usage(&cli_run, "--crop takes 0.01 to 1, not '%s'", flags->crop);
+    return CLI_SUCCESS;
+}
+
+static int check_settings(const run_flags *flags, cli_list files, run_settings *settings)
+{
+    if (files.count == 0)
+        return cli_fail_usage(&cli_run, "expected a model");
+    if (settings->format && !settings->output)
+        return cli_fail_usage(&cli_run, "--format needs --output");
+    if (!settings->format)
+        settings->format = "npy";
+    if (strcmp(settings->format, "npy") != 0 && strcmp(settings->format, "pb") != 0)
+        return cli_fail_usage(&cli_run, "--format takes npy or pb, not '%s'", settings->format);
+    if (settings->repeat < 1 || settings->repeat > MOST_REPEATS)
+        return cli_fail_usage(&cli_run, "--repeat takes 1 to %d", MOST_REPEATS);
+    return read_picture_flags(flags, &settings->picture);
+}
+
+int run_begin_trace(const run_session *session)
+{
+    return session->settings.trace && dunnage_trace_begin(session->device) ? cli_fail_library()
+                                                                           : CLI_SUCCESS;
+}
+
+static int write_trace(const run_session *session)
+{
+    const char *path = session->settings.trace, *dot = strrchr(path, '.');
+    dunnage_trace *trace = NULL;
+    const bool failed =
+        dunnage_trace_end(session->device, &trace) ||
+        (dot && strcmp(dot, ".dot") == 0 ? dunnage_trace_write_dot(trace, path)
+                                         : dunnage_trace_write_timeline(trace, path));
+    dunnage_trace_release(trace);
+    return failed ? cli_fail_library() : CLI_SUCCESS;
+}
+
+static int open_runner(run_session *session, const run_flags *flags,
+                       const dunnage_graph_options *graph)
+{
+    const int status = cli_open_device(&cli_run, &flags->device, &session->device);
+    if (status)
+        return status;
+    if (dunnage_queue_create(session->device, NULL, &session->queue) ||
+        dunnage_runner_create(session->model, session->device,
+                              DUNNAGE_OPTIONS(dunnage_runner_options, .graph = graph),
+                              &session->runner))
+        return cli_fail_library();
+    return CLI_SUCCESS;
+}
+
+/* A single sample is read first, since a device is slow to open. */
+static int run_samples_on_device(run_session *session, const run_flags *flags,
+                                 const dunnage_graph_options *graph)
+{
+    const bool many = session->samples.count > 1;
+    if (many && session->settings.repeat > 1)
+        return cli_fail_usage(&cli_run, "--repeat takes one file for each input, not more");
+
+    run_sample sample = {0};
+    int status = many ? CLI_SUCCESS
+                      : run_load_sample(&session->samples, 0, &session->settings.picture, &sample);
+    if (!status)
+        status = open_runner(session, flags, graph);
+    if (!status)
+        status = many ? run_many(session) : run_once(session, &sample);
+    run_free_sample(&sample);
+    return status ? status : cli_check_memory(&flags->device, session->device);
+}
+
+static int run_model(run_session *session, const run_flags *flags, cli_list files)
+{
+    dunnage_graph_options graph = {.struct_size = sizeof graph};
+    int status = check_settings(flags, files, &session->settings);
+    if (status || (status = cli_graph_options(&cli_run, &flags->graph, &graph)) ||
+        (status = cli_check_device(&cli_run, &flags->device)))
+        return status;
+    if (dunnage_model_open(files.items[0], NULL, &session->model))
+        return cli_fail_library();
+    if (run_find_samples(session->model, (cli_list){files.items + 1, files.count - 1},
+                         &session->samples) ||
+        (flags->labels && run_read_labels(flags->labels, &session->labels)))
+        return CLI_FAILURE;
+
+    /* Among many samples, a bad one does not lose the results of the others. */
+    status = run_samples_on_device(session, flags, &graph);
+    if (status && json_array_size(json_object_get(session->report, "samples")) == 0)
+        return status;
+    if (session->settings.trace && write_trace(session))
+        return CLI_FAILURE;
+    if (flags->json)
+        cli_print_json(json_incref(session->report));
+    else
+        run_print_report(session->report);
+    return status;
+}
+
+static int run(int argc, char **argv)
+{
+    run_session session = {.settings = {.repeat = 1, .top = 5}, .start = dn_clock_now()};
+    run_settings *settings = &session.settings;
+    run_flags flags = {0};
+    const cli_option options[] = {
+        {"labels", "FILE", "The classes' names, one on each line", .text = &flags.labels},
+        {"top", "N", "How many classes to show (default: 5)", .number = &settings->top},
+        {"output", "DIR", "Write output_0.npy, output_1.npy, ... there", .text = &settings->output},
+        {"format", "npy|pb", "Of those files (default: npy)", .text = &settings->format},
+        {"json", NULL, "Print the report as JSON", .flag = &flags.json},
+        {"repeat", "N", "Run N times, and report the median time", .number = &settings->repeat},
+        {"trace", "FILE", "Write a timeline for Perfetto, or for .dot the dependencies",
+         .text = &settings->trace},
+        {"mean", "R,G,B", "Taken from a picture's 0 to 1 (default: ImageNet's)",
+         .text = &flags.mean},
+        {"std", "R,G,B", "It is then divided by this (default: ImageNet's)",
+         .text = &flags.deviation},
+        {"crop", "FRACTION", "Keep only the middle of a picture (default: 1)", .text = &flags.crop},
+        {"size", "WxH", "For pictures, if the model has none (default: their own)",
+         .text = &flags.size},
+        CLI_DEVICE_OPTIONS(&flags.device),
+        CLI_GRAPH_OPTIONS(flags.graph),
+        {0},
+    };
+
+    cli_list files;
+    int status;
+    if (cli_parse(&cli_run, options, argc, argv, &files, &status)) {
+        session.report = json_object();
+        status = run_model(&session, &flags, files);
+    }
+    json_decref(session.report);
+    json_decref(session.labels);
+    dunnage_runner_release(session.runner);
+    dunnage_queue_release(session.queue);
+    dunnage_device_release(session.device);
+    dunnage_model_release(session.model);
+    free(session.samples.bindings);
+    free(flags.graph.disabled_passes.items);
+    return status;
+}
+
+const cli_command cli_run = {
+    .name = "run",
+    .arguments = "MODEL.onnx [[NAME=]FILE ...]",
+    .summary =
+        "Run an ONNX model, and report its results, time and memory\n"
+        "Files are .npy, ONNX .pb, PNG or JPEG. Those without a name go to the model's "
+        "inputs in order;\nmore of them than there are inputs are run as a stream of samples.",
+    .example = "dunnage run resnet50.onnx cat.jpg --labels labels.txt",
+    .run = run,
+};

@@ -1,0 +1,231 @@
+/* Many samples through a stream, so that reading and uploading one overlaps computing another. */
+#include "run.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SLOTS = 3 };
+
+/* A stream and a program, for as long as samples have the shapes of `pattern`. */
+typedef struct pipeline {
+    run_session *session;
+    size_t input_count, output_count;
+    run_sample pattern;
+    dunnage_program *program;
+    dunnage_stream *stream;
+    dunnage_stream_port *ports; /* The inputs, and then the outputs. */
+    run_normaliser *normalisers;
+    dn_ndarray *outputs;
+
+    size_t in_flight[SLOTS]; /* The samples' numbers, the oldest first. */
+    size_t finished, failed;
+} pipeline;
+
+static bool fits_pattern(const pipeline *line, const run_sample *sample)
+{
+    for (size_t i = 0; i < sample->count; i++) {
+        const run_input *given = &sample->inputs[i], *known = &line->pattern.inputs[i];
+        const dn_ndarray *a = &given->array, *b = &known->array;
+        if (given->is_picture != known->is_picture || a->dtype != b->dtype || a->rank != b->rank ||
+            memcmp(a->shape, b->shape, sizeof a->shape) != 0 ||
+            (line->session->samples.bindings[i].port.shaping &&
+             memcmp(a->data, b->data, a->size) != 0))
+            return false;
+    }
+    return true;
+}
+
+static void close_stream(pipeline *line)
+{
+    dunnage_stream_release(line->stream);
+    line->stream = NULL;
+    run_free_sample(&line->pattern);
+    for (size_t i = 0; i < line->input_count; i++)
+        run_normaliser_free(&line->normalisers[i]);
+    for (size_t i = 0; i < line->output_count; i++)
+        dn_ndarray_free(&line->outputs[i]);
+}
+
+static dunnage_stream_port port_for(const dn_ndarray *array)
+{
+    return (dunnage_stream_port){array->dtype, array->rank, array->shape};
+}
+
+static dunnage_status open_stream(pipeline *line, const run_sample *sample)
+{
+    const run_session *session = line->session;
+    dunnage_status status =
+        dunnage_runner_prepare(session->runner, sample->count, sample->arguments, &line->program);
+    for (size_t i = 0; !status && i < line->input_count; i++) {
+        line->ports[i] = port_for(&sample->inputs[i].array);
+        if (sample->inputs[i].is_picture)
+            status =
+                run_normaliser_init(session->queue, &session->settings.picture, &sample->inputs[i],
+                                    sample->arguments[i].dtype, &line->normalisers[i]);
+    }
+    dunnage_stream_port *output_ports = line->ports + line->input_count;
+    for (size_t i = 0; !status && i < line->output_count; i++) {
+        status =
+            dn_ndarray_create_like(dunnage_program_output(line->program, i), &line->outputs[i]);
+        output_ports[i] = port_for(&line->outputs[i]);
+    }
+    if (!status)
+        status = dunnage_queue_finish(session->queue);
+    return status ? status
+                  : dunnage_stream_create(session->device, line->input_count, line->ports,
+                                          line->output_count, output_ports,
+                                          DUNNAGE_OPTIONS(dunnage_stream_options, .slots = SLOTS),
+                                          &line->stream);
+}
+
+static dunnage_status compute_frame(void *context, dunnage_queue *queue,
+                                    dunnage_tensor *const *inputs, dunnage_tensor **outputs)
+{
+    const pipeline *line = context;
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < line->input_count; i++) {
+        dunnage_tensor *input = dunnage_program_input(line->program, i);
+        status = line->normalisers[i].scale
+                     ? run_normalise(queue, &line->normalisers[i], inputs[i], input)
+                     : dunnage_op_copy(queue, inputs[i], &input);
+    }
+    if (!status)
+        status = dunnage_program_run(line->program, queue);
+    for (size_t i = 0; !status && i < line->output_count; i++)
+        status = dunnage_op_copy(queue, dunnage_program_output(line->program, i), &outputs[i]);
+    return status;
+}
+
+static dunnage_status submit(pipeline *line, const run_sample *sample)
+{
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < line->input_count; i++)
+        status = dunnage_tensor_write(dunnage_stream_queue(line->stream),
+                                      dunnage_stream_input(line->stream, i),
+                                      sample->inputs[i].array.data, sample->inputs[i].array.size);
+    line->in_flight[dunnage_stream_pending(line->stream)] = sample->index;
+    return status ? status : dunnage_stream_submit(line->stream, compute_frame, line);
+}
+
+static void count_finished(pipeline *line, bool failed)
+{
+    line->failed += failed;
+    cli_show_progress(++line->finished, line->session->samples.count);
+}
+
+/* Only a fault of the sample's own lets the others go on. */
+static int fail_sample(pipeline *line, size_t sample, dunnage_status status)
+{
+    const run_samples *samples = &line->session->samples;
+    cli_fail("%s: %s", samples->unnamed[sample * samples->per_sample], dunnage_error_message());
+    count_finished(line, true);
+    return status == DUNNAGE_DEVICE_LOST ? CLI_FAILURE : CLI_SUCCESS;
+}
+
+static int deliver(const pipeline *line, size_t sample)
+{
+    const run_session *session = line->session;
+    json_t *files = json_array();
+    for (size_t i = 0; i < line->input_count; i++) {
+        const char *path = run_sample_path(&session->samples, sample, i);
+        json_array_append_new(files, cli_json_text(path, strlen(path)));
+    }
+    json_t *summary = json_pack("{sI so}", "index", (json_int_t)sample, "files", files);
+    int status = run_deliver(session, sample, line->outputs, summary);
+    if (!status && json_array_append(json_object_get(session->report, "samples"), summary))
+        status = cli_fail("out of memory");
+    json_decref(summary);
+    return status;
+}
+
+static int receive(pipeline *line)
+{
+    const size_t sample = line->in_flight[0];
+    memmove(line->in_flight, line->in_flight + 1, (SLOTS - 1) * sizeof *line->in_flight);
+    dunnage_status status = dunnage_stream_receive(line->stream);
+    for (size_t i = 0; !status && i < line->output_count; i++)
+        status = dunnage_tensor_read(dunnage_stream_queue(line->stream),
+                                     dunnage_stream_output(line->stream, i), line->outputs[i].owned,
+                                     line->outputs[i].size);
+    if (status)
+        return fail_sample(line, sample, status);
+    count_finished(line, false);
+    return deliver(line, sample);
+}
+
+static int drain(pipeline *line)
+{
+    while (line->stream && dunnage_stream_pending(line->stream)) {
+        if (receive(line))
+            return CLI_FAILURE;
+    }
+    return CLI_SUCCESS;
+}
+
+/* May take the sample over. */
+static int feed(pipeline *line, run_sample *sample)
+{
+    const bool fits = line->stream && fits_pattern(line, sample);
+    if (!fits) {
+        if (drain(line))
+            return CLI_FAILURE;
+        close_stream(line);
+        const dunnage_status status = open_stream(line, sample);
+        if (status)
+            return fail_sample(line, sample->index, status);
+        if (run_report_program(line->session, line->program))
+            return CLI_FAILURE;
+        line->pattern = *sample;
+        *sample = (run_sample){0};
+        sample = &line->pattern;
+    }
+    const dunnage_status status = submit(line, sample);
+    if (status)
+        return fail_sample(line, sample->index, status);
+    return dunnage_stream_is_full(line->stream) ? receive(line) : CLI_SUCCESS;
+}
+
+static int feed_all(pipeline *line)
+{
+    const run_session *session = line->session;
+    int status = run_begin_trace(session);
+    for (size_t index = 0; !status && index < session->samples.count; index++) {
+        run_sample sample;
+        if (run_load_sample(&session->samples, index, &session->settings.picture, &sample))
+            count_finished(line, true);
+        else
+            status = feed(line, &sample);
+        run_free_sample(&sample);
+    }
+    if (!status)
+        status = drain(line);
+    close_stream(line);
+
+    const double elapsed = run_milliseconds(session->start, dn_clock_now()) -
+                           json_real_value(json_object_get(session->report, "load_ms"));
+    json_object_set_new(session->report, "sample_ms", json_real(elapsed / (double)line->finished));
+    if (!status && line->failed)
+        return cli_fail("%zu of %zu samples failed", line->failed, line->finished);
+    return status;
+}
+
+int run_many(run_session *session)
+{
+    const size_t inputs = session->samples.binding_count;
+    const size_t outputs = dunnage_model_output_count(session->model);
+    pipeline line = {
+        .session = session,
+        .input_count = inputs,
+        .output_count = outputs,
+        .ports = calloc(inputs + outputs, sizeof *line.ports),
+        .normalisers = calloc(inputs, sizeof *line.normalisers),
+        .outputs = calloc(outputs, sizeof *line.outputs),
+    };
+    const bool allocated = line.ports && line.normalisers && line.outputs &&
+                           !json_object_set_new(session->report, "samples", json_array());
+    const int status = allocated ? feed_all(&line) : cli_fail("out of memory");
+    free(line.ports);
+    free(line.normalisers);
+    free(line.outputs);
+    return status;
+}

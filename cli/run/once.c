@@ -1,0 +1,158 @@
+/* One sample, run once or repeatedly, with each run timed and counted. */
+#include "run.h"
+
+#include <stdlib.h>
+
+/* For an input that is a picture. */
+typedef struct picture_feed {
+    dunnage_tensor *bytes;
+    run_normaliser normaliser;
+} picture_feed;
+
+typedef struct trial {
+    run_session *session;
+    const run_sample *sample;
+    dunnage_program *program;
+    picture_feed *feeds;
+    dn_ndarray *outputs;
+    size_t output_count;
+    double *compute_times, *total_times;
+} trial;
+
+static dunnage_status prepare(trial *t)
+{
+    const run_session *session = t->session;
+    dunnage_status status = dunnage_runner_prepare(session->runner, t->sample->count,
+                                                   t->sample->arguments, &t->program);
+    for (size_t i = 0; !status && i < t->sample->count; i++) {
+        const run_input *input = &t->sample->inputs[i];
+        if (!input->is_picture)
+            continue;
+        status = dunnage_tensor_create(session->device, DUNNAGE_UINT8, 3, input->array.shape, NULL,
+                                       &t->feeds[i].bytes);
+        if (!status)
+            status = run_normaliser_init(session->queue, &session->settings.picture, input,
+                                         t->sample->arguments[i].dtype, &t->feeds[i].normaliser);
+    }
+    for (size_t i = 0; !status && i < t->output_count; i++)
+        status = dn_ndarray_create_like(dunnage_program_output(t->program, i), &t->outputs[i]);
+    return status;
+}
+
+static dunnage_status upload(const trial *t)
+{
+    dunnage_queue *queue = t->session->queue;
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < t->sample->count; i++) {
+        const dn_ndarray *array = &t->sample->inputs[i].array;
+        dunnage_tensor *input = dunnage_program_input(t->program, i), *bytes = t->feeds[i].bytes;
+        status = dunnage_tensor_write(queue, bytes ? bytes : input, array->data, array->size);
+        if (!status && bytes)
+            status = run_normalise(queue, &t->feeds[i].normaliser, bytes, input);
+    }
+    return status ? status : dunnage_queue_finish(queue);
+}
+
+static dunnage_status run_timed(const trial *t, size_t index)
+{
+    dunnage_queue *queue = t->session->queue;
+    const uint64_t start = dn_clock_now();
+    dunnage_status status = upload(t);
+    const uint64_t uploaded = dn_clock_now();
+    if (!status)
+        status = dunnage_program_run(t->program, queue);
+    if (!status)
+        status = dunnage_queue_finish(queue);
+    const uint64_t computed = dn_clock_now();
+    for (size_t i = 0; !status && i < t->output_count; i++)
+        status = dunnage_tensor_read(queue, dunnage_program_output(t->program, i),
+                                     t->outputs[i].owned, t->outputs[i].size);
+    t->compute_times[index] = run_milliseconds(uploaded, computed);
+    t->total_times[index] = run_milliseconds(start, dn_clock_now());
+    return status;
+}
+
+static int run_counted(const trial *t, size_t index, json_t *runs)
+{
+    dunnage_counters before = {.struct_size = sizeof before}, after = before;
+    if (dunnage_device_counters(t->session->device, &before) || run_timed(t, index) ||
+        dunnage_device_counters(t->session->device, &after))
+        return cli_fail_library();
+
+#define COUNTED(field) #field, (json_int_t)(after.field - before.field)
+    json_t *run =
+        json_pack("{sf sf sI sI sI sI sI sI sI}", "run_ms", t->compute_times[index], "total_ms",
+                  t->total_times[index], COUNTED(allocations), COUNTED(driver_allocations),
+                  COUNTED(uploaded_bytes), COUNTED(downloaded_bytes), COUNTED(passes),
+                  COUNTED(barriers), COUNTED(submissions));
+#undef COUNTED
+    return json_array_append_new(runs, run) ? cli_fail("out of memory") : CLI_SUCCESS;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    const double left = *(const double *)a, right = *(const double *)b;
+    return (left > right) - (left < right);
+}
+
+/* The first run warms caches and clocks, so it counts only if it is the only one. */
+static double median_after_first(double *times, size_t count)
+{
+    if (count > 1) {
+        times++;
+        count--;
+    }
+    qsort(times, count, sizeof *times, compare_times);
+    return (times[(count - 1) / 2] + times[count / 2]) / 2;
+}
+
+static int run_trial(trial *t)
+{
+    run_session *session = t->session;
+    if (prepare(t))
+        return cli_fail_library();
+    if (run_report_program(session, t->program) || run_begin_trace(session))
+        return CLI_FAILURE;
+
+    const size_t count = session->settings.repeat;
+    json_t *runs = json_array();
+    if (json_object_set_new(session->report, "runs", runs))
+        return cli_fail("out of memory");
+    for (size_t i = 0; i < count; i++) {
+        if (run_counted(t, i, runs))
+            return CLI_FAILURE;
+    }
+    json_t *medians = json_pack("{sf sf}", "run_ms", median_after_first(t->compute_times, count),
+                                "total_ms", median_after_first(t->total_times, count));
+    if (json_object_update_new(session->report, medians))
+        return cli_fail("out of memory");
+    return run_deliver(session, 0, t->outputs, session->report);
+}
+
+int run_once(run_session *session, const run_sample *sample)
+{
+    const size_t output_count = dunnage_model_output_count(session->model);
+    trial t = {
+        .session = session,
+        .sample = sample,
+        .feeds = calloc(sample->count + 1, sizeof *t.feeds),
+        .outputs = calloc(output_count, sizeof *t.outputs),
+        .output_count = output_count,
+        .compute_times = calloc(session->settings.repeat, sizeof *t.compute_times),
+        .total_times = calloc(session->settings.repeat, sizeof *t.total_times),
+    };
+    const bool allocated = t.feeds && t.outputs && t.compute_times && t.total_times;
+    const int status = allocated ? run_trial(&t) : cli_fail("out of memory");
+
+    for (size_t i = 0; t.feeds && i < sample->count; i++) {
+        dunnage_tensor_release(t.feeds[i].bytes);
+        run_normaliser_free(&t.feeds[i].normaliser);
+    }
+    for (size_t i = 0; t.outputs && i < output_count; i++)
+        dn_ndarray_free(&t.outputs[i]);
+    free(t.feeds);
+    free(t.outputs);
+    free(t.compute_times);
+    free(t.total_times);
+    return status;
+}

@@ -1,0 +1,177 @@
+/* What becomes of a run's outputs: files, and a summary with the top classes. */
+#include "run.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_VALUES_SHOWN = 10, MOST_ROWS_RANKED = 64 };
+
+static int write_output(const run_session *session, size_t sample, size_t index, const char *name,
+                        const dn_ndarray *array)
+{
+    const run_settings *settings = &session->settings;
+    char path[PATH_MAX + 64];
+    const int length = session->samples.count > 1
+                           ? snprintf(path, PATH_MAX, "%s/%zu", settings->output, sample)
+                           : snprintf(path, PATH_MAX, "%s", settings->output);
+    if (length >= PATH_MAX)
+        return cli_fail("the path given to --output is too long");
+    if (dn_folder_create(path))
+        return cli_fail_library();
+    sprintf(path + length, "/output_%zu.%s", index, settings->format);
+
+    if (strcmp(settings->format, "pb") == 0)
+        return dn_tensor_proto_write(path, name, array) ? cli_fail_library() : CLI_SUCCESS;
+    const dunnage_dtype dtype = array->dtype, wider = dn_npy_dtype(dtype);
+    if (wider != dtype && sample == 0)
+        cli_note("%s: .npy has no %s, so the values are written as %s", path,
+                 dunnage_dtype_name(dtype), dunnage_dtype_name(wider));
+    dn_ndarray copy = *array;
+    copy.owned = NULL;
+    const bool failed = dn_ndarray_convert(&copy, wider) || dn_npy_write(path, &copy);
+    dn_ndarray_free(&copy);
+    return failed ? cli_fail_library() : CLI_SUCCESS;
+}
+
+/* JSON has no NaN and no infinity. */
+static json_t *number_or_null(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+typedef struct class_score {
+    double score;
+    int64_t index;
+} class_score;
+
+static int compare_scores(const void *a, const void *b)
+{
+    const class_score *left = a, *right = b;
+    if (isnan(left->score) != isnan(right->score))
+        return isnan(left->score) ? 1 : -1;
+    if (left->score < right->score || left->score > right->score)
+        return left->score < right->score ? 1 : -1;
+    return left->index < right->index ? -1 : 1;
+}
+
+/* Scores that are no probabilities already go through a softmax. */
+static json_t *describe_top(const class_score *sorted, int64_t classes, uint64_t top,
+                            const json_t *labels)
+{
+    double sum = 0, exponential_sum = 0;
+    for (int64_t i = 0; i < classes; i++) {
+        sum += sorted[i].score;
+        exponential_sum += exp(sorted[i].score - sorted[0].score);
+    }
+    const bool normalised = sorted[classes - 1].score >= 0 && fabs(sum - 1) < 0.01;
+
+    json_t *list = json_array();
+    for (uint64_t i = 0; i < top && i < (uint64_t)classes; i++) {
+        const double score = sorted[i].score;
+        const double probability =
+            normalised ? score : exp(score - sorted[0].score) / exponential_sum;
+        json_t *entry =
+            json_pack("{sI sO* so so}", "index", (json_int_t)sorted[i].index, "label",
+                      json_array_get(labels, (size_t)sorted[i].index), "score",
+                      number_or_null(score), "probability", number_or_null(probability));
+        if (json_array_append_new(list, entry)) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
+/* A list of the best classes for each row. */
+static json_t *rank_classes(const dn_ndarray *array, int64_t classes, uint64_t top,
+                            const json_t *labels)
+{
+    class_score *scores = malloc((size_t)classes * sizeof *scores);
+    json_t *rows = scores ? json_array() : NULL;
+    for (int64_t first = 0; rows && first < array->count; first += classes) {
+        for (int64_t i = 0; i < classes; i++)
+            scores[i] = (class_score){dn_ndarray_real(array, first + i), i};
+        qsort(scores, (size_t)classes, sizeof *scores, compare_scores);
+        if (json_array_append_new(rows, describe_top(scores, classes, top, labels))) {
+            json_decref(rows);
+            rows = NULL;
+        }
+    }
+    free(scores);
+    return rows;
+}
+
+/* Of an output like [classes], [rows, classes] or [rows, classes, 1, 1]; else 0. */
+static int64_t count_classes(const dn_ndarray *array)
+{
+    if (array->rank == 0 || array->count == 0)
+        return 0;
+    const int64_t rows = array->rank > 1 ? array->shape[0] : 1;
+    const int64_t classes = array->shape[array->rank > 1];
+    return rows * classes == array->count && rows <= MOST_ROWS_RANKED && classes > 1 ? classes : 0;
+}
+
+static json_t *list_values(const dn_ndarray *array)
+{
+    json_t *list = json_array();
+    for (int64_t i = 0; i < array->count; i++) {
+        const double value = dn_ndarray_real(array, i);
+        const bool whole = fabs(value) < 0x1p53 && value == floor(value);
+        json_array_append_new(list,
+                              whole ? json_integer((json_int_t)value) : number_or_null(value));
+    }
+    return list;
+}
+
+static json_t *summarise(const run_session *session, const char *name, const dn_ndarray *array,
+                         bool *labelled)
+{
+    json_t *shape = json_array();
+    for (int axis = 0; axis < array->rank; axis++)
+        json_array_append_new(shape, json_integer(array->shape[axis]));
+    json_t *summary = json_pack("{so ss so}", "name", cli_json_text(name, strlen(name)), "dtype",
+                                dunnage_dtype_name(array->dtype), "shape", shape);
+
+    const int64_t classes = count_classes(array);
+    const bool has_labels = classes && (size_t)classes == json_array_size(session->labels);
+    const bool one_row_of_floats =
+        array->rank > 1 && classes == array->count && array->dtype >= DUNNAGE_FLOAT16;
+    *labelled |= has_labels;
+    int failed = 0;
+    if (classes && (has_labels || one_row_of_floats) && session->settings.top)
+        failed = json_object_set_new(summary, "top",
+                                     rank_classes(array, classes, session->settings.top,
+                                                  has_labels ? session->labels : NULL));
+    if (array->count <= MOST_VALUES_SHOWN)
+        failed |= json_object_set_new(summary, "values", list_values(array));
+    if (failed) {
+        json_decref(summary);
+        return NULL;
+    }
+    return summary;
+}
+
+int run_deliver(const run_session *session, size_t sample, const dn_ndarray *outputs,
+                json_t *summary)
+{
+    json_t *list = json_array();
+    if (json_object_set_new(summary, "outputs", list))
+        return cli_fail("out of memory");
+
+    bool labelled = false;
+    for (size_t i = 0; i < dunnage_model_output_count(session->model); i++) {
+        dunnage_model_port port = {.struct_size = sizeof port};
+        if (dunnage_model_describe_output(session->model, i, &port))
+            return cli_fail_library();
+        if (json_array_append_new(list, summarise(session, port.name, &outputs[i], &labelled)))
+            return cli_fail("out of memory");
+        if (session->settings.output && write_output(session, sample, i, port.name, &outputs[i]))
+            return CLI_FAILURE;
+    }
+    if (session->labels && !labelled && sample == 0)
+        cli_note("the labels are not used: no output has %zu classes",
+                 json_array_size(session->labels));
+    return CLI_SUCCESS;
+}

@@ -1,0 +1,121 @@
+/* `dunnage run`. Functions that return an int have printed their failure, and it is the exit
+ * status. What they fill in is the caller's to free, also after a failure. */
+#ifndef CLI_RUN_RUN_H
+#define CLI_RUN_RUN_H
+
+#include "cli.h"
+
+typedef struct run_picture_settings {
+    float mean[3], deviation[3]; /* For red, green and blue, on a scale of 0 to 1. */
+    double crop;
+    int64_t width, height; /* Where the model leaves them open; 0 for the picture's own. */
+} run_picture_settings;
+
+typedef struct run_settings {
+    run_picture_settings picture;
+    const char *output, *format, *trace;
+    uint64_t repeat, top;
+} run_settings;
+
+/* ---- labels.c ---- */
+
+/* An array of strings, a line each. */
+int run_read_labels(const char *path, json_t **labels);
+
+/* ---- samples.c: which file goes to which input ---- */
+
+typedef struct run_binding {
+    dunnage_model_port port;
+    const char *shared; /* A file that was given by name, and is part of every sample. */
+    size_t position;    /* Otherwise, its place among a sample's unnamed files. */
+} run_binding;
+
+/* A sample is a file for each input. Several come from naming more files than there are inputs. */
+typedef struct run_samples {
+    run_binding *bindings;
+    size_t binding_count;
+    char **unnamed; /* It points into argv. */
+    size_t per_sample, count;
+} run_samples;
+
+int run_find_samples(const dunnage_model *model, cli_list files, run_samples *samples);
+const char *run_sample_path(const run_samples *samples, size_t sample, size_t binding);
+
+/* ---- inputs.c ---- */
+
+typedef struct run_input {
+    dn_file file;
+    dn_ndarray array; /* What crosses the bus. For a picture: [height, width, channels] bytes. */
+
+    bool is_picture, channels_last;
+    int64_t picture_shape[4]; /* As the model takes it. */
+} run_input;
+
+/* A loaded sample, with an entry of each array for each binding. */
+typedef struct run_sample {
+    size_t index, count;
+    run_input *inputs;
+    dunnage_model_input *arguments;
+} run_sample;
+
+int run_load_sample(const run_samples *samples, size_t index, const run_picture_settings *settings,
+                    run_sample *sample);
+void run_free_sample(run_sample *sample);
+
+/* ---- pictures.c ---- */
+
+int run_load_picture(const char *path, const dunnage_model_port *port,
+                     const run_picture_settings *settings, run_input *input,
+                     dunnage_model_input *argument);
+
+/* What turns a picture's bytes into a model's input, on the device. */
+typedef struct run_normaliser {
+    dunnage_tensor *scale, *bias;
+    bool channels_last;
+} run_normaliser;
+
+dunnage_status run_normaliser_init(dunnage_queue *queue, const run_picture_settings *settings,
+                                   const run_input *input, dunnage_dtype dtype,
+                                   run_normaliser *normaliser);
+void run_normaliser_free(run_normaliser *normaliser);
+
+/* One pass that changes the layout and the type, and normalises. */
+dunnage_status run_normalise(dunnage_queue *queue, const run_normaliser *normaliser,
+                             const dunnage_tensor *bytes, dunnage_tensor *input);
+
+/* ---- The run ---- */
+
+typedef struct run_session {
+    run_settings settings;
+    run_samples samples;
+    json_t *labels; /* NULL if there are none. */
+    dunnage_model *model;
+    dunnage_device *device;
+    dunnage_queue *queue;
+    dunnage_runner *runner;
+    uint64_t start; /* When the command started. */
+    json_t *report; /* What --json prints, and the text is made from. */
+} run_session;
+
+/* command.c. Starts a trace if one was asked for. */
+int run_begin_trace(const run_session *session);
+
+/* once.c and many.c */
+int run_once(run_session *session, const run_sample *sample);
+int run_many(run_session *session);
+
+/* results.c. Writes one sample's outputs if that was asked for, and sums them up under "outputs" in
+ * `summary`. */
+int run_deliver(const run_session *session, size_t sample, const dn_ndarray *outputs,
+                json_t *summary);
+
+/* report.c */
+int run_report_program(run_session *session, const dunnage_program *program);
+void run_print_report(const json_t *report);
+
+static inline double run_milliseconds(uint64_t from, uint64_t to)
+{
+    return (double)(to - from) / 1e6;
+}
+
+#endif
