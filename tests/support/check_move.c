@@ -133,13 +133,19 @@ static outcome run_directly(const dn_cpu *cpu, const move_case *c)
     return got;
 }
 
+/* Each with plain stores, and with the streaming that only large moves would get. */
 static bool check_each_isa(const move_case *c, const outcome *wanted)
 {
     bool right = true;
-    for (dn_isa isa = DN_ISA_PORTABLE; right && isa <= dn_cpu_detect_isa(); isa++) {
-        const outcome got = run_directly(&(dn_cpu){.isa = isa}, c);
-        right = agrees(c, dn_isa_name(isa), true, &got, wanted);
-        free(got.result.bytes);
+    for (dn_isa isa = DN_ISA_PORTABLE; isa <= dn_cpu_detect_isa(); isa++) {
+        for (int streaming = 0; right && streaming <= 1; streaming++) {
+            const outcome got =
+                run_directly(&(dn_cpu){.isa = isa, .streaming_bytes = streaming}, c);
+            right = agrees(c, dn_isa_name(isa), true, &got, wanted);
+            if (!right && streaming)
+                print_error("That is with streaming stores.\n");
+            free(got.result.bytes);
+        }
     }
     return right;
 }

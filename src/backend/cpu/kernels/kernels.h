@@ -16,6 +16,7 @@ typedef enum dn_isa {
 typedef struct dn_cpu {
     dn_pool *pool;
     dn_isa isa;
+    int64_t streaming_bytes; /* Moves that write this much bypass the cache. 0 is the default. */
 } dn_cpu;
 
 /* The best level that the processor has, or a lower one named by DUNNAGE_CPU_ISA. */

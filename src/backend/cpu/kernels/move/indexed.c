@@ -9,6 +9,7 @@
 typedef struct shifts {
     dn_values values;
     int64_t row_stride, column_stride;
+    bool missed; /* Any of them. */
 } shifts;
 
 static void raise_fault(const dn_walk *walk, int component, int64_t index)
@@ -21,11 +22,13 @@ static void raise_fault(const dn_walk *walk, int component, int64_t index)
     }
 }
 
-/* What an index that is not from 0 to extent - 1 stands for, or -1. */
+/* The position that an index stands for, or -1. */
 static int64_t resolve(const dn_walk *walk, int component, int64_t index)
 {
     const dn_indexing *indexing = &walk->job.move.indexing;
     const int64_t extent = indexing->extents[component];
+    if (index >= 0 && index < extent)
+        return index;
     const bool negative =
         index < 0 && walk->job.operands[indexing->operand].dtype != DUNNAGE_UINT64;
     if (indexing->mode == DUNNAGE_INDEX_CLAMP)
@@ -48,9 +51,11 @@ static void find_shifts(const dn_walk *walk, const dn_tile *tile, shifts *found)
     const int64_t columns = at.column_stride ? tile->columns : 1, count = rows * columns;
     found->row_stride = rows > 1 ? columns : 0;
     found->column_stride = columns > 1;
+    found->missed = false;
 
     int64_t *shift = found->values.integers;
-    memset(shift, 0, (size_t)count * sizeof *shift);
+    if (indexing->count == 0)
+        memset(shift, 0, (size_t)count * sizeof *shift);
     for (int k = 0; k < indexing->count; k++, at.offset += indexing->spacing) {
         dn_values stored, widened;
         const void *indices = dn_values_view(
@@ -62,9 +67,16 @@ static void find_shifts(const dn_walk *walk, const dn_tile *tile, shifts *found)
         const int64_t extent = indexing->extents[k], stride = indexing->strides[k];
         for (int64_t i = 0; i < count; i++) {
             int64_t index = (int64_t)dn_bits_get(indices, i, 8);
-            if ((uint64_t)index >= (uint64_t)extent)
-                index = resolve(walk, k, index);
-            shift[i] = index < 0 || shift[i] == MISSED ? MISSED : shift[i] + index * stride;
+            const int64_t before = k ? shift[i] : 0;
+            if (__builtin_expect((uint64_t)index >= (uint64_t)extent || before == MISSED, 0)) {
+                index = before == MISSED ? -1 : resolve(walk, k, index);
+                if (index < 0) {
+                    found->missed = true;
+                    shift[i] = MISSED;
+                    continue;
+                }
+            }
+            shift[i] = before + index * stride;
         }
     }
 }
@@ -91,13 +103,45 @@ DN_INLINE void gather_elements(const dn_tile *tile, dn_target target, dn_element
     }
 }
 
+/* The common case of it: each column has an index, all are good, and both sides are in bytes. */
+DN_INLINE void gather_columns(const dn_plane *plane, const shifts *by, int size)
+{
+    const dn_plane p = *plane;
+    for (int64_t row = 0; row < p.rows; row++) {
+        const int64_t *shift = by->values.integers + row * by->row_stride;
+        const uint8_t *from = p.from + row * p.from_row * size;
+        uint8_t *to = p.to + row * p.to_row * size;
+#pragma GCC unroll 4
+        for (int64_t column = 0; column < p.columns; column++)
+            dn_bits_set(to, column, size, dn_bits_get(from, shift[column], size));
+    }
+}
+
 void dn_gather(const dn_walk *walk, const dn_tile *tile, dn_target target)
 {
     const dn_elements from = dn_elements_of(&walk->work, walk->job.move.source);
     const dn_placement at = tile->operands[walk->job.move.source];
     shifts by;
     find_shifts(walk, tile, &by);
-    DN_FOR_SIZE((from.bits + 7) / 8, gather_elements, tile, target, from, at, &by);
+
+    const int size = from.bits / 8;
+    const dn_plane plane = {target.values,
+                            from.bytes + at.offset * size,
+                            tile->rows,
+                            tile->columns,
+                            target.row_stride,
+                            1,
+                            at.row_stride,
+                            1,
+                            size};
+    const bool simple = size && !by.missed && target.column_stride == 1;
+    if (simple && at.column_stride == 1 && by.column_stride == 0 &&
+        (by.row_stride || tile->rows == 1))
+        walk->simd->gather_rows(&plane, by.values.integers);
+    else if (simple && at.column_stride == 0 && by.column_stride == 1)
+        DN_FOR_SIZE(size, gather_columns, &plane, &by);
+    else
+        DN_FOR_SIZE(DN_MAX(size, 1), gather_elements, tile, target, from, at, &by);
 }
 
 /* Each value's position in the destination, or MISSED. */

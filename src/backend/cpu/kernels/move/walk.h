@@ -1,33 +1,65 @@
-/* A walk: a normalised move, cut into tiles. A tile's columns lie along the destination's innermost
- * axis, and its rows along the axis that makes the best use of the source's cache lines. */
+/* A walk: a normalised move, cut into boxes, and those into tiles.
+ *
+ * A box is for the memory system: it spans as many axes as it takes for both the source and the
+ * destination to be touched in long runs. A tile is for the loops: its columns lie along the
+ * destination's innermost axis, and its rows along one other. */
 #ifndef DN_BACKEND_CPU_MOVE_WALK_H
 #define DN_BACKEND_CPU_MOVE_WALK_H
 
+#include "backend/cpu/kernels/move/stage.h"
 #include "backend/cpu/kernels/steps/evaluate.h"
+
+typedef enum dn_route {
+    DN_ROUTE_DIRECT,   /* Tiles are written where they belong. */
+    DN_ROUTE_STAGED,   /* Boxes go through a stage. */
+    DN_ROUTE_STREAMED, /* The source's own rows are written out, as a stage's runs would be. */
+} dn_route;
 
 /* It points into itself, so it is never copied. */
 typedef struct dn_walk {
     const dn_simd *simd;
     dn_job job; /* Of rank 2 or more. */
     dn_work work;
-    bool bitwise; /* And in whole bytes. */
+    bool bitwise; /* And in whole bytes, and no scatter. */
+    bool streaming;
+    dn_route route;
+
     int row_axis, column_axis;
-    int64_t block[DN_MAX_RANK]; /* A whole tile's extents. */
-    int64_t tile_count;
+    int64_t box[DN_MAX_RANK], tile[DN_MAX_RANK]; /* The extents of whole ones. */
+    int64_t box_count;
+
+    int run_axis; /* A box's axes from this one on are one run of the destination. */
+    int64_t staged_strides[DN_MAX_RANK];
+
+    /* For each operand, its axes from the smallest stride to the largest. */
+    int8_t axis_orders[DN_MAX_OPERANDS][DN_MAX_RANK];
+    uint32_t far_operands; /* A bit for each input that is too large to stay in the cache. */
 } dn_walk;
 
-/* One of a walk's tiles. The source's placement leaves out its mapped axes. */
+typedef struct dn_box {
+    int64_t at[DN_MAX_RANK], extents[DN_MAX_RANK];
+} dn_box;
+
+/* One of a box's tiles. The source's placement leaves out its mapped axes, and on the staged route
+ * the destination's is in the stage. */
 typedef struct dn_cursor {
-    int64_t at[DN_MAX_RANK]; /* Its first element's coordinates. */
+    int64_t at[DN_MAX_RANK];
     dn_tile tile;
 } dn_cursor;
 
-void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work);
+/* With `streaming`, the destination is written past the cache if its layout allows. */
+void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work, bool streaming);
 
-void dn_walk_seek(const dn_walk *walk, int64_t tile, dn_cursor *cursor);
+/* After the last box comes the first. */
+void dn_box_seek(const dn_walk *walk, int64_t number, dn_box *box);
+void dn_box_next(const dn_walk *walk, dn_box *box);
 
-/* After the last tile comes the first. */
-void dn_walk_next(const dn_walk *walk, dn_cursor *cursor);
+/* The second returns false after the box's last tile. */
+void dn_cursor_begin(const dn_walk *walk, const dn_box *box, dn_cursor *cursor);
+bool dn_cursor_next(const dn_walk *walk, const dn_box *box, dn_cursor *cursor);
+
+/* Writes out a box, and prefetches the `next`, if there is one. */
+void dn_box_write(const dn_walk *walk, const dn_box *box, const dn_box *next, dn_stage *stage);
 
 /* Reads a tile of the source, which may have maps. A bitwise move's borders get their constants,
  * and any other's zero. */

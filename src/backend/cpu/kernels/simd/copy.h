@@ -4,44 +4,49 @@
 
 #include "backend/cpu/kernels/simd/transpose.h"
 
-/* Rows of `piece` to twice `piece` bytes: the two ends, which may overlap. */
-DN_INLINE void copy_short_rows(const dn_plane *plane, int64_t bytes, size_t piece)
+/* Rows of at least `piece` bytes, and if that is less than a vector, of less than twice that. */
+DN_INLINE void copy_rows_by(const dn_plane *plane, const int64_t *shifts, int piece)
 {
     const dn_plane p = *plane;
-    const int64_t last = bytes - (int64_t)piece;
+    const int64_t last = p.columns * p.size - piece;
     for (int64_t row = 0; row < p.rows; row++) {
         uint8_t *to = p.to + row * p.to_row * p.size;
-        const uint8_t *from = p.from + row * p.from_row * p.size;
-        memcpy(to, from, piece);
-        if (last)
-            memcpy(to + last, from + last, piece);
+        const uint8_t *from = p.from + (row * p.from_row + (shifts ? shifts[row] : 0)) * p.size;
+        if (piece == DN_VECTOR_BYTES) {
+#pragma GCC unroll 2
+            for (int64_t at = 0; at < last; at += piece)
+                dn_lanes_store(to + at, dn_lanes_load(from + at));
+            dn_lanes_store(to + last, dn_lanes_load(from + last));
+        } else {
+            if (last)
+                memcpy(to, from, (size_t)piece);
+            memcpy(to + last, from + last, (size_t)piece);
+        }
     }
 }
 
-static void copy_rows(const dn_plane *plane)
+DN_INLINE void copy_rows(const dn_plane *plane, const int64_t *shifts)
 {
-    const dn_plane p = *plane;
-    const int64_t bytes = p.columns * p.size;
-    if (bytes >= DN_VECTOR_BYTES) {
-        for (int64_t row = 0; row < p.rows; row++) {
-            uint8_t *to = p.to + row * p.to_row * p.size;
-            const uint8_t *from = p.from + row * p.from_row * p.size;
-            FOR_BLOCKS (at, bytes, DN_VECTOR_BYTES)
-                dn_lanes_store(to + at, dn_lanes_load(from + at));
-        }
-    } else if (bytes >= 32) {
-        copy_short_rows(plane, bytes, 32);
-    } else if (bytes >= 16) {
-        copy_short_rows(plane, bytes, 16);
-    } else if (bytes >= 8) {
-        copy_short_rows(plane, bytes, 8);
-    } else if (bytes >= 4) {
-        copy_short_rows(plane, bytes, 4);
-    } else if (bytes >= 2) {
-        copy_short_rows(plane, bytes, 2);
-    } else {
-        copy_short_rows(plane, bytes, 1);
-    }
+    const int64_t bytes = plane->columns * plane->size;
+    if (bytes >= DN_VECTOR_BYTES)
+        copy_rows_by(plane, shifts, DN_VECTOR_BYTES);
+    else if (bytes >= 32)
+        copy_rows_by(plane, shifts, 32);
+    else if (bytes >= 16)
+        copy_rows_by(plane, shifts, 16);
+    else if (bytes >= 8)
+        copy_rows_by(plane, shifts, 8);
+    else if (bytes >= 4)
+        copy_rows_by(plane, shifts, 4);
+    else if (bytes >= 2)
+        copy_rows_by(plane, shifts, 2);
+    else
+        copy_rows_by(plane, shifts, 1);
+}
+
+static void gather_rows(const dn_plane *plane, const int64_t *shifts)
+{
+    copy_rows(plane, shifts);
 }
 
 /* A vector of the elements that are `step` apart, for the steps that has_vector_step names. */
@@ -135,7 +140,7 @@ static void copy_plane(const dn_plane *plane)
         p.rows = 1;
     }
     if (p.to_column == 1 && p.from_column == 1)
-        copy_rows(&p);
+        copy_rows(&p, NULL);
     else
         DN_FOR_SIZE(p.size, copy_sized, &p);
 }

@@ -13,6 +13,8 @@
 /* Loops over values may read and write up to the next multiple of this many. */
 enum { DN_SIMD_VALUES = 16 };
 
+enum { DN_LINE_BYTES = 64 };
+
 /* A copy of rows × columns elements of 1, 2, 4 or 8 bytes. Strides count elements. */
 typedef struct dn_plane {
     uint8_t *to;
@@ -21,6 +23,25 @@ typedef struct dn_plane {
     int64_t to_row, to_column, from_row, from_column;
     int size;
 } dn_plane;
+
+typedef struct dn_run {
+    uint8_t *to, *from;
+} dn_run;
+
+typedef struct dn_stretch {
+    uintptr_t begin, end;
+} dn_stretch;
+
+/* Runs of one length to write, and bytes to prefetch meanwhile. */
+typedef struct dn_outflow {
+    const dn_run *runs;
+    const dn_stretch *ahead;
+    int64_t run_count, run_bytes, ahead_count, ahead_bytes;
+    bool streaming;
+    /* A run that pauses keeps its last, unfinished line in the line before `from`, where the run
+     * that resumes it finds it. */
+    bool resumes, pauses;
+} dn_outflow;
 
 /* Value i is at position i & mask. So with a mask of 0, one vector of copies stands for all. */
 typedef struct dn_input {
@@ -46,6 +67,9 @@ typedef struct dn_affine {
 /* Among packed values, one of 4 bits takes a byte. */
 typedef struct dn_simd {
     void (*copy)(const dn_plane *plane);
+    /* For column strides of 1. Each row of the source is moved by its shift, in elements. */
+    void (*gather_rows)(const dn_plane *plane, const int64_t *shifts);
+    void (*write_out)(const dn_outflow *outflow);
 
     /* Between float32 or int32 and a narrower type. Floats also convert with int32. */
     void (*to_floats)(void *to, const void *from, dunnage_dtype dtype, int64_t count);

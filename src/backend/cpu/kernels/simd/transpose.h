@@ -32,25 +32,52 @@ DN_INLINE void turn_squares(dn_lanes *vectors, int size)
     }
 }
 
+/* A vector's width of the source's rows, which are `from_pitch` bytes apart. */
+DN_INLINE void transpose_strip(uint8_t *to, int64_t to_pitch, const uint8_t *from,
+                               int64_t from_pitch, int64_t rows, int size)
+{
+    const int side = DN_LANE_BYTES / size;
+    FOR_BLOCKS (row, rows, side) {
+        dn_lanes vectors[DN_LANE_BYTES];
+#pragma GCC unroll 16
+        for (int i = 0; i < side; i++)
+            vectors[i] =
+                dn_lanes_load_spaced(from + row * size + i * from_pitch, side * from_pitch);
+        turn_squares(vectors, size);
+#pragma GCC unroll 16
+        for (int i = 0; i < side; i++)
+            dn_lanes_store(to + (row + i) * to_pitch, vectors[i]);
+    }
+}
+
 DN_INLINE bool transpose_squares(const dn_plane *plane, int size)
 {
+    enum { CACHE_WAYS = 8, CACHE_WAY_BYTES = 4096, COPIED_BYTES = 256 };
     const dn_plane p = *plane;
     const int side = DN_LANE_BYTES / size, width = DN_VECTOR_BYTES / size;
     if (p.rows < side || p.columns < width)
         return false;
+
+    /* A strip comes back to each line four times. Rows whose distance is a large power of two would
+     * have pushed each other out of the cache by then, so they are copied closer first. */
     const int64_t to_pitch = p.to_row * size, from_pitch = p.from_column * size;
+    const int64_t alignment = DN_MIN(from_pitch & -from_pitch, CACHE_WAY_BYTES);
+    const bool crowded =
+        width * alignment > CACHE_WAYS * CACHE_WAY_BYTES && p.rows * size >= DN_LINE_BYTES;
+    const int64_t rows = crowded ? DN_MIN(p.rows, COPIED_BYTES / size) : p.rows;
+    dn_lanes closer[DN_VECTOR_BYTES][COPIED_BYTES / DN_VECTOR_BYTES];
+
     FOR_BLOCKS (column, p.columns, width) {
-        FOR_BLOCKS (row, p.rows, side) {
+        FOR_BLOCKS (row, p.rows, rows) {
             const uint8_t *from = p.from + column * from_pitch + row * size;
-            uint8_t *to = p.to + row * to_pitch + column * size;
-            dn_lanes vectors[DN_LANE_BYTES];
-#pragma GCC unroll 16
-            for (int i = 0; i < side; i++)
-                vectors[i] = dn_lanes_load_spaced(from + i * from_pitch, side * from_pitch);
-            turn_squares(vectors, size);
-#pragma GCC unroll 16
-            for (int i = 0; i < side; i++)
-                dn_lanes_store(to + i * to_pitch, vectors[i]);
+            for (int i = 0; crowded && i < width; i++) {
+                FOR_BLOCKS (at, rows * size, DN_VECTOR_BYTES)
+                    dn_lanes_store((uint8_t *)closer[i] + at,
+                                   dn_lanes_load(from + i * from_pitch + at));
+            }
+            transpose_strip(p.to + row * to_pitch + column * size, to_pitch,
+                            crowded ? (const uint8_t *)closer : from,
+                            crowded ? COPIED_BYTES : from_pitch, rows, size);
         }
     }
     return true;

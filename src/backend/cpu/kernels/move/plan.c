@@ -1,0 +1,290 @@
+/* Chooses a walk's route, box and tile, from the strides of the normalised move. */
+#include "backend/cpu/kernels/move/walk.h"
+#include "layout/normalise.h"
+
+enum {
+    /* Memory is nearly at its best with runs this long, if they are asked for in time. */
+    SOURCE_RUN_BYTES = 512,
+    DESTINATION_RUN_BYTES = 256,
+    LONG_RUN_BYTES = 4096,
+    UNSTAGED_BOX_BYTES = 64 << 10,
+    CACHED_BYTES = 256 << 10, /* What any processor's second cache holds. */
+    SMALL_TILE = 128, /* In values. Below this, choosing a tile's loops outweighs running them. */
+    TILE_SIDE = 32,   /* In values: whole vectors for the loops that transpose. */
+    SHARED_INDEX_ROWS = 8,
+};
+
+static const dn_view *destination_of(const dn_walk *walk)
+{
+    return &walk->job.operands[DN_DESTINATION];
+}
+
+/* Gives a job of rank 1 an axis for its one row. */
+static void add_row_axis(dn_job *job)
+{
+    for (int i = 0; i < job->operand_count; i++) {
+        dn_view *view = &job->operands[i];
+        *view = (dn_view){view->dtype, 2, view->offset, {1, view->shape[0]}, {0, view->strides[0]}};
+    }
+    job->move.maps[1] = job->move.maps[0];
+    job->move.maps[0] = (dn_axis_map){0};
+    for (int s = 0; s < job->step_count; s++)
+        job->steps[s].axes <<= 1;
+}
+
+static int64_t bytes_reached(const dn_job *job, int operand)
+{
+    const dn_range range = dn_job_range(job, operand);
+    return (int64_t)(range.end - range.begin);
+}
+
+static void survey_operands(dn_walk *walk)
+{
+    walk->far_operands = 0;
+    for (int i = 0; i < walk->job.operand_count; i++) {
+        const dn_view *view = &walk->job.operands[i];
+        int order[DN_MAX_RANK];
+        dn_view_axis_order(view, order);
+        for (int k = 0; k < view->rank; k++)
+            walk->axis_orders[i][k] = (int8_t)order[view->rank - 1 - k];
+        if (i != DN_DESTINATION && bytes_reached(&walk->job, i) > CACHED_BYTES)
+            walk->far_operands |= 1U << i;
+    }
+}
+
+/* A part of `extent` that is about `wanted`, and leaves no small remainder. */
+static int64_t even_share(int64_t extent, int64_t wanted)
+{
+    if (wanted >= extent)
+        return extent;
+    const int64_t share = dn_divide_up(extent, dn_divide_up(extent, wanted));
+    const int64_t multiple = wanted >= 2 * TILE_SIDE ? TILE_SIDE : wanted >= 16 ? 8 : 1;
+    return DN_MIN((int64_t)dn_round_up((uint64_t)share, (uint64_t)multiple), extent);
+}
+
+/* Widens the box until it holds the `count` elements that lie closest in an operand. */
+static void grow_box(dn_walk *walk, int operand, int64_t count)
+{
+    const dn_view *to = destination_of(walk);
+    for (int k = 0; k < to->rank && count > 1; k++) {
+        const int axis = (int)walk->axis_orders[operand][k];
+        if (operand != DN_DESTINATION && walk->job.operands[operand].strides[axis] == 0)
+            continue;
+        const int64_t extent = even_share(to->shape[axis], count);
+        walk->box[axis] = DN_MAX(walk->box[axis], extent);
+        count = extent < to->shape[axis] ? 0 : (count + extent / 2) / extent;
+    }
+}
+
+static int64_t box_volume(const dn_walk *walk)
+{
+    int64_t volume = 1;
+    for (int axis = 0; axis <= walk->column_axis; axis++)
+        volume *= walk->box[axis];
+    return volume;
+}
+
+/* Lays a box out in the stage. False if it does not fit. */
+static bool lay_out_stage(dn_walk *walk)
+{
+    const dn_view *to = destination_of(walk);
+    const int size = dn_value_size(to->dtype);
+    int64_t run = 1;
+    int axis = walk->column_axis;
+    for (bool whole = true; whole && axis >= 0; axis--) {
+        if (to->strides[axis] != run && to->shape[axis] > 1)
+            break;
+        walk->staged_strides[axis] = run;
+        run *= walk->box[axis];
+        whole = walk->box[axis] == to->shape[axis];
+    }
+    walk->run_axis = axis + 1;
+
+    const int64_t pitch = dn_stage_pitch(run * size) / size;
+    int64_t runs = 1;
+    for (; axis >= 0; axis--) {
+        walk->staged_strides[axis] = runs * pitch;
+        runs *= walk->box[axis];
+    }
+    return runs <= DN_STAGE_RUNS && runs * pitch * size <= DN_STAGE_BYTES;
+}
+
+/* Whether rows share their indices, which are then worth resolving for several at once. */
+static bool rows_share_indices(const dn_walk *walk)
+{
+    const dn_indexing *indexing = &walk->job.move.indexing;
+    const int64_t *strides = walk->job.operands[indexing->operand].strides;
+    return indexing->operand != DN_NO_OPERAND && strides[walk->column_axis] != 0 &&
+           strides[walk->column_axis - 1] == 0;
+}
+
+/* The `first` input to be read decides which runs a box must keep whole. */
+static void size_box(dn_walk *walk, int first, int64_t source_run, int64_t destination_run,
+                     int64_t volume)
+{
+    for (int axis = 0; axis <= walk->column_axis; axis++)
+        walk->box[axis] = 1;
+    if (first != DN_NO_OPERAND)
+        grow_box(walk, first, source_run);
+    grow_box(walk, DN_DESTINATION, destination_run);
+
+    const int64_t count = dn_view_count(destination_of(walk));
+    for (int64_t run = destination_run; box_volume(walk) * 4 < volume * 3 && run < count;) {
+        run = DN_MAX(run * 3 / 2 + 1, run * volume / box_volume(walk));
+        grow_box(walk, DN_DESTINATION, run);
+    }
+}
+
+/* The axis along which an operand's elements lie closest; the last if it is broadcast there. */
+static int innermost_axis(const dn_walk *walk, int operand)
+{
+    return (int)walk->axis_orders[operand][0];
+}
+
+/* The input that runs across the destination, else the source, if there is one. */
+static int leading_input(const dn_walk *walk)
+{
+    for (int i = 1; i < walk->job.operand_count; i++) {
+        if (innermost_axis(walk, i) != walk->column_axis)
+            return i;
+    }
+    return walk->job.move.source;
+}
+
+static void choose_box(dn_walk *walk)
+{
+    const dn_job *job = &walk->job;
+    const dn_view *to = destination_of(walk);
+    const int size = dn_value_size(to->dtype);
+    const int input = job->move.indexing.scatter ? DN_NO_OPERAND : leading_input(walk);
+    const int input_size = dn_value_size(job->operands[input].dtype);
+
+    int64_t volume =
+        (walk->route == DN_ROUTE_STAGED ? DN_STAGE_USUAL_BYTES : UNSTAGED_BOX_BYTES) / size;
+    if (walk->route == DN_ROUTE_STAGED && !walk->bitwise)
+        volume = DN_TILE_VALUES;
+    if (rows_share_indices(walk))
+        volume = DN_MAX(volume, SHARED_INDEX_ROWS * to->shape[walk->column_axis]);
+    int64_t source_run = SOURCE_RUN_BYTES / input_size,
+            destination_run = DESTINATION_RUN_BYTES / size;
+    for (;;) {
+        size_box(walk, input, source_run, destination_run, volume);
+        if (walk->route != DN_ROUTE_STAGED || lay_out_stage(walk))
+            break;
+        source_run /= 2;
+        volume = volume * 3 / 4;
+    }
+
+    walk->box_count = 1;
+    for (int axis = 0; axis <= walk->column_axis; axis++)
+        walk->box_count *= dn_divide_up(to->shape[axis], walk->box[axis]);
+}
+
+static int choose_row_axis(const dn_walk *walk)
+{
+    const int last = walk->column_axis, input = leading_input(walk);
+    if (walk->job.move.indexing.scatter)
+        return last - 1;
+    const int crossing = input == DN_NO_OPERAND ? last : innermost_axis(walk, input);
+    int row_axis = crossing == last ? last - 1 : crossing;
+    for (int axis = last - 1; axis >= 0; axis--) {
+        const bool small = walk->box[row_axis] * walk->box[last] < SMALL_TILE;
+        if ((small || crossing == last) && walk->box[axis] > walk->box[row_axis])
+            row_axis = axis;
+    }
+    return row_axis;
+}
+
+static void choose_tile(dn_walk *walk)
+{
+    const dn_job *job = &walk->job;
+    const int last = walk->column_axis, row_axis = walk->row_axis = choose_row_axis(walk);
+    int64_t rows = walk->box[row_axis], columns = walk->box[last];
+
+    const int indices = job->move.indexing.operand;
+    if (!walk->bitwise) {
+        const bool crosses = innermost_axis(walk, leading_input(walk)) == row_axis;
+        const int64_t least_rows =
+            crosses && !job->move.indexing.scatter ? DN_MIN(rows, TILE_SIDE) : 1;
+        columns = DN_MIN(columns, DN_TILE_VALUES / least_rows / TILE_SIDE * TILE_SIDE);
+        rows = DN_MIN(rows, DN_TILE_VALUES / columns);
+    } else if (indices != DN_NO_OPERAND) {
+        /* Only the indices are buffered. */
+        const int64_t *strides = job->operands[indices].strides;
+        columns = strides[last] ? DN_MIN(columns, DN_TILE_VALUES) : columns;
+        rows =
+            strides[row_axis] ? DN_MIN(rows, DN_TILE_VALUES / (strides[last] ? columns : 1)) : rows;
+    }
+    for (int axis = 0; axis <= last; axis++)
+        walk->tile[axis] = axis == last ? columns : axis == row_axis ? rows : 1;
+}
+
+/* The bytes that the destination's elements fill before their first gap. */
+static int64_t unbroken_bytes(const dn_view *view)
+{
+    int64_t run = 1;
+    for (int axis = view->rank - 1; axis >= 0 && view->strides[axis] == run; axis--)
+        run *= view->shape[axis];
+    return run * (dunnage_dtype_bits(view->dtype) / 8);
+}
+
+static bool reads_destination(const dn_walk *walk)
+{
+    for (int i = 1; i < walk->job.operand_count; i++) {
+        if (walk->work.addresses[i] == walk->work.addresses[DN_DESTINATION] &&
+            dn_view_equal(&walk->job.operands[i], destination_of(walk)))
+            return true;
+    }
+    return false;
+}
+
+static dn_route choose_route(const dn_walk *walk)
+{
+    const dn_job *job = &walk->job;
+    const dn_view *to = destination_of(walk);
+    const int last = walk->column_axis, input = leading_input(walk);
+    if (job->move.indexing.scatter || unbroken_bytes(to) < DN_STAGE_LEAST_RUN ||
+        reads_destination(walk))
+        return DN_ROUTE_DIRECT;
+    if (!walk->streaming) {
+        /* A transposition keeps many lines half written, which a stage holds better. */
+        const int crossing = innermost_axis(walk, input);
+        const bool wide =
+            crossing != last && DN_MIN(to->shape[crossing], to->shape[last]) >= TILE_SIDE;
+        return wide && bytes_reached(job, DN_DESTINATION) > CACHED_BYTES ? DN_ROUTE_STAGED
+                                                                         : DN_ROUTE_DIRECT;
+    }
+    const bool long_rows = job->operands[input].strides[last] == 1 &&
+                           to->shape[last] * dn_value_size(to->dtype) >= LONG_RUN_BYTES;
+    const bool plain = walk->bitwise && job->operand_count == 2 && !dn_move_has_maps(job);
+    return plain && long_rows ? DN_ROUTE_STREAMED : DN_ROUTE_STAGED;
+}
+
+void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work, bool streaming)
+{
+    dn_job *job = &walk->job;
+    *job = *work->job;
+    walk->simd = simd;
+    walk->work = *work;
+    walk->work.job = job;
+    walk->streaming = streaming;
+
+    dn_move_normalise(job);
+    const bool bitwise = dn_move_is_bitwise(job);
+    if (bitwise)
+        dn_move_widen(job, 64);
+    if (destination_of(walk)->rank == 1)
+        add_row_axis(job);
+    walk->column_axis = destination_of(walk)->rank - 1;
+    walk->bitwise = bitwise && dunnage_dtype_bits(destination_of(walk)->dtype) >= 8 &&
+                    !job->move.indexing.scatter;
+
+    survey_operands(walk);
+    if (job->move.indexing.scatter) {
+        for (int k = 0; k <= walk->column_axis; k++)
+            walk->axis_orders[DN_DESTINATION][k] = (int8_t)(walk->column_axis - k);
+    }
+    walk->route = choose_route(walk);
+    choose_box(walk);
+    choose_tile(walk);
+}
