@@ -14,6 +14,9 @@ typedef struct dunnage_device_options {
     bool allow_spill;       /* Past a budget, tensors go to host memory instead of failing. */
     bool strict_memory;     /* Any spill or fallback is an error. */
     bool debug_memory;      /* Poison and guard memory; see dunnage_device_check_memory. */
+    /* Compiled pipelines are kept between runs in $DUNNAGE_CACHE_DIR, or else in dunnage/ in the
+     * user's cache folder. This option, or DUNNAGE_CACHE_DIR set to nothing, turns that off. */
+    bool no_pipeline_cache;
 } dunnage_device_options;
 
 typedef enum dunnage_device_kind {

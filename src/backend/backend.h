@@ -7,10 +7,10 @@
 #ifndef DN_BACKEND_BACKEND_H
 #define DN_BACKEND_BACKEND_H
 
+#include "backend/code.h"
 #include "backend/memory.h"
 #include "backend/resource.h"
 #include "backend/work.h"
-#include "base/array.h"
 #include "base/pool.h"
 
 #include <dunnage/device.h>
@@ -36,9 +36,6 @@ static inline uint64_t dn_place_address(dn_place place)
 {
     return place.block->address + place.offset;
 }
-
-/* What preparing appends to. The items are words only for their alignment. */
-typedef DN_ARRAY(uint64_t) dn_code;
 
 /* When a command began and ended, on dn_clock_now's clock. */
 typedef struct dn_times {
@@ -69,16 +66,18 @@ typedef struct dn_submission {
 typedef struct dn_backend_calls {
     /* Once nothing runs. */
     void (*close)(dn_backend *backend);
+    /* Blocks until nothing runs, whatever has failed. It counts as submitting on every lane. */
+    void (*halt)(dn_backend *backend);
 
     /* Fails, with the reason, for a job that the device cannot run. */
     dunnage_status (*check)(const dn_backend *backend, const dn_job *job);
 
-    /* The works need no order among themselves. */
+    /* The works need no order among themselves. Nothing else goes into the same code. */
     dunnage_status (*prepare_works)(dn_backend *backend, size_t count, const dn_work *works,
                                     dn_code *code);
     dunnage_status (*prepare_copy)(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
                                    dn_code *code);
-    /* Code that is appended after a replay runs after it. */
+    /* A replay runs after the code before it, and before the code after it. */
     dunnage_status (*prepare_replay)(dn_batch *batch, dn_code *code);
 
     /* A batch is for submitting, or else for replaying, which several others may do at once. */
@@ -108,7 +107,7 @@ struct dn_backend {
     atomic_uint_fast64_t submissions; /* As the driver sees them. */
 };
 
-void dn_cpu_describe(dunnage_device_info *info);
+dunnage_status dn_cpu_describe(dunnage_device_info *info);
 
 /* The pool outlives the backend. */
 dunnage_status dn_cpu_open(dn_pool *pool, dn_backend **backend);

@@ -18,4 +18,16 @@ typedef struct dn_work {
     uint64_t fault;                      /* Of a dn_fault, if the job can fault. */
 } dn_work;
 
+/* Roughly how long a job takes, as the bytes that a device would copy in that time. */
+uint64_t dn_job_cost(const dn_job *job);
+
+/* How many of the works, from the first, are moves: those can go to a kernel together. */
+static inline size_t dn_leading_moves(size_t count, const dn_work *works)
+{
+    size_t moves = 0;
+    while (moves < count && works[moves].job->kind == DN_JOB_MOVE)
+        moves++;
+    return moves;
+}
+
 #endif

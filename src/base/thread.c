@@ -98,3 +98,20 @@ int dn_usable_cores(void)
     const int64_t quota = quota_in_cores();
     return (int)(quota > 0 && quota < cores ? quota : DN_MAX(cores, 1));
 }
+
+void dn_processor_name(char *name, size_t size)
+{
+    static const char key[] = "model name";
+    snprintf(name, size, "CPU");
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        const char *value = strstr(line, ": ");
+        if (value && !strncmp(line, key, strlen(key))) {
+            snprintf(name, size, "%.*s", (int)strcspn(value + 2, "\n"), value + 2);
+            break;
+        }
+    }
+    fclose(file);
+}

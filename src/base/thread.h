@@ -95,4 +95,7 @@ void dn_thread_relax(unsigned turn);
 /* The cores that this process may use, within its container's quota. */
 int dn_usable_cores(void);
 
+/* The processor's model, or "CPU" where the system does not say. */
+void dn_processor_name(char *name, size_t size);
+
 #endif

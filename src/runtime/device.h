@@ -16,4 +16,11 @@ struct dunnage_device {
     dn_mutex mirror_mutex; /* Makes moving a mirror's bytes and enqueuing their user one step. */
 };
 
+typedef dunnage_status dn_backend_opener(const void *context, const dunnage_device_options *options,
+                                         dn_pool *pool, dn_backend **backend);
+
+/* `options` are the caller's, of any size. */
+dunnage_status dn_device_create(dn_backend_opener *open, const void *context,
+                                const dunnage_device_options *options, dunnage_device **device);
+
 #endif

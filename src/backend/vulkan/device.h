@@ -37,7 +37,6 @@ typedef struct dn_vk_extensions {
     bool external_memory_host;
     bool external_memory_fd;
     bool calibrated_timestamps;
-    bool portability_subset;
 } dn_vk_extensions;
 
 /* Lanes may share a queue, but never a timeline. */
@@ -72,15 +71,29 @@ typedef struct dn_vk_device {
     void *lock_context;
 
     struct dn_vk_pipelines *pipelines;
-    uint64_t submission_cost; /* The most, by dn_job_cost, that one submission may take. */
-    uint64_t clock_origin;    /* dn_clock_now at the device's tick 0. */
-    bool clock_known;
+    uint64_t submission_cost;        /* The most, by dn_job_cost, that one submission may take. */
+    uint64_t known_tick, known_time; /* One moment on the device's clock and on the host's. */
 } dn_vk_device;
 
 static inline dn_vk_device *dn_vk_device_of(const dn_backend *backend)
 {
     return (dn_vk_device *)backend;
 }
+
+static inline void dn_vk_lock_queue(const dn_vk_device *device)
+{
+    if (device->lock_queue)
+        device->lock_queue(device->lock_context);
+}
+
+static inline void dn_vk_unlock_queue(const dn_vk_device *device)
+{
+    if (device->unlock_queue)
+        device->unlock_queue(device->lock_context);
+}
+
+/* Of a device in any state between calloc and running. */
+void dn_vk_close(dn_backend *backend);
 
 /* Turns a result into a status, with a message that says what was being done: "create a buffer". */
 dunnage_status dn_vk_check(VkResult result, const char *action);

@@ -1,0 +1,164 @@
+/* From jobs and copies to code: what the kernels launch, kept until a batch records it. */
+#include "backend/vulkan/batch.h"
+#include "backend/vulkan/memory.h"
+#include "backend/vulkan/pipelines.h"
+#include "base/integer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct launch_op {
+    dn_vk_op base;
+    VkPipeline pipeline;
+    uint64_t cost;
+    uint32_t groups, parameter_size;
+    uint8_t parameters[];
+} launch_op;
+
+/* Records `rows` rows of `columns` groups, from `first_row` on. */
+static dunnage_status record_rows(dn_vk_batch *batch, const launch_op *launch, uint32_t columns,
+                                  uint32_t first_row, uint32_t rows, uint64_t cost)
+{
+    const dn_vk_device *device = batch->device;
+    VkPipelineLayout layout = device->pipelines->layout;
+    VkCommandBuffer commands;
+    DN_TRY(dn_vk_batch_work(batch, cost, &commands));
+    dn_vk_batch_bind(batch, launch->pipeline);
+    if (launch->parameter_size > DN_VK_PUSH_BYTES) {
+        const dn_vk_page *page;
+        uint32_t offset;
+        DN_TRY(dn_vk_batch_parameters(batch, launch->parameters, launch->parameter_size, &page,
+                                      &offset));
+        device->vk.vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1,
+                                           &page->set, 1, &offset);
+    } else if (launch->parameter_size) {
+        device->vk.vkCmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                                      launch->parameter_size, launch->parameters);
+    }
+    if (first_row)
+        device->vk.vkCmdDispatchBase(commands, 0, first_row, 0, columns, rows, 1);
+    else
+        device->vk.vkCmdDispatch(commands, columns, rows, 1);
+    return DUNNAGE_OK;
+}
+
+/* The groups are folded into rows where one row may not be that long, and where the launch is too
+ * much for one submission, so that it can be cut between rows. */
+static dunnage_status record_launch(dn_vk_batch *batch, const dn_vk_op *op)
+{
+    const launch_op *launch = (const launch_op *)op;
+    const uint32_t *most = batch->base.backend->memory->table.workgroup_count;
+    const uint64_t budget = batch->device->submission_cost;
+    if (launch->groups <= most[0] && launch->cost <= budget)
+        return record_rows(batch, launch, launch->groups, 0, 1, launch->cost);
+
+    const int64_t slices = DN_MAX(dn_divide_up((int64_t)launch->cost, (int64_t)budget), 1);
+    const int64_t fewest_rows = dn_divide_up(launch->groups, most[0]);
+    const int64_t columns =
+        dn_divide_up(launch->groups, DN_MAX(fewest_rows, DN_MIN(slices, most[1])));
+    const int64_t rows = dn_divide_up(launch->groups, columns), step = DN_MAX(rows / slices, 1);
+    for (int64_t row = 0; row < rows; row += step) {
+        const int64_t count = DN_MIN(step, rows - row);
+        DN_TRY(record_rows(batch, launch, (uint32_t)columns, (uint32_t)row, (uint32_t)count,
+                           launch->cost / (uint64_t)rows * (uint64_t)count));
+    }
+    return DUNNAGE_OK;
+}
+
+typedef struct encoder {
+    dn_vk_encoder base;
+    dn_vk_device *device;
+    dn_code *code;
+    uint64_t groups; /* Of all its launches. */
+} encoder;
+
+static dunnage_status add_launch(dn_vk_encoder *base, const dn_vk_launch *launch)
+{
+    encoder *self = (encoder *)base;
+    const uint32_t *most = self->device->base.memory->table.workgroup_count;
+    if (!launch->groups)
+        return DUNNAGE_OK;
+    if (launch->groups > (uint64_t)most[0] * most[1])
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "%s: the device cannot run %" PRIu32 " workgroups",
+                       launch->shader->name, launch->groups);
+    VkPipeline pipeline;
+    DN_TRY(dn_vk_pipeline_find(self->device, launch, &pipeline));
+
+    launch_op *op = dn_code_append(self->code, sizeof *op + launch->parameter_size);
+    if (!op)
+        return DUNNAGE_OUT_OF_MEMORY;
+    *op = (launch_op){.base = {record_launch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT},
+                      .pipeline = pipeline,
+                      .groups = launch->groups,
+                      .parameter_size = (uint32_t)launch->parameter_size};
+    if (launch->parameter_size)
+        memcpy(op->parameters, launch->parameters, launch->parameter_size);
+    self->groups += launch->groups;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status add_barrier(dn_vk_encoder *base)
+{
+    return dn_vk_prepare_barrier(((encoder *)base)->code);
+}
+
+/* Each launch takes a share of the works' cost, by its groups. */
+static void share_cost(const encoder *self, size_t count, const dn_work *works)
+{
+    double cost = 0;
+    for (size_t i = 0; i < count; i++)
+        cost += (double)dn_job_cost(works[i].job);
+    launch_op *op;
+    for (size_t position = 0; (op = dn_code_next(self->code, &position));) {
+        if (op->base.record == record_launch)
+            op->cost = (uint64_t)(cost * op->groups / (double)self->groups);
+    }
+}
+
+dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_work *works,
+                                   dn_code *code)
+{
+    dn_vk_device *device = dn_vk_device_of(backend);
+    encoder self = {{&device->limits, add_launch, add_barrier}, device, code, 0};
+    for (size_t first = 0, moves; first < count; first += moves) {
+        moves = dn_leading_moves(count - first, &works[first]);
+        DN_TRY(moves ? dn_vk_encode_move(&self.base, moves, &works[first])
+                     : dn_vk_encode_compute(&self.base, &works[first++]));
+    }
+    share_cost(&self, count, works);
+    return DUNNAGE_OK;
+}
+
+typedef struct copy_op {
+    dn_vk_op base;
+    VkBuffer to, from;
+    VkBufferCopy region;
+} copy_op;
+
+static dunnage_status record_copy(dn_vk_batch *batch, const dn_vk_op *op)
+{
+    const copy_op *copy = (const copy_op *)op;
+    const uint64_t most = batch->device->submission_cost / 2;
+    for (uint64_t done = 0; done < copy->region.size; done += most) {
+        const VkBufferCopy piece = {copy->region.srcOffset + done, copy->region.dstOffset + done,
+                                    DN_MIN(copy->region.size - done, most)};
+        VkCommandBuffer commands;
+        DN_TRY(dn_vk_batch_work(batch, 2 * piece.size, &commands));
+        batch->device->vk.vkCmdCopyBuffer(commands, copy->from, copy->to, 1, &piece);
+    }
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_vk_prepare_copy(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
+                                  dn_code *code)
+{
+    (void)backend;
+    copy_op *op = dn_code_append(code, sizeof *op);
+    if (!op)
+        return DUNNAGE_OUT_OF_MEMORY;
+    *op = (copy_op){{record_copy, VK_PIPELINE_STAGE_TRANSFER_BIT},
+                    dn_vk_block_buffer(to.block),
+                    dn_vk_block_buffer(from.block),
+                    {from.offset, to.offset, size}};
+    return DUNNAGE_OK;
+}

@@ -1,0 +1,64 @@
+/* volk is compiled here, hidden like all else. Its global pointers serve only to fill tables. */
+#define VOLK_IMPLEMENTATION
+#include "backend/vulkan/instance.h"
+
+static dn_mutex volk_mutex = DN_MUTEX_INITIALISER;
+
+static dunnage_status find_loader(PFN_vkGetInstanceProcAddr *find)
+{
+    dn_mutex_lock(&volk_mutex);
+    if (!vkGetInstanceProcAddr)
+        (void)volkInitialize();
+    *find = vkGetInstanceProcAddr;
+    dn_mutex_unlock(&volk_mutex);
+    if (!*find)
+        return DN_FAIL(DUNNAGE_NO_DEVICE, "no Vulkan device: the Vulkan loader is not installed");
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_vk_instance_load(VkInstance handle, PFN_vkGetInstanceProcAddr find,
+                                   dn_vk_instance *instance)
+{
+    if (!find)
+        DN_TRY(find_loader(&find));
+    instance->handle = handle;
+    bool complete = true;
+#define LOAD(name) complete &= (instance->name = (PFN_##name)find(handle, #name)) != NULL;
+    DN_VK_INSTANCE_CALLS(LOAD)
+#undef LOAD
+    if (!complete)
+        return DN_FAIL(DUNNAGE_NO_DEVICE,
+                       "no Vulkan device: the instance is older than Vulkan 1.1");
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_vk_instance_create(dn_vk_instance *instance)
+{
+    PFN_vkGetInstanceProcAddr find;
+    DN_TRY(find_loader(&find));
+    const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                           .pEngineName = "Dunnage",
+                                           .apiVersion = VK_API_VERSION_1_2};
+    const VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                       .pApplicationInfo = &application};
+    VkInstance handle;
+    dunnage_status status =
+        dn_vk_check(vkCreateInstance(&info, NULL, &handle), "create an instance");
+    if (status)
+        return dn_within("no Vulkan device",
+                         status == DUNNAGE_OUT_OF_MEMORY ? status : DUNNAGE_NO_DEVICE);
+    status = dn_vk_instance_load(handle, find, instance);
+    if (status) {
+        instance->vkDestroyInstance(handle, NULL);
+        instance->handle = VK_NULL_HANDLE;
+    }
+    return status;
+}
+
+void dn_vk_load_device_table(dn_vk_device *device)
+{
+    dn_mutex_lock(&volk_mutex);
+    vkGetDeviceProcAddr = device->instance.vkGetDeviceProcAddr;
+    volkLoadDeviceTable(&device->vk, device->handle);
+    dn_mutex_unlock(&volk_mutex);
+}

@@ -1,0 +1,236 @@
+/* What a physical device offers, and whether that reaches the floor. */
+#include "backend/vulkan/instance.h"
+
+#include "base/integer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REQUIRED_FEATURES(X)                                                                       \
+    X(v12, bufferDeviceAddress)                                                                    \
+    X(v12, timelineSemaphore)                                                                      \
+    X(v12, storageBuffer8BitAccess)                                                                \
+    X(v11, storageBuffer16BitAccess)                                                               \
+    X(v12, uniformBufferStandardLayout)                                                            \
+    X(v12, hostQueryReset)
+
+/* The library uses only the first. The others cost nothing, and users' kernels may want them. */
+#define OPTIONAL_FEATURES(X)                                                                       \
+    X(core.features, shaderFloat64)                                                                \
+    X(core.features, shaderInt64)                                                                  \
+    X(core.features, shaderInt16)                                                                  \
+    X(core.features, shaderStorageImageExtendedFormats)                                            \
+    X(core.features, shaderStorageImageReadWithoutFormat)                                          \
+    X(core.features, shaderStorageImageWriteWithoutFormat)                                         \
+    X(v11, uniformAndStorageBuffer16BitAccess)                                                     \
+    X(v11, storagePushConstant16)                                                                  \
+    X(v11, variablePointers)                                                                       \
+    X(v11, variablePointersStorageBuffer)                                                          \
+    X(v12, uniformAndStorageBuffer8BitAccess)                                                      \
+    X(v12, storagePushConstant8)                                                                   \
+    X(v12, shaderFloat16)                                                                          \
+    X(v12, shaderInt8)                                                                             \
+    X(v12, shaderBufferInt64Atomics)                                                               \
+    X(v12, shaderSharedInt64Atomics)                                                               \
+    X(v12, shaderSubgroupExtendedTypes)                                                            \
+    X(v12, scalarBlockLayout)
+
+void dn_vk_features_link(dn_vk_features *features)
+{
+    features->core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
+    features->core.pNext = &features->v11;
+    features->v11.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES;
+    features->v11.pNext = &features->v12;
+    features->v12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES;
+    features->v12.pNext = NULL;
+}
+
+void dn_vk_features_require(dn_vk_features *features)
+{
+#define REQUIRE(group, name) features->group.name = VK_TRUE;
+    REQUIRED_FEATURES(REQUIRE)
+#undef REQUIRE
+}
+
+const char *dn_vk_features_missing(const dn_vk_features *features)
+{
+#define CHECK(group, name)                                                                         \
+    if (!features->group.name)                                                                     \
+        return #name;
+    REQUIRED_FEATURES(CHECK)
+#undef CHECK
+    return NULL;
+}
+
+static void survey_features(const dn_vk_instance *instance, VkPhysicalDevice physical,
+                            dn_vk_survey *survey)
+{
+    dn_vk_features offered = {0};
+    dn_vk_features_link(&offered);
+    instance->vkGetPhysicalDeviceFeatures2(physical, &offered.core);
+#define TAKE(group, name) survey->features.group.name = offered.group.name;
+    REQUIRED_FEATURES(TAKE)
+    OPTIONAL_FEATURES(TAKE)
+#undef TAKE
+    const char *missing = dn_vk_features_missing(&offered);
+    if (missing)
+        snprintf(survey->info.unusable, sizeof survey->info.unusable, "it lacks %s", missing);
+}
+
+const char *dn_vk_extensions_note(dn_vk_extensions *extensions, const char *name)
+{
+    const struct {
+        const char *name;
+        bool *flag;
+    } known[DN_VK_MOST_EXTENSIONS] = {
+        {VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, &extensions->memory_budget},
+        {VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME, &extensions->external_memory_host},
+        {VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME, &extensions->external_memory_fd},
+        {VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME, &extensions->calibrated_timestamps},
+    };
+    for (size_t i = 0; i < DN_COUNT_OF(known); i++) {
+        if (!*known[i].flag && !strcmp(name, known[i].name)) {
+            *known[i].flag = true;
+            return known[i].name;
+        }
+    }
+    return NULL;
+}
+
+/* Two vendors' extensions say how many compute units there are. Neither need be enabled for that.
+ */
+typedef struct unit_counts {
+    bool nvidia, amd;
+} unit_counts;
+
+static dunnage_status survey_extensions(const dn_vk_instance *instance, VkPhysicalDevice physical,
+                                        dn_vk_survey *survey, unit_counts *counts)
+{
+    const char *action = "list a device's extensions";
+    uint32_t count;
+    DN_TRY(dn_vk_check(instance->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, NULL),
+                       action));
+    VkExtensionProperties *offered = calloc(count + (size_t)1, sizeof *offered);
+    if (!offered)
+        return DN_FAIL_MEMORY();
+    const dunnage_status status = dn_vk_check(
+        instance->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, offered), action);
+    for (uint32_t i = 0; !status && i < count; i++) {
+        const char *name = offered[i].extensionName;
+        counts->nvidia |= !strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME);
+        counts->amd |= !strcmp(name, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME);
+        const char *used = dn_vk_extensions_note(&survey->extensions, name);
+        if (used)
+            survey->extension_names[survey->extension_count++] = used;
+    }
+    free(offered);
+    return status;
+}
+
+static dunnage_device_kind kind_of(VkPhysicalDeviceType type)
+{
+    if (type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
+        return DUNNAGE_DEVICE_DISCRETE_GPU;
+    return type == VK_PHYSICAL_DEVICE_TYPE_CPU ? DUNNAGE_DEVICE_SOFTWARE
+                                               : DUNNAGE_DEVICE_INTEGRATED_GPU;
+}
+
+static uint32_t likely_compute_units(dunnage_device_kind kind)
+{
+    if (kind == DUNNAGE_DEVICE_SOFTWARE)
+        return (uint32_t)dn_usable_cores();
+    return kind == DUNNAGE_DEVICE_DISCRETE_GPU ? 32 : 8;
+}
+
+static uint64_t largest_heap(const dn_vk_instance *instance, VkPhysicalDevice physical)
+{
+    VkPhysicalDeviceMemoryProperties memory;
+    instance->vkGetPhysicalDeviceMemoryProperties(physical, &memory);
+    uint64_t largest = 0;
+    for (uint32_t i = 0; i < memory.memoryHeapCount; i++) {
+        if (memory.memoryHeaps[i].flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
+            largest = DN_MAX(largest, memory.memoryHeaps[i].size);
+    }
+    return largest;
+}
+
+static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice physical,
+                              unit_counts counts, dn_vk_survey *survey)
+{
+    VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+    VkPhysicalDeviceShaderCorePropertiesAMD amd = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
+    VkPhysicalDeviceVulkan12Properties v12 = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+    VkPhysicalDeviceVulkan11Properties v11 = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &v12};
+    VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
+                                       .pNext = &v11};
+    if (counts.nvidia || counts.amd)
+        v12.pNext = counts.nvidia ? (void *)&nvidia : (void *)&amd;
+    instance->vkGetPhysicalDeviceProperties2(physical, &all);
+
+    dunnage_device_info *info = &survey->info;
+    snprintf(info->driver, sizeof info->driver, "%.100s %.150s", v12.driverName, v12.driverInfo);
+    const uint64_t heap = largest_heap(instance, physical);
+    info->largest_allocation = DN_MIN(v11.maxMemoryAllocationSize, heap);
+
+    const VkPhysicalDeviceLimits *limits = &all.properties.limits;
+    const uint32_t units = nvidia.shaderSMCount + amd.shaderEngineCount *
+                                                      amd.shaderArraysPerEngineCount *
+                                                      amd.computeUnitsPerShaderArray;
+    survey->limits = (dn_vk_limits){
+        .shared_bytes = limits->maxComputeSharedMemorySize,
+        .group_threads =
+            DN_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
+        .subgroup_threads = v11.subgroupSize,
+        .compute_units = units ? units : likely_compute_units(info->kind),
+        .float64 = survey->features.core.features.shaderFloat64,
+    };
+}
+
+static void survey_families(const dn_vk_instance *instance, VkPhysicalDevice physical,
+                            dn_vk_survey *survey)
+{
+    survey->family_count = DN_COUNT_OF(survey->families);
+    instance->vkGetPhysicalDeviceQueueFamilyProperties(physical, &survey->family_count,
+                                                       survey->families);
+    uint32_t compute = survey->family_count, transfer = survey->family_count;
+    for (uint32_t i = survey->family_count; i-- > 0;) {
+        const VkQueueFlags flags = survey->families[i].queueFlags;
+        if (flags & VK_QUEUE_COMPUTE_BIT)
+            compute = i;
+        if ((flags & ~(VkQueueFlags)(VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT)) ==
+            VK_QUEUE_TRANSFER_BIT)
+            transfer = i;
+    }
+    if (compute == survey->family_count)
+        snprintf(survey->info.unusable, sizeof survey->info.unusable, "it has no compute queue");
+    survey->compute_family = compute;
+    survey->transfer_family = transfer < survey->family_count ? transfer : compute;
+}
+
+dunnage_status dn_vk_survey_device(const dn_vk_instance *instance, VkPhysicalDevice physical,
+                                   dn_vk_survey *survey)
+{
+    *survey = (dn_vk_survey){0};
+    dunnage_device_info *info = &survey->info;
+    instance->vkGetPhysicalDeviceProperties(physical, &survey->properties);
+    snprintf(info->name, sizeof info->name, "%s", survey->properties.deviceName);
+    info->kind = kind_of(survey->properties.deviceType);
+    const uint32_t version = survey->properties.apiVersion;
+    if (version < VK_API_VERSION_1_2) {
+        snprintf(info->unusable, sizeof info->unusable, "it has Vulkan %u.%u; 1.2 is needed",
+                 VK_API_VERSION_MAJOR(version), VK_API_VERSION_MINOR(version));
+        return DUNNAGE_OK;
+    }
+
+    unit_counts counts = {0};
+    DN_TRY(survey_extensions(instance, physical, survey, &counts));
+    survey_families(instance, physical, survey);
+    survey_features(instance, physical, survey);
+    survey_properties(instance, physical, counts, survey);
+    return DUNNAGE_OK;
+}
