@@ -59,7 +59,7 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
     dn_tiling tiling;
     if (!(follows && (whole_chunks || rows)) && dn_tiling_choose(encoder->limits, work, &tiling))
         return dn_vk_encode_tile(encoder, work, &tiling);
-    return rows ? dn_vk_encode_rows(encoder, work) : dn_vk_encode_general(encoder, work, true);
+    return rows ? dn_vk_encode_row_move(encoder, work) : dn_vk_encode_general(encoder, work, true);
 }
 
 static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original, dn_job *job);

@@ -18,7 +18,7 @@ bool dn_vk_linear_suits(const dn_job *job);
 dunnage_status dn_vk_encode_linear(dn_vk_encoder *encoder, const dn_work *work);
 
 bool dn_vk_rows_suits(const dn_job *job);
-dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work);
+dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work);
 
 bool dn_vk_pick_suits(const dn_vk_limits *limits, const dn_job *job);
 dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work);

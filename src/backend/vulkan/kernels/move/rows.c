@@ -93,7 +93,7 @@ static void set_indexing(rows_parameters *parameters, const dn_work *work)
         parameters->axes[indices->rank - 1 - axis].index_stride = (uint32_t)indices->strides[axis];
 }
 
-dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work)
+dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work)
 {
     const dn_job *job = work->job;
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
