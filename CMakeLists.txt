@@ -4,6 +4,7 @@ project(dunnage VERSION 0.1.0 LANGUAGES C
 
 option(DUNNAGE_CLI "Build the dunnage command" ${PROJECT_IS_TOP_LEVEL})
 option(DUNNAGE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(DUNNAGE_PYTHON "Build the Python module" OFF)
 option(DUNNAGE_TESTS "Build the tests" OFF)
 option(DUNNAGE_WERROR "Treat warnings as errors" OFF)
 
@@ -28,6 +29,9 @@ if(DUNNAGE_CLI)
 endif()
 if(DUNNAGE_EXAMPLES)
   add_subdirectory(examples)
+endif()
+if(DUNNAGE_PYTHON)
+  add_subdirectory(python)
 endif()
 if(DUNNAGE_TESTS)
   enable_testing()

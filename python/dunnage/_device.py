@@ -1,0 +1,108 @@
+"""Devices, and the queue that an op goes to."""
+
+from __future__ import annotations
+
+import threading
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, NamedTuple
+
+from . import _native
+
+if TYPE_CHECKING:
+    from ._native import Handle
+
+_KINDS = ("cpu", "discrete", "integrated", "software")
+
+
+class DeviceInfo(NamedTuple):
+    id: str
+    name: str
+    driver: str
+    unusable: str  # Why the device cannot be opened; empty if it can.
+    kind: str  # "cpu", "discrete", "integrated" or "software".
+    largest_allocation: int
+
+
+def _info(fields: tuple[str, str, str, str, int, int]) -> DeviceInfo:
+    return DeviceInfo(*fields[:4], _KINDS[fields[4]], fields[5])
+
+
+class Device:
+    """A device opened with options of its own.
+
+    Wherever a device is wanted, its name will do: "cpu", "vulkan", "vulkan:N" or "auto". Those are
+    opened once and shared. Tensors on two Device objects do not mix, whatever their names.
+    """
+
+    __slots__ = ("_queue", "info")
+
+    def __init__(self, id: str = "auto", *, threads: int = 0, memory_budget: int = 0) -> None:
+        if memory_budget < 0:
+            raise ValueError(f"memory_budget is {memory_budget}; expected 0 or more")
+        self._queue = _native.open_device(id, threads, memory_budget)
+        self.info = _info(_native.describe_device(self._queue))
+
+    def counters(self) -> dict[str, int]:
+        """Totals since the device was opened: passes, allocations, uploaded_bytes and more."""
+        return _native.counters(self._queue)
+
+    def __eq__(self, other: object) -> bool:
+        return self is (_shared.get(other) if isinstance(other, str) else other)
+
+    def __hash__(self) -> int:
+        return hash(self.info.id)
+
+    def __str__(self) -> str:
+        return self.info.id
+
+    def __repr__(self) -> str:
+        return f"<dunnage.Device {self.info.id}: {self.info.name}>"
+
+
+_shared: dict[str, Device] = {}
+_opening = threading.Lock()
+
+
+def get_device(device: Device | str | None = None, /) -> Device:
+    """The shared device of this name. The default is "auto": a real GPU, or else the CPU."""
+    if isinstance(device, Device):
+        return device
+    name = "auto" if device is None else device
+    if name not in _shared:
+        with _opening:
+            if name not in _shared:
+                opened = Device(name)
+                _shared[name] = _shared.setdefault(opened.info.id, opened)
+    return _shared[name]
+
+
+def devices() -> list[DeviceInfo]:
+    """All devices, the CPU first."""
+    return [_info(fields) for fields in _native.list_devices()]
+
+
+def synchronize(device: Device | str | None = None) -> None:
+    """Waits for the work queued on a device; by default, on every shared one that is open."""
+    for each in list(_shared.values()) if device is None else [get_device(device)]:
+        _native.synchronize(each._queue)
+
+
+class Trace(NamedTuple):
+    """The graph that is taking this thread's ops, while a function is being fused."""
+
+    device: Device
+    graph: Handle
+    queue: Handle
+
+
+tracing: ContextVar[Trace | None] = ContextVar("tracing", default=None)
+
+
+def queue_of(device: Device) -> Handle:
+    trace = tracing.get()
+    return device._queue if trace is None else trace.queue
+
+
+def default_device(device: Device | str | None) -> Device:
+    trace = tracing.get()
+    return trace.device if trace is not None and device is None else get_device(device)

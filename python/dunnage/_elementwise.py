@@ -1,0 +1,178 @@
+"""Ops on each element, with NumPy's broadcasting and its promotion of types."""
+
+from . import _dtypes, _native
+from ._dtypes import DTypeLike, as_dtype
+from ._tensor import (
+    Binary,
+    Operand,
+    Tensor,
+    Unary,
+    binary,
+    common_type,
+    first_tensor,
+    operand,
+    queue,
+    result,
+    target,
+    true_divide,
+    unary,
+)
+
+
+def astype(
+    x: Tensor,
+    dtype: DTypeLike,
+    /,
+    *,
+    copy: bool = True,
+    saturate: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Floats round to nearest even; to integers they truncate and saturate, and NaN gives 0.
+
+    With `saturate`, overflow of a float8 type gives its largest value.
+    """
+    on, wanted = queue(x), as_dtype(dtype)
+    if not copy and out is None and wanted is x.dtype:
+        return x
+    return result(x, _native.cast(on, target(out), x._handle, wanted.code, saturate), out)
+
+
+def rescale(
+    x: Tensor,
+    /,
+    scale: Operand,
+    bias: "Operand | None" = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """x × scale + bias as one contiguous pass, in float32 unless `scale` is a tensor of another
+    type, and then cast to `dtype`."""
+    on = queue(x)
+    inner = scale.dtype if isinstance(scale, Tensor) else _dtypes.float32
+    wanted = as_dtype(dtype) if dtype is not None else inner if out is None else out.dtype
+    factor = operand(scale, x.device, inner)
+    shift = None if bias is None else operand(bias, x.device, inner)
+    return result(x, _native.rescale(on, target(out), x._handle, factor, shift, wanted.code), out)
+
+
+def where(condition: Operand, x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    x, dtype = first_tensor(condition, x1, x2), common_type(x1, x2)
+    chosen = operand(condition, x.device, _dtypes.bool)
+    operands = operand(x1, x.device, dtype), operand(x2, x.device, dtype)
+    return result(x, _native.where(queue(x), target(out), chosen, *operands), out)
+
+
+def divide(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    """As in NumPy, integers are divided as float64."""
+    return true_divide(x1, x2, out)
+
+
+def trunc_divide(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    """As `divide`, but integers stay integers, rounded towards zero."""
+    return binary(Binary.DIVIDE, x1, x2, out)
+
+
+def add(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.ADD, x1, x2, out)
+
+
+def subtract(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.SUBTRACT, x1, x2, out)
+
+
+def multiply(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.MULTIPLY, x1, x2, out)
+
+
+def remainder(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    """With the divisor's sign."""
+    return binary(Binary.MOD, x1, x2, out)
+
+
+def fmod(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    """With the dividend's sign."""
+    return binary(Binary.FMOD, x1, x2, out)
+
+
+def minimum(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.MIN, x1, x2, out)
+
+
+def maximum(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.MAX, x1, x2, out)
+
+
+def pow(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.POW, x1, x2, out)
+
+
+def equal(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.EQUAL, x1, x2, out)
+
+
+def less(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.LESS, x1, x2, out)
+
+
+def greater(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.GREATER, x1, x2, out)
+
+
+def logical_and(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.AND, x1, x2, out)
+
+
+def logical_or(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return binary(Binary.OR, x1, x2, out)
+
+
+def negative(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.NEGATE, x, out)
+
+
+def logical_not(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.NOT, x, out)
+
+
+def relu(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.RELU, x, out)
+
+
+def sqrt(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.SQRT, x, out)
+
+
+def exp(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.EXP, x, out)
+
+
+def erf(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.ERF, x, out)
+
+
+def tanh(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.TANH, x, out)
+
+
+def sigmoid(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.SIGMOID, x, out)
+
+
+def hard_swish(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.HARD_SWISH, x, out)
+
+
+def gelu(x: Tensor, /, *, approximate: bool = False, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.GELU_TANH if approximate else Unary.GELU, x, out)
+
+
+def leaky_relu(x: Tensor, /, alpha: float = 0.01, *, out: Tensor | None = None) -> Tensor:
+    return unary(Unary.LEAKY_RELU, x, out, alpha)
+
+
+def hard_sigmoid(
+    x: Tensor, /, alpha: float = 0.2, beta: float = 0.5, *, out: Tensor | None = None
+) -> Tensor:
+    return unary(Unary.HARD_SIGMOID, x, out, alpha, beta)

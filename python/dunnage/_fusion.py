@@ -1,0 +1,197 @@
+"""Running a function of tensors as one compiled graph."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+
+from . import _native
+from ._device import Device, Trace, tracing
+from ._tensor import Tensor, first_tensor, handle
+
+if TYPE_CHECKING:
+    from ._native import Handle
+
+Result = TypeVar("Result")
+
+_PROGRAMS_KEPT = 32
+
+
+class Report(NamedTuple):
+    """What one run of a compiled graph takes."""
+
+    passes: int  # Kernels; a concat counts as one.
+    barriers: int
+    weights_bytes: int
+    arena_bytes: int
+    lower_bound_bytes: int
+    no_reuse_bytes: int
+    optimal: bool
+
+
+class _Meaning(NamedTuple):
+    """What a tensor has besides its stored values. A graph's inputs and outputs have only those."""
+
+    pieces: int  # The stored values, then any scale, then any zero point.
+    axis: int
+    block: int
+    channels: int
+
+
+def _take_apart(x: Handle) -> tuple[list[Handle], _Meaning]:
+    channels, found = _native.channels(x), _native.quantization(x)
+    if found is None:
+        return [x], _Meaning(1, 0, 0, channels)
+    both, axis, block = found
+    pieces = [_native.with_quantization(x, None), *(p for p in both if p is not None)]
+    return pieces, _Meaning(len(pieces), axis, block, channels)
+
+
+def _put_together(pieces: list[Handle], meaning: _Meaning) -> Handle:
+    """Takes its pieces off the front of the list."""
+    x, *found = (pieces.pop(0) for _ in range(meaning.pieces))
+    if found:
+        zero_point = found[1] if len(found) > 1 else None
+        x = _native.with_quantization(x, (found[0], zero_point, meaning.axis, meaning.block))
+    return x if meaning.channels < 0 else _native.with_channels(x, meaning.channels)
+
+
+class _Layout(NamedTuple):
+    """A view within the run of elements that it spans, which is what a program is given."""
+
+    dtype: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    span: int
+
+
+def _flatten(x: Handle) -> tuple[Handle, _Layout]:
+    shape, strides = _native.shape(x), _native.strides(x)
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    offset = -sum(reach for reach in reaches if reach < 0)
+    span = 0 if 0 in shape else 1 + sum(map(abs, reaches))
+    flat = _native.restride(x, (span,), (1,), _native.offset(x) - offset)
+    return flat, _Layout(_native.dtype(x), shape, strides, offset, span)
+
+
+class _Argument(NamedTuple):
+    layouts: tuple[_Layout, ...]
+    meaning: _Meaning
+
+
+class _Program(NamedTuple):
+    handle: Handle
+    results: list[_Meaning]
+    container: type[Any] | None  # What held the function's results, unless there was only one.
+
+
+def _declare(graph: Handle, position: int, argument: _Argument) -> Handle:
+    pieces = []
+    for number, layout in enumerate(argument.layouts):
+        flat = _native.graph_input(
+            graph, f"argument {position}.{number}", layout.dtype, (layout.span,)
+        )
+        pieces.append(_native.restride(flat, layout.shape, layout.strides, layout.offset))
+    return _put_together(pieces, argument.meaning)
+
+
+def _compile(function: Callable[..., object], device: Device, signature: list[Any]) -> _Program:
+    graph = _native.graph_create(device._queue)
+    arguments = [
+        Tensor(_declare(graph, i, each), device) if isinstance(each, _Argument) else each
+        for i, each in enumerate(signature)
+    ]
+    token = tracing.set(Trace(device, graph, _native.graph_queue(graph)))
+    try:
+        returned = function(*arguments)
+    finally:
+        tracing.reset(token)
+
+    several = isinstance(returned, tuple | list)
+    results = []
+    for i, each in enumerate(cast("list[Tensor]", returned if several else [returned])):
+        pieces, meaning = _take_apart(handle(each))
+        results.append(meaning)
+        for number, piece in enumerate(pieces):
+            _native.graph_output(graph, f"result {i}.{number}", piece)
+    container = None if not several else list if isinstance(returned, list) else tuple
+    return _Program(_native.graph_compile(graph), results, container)
+
+
+class Fused(Generic[Result]):
+    """A function whose ops run as a graph, in the fewest passes. See `fuse`."""
+
+    def __init__(self, function: Callable[..., Result]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._programs: dict[Hashable, _Program] = {}  # The most recently used is last.
+        self._lock = threading.Lock()
+
+    def _prepare(
+        self, arguments: tuple[object, ...]
+    ) -> tuple[_Program, Device, tuple[Handle, ...]]:
+        device = first_tensor(*arguments).device
+        inputs: list[Handle] = []
+        signature: list[object] = []
+        for argument in arguments:
+            if isinstance(argument, Tensor):
+                pieces, meaning = _take_apart(argument._handle)
+                flats, layouts = zip(*map(_flatten, pieces), strict=True)
+                inputs += flats
+                signature.append(_Argument(layouts, meaning))
+            elif isinstance(argument, Hashable):
+                signature.append(argument)
+            else:
+                raise TypeError(
+                    f"an argument is a {type(argument).__name__}; expected a tensor or a constant"
+                )
+
+        # 1, 1.0 and True are equal, and so are 0.0 and -0.0, but they make different graphs.
+        key = (device, *(s if isinstance(s, _Argument) else (s, repr(s)) for s in signature))
+        program = self._programs.pop(key, None) or _compile(self._function, device, signature)
+        self._programs[key] = program
+        if len(self._programs) > _PROGRAMS_KEPT:
+            del self._programs[next(iter(self._programs))]
+        return program, device, tuple(inputs)
+
+    def report(self, *arguments: object) -> Report:
+        """The passes and the memory that a call with these arguments takes. Runs nothing."""
+        with self._lock:
+            return Report(**_native.program_report(self._prepare(arguments)[0].handle))
+
+    def __call__(self, *arguments: object, out: Tensor | None = None) -> Result:
+        """`out` takes the result, if that is one tensor. It is contiguous, and not quantized."""
+        if tracing.get() is not None:
+            returned = self._function(*arguments)
+            if out is None:
+                return returned
+            out[...] = cast("Tensor", returned)
+            return cast("Result", out)
+
+        with self._lock:
+            program, device, inputs = self._prepare(arguments)
+            outputs: tuple[Handle | None, ...] = (None,) * sum(m.pieces for m in program.results)
+            if out is not None:
+                if program.container or len(outputs) != 1:
+                    raise ValueError(
+                        "out is given, but the function's result is not one bare tensor"
+                    )
+                outputs = (handle(out),)
+            pieces = _native.program_run(program.handle, device._queue, inputs, outputs)
+        if out is not None:
+            return cast("Result", out)
+        results = [Tensor(_put_together(pieces, meaning), device) for meaning in program.results]
+        return cast("Result", program.container(results) if program.container else results[0])
+
+
+def fuse(function: Callable[..., Result], /) -> Fused[Result]:
+    """Decorates a function of tensors, so that its chains of ops run as single passes.
+
+    The function is traced once for each combination of its tensors' types, shapes and strides and
+    of its other arguments' values. It returns a tensor, or a tuple or list of them, which come back
+    contiguous. Tensors that it captures are read on each call; arrays and numbers only once.
+    """
+    return Fused(function)

@@ -1,0 +1,44 @@
+"""Quantization. Every view and movement op carries it along."""
+
+from . import _dtypes, _native
+from ._dtypes import DTypeLike, as_dtype
+from ._movement import stored_type
+from ._tensor import Quantization, Tensor, handle, parameters, queue, result, target
+
+
+def with_quantization(x: Tensor, /, quantization: Quantization | None) -> Tensor:
+    """A view of the same stored values under this quantization, or bare."""
+    return result(
+        x, _native.with_quantization(handle(x), parameters(quantization, x.device, x.dtype))
+    )
+
+
+def quantize(
+    x: Tensor,
+    /,
+    quantization: Quantization | None = None,
+    dtype: DTypeLike | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Divides, rounds half to even, adds the zero point and saturates. Requantizes a quantized `x`.
+
+    The type defaults to the zero point's, or else int8. A quantized `out` brings both arguments.
+    """
+    on, stored = queue(x), _dtypes.int8 if out is None else out.dtype
+    if quantization is not None:
+        stored = stored_type(quantization, dtype, stored)
+    elif dtype is not None:
+        stored = as_dtype(dtype)
+    given = parameters(quantization, x.device, stored)
+    return result(x, _native.quantize(on, target(out), x._handle, stored.code, given), out)
+
+
+def dequantize(
+    x: Tensor, /, dtype: DTypeLike | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """The real values, by default in the scale's type."""
+    if dtype is None and out is not None:
+        dtype = out.dtype
+    code = 0 if dtype is None else as_dtype(dtype).code
+    return result(x, _native.dequantize(queue(x), target(out), x._handle, code), out)

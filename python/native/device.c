@@ -1,0 +1,90 @@
+/* Python knows a device by the one queue that it has on it. */
+#include "native.h"
+
+static PyObject *info_of(const dunnage_device_info *info)
+{
+    return Py_BuildValue("NNNNiK", text_of(info->id), text_of(info->name), text_of(info->driver),
+                         text_of(info->unusable), info->kind,
+                         (unsigned long long)info->largest_allocation);
+}
+
+FUNCTION(list_devices)
+{
+    if (!PyArg_ParseTuple(arguments, ""))
+        return NULL;
+    enum { CAPACITY = 64 };
+    dunnage_device_info infos[CAPACITY] = {{.struct_size = sizeof infos[0]}};
+    size_t count;
+    PyThreadState *thread = PyEval_SaveThread();
+    const dunnage_status status = resume(thread, dunnage_device_list(infos, CAPACITY, &count));
+    if (status)
+        return raise_status(status);
+
+    const Py_ssize_t listed = count < CAPACITY ? (Py_ssize_t)count : CAPACITY;
+    PyObject *list = PyList_New(listed);
+    for (Py_ssize_t i = 0; list && i < listed; i++) {
+        PyObject *item = info_of(&infos[i]);
+        if (!item || PyList_SetItem(list, i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+FUNCTION(open_device)
+{
+    const char *id;
+    dunnage_device_options options = {.struct_size = sizeof options};
+    unsigned long long budget;
+    if (!PyArg_ParseTuple(arguments, "siK", &id, &options.threads, &budget))
+        return NULL;
+    options.memory_budget = budget;
+
+    dunnage_device *device = NULL;
+    dunnage_queue *queue;
+    PyThreadState *thread = PyEval_SaveThread();
+    dunnage_status status = dunnage_device_open(id, &options, &device);
+    if (!status)
+        status = dunnage_queue_create(device, NULL, &queue);
+    dunnage_device_release(device);
+    return wrap(resume(thread, status), QUEUE, &queue);
+}
+
+FUNCTION(describe_device)
+{
+    dunnage_queue *queue;
+    if (!PyArg_ParseTuple(arguments, "O&", to_queue, &queue))
+        return NULL;
+    dunnage_device_info info = {.struct_size = sizeof info};
+    const dunnage_status status = dunnage_device_describe(dunnage_queue_device(queue), &info);
+    return status ? raise_status(status) : info_of(&info);
+}
+
+FUNCTION(counters)
+{
+    dunnage_queue *queue;
+    if (!PyArg_ParseTuple(arguments, "O&", to_queue, &queue))
+        return NULL;
+    dunnage_counters all = {.struct_size = sizeof all};
+    const dunnage_status status = dunnage_device_counters(dunnage_queue_device(queue), &all);
+    if (status)
+        return raise_status(status);
+#define COUNTER(name) #name, (unsigned long long)all.name
+    return Py_BuildValue(
+        "{sKsKsKsKsKsKsKsKsKsK}", COUNTER(allocations), COUNTER(driver_allocations),
+        COUNTER(uploaded_bytes), COUNTER(downloaded_bytes), COUNTER(passes), COUNTER(barriers),
+        COUNTER(submissions), COUNTER(staging_copies), COUNTER(spills), COUNTER(fallbacks));
+}
+
+FUNCTION(synchronize)
+{
+    dunnage_queue *queue;
+    if (!PyArg_ParseTuple(arguments, "O&", to_queue, &queue))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    return none_or_raise(resume(thread, dunnage_queue_finish(queue)));
+}
+
+PyMethodDef device_functions[] = {
+    ENTRY(list_devices), ENTRY(open_device), ENTRY(describe_device),
+    ENTRY(counters),     ENTRY(synchronize), {0},
+};

@@ -1,0 +1,143 @@
+/* Graphs whose inputs and outputs are bound to the caller's tensors, and their programs. */
+#include "native.h"
+
+FUNCTION(graph_create)
+{
+    dunnage_queue *queue;
+    if (!PyArg_ParseTuple(arguments, "O&", to_queue, &queue))
+        return NULL;
+    const dunnage_graph_options options = {sizeof options, .bind_inputs = true,
+                                           .bind_outputs = true};
+    dunnage_graph *graph;
+    return wrap(dunnage_graph_create(dunnage_queue_device(queue), &options, &graph), GRAPH, &graph);
+}
+
+FUNCTION(graph_queue)
+{
+    dunnage_graph *graph;
+    if (!PyArg_ParseTuple(arguments, "O&", to_graph, &graph))
+        return NULL;
+    dunnage_queue *queue = dunnage_queue_retain(dunnage_graph_queue(graph));
+    return wrap(DUNNAGE_OK, QUEUE, &queue);
+}
+
+FUNCTION(graph_input)
+{
+    dunnage_graph *graph;
+    const char *name;
+    int dtype;
+    integers shape;
+    if (!PyArg_ParseTuple(arguments, "O&siO&", to_graph, &graph, &name, &dtype, to_integers,
+                          &shape))
+        return NULL;
+    dunnage_tensor *tensor;
+    return wrap(dunnage_graph_input(graph, name, dtype, shape.count, shape.values, &tensor), TENSOR,
+                &tensor);
+}
+
+bool check_packed(const Py_buffer *buffer, dunnage_dtype dtype, const integers *shape)
+{
+    uint64_t bits = (uint64_t)dunnage_dtype_bits(dtype);
+    bool overflow = false;
+    for (int axis = 0; axis < shape->count; axis++)
+        overflow |= __builtin_mul_overflow(bits, shape->values[axis], &bits);
+    if (!overflow && bits / 8 + (bits % 8 != 0) == (uint64_t)buffer->len)
+        return true;
+    PyErr_Format(PyExc_ValueError, "%zd bytes are not the elements of that shape and type",
+                 buffer->len);
+    return false;
+}
+
+FUNCTION(graph_constant)
+{
+    dunnage_graph *graph;
+    int dtype;
+    integers shape;
+    Py_buffer buffer;
+    if (!PyArg_ParseTuple(arguments, "O&iO&y*", to_graph, &graph, &dtype, to_integers, &shape,
+                          &buffer))
+        return NULL;
+    dunnage_tensor *tensor;
+    PyObject *result = NULL;
+    if (check_packed(&buffer, dtype, &shape))
+        result = wrap(dunnage_graph_constant_copy(graph, dtype, shape.count, shape.values,
+                                                  buffer.buf, &tensor),
+                      TENSOR, &tensor);
+    PyBuffer_Release(&buffer);
+    return result;
+}
+
+FUNCTION(graph_output)
+{
+    dunnage_graph *graph;
+    const char *name;
+    dunnage_tensor *tensor;
+    if (!PyArg_ParseTuple(arguments, "O&sO&", to_graph, &graph, &name, to_tensor, &tensor))
+        return NULL;
+    return none_or_raise(dunnage_graph_output(graph, name, tensor));
+}
+
+FUNCTION(graph_compile)
+{
+    dunnage_graph *graph;
+    if (!PyArg_ParseTuple(arguments, "O&", to_graph, &graph))
+        return NULL;
+    dunnage_program *program;
+    PyThreadState *thread = PyEval_SaveThread();
+    return wrap(resume(thread, dunnage_graph_compile(graph, &program)), PROGRAM, &program);
+}
+
+PyObject *report_of(const dunnage_program *program)
+{
+    dunnage_graph_report report = {.struct_size = sizeof report};
+    const dunnage_status status = dunnage_program_describe(program, &report);
+    if (status)
+        return raise_status(status);
+#define FIGURE(name) #name, (unsigned long long)report.name
+    return Py_BuildValue("{sKsKsKsKsKsKsN}", FIGURE(passes), FIGURE(barriers),
+                         FIGURE(weights_bytes), FIGURE(arena_bytes), FIGURE(lower_bound_bytes),
+                         FIGURE(no_reuse_bytes), "optimal", PyBool_FromLong(report.optimal));
+}
+
+FUNCTION(program_report)
+{
+    dunnage_program *program;
+    return PyArg_ParseTuple(arguments, "O&", to_program, &program) ? report_of(program) : NULL;
+}
+
+FUNCTION(program_run)
+{
+    dunnage_program *program;
+    dunnage_queue *queue;
+    PyObject *input_tuple, *output_tuple;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!", to_program, &program, to_queue, &queue,
+                          &PyTuple_Type, &input_tuple, &PyTuple_Type, &output_tuple))
+        return NULL;
+    const size_t input_count = (size_t)PyTuple_Size(input_tuple);
+    const size_t output_count = (size_t)PyTuple_Size(output_tuple);
+    dunnage_tensor **inputs = tensors_of(input_tuple);
+    dunnage_tensor **outputs = inputs ? tensors_of(output_tuple) : NULL;
+
+    PyObject *result = NULL;
+    if (outputs) {
+        /* So that the given outputs and the new ones are alike ours to hand on. */
+        for (size_t i = 0; i < output_count; i++)
+            dunnage_tensor_retain(outputs[i]);
+        PyThreadState *thread = PyEval_SaveThread();
+        const dunnage_status status =
+            resume(thread, dunnage_program_run_bound(program, queue, input_count, inputs,
+                                                     output_count, outputs));
+        result = status ? raise_status(status) : wrap_tensors(output_count, outputs);
+        for (size_t i = 0; status && i < output_count; i++)
+            dunnage_tensor_release(outputs[i]);
+    }
+    PyMem_Free(inputs);
+    PyMem_Free(outputs);
+    return result;
+}
+
+PyMethodDef graph_functions[] = {
+    ENTRY(graph_create),   ENTRY(graph_queue),  ENTRY(graph_input),
+    ENTRY(graph_constant), ENTRY(graph_output), ENTRY(graph_compile),
+    ENTRY(program_report), ENTRY(program_run),  {0},
+};

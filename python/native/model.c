@@ -1,0 +1,155 @@
+/* ONNX models and their runners. */
+#include "native.h"
+
+#include <dunnage/model.h>
+
+FUNCTION(model_open)
+{
+    PyObject *path;
+    if (!PyArg_ParseTuple(arguments, "O&", PyUnicode_FSConverter, &path))
+        return NULL;
+    const char *name = PyBytes_AsString(path);
+    dunnage_model *model;
+    PyThreadState *thread = PyEval_SaveThread();
+    const dunnage_status status = resume(thread, dunnage_model_open(name, NULL, &model));
+    Py_DECREF(path);
+    return wrap(status, MODEL, &model);
+}
+
+/* The caller keeps the bytes for as long as it uses the model. */
+FUNCTION(model_parse)
+{
+    const char *data;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(arguments, "y#", &data, &size))
+        return NULL;
+    dunnage_model *model;
+    PyThreadState *thread = PyEval_SaveThread();
+    return wrap(resume(thread, dunnage_model_parse(data, (size_t)size, NULL, &model)), MODEL,
+                &model);
+}
+
+/* Each extent is a number, a name or None; the shape is None if the file gives none. */
+static PyObject *shape_of(const dunnage_model_port *port)
+{
+    if (port->rank < 0)
+        return Py_NewRef(Py_None);
+    PyObject *shape = PyTuple_New(port->rank);
+    for (int axis = 0; shape && axis < port->rank; axis++) {
+        PyObject *extent;
+        if (port->shape[axis] >= 0)
+            extent = PyLong_FromLongLong(port->shape[axis]);
+        else
+            extent = *port->symbols[axis] ? text_of(port->symbols[axis]) : Py_NewRef(Py_None);
+        if (!extent || PyTuple_SetItem(shape, axis, extent) < 0)
+            Py_CLEAR(shape);
+    }
+    return shape;
+}
+
+FUNCTION(model_ports)
+{
+    dunnage_model *model;
+    int outputs;
+    if (!PyArg_ParseTuple(arguments, "O&p", to_model, &model, &outputs))
+        return NULL;
+    const size_t count =
+        outputs ? dunnage_model_output_count(model) : dunnage_model_input_count(model);
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t i = 0; list && i < count; i++) {
+        dunnage_model_port port = {.struct_size = sizeof port};
+        const dunnage_status status = outputs ? dunnage_model_describe_output(model, i, &port)
+                                              : dunnage_model_describe_input(model, i, &port);
+        PyObject *item = status ? raise_status(status)
+                                : Py_BuildValue("NiNN", text_of(port.name), port.dtype,
+                                                shape_of(&port), PyBool_FromLong(port.optional));
+        if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+FUNCTION(runner_create)
+{
+    dunnage_model *model;
+    dunnage_queue *queue;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_model, &model, to_queue, &queue))
+        return NULL;
+    dunnage_runner *runner;
+    return wrap(dunnage_runner_create(model, dunnage_queue_device(queue), NULL, &runner), RUNNER,
+                &runner);
+}
+
+/* What a dunnage_model_input points to. */
+typedef struct held_input {
+    integers shape;
+    Py_buffer buffer;
+} held_input;
+
+/* From (name, dtype, shape, packed elements). After a success the caller releases the buffer. */
+static bool read_input(PyObject *item, held_input *held, dunnage_model_input *input)
+{
+    const char *name;
+    int dtype;
+    if (!PyArg_ParseTuple(item, "yiO&y*", &name, &dtype, to_integers, &held->shape, &held->buffer))
+        return false;
+    *input = (dunnage_model_input){
+        sizeof *input, name, dtype, held->shape.count, held->shape.values, held->buffer.buf};
+    if (check_packed(&held->buffer, dtype, &held->shape))
+        return true;
+    PyBuffer_Release(&held->buffer);
+    return false;
+}
+
+/* (outputs, report). The outputs are in the arena, and hold their values until the next run. */
+static PyObject *results_of(const dunnage_program *program)
+{
+    PyObject *list = PyList_New(0);
+    dunnage_tensor *output;
+    for (size_t i = 0; list && (output = dunnage_program_output(program, i)); i++) {
+        dunnage_tensor_retain(output);
+        PyObject *item = wrap(DUNNAGE_OK, TENSOR, &output);
+        if (!item || PyList_Append(list, item) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    return list ? Py_BuildValue("NN", list, report_of(program)) : NULL;
+}
+
+FUNCTION(runner_run)
+{
+    dunnage_runner *runner;
+    dunnage_queue *queue;
+    PyObject *tuple;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!", to_runner, &runner, to_queue, &queue, &PyTuple_Type,
+                          &tuple))
+        return NULL;
+    const size_t count = (size_t)PyTuple_Size(tuple);
+    held_input *held = PyMem_Calloc(count, sizeof *held);
+    dunnage_model_input *inputs = PyMem_Calloc(count, sizeof *inputs);
+    size_t ready = 0;
+    while (held && inputs && ready < count &&
+           read_input(PyTuple_GetItem(tuple, (Py_ssize_t)ready), &held[ready], &inputs[ready]))
+        ready++;
+
+    PyObject *result = NULL;
+    if (!held || !inputs) {
+        PyErr_NoMemory();
+    } else if (ready == count) {
+        dunnage_program *program;
+        PyThreadState *thread = PyEval_SaveThread();
+        const dunnage_status status =
+            resume(thread, dunnage_runner_run(runner, queue, count, inputs, &program));
+        result = status ? raise_status(status) : results_of(program);
+    }
+    while (ready > 0)
+        PyBuffer_Release(&held[--ready].buffer);
+    PyMem_Free(held);
+    PyMem_Free(inputs);
+    return result;
+}
+
+PyMethodDef model_functions[] = {
+    ENTRY(model_open),    ENTRY(model_parse), ENTRY(model_ports),
+    ENTRY(runner_create), ENTRY(runner_run),  {0},
+};

@@ -1,0 +1,19 @@
+#include "native.h"
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "dunnage._native"};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    PyMethodDef *const tables[] = {device_functions, tensor_functions, op_functions,
+                                   graph_functions,  model_functions,  NULL};
+    PyObject *module = PyModule_Create(&definition);
+    for (PyMethodDef *const *table = tables; module && *table; table++) {
+        if (PyModule_AddFunctions(module, *table) < 0)
+            Py_CLEAR(module);
+    }
+    if (module && PyModule_AddStringConstant(module, "version", dunnage_version()) < 0)
+        Py_CLEAR(module);
+    return module;
+}

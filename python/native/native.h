@@ -1,0 +1,111 @@
+/* dunnage._native: the C API, call for call, with handles in capsules. The package around it gives
+ * them Python's names and manners. */
+#ifndef PYTHON_NATIVE_H
+#define PYTHON_NATIVE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <dunnage/dunnage.h>
+
+/* Starts the definition of a function that takes a tuple of `arguments`, and lists it in a table.
+ */
+#define FUNCTION(name)                                                                             \
+    static PyObject *native_##name(PyObject *Py_UNUSED(module), PyObject *arguments)
+#define ENTRY(name)                                                                                \
+    {                                                                                              \
+#name, native_##name, METH_VARARGS, NULL                                                   \
+    }
+
+extern PyMethodDef device_functions[], tensor_functions[], op_functions[], graph_functions[],
+    model_functions[];
+
+/* Raises the exception for a status and this thread's message. Returns NULL. */
+PyObject *raise_status(dunnage_status status);
+
+PyObject *none_or_raise(dunnage_status status);
+
+/* Takes the interpreter's lock back after a call made without it, and passes its status on. */
+dunnage_status resume(PyThreadState *thread, dunnage_status status);
+
+/* Text from a file or a driver, which need not be valid UTF-8. */
+PyObject *text_of(const char *text);
+
+/* ---- Handles ---- */
+
+typedef enum handle_kind { QUEUE, TENSOR, GRAPH, PROGRAM, MODEL, RUNNER } handle_kind;
+
+/* After a call that made `*handle`: a capsule that owns it, or the call's exception. */
+PyObject *wrap(dunnage_status status, handle_kind kind, void *handle);
+
+/* A list of capsules that own the tensors, which are released if that fails. */
+PyObject *wrap_tensors(size_t count, dunnage_tensor **tensors);
+
+/* ---- Converters, for PyArg_ParseTuple's "O&". What they give is borrowed from the argument. ----
+ */
+
+int to_queue(PyObject *object, void *queue);
+int to_tensor(PyObject *object, void *tensor);
+int to_optional_tensor(PyObject *object, void *tensor);
+int to_graph(PyObject *object, void *graph);
+int to_program(PyObject *object, void *program);
+int to_model(PyObject *object, void *model);
+int to_runner(PyObject *object, void *runner);
+
+int to_scalar(PyObject *object, void *scalar);
+
+/* From None, which leaves the scale NULL, or (scale, zero point or None, axis, block). */
+int to_quantization(PyObject *object, void *quantization);
+
+static inline const dunnage_quantization *if_given(const dunnage_quantization *quantization)
+{
+    return quantization->scale ? quantization : NULL;
+}
+
+/* A shape, or another list with a value for each axis. It is long enough for any rank that NumPy
+ * has, so that it is the library that refuses one. */
+enum { MAX_INTEGERS = 64 };
+
+typedef struct integers {
+    int count;
+    int64_t values[MAX_INTEGERS];
+} integers;
+
+int to_integers(PyObject *object, void *list);
+PyObject *tuple_of(int count, const int64_t *values);
+
+/* Raises ValueError, and returns false, unless the list has a value for each axis of the tensor. */
+bool check_per_axis(const char *name, const integers *list, const dunnage_tensor *tensor);
+
+/* The tensors of a tuple, NULL for None, in memory for PyMem_Free. NULL with an exception set. */
+dunnage_tensor **tensors_of(PyObject *tuple);
+
+/* ---- Ops ---- */
+
+/* An op runs without the interpreter's lock:
+ *     return finish(&call, dunnage_op_copy(start(&call), source, &call.result)); */
+typedef struct op_call {
+    dunnage_queue *queue;
+    dunnage_tensor *result;
+    bool result_given;
+    PyThreadState *thread;
+} op_call;
+
+/* An op's first two arguments: the queue, and the result or None. */
+#define OP_FORMAT "O&O&"
+#define OP_ARGUMENTS(call) to_queue, &(call).queue, to_optional_tensor, &(call).result
+
+dunnage_queue *start(op_call *call);
+
+/* A capsule of the result, whether new or given. */
+PyObject *finish(op_call *call, dunnage_status status);
+
+/* ---- Programs ---- */
+
+/* Raises ValueError, and returns false, unless the buffer holds just these elements, packed. */
+bool check_packed(const Py_buffer *buffer, dunnage_dtype dtype, const integers *shape);
+
+/* A dict of the program's figures. */
+PyObject *report_of(const dunnage_program *program);
+
+#endif
