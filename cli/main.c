@@ -5,6 +5,7 @@
 
 static const cli_command *const commands[] = {
     &cli_run,
+    &cli_plan,
     &cli_devices,
     &cli_doctor,
     &cli_bench,

@@ -1,0 +1,148 @@
+#include "commands.h"
+#include "plan.h"
+
+#include <dunnage/model.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct planning {
+    const char **dimension_names;
+    int64_t *dimension_extents;
+    dunnage_model *model;
+    dunnage_device *device;
+    dunnage_graph *graph;
+    dunnage_graph_buffer *buffers;
+} planning;
+
+/* Cuts each NAME=N at its sign. */
+static int parse_dimensions(const cli_list *given, planning *p)
+{
+    p->dimension_names = calloc(given->count + 1, sizeof *p->dimension_names);
+    p->dimension_extents = calloc(given->count + 1, sizeof *p->dimension_extents);
+    if (!p->dimension_names || !p->dimension_extents)
+        return cli_fail("out of memory");
+    for (size_t i = 0; i < given->count; i++) {
+        char *sign = strrchr(given->items[i], '='), *end = sign;
+        errno = 0;
+        p->dimension_extents[i] = sign ? strtoll(sign + 1, &end, 10) : -1;
+        if (p->dimension_extents[i] < 0 || errno || end == sign + 1 || *end)
+            return cli_fail_usage(&cli_plan, "--dim takes NAME=N, such as batch=1, not '%s'",
+                                  given->items[i]);
+        *sign = '\0';
+        p->dimension_names[i] = given->items[i];
+    }
+    return CLI_SUCCESS;
+}
+
+static int build_graph(const plan_request *request, planning *p)
+{
+    dunnage_graph_options options;
+    int exit_status = cli_graph_options(&cli_plan, &request->graph, &options);
+    if (!exit_status)
+        exit_status = parse_dimensions(&request->dimensions, p);
+    if (!exit_status)
+        exit_status = cli_open_device(&cli_plan, &request->device, &p->device);
+    if (exit_status)
+        return exit_status;
+    options.effort = request->effort;
+
+    const dunnage_model_build_options dimensions = {
+        .struct_size = sizeof dimensions,
+        .dimension_count = request->dimensions.count,
+        .dimension_names = p->dimension_names,
+        .dimension_extents = p->dimension_extents,
+    };
+    if (dunnage_model_open(request->path,
+                           DUNNAGE_OPTIONS(dunnage_model_options, .allow_missing_ops = true),
+                           &p->model) ||
+        dunnage_graph_create(p->device, &options, &p->graph) ||
+        dunnage_model_build(p->model, p->graph, 0, NULL, &dimensions))
+        return cli_fail_library();
+    return CLI_SUCCESS;
+}
+
+static int describe_graph(const plan_request *request, const planning *p, plan_result *result)
+{
+    dunnage_graph_report *graph = &result->graph;
+    graph->struct_size = sizeof *graph;
+    result->device.struct_size = sizeof result->device;
+    const uint64_t start = dn_clock_now();
+    if (dunnage_graph_plan(p->graph, graph) || dunnage_device_describe(p->device, &result->device))
+        return cli_fail_library();
+    result->seconds = (double)(dn_clock_now() - start) * 1e-9;
+
+    for (dunnage_pass pass = 0; dunnage_pass_name(pass); pass++) {
+        result->savings[pass].struct_size = sizeof result->savings[pass];
+        if (dunnage_graph_describe_pass(p->graph, pass, &result->savings[pass]))
+            return cli_fail_library();
+    }
+
+    dunnage_plan_report *report = &result->report;
+    report->arena_bytes = graph->arena_bytes;
+    report->lower_bound_bytes = graph->lower_bound_bytes;
+    report->no_reuse_bytes = graph->no_reuse_bytes;
+    report->optimal = graph->optimal;
+    const uint64_t capacity = request->graph.capacity;
+    if (capacity && graph->arena_bytes > capacity)
+        report->verdict = graph->optimal || graph->lower_bound_bytes > capacity
+                              ? DUNNAGE_PLAN_IMPOSSIBLE
+                              : DUNNAGE_PLAN_NOT_FOUND;
+    return CLI_SUCCESS;
+}
+
+/* Labels may repeat or be empty, so each name starts with its buffer's index. */
+static int tabulate(const dunnage_graph_buffer *buffers, size_t count, plan_result *result)
+{
+    enum { INDEX_ROOM = 24 };
+    size_t room = 1;
+    for (size_t i = 0; i < count; i++)
+        room += INDEX_ROOM + strlen(buffers[i].label);
+    result->names = malloc(room);
+    result->offsets = calloc(count + 1, sizeof *result->offsets);
+    result->table.buffers = calloc(count + 1, sizeof *result->table.buffers);
+    if (!result->names || !result->offsets || !result->table.buffers)
+        return cli_fail("out of memory");
+
+    char *name = result->names;
+    for (size_t i = 0; i < count; i++) {
+        const dunnage_graph_buffer *buffer = &buffers[i];
+        result->offsets[i] = buffer->offset;
+        result->table.buffers[result->table.count++] = (dunnage_plan_buffer){
+            .lower = buffer->lower, .upper = buffer->upper, .size = buffer->size, .name = name};
+        name += sprintf(name, "%zu%s%s", i, *buffer->label ? ":" : "", buffer->label) + 1;
+    }
+    return CLI_SUCCESS;
+}
+
+static int list_buffers(planning *p, plan_result *result)
+{
+    size_t count;
+    if (dunnage_graph_buffers(p->graph, NULL, 0, &count))
+        return cli_fail_library();
+    p->buffers = calloc(count + 1, sizeof *p->buffers);
+    if (!p->buffers)
+        return cli_fail("out of memory");
+    p->buffers->struct_size = sizeof *p->buffers;
+    if (dunnage_graph_buffers(p->graph, p->buffers, count, &count))
+        return cli_fail_library();
+    return tabulate(p->buffers, count, result);
+}
+
+int plan_model(const plan_request *request, plan_result *result)
+{
+    planning p = {0};
+    int exit_status = build_graph(request, &p);
+    if (!exit_status)
+        exit_status = describe_graph(request, &p, result);
+    if (!exit_status)
+        exit_status = list_buffers(&p, result);
+    free(p.buffers);
+    dunnage_graph_release(p.graph);
+    dunnage_device_release(p.device);
+    dunnage_model_release(p.model);
+    free(p.dimension_extents);
+    free(p.dimension_names);
+    return exit_status;
+}

@@ -1,0 +1,45 @@
+/* `dunnage plan`: a plan comes from a table or from a model, and is then reported. */
+#ifndef CLI_PLAN_PLAN_H
+#define CLI_PLAN_PLAN_H
+
+#include "device.h"
+#include "graph_flags.h"
+
+enum { PLAN_MOST_PASSES = 32 };
+
+typedef struct plan_request {
+    const char *path;
+    const char *output, *html;
+    bool json;
+    uint64_t effort;
+    cli_graph_flags graph;
+
+    /* For a table. */
+    bool check;
+    const char *time_limit;
+
+    /* For a model. */
+    cli_device_choice device;
+    cli_list dimensions;
+} plan_request;
+
+typedef struct plan_result {
+    dn_plan_table table;
+    uint64_t *offsets;
+    dunnage_plan_report report;
+    double seconds;
+
+    /* For a model. */
+    bool is_model;
+    dunnage_device_info device;
+    dunnage_graph_report graph;
+    dunnage_graph_saving savings[PLAN_MOST_PASSES];
+    char *names; /* What the buffers' names point into. */
+} plan_result;
+
+/* Each returns an exit status, after a message if it fails. */
+int plan_table(const plan_request *request, const dn_file *file, plan_result *result);
+int plan_model(const plan_request *request, plan_result *result);
+int plan_print(const plan_request *request, const plan_result *result);
+
+#endif
