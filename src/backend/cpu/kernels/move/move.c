@@ -1,5 +1,6 @@
 /* Runs moves: each tile is read, put through the steps and written. */
 #include "backend/cpu/kernels/move/concat.h"
+#include "backend/cpu/kernels/move/grid.h"
 #include "backend/cpu/kernels/move/turns.h"
 #include "backend/cpu/kernels/move/walk.h"
 #include "layout/normalise.h"
@@ -57,29 +58,63 @@ static void evaluate_tile(const dn_walk *walk, const dn_cursor *cursor, dn_eleme
                         tile->columns);
 }
 
-/* Writes a tile's rows straight from the source. */
-static void stream_tile(const dn_walk *walk, const dn_tile *tile, dn_elements to)
+static void stream_rows(const dn_simd *simd, const dn_plane *plane)
 {
-    const int source = walk->job.move.source, size = to.bits / 8;
-    const dn_placement *at = tile->operands;
-    uint8_t *from = dn_elements_of(&walk->work, source).bytes;
-    for (int64_t row = 0; row < tile->rows; row++) {
-        const dn_run run = {
-            to.bytes + (at[DN_DESTINATION].offset + row * at[DN_DESTINATION].row_stride) * size,
-            from + (at[source].offset + row * at[source].row_stride) * size};
-        walk->simd->write_out(&(dn_outflow){
-            .runs = &run, .run_count = 1, .run_bytes = tile->columns * size, .streaming = true});
+    for (int64_t row = 0; row < plane->rows; row++) {
+        const dn_run run = {plane->to + row * plane->to_row * plane->size,
+                            (uint8_t *)plane->from + row * plane->from_row * plane->size};
+        simd->write_out(&(dn_outflow){.runs = &run,
+                                      .run_count = 1,
+                                      .run_bytes = plane->columns * plane->size,
+                                      .streaming = true});
     }
+}
+
+/* A plain box's tiles differ only in their places, and may be too small to afford more. */
+static void copy_box(const dn_walk *walk, const dn_box *box, dn_elements to)
+{
+    const dn_view *destination = &walk->job.operands[DN_DESTINATION];
+    const dn_view *source = &walk->job.operands[walk->job.move.source];
+    const uint8_t *from = dn_elements_of(&walk->work, walk->job.move.source).bytes;
+    const bool staged = walk->route == DN_ROUTE_STAGED;
+    const int64_t *to_strides = staged ? walk->staged_strides : destination->strides;
+    const int row = walk->row_axis, column = walk->column_axis;
+
+    dn_grid tiles;
+    dn_grid_begin(&tiles, staged ? 0 : dn_box_position(destination, box),
+                  dn_box_position(source, box));
+    for (int axis = column - 1; axis >= 0; axis--)
+        dn_grid_add_axis(&tiles, axis == row ? 1 : box->extents[axis], to_strides[axis],
+                         source->strides[axis]);
+    dn_plane plane = {
+        .rows = box->extents[row],
+        .columns = box->extents[column],
+        .to_row = to_strides[row],
+        .to_column = to_strides[column],
+        .from_row = source->strides[row],
+        .from_column = source->strides[column],
+        .size = to.bits / 8,
+    };
+    do {
+        plane.to = to.bytes + tiles.to * plane.size;
+        plane.from = from + tiles.from * plane.size;
+        if (walk->route == DN_ROUTE_STREAMED)
+            stream_rows(walk->simd, &plane);
+        else
+            walk->simd->copy(&plane);
+    } while (dn_grid_next(&tiles));
 }
 
 static void run_box(const dn_walk *walk, const dn_box *box, dn_elements to)
 {
+    if (walk->plain) {
+        copy_box(walk, box, to);
+        return;
+    }
     dn_cursor cursor;
     dn_cursor_begin(walk, box, &cursor);
     do {
-        if (walk->route == DN_ROUTE_STREAMED)
-            stream_tile(walk, &cursor.tile, to);
-        else if (walk->bitwise)
+        if (walk->bitwise)
             copy_tile(walk, &cursor, to);
         else
             evaluate_tile(walk, &cursor, to);

@@ -8,7 +8,9 @@ enum {
     DESTINATION_RUN_BYTES = 256,
     LONG_RUN_BYTES = 4096,
     UNSTAGED_BOX_BYTES = 64 << 10,
-    CACHED_BYTES = 256 << 10, /* What any processor's second cache holds. */
+    CACHED_BYTES = 256 << 10,    /* What any processor's second cache holds. */
+    TURNED_BYTES = 32 << 10,     /* And its first. */
+    GATHER_BOX_BYTES = 32 << 10, /* Each box starts with nothing prefetched. */
     SMALL_TILE = 128, /* In values. Below this, choosing a tile's loops outweighs running them. */
     TILE_SIDE = 32,   /* In values: whole vectors for the loops that transpose. */
     SHARED_INDEX_ROWS = 8,
@@ -46,7 +48,8 @@ static void survey_operands(dn_walk *walk)
         int order[DN_MAX_RANK];
         dn_view_axis_order(view, order);
         for (int k = 0; k < view->rank; k++)
-            walk->axis_orders[i][k] = (int8_t)order[view->rank - 1 - k];
+            walk->axis_orders[i][k] =
+                (int8_t)(i == DN_DESTINATION ? view->rank - 1 - k : order[view->rank - 1 - k]);
         if (i != DN_DESTINATION && bytes_reached(&walk->job, i) > CACHED_BYTES)
             walk->far_operands |= 1U << i;
     }
@@ -163,6 +166,8 @@ static void choose_box(dn_walk *walk)
         (walk->route == DN_ROUTE_STAGED ? DN_STAGE_USUAL_BYTES : UNSTAGED_BOX_BYTES) / size;
     if (walk->route == DN_ROUTE_STAGED && !walk->bitwise)
         volume = DN_TILE_VALUES;
+    if (walk->bitwise && job->move.indexing.operand != DN_NO_OPERAND)
+        volume = DN_MAX(volume, GATHER_BOX_BYTES / size);
     if (rows_share_indices(walk))
         volume = DN_MAX(volume, SHARED_INDEX_ROWS * to->shape[walk->column_axis]);
     int64_t source_run = SOURCE_RUN_BYTES / input_size,
@@ -251,13 +256,12 @@ static dn_route choose_route(const dn_walk *walk)
         const int crossing = innermost_axis(walk, input);
         const bool wide =
             crossing != last && DN_MIN(to->shape[crossing], to->shape[last]) >= TILE_SIDE;
-        return wide && bytes_reached(job, DN_DESTINATION) > CACHED_BYTES ? DN_ROUTE_STAGED
+        return wide && bytes_reached(job, DN_DESTINATION) > TURNED_BYTES ? DN_ROUTE_STAGED
                                                                          : DN_ROUTE_DIRECT;
     }
     const bool long_rows = job->operands[input].strides[last] == 1 &&
                            to->shape[last] * dn_value_size(to->dtype) >= LONG_RUN_BYTES;
-    const bool plain = walk->bitwise && job->operand_count == 2 && !dn_move_has_maps(job);
-    return plain && long_rows ? DN_ROUTE_STREAMED : DN_ROUTE_STAGED;
+    return walk->plain && long_rows ? DN_ROUTE_STREAMED : DN_ROUTE_STAGED;
 }
 
 void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work, bool streaming)
@@ -279,11 +283,10 @@ void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work, bool 
     walk->bitwise = bitwise && dunnage_dtype_bits(destination_of(walk)->dtype) >= 8 &&
                     !job->move.indexing.scatter;
 
+    walk->plain =
+        walk->bitwise && job->move.indexing.operand == DN_NO_OPERAND && !dn_move_has_maps(job);
+
     survey_operands(walk);
-    if (job->move.indexing.scatter) {
-        for (int k = 0; k <= walk->column_axis; k++)
-            walk->axis_orders[DN_DESTINATION][k] = (int8_t)(walk->column_axis - k);
-    }
     walk->route = choose_route(walk);
     choose_box(walk);
     choose_tile(walk);

@@ -32,6 +32,14 @@ void dn_box_next(const dn_walk *walk, dn_box *box)
     measure_box(walk, box);
 }
 
+int64_t dn_box_position(const dn_view *view, const dn_box *box)
+{
+    int64_t position = view->offset;
+    for (int axis = 0; axis < view->rank; axis++)
+        position += box->at[axis] * view->strides[axis];
+    return position;
+}
+
 static void place_tile(const dn_walk *walk, const dn_box *box, dn_cursor *cursor)
 {
     const dn_job *job = &walk->job;

@@ -21,6 +21,7 @@ typedef struct dn_walk {
     dn_job job; /* Of rank 2 or more. */
     dn_work work;
     bool bitwise; /* And in whole bytes, and no scatter. */
+    bool plain;   /* Bitwise, without maps or indices. */
     bool streaming;
     dn_route route;
 
@@ -31,7 +32,7 @@ typedef struct dn_walk {
     int run_axis; /* A box's axes from this one on are one run of the destination. */
     int64_t staged_strides[DN_MAX_RANK];
 
-    /* For each operand, its axes from the smallest stride to the largest. */
+    /* For each operand, its axes from the innermost to the outermost. */
     int8_t axis_orders[DN_MAX_OPERANDS][DN_MAX_RANK];
     uint32_t far_operands; /* A bit for each input that is too large to stay in the cache. */
 } dn_walk;
@@ -53,6 +54,9 @@ void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work, bool 
 /* After the last box comes the first. */
 void dn_box_seek(const dn_walk *walk, int64_t number, dn_box *box);
 void dn_box_next(const dn_walk *walk, dn_box *box);
+
+/* Of the box's first element, in a view without maps. */
+int64_t dn_box_position(const dn_view *view, const dn_box *box);
 
 /* The second returns false after the box's last tile. */
 void dn_cursor_begin(const dn_walk *walk, const dn_box *box, dn_cursor *cursor);

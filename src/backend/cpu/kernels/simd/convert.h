@@ -136,6 +136,30 @@ DN_INLINE void narrow_floats(uint8_t *to, const float *from, dunnage_dtype dtype
         store_floats(to + i * size, dn_floats_load(from + i), dtype, saturate);
 }
 
+DN_INLINE void float_integers(float *to, const void *from, integer_format format, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += DN_VECTOR_VALUES)
+        dn_floats_store(to + i, __builtin_convertvector(load_integers(from, i, format), dn_floats));
+}
+
+DN_INLINE void truncate_all(void *to, const float *from, integer_format format, int64_t count)
+{
+    for (int64_t i = 0; i < count; i += DN_VECTOR_VALUES)
+        store_integers(to, i, truncate_floats(dn_floats_load(from + i), format), format);
+}
+
+/* Pictures and quantized tensors are bytes, so those get loops that test nothing. */
+DN_INLINE integer_format byte_format(dunnage_dtype dtype)
+{
+    const integer_format format = integer_format_of(dtype);
+    return (integer_format){1, format.mask, format.sign, false};
+}
+
+static bool is_byte(dunnage_dtype dtype)
+{
+    return dtype >= DUNNAGE_INT4 && dtype <= DUNNAGE_UINT8;
+}
+
 static void to_floats(void *to, const void *from, dunnage_dtype dtype, int64_t count)
 {
     if (dtype == DUNNAGE_FLOAT16) {
@@ -146,11 +170,10 @@ static void to_floats(void *to, const void *from, dunnage_dtype dtype, int64_t c
         widen_floats(to, from, DUNNAGE_FLOAT8_E4M3FN, count);
     } else if (dtype == DUNNAGE_FLOAT8_E5M2) {
         widen_floats(to, from, DUNNAGE_FLOAT8_E5M2, count);
+    } else if (is_byte(dtype)) {
+        float_integers(to, from, byte_format(dtype), count);
     } else {
-        const integer_format format = integer_format_of(dtype);
-        for (int64_t i = 0; i < count; i += DN_VECTOR_VALUES)
-            dn_floats_store((float *)to + i,
-                            __builtin_convertvector(load_integers(from, i, format), dn_floats));
+        float_integers(to, from, integer_format_of(dtype), count);
     }
 }
 
@@ -165,11 +188,10 @@ static void from_floats(void *to, const void *from, dunnage_dtype dtype, bool sa
         narrow_floats(to, from, DUNNAGE_FLOAT8_E4M3FN, saturate, count);
     } else if (dtype == DUNNAGE_FLOAT8_E5M2) {
         narrow_floats(to, from, DUNNAGE_FLOAT8_E5M2, saturate, count);
+    } else if (is_byte(dtype)) {
+        truncate_all(to, from, byte_format(dtype), count);
     } else {
-        const integer_format format = integer_format_of(dtype);
-        for (int64_t i = 0; i < count; i += DN_VECTOR_VALUES)
-            store_integers(to, i, truncate_floats(dn_floats_load((const float *)from + i), format),
-                           format);
+        truncate_all(to, from, integer_format_of(dtype), count);
     }
 }
 

@@ -4,12 +4,30 @@
 
 #include "backend/cpu/kernels/simd/transpose.h"
 
+/* Far enough ahead to cover the time that memory takes. */
+enum { GATHER_AHEAD_BYTES = 4096, GATHER_AHEAD_ROWS = 48 };
+
+DN_INLINE void prefetch_row(const dn_plane *p, const int64_t *shifts, int64_t row)
+{
+    const uint8_t *from = p->from + (row * p->from_row + shifts[row]) * p->size;
+    const int64_t last = DN_MIN(p->columns * p->size, GATHER_AHEAD_BYTES) - 1;
+    for (int64_t at = 0; at < last; at += DN_LINE_BYTES)
+        __builtin_prefetch(from + at, 0, 2);
+    __builtin_prefetch(from + last, 0, 2);
+}
+
 /* Rows of at least `piece` bytes, and if that is less than a vector, of less than twice that. */
 DN_INLINE void copy_rows_by(const dn_plane *plane, const int64_t *shifts, int piece)
 {
     const dn_plane p = *plane;
     const int64_t last = p.columns * p.size - piece;
+    const int64_t ahead =
+        shifts ? DN_MIN(dn_divide_up(GATHER_AHEAD_BYTES, last + piece), GATHER_AHEAD_ROWS) : 0;
+    for (int64_t row = 0; row < DN_MIN(ahead, p.rows); row++)
+        prefetch_row(&p, shifts, row);
     for (int64_t row = 0; row < p.rows; row++) {
+        if (shifts && row + ahead < p.rows)
+            prefetch_row(&p, shifts, row + ahead);
         uint8_t *to = p.to + row * p.to_row * p.size;
         const uint8_t *from = p.from + (row * p.from_row + (shifts ? shifts[row] : 0)) * p.size;
         if (piece == DN_VECTOR_BYTES) {
@@ -91,12 +109,6 @@ DN_INLINE bool copy_stepping_rows(const dn_plane *plane, int step, int size)
     return true;
 }
 
-static dn_plane with_axes_exchanged(dn_plane p)
-{
-    return (dn_plane){p.to,     p.from,        p.columns,  p.rows, p.to_column,
-                      p.to_row, p.from_column, p.from_row, p.size};
-}
-
 DN_INLINE void copy_elements(const dn_plane *plane, int size)
 {
     const dn_plane p =
@@ -109,6 +121,43 @@ DN_INLINE void copy_elements(const dn_plane *plane, int size)
             dn_bits_set(to, column * p.to_column, size,
                         dn_bits_get(from, column * p.from_column, size));
     }
+}
+
+/* Packed rows of a few bytes, out of such rows, as from BGR or RGBA to RGB: one shuffle makes
+ * several. It reads and writes past them, so it leaves the last ones, and returns how many it did.
+ */
+static int64_t shuffle_rows(const dn_plane *plane)
+{
+#ifdef DN_X86
+    const dn_plane p = *plane;
+    const int64_t to_pitch = p.columns * p.size, from_pitch = p.from_row * p.size;
+    const int64_t reach = (p.columns - 1) * p.from_column * p.size, span = dn_abs(reach) + p.size;
+    if (p.to_row != p.columns || p.to_column != 1 || p.rows < 4 * DN_LANE_BYTES ||
+        from_pitch <= 0 || 2 * to_pitch > DN_LANE_BYTES || from_pitch + span > DN_LANE_BYTES)
+        return 0;
+
+    const int64_t rows = DN_MIN(DN_LANE_BYTES / to_pitch, (DN_LANE_BYTES - span) / from_pitch + 1);
+    uint8_t order[DN_LANE_BYTES] = {0}, *next = order;
+    for (int64_t row = 0; row < rows; row++) {
+        for (int64_t column = 0; column < p.columns; column++) {
+            for (int byte = 0; byte < p.size; byte++)
+                *next++ = (uint8_t)(row * from_pitch + column * p.from_column * p.size + byte -
+                                    DN_MIN(reach, 0));
+        }
+    }
+    const __m128i positions = _mm_loadu_si128((const void *)order);
+    const uint8_t *from = p.from + DN_MIN(reach, 0);
+    const int64_t end = p.rows - DN_LANE_BYTES / DN_MIN(to_pitch, from_pitch);
+    int64_t row = 0;
+    for (; row < end; row += rows) {
+        const __m128i lane = _mm_loadu_si128((const void *)(from + row * from_pitch));
+        _mm_storeu_si128((void *)(p.to + row * to_pitch), _mm_shuffle_epi8(lane, positions));
+    }
+    return row;
+#else
+    (void)plane;
+    return 0;
+#endif
 }
 
 DN_INLINE void copy_sized(const dn_plane *plane, int size)
@@ -126,7 +175,9 @@ DN_INLINE void copy_sized(const dn_plane *plane, int size)
 #elif DN_VECTOR_BYTES == 32
     dn_simd_portable.copy(plane);
 #else
-    copy_elements(plane, size);
+    const dn_plane rest =
+        plane->to_column == 1 && plane->from_row == 1 ? transpose_thin(*plane, size) : *plane;
+    copy_elements(&rest, size);
 #endif
 }
 
@@ -139,6 +190,8 @@ static void copy_plane(const dn_plane *plane)
         p.columns *= p.rows;
         p.rows = 1;
     }
+    if (p.columns * p.size < DN_LANE_BYTES)
+        p = after_rows(p, shuffle_rows(&p));
     if (p.to_column == 1 && p.from_column == 1)
         copy_rows(&p, NULL);
     else

@@ -18,8 +18,14 @@ DN_INLINE dn_floats dn_polynomial(dn_floats x, const float *coefficients, size_t
 /* To the nearest whole number, and to the even one from halfway. */
 DN_INLINE dn_floats dn_round(dn_floats x)
 {
+#if DN_VECTOR_BYTES == 64
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#elif DN_VECTOR_BYTES == 32
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#else
     const dn_floats size = dn_magnitude(x);
     return dn_floats_select(size < 0x1p23F, dn_with_sign_of(size + 0x1p23F - 0x1p23F, x), x);
+#endif
 }
 
 /* e^(x + rest), for |x| up to 170 and a small rest that x has no bits for. */

@@ -1,5 +1,5 @@
 /* The loops that copy a plane whose source runs down its rows and whose destination runs along its
- * columns. Each returns false, having done nothing, if the plane is not of its kind. */
+ * columns. One that returns false has done nothing: the plane is not of its kind. */
 #ifndef DN_BACKEND_CPU_SIMD_TRANSPOSE_H
 #define DN_BACKEND_CPU_SIMD_TRANSPOSE_H
 
@@ -12,6 +12,20 @@
     for (int64_t next_##at = 0, at; next_##at < (extent) && /* NOLINT(*-macro-parentheses) */      \
                                     ((at) = DN_MIN(next_##at, (extent) - (block)), true);          \
          next_##at += (block))
+
+DN_INLINE dn_plane with_axes_exchanged(dn_plane p)
+{
+    return (dn_plane){p.to,     p.from,        p.columns,  p.rows, p.to_column,
+                      p.to_row, p.from_column, p.from_row, p.size};
+}
+
+DN_INLINE dn_plane after_rows(dn_plane p, int64_t rows)
+{
+    p.to += rows * p.to_row * p.size;
+    p.from += rows * p.from_row * p.size;
+    p.rows -= rows;
+    return p;
+}
 
 /* Turns the square of elements in each lane: every round of zips moves one bit of the row's number
  * into the column's. */
@@ -160,6 +174,42 @@ DN_INLINE bool deinterleave(const dn_plane *plane, int channels, int size)
                            unweave(parts, c, channels, size));
     }
     return true;
+}
+
+#else
+
+/* A plane that is thinner than a square on its packed side. Whole lanes are moved all the same, and
+ * run on into the neighbours, so the last of those are left. Returns what is left. */
+DN_INLINE dn_plane transpose_thin(dn_plane p, int size)
+{
+    const int side = DN_LANE_BYTES / size;
+    dn_lanes vectors[DN_LANE_BYTES];
+    if (p.columns < side && p.to_row == p.columns) {
+        for (; (p.rows - side) * p.columns >= side - p.columns; p = after_rows(p, side)) {
+#pragma GCC unroll 16
+            for (int i = 0; i < side; i++)
+                vectors[i] =
+                    dn_lanes_load(p.from + DN_MIN(i, p.columns - 1) * p.from_column * size);
+            turn_squares(vectors, size);
+#pragma GCC unroll 16
+            for (int i = 0; i < side; i++)
+                dn_lanes_store(p.to + i * p.to_row * size, vectors[i]);
+        }
+    } else if (p.rows < side && p.from_column > 0) {
+        p = with_axes_exchanged(p);
+        for (; (p.rows - side) * p.from_row >= side; p = after_rows(p, side)) {
+#pragma GCC unroll 16
+            for (int i = 0; i < side; i++)
+                vectors[i] = dn_lanes_load(p.from + i * p.from_row * size);
+            turn_squares(vectors, size);
+#pragma GCC unroll 16
+            for (int i = 0; i < side; i++) {
+                if (i < p.columns)
+                    dn_lanes_store(p.to + i * p.to_column * size, vectors[i]);
+            }
+        }
+    }
+    return p;
 }
 
 #endif

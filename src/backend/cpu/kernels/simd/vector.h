@@ -71,7 +71,7 @@ DN_INLINE dn_floats dn_with_sign_of(dn_floats magnitude, dn_floats x)
 
 DN_INLINE dn_ints dn_is_nan(dn_floats x)
 {
-    return (dn_ints)dn_magnitude(x) > 0x7f800000;
+    return x != x; /* NOLINT(misc-redundant-expression) */
 }
 
 /* These three let a NaN in x through. */

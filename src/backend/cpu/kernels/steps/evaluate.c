@@ -114,13 +114,15 @@ static void quantize(dn_evaluator *e, const dn_step *step)
 {
     combine(e, dn_dtype_is_float(step->dtype) ? DN_STEP_DIVIDE : DN_STEP_QUANTIZE, DUNNAGE_FLOAT32,
             &step->a);
-    combine(e, DN_STEP_ADD, zero_point_type(step->dtype), &step->b);
+    if (step->b.operand || step->b.bits || dn_dtype_is_float(step->dtype))
+        combine(e, DN_STEP_ADD, zero_point_type(step->dtype), &step->b);
     cast_x(e, step->dtype, true);
 }
 
 static void dequantize(dn_evaluator *e, const dn_step *step)
 {
-    combine(e, DN_STEP_SUBTRACT, zero_point_type(e->dtype), &step->b);
+    if (step->b.operand || step->b.bits)
+        combine(e, DN_STEP_SUBTRACT, zero_point_type(e->dtype), &step->b);
     combine(e, DN_STEP_MULTIPLY, DUNNAGE_FLOAT32, &step->a);
 }
 
