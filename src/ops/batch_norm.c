@@ -15,11 +15,6 @@ static void begin_move(dn_task *task, const dunnage_tensor *source)
     task->job.move.source = DN_INPUT;
 }
 
-static void add_step(dn_task *task, dn_step step)
-{
-    task->job.steps[task->job.step_count++] = step;
-}
-
 /* Ends a move over the channels with `first` op the value so far. */
 static dunnage_status finish_swapped(dunnage_queue *queue, dn_task *task, dn_step_op op,
                                      const dunnage_tensor *first, dunnage_tensor **result)
@@ -45,8 +40,8 @@ static dunnage_status make_terms(dunnage_queue *queue, const dunnage_tensor *con
                                     dn_element_from_scalar(DUNNAGE_REAL(epsilon), DUNNAGE_FLOAT32)};
     dn_task task;
     begin_move(&task, terms[VARIANCE]);
-    add_step(&task, (dn_step){.op = DN_STEP_ADD, .dtype = DUNNAGE_FLOAT32, .a = addend});
-    add_step(&task, (dn_step){.op = DN_STEP_SQRT, .dtype = DUNNAGE_FLOAT32});
+    dn_task_step(&task, (dn_step){.op = DN_STEP_ADD, .dtype = DUNNAGE_FLOAT32, .a = addend});
+    dn_task_step(&task, (dn_step){.op = DN_STEP_SQRT, .dtype = DUNNAGE_FLOAT32});
     DN_TRY(finish_swapped(queue, &task, DN_STEP_DIVIDE, terms[SCALE], &terms[FACTOR]));
 
     begin_move(&task, terms[MEAN]);
@@ -60,17 +55,17 @@ static dunnage_status apply_terms(dunnage_queue *queue, const dunnage_tensor *x,
     dn_view factor, shift, wanted = x->view;
     DN_TRY(dn_compute_per_channel("scale", terms[FACTOR], &x->view, &factor));
     DN_TRY(dn_compute_per_channel("bias", terms[SHIFT], &x->view, &shift));
-    dn_compute_pack_like(&wanted, &x->view);
+    dn_view_pack_like(&wanted, &x->view);
 
     const bool narrow = x->view.dtype != DUNNAGE_FLOAT32;
     dn_task task;
     begin_move(&task, x);
     if (narrow)
-        add_step(&task, (dn_step){.op = DN_STEP_CAST, .dtype = DUNNAGE_FLOAT32});
+        dn_task_step(&task, (dn_step){.op = DN_STEP_CAST, .dtype = DUNNAGE_FLOAT32});
     dn_compute_add_step(&task, DN_STEP_MULTIPLY, terms[FACTOR], &factor);
     dn_compute_add_step(&task, DN_STEP_ADD, terms[SHIFT], &shift);
     if (narrow)
-        add_step(&task, (dn_step){.op = DN_STEP_CAST, .dtype = x->view.dtype});
+        dn_task_step(&task, (dn_step){.op = DN_STEP_CAST, .dtype = x->view.dtype});
     return dn_compute_finish(queue, &task, &wanted, result);
 }
 

@@ -13,12 +13,10 @@ dunnage_status dn_compute_check_float(const dunnage_queue *queue, const char *na
 }
 
 dunnage_status dn_compute_check_like(const dunnage_queue *queue, const char *name,
-                                     const dunnage_tensor *tensor, const dunnage_tensor *first)
+                                     const dunnage_tensor *tensor, const dunnage_tensor *x)
 {
     DN_TRY(dn_op_check_input(queue, name, tensor));
-    DN_REQUIRE(tensor->view.dtype == first->view.dtype, "%s is %s; expected %s, as the first input",
-               name, dunnage_dtype_name(tensor->view.dtype), dunnage_dtype_name(first->view.dtype));
-    return DUNNAGE_OK;
+    return dn_op_check_dtype(name, tensor, "the first input", x->view.dtype);
 }
 
 void dn_compute_begin(dn_task *task, dn_job_kind kind, const dunnage_tensor *input,
@@ -32,7 +30,7 @@ void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *ten
                          const dn_view *view)
 {
     const dn_argument a = {dn_task_add(task, tensor->storage, view), view->dtype, 0};
-    task->job.steps[task->job.step_count++] = (dn_step){.op = op, .dtype = view->dtype, .a = a};
+    dn_task_step(task, (dn_step){.op = op, .dtype = view->dtype, .a = a});
 }
 
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
@@ -43,13 +41,6 @@ dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_v
     task->storages[DN_DESTINATION] = destination->storage;
     task->job.operands[DN_DESTINATION] = destination->view;
     return dn_op_end(dn_op_run(queue, 1, task), destination, result);
-}
-
-void dn_compute_pack_like(dn_view *view, const dn_view *model)
-{
-    int order[DN_MAX_RANK];
-    dn_view_axis_order(model, order);
-    dn_view_pack(view, order);
 }
 
 dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,

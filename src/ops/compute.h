@@ -8,9 +8,9 @@
 dunnage_status dn_compute_check_float(const dunnage_queue *queue, const char *name,
                                       const dunnage_tensor *tensor);
 
-/* As dn_op_check_input, and fails unless the tensor has the type of `first`. */
+/* As dn_op_check_input, and fails unless the tensor has the type of the input `x`. */
 dunnage_status dn_compute_check_like(const dunnage_queue *queue, const char *name,
-                                     const dunnage_tensor *tensor, const dunnage_tensor *first);
+                                     const dunnage_tensor *tensor, const dunnage_tensor *x);
 
 /* Starts a task that reads `view` of the input's storage. Its destination comes last. */
 void dn_compute_begin(dn_task *task, dn_job_kind kind, const dunnage_tensor *input,
@@ -23,9 +23,6 @@ void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *ten
 /* Finds the result, as dn_op_begin does, and enqueues the task with that destination. */
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
                                  dunnage_tensor **result);
-
-/* Makes `view` dense, with its axes in memory in the order of those of `model`. */
-void dn_compute_pack_like(dn_view *view, const dn_view *model);
 
 /* Checks that `tensor` has a value for each channel of `like`, and stretches it to that shape. */
 dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,

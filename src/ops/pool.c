@@ -38,7 +38,7 @@ static dunnage_status pool(dunnage_queue *queue, dn_pooling pooling, const dunna
 
     dn_view wanted = x->view;
     DN_TRY(dn_window_resolve(&x->view, window, &options, &pooling.window, wanted.shape));
-    dn_compute_pack_like(&wanted, &x->view);
+    dn_view_pack_like(&wanted, &x->view);
     if (pooling.indices)
         wanted.dtype = DUNNAGE_INT64;
 

@@ -24,21 +24,14 @@ static dunnage_status reduce(dunnage_queue *queue, dunnage_reduction reduction,
                              dunnage_tensor **result)
 {
     DN_TRY(check_type(queue, reduction, x));
-    DN_REQUIRE(count >= 0, "count is %d; expected 0 or more", count);
-    DN_REQUIRE(axes || count == 0, "axes is NULL; expected %d axes", count);
 
     dn_task task;
     dn_compute_begin(&task, DN_JOB_REDUCE, x, &x->view);
     task.job.reduce.reduction = reduction;
+    DN_TRY(dn_axes_resolve(count, axes, x->view.rank, &task.job.reduce.axes));
     dn_view wanted = x->view;
-    for (int i = 0; i < count; i++) {
-        int axis;
-        DN_TRY(dn_axis_resolve(axes[i], wanted.rank, &axis));
-        DN_REQUIRE(!(task.job.reduce.axes >> axis & 1), "axis %d is listed twice", axis);
-        task.job.reduce.axes |= 1U << axis;
-        wanted.shape[axis] = 1;
-    }
-    dn_compute_pack_like(&wanted, &x->view);
+    dn_view_collapse(&wanted, task.job.reduce.axes);
+    dn_view_pack_like(&wanted, &x->view);
     return dn_compute_finish(queue, &task, &wanted, result);
 }
 
@@ -58,7 +51,7 @@ static dunnage_status softmax(dunnage_queue *queue, const dunnage_tensor *x, int
     dn_compute_begin(&task, DN_JOB_SOFTMAX, x, &x->view);
     task.job.reduce.axes = 1U << axis;
     dn_view wanted = x->view;
-    dn_compute_pack_like(&wanted, &x->view);
+    dn_view_pack_like(&wanted, &x->view);
     return dn_compute_finish(queue, &task, &wanted, result);
 }
 

@@ -34,8 +34,8 @@ static void order_filter(int *order, int outputs, int channels, int rank)
 static void begin_copy(dn_task *move, const dunnage_tensor *to, dn_storage *from,
                        const dn_view *view)
 {
-    *move = (dn_task){.storages = {to->storage, from}};
-    dn_job_copy(&move->job, &to->view, view);
+    dn_task_move(move, to, NULL);
+    move->job.move.source = dn_task_add(move, from, view);
 }
 
 static dunnage_status copy_in_panels(dunnage_queue *queue, dn_storage *storage,

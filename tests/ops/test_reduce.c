@@ -193,7 +193,7 @@ static void test_refusals(void **state)
     dunnage_queue *queue = x.on->queue;
     dunnage_tensor *y = NULL, *t = x.tensor;
     assert_fails(dunnage_op_reduce(queue, DUNNAGE_REDUCE_SUM, t, DUNNAGE_LIST(1, -1), &y),
-                 DUNNAGE_INVALID_ARGUMENT, "reduce: axis 1 is listed twice");
+                 DUNNAGE_INVALID_ARGUMENT, "reduce: axis 1 is given twice");
     assert_fails(dunnage_op_reduce(queue, DUNNAGE_REDUCE_SUM, flags.tensor, DUNNAGE_LIST(0), &y),
                  DUNNAGE_UNSUPPORTED, "x is bool");
     assert_fails(dunnage_op_softmax(queue, t, 2, &y), DUNNAGE_OUT_OF_RANGE, "softmax: axis 2");
