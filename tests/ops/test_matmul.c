@@ -50,7 +50,8 @@ static void test_any_layout(void **state)
 {
     check_product(FLOATS(COLUMN_MAJOR, 37, 301), FLOATS(COLUMN_MAJOR, 301, 70),
                   FLOATS(COLUMN_MAJOR, 37, 70));
-    check_product(TYPED(DUNNAGE_FLOAT16, SCATTERED, 9, 21), TYPED(DUNNAGE_FLOAT16, SCATTERED, 21, 13),
+    check_product(TYPED(DUNNAGE_FLOAT16, SCATTERED, 9, 21),
+                  TYPED(DUNNAGE_FLOAT16, SCATTERED, 21, 13),
                   TYPED(DUNNAGE_FLOAT16, SCATTERED, 9, 13));
 }
 

@@ -52,8 +52,8 @@ static void check_reduction(dunnage_reduction reduction, unsigned axes, reals x)
     int64_t at[DN_MAX_RANK] = {0};
     for (int64_t i = 0; i < y.count; i++, next_coordinates(y.view.rank, shape, at)) {
         const statistics s = gather(&x, axes, at);
-        y.values[i] = (double[]){0, s.sum, exact ? trunc(s.mean) : s.mean, s.largest,
-                                 s.variance}[reduction];
+        y.values[i] =
+            (double[]){0, s.sum, exact ? trunc(s.mean) : s.mean, s.largest, s.variance}[reduction];
     }
     reals_check(&y, exact ? 0 : x.view.dtype == DUNNAGE_FLOAT64 ? 1e-13 : 1e-5);
     reals_release(&x);
@@ -171,8 +171,9 @@ static void check_batch_norm(reals x, dunnage_dtype parameter_dtype)
     int64_t at[DN_MAX_RANK] = {0};
     for (int64_t i = 0; i < y.count; i++, next_coordinates(y.view.rank, y.view.shape, at)) {
         const int64_t c = at[1];
-        y.values[i] = (x.values[i] - p[2].values[c]) / sqrt(p[3].values[c] + 0.25) * p[0].values[c] +
-                      p[1].values[c];
+        y.values[i] =
+            (x.values[i] - p[2].values[c]) / sqrt(p[3].values[c] + 0.25) * p[0].values[c] +
+            p[1].values[c];
     }
     reals_check(&y, 1e-6);
     for (int i = 0; i < 4; i++)
@@ -209,10 +210,13 @@ static void test_refusals(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_any_axes),   cmocka_unit_test(test_empty_sets),
+        cmocka_unit_test(test_any_axes),
+        cmocka_unit_test(test_empty_sets),
         cmocka_unit_test(test_types_that_float32_cannot_hold),
-        cmocka_unit_test(test_softmax),    cmocka_unit_test(test_layer_norm),
-        cmocka_unit_test(test_batch_norm), cmocka_unit_test(test_refusals),
+        cmocka_unit_test(test_softmax),
+        cmocka_unit_test(test_layer_norm),
+        cmocka_unit_test(test_batch_norm),
+        cmocka_unit_test(test_refusals),
     };
     return RUN_ON_DEVICES(tests);
 }

@@ -1,0 +1,124 @@
+/* What the compute kernels launch, and refuse, for jobs and devices that a test cannot afford. */
+#include "backend/vulkan/kernels/compute/compute.h"
+#include "support/check.h"
+
+/* The least that Vulkan promises, and a large GPU. */
+static const dn_vk_limits small = {16384, 128, 4, 1, false}, large = {49152, 1024, 32, 132, true};
+
+static dn_view floats(int rank, const int64_t *shape)
+{
+    dn_view view;
+    assert_ok(dn_view_contiguous(DUNNAGE_FLOAT32, rank, shape, &view));
+    return view;
+}
+
+static dn_job product(int64_t rows, int64_t depth, int64_t columns)
+{
+    return (dn_job){.kind = DN_JOB_MATMUL,
+                    .operand_count = 3,
+                    .operands = {floats(DUNNAGE_LIST(rows, columns)),
+                                 floats(DUNNAGE_LIST(rows, depth)),
+                                 floats(DUNNAGE_LIST(depth, columns))}};
+}
+
+static dn_job sum(int64_t rows, int64_t depth)
+{
+    return (dn_job){.kind = DN_JOB_REDUCE,
+                    .operand_count = 2,
+                    .operands = {floats(DUNNAGE_LIST(rows, 1)), floats(DUNNAGE_LIST(rows, depth))},
+                    .reduce = {.axes = 0x2, .reduction = DUNNAGE_REDUCE_SUM}};
+}
+
+static dn_vk_tile tile_for(const dn_vk_limits *limits, dn_job job)
+{
+    dn_problem problem;
+    dn_problem_of(&job, &problem);
+    const dn_vk_tile *tile = dn_vk_choose_tile(limits, &problem);
+    assert_non_null(tile);
+    return *tile;
+}
+
+static void test_tiles_keep_to_the_limits(void **state)
+{
+    (void)state;
+    for (int64_t rows = 1; rows < 200000; rows *= 7) {
+        for (int64_t depth = 1; depth < 2000000; depth *= 11) {
+            const dn_vk_tile tile = tile_for(&small, product(rows, depth, 256));
+            assert_true(dn_vk_tile_threads(&tile) <= small.group_threads);
+            assert_true(dn_vk_tile_shared_quads(&tile, false) * 16 <= small.shared_bytes);
+            assert_true(depth / tile.stage <= DN_VK_MAX_TURNS);
+        }
+    }
+}
+
+static void test_only_small_products_split_their_depth(void **state)
+{
+    (void)state;
+    assert_true(tile_for(&large, product(40, 4000, 500)).slices >= 8);
+    assert_int_equal(tile_for(&large, product(8192, 512, 8192)).slices, 1);
+}
+
+typedef struct row_count {
+    dn_vk_encoder encoder;
+    int64_t rows, launches;
+} row_count;
+
+/* Each part of sum(rows, 1024) must start where the one before it ended. */
+static dunnage_status count_rows(dn_vk_encoder *encoder, const dn_vk_launch *launch)
+{
+    row_count *count = (row_count *)encoder;
+    const struct {
+        uint32_t rows, depth;
+        float epsilon;
+        dn_vk_matrices matrices;
+    } *parameters = launch->parameters;
+    for (int i = 0; i < 2; i++) {
+        const uint64_t start = parameters->matrices.operands[i].address +
+                               4 * (uint64_t)parameters->matrices.operands[i].origin;
+        assert_int_equal(start, count->rows * (i == DN_INPUT ? 4096 : 4));
+    }
+    assert_true((uint64_t)parameters->rows * 4096 < UINT32_MAX);
+    count->rows += parameters->rows;
+    count->launches++;
+    return DUNNAGE_OK;
+}
+
+static void test_a_job_above_32_bits_is_split(void **state)
+{
+    (void)state;
+    const dn_job job = sum(5000001, 1024);
+    row_count count = {.encoder = {.limits = &large, .launch = count_rows}};
+    assert_ok(dn_vk_encode_compute(&count.encoder, &(dn_work){.job = &job}));
+    assert_int_equal(count.rows, 5000001);
+    assert_int_equal(count.launches, 8);
+
+    const dn_job tall = product(3000000, 1024, 1024);
+    assert_ok(dn_vk_check_compute(&large, &tall));
+}
+
+static void test_refusals(void **state)
+{
+    (void)state;
+    dn_job job = product(1, 500000000, 1);
+    assert_fails(dn_vk_check_compute(&large, &job), DUNNAGE_UNSUPPORTED, "500000000 products");
+    job = product(64, 65536, 65536);
+    assert_fails(dn_vk_check_compute(&large, &job), DUNNAGE_UNSUPPORTED, "too large for Vulkan");
+    job = sum((int64_t)1 << 50, 2);
+    assert_fails(dn_vk_check_compute(&large, &job), DUNNAGE_UNSUPPORTED, "over 4096 parts");
+    job = sum(1, 1000000000);
+    assert_fails(dn_vk_check_compute(&large, &job), DUNNAGE_UNSUPPORTED, "1000000000 elements");
+    job = sum(2, 2);
+    job.operands[DN_DESTINATION].dtype = job.operands[DN_INPUT].dtype = DUNNAGE_FLOAT64;
+    assert_fails(dn_vk_check_compute(&small, &job), DUNNAGE_UNSUPPORTED, "float64");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_tiles_keep_to_the_limits),
+        cmocka_unit_test(test_only_small_products_split_their_depth),
+        cmocka_unit_test(test_a_job_above_32_bits_is_split),
+        cmocka_unit_test(test_refusals),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
