@@ -39,17 +39,13 @@ DN_INLINE void multiply_tile(const dn_product *product, int rows, int vectors)
             sums[i][j] =
                 p.continued ? dn_floats_load(p.sums + i * p.sum_pitch + j * WIDTH) : (dn_floats){0};
     }
-    int64_t k = 0;
-    for (; k + 4 <= p.depth; k += 4) {
+    /* Unrolled, this loop makes GCC spill sums. */
+#pragma GCC unroll 1
+    for (int64_t k = 0; k < p.depth; k++) {
         __builtin_prefetch((const void *)(p.upcoming + 16 * (uintptr_t)k), 0, 2);
-        UNROLLED
-        for (int64_t n = k; n < k + 4; n++)
-            add_outer_product(sums, p.input + n, p.input_pitch, p.weights + n * p.weight_pitch,
-                              rows, vectors);
-    }
-    for (; k < p.depth; k++)
         add_outer_product(sums, p.input + k, p.input_pitch, p.weights + k * p.weight_pitch, rows,
                           vectors);
+    }
     UNROLLED
     for (int i = 0; i < rows; i++) {
         UNROLLED
