@@ -6,7 +6,7 @@ from typing import SupportsIndex, TypeAlias
 import numpy as np
 
 from . import _dtypes, _native, _transfer
-from ._device import Device, default_device, queue_of, tracing
+from ._device import Device, default_device, tracing
 from ._dtypes import DTypeLike, as_dtype
 from ._tensor import Operand, Tensor, assign, queue, result
 
@@ -64,10 +64,9 @@ def empty(
 ) -> Tensor:
     """A tensor whose elements are undefined. The default type is float32."""
     target, kind = default_device(device), as_dtype("float32" if dtype is None else dtype)
-    if tracing.get() is None:
-        return Tensor(_native.create(target._queue, kind.code, as_tuple(shape)), target)
-    zeros = _native.broadcast(_transfer.constant(target, kind, 0), as_tuple(shape))
-    return Tensor(_native.copy(queue_of(target), None, zeros), target)
+    if (trace := tracing.get()) is not None:
+        return Tensor(_native.graph_tensor(trace.graph, kind.code, as_tuple(shape)), target)
+    return Tensor(_native.create(target._queue, kind.code, as_tuple(shape)), target)
 
 
 def full(

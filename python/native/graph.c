@@ -35,6 +35,18 @@ FUNCTION(graph_input)
                 &tensor);
 }
 
+FUNCTION(graph_tensor)
+{
+    dunnage_graph *graph;
+    int dtype;
+    integers shape;
+    if (!PyArg_ParseTuple(arguments, "O&iO&", to_graph, &graph, &dtype, to_integers, &shape))
+        return NULL;
+    dunnage_tensor *tensor;
+    return wrap(dunnage_graph_tensor(graph, dtype, shape.count, shape.values, &tensor), TENSOR,
+                &tensor);
+}
+
 bool check_packed(const Py_buffer *buffer, dunnage_dtype dtype, const integers *shape)
 {
     uint64_t bits = (uint64_t)dunnage_dtype_bits(dtype);
@@ -137,7 +149,9 @@ FUNCTION(program_run)
 }
 
 PyMethodDef graph_functions[] = {
-    ENTRY(graph_create),   ENTRY(graph_queue),  ENTRY(graph_input),
-    ENTRY(graph_constant), ENTRY(graph_output), ENTRY(graph_compile),
-    ENTRY(program_report), ENTRY(program_run),  {0},
+    ENTRY(graph_create),   ENTRY(graph_queue),
+    ENTRY(graph_input),    ENTRY(graph_tensor),
+    ENTRY(graph_constant), ENTRY(graph_output),
+    ENTRY(graph_compile),  ENTRY(program_report),
+    ENTRY(program_run),    {0},
 };

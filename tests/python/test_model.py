@@ -1,0 +1,56 @@
+"""dunnage.Model. The ops of ONNX have tests of their own."""
+
+import dunnage
+import numpy as np
+import onnx.parser
+import pytest
+import reference
+
+
+def serialized(graph):
+    header = '<ir_version: 10, opset_import: ["" : 21]>'
+    return onnx.parser.parse_model(header + graph).SerializeToString()
+
+
+SHIFT = serialized("""shift (float[N, 2] x, float bias) => (float[N, 2] sum, float[2, N] turned)
+    <float bias = {1}> { sum = Add(x, bias) turned = Transpose(x) }""")
+
+
+def test_a_model_runs_on_any_shape(device, tmp_path):
+    path = tmp_path / "shift.onnx"
+    path.write_bytes(SHIFT)
+    model = dunnage.Model(path, device=device)
+    assert model.inputs == (("x", "float32", ("N", 2), False), ("bias", "float32", (), True))
+    arrays = [np.arange(2 * rows, dtype=np.float32).reshape(2, rows).T for rows in (3, 0, 5, 3)]
+    for array, outputs in [(array, model.run({"x": array})) for array in arrays]:
+        assert list(outputs) == ["sum", "turned"]
+        assert np.array_equal(outputs["sum"], array + 1)
+        assert np.array_equal(outputs["turned"], array.T)
+    assert model.run({"x": [[1, 2]], "bias": 0.5})["sum"].tolist() == [[1.5, 2.5]]
+    assert model.report.arena_bytes > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "spelling"),
+    [("int4", "int4"), ("bool", "bool"), ("float8_e5m2", "float8e5m2"), ("bfloat16", "bfloat16")],
+)
+def test_every_kind_of_array_passes(device, name, spelling):
+    data = serialized(f"turn ({spelling}[3, 3] x) => ({spelling}[3, 3] y) {{ y = Transpose(x) }}")
+    array = reference.random_bits(np.random.default_rng(0), name, (3, 3))
+    found = dunnage.Model(data, device=device).run({"x": array})["y"]
+    assert reference.difference(found, array.T) is None
+
+
+def test_failures_have_their_own_types(device, tmp_path):
+    with pytest.raises(FileNotFoundError):
+        dunnage.Model(tmp_path / "absent.onnx", device=device)
+    with pytest.raises(ValueError):
+        dunnage.Model(SHIFT[:40], device=device)
+    with pytest.raises(dunnage.UnsupportedError, match="Det"):
+        dunnage.Model(serialized("f (float[2, 2] x) => (float y) { y = Det(x) }"), device=device)
+
+    model = dunnage.Model(SHIFT, device=device)
+    for inputs in {}, {"x": np.ones((1, 3), "f4")}, {"x": np.ones((1, 2))}, {"z": np.ones(1)}:
+        with pytest.raises(ValueError, match=r"\b[xz]\b"):
+            model.run(inputs)
+    assert model.run({"x": np.ones((1, 2), "f4")})["sum"].tolist() == [[2, 2]]
