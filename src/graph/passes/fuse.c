@@ -3,6 +3,14 @@
 
 #include "graph/rewrite/compose.h"
 
+/* A kernel hands its first step a float32, where the reader would have seen the stored type. */
+static void keep_rounding(dn_job *job)
+{
+    const dunnage_dtype stored = job->operands[DN_DESTINATION].dtype;
+    if (job->step_count == 0 && (stored == DUNNAGE_FLOAT16 || stored == DUNNAGE_BFLOAT16))
+        job->steps[job->step_count++] = (dn_step){.op = DN_STEP_CAST, .dtype = stored};
+}
+
 static dunnage_status fuse(const dn_meeting *meeting, dn_terms *replacement)
 {
     dn_term reader = *meeting->reader, producer, fused;
@@ -11,6 +19,7 @@ static dunnage_status fuse(const dn_meeting *meeting, dn_terms *replacement)
         return DUNNAGE_OK;
 
     dn_term_load(meeting->producer->terms, &producer);
+    keep_rounding(&producer.job);
     if (dn_view_count(&producer.job.operands[DN_DESTINATION]) !=
             dn_view_count(&reader.job.operands[DN_DESTINATION]) ||
         !dn_compose_push(&producer, &reader, &fused))
