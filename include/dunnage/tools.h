@@ -116,7 +116,9 @@ dunnage_status dn_tensor_proto_write(const char *path, const char *name, const d
 /* `dtype` if .npy has it, else the narrowest type of .npy that holds all its values. */
 dunnage_dtype dn_npy_dtype(dunnage_dtype dtype);
 
-/* Fails, saying what it is, for a file that people bring by mistake, such as a Git LFS pointer. */
+/* Fail, saying what it is, for a file that people bring by mistake: a Git LFS pointer or its like;
+ * that, an archive, a web page or an empty file. */
+dunnage_status dn_file_check_pointer(dn_bytes file);
 dunnage_status dn_file_check_mistakes(dn_bytes file);
 
 #endif

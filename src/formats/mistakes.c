@@ -1,13 +1,20 @@
 #include "base/status.h"
 #include "formats/text.h"
 
+dunnage_status dn_file_check_pointer(dn_bytes file)
+{
+    if (dn_text_starts_with(file, "version https://git-lfs"))
+        return DN_FAIL(DUNNAGE_BAD_FILE, "the file is a Git LFS pointer; run 'git lfs pull'");
+    if (dn_text_starts_with(file, "/annex/objects/"))
+        return DN_FAIL(DUNNAGE_BAD_FILE, "the file is a git-annex pointer; run 'git annex get'");
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_file_check_mistakes(dn_bytes file)
 {
     static const struct {
         const char *start, *what;
     } mistakes[] = {
-        {"version https://git-lfs", "a Git LFS pointer, not its content; run 'git lfs pull'"},
-        {"/annex/objects/", "a git-annex pointer, not its content; run 'git annex get'"},
         {"PK\3\4", "a zip archive, such as a PyTorch checkpoint or an .npz"},
         {"\x1f\x8b\x08", "compressed with gzip; unpack it first"},
         {"<!DOCTYPE", "a web page; download the raw file instead"},
@@ -21,5 +28,5 @@ dunnage_status dn_file_check_mistakes(dn_bytes file)
         if (dn_text_starts_with(file, mistakes[i].start))
             return DN_FAIL(DUNNAGE_BAD_FILE, "the file is %s", mistakes[i].what);
     }
-    return DUNNAGE_OK;
+    return dn_file_check_pointer(file);
 }

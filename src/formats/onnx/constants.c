@@ -45,12 +45,13 @@ static dunnage_status decode_tensor(dunnage_model *model, const char *path, dn_b
     dn_bytes content;
     DN_TRY(open_external(model, path, external.location, &content));
     const uint64_t offset = (uint64_t)external.offset;
-    if (offset > content.size || array->size > content.size - offset) {
-        if (!dn_file_check_mistakes(content))
-            dn_message_set("the file is truncated: it has %zu bytes of %" PRIu64, content.size,
-                           offset + array->size);
+    dunnage_status status = dn_file_check_pointer(content);
+    if (!status && (offset > content.size || array->size > content.size - offset))
+        status = DN_FAIL(DUNNAGE_BAD_FILE, "the file is truncated: it has %zu bytes of %" PRIu64,
+                         content.size, offset + array->size);
+    if (status) {
         dn_message_prefix("external data %.*s", DN_TEXT(external.location));
-        return DUNNAGE_BAD_FILE;
+        return status;
     }
     array->data = (const uint8_t *)content.data + offset;
     return DUNNAGE_OK;

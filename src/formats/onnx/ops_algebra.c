@@ -1,19 +1,14 @@
 /* Matrix products, reductions and normalizations. */
 #include "formats/onnx/import.h"
 
-/* The kernels for products and softmax compute in float32. */
-static bool is_computed_in_float32(dunnage_dtype dtype)
-{
-    return dn_dtype_is_float(dtype) && dtype != DUNNAGE_FLOAT64;
-}
-
 static dunnage_tensor *reduce_axis(dn_import *node, dunnage_reduction reduction, dunnage_tensor *x,
                                    int64_t axis)
 {
     return DN_OP(node, dunnage_op_reduce, reduction, x, 1, &axis);
 }
 
-/* Exact in the operands' own type, at the price of a tensor that holds every term. */
+/* The kernel computes in float32. This keeps the operands' own type, at the price of a tensor that
+ * holds every term. */
 static dunnage_tensor *multiply_term_by_term(dn_import *node, dunnage_tensor *a, dunnage_tensor *b)
 {
     const dn_import_type left = dn_import_type_of(a), right = dn_import_type_of(b);
@@ -35,8 +30,10 @@ static dunnage_tensor *multiply_term_by_term(dn_import *node, dunnage_tensor *a,
 
 static dunnage_tensor *multiply(dn_import *node, dunnage_tensor *a, dunnage_tensor *b)
 {
-    return is_computed_in_float32(dn_import_type_of(a).dtype) ? DN_OP(node, dunnage_op_matmul, a, b)
-                                                              : multiply_term_by_term(node, a, b);
+    const dunnage_dtype dtype = dn_import_type_of(a).dtype;
+    return dn_dtype_is_float(dtype) && dtype != DUNNAGE_FLOAT64
+               ? DN_OP(node, dunnage_op_matmul, a, b)
+               : multiply_term_by_term(node, a, b);
 }
 
 static dunnage_tensor *import_matmul(dn_import *node)
@@ -120,9 +117,15 @@ static dunnage_tensor *import_global_pool(dn_import *node)
     return reduce_from(node, (dunnage_reduction)node->variant, dn_import_input(node, 0), 2);
 }
 
+/* ONNX defines softmax by the five ops below, each rounded to the tensor's type, and its tests hold
+ * float16 to that within one unit. So the kernel serves where that rounding does not show, and
+ * where a float16 sum could overflow. */
 static dunnage_tensor *softmax(dn_import *node, dunnage_tensor *x, int axis)
 {
-    if (dn_import_type_of(x).dtype != DUNNAGE_FLOAT64)
+    enum { LARGEST_FLOAT16 = 65504 };
+    const dn_import_type type = dn_import_type_of(x);
+    if (type.dtype != DUNNAGE_FLOAT64 &&
+        (type.dtype != DUNNAGE_FLOAT16 || type.shape[axis] > LARGEST_FLOAT16))
         return DN_OP(node, dunnage_op_softmax, x, axis);
     dunnage_tensor *largest = reduce_axis(node, DUNNAGE_REDUCE_MAX, x, axis);
     x = DN_OP(node, dunnage_op_binary, DUNNAGE_SUBTRACT, x, largest);

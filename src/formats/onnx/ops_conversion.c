@@ -1,10 +1,26 @@
 /* Casts and quantization. An ONNX tensor carries no quantization: each node brings its own. */
 #include "formats/onnx/import.h"
 
+/* ONNX leaves open what a float outside an integer type's range becomes. For 4 bits, its reference
+ * and its tests give 0. */
+static dunnage_tensor *zero_outside(dn_import *node, dunnage_tensor *x, double lowest,
+                                    double highest)
+{
+    x = dn_import_widen(node, x);
+    dunnage_tensor *above = dn_import_with_number(node, DUNNAGE_GREATER, x, lowest - 1);
+    dunnage_tensor *below = dn_import_with_number(node, DUNNAGE_LESS, x, highest + 1);
+    dunnage_tensor *inside = DN_OP(node, dunnage_op_binary, DUNNAGE_AND, above, below);
+    dunnage_tensor *zero = dn_import_scalar(node, dn_import_type_of(x).dtype, DUNNAGE_REAL(0));
+    return DN_OP(node, dunnage_op_where, inside, x, zero);
+}
+
 static dunnage_tensor *cast(dn_import *node, dunnage_tensor *x, dunnage_dtype dtype)
 {
-    if (dn_import_type_of(x).dtype == dtype)
+    const dunnage_dtype from = dn_import_type_of(x).dtype;
+    if (from == dtype)
         return x;
+    if (dn_dtype_is_float(from) && dunnage_dtype_bits(dtype) == 4)
+        x = dtype == DUNNAGE_INT4 ? zero_outside(node, x, -8, 7) : zero_outside(node, x, 0, 15);
     const bool float8 = dn_dtype_is_float(dtype) && dunnage_dtype_bits(dtype) == 8;
     const bool saturate = float8 && dn_import_int(node, "saturate", 1);
     return DN_OP(node, dunnage_op_cast, x, dtype,

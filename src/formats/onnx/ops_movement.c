@@ -1,4 +1,5 @@
 /* Ops that move elements. */
+#include "base/integer.h"
 #include "formats/onnx/import.h"
 
 #include <inttypes.h>
@@ -20,6 +21,17 @@ static dunnage_tensor *import_concat(dn_import *node)
     return result;
 }
 
+/* A crop may reach past the other end, into that end's constant: then only the constant is left. */
+static void limit_crop(int64_t extent, int64_t *before, int64_t *after)
+{
+    int64_t total;
+    if ((*before < -extent || *after < -extent) && DN_ADD_FITS(*before, *after, &total) &&
+        DN_ADD_FITS(total, extent, &total) && total >= 0) {
+        *before = -extent;
+        *after = total;
+    }
+}
+
 static dunnage_tensor *import_pad(dn_import *node)
 {
     static const char *const modes[] = {
@@ -31,7 +43,8 @@ static dunnage_tensor *import_pad(dn_import *node)
     };
 
     dunnage_tensor *x = dn_import_input(node, 0);
-    const int rank = dn_import_type_of(x).rank;
+    const dn_import_type type = dn_import_type_of(x);
+    const int rank = type.rank;
     const dn_integers pads = dn_import_required_integers(node, "pads", 1);
     const dn_integers axes = dn_import_integers(node, "axes", 3);
     const int count = axes.items ? axes.count : rank;
@@ -49,10 +62,13 @@ static dunnage_tensor *import_pad(dn_import *node)
         .struct_size = sizeof options,
         .mode = (dunnage_pad_mode)dn_import_choice(node, "mode", modes),
     };
-    if (options.mode == DUNNAGE_PAD_CONSTANT)
+    if (options.mode == DUNNAGE_PAD_CONSTANT) {
+        for (int axis = 0; axis < rank; axis++)
+            limit_crop(type.shape[axis], &before[axis], &after[axis]);
         options.value = dn_import_has_input(node, 2)
                             ? dn_import_scalar_input(node, 2)
                             : DUNNAGE_REAL(dn_import_float(node, "value", 0));
+    }
     return DN_OP(node, dunnage_op_pad, x, before, after, &options);
 }
 

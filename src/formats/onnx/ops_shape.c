@@ -202,11 +202,9 @@ static int64_t count_integers(int64_t start, int64_t limit, int64_t delta)
     return (int64_t)DN_MIN(count, (uint64_t)INT64_MAX);
 }
 
-/* The quotient is rounded as the type's own would be: 0 to 0.3 by 0.1 has three elements. */
-static int64_t count_reals(double start, double limit, double delta, dunnage_dtype dtype)
+static int64_t count_reals(double start, double limit, double delta)
 {
-    const double quotient = (limit - start) / delta;
-    const double count = ceil(dtype == DUNNAGE_FLOAT64 ? quotient : (float)quotient);
+    const double count = ceil((limit - start) / delta);
     return count > 0 ? (int64_t)fmin(count, 0x1p62) : 0;
 }
 
@@ -224,7 +222,7 @@ static dunnage_tensor *import_range(dn_import *node)
         return NULL;
 
     const dunnage_dtype dtype = first->dtype;
-    const int64_t count = real ? count_reals(start.real, limit.real, delta.real, dtype)
+    const int64_t count = real ? count_reals(start.real, limit.real, delta.real)
                                : count_integers(start.integer, limit.integer, delta.integer);
     dn_ndarray *range = dn_import_array(node, dtype, 1, &count);
     for (int64_t i = 0; range && i < count; i++) {

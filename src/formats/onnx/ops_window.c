@@ -27,12 +27,17 @@ static void read_list(dn_import *node, const char *name, int count, int64_t leas
                         least, INT32_MAX);
 }
 
+static int64_t reach_of(const window *sliding, int axis)
+{
+    return (sliding->extents[axis] - 1) * sliding->dilations[axis] + 1;
+}
+
 /* Pads so that the result has ceil(extent / stride) positions. */
 static void pad_to_same(window *sliding, const int64_t *extents, bool more_after)
 {
     for (int axis = 0; axis < sliding->rank; axis++) {
         const int64_t stride = sliding->strides[axis];
-        const int64_t reach = (sliding->extents[axis] - 1) * sliding->dilations[axis] + 1;
+        const int64_t reach = reach_of(sliding, axis);
         const int64_t needed = (dn_divide_up(extents[axis], stride) - 1) * stride + reach;
         const int64_t total = DN_MAX(needed - extents[axis], 0);
         sliding->pads[axis] = more_after ? total / 2 : total - total / 2;
@@ -100,6 +105,20 @@ static dunnage_tensor *import_conv(dn_import *node)
                  &sliding.options);
 }
 
+/* With ceil_mode, the last window may overhang the padding. ONNX's reference and its tests count
+ * that part as padding if, and only if, the node has no pads; PyTorch's exports always have them.
+ */
+static void pad_overhang(window *sliding, const int64_t *extents)
+{
+    for (int axis = 0; axis < sliding->rank; axis++) {
+        const int64_t stride = sliding->strides[axis], reach = reach_of(sliding, axis);
+        const int64_t last = dn_divide_up(DN_MAX(extents[axis] - reach, 0), stride) * stride;
+        if (last < extents[axis])
+            sliding->pads[sliding->rank + axis] = last + reach - extents[axis];
+    }
+    sliding->options.ceil_mode = false;
+}
+
 static dunnage_tensor *import_pool(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
@@ -107,6 +126,9 @@ static dunnage_tensor *import_pool(dn_import *node)
     if (!read_window(node, x, NULL, &sliding))
         return NULL;
     sliding.options.count_padding = dn_import_int(node, "count_include_pad", 0);
+    if (sliding.options.count_padding && sliding.options.ceil_mode &&
+        !dn_import_integers(node, "pads", DN_NO_INPUT).count)
+        pad_overhang(&sliding, dunnage_tensor_shape(x) + 2);
     dunnage_tensor *result = DN_OP(node, dunnage_op_pool, (dunnage_reduction)node->variant, x,
                                    sliding.extents, &sliding.options);
     if (node->variant == DUNNAGE_REDUCE_MAX && dn_import_wants_output(node, 1)) {
