@@ -136,6 +136,16 @@ static void test_depthwise(void **state)
           .dilations = {1, 1, 3}, .groups = 3, SAME, .weight_layout = SCATTERED);
 }
 
+static void test_the_kernels_of_a_gpu(void **state)
+{
+    imitate_gpu(*state, true);
+    CHECK(.rank = 4, .x = {1, 36, 7, 7}, .outputs = 72, .window = {3, 3}, SAME, NHWC,
+          .constant = true);
+    CHECK(.rank = 4, .x = {1, 8, 7, 7}, .outputs = 8, .window = {5, 5}, .groups = 8, SAME, NHWC,
+          .constant = true);
+    imitate_gpu(*state, false);
+}
+
 static void test_half_precision(void **state)
 {
     CHECK(.rank = 4, .x = {1, 24, 7, 7}, .outputs = 68, .window = {3, 3}, SAME, NHWC,
@@ -203,6 +213,7 @@ int main(void)
         cmocka_unit_test(test_one_to_three_spatial_axes_in_any_layout),
         cmocka_unit_test(test_groups),
         cmocka_unit_test(test_depthwise),
+        cmocka_unit_test(test_the_kernels_of_a_gpu),
         cmocka_unit_test(test_half_precision),
         cmocka_unit_test(test_nothing_to_sum_leaves_the_bias),
         cmocka_unit_test(test_a_new_result_has_its_channels_last),

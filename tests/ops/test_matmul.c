@@ -46,6 +46,16 @@ static void test_sizes_around_the_tiles(void **state)
     }
 }
 
+static void test_the_tiles_of_a_gpu(void **state)
+{
+    imitate_gpu(*state, true);
+    check_product(FLOATS(ROW_MAJOR, 500, 36), FLOATS(ROW_MAJOR, 36, 504),
+                  FLOATS(ROW_MAJOR, 500, 504));
+    check_product(FLOATS(ROW_MAJOR, 100, 520), FLOATS(ROW_MAJOR, 520, 124),
+                  FLOATS(ROW_MAJOR, 100, 124));
+    imitate_gpu(*state, false);
+}
+
 static void test_any_layout(void **state)
 {
     check_product(FLOATS(COLUMN_MAJOR, 37, 301), FLOATS(COLUMN_MAJOR, 301, 70),
@@ -169,6 +179,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_sizes_around_the_tiles),
+        cmocka_unit_test(test_the_tiles_of_a_gpu),
         cmocka_unit_test(test_any_layout),
         cmocka_unit_test(test_batches_broadcast),
         cmocka_unit_test(test_a_very_long_sum),

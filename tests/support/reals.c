@@ -1,6 +1,8 @@
 #include "support/reals.h"
 
+#include "backend/vulkan/device.h"
 #include "layout/element.h"
+#include "runtime/device.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -55,6 +57,16 @@ reals reals_create(const test_device *on, dunnage_dtype dtype, reals_layout layo
         r.values[i] = random_value(dtype);
     reals_write(&r);
     return r;
+}
+
+void imitate_gpu(const test_device *on, bool imitate)
+{
+    dn_backend *backend = on->device->backend;
+    if (backend->info.kind != DUNNAGE_DEVICE_SOFTWARE)
+        return;
+    dn_vk_limits *limits = &dn_vk_device_of(backend)->limits;
+    limits->software = !imitate;
+    limits->compute_units = imitate ? 16 : 2;
 }
 
 bool next_coordinates(int rank, const int64_t *shape, int64_t *at)

@@ -35,6 +35,10 @@ void reals_check(const reals *r, double tolerance);
 
 void reals_release(reals *r);
 
+/* Makes lavapipe take the kernels of a large GPU, which compile slowly there, or its own again.
+ * Other devices stay as they are. */
+void imitate_gpu(const test_device *on, bool imitate);
+
 /* Steps row-major coordinates on, and returns false after the last. */
 bool next_coordinates(int rank, const int64_t *shape, int64_t *at);
 

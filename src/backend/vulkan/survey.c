@@ -187,6 +187,7 @@ static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice p
             DN_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
         .subgroup_threads = v11.subgroupSize,
         .compute_units = units ? units : likely_compute_units(info->kind),
+        .software = info->kind == DUNNAGE_DEVICE_SOFTWARE,
         .float64 = survey->features.core.features.shaderFloat64,
     };
 }

@@ -208,13 +208,16 @@ void main()
     const uint thread = gl_LocalInvocationID.x;
     const uint across = thread % ACROSS, down = thread / ACROSS % DOWN;
     const uint slice = SLICES == 1 ? 0 : thread / (ACROSS * DOWN);
-    fetch_stage(0);
-    [[dont_unroll]] for (uint first = 0; first < shape.depth; first += STAGE) {
+    // The first turn only fetches, so that the code for that is there once.
+    [[dont_unroll]] for (uint first = 0;; first += STAGE) {
+        fetch_stage(first);
+        if (first > 0)
+            multiply_stage(across, down, slice);
+        if (first >= shape.depth)
+            break;
         barrier();
         share_stage();
         barrier();
-        fetch_stage(first + STAGE);
-        multiply_stage(across, down, slice);
     }
     if (SLICES > 1)
         join_slices(slice);

@@ -4,7 +4,7 @@
 #define Value float
 #include "lanes.glsl"
 
-const uint RESULTS = TURN_QUADS;
+const uint RESULTS = MODE < SOFTMAX ? 1 : TURN_QUADS;
 
 #include "epilogue.glsl"
 
@@ -38,14 +38,21 @@ float reduce_row(bool largest, uint function, float centre)
                                        combine(largest, total.z, total.w)));
 }
 
-void write_row(float centre, float factor)
+// Each turn finishes some of a row's columns, or its one result.
+void write_row(float value, float factor)
 {
     const uint start = row_offset(INPUT, own_row());
-    [[dont_unroll]] for (uint first = 0; first < shape.depth; first += TURN) {
-        [[unroll]] for (uint i = 0; i < TURN_QUADS; i++) {
+    const bool reduced = MODE < SOFTMAX;
+    [[dont_unroll]] for (uint first = 0; first < (reduced ? 1 : shape.depth); first += TURN) {
+        [[unroll]] for (uint i = 0; i < RESULTS; i++) {
             const uint column = first + 4 * (i * LANES + own_lane());
+            if (reduced) {
+                const int count = int(own_lane() == 0 && own_row() < shape.rows);
+                results[i] = Result(vec4(value), own_row(), 0, count);
+                continue;
+            }
             const int count = columns_from(column);
-            const vec4 x = load_quad(INPUT, start, column, count) - centre;
+            const vec4 x = load_quad(INPUT, start, column, count) - value;
             results[i] = Result((MODE == SOFTMAX ? exp(x) : x) * factor, own_row(), column, count);
         }
         finish_results();
@@ -55,23 +62,12 @@ void write_row(float centre, float factor)
 void main()
 {
     const bool largest = MODE == MAX || MODE == SOFTMAX;
-    float value = reduce_row(largest, OF_VALUES, 0);
-    if (MODE == SOFTMAX) {
-        write_row(value, 1 / reduce_row(false, OF_EXPONENTIALS, value));
-        return;
-    }
-    if (MODE != SUM && MODE != MAX)
-        value = divide_exactly(value, float(shape.depth));
-    if (MODE == VARIANCE || MODE == STANDARDISE) {
-        const float mean = value;
-        value = divide_exactly(reduce_row(false, OF_SQUARES, mean), float(shape.depth));
-        if (MODE == STANDARDISE) {
-            write_row(mean, inversesqrt(value + shape.epsilon));
-            return;
-        }
-    }
-    [[unroll]] for (uint i = 0; i < RESULTS; i++)
-        results[i] = Result(vec4(value), own_row(), 0, 0);
-    results[0].count = int(own_lane() == 0 && own_row() < shape.rows);
-    finish_results();
+    float centre = reduce_row(largest, OF_VALUES, 0), spread = 0;
+    if (MODE != SUM && !largest)
+        centre = divide_exactly(centre, float(shape.depth));
+    if (MODE >= VARIANCE)
+        spread = reduce_row(false, MODE == SOFTMAX ? OF_EXPONENTIALS : OF_SQUARES, centre);
+    const float variance = spread / float(shape.depth);
+    write_row(MODE == VARIANCE ? variance : centre,
+              MODE == SOFTMAX ? 1 / spread : inversesqrt(variance + shape.epsilon));
 }

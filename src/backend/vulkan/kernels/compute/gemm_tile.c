@@ -9,6 +9,9 @@ static const dn_vk_tile tiles[] = {
     {16, 32, 4, 4, 8, 128},  {16, 16, 4, 4, 16, 128}, {4, 8, 4, 4, 64, 256},
 };
 
+/* One load of each operand and one turn for a stage: the least code. */
+static const dn_vk_tile short_code = {32, 32, 4, 4, 1, 4};
+
 uint32_t dn_vk_tile_threads(const dn_vk_tile *tile)
 {
     return tile->rows / tile->thread_rows * (tile->columns / tile->thread_columns) * tile->slices;
@@ -58,6 +61,8 @@ static double estimate(const dn_vk_limits *limits, const dn_problem *problem,
 
 const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem *problem)
 {
+    if (limits->software && is_usable(limits, problem, &short_code))
+        return &short_code;
     const dn_vk_tile *best = NULL;
     double least = 0;
     for (size_t i = 0; i < DN_COUNT_OF(tiles); i++) {

@@ -9,7 +9,7 @@
 /* After those of dunnage_reduction. */
 enum { SOFTMAX = 5, STANDARDISE = 6 };
 
-enum { MAX_TURN_QUADS = 4, MAX_PASSES = 3 };
+enum { MAX_TURN_QUADS = 4, MAX_PASSES = 3, MAX_ROLLED_DEPTH = 4096 };
 
 static const dn_vk_shader *shader_for(dunnage_dtype dtype)
 {
@@ -51,8 +51,9 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
 
     const bool by_rows = dn_matrix_is_column_major(input);
     const uint32_t threads = limits->group_threads >= 256 ? 256 : 128;
-    const uint32_t lanes = choose_lanes(limits, problem, by_rows, threads);
-    const int64_t lane_quads = DN_MAX(dn_divide_up(problem->depth, 4 * lanes), 1);
+    const bool rolled = limits->software && problem->depth <= MAX_ROLLED_DEPTH;
+    const uint32_t lanes = rolled ? 1 : choose_lanes(limits, problem, by_rows, threads);
+    const int64_t lane_quads = rolled ? 1 : DN_MAX(dn_divide_up(problem->depth, 4 * lanes), 1);
     const uint32_t mode = mode_of(work->job);
     const int passes = mode < DUNNAGE_REDUCE_VARIANCE ? 1 : MAX_PASSES;
     const int64_t longest = (int64_t)(DN_VK_MAX_TURNS / passes) * MAX_TURN_QUADS * 4 * threads;

@@ -42,7 +42,8 @@ static void number_positions(const dn_job *job, const dn_problem *problem, windo
 dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem)
 {
-    const int64_t turn_taps = DN_MIN(problem->depth, MAX_TURN_TAPS);
+    const bool rolled = encoder->limits->software && problem->depth <= DN_VK_MAX_TURNS;
+    const int64_t turn_taps = rolled ? 1 : DN_MIN(problem->depth, MAX_TURN_TAPS);
     if (problem->depth > turn_taps * DN_VK_MAX_TURNS)
         return DN_FAIL(DUNNAGE_UNSUPPORTED,
                        "the window has %" PRId64 " elements; the limit on Vulkan is %d",
