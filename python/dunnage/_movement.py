@@ -126,6 +126,19 @@ def stack(
     return _join(list(arrays), axis, True, quantization, dtype, out)
 
 
+def width_pairs(given: npt.ArrayLike, rank: int) -> list[tuple[int, ...]]:
+    """The widths before and the widths after, from any of the forms that NumPy's pad takes."""
+    widths = np.asarray(given)
+    if widths.size and widths.dtype.kind not in "iu":
+        raise TypeError(f"the widths are {widths.dtype}; expected integers")
+    try:
+        pairs = np.broadcast_to(widths if widths.size else widths.reshape(0, 2), (rank, 2))
+    except ValueError:
+        message = f"the widths have shape {widths.shape}; expected a pair for each of {rank} axes"
+        raise ValueError(message) from None
+    return [tuple(side) for side in pairs.T.tolist()]
+
+
 def pad(
     x: Tensor,
     /,
@@ -139,17 +152,7 @@ def pad(
 
     The constant is one number, and for a quantized tensor a real value.
     """
-    on, widths = queue(x), np.asarray(pad_width)
-    if widths.size and widths.dtype.kind not in "iu":
-        raise TypeError(f"pad_width is {widths.dtype}; expected integers")
-    try:
-        before, after = np.broadcast_to(
-            widths if widths.size else widths.reshape(0, 2), (x.ndim, 2)
-        ).T.tolist()
-    except ValueError:
-        raise ValueError(
-            f"pad_width has shape {widths.shape}; expected a pair for each of {x.ndim} axes"
-        ) from None
+    on, (before, after) = queue(x), width_pairs(pad_width, x.ndim)
     value = number_for(_dtypes.float32 if x.quantization else x.dtype, constant_values)
     kind = choose("mode", mode, _PAD_MODES)
     return result(x, _native.pad(on, target(out), x._handle, before, after, kind, value), out)

@@ -103,6 +103,53 @@ def quantize(
 ) -> Handle: ...
 def dequantize(queue: Handle, out: _Out, x: Handle, dtype: int, /) -> Handle: ...
 
+# Compute
+def conv(
+    queue: Handle,
+    out: _Out,
+    x: Handle,
+    weights: Handle,
+    bias: Handle | None,
+    window: tuple[_Ints, ...],
+    groups: int,
+    /,
+) -> Handle: ...
+def pool(
+    queue: Handle,
+    out: _Out,
+    reduction: int,
+    x: Handle,
+    extents: _Ints,
+    window: tuple[_Ints, ...],
+    ceil_mode: bool,
+    count_padding: bool,
+    /,
+) -> Handle: ...
+def matmul(queue: Handle, out: _Out, a: Handle, b: Handle, /) -> Handle: ...
+def reduce(queue: Handle, out: _Out, reduction: int, x: Handle, axes: _Ints, /) -> Handle: ...
+def softmax(queue: Handle, out: _Out, x: Handle, axis: int, /) -> Handle: ...
+def batch_norm(
+    queue: Handle,
+    out: _Out,
+    x: Handle,
+    scale: Handle,
+    bias: Handle,
+    mean: Handle,
+    variance: Handle,
+    epsilon: float,
+    /,
+) -> Handle: ...
+def layer_norm(
+    queue: Handle,
+    out: _Out,
+    x: Handle,
+    scale: Handle | None,
+    bias: Handle | None,
+    axis: int,
+    epsilon: float,
+    /,
+) -> Handle: ...
+
 # Graphs and models
 def graph_create(queue: Handle, /) -> Handle: ...
 def graph_queue(graph: Handle, /) -> Handle: ...

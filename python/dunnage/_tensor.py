@@ -275,6 +275,12 @@ class Tensor:
     def __ipow__(self, other: Operand) -> Tensor:
         return binary(Binary.POW, self, other, self)
 
+    def __matmul__(self, other: Operand) -> Tensor:
+        return matrix_product(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Tensor:
+        return matrix_product(other, self)
+
     def __and__(self, other: Operand) -> Tensor:
         return binary(Binary.AND, self, other)
 
@@ -457,3 +463,9 @@ def binary(
 def true_divide(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
     dtype = common_type(a, b)
     return binary(Binary.DIVIDE, a, b, out, dtype if dtype.kind == "f" else _dtypes.float64)
+
+
+def matrix_product(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
+    x, dtype = first_tensor(a, b), common_type(a, b)
+    operands = operand(a, x._device, dtype), operand(b, x._device, dtype)
+    return result(x, _native.matmul(queue(x), target(out), *operands), out)

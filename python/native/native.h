@@ -17,8 +17,8 @@
 #name, native_##name, METH_VARARGS, NULL                                                   \
     }
 
-extern PyMethodDef device_functions[], tensor_functions[], op_functions[], graph_functions[],
-    model_functions[];
+extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
+    graph_functions[], model_functions[];
 
 /* Raises the exception for a status and this thread's message. Returns NULL. */
 PyObject *raise_status(dunnage_status status);

@@ -1,0 +1,133 @@
+"""The compute ops of inference. Shapes are [batch, channels, spatial...], whatever the strides."""
+
+import numpy.typing as npt
+
+from . import _dtypes, _native
+from ._creation import Integers, as_tuple
+from ._elementwise import astype
+from ._errors import choose
+from ._movement import width_pairs
+from ._tensor import Operand, Tensor, matrix_product, operand, queue, result, target
+
+_SUM, _MEAN, _MAX, _VARIANCE = range(1, 5)
+
+
+def _spatial(x: Tensor, values: Integers) -> tuple[int, ...]:
+    found = as_tuple(values)
+    return found * (x.ndim - 2) if len(found) == 1 else found
+
+
+def _window(
+    x: Tensor, stride: Integers, dilation: Integers, padding: npt.ArrayLike
+) -> tuple[tuple[int, ...], ...]:
+    if x.ndim < 3:
+        raise ValueError(f"x has rank {x.ndim}; expected [batch, channels, spatial...]")
+    return _spatial(x, stride), _spatial(x, dilation), *width_pairs(padding, x.ndim - 2)
+
+
+def conv(
+    x: Tensor,
+    weights: Operand,
+    bias: "Operand | None" = None,
+    /,
+    *,
+    stride: Integers = 1,
+    dilation: Integers = 1,
+    padding: npt.ArrayLike = 0,
+    groups: int = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`weights` is [output channels, input channels / groups, window...]; `padding` is as in `pad`,
+    for the spatial axes."""
+    on, window = queue(x), _window(x, stride, dilation, padding)
+    kernel = operand(weights, x.device, x.dtype)
+    shift = None if bias is None else operand(bias, x.device, x.dtype)
+    return result(x, _native.conv(on, target(out), x._handle, kernel, shift, window, groups), out)
+
+
+def pool(
+    x: Tensor,
+    /,
+    reduction: str,
+    window: Integers,
+    *,
+    stride: Integers = 1,
+    dilation: Integers = 1,
+    padding: npt.ArrayLike = 0,
+    ceil_mode: bool = False,
+    count_padding: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The "sum", "mean" or "max" of each window."""
+    on, kind = queue(x), choose("reduction", reduction, ("sum", "mean", "max")) + _SUM
+    sliding = _spatial(x, window), _window(x, stride, dilation, padding), ceil_mode, count_padding
+    return result(x, _native.pool(on, target(out), kind, x._handle, *sliding), out)
+
+
+def matmul(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    return matrix_product(x1, x2, out)
+
+
+def _reduce(kind: int, x: Tensor, axis: Integers | None, keepdims: bool) -> Tensor:
+    on, axes = queue(x), tuple(range(x.ndim)) if axis is None else as_tuple(axis)
+    reduced = _native.reduce(on, None, kind, x._handle, axes)
+    return result(x, reduced if keepdims else _native.squeeze(reduced, axes))
+
+
+def sum(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
+    """As in NumPy, integers are added in 64 bits."""
+    if x.dtype.kind != "f":
+        x = astype(x, "uint64" if x.dtype.kind == "u" else "int64", copy=False)
+    return _reduce(_SUM, x, axis, keepdims)
+
+
+def mean(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
+    """As in NumPy, that of integers is a float64."""
+    return _reduce(_MEAN, x if x.dtype.kind == "f" else astype(x, "float64"), axis, keepdims)
+
+
+def max(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
+    return _reduce(_MAX, x, axis, keepdims)
+
+
+def var(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
+    return _reduce(_VARIANCE, x, axis, keepdims)
+
+
+def softmax(x: Tensor, /, axis: int = -1, *, out: Tensor | None = None) -> Tensor:
+    return result(x, _native.softmax(queue(x), target(out), x._handle, axis), out)
+
+
+def batch_norm(
+    x: Tensor,
+    /,
+    scale: Operand,
+    bias: Operand,
+    mean: Operand,
+    variance: Operand,
+    *,
+    epsilon: float = 1e-5,
+    out: Tensor | None = None,
+) -> Tensor:
+    """(x − mean) / √(variance + epsilon) × scale + bias, with a value of each for every channel."""
+    on = queue(x)
+    a, b, c, d = (
+        operand(each, x.device, _dtypes.float32) for each in (scale, bias, mean, variance)
+    )
+    return result(x, _native.batch_norm(on, target(out), x._handle, a, b, c, d, epsilon), out)
+
+
+def layer_norm(
+    x: Tensor,
+    /,
+    scale: "Operand | None" = None,
+    bias: "Operand | None" = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `batch_norm`, with the mean and variance of the axes from `axis` on."""
+    on = queue(x)
+    a, b = (None if each is None else operand(each, x.device, x.dtype) for each in (scale, bias))
+    return result(x, _native.layer_norm(on, target(out), x._handle, a, b, axis, epsilon), out)

@@ -1,0 +1,129 @@
+/* The compute ops. */
+#include "native.h"
+
+typedef struct window {
+    integers strides, dilations, before, after;
+    dunnage_window_options options;
+} window;
+
+/* Raises ValueError, and returns false, unless the list has a value for each spatial axis. */
+static bool check_spatial(const integers *list, const dunnage_tensor *x)
+{
+    const int count = dunnage_tensor_rank(x) - 2;
+    if (list->count != count)
+        PyErr_Format(PyExc_ValueError, "%d values are given for the spatial axes of rank %d",
+                     list->count, count + 2);
+    return list->count == count;
+}
+
+/* From (strides, dilations, padding before, padding after). */
+static bool read_window(PyObject *lists, const dunnage_tensor *x, window *found)
+{
+    found->options = (dunnage_window_options){sizeof found->options, found->strides.values,
+                                              found->dilations.values, found->before.values,
+                                              .pad_after = found->after.values};
+    return PyArg_ParseTuple(lists, "O&O&O&O&", to_integers, &found->strides, to_integers,
+                            &found->dilations, to_integers, &found->before, to_integers,
+                            &found->after) &&
+           check_spatial(&found->strides, x) && check_spatial(&found->dilations, x) &&
+           check_spatial(&found->before, x) && check_spatial(&found->after, x);
+}
+
+FUNCTION(conv)
+{
+    op_call call;
+    dunnage_tensor *x, *weights, *bias;
+    PyObject *lists;
+    long long groups;
+    window sliding;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&OL", OP_ARGUMENTS(call), to_tensor, &x,
+                          to_tensor, &weights, to_optional_tensor, &bias, &lists, &groups) ||
+        !read_window(lists, x, &sliding))
+        return NULL;
+    sliding.options.groups = groups;
+    return finish(&call,
+                  dunnage_op_conv(start(&call), x, weights, bias, &sliding.options, &call.result));
+}
+
+FUNCTION(pool)
+{
+    op_call call;
+    dunnage_tensor *x;
+    int reduction, ceil_mode, count_padding;
+    integers extents;
+    PyObject *lists;
+    window sliding;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "iO&O&Opp", OP_ARGUMENTS(call), &reduction,
+                          to_tensor, &x, to_integers, &extents, &lists, &ceil_mode,
+                          &count_padding) ||
+        !check_spatial(&extents, x) || !read_window(lists, x, &sliding))
+        return NULL;
+    sliding.options.ceil_mode = ceil_mode;
+    sliding.options.count_padding = count_padding;
+    return finish(&call, dunnage_op_pool(start(&call), reduction, x, extents.values,
+                                         &sliding.options, &call.result));
+}
+
+FUNCTION(matmul)
+{
+    op_call call;
+    dunnage_tensor *a, *b;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&", OP_ARGUMENTS(call), to_tensor, &a, to_tensor,
+                          &b))
+        return NULL;
+    return finish(&call, dunnage_op_matmul(start(&call), a, b, &call.result));
+}
+
+FUNCTION(reduce)
+{
+    op_call call;
+    int reduction;
+    dunnage_tensor *x;
+    integers axes;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "iO&O&", OP_ARGUMENTS(call), &reduction, to_tensor,
+                          &x, to_integers, &axes))
+        return NULL;
+    return finish(&call, dunnage_op_reduce(start(&call), reduction, x, axes.count, axes.values,
+                                           &call.result));
+}
+
+FUNCTION(softmax)
+{
+    op_call call;
+    dunnage_tensor *x;
+    int axis;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&i", OP_ARGUMENTS(call), to_tensor, &x, &axis))
+        return NULL;
+    return finish(&call, dunnage_op_softmax(start(&call), x, axis, &call.result));
+}
+
+FUNCTION(batch_norm)
+{
+    op_call call;
+    dunnage_tensor *x, *scale, *bias, *mean, *variance;
+    float epsilon;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&O&O&f", OP_ARGUMENTS(call), to_tensor, &x,
+                          to_tensor, &scale, to_tensor, &bias, to_tensor, &mean, to_tensor,
+                          &variance, &epsilon))
+        return NULL;
+    return finish(&call, dunnage_op_batch_norm(start(&call), x, scale, bias, mean, variance,
+                                               epsilon, &call.result));
+}
+
+FUNCTION(layer_norm)
+{
+    op_call call;
+    dunnage_tensor *x, *scale, *bias;
+    int axis;
+    float epsilon;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&if", OP_ARGUMENTS(call), to_tensor, &x,
+                          to_optional_tensor, &scale, to_optional_tensor, &bias, &axis, &epsilon))
+        return NULL;
+    return finish(&call,
+                  dunnage_op_layer_norm(start(&call), x, scale, bias, axis, epsilon, &call.result));
+}
+
+PyMethodDef compute_functions[] = {
+    ENTRY(conv),    ENTRY(pool),       ENTRY(matmul),     ENTRY(reduce),
+    ENTRY(softmax), ENTRY(batch_norm), ENTRY(layer_norm), {0},
+};
