@@ -41,11 +41,12 @@ typedef enum dunnage_pass {
     DUNNAGE_PASS_FUSE = 0,     /* Elementwise ops join the kernel that computes their input. */
     DUNNAGE_PASS_COMPOSE = 1,  /* Chains of movement and elementwise ops become one kernel. */
     DUNNAGE_PASS_VIEWS = 2,    /* The readers of a copy read its source instead. */
-    DUNNAGE_PASS_CONCAT = 3,   /* Producers write straight into a concat's result. */
-    DUNNAGE_PASS_IN_PLACE = 4, /* An elementwise op writes over an input that ends there. */
-    DUNNAGE_PASS_RESIDUAL = 5, /* A kernel with a fused add writes over the shortcut. */
-    DUNNAGE_PASS_ORDER = 6,    /* Kernels run in the order that has the lowest peak. */
-    DUNNAGE_PASS_BARRIERS = 7, /* Of equally small plans, the one with fewer barriers is taken. */
+    DUNNAGE_PASS_LAYOUT = 3,   /* Moves that feed a convolution write the graph's layout. */
+    DUNNAGE_PASS_CONCAT = 4,   /* Producers write straight into a concat's result. */
+    DUNNAGE_PASS_IN_PLACE = 5, /* An elementwise op writes over an input that ends there. */
+    DUNNAGE_PASS_RESIDUAL = 6, /* A kernel with a fused add writes over the shortcut. */
+    DUNNAGE_PASS_ORDER = 7,    /* Kernels run in the order that has the lowest peak. */
+    DUNNAGE_PASS_BARRIERS = 8, /* Of equally small plans, the one with fewer barriers is taken. */
 } dunnage_pass;
 
 /* Such as "in-place"; NULL past the last pass. */

@@ -16,6 +16,7 @@ static const struct {
     [DUNNAGE_PASS_FUSE] = {"fuse", dn_pass_fuse},
     [DUNNAGE_PASS_COMPOSE] = {"compose", dn_pass_compose},
     [DUNNAGE_PASS_VIEWS] = {"views", dn_pass_views},
+    [DUNNAGE_PASS_LAYOUT] = {"layout", dn_pass_layout},
     [DUNNAGE_PASS_CONCAT] = {"concat", dn_pass_concat},
     [DUNNAGE_PASS_IN_PLACE] = {"in-place", dn_pass_in_place},
     [DUNNAGE_PASS_RESIDUAL] = {"residual", dn_pass_residual},

@@ -2,6 +2,8 @@
 
 #include "runtime/tensor.h"
 
+#include <dunnage/memory.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -19,6 +21,13 @@ static dn_storage *resolve(const dn_emitter *emitter, uint32_t value, dn_view *v
     return tensor->storage;
 }
 
+static dunnage_status emit_tasks(const dn_emitter *emitter, const char *label, size_t count,
+                                 const dn_task *tasks)
+{
+    return emitter->queue ? dn_queue_run(emitter->queue, count, tasks)
+                          : dn_recording_add(emitter->recording, label, count, tasks);
+}
+
 static dunnage_status emit_jobs(dn_emitter *emitter, const dn_node *node, const char *label)
 {
     DN_TRY(DN_ARRAY_RESERVE(&emitter->tasks, node->term_count));
@@ -29,8 +38,7 @@ static dunnage_status emit_jobs(dn_emitter *emitter, const dn_node *node, const 
             tasks[t].storages[i] =
                 resolve(emitter, node->terms[t].values[i], &tasks[t].job.operands[i]);
     }
-    return emitter->queue ? dn_queue_run(emitter->queue, node->term_count, tasks)
-                          : dn_recording_add(emitter->recording, label, node->term_count, tasks);
+    return emit_tasks(emitter, label, node->term_count, tasks);
 }
 
 static dunnage_status emit_call(dn_emitter *emitter, const dn_node *node, const char *label)
@@ -64,12 +72,51 @@ dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_emit_run(dn_emitter *emitter, dn_recording **recording)
+static dunnage_status emit_poison(const dn_emitter *emitter, dn_storage *storage)
+{
+    const dn_argument poison = {.dtype = DUNNAGE_UINT8, .bits = DUNNAGE_POISON_FREED};
+    const dn_task fill = {
+        .job = {.kind = DN_JOB_MOVE,
+                .operand_count = 1,
+                .step_count = 1,
+                .operands = {{DUNNAGE_UINT8, 1, 0, {(int64_t)storage->size}, {1}}},
+                .steps = {{.op = DN_STEP_SET, .dtype = DUNNAGE_UINT8, .a = poison}}},
+        .storages = {storage}};
+    return emit_tasks(emitter, "poison", 1, &fill);
+}
+
+/* A read that the lifetimes missed then shows in the results, even where nothing reuses the bytes.
+ */
+static dunnage_status emit_poisoning(dn_emitter *emitter, const dn_lifetimes *lifetimes)
+{
+    const dn_ir *ir = emitter->ir;
+    bool *poisoned = DN_TABLE(bool, lifetimes->buffers.count);
+    dunnage_status status = poisoned ? DUNNAGE_OK : DN_FAIL_MEMORY();
+    for (size_t n = ir->load_count; !status && n < ir->nodes.count; n++) {
+        const int64_t done = (int64_t)(n + 1 - ir->load_count);
+        status = dn_emit(emitter, n, n + 1);
+        for (dn_walk use = {0}; !status && dn_node_next(&ir->nodes.items[n], &use);) {
+            const uint32_t buffer = lifetimes->buffer_of[use.value];
+            if (buffer == DN_NONE || poisoned[buffer] || done == lifetimes->end ||
+                lifetimes->buffers.items[buffer].upper != done)
+                continue;
+            poisoned[buffer] = true;
+            status = emit_poison(emitter, emitter->storages[use.value]);
+        }
+    }
+    free(poisoned);
+    return status;
+}
+
+dunnage_status dn_emit_run(dn_emitter *emitter, const dn_lifetimes *lifetimes,
+                           dn_recording **recording)
 {
     const dn_ir *ir = emitter->ir;
     if (!emitter->queue)
         DN_TRY(dn_recording_create(ir->device, &emitter->recording));
-    dunnage_status status = dn_emit(emitter, ir->load_count, ir->nodes.count);
+    dunnage_status status = dn_allocator_guards(ir->device->allocator)
+                                ? emit_poisoning(emitter, lifetimes)
+                                : dn_emit(emitter, ir->load_count, ir->nodes.count);
     dn_emitter_free(emitter);
     if (emitter->queue)
         return status;

@@ -2,7 +2,7 @@
 #ifndef DN_GRAPH_EMIT_H
 #define DN_GRAPH_EMIT_H
 
-#include "graph/ir.h"
+#include "graph/lifetimes.h"
 #include "runtime/recording.h"
 
 /* Zero-initialised but for the first fields; dn_emitter_free ends it. */
@@ -21,9 +21,10 @@ typedef struct dn_emitter {
 /* Emits the nodes [begin, end). A failure names the node. */
 dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end);
 
-/* Emits the nodes of a run: to the queue, if there is one, and else as a new recording. Ends the
- * emitter. */
-dunnage_status dn_emit_run(dn_emitter *emitter, dn_recording **recording);
+/* Emits the nodes of a run: to the queue, if there is one, and else as a new recording. On a
+ * device that debugs memory, each buffer is poisoned where its life ends. Ends the emitter. */
+dunnage_status dn_emit_run(dn_emitter *emitter, const dn_lifetimes *lifetimes,
+                           dn_recording **recording);
 
 void dn_emitter_free(dn_emitter *emitter);
 

@@ -13,8 +13,8 @@ static dunnage_status place(const dn_ir *ir, dn_lifetimes *lifetimes, uint32_t v
     const dn_value *placed = &ir->values.items[value];
     if (!dn_ir_in_arena(ir, value) || placed->size == 0 || lifetimes->buffer_of[value] != DN_NONE)
         return DUNNAGE_OK;
-    if (!DN_ADD_FITS(lifetimes->no_reuse_bytes, placed->size, &lifetimes->no_reuse_bytes) ||
-        lifetimes->no_reuse_bytes > (uint64_t)1 << 61)
+    lifetimes->no_reuse_bytes += dn_round_up(placed->size, ir->options.alignment);
+    if (lifetimes->no_reuse_bytes > (uint64_t)1 << 61)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "the tensors sum to more than 2^61 bytes");
 
     if (host == DN_NONE) {

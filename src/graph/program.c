@@ -84,7 +84,8 @@ static dunnage_status place(dunnage_program *program)
 static dunnage_status record(dunnage_program *program)
 {
     dn_emitter emitter = {.ir = &program->blueprint->ir, .storages = program->placement.storages};
-    return dn_emit_run(&emitter, &program->placement.recording);
+    return dn_emit_run(&emitter, &program->blueprint->arena.lifetimes,
+                       &program->placement.recording);
 }
 
 static dunnage_status check_compilable(const dn_blueprint *blueprint)

@@ -9,12 +9,11 @@ enum { DN_BINDING_COUNT = 8 };
 
 /* Where a bound tensor starts. */
 typedef struct dn_origin {
-    const dn_storage *storage;
+    uint64_t serial; /* Of its storage. */
     int64_t offset;
 } dn_origin;
 
-/* A set of bound tensors that the program has run with. Until it has a recording, which holds them,
- * its storages may be gone, and their addresses are only compared. */
+/* A set of bound tensors that the program has run with. Only a recording keeps them alive. */
 typedef struct dn_binding {
     dn_origin *places; /* Of the inputs, then the outputs. */
     dn_recording *recording;

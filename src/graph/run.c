@@ -113,12 +113,13 @@ static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bo
     for (size_t i = 0; i < b->count; i++)
         DN_TRY(within_port(b, i, check_overlaps(b, i)));
     DN_TRY(check_captured(b));
+    const dn_lifetimes *lifetimes = &program->blueprint->arena.lifetimes;
     dn_emitter emitter = {.ir = b->ir,
                           .storages = program->placement.storages,
                           .inputs = b->tensors,
                           .outputs = b->tensors + b->input_count};
     if (found && b->ir->nodes.count - b->ir->load_count > FEW_NODES) {
-        DN_TRY(dn_emit_run(&emitter, &binding->recording));
+        DN_TRY(dn_emit_run(&emitter, lifetimes, &binding->recording));
         return dn_queue_replay(queue, binding->recording);
     }
     dn_recording_release(binding->recording);
@@ -126,7 +127,7 @@ static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bo
     *binding = (dn_binding){.places = b->places, .last_run = program->runs};
     b->places = NULL;
     emitter.queue = queue;
-    return dn_emit_run(&emitter, NULL);
+    return dn_emit_run(&emitter, lifetimes, NULL);
 }
 
 /* Takes a reference to each tensor, and makes the outputs that are missing. */
@@ -142,7 +143,7 @@ static dunnage_status gather_tensors(dunnage_queue *queue, dunnage_tensor *const
             DN_TRY(within_port(b, i, check_tensor(queue, declared, given)));
             b->tensors[i] = dunnage_tensor_retain(given);
         }
-        b->places[i] = (dn_origin){b->tensors[i]->storage, b->tensors[i]->view.offset};
+        b->places[i] = (dn_origin){b->tensors[i]->storage->serial, b->tensors[i]->view.offset};
     }
     return DUNNAGE_OK;
 }

@@ -183,6 +183,14 @@ void dn_view_pack_like(dn_view *view, const dn_view *model)
     dn_view_pack(view, order);
 }
 
+void dn_view_pack_channels(dn_view *view, bool innermost)
+{
+    int order[DN_MAX_RANK] = {0};
+    for (int i = 1; i < view->rank; i++)
+        order[i] = innermost ? i % (view->rank - 1) + 1 : i;
+    dn_view_pack(view, order);
+}
+
 static bool is_position(int64_t value)
 {
     return value >= -DN_MAX_ELEMENTS && value <= DN_MAX_ELEMENTS;

@@ -62,6 +62,9 @@ void dn_view_collapse(dn_view *view, dn_axes axes);
 /* Makes the view dense, with its axes in the memory order of `model`, which has the same rank. */
 void dn_view_pack_like(dn_view *view, const dn_view *model);
 
+/* Makes [batch, channels, spatial...] dense, with the channels where they are or else innermost. */
+void dn_view_pack_channels(dn_view *view, bool innermost);
+
 /* Fails unless a view with any strides and offset stays within `capacity` elements. */
 dunnage_status dn_view_check_bounds(const dn_view *view, int64_t capacity);
 

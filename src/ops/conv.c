@@ -22,11 +22,7 @@ static dunnage_status check_filters(const dn_view *x, const dn_view *weights, in
 static void choose_layout(const dunnage_queue *queue, dn_view *view)
 {
     const dn_tracer *tracer = dn_queue_tracer(queue);
-    const bool channels_first = tracer && tracer->channels_first;
-    int order[DN_MAX_RANK] = {0};
-    for (int i = 1; i < view->rank; i++)
-        order[i] = channels_first ? i : i % (view->rank - 1) + 1;
-    dn_view_pack(view, order);
+    dn_view_pack_channels(view, !(tracer && tracer->channels_first));
 }
 
 static dn_view split_groups(const dn_view *weights, int64_t groups)

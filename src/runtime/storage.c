@@ -9,10 +9,14 @@
 
 static dunnage_status create_empty(dunnage_device *device, uint64_t size, dn_storage **storage)
 {
+    static atomic_uint_least64_t last_serial;
     dn_storage *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
-    *made = (dn_storage){.references = 1, .device = dunnage_device_retain(device), .size = size};
+    *made = (dn_storage){.references = 1,
+                         .device = dunnage_device_retain(device),
+                         .size = size,
+                         .serial = ++last_serial};
     *storage = made;
     return DUNNAGE_OK;
 }

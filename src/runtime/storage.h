@@ -11,6 +11,7 @@ typedef struct dn_storage {
     dn_refcount references;
     dunnage_device *device; /* Retained. */
     uint64_t size;
+    uint64_t serial; /* Unlike the struct's address, never used again. */
 
     dn_block *block; /* NULL if the storage is empty or traced. */
     uint64_t offset; /* Within the block. */

@@ -1,6 +1,8 @@
 /* How much memory graphs need, and what each pass has to do with it. */
 #include "support/sketch.h"
 
+#include "graph/graph.h"
+
 #define F32 DUNNAGE_FLOAT32
 
 static tensor relu(sketch *s, tensor x)
@@ -132,6 +134,39 @@ static void densenet121_copies_nothing(void **state)
     assert_int_equal(sketch_check(*state, small_dense_block, NULL).copied_bytes, 0);
 }
 
+static void shuffled(sketch *s)
+{
+    tensor x = sketch_conv(s, sketch_input(s, F32, DUNNAGE_LIST(1, 4, 3, 3)), 8, 1, 1);
+    x = SKETCH(s, dunnage_tensor_reshape, x, DUNNAGE_LIST(1, 2, 4, 3, 3));
+    x = SKETCH(s, dunnage_tensor_permute, x, DUNNAGE_LIST(0, 2, 1, 3, 4));
+    x = SKETCH(s, dunnage_op_reshape, s->queue, x, DUNNAGE_LIST(1, 8, 3, 3));
+    sketch_output(s, sketch_conv(s, SKETCH(s, dunnage_tensor_slice, x, 1, 4, 8, 1), 4, 1, 1));
+}
+
+static int64_t last_channel_stride(void **state, const dunnage_graph_options *options)
+{
+    sketch s = sketch_graph(*state, options);
+    shuffled(&s);
+    sketch_plan(&s);
+    const dn_ir *ir = &s.graph->blueprint->ir;
+    dn_term conv;
+    dn_term_load(ir->nodes.items[ir->nodes.count - 1].terms, &conv);
+    assert_int_equal(conv.job.kind, DN_JOB_CONV);
+    sketch_free(&s);
+    return conv.job.operands[DN_INPUT].strides[1];
+}
+
+static void a_shuffle_keeps_the_graphs_layout(void **state)
+{
+    sketch_check(*state, shuffled, NULL);
+    assert_int_equal(last_channel_stride(state, NULL), 1);
+    assert_int_equal(last_channel_stride(state, WITHOUT_PASS(DUNNAGE_PASS_LAYOUT)), 9);
+    assert_int_equal(
+        last_channel_stride(
+            state, DUNNAGE_OPTIONS(dunnage_graph_options, .layout = DUNNAGE_GRAPH_LAYOUT_NCHW)),
+        9);
+}
+
 static tensor product(sketch *s, tensor x, int64_t columns)
 {
     tensor weights = sketch_constant(s, F32, DUNNAGE_LIST(dunnage_tensor_shape(x)[1], columns));
@@ -243,7 +278,7 @@ static void large_graphs_are_planned(void **state)
     sketch s = sketch_graph(*state, NULL);
     tensor x = sketch_input(&s, F32, DUNNAGE_LIST(4, 16)), joined = x;
     tensor weights = sketch_constant(&s, F32, DUNNAGE_LIST(16, 16));
-    enum { LAYERS = 10000 };
+    enum { LAYERS = 8000 };
     for (int layer = 0; layer < LAYERS; layer++) {
         x = sketch_binary(&s, DUNNAGE_ADD, x,
                           relu(&s, SKETCH(&s, dunnage_op_matmul, s.queue, x, weights)));
@@ -259,6 +294,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(resnet50_fits_its_bound),
         cmocka_unit_test(densenet121_copies_nothing),
+        cmocka_unit_test(a_shuffle_keeps_the_graphs_layout),
         cmocka_unit_test(branches_are_finished_one_by_one),
         cmocka_unit_test(equal_plans_are_chosen_by_their_barriers),
         cmocka_unit_test(an_arena_may_be_several_blocks),

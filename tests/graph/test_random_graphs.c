@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_OPS = 28, MOST_ELEMENTS = 2000, MOST_RANK = 5, PASS_SETS = 256 };
+enum { MOST_OPS = 28, MOST_ELEMENTS = 2000, MOST_RANK = 5, PASS_SETS = 2 << DUNNAGE_PASS_BARRIERS };
 
 /* No element of any tensor is larger in size, so no sum of products passes 2^24. */
 enum { LIMIT = 60 };
@@ -312,11 +312,29 @@ static void with_every_set_of_passes(void **state)
     }
 }
 
+/* A buffer is then overwritten as soon as the plan says that its life is over. */
+static void with_poison(void **state)
+{
+    test_device device = *(test_device *)*state;
+    assert_ok(dunnage_device_open(
+        device.id, DUNNAGE_OPTIONS(dunnage_device_options, .debug_memory = true), &device.device));
+    assert_ok(dunnage_queue_create(device.device, NULL, &device.queue));
+    for (uint64_t seed = 0; seed < count_seeds(&device) / 2; seed++)
+        check_seed(&device, seed, 0);
+
+    dunnage_memory_check check = {.struct_size = sizeof check};
+    assert_ok(dunnage_device_check_memory(device.device, &check));
+    assert_int_equal(check.verdict, DUNNAGE_MEMORY_INTACT);
+    dunnage_queue_release(device.queue);
+    dunnage_device_release(device.device);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_all_passes),
         cmocka_unit_test(with_some_passes_off),
+        cmocka_unit_test(with_poison),
         cmocka_unit_test(with_every_set_of_passes),
     };
     return RUN_ON_DEVICES(tests);

@@ -8,7 +8,7 @@
 
 /* Concats of concats would take quadratic time. This many parts may be met for each of the graph's
  * terms, which real graphs never reach. */
-enum { PARTS_PER_TERM = 16, SPARE_PARTS = 1 << 16 };
+enum { PARTS_PER_TERM = 4, SPARE_PARTS = 1 << 16 };
 
 typedef struct tally {
     size_t readers;
@@ -63,7 +63,8 @@ static uint32_t find_producer(const sweep *s, uint32_t value)
         usage->last_write >= s->now)
         return DN_NONE;
     const dn_node *node = &s->ir->nodes.items[usage->last_write];
-    return node->kind == s->kind && node->term_count <= s->parts_left ? usage->last_write : DN_NONE;
+    return node->kind == s->kind && node->term_count <= s->parts_left + 1 ? usage->last_write
+                                                                          : DN_NONE;
 }
 
 static bool meet(const sweep *s, uint32_t producer, dn_meeting *meeting)
@@ -228,10 +229,10 @@ dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule)
 
 bool dn_meeting_expands(const dn_meeting *meeting)
 {
-    int64_t elements = 0;
+    uint64_t read = 0;
     for (dn_walk use = {0}; dn_node_next(meeting->producer, &use);) {
-        if (!use.writes && elements <= DN_MAX_ELEMENTS)
-            elements += meeting->ir->values.items[use.value].count;
+        if (!use.writes && read < meeting->value->size)
+            read += meeting->ir->values.items[use.value].size;
     }
-    return meeting->value->count > 2 * elements;
+    return meeting->value->size > 2 * read;
 }

@@ -25,7 +25,7 @@ typedef dunnage_status dn_absorb_rule(const dn_meeting *meeting, dn_terms *repla
 /* Meets the producers of one kind, the latest first. */
 dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule);
 
-/* Whether a move's result has far more elements than what it reads. Such a constant is not worth
+/* Whether a move's result is far larger than what it reads. Such a constant is not worth
  * storing where its readers can do without. */
 bool dn_meeting_expands(const dn_meeting *meeting);
 

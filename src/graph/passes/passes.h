@@ -21,6 +21,7 @@ dunnage_status dn_pass_outputs(dn_ir *ir);
 dunnage_status dn_pass_fuse(dn_ir *ir);
 dunnage_status dn_pass_compose(dn_ir *ir);
 dunnage_status dn_pass_views(dn_ir *ir);
+dunnage_status dn_pass_layout(dn_ir *ir);
 dunnage_status dn_pass_concat(dn_ir *ir);
 dunnage_status dn_pass_in_place(dn_ir *ir);
 dunnage_status dn_pass_residual(dn_ir *ir);

@@ -4,8 +4,12 @@
 
 /* Compute kernels are fast along the axis of stride 1, and a copy may be there to give them that.
  */
-static bool keeps_rows(const dn_view *before, const dn_view *after)
+static bool keeps_rows(const dn_ir *ir, const dn_job *job, int operand, const dn_view *before)
 {
+    const dn_view *after = &job->operands[operand];
+    const int rows = ir->options.layout == DUNNAGE_GRAPH_LAYOUT_NCHW ? after->rank - 1 : 1;
+    if (job->kind == DN_JOB_CONV && operand == DN_INPUT && after->strides[rows] == 1)
+        return true;
     for (int axis = 0; axis < before->rank; axis++) {
         if (before->shape[axis] > 1 && before->strides[axis] == 1 && after->strides[axis] != 1)
             return false;
@@ -21,8 +25,7 @@ bool dn_pass_restride(const dn_ir *ir, dn_term *term, int operand, const dn_view
     const bool computed_from = job->kind != DN_JOB_MOVE && operand != DN_DESTINATION &&
                                operand < dn_job_first_argument(job);
     return dn_term_restride(term, operand, from, value, to) &&
-           (!computed_from || keeps_rows(&before, &job->operands[operand])) &&
-           dn_ir_can_run(ir, job);
+           (!computed_from || keeps_rows(ir, job, operand, &before)) && dn_ir_can_run(ir, job);
 }
 
 static dunnage_status read_through(const dn_meeting *meeting, dn_terms *replacement)
