@@ -1,0 +1,306 @@
+/* Dunnage's half of the transfer benchmark; transfers.py runs it beside PyTorch. It prints one JSON
+ * object a line, with times in seconds.
+ *
+ *     bench_transfers DEVICE THREADS LARGEST_MIB [RESIDENT_SECONDS]
+ */
+#include <dunnage/dunnage.h>
+#include <dunnage/tools.h>
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MIB ((int64_t)1 << 20)
+
+enum { MOST_SAMPLES = 301, FRAMES = 24 };
+
+/* An idle GPU, and its link, run at a fraction of their speed. */
+static const double warm_up_seconds = 0.5, case_seconds = 0.05;
+
+static dunnage_device *device;
+static dunnage_queue *queue;
+
+static void require(bool condition, const char *message)
+{
+    if (!condition) {
+        fprintf(stderr, "bench_transfers: %s\n", message);
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void check(dunnage_status status)
+{
+    require(!status, dunnage_error_message());
+}
+
+static double now(void)
+{
+    return (double)dn_clock_now() * 1e-9;
+}
+
+typedef struct buffers {
+    int64_t size;
+    uint8_t *source, *back; /* From malloc. */
+    dunnage_tensor *local, *other;
+    int copies; /* The compute of one frame. */
+} buffers;
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median_seconds(void (*run)(buffers *), buffers *with)
+{
+    double samples[MOST_SAMPLES];
+    size_t count = 0;
+    run(with);
+    for (const double end = now() + case_seconds; count < MOST_SAMPLES && (count < 3 || now() < end);) {
+        const double start = now();
+        run(with);
+        samples[count++] = now() - start;
+    }
+    qsort(samples, count, sizeof *samples, by_value);
+    return samples[count / 2];
+}
+
+static dunnage_tensor *create(int64_t size, dunnage_memory_kind kind)
+{
+    dunnage_tensor *tensor;
+    check(dunnage_tensor_create(device, DUNNAGE_UINT8, 1, &size,
+                                DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = kind), &tensor));
+    return tensor;
+}
+
+static void write_ordinary(buffers *with)
+{
+    check(dunnage_tensor_write(queue, with->local, with->source, (size_t)with->size));
+    check(dunnage_queue_finish(queue));
+}
+
+static void read_ordinary(buffers *with)
+{
+    check(dunnage_tensor_read(queue, with->local, with->back, (size_t)with->size));
+}
+
+static void round_trip(buffers *with)
+{
+    check(dunnage_tensor_write(queue, with->local, with->source, (size_t)with->size));
+    read_ordinary(with);
+}
+
+static void upload_other(buffers *with)
+{
+    check(dunnage_tensor_transfer(queue, with->local, with->other));
+    check(dunnage_queue_finish(queue));
+}
+
+static void download_other(buffers *with)
+{
+    check(dunnage_tensor_transfer(queue, with->other, with->local));
+    check(dunnage_queue_finish(queue));
+}
+
+static void allocate_100(buffers *with)
+{
+    for (int i = 0; i < 100; i++)
+        dunnage_tensor_release(create(with->size, DUNNAGE_MEMORY_DEVICE));
+}
+
+static void check_arrived(const buffers *with)
+{
+    require(memcmp(with->source, with->back, (size_t)with->size) == 0, "the bytes changed");
+    memset(with->back, 0, (size_t)with->size);
+}
+
+static void time_ordinary(buffers with)
+{
+    with.local = create(with.size, DUNNAGE_MEMORY_DEVICE);
+    const double up = median_seconds(write_ordinary, &with);
+    const double down = median_seconds(read_ordinary, &with);
+    const double both = median_seconds(round_trip, &with);
+    check_arrived(&with);
+    dunnage_tensor_release(with.local);
+    printf("{\"case\": \"ordinary\", \"bytes\": %" PRId64
+           ", \"up\": %g, \"down\": %g, \"round_trip\": %g, \"allocation\": %g}\n",
+           with.size, up, down, both, median_seconds(allocate_100, &with) / 100);
+}
+
+/* `other` holds the source's bytes. */
+static void time_pinned(const char *name, buffers *with, double set_up)
+{
+    with->local = create(with->size, DUNNAGE_MEMORY_DEVICE);
+    const double up = median_seconds(upload_other, with);
+    check(dunnage_op_fill(queue, with->other, DUNNAGE_INTEGER(0)));
+    const double down = median_seconds(download_other, with);
+    check(dunnage_tensor_read(queue, with->other, with->back, (size_t)with->size));
+    check_arrived(with);
+    dunnage_tensor_release(with->local);
+    dunnage_tensor_release(with->other);
+    printf("{\"case\": \"%s\", \"bytes\": %" PRId64 ", \"up\": %g, \"down\": %g, \"set_up\": %g}\n",
+           name, with->size, up, down, set_up);
+}
+
+static void time_host_kinds(buffers with)
+{
+    double start = now();
+    with.other = create(with.size, DUNNAGE_MEMORY_HOST);
+    double set_up = now() - start;
+    check(dunnage_tensor_write(queue, with.other, with.source, (size_t)with.size));
+    time_pinned("host", &with, set_up);
+
+    uint8_t *lent = malloc((size_t)with.size);
+    require(lent, "out of memory");
+    memcpy(lent, with.source, (size_t)with.size);
+    start = now();
+    const dunnage_status status =
+        dunnage_tensor_wrap_host(device, DUNNAGE_UINT8, 1, &with.size, NULL, lent, NULL, &with.other);
+    set_up = now() - start;
+    if (status != DUNNAGE_UNSUPPORTED) {
+        check(status);
+        time_pinned("wrapped", &with, set_up);
+    }
+    free(lent);
+}
+
+/* Copies of the input, and then its start as the output. */
+static dunnage_status work(void *context, dunnage_queue *on, dunnage_tensor *const *inputs,
+                           dunnage_tensor **outputs)
+{
+    buffers *with = context;
+    if (with->copies == 0)
+        return DUNNAGE_OK;
+    for (int i = 0; i < with->copies; i++)
+        check(dunnage_op_copy(on, inputs[0], &with->other));
+    dunnage_tensor *start;
+    check(dunnage_tensor_slice(with->other, 0, 0, dunnage_tensor_element_count(outputs[0]), 1,
+                               &start));
+    const dunnage_status status = dunnage_op_copy(on, start, &outputs[0]);
+    dunnage_tensor_release(start);
+    return status;
+}
+
+static double time_frames(dunnage_stream *stream, buffers *with, int frames)
+{
+    const double start = now();
+    for (int frame = 0; frame < frames; frame++) {
+        check(dunnage_stream_submit(stream, work, with));
+        if (dunnage_stream_is_full(stream))
+            check(dunnage_stream_receive(stream));
+    }
+    while (dunnage_stream_pending(stream))
+        check(dunnage_stream_receive(stream));
+    return (now() - start) / frames;
+}
+
+static double time_compute(buffers *with, dunnage_tensor *output)
+{
+    const double start = now();
+    for (int frame = 0; frame < FRAMES; frame++)
+        check(work(with, queue, &with->local, &output));
+    check(dunnage_queue_finish(queue));
+    return (now() - start) / FRAMES;
+}
+
+/* Frames lie in the slots already, as a decoder that writes through a mapping leaves them. */
+static void time_stream(buffers with, int64_t output_size, double compute_over_transfer)
+{
+    const dunnage_stream_port input = {DUNNAGE_UINT8, 1, &with.size};
+    const dunnage_stream_port output = {DUNNAGE_UINT8, 1, &output_size};
+    dunnage_stream *stream;
+    check(dunnage_stream_create(device, 1, &input, 1, &output, NULL, &stream));
+    with.local = create(with.size, DUNNAGE_MEMORY_DEVICE);
+    with.other = create(with.size, DUNNAGE_MEMORY_DEVICE);
+    dunnage_tensor *result = create(output_size, DUNNAGE_MEMORY_DEVICE);
+    write_ordinary(&with);
+    for (int slot = 0; slot < 3; slot++) {
+        check(dunnage_tensor_write(queue, dunnage_stream_input(stream, 0), with.source,
+                                   (size_t)with.size));
+        time_frames(stream, &with, 1);
+    }
+
+    const double transfer = time_frames(stream, &with, 2 * FRAMES);
+    with.copies = 8;
+    time_compute(&with, result);
+    with.copies = 1 + (int)(8 * compute_over_transfer * transfer / time_compute(&with, result));
+    const double compute = time_compute(&with, result);
+    printf("{\"case\": \"stream\", \"bytes\": %" PRId64 ", \"output_bytes\": %" PRId64
+           ", \"transfer\": %g, \"compute\": %g, \"frame\": %g}\n",
+           with.size, output_size, transfer, compute, time_frames(stream, &with, 2 * FRAMES));
+    check(dunnage_tensor_read(queue, dunnage_stream_output(stream, 0), with.back,
+                              (size_t)output_size));
+    check_arrived(&(buffers){output_size, with.source, .back = with.back});
+    dunnage_tensor_release(with.local);
+    dunnage_tensor_release(with.other);
+    dunnage_tensor_release(result);
+    dunnage_stream_release(stream);
+}
+
+static void run_resident(buffers with, double seconds)
+{
+    with.local = create(with.size, DUNNAGE_MEMORY_DEVICE);
+    with.other = create(with.size, DUNNAGE_MEMORY_DEVICE);
+    write_ordinary(&with);
+    puts("{\"case\": \"ready\"}");
+    fflush(stdout);
+    dunnage_counters before = {.struct_size = sizeof before}, after = before;
+    check(dunnage_device_counters(device, &before));
+    int64_t copied = 0;
+    for (const double end = now() + seconds; now() < end; check(dunnage_queue_finish(queue))) {
+        for (int i = 0; i < 16; i++, copied += with.size)
+            check(dunnage_op_copy(queue, with.local, &with.other));
+    }
+    check(dunnage_device_counters(device, &after));
+    printf("{\"case\": \"resident\", \"copied\": %" PRId64 ", \"crossed\": %" PRIu64 "}\n", copied,
+           after.uploaded_bytes + after.downloaded_bytes - before.uploaded_bytes -
+               before.downloaded_bytes);
+    fflush(stdout);
+    dunnage_tensor_release(with.local);
+    dunnage_tensor_release(with.other);
+}
+
+static void run_all(buffers all)
+{
+    const int64_t largest = all.size;
+    all.size = largest < 64 * MIB ? largest : 64 * MIB;
+    all.local = create(all.size, DUNNAGE_MEMORY_DEVICE);
+    for (const double end = now() + warm_up_seconds; now() < end;)
+        round_trip(&all);
+    dunnage_tensor_release(all.local);
+    for (int shape = 0; shape < 4; shape++)
+        time_stream(all, shape < 3 ? all.size / 64 : all.size, (double[]){0.5, 1, 2, 1}[shape]);
+
+    all.size = largest < 256 * MIB ? largest : 256 * MIB;
+    time_host_kinds(all);
+    for (all.size = 4096; all.size <= largest; all.size *= 4)
+        time_ordinary(all);
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 4 || argc == 5, "expected DEVICE THREADS LARGEST_MIB [RESIDENT_SECONDS]");
+    const long threads = strtol(argv[2], NULL, 10), largest = strtol(argv[3], NULL, 10);
+    require(threads >= 0 && threads <= 1024 && largest > 0 && largest <= 1 << 20,
+            "a number is out of range");
+    check(dunnage_device_open(argv[1], DUNNAGE_OPTIONS(dunnage_device_options, .threads = (int)threads),
+                              &device));
+    check(dunnage_queue_create(device, NULL, &queue));
+
+    const size_t size = (size_t)largest * MIB;
+    uint64_t *words = malloc(size);
+    const buffers all = {(int64_t)size, (uint8_t *)words, .back = calloc(size, 1)};
+    require(all.source && all.back, "out of memory");
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        words[i] = (i + 1) * 0x9e3779b97f4a7c15;
+    if (argc == 5)
+        run_resident(all, strtod(argv[4], NULL));
+    else
+        run_all(all);
+
+    free(all.source);
+    free(all.back);
+    dunnage_queue_release(queue);
+    dunnage_device_release(device);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,136 @@
+"""`dunnage devices` and `dunnage doctor`, and the profiles that they read."""
+
+import json
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
+DEVICES = os.environ.get("DUNNAGE_TEST_DEVICES", "cpu,vulkan").split(",")
+REAL_GPUS = Path(__file__).resolve().parents[3] / "shared" / "data" / "devices"
+
+# The types for tensors, upload and readback, and which directions are staged.
+EXPECTED = {
+    "adreno-730": (6, 4, 6, ""),
+    "amd-780m-apu-small-window": (0, 1, 3, "upload readback"),
+    "amd-renoir-apu": (3, 2, 5, "readback"),
+    "amd-rx6800-moltenvk": (0, 1, 1, "upload readback"),
+    "amd-rx6800xt-windows": (0, 1, 3, "upload readback"),
+    "amd-rx7800xt-rebar": (0, 2, 5, "upload readback"),
+    "amd-rx7900xtx-small-bar": (0, 2, 5, "upload readback"),
+    "apple-m4": (1, 1, 1, ""),
+    "intel-hd505": (1, 0, 1, ""),
+    "intel-uhd-windows": (2, 1, 2, ""),
+    "mali-g615": (1, 0, 1, ""),
+    "nvidia-gtx1060-small-bar": (7, 8, 9, "upload readback"),
+    "nvidia-h100": (1, 2, 3, "upload readback"),
+    "nvidia-rtx2060-small-bar": (1, 3, 4, "upload readback"),
+    "nvidia-rtx4090-rebar": (1, 2, 3, "upload readback"),
+    "raspberry-pi5": (0, 0, 0, ""),
+    "tegra-orin": (2, 1, 2, ""),
+    "tegra-x1": (3, 2, 3, ""),
+}
+
+CARD = {
+    "deviceName": "A card",
+    "deviceType": "discrete",
+    "memoryHeaps": [{"size": 1 << 32, "flags": 1}, {"size": 1 << 33, "flags": 0}],
+    "memoryTypes": [{"propertyFlags": 14, "heapIndex": 1}, {"propertyFlags": 1, "heapIndex": 0}],
+}
+
+
+def dunnage(*arguments, **environment):
+    command = [os.environ["DUNNAGE_CLI"], *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, check=False, env=os.environ | environment
+    )
+
+
+def json_of(*arguments, **environment):
+    finished = dunnage(*arguments, "--json", **environment)
+    assert finished.returncode == 0, finished.stderr
+    return json.loads(finished.stdout)
+
+
+def save(folder, profile):
+    path = folder / "device.json"
+    path.write_text(profile if isinstance(profile, str) else json.dumps(profile))
+    return path
+
+
+@pytest.mark.skipif(not REAL_GPUS.is_dir(), reason="../shared/data/devices is missing")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_placement_on_real_gpus_in_any_order(name, tmp_path):
+    profile = json.loads((REAL_GPUS / f"{name}.json").read_text())
+    *indices, staged = EXPECTED[name]
+    expected = [profile["memoryTypes"][index] for index in indices]
+    shuffler = random.Random(name)
+    for attempt in range(6):
+        [device] = json_of("devices", "--profile", save(tmp_path, profile))
+        chosen = [device["placement"][use] for use in ("device", "upload", "readback")]
+        assert [profile["memoryTypes"][index] for index in chosen] == expected
+        assert attempt or chosen == indices
+        assert [way for way, how in device["transfers"].items() if how["staged"]] == staged.split()
+        assert all(device["reasons"].values())
+        shuffler.shuffle(profile["memoryTypes"])
+
+
+def test_the_machine_is_listed_with_the_cpu_first():
+    devices = json_of("devices")
+    assert devices[0]["id"] == "cpu"
+    text = dunnage("devices").stdout
+    for device in devices[1:]:
+        assert not device["usable"] or device["reasons"]["device"] in text
+    assert len(devices) > 1 or DEVICES == ["cpu"]
+
+
+def test_without_vulkan_there_is_still_the_cpu_and_a_profile(tmp_path):
+    missing = {"VK_ICD_FILENAMES": str(tmp_path / "none"), "VK_DRIVER_FILES": str(tmp_path / "none")}
+    assert [device["id"] for device in json_of("devices", **missing)] == ["cpu"]
+    [device] = json_of("devices", "--profile", save(tmp_path, CARD), **missing)
+    assert device["placement"] == {"device": 1, "upload": 0, "readback": 0}
+
+
+@pytest.mark.parametrize(
+    ("profile", "words"),
+    [
+        ("", "not JSON"),
+        ("[]", "must be an object"),
+        (CARD | {"deviceType": "fast"}, "deviceType"),
+        (CARD | {"memoryTypes": []}, "memoryTypes"),
+        (CARD | {"memoryTypes": CARD["memoryTypes"] * 17}, "1 to 32"),
+        (CARD | {"memoryHeaps": [{"size": -1, "flags": 1}]}, "size must be"),
+        (CARD | {"memoryHeaps": CARD["memoryHeaps"][:1]}, "is in heap 1"),
+        (CARD | {"memoryTypes": CARD["memoryTypes"][1:]}, "host-visible"),
+        (CARD | {"limits": {"nonCoherentAtomSize": 3}}, "atom is 3"),
+        (CARD | {"limits": {"maxComputeWorkGroupCount": [1]}}, "three numbers"),
+    ],
+)
+def test_a_bad_profile_gets_one_line(profile, words, tmp_path):
+    finished = dunnage("devices", "--profile", save(tmp_path, profile))
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert words in finished.stderr
+    assert finished.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "arguments", [("--device", "gpu"), ("--device", "cpu", "--profile", "x"), ("extra",)]
+)
+def test_wrong_usage(arguments):
+    assert dunnage("doctor", *arguments).returncode == 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_doctor_measures_and_judges(device, tmp_path):
+    profile = [] if device == "cpu" else ["--profile", save(tmp_path, CARD)]
+    report = json_of("doctor", "--device", device, "--largest", "16KiB", *profile)
+    assert [size["bytes"] for size in report["sizes"]] == [4096, 16384]
+    assert all(entry["kernel_copy_gb_s"] > 0 for entry in report["types"])
+    assert [entry["host_read_gb_s"] is None for entry in report["types"]] == [
+        not entry["propertyFlags"] & 2 for entry in report["memory_types"]
+    ]
+    assert len(report["choices"]) == 5
+    for choice in report["choices"]:
+        assert choice["agrees"] == (2 * choice["gb_s"] >= (choice["rival_gb_s"] or 0))
