@@ -56,7 +56,8 @@ static double median_seconds(void (*run)(buffers *), buffers *with)
     double samples[MOST_SAMPLES];
     size_t count = 0;
     run(with);
-    for (const double end = now() + case_seconds; count < MOST_SAMPLES && (count < 3 || now() < end);) {
+    for (const double end = now() + case_seconds;
+         count < MOST_SAMPLES && (count < 3 || now() < end);) {
         const double start = now();
         run(with);
         samples[count++] = now() - start;
@@ -154,8 +155,8 @@ static void time_host_kinds(buffers with)
     require(lent, "out of memory");
     memcpy(lent, with.source, (size_t)with.size);
     start = now();
-    const dunnage_status status =
-        dunnage_tensor_wrap_host(device, DUNNAGE_UINT8, 1, &with.size, NULL, lent, NULL, &with.other);
+    const dunnage_status status = dunnage_tensor_wrap_host(device, DUNNAGE_UINT8, 1, &with.size,
+                                                           NULL, lent, NULL, &with.other);
     set_up = now() - start;
     if (status != DUNNAGE_UNSUPPORTED) {
         check(status);
@@ -283,8 +284,8 @@ int main(int argc, char **argv)
     const long threads = strtol(argv[2], NULL, 10), largest = strtol(argv[3], NULL, 10);
     require(threads >= 0 && threads <= 1024 && largest > 0 && largest <= 1 << 20,
             "a number is out of range");
-    check(dunnage_device_open(argv[1], DUNNAGE_OPTIONS(dunnage_device_options, .threads = (int)threads),
-                              &device));
+    check(dunnage_device_open(
+        argv[1], DUNNAGE_OPTIONS(dunnage_device_options, .threads = (int)threads), &device));
     check(dunnage_queue_create(device, NULL, &queue));
 
     const size_t size = (size_t)largest * MIB;

@@ -36,7 +36,10 @@ static void cut_into_pieces(pipeline *line)
     }
     const int64_t count = dn_view_count(view);
     const uint64_t share = dn_round_up(dn_dtype_bytes(view->dtype, count) / DN_RING_PIECES, 4096);
-    const uint64_t size = DN_MIN(DN_MAX(share, SMALLEST_PIECE), LARGEST_PIECE);
+    uint64_t largest = LARGEST_PIECE;
+    while (largest * DN_RING_PIECES > line->whole.storage->device->backend->info.largest_allocation)
+        largest /= 2;
+    const uint64_t size = DN_MIN(DN_MAX(share, SMALLEST_PIECE), largest);
     const int64_t most = (int64_t)size * 8 / dunnage_dtype_bits(view->dtype);
 
     int64_t inner = 1;

@@ -89,7 +89,9 @@ static void shared_memory_moves_only_what_is_stale(void **state)
     assert_int_equal(counters_of(on).allocations - since.allocations, is_discrete(on) ? 2 : 1);
     dunnage_tensor *front = slice_of(tensor, 0, 100, 1);
 
-    uint8_t *pointer = memset(map(on, tensor, DUNNAGE_ACCESS_DISCARD), 1, SIZE);
+    void *first = NULL;
+    assert_ok(dunnage_tensor_map(on->queue, tensor, DUNNAGE_ACCESS_DISCARD, &first));
+    const uint8_t *pointer = memset(first, 1, SIZE);
     assert_ok(dunnage_tensor_unmap(tensor));
     assert_moved(on, &since, 0, 0);
     assert_ok(dunnage_tensor_prefetch(on->queue, front, DUNNAGE_MEMORY_DEVICE));

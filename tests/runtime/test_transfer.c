@@ -3,6 +3,8 @@
 #include "runtime/tensor.h"
 #include "support/bytes.h"
 
+#include <dunnage/tools.h>
+
 #include <stdlib.h>
 
 static void sizes_and_alignments_round_trip(void **state)

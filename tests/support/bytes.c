@@ -52,7 +52,15 @@ static void assert_reads(const test_device *on, const dunnage_tensor *tensor, co
 void assert_holds(const test_device *on, const dunnage_tensor *tensor, const void *expected)
 {
     dunnage_tensor *copy = NULL;
-    assert_ok(dunnage_op_copy(on->queue, tensor, &copy));
+    const int rank = dunnage_tensor_rank(tensor);
+    const dunnage_dtype dtype = dunnage_tensor_dtype(tensor);
+    assert_ok(
+        dunnage_tensor_create(on->device, dtype, rank, dunnage_tensor_shape(tensor), NULL, &copy));
+    /* The copy engine needs no shader compiled. */
+    if (dunnage_tensor_is_contiguous(tensor))
+        assert_ok(dunnage_tensor_transfer(on->queue, copy, tensor));
+    else
+        assert_ok(dunnage_op_copy(on->queue, tensor, &copy));
     assert_reads(on, copy, expected);
     assert_reads(on, tensor, expected);
     dunnage_tensor_release(copy);

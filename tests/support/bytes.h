@@ -17,7 +17,7 @@ dunnage_tensor *slice_of(const dunnage_tensor *tensor, int64_t start, int64_t en
 
 void write_bytes(const test_device *on, dunnage_tensor *tensor, const void *data);
 
-/* Checks what a kernel sees of the tensor, and then what the host reads of it. */
+/* Checks what the device sees of the tensor, and then what the host reads of it. */
 void assert_holds(const test_device *on, const dunnage_tensor *tensor, const void *expected);
 void assert_filled(const test_device *on, const dunnage_tensor *tensor, uint8_t byte);
 
