@@ -17,3 +17,10 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# The linker routes these calls through failures/faults.c, which makes them fail.
+target_sources(failures_each PRIVATE failures/faults.c)
+foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthread_create
+             dn_pages_map dn_pages_unmap dn_vk_load_device_table)
+  target_link_options(failures_each PRIVATE LINKER:--wrap=${call})
+endforeach()

@@ -1,0 +1,214 @@
+/* Each allocation fails in turn, and the device is lost at each submission in turn. The outcome
+ * must be an error or the right answer, with nothing leaked, and a device that is not lost must go
+ * on. */
+#include "base/status.h"
+#include "failures/faults.h"
+#include "support/devices.h"
+#include "support/profiles.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* ---- A small model, y = relu(x W + b), as protobuf ---- */
+
+typedef struct message {
+    uint8_t bytes[512];
+    size_t size;
+} message;
+
+static void put_varint(message *to, size_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        to->bytes[to->size++] = (uint8_t)(value | 0x80);
+    to->bytes[to->size++] = (uint8_t)value;
+}
+
+static message number(message to, size_t field, size_t value)
+{
+    put_varint(&to, field << 3);
+    put_varint(&to, value);
+    return to;
+}
+
+static message data(message to, size_t field, const void *bytes, size_t size)
+{
+    put_varint(&to, field << 3 | 2);
+    put_varint(&to, size);
+    memcpy(to.bytes + to.size, bytes, size);
+    to.size += size;
+    return to;
+}
+
+static message text(message to, size_t field, const char *value)
+{
+    return data(to, field, value, strlen(value));
+}
+
+static message nest(message to, size_t field, message inner)
+{
+    return data(to, field, inner.bytes, inner.size);
+}
+
+static const message empty;
+
+static message node(const char *op, const char *a, const char *b, const char *output)
+{
+    const message inputs = b ? text(text(empty, 1, a), 1, b) : text(empty, 1, a);
+    return text(text(inputs, 2, output), 4, op);
+}
+
+static message matrix(const char *name, size_t rows, const float *values)
+{
+    const message shaped = number(number(number(empty, 1, rows), 1, 2), 2, 1);
+    return data(text(shaped, 8, name), 9, values, rows * 2 * sizeof *values);
+}
+
+static message port(const char *name)
+{
+    const message two = number(empty, 1, 2), shape = nest(nest(empty, 1, two), 1, two);
+    return nest(text(empty, 1, name), 2, nest(empty, 1, nest(number(empty, 1, 1), 2, shape)));
+}
+
+static message small_model(void)
+{
+    message graph = nest(empty, 1, node("MatMul", "x", "W", "product"));
+    graph = nest(graph, 1, node("Add", "product", "b", "sum"));
+    graph = nest(graph, 1, node("Relu", "sum", NULL, "y"));
+    graph = nest(graph, 5, matrix("W", 2, (float[]){1, 2, 3, -4}));
+    graph = nest(graph, 5, matrix("b", 1, (float[]){10, 1}));
+    graph = nest(nest(graph, 11, port("x")), 12, port("y"));
+    return nest(nest(number(empty, 1, 8), 7, graph), 8, number(empty, 2, 13));
+}
+
+/* ---- Scenarios. Each returns the first failure, or checks its answer. ---- */
+
+#define AND(call) (status = status ? status : (call))
+
+static dunnage_status load_and_run(const test_device *on)
+{
+    const message file = small_model();
+    const float x[] = {1, 0, 1, 1}, expected[] = {11, 3, 14, 0};
+    const dunnage_model_input input = {sizeof input, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(2, 2), x};
+    dunnage_model *model = NULL;
+    dunnage_runner *runner = NULL;
+    dunnage_program *program = NULL;
+    dunnage_status status = dunnage_model_parse(file.bytes, file.size, NULL, &model);
+    AND(dunnage_runner_create(model, on->device, NULL, &runner));
+    for (int run = 0; run < 2; run++) {
+        float y[4];
+        AND(dunnage_runner_run(runner, on->queue, 1, &input, &program));
+        AND(dunnage_tensor_read(on->queue, dunnage_program_output(program, 0), y, sizeof y));
+        if (!status)
+            assert_memory_equal(y, expected, sizeof y);
+    }
+    dunnage_runner_release(runner);
+    dunnage_model_release(model);
+    return status;
+}
+
+static dunnage_status pass_on(void *context, dunnage_queue *queue, dunnage_tensor *const *inputs,
+                              dunnage_tensor **outputs)
+{
+    DN_TRY(dunnage_tensor_transfer(queue, context, inputs[0]));
+    return dunnage_tensor_transfer(queue, outputs[0], context);
+}
+
+/* From the caller's memory through shared memory, a stream and an arena. */
+static dunnage_status use_every_memory(const test_device *on)
+{
+    enum { SIZE = 256 << 10 };
+    static _Alignas(65536) uint8_t sent[SIZE], received[SIZE];
+    memset(sent, sent[0] + 1, SIZE);
+    const int64_t size = SIZE;
+    const dunnage_stream_port frame = {DUNNAGE_UINT8, 1, &size};
+    dunnage_tensor *lent = NULL, *shared = NULL, *cut = NULL;
+    dunnage_arena *arena = NULL;
+    dunnage_stream *stream = NULL;
+    dunnage_status status = dunnage_arena_create(on->device, SIZE, &arena);
+    AND(dunnage_tensor_create(on->device, DUNNAGE_UINT8, 1, &size,
+                              DUNNAGE_OPTIONS(dunnage_tensor_options, .arena = arena), &cut));
+    AND(dunnage_tensor_create(
+        on->device, DUNNAGE_UINT8, 1, &size,
+        DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = DUNNAGE_MEMORY_SHARED), &shared));
+    AND(dunnage_tensor_wrap_host(on->device, DUNNAGE_UINT8, 1, &size, NULL, sent, NULL, &lent));
+    AND(dunnage_stream_create(on->device, 1, &frame, 1, &frame, NULL, &stream));
+    AND(dunnage_tensor_transfer(on->queue, dunnage_stream_input(stream, 0), lent));
+    AND(dunnage_stream_submit(stream, pass_on, cut));
+    AND(dunnage_stream_receive(stream));
+    AND(dunnage_tensor_transfer(on->queue, shared, dunnage_stream_output(stream, 0)));
+    AND(dunnage_tensor_read(on->queue, shared, received, SIZE));
+    assert_true(status || memcmp(sent, received, SIZE) == 0);
+    dunnage_stream_release(stream);
+    dunnage_arena_release(arena);
+    dunnage_tensor_release(lent);
+    dunnage_tensor_release(shared);
+    dunnage_tensor_release(cut);
+    return status;
+}
+
+typedef dunnage_status scenario(const test_device *on);
+
+static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind)
+{
+    /* The discrete profile takes the longest paths. */
+    const bool vulkan = strcmp(like->id, "cpu") != 0;
+    if (!vulkan && kind != FAULT_HOST)
+        skip();
+    const dunnage_device_options options = {
+        sizeof options, 2,
+        .profile = vulkan && !like->profile ? test_profile("discrete") : like->profile};
+    const long live = fault_live_objects();
+    long turn = 0, errors = 0;
+    for (bool struck = true; struck; turn++) {
+        test_device on = {0};
+        dn_message_set("%s", "");
+        fault_arm(kind, turn);
+        dunnage_status status = dunnage_device_open(like->id, &options, &on.device);
+        AND(dunnage_queue_create(on.device, NULL, &on.queue));
+        AND(run(&on));
+        struck = fault_disarm();
+
+        errors += status != DUNNAGE_OK;
+        const dunnage_status due = kind == FAULT_LOSS ? DUNNAGE_DEVICE_LOST : DUNNAGE_OUT_OF_MEMORY;
+        if (status ? !struck || status != due || !*dunnage_error_message()
+                   : struck && kind == FAULT_LOSS)
+            fail_msg("turn %ld: status %d \"%s\"", turn, status, dunnage_error_message());
+        if (status && on.queue && kind == FAULT_LOSS)
+            assert_fails(dunnage_queue_finish(on.queue), DUNNAGE_DEVICE_LOST, "lost");
+        else if (status && on.queue && run(&on))
+            fail_msg("turn %ld: afterwards, \"%s\"", turn, dunnage_error_message());
+        close_test_device(&on);
+        if (fault_live_objects() != live)
+            fail_msg("turn %ld: %ld objects leaked", turn, fault_live_objects() - live);
+    }
+    print_message("%ld failures gave %ld errors\n", turn - 1, errors);
+    assert_true(errors > 0);
+}
+
+#define IN_TURN(name, run, kind)                                                                   \
+    static void name(void **state)                                                                 \
+    {                                                                                              \
+        fail_in_turn(*state, run, kind);                                                           \
+    }
+
+IN_TURN(a_model_without_host_memory, load_and_run, FAULT_HOST)
+IN_TURN(a_model_without_driver_memory, load_and_run, FAULT_DRIVER)
+IN_TURN(a_model_on_a_lost_device, load_and_run, FAULT_LOSS)
+IN_TURN(transfers_without_host_memory, use_every_memory, FAULT_HOST)
+IN_TURN(transfers_without_driver_memory, use_every_memory, FAULT_DRIVER)
+IN_TURN(transfers_on_a_lost_device, use_every_memory, FAULT_LOSS)
+
+int main(void)
+{
+    /* With no cache file, every turn makes the same calls. */
+    setenv("DUNNAGE_CACHE_DIR", "", 1);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(transfers_without_host_memory),
+        cmocka_unit_test(transfers_without_driver_memory),
+        cmocka_unit_test(transfers_on_a_lost_device),
+        cmocka_unit_test(a_model_without_host_memory),
+        cmocka_unit_test(a_model_without_driver_memory),
+        cmocka_unit_test(a_model_on_a_lost_device),
+    };
+    return RUN_ON_DEVICES(tests);
+}
