@@ -131,7 +131,9 @@ def main() -> None:
     arguments = parser.parse_args()
 
     command = [arguments.program, arguments.device, str(arguments.threads)]
-    finished = subprocess.run([*command, str(arguments.largest)], stdout=subprocess.PIPE, check=False)
+    finished = subprocess.run(
+        [*command, str(arguments.largest)], stdout=subprocess.PIPE, check=False
+    )
     if finished.returncode:
         raise SystemExit(finished.returncode)
     cases = [json.loads(line) for line in finished.stdout.splitlines()]

@@ -1,15 +1,17 @@
 """`dunnage devices` and `dunnage doctor`, and the profiles that they read."""
 
 import json
-import os
 import random
-import subprocess
-from pathlib import Path
 
 import pytest
-
-DEVICES = os.environ.get("DUNNAGE_TEST_DEVICES", "cpu,vulkan").split(",")
-REAL_GPUS = Path(__file__).resolve().parents[3] / "shared" / "data" / "devices"
+from onnx_support import (
+    DEVICES,
+    assert_one_line_failure,
+    cli,
+    cli_json,
+    on_each_device,
+    outside_data,
+)
 
 # The types for tensors, upload and readback, and which directions are staged.
 EXPECTED = {
@@ -41,34 +43,20 @@ CARD = {
 }
 
 
-def dunnage(*arguments, **environment):
-    command = [os.environ["DUNNAGE_CLI"], *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, check=False, env=os.environ | environment
-    )
-
-
-def json_of(*arguments, **environment):
-    finished = dunnage(*arguments, "--json", **environment)
-    assert finished.returncode == 0, finished.stderr
-    return json.loads(finished.stdout)
-
-
 def save(folder, profile):
     path = folder / "device.json"
     path.write_text(profile if isinstance(profile, str) else json.dumps(profile))
     return path
 
 
-@pytest.mark.skipif(not REAL_GPUS.is_dir(), reason="../shared/data/devices is missing")
 @pytest.mark.parametrize("name", EXPECTED)
 def test_placement_on_real_gpus_in_any_order(name, tmp_path):
-    profile = json.loads((REAL_GPUS / f"{name}.json").read_text())
+    profile = json.loads(outside_data(f"devices/{name}.json").read_text())
     *indices, staged = EXPECTED[name]
     expected = [profile["memoryTypes"][index] for index in indices]
     shuffler = random.Random(name)
     for attempt in range(6):
-        [device] = json_of("devices", "--profile", save(tmp_path, profile))
+        [device] = cli_json("devices", "--profile", save(tmp_path, profile))
         chosen = [device["placement"][use] for use in ("device", "upload", "readback")]
         assert [profile["memoryTypes"][index] for index in chosen] == expected
         assert attempt or chosen == indices
@@ -78,18 +66,19 @@ def test_placement_on_real_gpus_in_any_order(name, tmp_path):
 
 
 def test_the_machine_is_listed_with_the_cpu_first():
-    devices = json_of("devices")
+    devices = cli_json("devices")
     assert devices[0]["id"] == "cpu"
-    text = dunnage("devices").stdout
+    text = cli("devices").stdout
     for device in devices[1:]:
         assert not device["usable"] or device["reasons"]["device"] in text
     assert len(devices) > 1 or DEVICES == ["cpu"]
 
 
-def test_without_vulkan_there_is_still_the_cpu_and_a_profile(tmp_path):
-    missing = {"VK_ICD_FILENAMES": str(tmp_path / "none"), "VK_DRIVER_FILES": str(tmp_path / "none")}
-    assert [device["id"] for device in json_of("devices", **missing)] == ["cpu"]
-    [device] = json_of("devices", "--profile", save(tmp_path, CARD), **missing)
+def test_without_vulkan_there_is_still_the_cpu_and_a_profile(tmp_path, monkeypatch):
+    for name in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    assert [device["id"] for device in cli_json("devices")] == ["cpu"]
+    [device] = cli_json("devices", "--profile", save(tmp_path, CARD))
     assert device["placement"] == {"device": 1, "upload": 0, "readback": 0}
 
 
@@ -109,23 +98,20 @@ def test_without_vulkan_there_is_still_the_cpu_and_a_profile(tmp_path):
     ],
 )
 def test_a_bad_profile_gets_one_line(profile, words, tmp_path):
-    finished = dunnage("devices", "--profile", save(tmp_path, profile))
-    assert (finished.returncode, finished.stdout) == (1, "")
-    assert words in finished.stderr
-    assert finished.stderr.count("\n") == 1
+    assert_one_line_failure(cli("devices", "--profile", save(tmp_path, profile)), words)
 
 
 @pytest.mark.parametrize(
     "arguments", [("--device", "gpu"), ("--device", "cpu", "--profile", "x"), ("extra",)]
 )
 def test_wrong_usage(arguments):
-    assert dunnage("doctor", *arguments).returncode == 2
+    assert cli("doctor", *arguments).returncode == 2
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@on_each_device
 def test_doctor_measures_and_judges(device, tmp_path):
     profile = [] if device == "cpu" else ["--profile", save(tmp_path, CARD)]
-    report = json_of("doctor", "--device", device, "--largest", "16KiB", *profile)
+    report = cli_json("doctor", "--device", device, "--largest", "16KiB", *profile)
     assert [size["bytes"] for size in report["sizes"]] == [4096, 16384]
     assert all(entry["kernel_copy_gb_s"] > 0 for entry in report["types"])
     assert [entry["host_read_gb_s"] is None for entry in report["types"]] == [

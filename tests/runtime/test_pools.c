@@ -24,7 +24,7 @@ static dunnage_heap_usage usage_of(const test_device *on, uint32_t heap)
 static void tensors_share_blocks_which_coalesce_and_trim(void **state)
 {
     test_device on = reopen_test_device(*state, (dunnage_device_options){0});
-    const uint64_t blocks = counters_of(&on).driver_allocations;
+    const uint64_t blocks = counters_of(on.device).driver_allocations;
     dunnage_tensor *tensors[1000];
     for (int i = 0; i < 1000; i++)
         tensors[i] = new_bytes(&on, 4000, DUNNAGE_MEMORY_DEVICE);
@@ -38,7 +38,7 @@ static void tensors_share_blocks_which_coalesce_and_trim(void **state)
     assert_int_equal(usage_of(&on, heap).used_bytes, full.used_bytes - 1000 * 4096);
     for (int i = 0; i < 4; i++)
         tensors[i] = new_bytes(&on, MIB, DUNNAGE_MEMORY_DEVICE);
-    assert_int_equal(counters_of(&on).driver_allocations, blocks + 1);
+    assert_int_equal(counters_of(on.device).driver_allocations, blocks + 1);
     for (int i = 0; i < 4; i++)
         dunnage_tensor_release(tensors[i]);
 
@@ -91,11 +91,11 @@ static void options_align_and_zero(void **state)
         dunnage_tensor *tensor = new_bytes(on, 200 * KIB, kind);
         assert_ok(dunnage_op_fill(on->queue, tensor, DUNNAGE_INTEGER(5)));
         dunnage_tensor_release(tensor);
-        const uint64_t uploaded = counters_of(on).uploaded_bytes;
+        const uint64_t uploaded = counters_of(on->device).uploaded_bytes;
         const dunnage_tensor_options options = {.memory = kind, .zeroed = true, .alignment = 65536};
         assert_ok(create_bytes(on, 1001, options, &tensor));
         assert_int_equal(dn_storage_address(tensor->storage) % 65536, 0);
-        assert_int_equal(counters_of(on).uploaded_bytes, uploaded);
+        assert_int_equal(counters_of(on->device).uploaded_bytes, uploaded);
         assert_filled(on, tensor, 0);
         dunnage_tensor_release(tensor);
     }
@@ -133,10 +133,7 @@ static void an_arena_bumps_and_resets(void **state)
     assert_ok(dunnage_op_fill(on->queue, c, DUNNAGE_INTEGER(2)));
     assert_filled(on, copy, 1);
     assert_filled(on, b, 2);
-    dunnage_tensor_release(a);
-    dunnage_tensor_release(b);
-    dunnage_tensor_release(c);
-    dunnage_tensor_release(copy);
+    RELEASE(a, b, c, copy);
 }
 
 static void a_budget_shrinks_blocks_then_refuses(void **state)
@@ -148,7 +145,7 @@ static void a_budget_shrinks_blocks_then_refuses(void **state)
     assert_ok(dunnage_op_fill(on.queue, small, DUNNAGE_INTEGER(3)));
     dunnage_tensor_release(small);
     assert_ok(create_bytes(&on, 3 * MIB, plain, &large));
-    assert_int_equal(counters_of(&on).spills, 0);
+    assert_int_equal(counters_of(on.device).spills, 0);
     dunnage_tensor_release(large);
     close_test_device(&on);
 }
@@ -161,11 +158,10 @@ static void a_spill_is_allowed_and_counted_or_refused(void **state)
     dunnage_tensor *spilled = new_bytes(&on, 1000, DUNNAGE_MEMORY_DEVICE);
     assert_false(placement_of(fits).spilled);
     assert_true(placement_of(spilled).spilled);
-    assert_int_equal(counters_of(&on).spills, 1);
+    assert_int_equal(counters_of(on.device).spills, 1);
     assert_ok(dunnage_op_fill(on.queue, spilled, DUNNAGE_INTEGER(4)));
     assert_filled(&on, spilled, 4);
-    dunnage_tensor_release(fits);
-    dunnage_tensor_release(spilled);
+    RELEASE(fits, spilled);
     close_test_device(&on);
 
     options.strict_memory = true;
@@ -223,9 +219,8 @@ static void a_full_heap_falls_back_only_where_memory_is_unified(void **state)
             assert_fails(status, DUNNAGE_OUT_OF_MEMORY, card ? "heap 2 has" : "strict mode");
         else
             assert_int_equal(placement_of(second).type, 1);
-        assert_int_equal(counters_of(&on).fallbacks, !card && !strict);
-        dunnage_tensor_release(first);
-        dunnage_tensor_release(second);
+        assert_int_equal(counters_of(on.device).fallbacks, !card && !strict);
+        RELEASE(first, second);
         close_test_device(&on);
     }
 }

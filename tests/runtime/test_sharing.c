@@ -75,7 +75,7 @@ static void host_and_device_take_random_turns(void **state)
 
 static void assert_moved(const test_device *on, dunnage_counters *since, uint64_t up, uint64_t down)
 {
-    const dunnage_counters now = counters_of(on);
+    const dunnage_counters now = counters_of(on->device);
     assert_int_equal(now.uploaded_bytes - since->uploaded_bytes, is_discrete(on) ? up : 0);
     assert_int_equal(now.downloaded_bytes - since->downloaded_bytes, is_discrete(on) ? down : 0);
     *since = now;
@@ -84,9 +84,10 @@ static void assert_moved(const test_device *on, dunnage_counters *since, uint64_
 static void shared_memory_moves_only_what_is_stale(void **state)
 {
     const test_device *on = *state;
-    dunnage_counters since = counters_of(on);
+    dunnage_counters since = counters_of(on->device);
     dunnage_tensor *tensor = new_bytes(on, SIZE, DUNNAGE_MEMORY_SHARED), *copy = NULL;
-    assert_int_equal(counters_of(on).allocations - since.allocations, is_discrete(on) ? 2 : 1);
+    assert_int_equal(counters_of(on->device).allocations - since.allocations,
+                     is_discrete(on) ? 2 : 1);
     dunnage_tensor *front = slice_of(tensor, 0, 100, 1);
 
     void *first = NULL;
@@ -110,9 +111,7 @@ static void shared_memory_moves_only_what_is_stale(void **state)
     assert_ok(dunnage_op_fill(on->queue, tensor, DUNNAGE_INTEGER(3)));
     map(on, tensor, DUNNAGE_ACCESS_DISCARD);
     assert_moved(on, &since, 0, 0);
-    dunnage_tensor_release(tensor);
-    dunnage_tensor_release(front);
-    dunnage_tensor_release(copy);
+    RELEASE(tensor, front, copy);
 }
 
 static void kernels_on_host_memory_count_as_traffic(void **state)
@@ -121,7 +120,7 @@ static void kernels_on_host_memory_count_as_traffic(void **state)
     dunnage_tensor *host = new_bytes(on, SIZE, DUNNAGE_MEMORY_HOST), *local = NULL;
     uint8_t *data = noise(SIZE, 2);
     assert_ok(dunnage_queue_finish(on->queue));
-    dunnage_counters since = counters_of(on);
+    dunnage_counters since = counters_of(on->device);
     write_bytes(on, host, data);
     assert_moved(on, &since, 0, 0);
     assert_ok(dunnage_op_copy(on->queue, host, &local));
@@ -129,8 +128,7 @@ static void kernels_on_host_memory_count_as_traffic(void **state)
     assert_ok(dunnage_tensor_transfer(on->queue, host, local));
     assert_moved(on, &since, 0, SIZE);
     assert_holds(on, host, data);
-    dunnage_tensor_release(host);
-    dunnage_tensor_release(local);
+    RELEASE(host, local);
     free(data);
 }
 
@@ -159,8 +157,7 @@ static void a_mapping_keeps_conflicts_out(void **state)
 
         assert_null(map(on, empty, DUNNAGE_ACCESS_READ_WRITE));
         assert_ok(dunnage_tensor_unmap(empty));
-        dunnage_tensor_release(tensor);
-        dunnage_tensor_release(empty);
+        RELEASE(tensor, empty);
     }
     dunnage_tensor_release(local);
 }

@@ -42,7 +42,7 @@ static void frames_arrive_in_order_with_no_allocation(void **state)
         assert_ok(dunnage_stream_create(on->device, 2, inputs, 2, outputs,
                                         DUNNAGE_OPTIONS(dunnage_stream_options, .slots = slots),
                                         &stream));
-        const dunnage_counters before = counters_of(on);
+        const dunnage_counters before = counters_of(on->device);
         int calls = 0;
         uint64_t received = 0;
         for (uint64_t frame = 0; frame < 7; frame++) {
@@ -58,7 +58,7 @@ static void frames_arrive_in_order_with_no_allocation(void **state)
         while (dunnage_stream_pending(stream))
             assert_next_frame(stream, received++);
         assert_true(calls == 7 && received == 7);
-        assert_int_equal(counters_of(on).allocations, before.allocations);
+        assert_int_equal(counters_of(on->device).allocations, before.allocations);
         assert_ok(dunnage_stream_submit(stream, flip_and_copy, &calls));
         dunnage_stream_release(stream);
     }

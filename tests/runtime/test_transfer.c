@@ -79,8 +79,7 @@ static void check_views(const test_device *on, int64_t total, const dn_view *vie
     }
     assert_true(memcmp(back, expected, (size_t)size) == 0);
     assert_holds(on, whole, model);
-    dunnage_tensor_release(whole);
-    dunnage_tensor_release(part);
+    RELEASE(whole, part);
     free(model);
     free(source);
     free(back);
@@ -125,8 +124,7 @@ static void broadcasts_are_read_but_not_written(void **state)
                  "overlap");
     assert_fails(dunnage_tensor_read_strided(on->queue, tensor, bytes, (int64_t[]){0}),
                  DUNNAGE_INVALID_ARGUMENT, "overlap");
-    dunnage_tensor_release(tensor);
-    dunnage_tensor_release(twice);
+    RELEASE(tensor, twice);
 }
 
 /* The neighbours are last written by a kernel, so the host's own copy of them is stale. */
@@ -146,8 +144,7 @@ static void neighbours_in_an_atom_survive(void **state)
                 assert_ok(dunnage_queue_finish(on->queue));
             write_bytes(on, three, expected + 255);
             assert_holds(on, tensor, expected);
-            dunnage_tensor_release(tensor);
-            dunnage_tensor_release(three);
+            RELEASE(tensor, three);
         }
     }
 }
@@ -167,8 +164,7 @@ static bool survives_a_kernel(const test_device *on, uint64_t seed)
     assert_ok(dunnage_op_copy(on->queue, tensor, &copy));
     assert_ok(dunnage_tensor_read(on->queue, copy, back, sizeof back));
     const bool same = memcmp(data, back, sizeof back) == 0;
-    dunnage_tensor_release(tensor);
-    dunnage_tensor_release(copy);
+    RELEASE(tensor, copy);
     free(data);
     return same;
 }
@@ -214,8 +210,7 @@ static void the_source_is_free_on_return(void **state)
     write_bytes(on, all, expected);
     assert_ok(dunnage_tensor_read(on->queue, all, back, PART * PARTS));
     assert_true(memcmp(back, expected, PART * PARTS) == 0);
-    dunnage_tensor_release(all);
-    dunnage_tensor_release(one);
+    RELEASE(all, one);
     free(expected);
     free(source);
     free(back);
@@ -231,12 +226,12 @@ static void staging_is_used_only_where_it_buys_something(void **state)
     dunnage_tensor *tensor = new_bytes(on, 64 * KIB, DUNNAGE_MEMORY_DEVICE);
     for (int run = 0; run < 2; run++) {
         assert_ok(dunnage_queue_finish(on->queue));
-        const dunnage_counters before = counters_of(on);
+        const dunnage_counters before = counters_of(on->device);
         write_bytes(on, tensor, data);
-        assert_int_equal(counters_of(on).staging_copies - before.staging_copies,
+        assert_int_equal(counters_of(on->device).staging_copies - before.staging_copies,
                          !choices.write.direct);
         assert_ok(dunnage_tensor_read(on->queue, tensor, data, 64 * KIB));
-        const dunnage_counters after = counters_of(on);
+        const dunnage_counters after = counters_of(on->device);
         assert_int_equal(after.staging_copies - before.staging_copies,
                          !choices.write.direct + !choices.read.direct);
         assert_int_equal(after.uploaded_bytes - before.uploaded_bytes, 64 * KIB);
@@ -249,9 +244,9 @@ static void staging_is_used_only_where_it_buys_something(void **state)
     assert_ok(create_bytes(on, KIB, (dunnage_tensor_options){.often_written = true}, &tensor));
     dunnage_tensor_placement placement = {.struct_size = sizeof placement};
     assert_ok(dunnage_tensor_get_placement(tensor, &placement));
-    const uint64_t staged = counters_of(on).staging_copies;
+    const uint64_t staged = counters_of(on->device).staging_copies;
     write_bytes(on, tensor, data);
-    assert_int_equal(counters_of(on).staging_copies - staged,
+    assert_int_equal(counters_of(on->device).staging_copies - staged,
                      !(table.types[placement.type].flags & 2));
     assert_holds(on, tensor, data);
     dunnage_tensor_release(tensor);
@@ -263,14 +258,14 @@ static void small_uploads_share_submissions(void **state)
     const test_device *on = *state;
     uint8_t *data = noise(500 * 16, 6);
     dunnage_tensor *all = new_bytes(on, 500 * 16, DUNNAGE_MEMORY_DEVICE);
-    const uint64_t before = counters_of(on).submissions;
+    const uint64_t before = counters_of(on->device).submissions;
     for (int64_t at = 0; at < 500 * 16; at += 16) {
         dunnage_tensor *part = slice_of(all, at, at + 16, 1);
         write_bytes(on, part, data + at);
         dunnage_tensor_release(part);
     }
     assert_ok(dunnage_queue_finish(on->queue));
-    assert_in_range(counters_of(on).submissions - before, 0, 10);
+    assert_in_range(counters_of(on->device).submissions - before, 0, 10);
     assert_holds(on, all, data);
     dunnage_tensor_release(all);
     free(data);
@@ -289,9 +284,7 @@ static void a_data_error_reaches_the_reader_until_overwritten(void **state)
     assert_memory_equal(back, "xy", 2);
     write_bytes(on, result, "ok");
     assert_holds(on, result, "ok");
-    dunnage_tensor_release(table);
-    dunnage_tensor_release(indices);
-    dunnage_tensor_release(result);
+    RELEASE(table, indices, result);
 }
 
 typedef struct worker {
@@ -361,9 +354,7 @@ static void wrong_arguments_are_named(void **state)
         reopen_test_device(&(test_device){.id = "cpu"}, (dunnage_device_options){0});
     assert_fails(dunnage_tensor_read(other.queue, tensor, data, 16), invalid, "another device");
     close_test_device(&other);
-    dunnage_tensor_release(tensor);
-    dunnage_tensor_release(even);
-    dunnage_tensor_release(front);
+    RELEASE(tensor, even, front);
 }
 
 int main(void)

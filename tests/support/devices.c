@@ -31,13 +31,6 @@ void close_test_device(test_device *opened)
     dunnage_device_release(opened->device);
 }
 
-dunnage_counters counters_of(const test_device *on)
-{
-    dunnage_counters counters = {.struct_size = sizeof counters};
-    assert_ok(dunnage_device_counters(on->device, &counters));
-    return counters;
-}
-
 static int open_device(void **state)
 {
     *state = &current;

@@ -25,6 +25,4 @@ int run_on_devices(const struct CMUnitTest *tests, size_t count, bool all_profil
 test_device reopen_test_device(const test_device *like, dunnage_device_options options);
 void close_test_device(test_device *opened);
 
-dunnage_counters counters_of(const test_device *on);
-
 #endif
