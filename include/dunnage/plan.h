@@ -25,7 +25,7 @@ typedef struct dunnage_plan_buffer {
     const dunnage_plan_gap *gaps; /* In order of time, and not overlapping. */
     uint64_t offset;              /* Read only if one of the next two is set. */
     bool pinned;                  /* It must be at `offset`. */
-    bool hinted; /* An earlier plan had it at `offset`. A valid earlier plan is never made worse. */
+    bool hinted;                  /* Hints that form a whole, valid plan are the plan to beat. */
 } dunnage_plan_buffer;
 
 typedef struct dunnage_plan_options {

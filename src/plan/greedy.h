@@ -1,4 +1,4 @@
-/* Ways to turn an order of the items into a valid plan, without ever going back. */
+/* Ways to make a valid plan without ever going back. */
 #ifndef DN_PLAN_GREEDY_H
 #define DN_PLAN_GREEDY_H
 
@@ -10,5 +10,8 @@
 dunnage_status dn_plan_first_fit(const dn_plan_problem *problem, const uint32_t *order,
                                  dn_effort *effort, uint64_t limit, uint64_t *offsets,
                                  bool *finished);
+
+/* A looser plan, whose cost is O(n log n) whatever the problem. */
+dunnage_status dn_plan_layers(const dn_plan_problem *problem, dn_effort *effort, uint64_t *offsets);
 
 #endif

@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_LEVELS = 32, STEPS_PER_SET = 12, STEPS_PER_PROBE = 3, RANGES_MOVED_PER_STEP = 2 };
+enum { MOST_LEVELS = 32 };
+enum { STEPS_PER_SPAN = 100, STEPS_PER_SET = 20, STEPS_PER_PROBE = 5, RANGES_MOVED_PER_STEP = 2 };
 
 typedef struct range {
     uint64_t from, to;
@@ -143,7 +144,7 @@ static uint64_t clear_span(dn_occupancy *occupancy, const dn_plan_item *item,
 {
     cursor cursors[4 * MOST_LEVELS];
     size_t count = watch_span(occupancy, span, cursors), probes = 0;
-    occupancy->effort->steps += STEPS_PER_SET * count;
+    occupancy->effort->steps += STEPS_PER_SPAN + STEPS_PER_SET * count;
 
     for (bool moved = true; moved;) {
         moved = false;
@@ -181,9 +182,7 @@ uint64_t dn_occupancy_find(dn_occupancy *occupancy, const dn_plan_item *item, ui
 dunnage_status dn_occupancy_create(const dn_plan_problem *problem, dn_effort *effort,
                                    dn_occupancy **occupancy)
 {
-    size_t leaves = 1;
-    while (leaves < problem->sections)
-        leaves *= 2;
+    const size_t leaves = dn_plan_leaves(problem);
     dn_occupancy *made = calloc(1, sizeof *made + 2 * leaves * sizeof(node));
     if (!made)
         return DN_FAIL_MEMORY();

@@ -42,3 +42,19 @@ dunnage_status dn_plan_sort(const dn_plan_problem *problem, dn_plan_order order,
     free(keys);
     return status;
 }
+
+dunnage_status dn_plan_skew(const dn_plan_problem *problem, uint32_t *indices)
+{
+    enum { WAVE_SECTIONS = 1 << 13, FEWEST_WAVES = 8 };
+    if (problem->sections < FEWEST_WAVES * WAVE_SECTIONS)
+        return DUNNAGE_OK;
+    uint64_t *keys = calloc(problem->count, sizeof *keys);
+    if (!keys)
+        return DN_FAIL_MEMORY();
+    for (uint64_t rank = 0; rank < problem->count; rank++)
+        keys[indices[rank]] =
+            problem->items[indices[rank]].first + rank * WAVE_SECTIONS / problem->count;
+    const dunnage_status status = dn_sort_indices(indices, problem->count, keys);
+    free(keys);
+    return status;
+}

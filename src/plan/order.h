@@ -22,4 +22,8 @@ typedef struct dn_plan_order {
 /* Lists all the items' indices in that order. */
 dunnage_status dn_plan_sort(const dn_plan_problem *problem, dn_plan_order order, uint32_t *indices);
 
+/* Skews an order of a very long problem into a wave that moves through time, so that the work stays
+ * in the processor's cache. Items that are near each other mostly keep their order. */
+dunnage_status dn_plan_skew(const dn_plan_problem *problem, uint32_t *indices);
+
 #endif

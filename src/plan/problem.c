@@ -11,6 +11,7 @@ dunnage_status dn_plan_problem_begin(dn_plan_problem *problem, size_t most_items
     problem->items = DN_SCRATCH(&problem->memory, dn_plan_item, most_items);
     problem->spans = DN_SCRATCH(&problem->memory, dn_plan_span, most_spans);
     problem->loads = DN_SCRATCH(&problem->memory, uint64_t, most_spans + 1);
+    problem->started = DN_SCRATCH(&problem->memory, uint32_t, most_spans + 2);
     return dn_scratch_status(&problem->memory);
 }
 
@@ -21,8 +22,13 @@ void dn_plan_problem_add(dn_plan_problem *problem, dn_plan_item item, const dn_p
     problem->span_count += item.span_count;
     problem->items[problem->count++] = item;
     problem->has_pins |= item.pinned;
-    for (uint32_t i = 0; i < item.span_count; i++)
-        problem->has_partial_spans |= spans[i].to - spans[i].from < item.size;
+    problem->has_gaps |= item.span_count > 1;
+    for (uint32_t i = 0; i < item.span_count; i++) {
+        dn_plan_span *span = &problem->spans[item.first_span + i];
+        span->to = DN_MIN(span->to, item.size);
+        span->from = DN_MIN(span->from, span->to - 1);
+        problem->has_partial_spans |= span->to - span->from < item.size;
+    }
 }
 
 void dn_plan_problem_free(dn_plan_problem *problem)
@@ -73,6 +79,29 @@ static void describe_items(dn_plan_problem *problem, uint64_t *tree)
              l = (l + 1) / 2, r /= 2) {
             item->pressure = DN_MAX(item->pressure, tree[l]);
             item->pressure = DN_MAX(item->pressure, tree[r - 1]);
+        }
+    }
+}
+
+/* A stable counting sort, in place. `places` has room for an index for each item. */
+static void sort_items(dn_plan_problem *problem, uint32_t *places)
+{
+    uint32_t *started = problem->started;
+    for (uint32_t i = 0; i < problem->count; i++)
+        started[problem->items[i].first + 2]++;
+    for (uint32_t section = 2; section <= problem->sections; section++)
+        started[section] += started[section - 1];
+    for (uint32_t i = 0; i < problem->count; i++)
+        places[i] = started[problem->items[i].first + 1]++;
+
+    for (uint32_t i = 0; i < problem->count; i++) {
+        while (places[i] != i) {
+            const uint32_t place = places[i];
+            const dn_plan_item item = problem->items[place];
+            problem->items[place] = problem->items[i];
+            problem->items[i] = item;
+            places[i] = places[place];
+            places[place] = place;
         }
     }
 }
@@ -154,11 +183,23 @@ dunnage_status dn_plan_problem_finish(dn_plan_problem *problem)
         status = find_sections(problem, words, events);
     if (!status) {
         describe_items(problem, words);
+        sort_items(problem, events);
         problem->grain = find_grain(problem);
         problem->bound = find_bound(problem, words, changes);
     }
     dn_scratch_free(&scratch);
     return status;
+}
+
+bool dn_plan_is_live(const dn_plan_problem *problem, uint32_t item, uint32_t first, uint32_t end)
+{
+    const dn_plan_span *span = dn_plan_spans(problem, &problem->items[item]);
+    for (size_t count = problem->items[item].span_count; count > 1;) {
+        const size_t half = count / 2;
+        span += span[half].lower < end ? half : 0;
+        count -= half;
+    }
+    return span->lower < end && span->upper > first;
 }
 
 uint64_t dn_plan_height(const dn_plan_problem *problem, const uint64_t *offsets)

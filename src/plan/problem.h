@@ -13,20 +13,21 @@ typedef struct dn_plan_item {
     uint64_t pressure;   /* The highest load among its sections. */
     uint32_t first, end; /* Its sections, gaps included. */
     uint32_t first_span, span_count;
-    uint32_t origin; /* Its index in what the problem was made from. */
+    uint32_t origin; /* The index of the caller's buffer. */
     bool pinned;
 } dn_plan_item;
 
 typedef struct dn_plan_problem {
     uint32_t count, span_count, sections;
-    dn_plan_item *items;
+    dn_plan_item *items; /* In order of their first sections. */
+    uint32_t *started;   /* For each section, and the end: how many items start before it. */
     dn_plan_span *spans;
     uint64_t *loads; /* The bytes in use in each section. */
     uint64_t block_bytes;
     uint64_t grain;     /* Divides every offset that is worth trying. */
     uint64_t peak_load; /* The highest of the loads. */
     uint64_t bound;     /* No arena is smaller. It also counts padding and pins. */
-    bool has_pins;
+    bool has_pins, has_gaps;
     bool has_partial_spans; /* Some span covers only a part of its item. */
     dn_scratch memory;
 } dn_plan_problem;
@@ -36,7 +37,7 @@ dunnage_status dn_plan_problem_begin(dn_plan_problem *problem, size_t most_items
                                      uint64_t block_bytes);
 
 /* Takes the item's size, alignment, pin, origin and `span_count`. The spans' times may be on any
- * scale. There is at least one span. */
+ * scale. There is at least one span, and each is cut to the item's size. */
 void dn_plan_problem_add(dn_plan_problem *problem, dn_plan_item item, const dn_plan_span *spans);
 dunnage_status dn_plan_problem_finish(dn_plan_problem *problem);
 void dn_plan_problem_free(dn_plan_problem *problem);
@@ -64,6 +65,18 @@ static inline uint64_t dn_plan_fit(const dn_plan_problem *problem, const dn_plan
     const uint64_t within = dn_plan_align(offset - block, item->alignment);
     return block + (within + item->size <= block_bytes ? within : block_bytes);
 }
+
+/* The leaves of a complete binary tree over the sections. */
+static inline size_t dn_plan_leaves(const dn_plan_problem *problem)
+{
+    size_t leaves = 1;
+    while (leaves < problem->sections)
+        leaves *= 2;
+    return leaves;
+}
+
+/* Whether a span of the item has any of the sections [first, end). */
+bool dn_plan_is_live(const dn_plan_problem *problem, uint32_t item, uint32_t first, uint32_t end);
 
 /* Where the highest item of a plan ends. */
 uint64_t dn_plan_height(const dn_plan_problem *problem, const uint64_t *offsets);

@@ -1,0 +1,185 @@
+/* Each section has an ease, which is kept up to date only where the skyline changes. The next move
+ * is made where it is least. */
+#include "plan/guide.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    STEPS_PER_CHOICE = 60,
+    STEPS_PER_RUN = 6,
+    STEPS_PER_SECTION = 3,
+    STEPS_PER_RATING = 4,
+    STEPS_PER_ITEM = 2
+};
+
+/* ---- Valleys ---- */
+
+static bool continues(const dn_skyline *sky, uint32_t section)
+{
+    return sky->crossing[section] && sky->floors[section] == sky->floors[section - 1];
+}
+
+/* The sections around this one that have its floor. An item with gaps ties distant sections
+ * together, so a problem with gaps is one run, and is filled from its lowest floor. */
+static dn_sections run_at(const dn_skyline *sky, uint32_t section)
+{
+    if (sky->problem->has_gaps)
+        return (dn_sections){0, sky->problem->sections};
+    dn_sections run = {section, section + 1};
+    while (continues(sky, run.first))
+        run.first--;
+    while (continues(sky, run.end))
+        run.end++;
+    return run;
+}
+
+/* DN_SKY if the run is no valley. */
+static int64_t valley_level(const dn_skyline *sky, dn_sections run)
+{
+    int64_t level = DN_SKY;
+    for (uint32_t section = run.first; section < (sky->problem->has_gaps ? run.end : run.first + 1);
+         section++) {
+        if (sky->open[section])
+            level = DN_MIN(level, sky->floors[section]);
+    }
+    const bool drains = (sky->crossing[run.first] && sky->floors[run.first - 1] < level) ||
+                        (sky->crossing[run.end] && sky->floors[run.end] < level);
+    return drains ? DN_SKY : level;
+}
+
+/* Leaves in `counts` how each section's number of choices differs from the one before. */
+static void count_choices(dn_guide *guide, dn_sections valley, int64_t level)
+{
+    const dn_skyline *sky = guide->sky;
+    const dn_plan_problem *problem = sky->problem;
+    int32_t *counts = guide->counts;
+    memset(counts + valley.first, 0, (valley.end - valley.first + 1) * sizeof *counts);
+    const uint32_t first = problem->started[valley.first], end = problem->started[valley.end];
+    for (uint32_t i = first; i < end; i++) {
+        if (!dn_brick_rests_at(&sky->bricks[i], level))
+            continue;
+        if (!problem->has_gaps) {
+            counts[sky->bricks[i].first]++;
+            counts[sky->bricks[i].end]--;
+        }
+        for (uint32_t k = 0; problem->has_gaps && k < problem->items[i].span_count; k++) {
+            counts[dn_plan_spans(problem, &problem->items[i])[k].lower]++;
+            counts[dn_plan_spans(problem, &problem->items[i])[k].upper]--;
+        }
+        sky->effort->steps += STEPS_PER_ITEM;
+    }
+    sky->effort->steps += STEPS_PER_ITEM * (end - first);
+}
+
+/* A section is hard if it has few choices and little slack, and has often failed. */
+static void rate_run(dn_guide *guide, dn_sections run)
+{
+    const dn_skyline *sky = guide->sky;
+    float *ease = guide->ease + guide->leaves;
+    for (uint32_t section = run.first; section < run.end; section++)
+        ease[section] = INFINITY;
+    const int64_t level = valley_level(sky, run);
+    sky->effort->steps += STEPS_PER_RUN;
+    if (level == DN_SKY)
+        return;
+
+    count_choices(guide, run, level);
+    const double per_byte = guide->slack_weight / (double)sky->capacity;
+    int32_t choices = 0;
+    for (uint32_t section = run.first; section < run.end; section++) {
+        choices += guide->counts[section];
+        if (!sky->open[section] || sky->floors[section] != level)
+            continue;
+        const int64_t slack = DN_MAX(dn_skyline_spare(sky, section) - level, 0);
+        const double ways = choices ? choices + (slack > 0) : 0;
+        ease[section] = (float)(ways * (1 + per_byte * (double)slack) /
+                                (guide->heeds_heat ? guide->heat[section] : 1));
+    }
+    sky->effort->steps += STEPS_PER_RATING * (run.end - run.first);
+}
+
+/* A change can also make or unmake a valley on either side of it. */
+static void refresh(dn_guide *guide, dn_sections dirty)
+{
+    dn_skyline *sky = guide->sky;
+    const uint32_t last = DN_MIN(dirty.end, sky->problem->sections - 1);
+    dn_sections run = run_at(sky, dirty.first - (dirty.first > 0));
+    const uint32_t first = run.first;
+    for (rate_run(guide, run); run.end <= last; rate_run(guide, run))
+        run = run_at(sky, run.end);
+    sky->effort->steps += STEPS_PER_CHOICE + STEPS_PER_SECTION * (run.end - first);
+
+    float *ease = guide->ease;
+    for (size_t l = (guide->leaves + first) / 2, r = (guide->leaves + run.end - 1) / 2; l;
+         l /= 2, r /= 2) {
+        for (size_t node = l; node <= r; node++)
+            ease[node] = DN_MIN(ease[2 * node], ease[2 * node + 1]);
+    }
+}
+
+static uint32_t hardest_section(const dn_guide *guide)
+{
+    size_t node = 1;
+    while (node < guide->leaves)
+        node = 2 * node + (guide->ease[2 * node + 1] < guide->ease[2 * node]);
+    return (uint32_t)(node - guide->leaves);
+}
+
+/* ---- Items ---- */
+
+/* One for each wall that the item touches, and one more for each that it is flush with. */
+static int snugness(const dn_skyline *sky, const dn_brick *brick, dn_sections valley)
+{
+    const int64_t top = brick->rest + brick->extent;
+    int points = 0;
+    if (brick->first == valley.first)
+        points += 1 + (sky->crossing[valley.first] && sky->floors[valley.first - 1] == top);
+    if (brick->end == valley.end)
+        points += 1 + (sky->crossing[valley.end] && sky->floors[valley.end] == top);
+    return points;
+}
+
+static uint32_t best_item(const dn_guide *guide, uint32_t section, dn_sections valley)
+{
+    const dn_skyline *sky = guide->sky;
+    const int64_t level = sky->floors[section];
+    const uint32_t first = sky->problem->started[valley.first];
+    const uint32_t end = sky->problem->started[section + 1];
+    uint32_t best = first;
+    double best_merit = -INFINITY;
+    for (uint32_t i = first; i < end; i++) {
+        const dn_brick *brick = &sky->bricks[i];
+        if (!dn_brick_rests_at(brick, level) ||
+            !dn_skyline_meets(sky, i, (dn_sections){section, section + 1}))
+            continue;
+        if (guide->remembered[i] == level && !dn_skyline_meets(sky, i, guide->afresh))
+            return i;
+        const double merit = guide->merit[i] + guide->snug_weight * snugness(sky, brick, valley);
+        if (merit > best_merit) {
+            best = i;
+            best_merit = merit;
+        }
+    }
+    return best;
+}
+
+bool dn_guide_move(dn_guide *guide)
+{
+    dn_skyline *sky = guide->sky;
+    while (sky->dirty_count)
+        refresh(guide, sky->dirty[--sky->dirty_count]);
+    const uint32_t section = hardest_section(guide);
+    const dn_sections valley = run_at(sky, section);
+    const uint32_t *started = sky->problem->started;
+    sky->effort->steps +=
+        valley.end - valley.first + STEPS_PER_ITEM * (started[section + 1] - started[valley.first]);
+
+    const float *ease = guide->ease + guide->leaves;
+    if (ease[section] > 0)
+        return dn_skyline_place(sky, best_item(guide, section, valley), valley);
+    dn_sections wasted = {section, section + 1};
+    while (wasted.end < valley.end && ease[wasted.end] == 0)
+        wasted.end++;
+    return dn_skyline_raise(sky, wasted, valley);
+}
