@@ -68,6 +68,28 @@ static const char *take_decimal(const char **at, char delimiter, number *n)
     return NULL;
 }
 
+/* A spreadsheet shows a long number as 1.05E+06, and saves no more digits than it shows. Someone
+ * who types 1e6 means just that. */
+static const char *take_scientific(const char **at, number *n)
+{
+    number exponent = {0};
+    const bool has_digits = take_digits(at, 10, n);
+    const size_t decimals = take(at, ".") || take(at, ",") ? take_digits(at, 10, n) : 0;
+    const bool is_shown = take(at, "E+") || take(at, "e+");
+    if (!has_digits || !(is_shown || take(at, "E") || take(at, "e")) ||
+        !take_digits(at, 10, &exponent) || exponent.overflowed)
+        return not_whole;
+
+    int64_t zeros = exponent.value - (int64_t)decimals;
+    if (zeros > 0 && is_shown)
+        return "may have been rounded by a spreadsheet; write all of its digits";
+    for (; zeros > 0 && n->value && !n->overflowed; zeros--)
+        n->overflowed = !DN_MUL_FITS(n->value, 10, &n->value);
+    for (; zeros < 0 && n->value % 10 == 0; zeros++)
+        n->value /= 10;
+    return zeros < 0 ? not_whole : NULL;
+}
+
 const char *dn_csv_integer(const char *cell, char delimiter, int64_t *value)
 {
     const char *at = cell + strspn(cell, " '"); /* A spreadsheet marks text with an apostrophe. */
@@ -81,11 +103,11 @@ const char *dn_csv_integer(const char *cell, char delimiter, int64_t *value)
     const char *problem;
     if (take(&at, "0x") || take(&at, "0X"))
         problem = take_digits(&at, 16, &n) ? NULL : not_whole;
+    else if (strpbrk(at, "eE"))
+        problem = take_scientific(&at, &n);
     else
         problem = take_decimal(&at, delimiter, &n);
 
-    if (strstr(cell, "E+") || strstr(cell, "e+"))
-        return "may have been rounded by a spreadsheet; write all of its digits";
     if (problem || at[strspn(at, " ")])
         return problem ? problem : not_whole;
     if (n.overflowed)

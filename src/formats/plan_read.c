@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 /* ---- Gaps: "4-6 9-12@0:64" ---- */
 
@@ -123,6 +124,21 @@ static dunnage_status check_times(const dn_plan_source *source, const dunnage_pl
     return DUNNAGE_OK;
 }
 
+/* A spreadsheet's row of sums reads as a buffer, but for its name. */
+static dunnage_status check_for_sums(const dn_plan_table *table)
+{
+    const dunnage_plan_buffer *last = table->buffers + table->count - 1;
+    uint64_t sum = 0;
+    for (const dunnage_plan_buffer *buffer = table->buffers; buffer < last; buffer++)
+        sum += buffer->size;
+    if (sum == last->size && last->name &&
+        (strcasestr(last->name, "total") || strcasecmp(last->name, "sum") == 0))
+        return DN_FAIL(DUNNAGE_BAD_FILE,
+                       "line %zu: '%.60s' looks like a row of sums; remove it, or rename it",
+                       dn_plan_table_line(table, table->count - 1), last->name);
+    return DUNNAGE_OK;
+}
+
 static dunnage_status read_buffers(dn_plan_table *table)
 {
     dn_plan_source *source = table->source;
@@ -141,7 +157,7 @@ static dunnage_status read_buffers(dn_plan_table *table)
     }
     for (size_t i = 0, gap = 0; i < table->count; gap += table->buffers[i++].gap_count)
         table->buffers[i].gaps = table->buffers[i].gap_count ? source->gaps.items + gap : NULL;
-    return DUNNAGE_OK;
+    return table->count > 2 ? check_for_sums(table) : DUNNAGE_OK;
 }
 
 /* A name may start with '#' too, but then numbers follow it. */

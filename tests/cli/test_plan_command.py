@@ -1,0 +1,86 @@
+"""`dunnage plan`: its reports, verdicts and checker, on tables and on models."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from onnx_support import (
+    assert_one_line_failure,
+    cli,
+    cli_json,
+    floats,
+    make_model,
+    node,
+    outside_data,
+    save,
+)
+
+TABLE = "id,lower,upper,size\na,0,2,30\nb,1,3,20\nc,2,4,25\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    (tmp_path / "buffers.csv").write_text(TABLE)
+    return tmp_path / "buffers.csv"
+
+
+def test_report(table):
+    report = cli_json("plan", table)
+    keys = ("arena_bytes", "lower_bound_bytes", "no_reuse_bytes", "optimal")
+    assert [report[key] for key in keys] == [50, 50, 75, True]
+    assert "Arena        50 bytes, optimal\n" in cli("plan", table).stdout
+    assert cli_json("plan", table, "--alignment", 16)["arena_bytes"] == 52
+    assert cli_json("plan", table, "--largest-block", 32)["blocks"] == 2
+    assert "Arena        50 bytes" in cli("plan", "/dev/stdin", input=TABLE).stdout
+
+
+def test_capacity(table):
+    assert cli_json("plan", table, "--capacity", 50)["verdict"] == "fits"
+    finished = cli("plan", table, "--capacity", 49, "--json")
+    assert (finished.returncode, json.loads(finished.stdout)["verdict"]) == (1, "impossible")
+    assert "proven impossible" in finished.stderr
+
+
+def test_check(table, tmp_path):
+    plan = tmp_path / "plan.csv"
+    assert_one_line_failure(cli("plan", table, "--check"), "line 2", "no offset")
+    cli_json("plan", table, "--output", plan)
+    assert cli_json("plan", plan, "--check")["arena_bytes"] == 50
+    assert_one_line_failure(cli("plan", plan, "--check", "--capacity", 49), "capacity is 49")
+    assert_one_line_failure(cli("plan", plan, "--check", "--alignment", 16), "not aligned")
+    plan.write_text(plan.read_text().replace("20,30", "20,29"))
+    assert_one_line_failure(cli("plan", plan, "--check"), "'a'", "'b'", "byte 29 at time 1")
+
+
+def test_wrong_usage(table):
+    assert_one_line_failure(cli("plan"), "expected one", status=2)
+    assert_one_line_failure(cli("plan", table, "--dim", "n=1"), "only for a model", status=2)
+    assert_one_line_failure(cli("plan", table, "--time-limit", "soon"), "'soon'", status=2)
+    assert_one_line_failure(cli("plan", table.with_name("absent.csv")), "absent.csv")
+
+
+def test_model(tmp_path):
+    nodes = [node("MatMul", "x w", "h"), node("Relu", "h", "r"), node("MatMul", "r w")]
+    model = make_model(nodes, {"x": (np.float32, ["batch", 64])}, {"w": floats(64, 64)})
+    arguments = ["plan", save(model, tmp_path), "--device", "cpu", "--dim", "batch=8"]
+    report = cli_json(*arguments, "--output", tmp_path / "plan.csv")
+    assert report["arena_bytes"] == 2 * 8 * 64 * 4
+    assert report["weights_bytes"] >= 64 * 64 * 4
+    assert report["saved_by"]["fuse"]["kernels"] == 1
+    assert cli_json("plan", tmp_path / "plan.csv", "--check")["arena_bytes"] == 2 * 8 * 64 * 4
+    assert cli_json(*arguments, "--no-pass", "all")["kernels"] == report["kernels"] + 1
+    assert "impossible" in cli(*arguments, "--capacity", 4095).stderr
+    assert_one_line_failure(cli(*arguments[:-2]), "batch")
+    assert_one_line_failure(cli(*arguments[:-1], "batch"), "NAME=N", status=2)
+
+
+@pytest.mark.parametrize("letter", "ACDEGI")
+def test_the_challenging_problems_fit(tmp_path, letter):
+    problem, plan = outside_data(f"plans/challenging_{letter}.csv"), tmp_path / "plan.csv"
+    assert cli_json("plan", problem, "--capacity", "1MiB", "--output", plan)["verdict"] == "fits"
+    with plan.open() as file:
+        lower, upper, size, start = np.array([row[1:] for row in csv.reader(file)][1:], int).T
+    meet = (lower[:, None] < upper) & (start[:, None] < start + size)
+    assert (meet & meet.T).sum() == len(size)  # Each meets itself.
+    assert (start + size).max() <= 1 << 20
