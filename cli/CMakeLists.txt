@@ -1,7 +1,11 @@
 pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libjpeg libpng)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_executable(dunnage_cli ${sources})
+include(${PROJECT_SOURCE_DIR}/cmake/texts.cmake)
+file(GLOB_RECURSE texts CONFIGURE_DEPENDS *.html *.js)
+dunnage_embed_texts(text_sources ${texts})
+
+add_executable(dunnage_cli ${sources} ${text_sources})
 target_include_directories(dunnage_cli PRIVATE .)
 target_link_libraries(dunnage_cli PRIVATE dunnage_static PkgConfig::CLI_LIBRARIES m)
 set_target_properties(dunnage_cli PROPERTIES OUTPUT_NAME dunnage

@@ -60,7 +60,9 @@ static int deliver(const plan_request *request, const plan_result *result)
 {
     if (request->output && dn_plan_table_write(&result->table, result->offsets, request->output))
         return cli_fail_library();
-    const int exit_status = plan_print(request, result);
+    int exit_status = request->html ? plan_write_html(request, result) : CLI_SUCCESS;
+    if (!exit_status)
+        exit_status = plan_print(request, result);
     if (exit_status || result->report.verdict == DUNNAGE_PLAN_FITS)
         return exit_status;
 
@@ -88,6 +90,7 @@ static int run(int argc, char **argv)
     plan_request request = {0};
     const cli_option options[] = {
         {"output", "PLAN.csv", "Write the buffers with their offsets", .text = &request.output},
+        {"html", "FILE", "Draw the arena as one self-contained page", .text = &request.html},
         {"json", NULL, "Print the report as one JSON object", .flag = &request.json},
         CLI_GRAPH_OPTIONS(request.graph),
         {"dim", "NAME=N", "The extent of a model's named dimension; may be repeated",

@@ -41,5 +41,8 @@ typedef struct plan_result {
 int plan_table(const plan_request *request, const dn_file *file, plan_result *result);
 int plan_model(const plan_request *request, plan_result *result);
 int plan_print(const plan_request *request, const plan_result *result);
+int plan_write_html(const plan_request *request, const plan_result *result);
+
+const char *plan_verdict_words(dunnage_plan_verdict verdict);
 
 #endif

@@ -10,6 +10,11 @@ static const struct {
     [DUNNAGE_PLAN_NOT_FOUND] = {"not_found", "not found in the effort given"},
 };
 
+const char *plan_verdict_words(dunnage_plan_verdict verdict)
+{
+    return verdicts[verdict].words;
+}
+
 static uint64_t count_blocks(const plan_request *request, const plan_result *result)
 {
     const uint64_t arena = result->report.arena_bytes, block = request->graph.largest_block;
