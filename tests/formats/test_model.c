@@ -1,0 +1,291 @@
+/* The C side of models and runners. tests/onnx checks the ops and the files. */
+#include "formats/onnx/schema.h"
+#include "support/devices.h"
+
+#include <pb_encode.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { WIDTH = 16, MOST_ROWS = 40, ONNX_FLOAT = 1, ONNX_INT64 = 7 };
+
+typedef struct message {
+    uint8_t bytes[2048];
+    size_t size;
+} message;
+
+static void put_number(message *to, uint32_t tag, pb_wire_type_t wire_type, uint64_t number)
+{
+    pb_ostream_t stream = pb_ostream_from_buffer(to->bytes + to->size, sizeof to->bytes - to->size);
+    assert_true(pb_encode_tag(&stream, wire_type, tag) && pb_encode_varint(&stream, number));
+    to->size += stream.bytes_written;
+}
+
+static void put_bytes(message *to, uint32_t tag, const void *data, size_t size)
+{
+    put_number(to, tag, PB_WT_STRING, size);
+    assert_true(size <= sizeof to->bytes - to->size);
+    memcpy(to->bytes + to->size, data, size);
+    to->size += size;
+}
+
+static void put_text(message *to, uint32_t tag, const char *text)
+{
+    put_bytes(to, tag, text, strlen(text));
+}
+
+static void put_message(message *to, uint32_t tag, const message *part)
+{
+    put_bytes(to, tag, part->bytes, part->size);
+}
+
+static void put_node(message *graph, const char *op, const char *a, const char *b, const char *y)
+{
+    message node = {0};
+    put_text(&node, DN_NODE_OP_TYPE, op);
+    put_text(&node, DN_NODE_INPUT, a);
+    put_text(&node, DN_NODE_INPUT, b);
+    put_text(&node, DN_NODE_OUTPUT, y);
+    put_message(graph, DN_GRAPH_NODE, &node);
+}
+
+/* Of shape [extent], or with a symbol [symbol, extent]. */
+static void put_input(message *graph, const char *name, int code, const char *symbol, int extent)
+{
+    message symbolic = {0}, fixed = {0}, shape = {0}, tensor = {0}, type = {0}, info = {0};
+    if (symbol) {
+        put_text(&symbolic, DN_DIMENSION_SYMBOL, symbol);
+        put_message(&shape, DN_SHAPE_DIMENSION, &symbolic);
+    }
+    put_number(&fixed, DN_DIMENSION_VALUE, PB_WT_VARINT, (uint64_t)extent);
+    put_message(&shape, DN_SHAPE_DIMENSION, &fixed);
+    put_number(&tensor, DN_TENSOR_TYPE_ELEMENT, PB_WT_VARINT, (uint64_t)code);
+    put_message(&tensor, DN_TENSOR_TYPE_SHAPE, &shape);
+    put_message(&type, DN_TYPE_TENSOR, &tensor);
+    put_text(&info, DN_VALUE_INFO_NAME, name);
+    put_message(&info, DN_VALUE_INFO_TYPE, &type);
+    put_message(graph, DN_GRAPH_INPUT, &info);
+}
+
+/* y = Reshape(x × w, shape), where w holds 0, 1, 2, ... and is listed as an input too. */
+static const message *model_file(void)
+{
+    enum { DIMS = 1, DATA_TYPE = 2, NAME = 8, RAW_DATA = 9 };
+    static message model;
+    if (model.size)
+        return &model;
+
+    float w[WIDTH];
+    for (int i = 0; i < WIDTH; i++)
+        w[i] = (float)i;
+    message weights = {0}, output = {0}, graph = {0}, opset = {0};
+    put_number(&weights, DIMS, PB_WT_VARINT, WIDTH);
+    put_number(&weights, DATA_TYPE, PB_WT_VARINT, ONNX_FLOAT);
+    put_text(&weights, NAME, "w");
+    put_bytes(&weights, RAW_DATA, w, sizeof w);
+    put_message(&graph, DN_GRAPH_INITIALIZER, &weights);
+    put_node(&graph, "Mul", "x", "w", "product");
+    put_node(&graph, "Reshape", "product", "shape", "y");
+    put_input(&graph, "w", ONNX_FLOAT, NULL, WIDTH);
+    put_input(&graph, "x", ONNX_FLOAT, "rows", WIDTH);
+    put_input(&graph, "shape", ONNX_INT64, NULL, 2);
+    put_text(&output, DN_VALUE_INFO_NAME, "y");
+    put_message(&graph, DN_GRAPH_OUTPUT, &output);
+    put_message(&model, DN_MODEL_GRAPH, &graph);
+    put_number(&opset, DN_OPSET_VERSION, PB_WT_VARINT, 18);
+    put_message(&model, DN_MODEL_OPSET, &opset);
+    return &model;
+}
+
+static dunnage_model *parse(void)
+{
+    dunnage_model *model;
+    assert_ok(dunnage_model_parse(model_file()->bytes, model_file()->size, NULL, &model));
+    return model;
+}
+
+static dunnage_runner *create_runner(const test_device *on, size_t programs)
+{
+    dunnage_model *model = parse();
+    dunnage_runner *runner;
+    assert_ok(dunnage_runner_create(
+        model, on->device, DUNNAGE_OPTIONS(dunnage_runner_options, .programs = programs), &runner));
+    dunnage_model_release(model);
+    return runner;
+}
+
+static dunnage_program *run(const test_device *on, dunnage_runner *runner, int64_t rows,
+                            int64_t columns)
+{
+    float x[MOST_ROWS * WIDTH], y[MOST_ROWS * WIDTH];
+    for (int i = 0; i < rows * WIDTH; i++)
+        x[i] = (float)(i + columns);
+    const dunnage_model_input inputs[] = {
+        {sizeof *inputs, "shape", DUNNAGE_INT64, DUNNAGE_LIST(2), (int64_t[]){-1, columns}},
+        {0, NULL, DUNNAGE_FLOAT32, DUNNAGE_LIST(rows, WIDTH), x},
+    };
+    dunnage_program *program;
+    assert_ok(dunnage_runner_run(runner, on->queue, 2, inputs, &program));
+
+    const dunnage_tensor *output = dunnage_program_output(program, 0);
+    assert_int_equal(dunnage_tensor_shape(output)[1], columns);
+    assert_ok(dunnage_tensor_read(on->queue, output, y, (size_t)rows * WIDTH * sizeof *y));
+    for (int i = 0; i < rows * WIDTH; i++)
+        assert_true(y[i] == x[i] * (float)(i % WIDTH));
+    return program;
+}
+
+static dunnage_workspace_report memory_of(const dunnage_runner *runner)
+{
+    dunnage_workspace_report report = {.struct_size = sizeof report};
+    assert_ok(dunnage_workspace_describe(dunnage_runner_workspace(runner), &report));
+    return report;
+}
+
+static void ports_describe_the_file(void **state)
+{
+    (void)state;
+    dunnage_model *model = parse();
+    dunnage_model_port x = {.struct_size = sizeof x}, shape = x, w = x, y = x;
+    assert_int_equal(dunnage_model_input_count(model), 3);
+    assert_ok(dunnage_model_describe_input(model, 0, &x));
+    assert_ok(dunnage_model_describe_input(model, 1, &shape));
+    assert_ok(dunnage_model_describe_input(model, 2, &w));
+    assert_ok(dunnage_model_describe_output(model, 0, &y));
+    assert_fails(dunnage_model_describe_output(model, 1, &y), DUNNAGE_OUT_OF_RANGE, "index is 1");
+
+    assert_string_equal(x.name, "x");
+    assert_true(x.rank == 2 && x.shape[0] == -1 && x.shape[1] == WIDTH);
+    assert_string_equal(x.symbols[0], "rows");
+    assert_string_equal(x.symbols[1], "");
+    assert_true(!x.shaping && !x.optional && shape.shaping && w.optional);
+    assert_true(y.rank == -1 && y.dtype == DUNNAGE_DTYPE_DEFAULT);
+    dunnage_model_release(model);
+}
+
+static void the_program_used_longest_ago_goes_first(void **state)
+{
+    const test_device *on = *state;
+    dunnage_runner *runner = create_runner(on, 2);
+    const dunnage_program *first = run(on, runner, 2, 4);
+    assert_ptr_not_equal(run(on, runner, 2, 8), first);
+    assert_ptr_equal(run(on, runner, 2, 4), first);
+    run(on, runner, 1, 4);
+
+    dunnage_counters before = {.struct_size = sizeof before}, after = before;
+    assert_ok(dunnage_device_counters(on->device, &before));
+    assert_ptr_equal(run(on, runner, 2, 4), first);
+    assert_ok(dunnage_device_counters(on->device, &after));
+    assert_int_equal(after.allocations, before.allocations);
+    assert_int_equal(memory_of(runner).programs, 2);
+    dunnage_runner_release(runner);
+}
+
+static void memory_does_not_grow_as_shapes_vary(void **state)
+{
+    const test_device *on = *state;
+    dunnage_runner *runner = create_runner(on, 0);
+    run(on, runner, MOST_ROWS, 1);
+    const dunnage_workspace_report first = memory_of(runner);
+    dunnage_counters before = {.struct_size = sizeof before}, after = before;
+    assert_ok(dunnage_device_counters(on->device, &before));
+
+    const int runs = strcmp(on->id, "cpu") == 0 ? 10000 : 100;
+    for (int i = 0; i < runs; i++)
+        run(on, runner, 1 + i * 7 % MOST_ROWS, 1 << i % 3);
+
+    const dunnage_workspace_report last = memory_of(runner);
+    assert_ok(dunnage_device_counters(on->device, &after));
+    assert_int_equal(last.programs, 16);
+    assert_int_equal(last.weights_bytes, first.weights_bytes);
+    assert_int_equal(last.arena_bytes, first.arena_bytes);
+    assert_int_equal(after.driver_allocations, before.driver_allocations);
+    dunnage_runner_release(runner);
+}
+
+static void wrong_inputs_are_named(void **state)
+{
+    dunnage_runner *runner = create_runner(*state, 0);
+    dunnage_program *program = NULL;
+    const dunnage_model_input x = {sizeof x, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, WIDTH), NULL};
+    const dunnage_model_input shape = {sizeof x, NULL, DUNNAGE_INT64, DUNNAGE_LIST(2), NULL};
+    const dunnage_model_input other = {sizeof x, "product", DUNNAGE_FLOAT32, 0, NULL, NULL};
+    const struct {
+        size_t count;
+        dunnage_model_input inputs[3];
+        const char *words;
+    } cases[] = {
+        {1, {x}, "input 'shape' is missing"},
+        {2, {x, x}, "input 'x' is given twice"},
+        {1, {other}, "no input 'product'; its inputs are: x, shape"},
+        {1, {shape}, "input 'x': its type is int64; expected float32"},
+        {2, {x, shape}, "input 'shape' decides shapes"},
+        {3, {x, shape, shape}, "3 inputs are too many"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        assert_fails(dunnage_runner_prepare(runner, cases[i].count, cases[i].inputs, &program),
+                     DUNNAGE_INVALID_ARGUMENT, cases[i].words);
+    assert_null(program);
+    run(*state, runner, 1, 4);
+    dunnage_runner_release(runner);
+}
+
+static dunnage_status plan(const test_device *on, size_t count, const char *const *names,
+                           dunnage_graph_report *report)
+{
+    const dunnage_model_input shape = {sizeof shape, "shape", DUNNAGE_INT64, DUNNAGE_LIST(2),
+                                       (int64_t[]){-1, 1}};
+    dunnage_model *model = parse();
+    dunnage_graph *graph;
+    assert_ok(dunnage_graph_create(on->device, NULL, &graph));
+    dunnage_status status = dunnage_model_build(
+        model, graph, 1, &shape,
+        DUNNAGE_OPTIONS(dunnage_model_build_options, .dimension_count = count,
+                        .dimension_names = names, .dimension_extents = (int64_t[]){1000, 1}));
+    if (!status)
+        status = dunnage_graph_plan(graph, report);
+    dunnage_graph_release(graph);
+    dunnage_model_release(model);
+    return status;
+}
+
+static void dimensions_go_by_name_or_by_position(void **state)
+{
+    const char *const names[] = {"x:0", "rows", "typo"};
+    dunnage_graph_report report = {.struct_size = sizeof report};
+    for (int i = 0; i < 2; i++) {
+        assert_ok(plan(*state, 1, names + i, &report));
+        assert_in_range(report.arena_bytes, 1000 * WIDTH * 4, 1000 * WIDTH * 4 + 256);
+    }
+    assert_fails(plan(*state, 0, NULL, &report), DUNNAGE_INVALID_ARGUMENT,
+                 "'rows' needs an extent");
+    assert_fails(plan(*state, 2, names + 1, &report), DUNNAGE_INVALID_ARGUMENT,
+                 "no dimension 'typo'");
+}
+
+/* Each cut has an allocation of its own, so that a sanitizer sees a read past its end. */
+static void a_cut_file_is_refused(void **state)
+{
+    (void)state;
+    for (size_t size = 1; size < model_file()->size; size++) {
+        void *cut = malloc(size);
+        assert_non_null(cut);
+        memcpy(cut, model_file()->bytes, size);
+        dunnage_model *model = NULL;
+        assert_fails(dunnage_model_parse(cut, size, NULL, &model), DUNNAGE_BAD_FILE, "truncated");
+        assert_null(model);
+        free(cut);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ports_describe_the_file),
+        cmocka_unit_test(the_program_used_longest_ago_goes_first),
+        cmocka_unit_test(memory_does_not_grow_as_shapes_vary),
+        cmocka_unit_test(wrong_inputs_are_named),
+        cmocka_unit_test(dimensions_go_by_name_or_by_position),
+        cmocka_unit_test(a_cut_file_is_refused),
+    };
+    return RUN_ON_DEVICES(tests);
+}
