@@ -1,8 +1,6 @@
 """The node cases of the onnx package's own backend tests, for every op that Dunnage has."""
 
-import functools
 import re
-import warnings
 from collections import Counter
 
 import dunnage
@@ -10,19 +8,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
-from onnx.backend.test.case.node import collect_testcases
-from onnx_support import ROOT, on_each_device
-
-MANUAL = (ROOT / "docs" / "onnx.md").read_text()
-
-
-def documented_ops(family):
-    row = re.search(rf"^\| {family} \| (.*) \|$", MANUAL, re.MULTILINE)
-    return set(row[1].split(", "))
-
-
-MOVEMENT = documented_ops("Movement")
-OPS = MOVEMENT | documented_ops("Compute")
+from onnx_cases import MANUAL, MOVEMENT, node_cases
+from onnx_support import on_each_device
 
 LACKING_TYPES = {
     number
@@ -61,18 +48,6 @@ def reason_to_refuse(case):
     return next((reason for reason, applies in reasons.items() if applies), None)
 
 
-@functools.cache
-def cases():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The generators overflow on purpose.
-        every = collect_testcases(None)
-    return [
-        case
-        for case in every
-        if all(node.op_type in OPS and not node.domain for node in case.model.graph.node)
-    ]
-
-
 def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
@@ -108,7 +83,7 @@ def check(case, device):
 
 @on_each_device
 def test_every_case_passes_or_is_refused_for_its_reason(device, subtests):
-    for case in cases():
+    for case in node_cases():
         with subtests.test(case.name):
             if reason := reason_to_refuse(case):
                 with pytest.raises(dunnage.UnsupportedError, match=MESSAGES[reason]):
@@ -118,6 +93,6 @@ def test_every_case_passes_or_is_refused_for_its_reason(device, subtests):
 
 
 def test_the_manual_counts_the_cases():
-    counts = Counter(reason_to_refuse(case) or "Pass" for case in cases())
+    counts = Counter(reason_to_refuse(case) or "Pass" for case in node_cases())
     documented = dict(re.findall(r"^\| ([\w ]+) \| (\d+) \|", MANUAL, re.MULTILINE))
     assert {reason: int(documented.get(reason, 0)) for reason in counts} == counts

@@ -1,0 +1,102 @@
+"""Writes the fuzz targets' seeds into FOLDER/onnx, FOLDER/npy and FOLDER/csv.
+
+make_seeds.py FOLDER MUTANTS
+"""
+
+import copy
+import io
+import sys
+from pathlib import Path
+from random import Random
+
+import numpy as np
+from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx_cases import node_cases
+
+LARGEST_MODEL = 1024
+NUMBERS = [0, 0, 1, 2, 3, 7, 13, -1, -2, -13, 2**31 - 1, 2**31, 2**32, 2**54, 2**63 - 1, -(2**63)]
+
+PLANS = [
+    "id,lower,upper,size\na,0,3,4\nb,2,5,8\nc,3,6,4\n",
+    "id,start,end,size,alignment,offset,hint\na,0,2,4,2,,0\nb,1,4,8,4,16,\n",
+    "id,lower,upper,size,gaps\na,0,10,4,2-4 6-8\nb,2,4,4,\n",
+    '\ufeffA title\r\n\r\nSize;"ID";Upper;Lower;note\r\n"1 024";"a""b";3;0;x\r\n',
+    "id\tlower\tupper\tsize\n1\t0\t1\t1e3\n",
+]
+
+
+def with_initializers(case):
+    """Small operands become initializers, so that they mutate too."""
+    graph = case.model.graph
+    for port, value in zip(graph.input[1:], case.data_sets[0][0][1:], strict=False):
+        if (
+            isinstance(value, np.ndarray | np.generic)
+            and value.size <= 16
+            and value.dtype != object
+        ):
+            graph.initializer.append(numpy_helper.from_array(np.asarray(value), port.name))
+    return case.model
+
+
+def mutate(model, random):
+    """Changes one number. libFuzzer seldom can, as the lengths around it must change too."""
+    graph, number = model.graph, random.choice(NUMBERS)
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    shapes = [port.type.tensor_type.shape.dim for port in graph.input]
+    place = random.choice([*attributes, *graph.initializer, *shapes, *graph.input, model])
+    if place is model:
+        model.opset_import[0].version = random.randrange(1, 30)
+    elif isinstance(place, ValueInfoProto):
+        place.type.tensor_type.elem_type = random.randrange(1, 23)
+    elif isinstance(place, TensorProto):
+        values = numpy_helper.to_array(place).ravel().tolist() or [0]
+        values[random.randrange(len(values))] = number
+        with np.errstate(all="ignore"):
+            changed = np.array(values).astype(helper.tensor_dtype_to_np_dtype(place.data_type))
+        place.CopyFrom(numpy_helper.from_array(changed, place.name))
+    elif isinstance(place, AttributeProto) and place.ints:
+        place.ints[random.randrange(len(place.ints))] = number
+    elif isinstance(place, AttributeProto):
+        place.i, place.f = number, number / 4
+    elif place and random.random() < 0.8:
+        random.choice(place).dim_value = number
+    elif place and random.random() < 0.5:
+        place.pop()
+    else:
+        place.add(dim_value=1)
+
+
+def models(mutants):
+    originals = [with_initializers(case) for case in node_cases()]
+    small = [model for model in originals if 0 < model.ByteSize() <= LARGEST_MODEL]
+    random = Random(0)
+    yield from (model.SerializeToString() for model in small)
+    for _ in range(mutants):
+        model = copy.deepcopy(random.choice(small))
+        for _ in range(random.randint(1, 3)):
+            mutate(model, random)
+        yield model.SerializeToString()
+
+
+def arrays():
+    array = np.arange(24).reshape(2, 3, 4)
+    for version in [(1, 0), (2, 0), (3, 0)]:
+        for dtype, order in [("<f4", "C"), (">f8", "F"), ("?", "C"), (">i2", "C"), ("<u8", "F")]:
+            file = io.BytesIO()
+            np.lib.format.write_array(file, array.astype(dtype, order=order), version)
+            yield file.getvalue()
+    for dtype in (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT4, TensorProto.INT64):
+        yield helper.make_tensor("t", dtype, [3], [1, 2, 3]).SerializeToString()
+    yield numpy_helper.from_array(array).SerializeToString()
+
+
+def main(folder, mutants):
+    targets = {"onnx": models(mutants), "npy": arrays(), "csv": (plan.encode() for plan in PLANS)}
+    for target, seeds in targets.items():
+        (folder / target).mkdir(parents=True, exist_ok=True)
+        for index, seed in enumerate(seeds):
+            (folder / target / f"seed_{index}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,31 @@
+"""The node cases of the onnx package's backend tests that use only ops that the manual lists."""
+
+import functools
+import re
+import warnings
+
+from onnx.backend.test.case.node import collect_testcases
+from onnx_support import ROOT
+
+MANUAL = (ROOT / "docs" / "onnx.md").read_text()
+
+
+def documented_ops(family):
+    row = re.search(rf"^\| {family} \| (.*) \|$", MANUAL, re.MULTILINE)
+    return set(row[1].split(", "))
+
+
+MOVEMENT = documented_ops("Movement")
+OPS = MOVEMENT | documented_ops("Compute")
+
+
+@functools.cache
+def node_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The generators overflow on purpose.
+        every = collect_testcases(None)
+    return [
+        case
+        for case in every
+        if all(node.op_type in OPS and not node.domain for node in case.model.graph.node)
+    ]
