@@ -9,9 +9,10 @@ function(dunnage_embed_shaders folder result)
   foreach(shader ${shaders})
     get_filename_component(name ${shader} NAME_WE)
     set(words ${generated}/${name}.inc)
+    # Not optimised: drivers do that, and inlining here only gives them more to read.
     add_custom_command(
       OUTPUT ${words}
-      COMMAND ${GLSLC} --target-env=vulkan1.2 -O -Werror -mfmt=c -I ${PROJECT_SOURCE_DIR}/include
+      COMMAND ${GLSLC} --target-env=vulkan1.2 -Werror -mfmt=c -I ${PROJECT_SOURCE_DIR}/include
               -MD -MF ${words}.d -o ${words} ${shader}
       DEPENDS ${shader}
       DEPFILE ${words}.d

@@ -1,8 +1,7 @@
-#include "bench/rig.h"
+#include "bench/report.h"
 #include "commands.h"
 #include "device.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,12 +13,6 @@ typedef struct settings {
     uint64_t sweep, seed, shrink;
     bool json;
 } settings;
-
-typedef struct tally {
-    double *ratios;
-    size_t count;
-    json_t *cases; /* NULL while a table is printed. */
-} tally;
 
 /* The longest axis gives way, so that the problem keeps its character. */
 static bench_problem shrunk(bench_problem problem, uint64_t factor)
@@ -36,87 +29,47 @@ static bench_problem shrunk(bench_problem problem, uint64_t factor)
     return problem;
 }
 
-static int measure(bench_rig *rig, const bench_problem *problem, const settings *chosen, tally *all)
+static bool is_chosen(const bench_problem *problem, const char *only)
 {
-    const cli_text input = bench_input_text(problem);
     char title[160];
-    snprintf(title, sizeof title, "%s %s", problem->name, input.text);
-    if (chosen->only && !strcasestr(title, chosen->only))
-        return CLI_SUCCESS;
+    snprintf(title, sizeof title, "%s %s", problem->name, bench_input_text(problem).text);
+    return !only || strcasestr(title, only);
+}
 
-    bench_result result;
-    if (bench_measure(rig, problem, &result))
-        return CLI_FAILURE;
-    const uint64_t bytes = bench_useful_bytes(problem);
-    const double speed = (double)bytes / result.seconds, ratio = speed / result.ceiling;
-    all->ratios[all->count++] = ratio;
-    if (!all->cases) {
-        printf("%-27s %-33s %9.3f %8.1f %8.2f\n", problem->name, input.text, result.seconds * 1e3,
-               speed / 1e9, ratio);
-        fflush(stdout);
-        return CLI_SUCCESS;
+/* NULL without memory. */
+static bench_problem *choose_problems(const settings *chosen, bool on_gpu, size_t *count)
+{
+    const bench_problem *cases = bench_cases(chosen->set ? chosen->set : on_gpu ? "gpu" : "cpu");
+    size_t offered = chosen->sweep;
+    while (!chosen->sweep && cases[offered].name)
+        offered++;
+
+    bench_problem *problems = calloc(offered + 1, sizeof *problems);
+    uint64_t state = chosen->seed;
+    *count = 0;
+    for (size_t i = 0; problems && i < offered; i++) {
+        problems[*count] =
+            chosen->sweep ? bench_random_problem(&state, (int64_t)(SWEEP_BYTES / chosen->shrink))
+                          : shrunk(cases[i], chosen->shrink);
+        *count += is_chosen(&problems[*count], chosen->only);
     }
-    json_t *entry =
-        json_pack("{so sI sI sf sf sf}", "problem", bench_problem_json(problem), "bytes",
-                  (json_int_t)bytes, "passes", (json_int_t)result.passes, "seconds", result.seconds,
-                  "ceiling_bytes_per_second", result.ceiling, "ratio", ratio);
-    return json_array_append_new(all->cases, entry) ? cli_fail("out of memory") : CLI_SUCCESS;
-}
-
-static int compare_ratios(const void *a, const void *b)
-{
-    const double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
-static int summarise(tally *all, const dunnage_device_info *info)
-{
-    qsort(all->ratios, all->count, sizeof *all->ratios, compare_ratios);
-    double logarithms = 0;
-    for (size_t i = 0; i < all->count; i++)
-        logarithms += log(all->ratios[i]);
-    const double mean = exp(logarithms / (double)all->count), least = all->ratios[0];
-    const double median = (all->ratios[all->count / 2] + all->ratios[(all->count - 1) / 2]) / 2;
-    if (all->cases)
-        return cli_print_json(json_pack("{ss ss sO sf sf sf}", "device", info->name, "driver",
-                                        info->driver, "cases", all->cases, "geometric_mean", mean,
-                                        "median", median, "least", least));
-    printf("\nOf the ceiling: geometric mean %.2f, median %.2f, least %.2f\n", mean, median, least);
-    return CLI_SUCCESS;
+    return problems;
 }
 
 static int run_problems(dunnage_queue *queue, const dunnage_device_info *info,
                         const settings *chosen)
 {
-    const bool on_gpu = info->kind != DUNNAGE_DEVICE_CPU && info->kind != DUNNAGE_DEVICE_SOFTWARE;
-    const bench_problem *cases = bench_cases(chosen->set ? chosen->set : on_gpu ? "gpu" : "cpu");
-    size_t count = chosen->sweep;
-    while (!chosen->sweep && cases[count].name)
-        count++;
-
-    tally all = {calloc(count + 1, sizeof *all.ratios), 0, chosen->json ? json_array() : NULL};
-    int exit_status =
-        all.ratios && (all.cases || !chosen->json) ? CLI_SUCCESS : cli_fail("out of memory");
-    if (!chosen->json)
-        printf("%s (%s). The ceiling is %s of as many bytes.\n\n%-27s %-33s %9s %8s %8s\n",
-               info->name, info->id,
-               info->kind == DUNNAGE_DEVICE_CPU ? "one thread's memcpy" : "a plain copy", "Case",
-               "Input", "ms", "GB/s", "Ceiling");
-
-    bench_rig rig = {.queue = queue};
-    uint64_t state = chosen->seed;
-    for (size_t i = 0; exit_status == CLI_SUCCESS && i < count; i++) {
-        const bench_problem problem =
-            chosen->sweep ? bench_random_problem(&state, (int64_t)(SWEEP_BYTES / chosen->shrink))
-                          : shrunk(cases[i], chosen->shrink);
-        exit_status = measure(&rig, &problem, chosen, &all);
-    }
+    size_t count;
+    bench_problem *problems = choose_problems(
+        chosen, info->kind != DUNNAGE_DEVICE_CPU && info->kind != DUNNAGE_DEVICE_SOFTWARE, &count);
+    bench_result *results = calloc(count + 1, sizeof *results);
+    int exit_status = !problems || !results ? cli_fail("out of memory")
+                      : count == 0          ? cli_fail("no case matches '%s'", chosen->only)
+                                            : bench_measure(queue, count, problems, results);
     if (exit_status == CLI_SUCCESS)
-        exit_status =
-            all.count ? summarise(&all, info) : cli_fail("no case matches '%s'", chosen->only);
-    bench_rig_free(&rig);
-    json_decref(all.cases);
-    free(all.ratios);
+        exit_status = bench_report(info, count, problems, results, chosen->json);
+    free(problems);
+    free(results);
     return exit_status;
 }
 

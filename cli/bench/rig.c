@@ -9,26 +9,116 @@
 
 enum {
     SAMPLES = 7,
-    SAMPLE_NS = 2000000,    /* A sample repeats its problem for about this long. */
-    WARM_UP_NS = 300000000, /* An idle GPU runs at a fraction of its speed. */
+    SAMPLE_NS = 2000000, /* A sample repeats its problem for about this long. */
+    WARM_UP_NS = 500000000,
     MOST_REPEATS = 32,
 };
 
-/* Something to time: a trial on the queue, or else the host's memcpy. */
-typedef struct subject {
-    bench_rig *rig;
-    bench_trial *trial;
-    size_t copy_size;
-} subject;
+/* All problems are cut from one tensor for each type and side, so that few bytes cross the bus. */
+typedef struct pool {
+    int64_t count;
+    dunnage_tensor *tensor;
+} pool;
 
-static dunnage_status time_on_queue(const subject *timed, int repeats, uint64_t *nanoseconds)
+/* A problem, and the plain copy that it is held against. */
+typedef struct pairing {
+    bench_problem copy;
+    bench_trial trial, ceiling;
+} pairing;
+
+typedef struct rig {
+    dunnage_queue *queue;
+    bool on_cpu; /* Where the ceiling is the host's memcpy. */
+    pool inputs[DUNNAGE_FLOAT64 + 1], outputs[DUNNAGE_FLOAT64 + 1];
+    uint8_t *noise, *result; /* What every input pool holds; the last output. */
+    size_t count;
+    pairing *pairs;
+} rig;
+
+static void need(rig *bench, const bench_problem *problem)
 {
-    dunnage_queue *queue = timed->rig->queue;
+    const bench_view output = bench_output(problem);
+    const int64_t counts[] = {bench_input_span(problem), output.offset + bench_count(&output)};
+    pool *pools[] = {&bench->inputs[problem->dtype], &bench->outputs[bench_output_dtype(problem)]};
+    for (int side = 0; side < 2; side++)
+        pools[side]->count = counts[side] > pools[side]->count ? counts[side] : pools[side]->count;
+}
+
+/* Makes the tensors of one side, and host memory as large as the largest. */
+static dunnage_status create_pools(const rig *bench, pool *pools, uint8_t **host, size_t *size)
+{
+    *size = sizeof(uint64_t);
+    for (dunnage_dtype dtype = DUNNAGE_BOOL; dtype <= DUNNAGE_FLOAT64; dtype++) {
+        const dunnage_status status =
+            dunnage_tensor_create(dunnage_queue_device(bench->queue), dtype, 1, &pools[dtype].count,
+                                  NULL, &pools[dtype].tensor);
+        if (status)
+            return status;
+        const size_t needed = dunnage_tensor_byte_count(pools[dtype].tensor) + sizeof(uint64_t);
+        *size = needed > *size ? needed : *size;
+    }
+    return (*host = malloc(*size)) ? DUNNAGE_OK : DUNNAGE_OUT_OF_MEMORY;
+}
+
+static dunnage_status set_up(rig *bench, const bench_problem *problems)
+{
+    for (size_t i = 0; i < bench->count; i++) {
+        pairing *pair = &bench->pairs[i];
+        const int64_t size = (int64_t)(bench_useful_bytes(&problems[i]) / 2 + 255) / 256 * 256;
+        pair->copy = (bench_problem){"Copy", .dtype = DUNNAGE_UINT8, .shape = {size}};
+        pair->trial.problem = &problems[i];
+        pair->ceiling.problem = &pair->copy;
+        need(bench, &problems[i]);
+        need(bench, &pair->copy);
+    }
+    size_t size;
+    dunnage_status status = create_pools(bench, bench->outputs, &bench->result, &size);
+    if (status || (status = create_pools(bench, bench->inputs, &bench->noise, &size)))
+        return status;
+
+    uint64_t state = 0;
+    for (size_t at = 0; at + sizeof state <= size; at += sizeof state) {
+        const uint64_t word = bench_random(&state);
+        memcpy(bench->noise + at, &word, sizeof word);
+    }
+    for (dunnage_dtype dtype = DUNNAGE_BOOL; !status && dtype <= DUNNAGE_FLOAT64; dtype++) {
+        dunnage_tensor *tensor = bench->inputs[dtype].tensor;
+        status = dunnage_tensor_write(bench->queue, tensor, bench->noise,
+                                      dunnage_tensor_byte_count(tensor));
+    }
+    return status;
+}
+
+static dunnage_status prepare(const rig *bench, bench_trial *trial)
+{
+    return bench_trial_prepare(trial, bench->queue, bench->inputs[trial->problem->dtype].tensor,
+                               bench->outputs[bench_output_dtype(trial->problem)].tensor);
+}
+
+/* Runs the problem once, and leaves its output in the rig's `result`. */
+static dunnage_status try_out(const rig *bench, pairing *pair, uint64_t *passes)
+{
+    const dunnage_device *device = dunnage_queue_device(bench->queue);
+    dunnage_counters before = {.struct_size = sizeof before}, after = before;
+    dunnage_status status = prepare(bench, &pair->ceiling);
+    if (!status && !(status = prepare(bench, &pair->trial)) &&
+        !(status = dunnage_device_counters(device, &before)) &&
+        !(status = bench_trial_run(&pair->trial, bench->queue)) &&
+        !(status = dunnage_device_counters(device, &after)) && !getenv("K_NOCHECK"))
+        status = dunnage_tensor_read(bench->queue, pair->trial.output, bench->result,
+                                     dunnage_tensor_byte_count(pair->trial.output));
+    *passes = after.passes - before.passes;
+    return status;
+}
+
+static dunnage_status time_on_queue(dunnage_queue *queue, bench_trial *trial, int repeats,
+                                    uint64_t *nanoseconds)
+{
     dunnage_event *before = NULL, *after = NULL;
     uint64_t start = 0, end = 0;
     dunnage_status status = dunnage_queue_timestamp(queue, &before);
     for (int i = 0; !status && i < repeats; i++)
-        status = bench_trial_run(timed->trial, queue);
+        status = bench_trial_run(trial, queue);
     if (!status && !(status = dunnage_queue_timestamp(queue, &after)) &&
         !(status = dunnage_event_times(after, &end, NULL)))
         status = dunnage_event_times(before, NULL, &start);
@@ -38,13 +128,14 @@ static dunnage_status time_on_queue(const subject *timed, int repeats, uint64_t 
     return status;
 }
 
-static dunnage_status time_once(const subject *timed, int repeats, uint64_t *nanoseconds)
+static dunnage_status time_once(const rig *bench, bench_trial *trial, bool is_ceiling, int repeats,
+                                uint64_t *nanoseconds)
 {
-    if (timed->trial)
-        return time_on_queue(timed, repeats, nanoseconds);
+    if (!is_ceiling || !bench->on_cpu)
+        return time_on_queue(bench->queue, trial, repeats, nanoseconds);
     const uint64_t start = dn_clock_now();
     for (int i = 0; i < repeats; i++)
-        memcpy(timed->rig->result, timed->rig->noise, timed->copy_size);
+        memcpy(bench->result, bench->noise, (size_t)trial->problem->shape[0]);
     *nanoseconds = dn_clock_now() - start;
     return DUNNAGE_OK;
 }
@@ -55,21 +146,15 @@ static int compare_times(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static dunnage_status median_seconds(const subject *timed, double *seconds)
+static dunnage_status median_seconds(const rig *bench, bench_trial *trial, bool is_ceiling,
+                                     double *seconds)
 {
-    /* The first run makes pipelines and touches pages; the next tells how long one takes. */
     uint64_t once = 0, samples[SAMPLES];
-    dunnage_status status = time_once(timed, 1, &once);
-    const uint64_t warm = dn_clock_now() + (timed->rig->warm ? 0 : WARM_UP_NS);
-    do {
-        status = status ? status : time_once(timed, 1, &once);
-    } while (!status && dn_clock_now() < warm);
-    timed->rig->warm = true;
-
+    dunnage_status status = time_once(bench, trial, is_ceiling, 1, &once);
     const int repeats =
         once * MOST_REPEATS <= SAMPLE_NS ? MOST_REPEATS : (int)(SAMPLE_NS / once) + 1;
     for (int i = 0; !status && i < SAMPLES; i++)
-        status = time_once(timed, repeats, &samples[i]);
+        status = time_once(bench, trial, is_ceiling, repeats, &samples[i]);
     if (status)
         return status;
     qsort(samples, SAMPLES, sizeof *samples, compare_times);
@@ -77,119 +162,65 @@ static dunnage_status median_seconds(const subject *timed, double *seconds)
     return DUNNAGE_OK;
 }
 
-static bool reserve_host(uint8_t **bytes, size_t *capacity, size_t size)
+/* With no pause from the warm-up on, since an idle GPU falls to a fraction of its speed. */
+static dunnage_status time_all(const rig *bench, bench_result *results)
 {
-    uint8_t *grown = size > *capacity ? realloc(*bytes, size) : *bytes;
-    if (!grown)
-        return false;
-    *bytes = grown;
-    *capacity = size > *capacity ? size : *capacity;
-    return true;
-}
-
-/* The same bytes however often it grows, since older pools hold its start. */
-static bool reserve_noise(bench_rig *rig, size_t size)
-{
-    const size_t filled = rig->noise_size;
-    if (!reserve_host(&rig->noise, &rig->noise_size, (size + 7) / 8 * 8))
-        return false;
-    uint64_t state = filled;
-    for (size_t at = filled; at < rig->noise_size; at += sizeof state) {
-        const uint64_t word = bench_random(&state);
-        memcpy(rig->noise + at, &word, sizeof word);
+    dunnage_status status = DUNNAGE_OK;
+    double copy_seconds = 1;
+    for (const uint64_t warm = dn_clock_now() + WARM_UP_NS; !status && dn_clock_now() < warm;)
+        status = median_seconds(bench, &bench->pairs->ceiling, true, &copy_seconds);
+    for (size_t i = 0; !status && i < bench->count; i++) {
+        pairing *pair = &bench->pairs[i];
+        if (!(status = median_seconds(bench, &pair->ceiling, true, &copy_seconds)))
+            status = median_seconds(bench, &pair->trial, false, &results[i].seconds);
+        results[i].ceiling = 2 * (double)pair->copy.shape[0] / copy_seconds;
     }
-    return true;
+    return status;
 }
 
-/* Grows by a margin, so that problems of about one size share a tensor. */
-static dunnage_status reserve_tensor(bench_rig *rig, dunnage_dtype dtype, int64_t count,
-                                     bool is_input)
+static int fail(dunnage_status status)
 {
-    dunnage_tensor **tensor = is_input ? &rig->pools[dtype].input : &rig->pools[dtype].output;
-    if (*tensor && dunnage_tensor_element_count(*tensor) >= count)
-        return DUNNAGE_OK;
-    dunnage_tensor_release(*tensor);
-    *tensor = NULL;
-    const dunnage_status status = dunnage_tensor_create(
-        dunnage_queue_device(rig->queue), dtype, DUNNAGE_LIST(count + count / 8), NULL, tensor);
-    if (status)
-        return status;
-    const size_t size = dunnage_tensor_byte_count(*tensor);
-    if (!(is_input ? reserve_noise(rig, size)
-                   : reserve_host(&rig->result, &rig->result_size, size)))
-        return DUNNAGE_OUT_OF_MEMORY;
-    return is_input ? dunnage_tensor_write(rig->queue, *tensor, rig->noise, size) : DUNNAGE_OK;
+    return status == DUNNAGE_OUT_OF_MEMORY ? cli_fail("out of memory; try --shrink")
+                                           : cli_fail_library();
 }
 
-static dunnage_status prepare(bench_rig *rig, bench_trial *trial)
+static int measure(rig *bench, const bench_problem *problems, bench_result *results)
 {
-    const bench_problem *problem = trial->problem;
-    const bench_view output = bench_output(problem);
-    const dunnage_dtype written = bench_output_dtype(problem);
-    dunnage_status status = reserve_tensor(rig, problem->dtype, bench_input_span(problem), true);
-    if (!status)
-        status = reserve_tensor(rig, written, output.offset + bench_count(&output), false);
-    return status ? status
-                  : bench_trial_prepare(trial, rig->queue, rig->pools[problem->dtype].input,
-                                        rig->pools[written].output);
-}
-
-/* On a GPU the library's own linear copy, which matches the driver's; on the CPU, memcpy. */
-static dunnage_status measure_ceiling(bench_rig *rig, uint64_t traffic, double *ceiling)
-{
-    const int64_t size = (int64_t)(traffic / 2 + 255) / 256 * 256;
-    const bench_problem copy = {.dtype = DUNNAGE_UINT8, .shape = {size}};
     dunnage_device_info info = {.struct_size = sizeof info};
-    bench_trial trial = {.problem = &copy};
-    dunnage_status status = dunnage_device_describe(dunnage_queue_device(rig->queue), &info);
-    const subject timed = {rig, info.kind == DUNNAGE_DEVICE_CPU ? NULL : &trial, (size_t)size};
-    double seconds = 1;
-    if (!status && !(status = prepare(rig, &trial)))
-        status = median_seconds(&timed, &seconds);
-    bench_trial_free(&trial);
-    *ceiling = 2 * (double)size / seconds;
-    return status;
-}
-
-static dunnage_status count_passes(bench_rig *rig, bench_trial *trial, uint64_t *passes)
-{
-    const dunnage_device *device = dunnage_queue_device(rig->queue);
-    dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    dunnage_status status = dunnage_device_counters(device, &before);
-    if (!status && !(status = bench_trial_run(trial, rig->queue)))
-        status = dunnage_device_counters(device, &after);
-    *passes = after.passes - before.passes;
-    return status;
-}
-
-int bench_measure(bench_rig *rig, const bench_problem *problem, bench_result *result)
-{
-    bench_trial trial = {.problem = problem};
-    dunnage_status status = measure_ceiling(rig, bench_useful_bytes(problem), &result->ceiling);
-    if (!status && !(status = prepare(rig, &trial)) &&
-        !(status = median_seconds(&(subject){.rig = rig, .trial = &trial}, &result->seconds)) &&
-        !(status = count_passes(rig, &trial, &result->passes)))
-        status = dunnage_tensor_read(rig->queue, trial.output, rig->result,
-                                     dunnage_tensor_byte_count(trial.output));
-    const int64_t wrong = status ? -1 : bench_trial_check(&trial, rig->noise, rig->result);
-    bench_trial_free(&trial);
-
-    const cli_text input = bench_input_text(problem);
-    if (status)
-        return cli_fail("%s, %s: %s", problem->name, input.text,
-                        status == DUNNAGE_OUT_OF_MEMORY ? "out of memory; try --shrink"
-                                                        : dunnage_error_message());
-    if (wrong >= 0)
-        return cli_fail("%s, %s: element %" PRId64 " is wrong", problem->name, input.text, wrong);
-    return CLI_SUCCESS;
-}
-
-void bench_rig_free(bench_rig *rig)
-{
-    for (size_t i = 0; i < sizeof rig->pools / sizeof *rig->pools; i++) {
-        dunnage_tensor_release(rig->pools[i].input);
-        dunnage_tensor_release(rig->pools[i].output);
+    dunnage_status status = dunnage_device_describe(dunnage_queue_device(bench->queue), &info);
+    bench->on_cpu = info.kind == DUNNAGE_DEVICE_CPU;
+    if (status || (status = set_up(bench, problems)))
+        return fail(status);
+    for (size_t i = 0; i < bench->count; i++) {
+        if ((status = try_out(bench, &bench->pairs[i], &results[i].passes)))
+            return fail(status);
+        const int64_t wrong = getenv("K_NOCHECK") ? -1
+                                                  : bench_trial_check(&bench->pairs[i].trial,
+                                                                      bench->noise, bench->result);
+        if (wrong >= 0)
+            return cli_fail("%s, %s: element %" PRId64 " is wrong", problems[i].name,
+                            bench_input_text(&problems[i]).text, wrong);
     }
-    free(rig->noise);
-    free(rig->result);
+    return (status = time_all(bench, results)) ? fail(status) : CLI_SUCCESS;
+}
+
+int bench_measure(dunnage_queue *queue, size_t count, const bench_problem *problems,
+                  bench_result *results)
+{
+    rig bench = {.queue = queue, .count = count, .pairs = calloc(count, sizeof *bench.pairs)};
+    if (!bench.pairs)
+        return fail(DUNNAGE_OUT_OF_MEMORY);
+    const int exit_status = measure(&bench, problems, results);
+    for (size_t i = 0; i < count; i++) {
+        bench_trial_free(&bench.pairs[i].trial);
+        bench_trial_free(&bench.pairs[i].ceiling);
+    }
+    for (dunnage_dtype dtype = DUNNAGE_BOOL; dtype <= DUNNAGE_FLOAT64; dtype++) {
+        dunnage_tensor_release(bench.inputs[dtype].tensor);
+        dunnage_tensor_release(bench.outputs[dtype].tensor);
+    }
+    free(bench.noise);
+    free(bench.result);
+    free(bench.pairs);
+    return exit_status;
 }

@@ -1,22 +1,8 @@
-/* Sets a problem up on a device, times it and checks its result. */
+/* Sets problems up on a device, checks their results and times them. */
 #ifndef CLI_BENCH_RIG_H
 #define CLI_BENCH_RIG_H
 
 #include "bench/problem.h"
-
-/* Storage that serves one problem after another, so that few bytes cross the bus. */
-typedef struct bench_pool {
-    dunnage_tensor *input, *output;
-} bench_pool;
-
-/* Zero-initialised but for the queue, which it borrows. */
-typedef struct bench_rig {
-    dunnage_queue *queue;
-    bench_pool pools[DUNNAGE_FLOAT64 + 1];
-    uint8_t *noise, *result; /* What every input pool starts with; the last output. */
-    size_t noise_size, result_size;
-    bool warm;
-} bench_rig;
 
 typedef struct bench_result {
     double seconds; /* The median. */
@@ -25,8 +11,7 @@ typedef struct bench_result {
 } bench_result;
 
 /* Prints its own failure, a wrong result included, and returns the exit status. */
-int bench_measure(bench_rig *rig, const bench_problem *problem, bench_result *result);
-
-void bench_rig_free(bench_rig *rig);
+int bench_measure(dunnage_queue *queue, size_t count, const bench_problem *problems,
+                  bench_result *results);
 
 #endif

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { SOFTWARE_DEVICE_CONSTANT = 63 }; /* Its number in shaders/common.glsl. */
+
 typedef struct dn_vk_variant {
     uint64_t hash;
     const dn_vk_shader *shader; /* NULL in a free place. */
@@ -132,11 +134,17 @@ static dunnage_status keep_half_free(dn_vk_pipelines *pipelines)
 static dunnage_status compile(dn_vk_device *device, const dn_vk_launch *launch,
                               VkPipeline *pipeline)
 {
-    VkSpecializationMapEntry entries[DN_VK_MAX_CONSTANTS];
-    for (uint32_t i = 0; i < (uint32_t)launch->constant_count; i++)
-        entries[i] = (VkSpecializationMapEntry){i, i * (uint32_t)sizeof i, sizeof i};
-    const VkSpecializationInfo constants = {(uint32_t)launch->constant_count, entries,
-                                            constant_bytes(launch), launch->constants};
+    const uint32_t count = (uint32_t)launch->constant_count;
+    uint32_t values[DN_VK_MAX_CONSTANTS + 1];
+    VkSpecializationMapEntry entries[DN_VK_MAX_CONSTANTS + 1];
+    memcpy(values, launch->constants, constant_bytes(launch));
+    values[count] = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    for (uint32_t i = 0; i <= count; i++) {
+        entries[i] = (VkSpecializationMapEntry){i < count ? i : SOFTWARE_DEVICE_CONSTANT,
+                                                i * (uint32_t)sizeof i, sizeof i};
+    }
+    const VkSpecializationInfo constants = {count + 1, entries, (count + 1) * sizeof *values,
+                                            values};
     const dn_vk_pipeline_source source = {.code = launch->shader->code,
                                           .size = launch->shader->size,
                                           .entry = "main",

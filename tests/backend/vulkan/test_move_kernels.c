@@ -82,9 +82,9 @@ static void kernels_follow_the_normalised_problem(void **state)
     assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(1001, 1)),
                          "move_rows");
     assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(1, 999)),
-                         "move_tile");
+                         "move_tile_plain");
     assert_one_launch_of(copy_of(DUNNAGE_INT4, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(1, 999)),
-                         "move_general");
+                         "move_general_plain");
 
     dn_job gather = copy_of(DUNNAGE_FLOAT32, DUNNAGE_LIST(100, 4000), DUNNAGE_LIST(4000, 0));
     gather.operands[gather.operand_count++] = (dn_view){DUNNAGE_INT64, 2, 0, {100, 4000}, {0, 1}};

@@ -134,17 +134,6 @@ uint truncate_to(float x, uint dtype)
     return is_nan(x) ? 0 : uint(int(clamp(x, least, most))) & wide_mask(bits_of(dtype)).x;
 }
 
-// To a float type of up to 32 bits.
-uint from_float(float x, uint dtype, bool saturate)
-{
-    switch (dtype) {
-    case FLOAT32: return floatBitsToUint(x);
-    case BFLOAT16: return to_bfloat16(x);
-    case FLOAT16: return to_float16(x);
-    }
-    return number_to_float(to_number(uvec2(floatBitsToUint(x), 0), FLOAT32), dtype, saturate).x;
-}
-
 uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
 {
     if (from == to)
@@ -155,15 +144,16 @@ uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
         return extend_integer(bits, from) & wide_mask(bits_of(to));
 
     if (float_holds(from) && float_holds(to) && to != FLOAT8_E4M3FN && to != FLOAT8_E5M2) {
-        const float x = to_float(bits.x, from);
-        if (!is_float(to))
-            return uvec2(truncate_to(x, to), 0);
-        if (to == FLOAT16) // A byte needs no rounding.
-            return uvec2(from <= UINT8 ? packHalf2x16(vec2(x, 0)) : to_float16(x), 0);
-        if (to == BFLOAT16)
-            return uvec2(to_bfloat16(x), 0);
-        const bool nan = is_float(from) && is_nan(x);
-        return uvec2(nan ? floatBitsToUint(x) & SIGN_BIT | NAN_BITS : floatBitsToUint(x), 0);
+        // Unpacking a float16 NaN may lose its sign.
+        float x = to_float(bits.x, from);
+        if (is_float(from) && is_nan(x))
+            x = uintBitsToFloat(bits.x << 32 - bits_of(from) & SIGN_BIT | NAN_BITS);
+        switch (to) {
+        case FLOAT32: return uvec2(floatBitsToUint(x), 0);
+        case BFLOAT16: return uvec2(to_bfloat16(x), 0);
+        case FLOAT16: return uvec2(from <= UINT8 ? packHalf2x16(vec2(x, 0)) : to_float16(x), 0);
+        default: return uvec2(truncate_to(x, to), 0);
+        }
     }
     const Number number = to_number(bits, from);
     return is_float(to) ? number_to_float(number, to, saturate) : number_to_integer(number, to);

@@ -21,6 +21,15 @@ uint group_index()
     return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
 }
 
+// Mesa's software driver compiles a shader anew for each launch if its branches or arrays follow
+// from parameters alone. Read at this index, they do not; on other devices it is a plain 0.
+layout(constant_id = 63) const bool SOFTWARE_DEVICE = false;
+
+uint opaque_zero()
+{
+    return SOFTWARE_DEVICE ? gl_WorkGroupID.z : 0;
+}
+
 uvec2 advance(uvec2 address, uint bytes)
 {
     uint carry;

@@ -67,73 +67,90 @@ uvec2 integer_step(uint op, uvec2 x, uvec2 a, bool signed)
 // By the bits, which needs no float64 and keeps denormals apart.
 bool compare_floats(uint op, uvec2 x, uvec2 a, uint dtype)
 {
-    const uvec2 mask = wide_mask(bits_of(dtype) - 1);
-    const uvec2 x_rank = wide_negate_if((x & mask) != x, x & mask);
-    const uvec2 a_rank = wide_negate_if((a & mask) != a, a & mask);
-    const uvec2 flip = uvec2(0, SIGN_BIT);
-    if (to_number(x, dtype).nan || to_number(a, dtype).nan)
+    const uvec2 mask = wide_mask(bits_of(dtype) - 1), flip = uvec2(0, SIGN_BIT);
+    const uvec2 x_rank = wide_negate_if((x & mask) != x, x & mask) ^ flip;
+    const uvec2 a_rank = wide_negate_if((a & mask) != a, a & mask) ^ flip;
+    const uvec2 largest = overflow_code(dtype) - uvec2(dtype == FLOAT8_E4M3FN, 0);
+    if (wide_less(largest, x & mask) || wide_less(largest, a & mask))
         return false;
-    if (op == STEP_EQUAL || x_rank == a_rank)
-        return op == STEP_EQUAL && x_rank == a_rank;
-    return wide_less(x_rank ^ flip, a_rank ^ flip) == (op == STEP_LESS);
+    return x_rank == a_rank ? op == STEP_EQUAL
+                            : op == (wide_less(x_rank, a_rank) ? STEP_LESS : STEP_GREATER);
+}
+
+// What a step gives before it is rounded to its type.
+struct Result {
+    uvec2 bits;
+    uint dtype;
+};
+
+Result float_result(float x)
+{
+    return Result(uvec2(floatBitsToUint(x), 0), FLOAT32);
 }
 
 // The steps from NEGATE on. `dtype` is x's; `a` has it too, unless it is a float32 parameter.
-uvec2 arithmetic_step(uint op, uint dtype, uvec2 x, uvec2 a, uvec2 b)
+Result arithmetic_step(uint op, uint dtype, uvec2 x, uvec2 a, uvec2 b)
 {
     if (!is_float(dtype)) {
-        const uvec2 result = integer_step(op, extend_integer(x, dtype), extend_integer(a, dtype),
-                                          is_signed_integer(dtype));
-        return dtype == BOOL ? uvec2(result != WIDE_ZERO, 0) : result & wide_mask(bits_of(dtype));
+        return Result(integer_step(op, extend_integer(x, dtype), extend_integer(a, dtype),
+                                   is_signed_integer(dtype)), UINT64);
     }
     if (op >= STEP_EQUAL)
-        return uvec2(compare_floats(op, x, a, dtype), 0);
+        return Result(uvec2(compare_floats(op, x, a, dtype), 0), BOOL);
     if (op == STEP_NEGATE)
-        return x ^ wide_left(WIDE_ONE, bits_of(dtype) - 1);
+        return Result(x ^ wide_left(WIDE_ONE, bits_of(dtype) - 1), dtype);
 
     const float beta = uintBitsToFloat(b.x);
 #ifdef WITH_FLOAT64
     if (dtype == FLOAT64) {
         const double argument = op < STEP_ADD ? uintBitsToFloat(a.x) : packDouble2x32(a);
-        return unpackDouble2x32(apply_step(op, packDouble2x32(x), argument, double(beta)));
+        return Result(unpackDouble2x32(apply_step(op, packDouble2x32(x), argument, double(beta))), dtype);
     }
 #endif
     const float argument = to_float(a.x, op < STEP_ADD ? FLOAT32 : dtype);
-    return uvec2(from_float(apply_step(op, to_float(x.x, dtype), argument, beta), dtype, false), 0);
+    return float_result(apply_step(op, to_float(x.x, dtype), argument, beta));
 }
 
-uvec2 quantize(float x, float scale, uvec2 zero_point, uint dtype)
+// Only a quotient near a tie, or of extreme operands, needs the exact division to round rightly.
+bool rounds_rightly(float quotient, float x, float scale)
 {
-    // Only a quotient near a tie needs the exact division.
-    float quotient = x / scale;
-    const bool clear = abs(fract(quotient) - 0.5) > abs(quotient) * exp2(-20.0) &&
-                       magnitude_bits(x) >= 1 << 23 && magnitude_bits(scale) - (1 << 23) < 252 << 23;
-    [[dont_flatten]] if (is_float(dtype) || !(clear || magnitude_bits(x) == 0 && scale > 0))
-        quotient = divide_exactly(x, scale);
-
-    if (is_float(dtype)) {
-        precise float sum = quotient + to_float(zero_point.x, dtype);
-        return is_nan(quotient) ? zero_point : uvec2(from_float(sum, dtype, true), 0);
-    }
-    if (is_nan(quotient))
-        return zero_point;
-    if (float_holds(dtype))
-        return uvec2(truncate_to(roundEven(quotient) + to_float(zero_point.x, dtype), dtype), 0);
-
-    const float whole = clamp(roundEven(quotient), -exp2(33.0), exp2(33.0));
-    const uvec2 steps = number_to_integer(to_number(uvec2(floatBitsToUint(whole), 0), FLOAT32), INT64);
-    return number_to_integer(to_number(wide_add(steps, extend_integer(zero_point, dtype)), INT64), dtype);
+    const bool ordinary = magnitude_bits(x) - 1 >= 1 << 23 && magnitude_bits(scale) - (1 << 23) < 252 << 23;
+    return ordinary && abs(fract(quotient) - 0.5) > abs(quotient) * exp2(-20.0);
 }
 
-float dequantize(uvec2 x, uint dtype, float scale, uvec2 zero_point)
+// The 33-bit sum of a whole float and a 32-bit zero point, saturated.
+uvec2 add_zero_point(float whole, uvec2 zero_point, uint dtype)
+{
+    const uint magnitude = abs(whole) < exp2(32.0) ? uint(abs(whole)) : ~0u;
+    const uvec2 sum = wide_add(wide_negate_if(whole < 0, uvec2(magnitude, 0)),
+                               uvec2(zero_point.x ^ (dtype == INT32 ? SIGN_BIT : 0), 0));
+    const uint held = sum.y == 0 ? sum.x : wide_is_negative(sum) ? 0 : ~0u;
+    return uvec2(held ^ (dtype == INT32 ? SIGN_BIT : 0), 0);
+}
+
+// The result is cast with saturation.
+Result quantize(float x, float scale, uvec2 zero_point, uint dtype)
+{
+    float quotient = x / scale;
+    [[dont_flatten]] if (is_float(dtype) || !rounds_rightly(quotient, x, scale))
+        quotient = divide_exactly(x, scale);
+    if (is_nan(quotient))
+        return Result(zero_point, dtype);
+    if (!float_holds(dtype))
+        return Result(add_zero_point(roundEven(quotient), zero_point, dtype), dtype);
+    precise float sum = (is_float(dtype) ? quotient : roundEven(quotient)) + to_float(zero_point.x, dtype);
+    return float_result(sum);
+}
+
+Result dequantize(uvec2 x, uint dtype, float scale, uvec2 zero_point)
 {
     precise float difference = to_float(x.x, dtype) - to_float(zero_point.x, dtype);
     if (!float_holds(dtype)) {
-        const uvec2 exact = wide_subtract(extend_integer(x, dtype), extend_integer(zero_point, dtype));
-        difference = uintBitsToFloat(number_to_float(to_number(exact, INT64), FLOAT32, false).x);
+        const bool below = dtype == INT32 ? int(x.x) < int(zero_point.x) : x.x < zero_point.x;
+        difference = below ? -float(zero_point.x - x.x) : float(x.x - zero_point.x);
     }
     precise float product = difference * scale;
-    return product;
+    return float_result(product);
 }
 
 #endif

@@ -1,5 +1,5 @@
 // Any move: each thread finds the coordinates of RUNS runs of WIDTH elements along the last axis,
-// and loads, converts and stores them. Unspecialised, one pipeline interprets every small job.
+// and loads, converts and stores them. Unspecialised, a few pipelines interpret all small jobs.
 #include "program.glsl"
 
 #include "axis_map.glsl"
@@ -8,15 +8,18 @@
 layout(local_size_x_id = 9) in;
 layout(constant_id = 10) const uint WIDTH = 1;
 layout(constant_id = 11) const uint RUNS = 1;
-layout(constant_id = 12) const uint RANK = 1;
-layout(constant_id = 13) const uint MAP_MODES_LOW = 0;
-layout(constant_id = 14) const uint MAP_MODES_HIGH = 0;
-layout(constant_id = 15) const uint INDEXING = 0;
-layout(constant_id = 16) const uint ACCESS = 0; // Two bits for each operand.
+layout(constant_id = 12) const uint INDEX_USE = 0;
+layout(constant_id = 13) const uint SCATTER_STEP = 0;
+// These are set only where SPECIALISED.
+layout(constant_id = 14) const uint RANK = 1;
+layout(constant_id = 15) const uint MAP_MODES_LOW = 0;
+layout(constant_id = 16) const uint MAP_MODES_HIGH = 0;
+layout(constant_id = 17) const uint INDEXING = 0;
+layout(constant_id = 18) const uint ACCESS = 0; // Two bits for each operand.
 
 const uint VALUES = WIDTH * RUNS;
 const uint ACCESS_STRIDED = 0, ACCESS_SAME = 1, ACCESS_PACKED = 2, ACCESS_REVERSED = 3;
-const uint GATHER = 0, SCATTER = 1, SCATTER_ATOMIC = 2, SCATTER_IN_ORDER = 3;
+const uint UNINDEXED = 0, GATHER = 1, SCATTER = 2, SCATTER_ATOMIC = 3, SCATTER_IN_ORDER = 4;
 
 // The last axis comes first.
 struct Axis {
@@ -26,7 +29,7 @@ struct Axis {
     uint strides[MAX_OPERANDS];
 };
 
-layout(binding = 0, std430) uniform Parameters {
+struct Parameters {
     Program program;
     uvec2 map_modes;
     uint rank, indexing;
@@ -36,7 +39,10 @@ layout(binding = 0, std430) uniform Parameters {
     uvec2 fault;
     uvec2 index_extents[MAX_RANK], index_strides[MAX_RANK];
     Axis axes[MAX_RANK];
-} p;
+};
+
+layout(binding = 0, std430) uniform Block { Parameters parameters[1]; };
+#define p parameters[opaque_zero()]
 
 #include "run_steps.glsl"
 
@@ -52,8 +58,6 @@ uint index_operand() { return indexing(0, 3); }
 uint index_dtype() { return indexing(3, 5); }
 uint index_count() { return indexing(8, 4); }
 uint index_mode() { return indexing(12, 2); }
-uint index_use() { return indexing(14, 2); }
-uint scatter_step() { return indexing(16, 6); }
 
 uint borders_of(uint i)
 {
@@ -143,7 +147,7 @@ void scatter(uvec2 displacement, uint offset, uvec2 update)
     uint left_over;
     const uvec2 base = displace(p.program.bases[0], displacement, bits, left_over);
     const uint at = offset + left_over;
-    const bool atomic = index_use() == SCATTER_ATOMIC || bits == 4;
+    const bool atomic = INDEX_USE == SCATTER_ATOMIC || bits == 4;
 
     // Without contention, one turn: the exchange is only tried where others may store too.
     int shift = 0;
@@ -151,11 +155,14 @@ void scatter(uvec2 displacement, uint offset, uvec2 update)
     uint seen = atomic ? word.at[0] : 0, expected;
     do {
         uvec2 joined = update;
-        if (scatter_step() != 0) {
+#ifndef PLAIN
+        if (SCATTER_STEP != 0) {
             const uvec2 old = atomic ? uvec2(bitfieldExtract(seen, shift, int(bits)), 0)
                                      : load_bits(base, at, bits).xy;
-            joined = arithmetic_step(scatter_step(), dtype, old, update, WIDE_ZERO);
+            const Result result = arithmetic_step(SCATTER_STEP, dtype, old, update, WIDE_ZERO);
+            joined = cast_element(result.bits, result.dtype, dtype, false);
         }
+#endif
         expected = seen;
         if (atomic)
             seen = atomicCompSwap(word.at[0], seen, bitfieldInsert(seen, joined.x, shift, int(bits)));
@@ -186,13 +193,13 @@ void store_run(uint r)
 void move_runs(uint first, uint end)
 {
     const uint source = source_operand(), bits = bits_of(source_dtype());
-    const bool gathers = index_use() == GATHER;
+    const bool gathers = INDEX_USE <= GATHER;
     uvec2 displacements[RUNS];
     bool valid[RUNS];
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
         locate(r, min(first + r * gl_WorkGroupSize.x, end - 1));
         valid[r] = true;
-        displacements[r] = displacement_of(r, valid[r]);
+        displacements[r] = INDEX_USE == UNINDEXED ? WIDE_ZERO : displacement_of(r, valid[r]);
     }
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
         uint left_over;
@@ -217,7 +224,7 @@ void move_runs(uint first, uint end)
 void main()
 {
     const uint run = group_index() * gl_WorkGroupSize.x * RUNS + gl_LocalInvocationIndex;
-    const bool in_order = index_use() == SCATTER_IN_ORDER;
+    const bool in_order = INDEX_USE == SCATTER_IN_ORDER;
     if (run >= p.run_count)
         return;
     uint turn = in_order ? p.first_turn : 0;

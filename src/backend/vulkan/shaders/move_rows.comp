@@ -25,7 +25,7 @@ struct Axis {
     uint extent, destination_stride, source_stride, index_stride;
 };
 
-layout(binding = 0, std430) uniform Parameters {
+struct Parameters {
     uvec2 destination, source, indices, fault, index_extent;
     uvec2 border; // Repeated to fill 64 bits.
     uvec2 per_run, per_row;
@@ -33,7 +33,10 @@ layout(binding = 0, std430) uniform Parameters {
     uint chunks, chunks_per_run, rows_per_run, run_bytes, row_bytes, source_row_bytes;
     int source_column; // The source's byte for the first of a destination row.
     Axis axes[12];
-} p;
+};
+
+layout(binding = 0, std430) uniform Block { Parameters parameters[1]; };
+#define p parameters[opaque_zero()]
 
 struct Row {
     uint destination, source;
@@ -173,7 +176,7 @@ void main()
     }
     [[unroll]] for (uint c = 0; c < CHUNKS; c++) {
         if (!exists[c])
-            return;
+            continue;
         uvec4 chunk = merge(p.border.xyxy, heads[c]);
         if (straddles[c])
             chunk = merge(chunk, tails[c]);

@@ -1,9 +1,15 @@
 // A move's operands and steps, as kernels/move/program.h lays them out.
+//
+// A shader that defines PLAIN has no step but SET and BORDER, and so compiles many times faster.
 #ifndef PROGRAM_GLSL
 #define PROGRAM_GLSL
 
 #include "access.glsl"
+#include "steps.glsl"
+#include "wide.glsl"
+#ifndef PLAIN
 #include "element.glsl"
+#endif
 
 const uint MAX_OPERANDS = 8, MAX_STEPS = 8, MAX_RANK = 12;
 

@@ -26,33 +26,31 @@ struct Step {
     bool swapped;
 };
 
-Step step_at(uint s)
+Step step_of(uint word)
 {
-    const uvec4 four = s < 4 ? uvec4(STEP_0, STEP_1, STEP_2, STEP_3)
-                             : uvec4(STEP_4, STEP_5, STEP_6, STEP_7);
-    const uint word = SPECIALISED ? word_of(four, s) : p.program.steps[s];
     return Step(field(word, 0, 6), field(word, 6, 5), field(word, 11, 5), field(word, 16, 3),
                 field(word, 19, 5), field(word, 24, 3), field(word, 27, 1) != 0);
 }
 
+#ifndef PLAIN
+
+// Every step ends in the one cast, which keeps the unspecialised shader small.
 uvec2 run_step(Step step, uvec2 x, uvec2 a, uvec2 b, bool on_border)
 {
     const uvec2 left = step.swapped ? a : x, right = step.swapped ? x : a;
-    switch (step.op) {
-    case STEP_SET: return a;
-    case STEP_BORDER: return on_border ? a : x;
-    case STEP_WHERE: return b.x != 0 ? left : right;
-    case STEP_QUANTIZE:
-        return quantize(to_float(x.x, step.from), to_float(a.x, step.a_dtype), b, step.to);
-    case STEP_DEQUANTIZE:
-        x = uvec2(floatBitsToUint(dequantize(x, step.from, to_float(a.x, step.a_dtype), b)), 0);
-        step.from = FLOAT32;
-        // Falls through, to round to the step's type.
-    case STEP_CAST:
-    case STEP_CAST_SATURATE:
-        return cast_element(x, step.from, step.to, step.op == STEP_CAST_SATURATE);
-    default: return arithmetic_step(step.op, step.from, left, right, b);
-    }
+    Result result = Result(x, step.from);
+    if (step.op <= STEP_BORDER)
+        result = Result(step.op == STEP_SET || on_border ? a : x, step.to);
+    else if (step.op == STEP_WHERE)
+        result.bits = b.x != 0 ? left : right;
+    else if (step.op == STEP_QUANTIZE)
+        result = quantize(to_float(x.x, step.from), to_float(a.x, step.a_dtype), b, step.to);
+    else if (step.op == STEP_DEQUANTIZE)
+        result = dequantize(x, step.from, to_float(a.x, step.a_dtype), b);
+    else if (step.op >= STEP_NEGATE)
+        result = arithmetic_step(step.op, step.from, left, right, b);
+    return cast_element(result.bits, result.dtype, step.to,
+                        step.op == STEP_CAST_SATURATE || step.op == STEP_QUANTIZE);
 }
 
 void load_argument(uint operand, uint dtype, uvec2 constant)
@@ -65,24 +63,48 @@ void load_argument(uint operand, uint dtype, uvec2 constant)
     }
 }
 
+#endif
+
+void run_step_on_all(uint s, uint word)
+{
+    const Step step = step_of(word);
+#ifdef PLAIN
+    [[unroll]] for (uint i = 0; i < VALUES; i++) {
+        if (step.op == STEP_SET || (borders_of(i) & p.program.border_axes[s]) != 0)
+            value[i] = p.program.constants[s][0];
+    }
+#else
+    const uint b_dtype = step.op == STEP_WHERE        ? BOOL
+                         : step.op == STEP_QUANTIZE   ? step.to
+                         : step.op == STEP_DEQUANTIZE ? step.from
+                                                      : FLOAT32;
+    uvec2 a[VALUES];
+    load_argument(step.a_operand, step.a_dtype, p.program.constants[s][0]);
+    [[unroll]] for (uint i = 0; i < VALUES; i++)
+        a[i] = loaded[i];
+    load_argument(step.b_operand, b_dtype, p.program.constants[s][1]);
+    [[unroll]] for (uint i = 0; i < VALUES; i++) {
+        const bool on_border = (borders_of(i) & p.program.border_axes[s]) != 0;
+        value[i] = run_step(step, value[i], a[i], loaded[i], on_border);
+    }
+#endif
+}
+
+// Written out, since drivers do not unroll a loop that holds other loops.
 void run_steps()
 {
-    [[unroll]] for (uint s = 0; s < step_count(); s++) {
-        const Step step = step_at(s);
-        const uint b_dtype = step.op == STEP_WHERE        ? BOOL
-                             : step.op == STEP_QUANTIZE   ? step.to
-                             : step.op == STEP_DEQUANTIZE ? step.from
-                                                          : FLOAT32;
-        uvec2 a[VALUES];
-        load_argument(step.a_operand, step.a_dtype, p.program.constants[s][0]);
-        [[unroll]] for (uint i = 0; i < VALUES; i++)
-            a[i] = loaded[i];
-        load_argument(step.b_operand, b_dtype, p.program.constants[s][1]);
-        [[unroll]] for (uint i = 0; i < VALUES; i++) {
-            const bool on_border = (borders_of(i) & p.program.border_axes[s]) != 0;
-            value[i] = run_step(step, value[i], a[i], loaded[i], on_border);
-        }
+    if (!SPECIALISED) {
+        for (uint s = 0; s < step_count(); s++)
+            run_step_on_all(s, p.program.steps[s]);
     }
+    if (STEP_0 != 0) run_step_on_all(0, STEP_0);
+    if (STEP_1 != 0) run_step_on_all(1, STEP_1);
+    if (STEP_2 != 0) run_step_on_all(2, STEP_2);
+    if (STEP_3 != 0) run_step_on_all(3, STEP_3);
+    if (STEP_4 != 0) run_step_on_all(4, STEP_4);
+    if (STEP_5 != 0) run_step_on_all(5, STEP_5);
+    if (STEP_6 != 0) run_step_on_all(6, STEP_6);
+    if (STEP_7 != 0) run_step_on_all(7, STEP_7);
 }
 
 #endif

@@ -5,7 +5,7 @@
 
 /* These mirror shaders/move_general.glsl. */
 enum { ACCESS_STRIDED, ACCESS_SAME, ACCESS_PACKED, ACCESS_REVERSED };
-enum { GATHER, SCATTER, SCATTER_ATOMIC, SCATTER_IN_ORDER };
+enum { UNINDEXED, GATHER, SCATTER, SCATTER_ATOMIC, SCATTER_IN_ORDER };
 
 typedef struct general_parameters {
     dn_vk_program program;
@@ -30,6 +30,11 @@ enum {
     TURNS_PER_LAUNCH = 256,
 };
 
+static const uint32_t scatter_steps[] = {[DUNNAGE_SCATTER_ADD] = DN_STEP_ADD,
+                                         [DUNNAGE_SCATTER_MULTIPLY] = DN_STEP_MULTIPLY,
+                                         [DUNNAGE_SCATTER_MIN] = DN_STEP_MIN,
+                                         [DUNNAGE_SCATTER_MAX] = DN_STEP_MAX};
+
 /* The updates of a scatter that may all land on one element. */
 static int64_t scatter_turns(const dn_job *job)
 {
@@ -45,7 +50,7 @@ static int64_t scatter_turns(const dn_job *job)
 static uint32_t index_use(const dn_job *job)
 {
     if (!job->move.indexing.scatter)
-        return GATHER;
+        return dn_move_is_indexed(job) ? GATHER : UNINDEXED;
     if (dunnage_dtype_bits(dn_move_destination(job)->dtype) == 64)
         return SCATTER_IN_ORDER;
     if (job->move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
@@ -130,23 +135,25 @@ static void add_axes(general_parameters *parameters, const dn_job *job, int widt
     }
 }
 
-static void add_indexing(general_parameters *parameters, const dn_work *work, uint32_t use)
+static void add_indexing(general_parameters *parameters, const dn_work *work)
 {
-    static const uint32_t joins[] = {[DUNNAGE_SCATTER_ADD] = DN_STEP_ADD,
-                                     [DUNNAGE_SCATTER_MULTIPLY] = DN_STEP_MULTIPLY,
-                                     [DUNNAGE_SCATTER_MIN] = DN_STEP_MIN,
-                                     [DUNNAGE_SCATTER_MAX] = DN_STEP_MAX};
     const dn_indexing *indexing = &work->job->move.indexing;
     parameters->indexing = (uint32_t)indexing->operand |
                            work->job->operands[indexing->operand].dtype << 3 |
-                           (uint32_t)indexing->count << 8 | indexing->mode << 12 | use << 14 |
-                           joins[indexing->reduction] << 16;
+                           (uint32_t)indexing->count << 8 | indexing->mode << 12;
     parameters->index_spacing = (uint32_t)indexing->spacing;
     parameters->fault = work->fault;
     for (int k = 0; k < indexing->count; k++) {
         parameters->index_extents[k] = indexing->extents[k];
         parameters->index_strides[k] = indexing->strides[k];
     }
+}
+
+static const dn_vk_shader *shader_for(const dn_job *job)
+{
+    if (dn_vk_is_plain(job))
+        return &dn_shader_move_general_plain;
+    return dn_vk_needs_float64(job) ? &dn_shader_move_general_float64 : &dn_shader_move_general;
 }
 
 dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, bool specialised)
@@ -162,17 +169,17 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
         .run_count = (uint32_t)(dn_view_count(dn_move_destination(job)) / width / turns)};
     add_axes(&parameters, job, width, use == SCATTER_IN_ORDER);
     if (dn_move_is_indexed(job))
-        add_indexing(&parameters, work, use);
+        add_indexing(&parameters, work);
 
     dn_vk_launch launch = {
-        .shader =
-            dn_vk_needs_float64(job) ? &dn_shader_move_general_float64 : &dn_shader_move_general,
+        .shader = shader_for(job),
         .parameters = &parameters,
         .parameter_size =
             offsetof(general_parameters, axes) + parameters.rank * sizeof *parameters.axes,
         .groups = (uint32_t)dn_divide_up(parameters.run_count, threads * (int64_t)runs)};
     dn_vk_program_specialise(specialised ? &parameters.program : NULL, &launch);
-    DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs);
+    DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs, use,
+                     scatter_steps[job->move.indexing.reduction]);
     if (specialised) {
         uint32_t access = 0;
         for (int i = 0; i < job->operand_count; i++)

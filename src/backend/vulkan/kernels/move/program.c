@@ -55,6 +55,15 @@ void dn_vk_program_specialise(const dn_vk_program *program, dn_vk_launch *launch
         DN_VK_SPECIALISE(launch, program ? program->steps[s] : 0);
 }
 
+bool dn_vk_is_plain(const dn_job *job)
+{
+    for (int s = 0; s < job->step_count; s++) {
+        if (job->steps[s].op > DN_STEP_BORDER || job->steps[s].a.operand != DN_NO_OPERAND)
+            return false;
+    }
+    return job->move.indexing.reduction == DUNNAGE_SCATTER_REPLACE;
+}
+
 bool dn_vk_needs_float64(const dn_job *job)
 {
     for (int s = 0; s < job->step_count; s++) {

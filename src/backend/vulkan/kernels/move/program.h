@@ -19,6 +19,9 @@ dn_vk_program dn_vk_program_of(const dn_work *work);
 /* Sets a launch's first constants. A NULL program makes the shader interpret its parameters. */
 void dn_vk_program_specialise(const dn_vk_program *program, dn_vk_launch *launch);
 
+/* Whether the job only copies bits and sets constants, for which there are smaller shaders. */
+bool dn_vk_is_plain(const dn_job *job);
+
 /* Whether the job computes in float64. Moving, casting and comparing it need only integers. */
 bool dn_vk_needs_float64(const dn_job *job);
 

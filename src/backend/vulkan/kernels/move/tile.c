@@ -3,7 +3,7 @@
 
 #include "shaders.h"
 
-/* These mirror shaders/move_tile.comp. */
+/* These mirror shaders/move_tile.glsl. */
 typedef struct tile_level {
     uint32_t reciprocal;
     uint32_t weights[DN_MAX_OPERANDS];
@@ -136,7 +136,8 @@ dunnage_status dn_vk_encode_tile(dn_vk_encoder *encoder, const dn_work *work,
     const bool straight = aligned && tiling->extents[to->rank - 1] % values == 0;
     const uint64_t shared_bytes =
         DN_MIN(dn_round_up((uint64_t)tiling->bytes, SHARED_GRAIN), encoder->limits->shared_bytes);
-    dn_vk_launch launch = {.shader = &dn_shader_move_tile,
+    dn_vk_launch launch = {.shader = dn_vk_is_plain(job) ? &dn_shader_move_tile_plain
+                                                         : &dn_shader_move_tile,
                            .parameters = &parameters,
                            .parameter_size = sizeof parameters,
                            .groups = parameters.tiles};

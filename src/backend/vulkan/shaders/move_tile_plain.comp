@@ -1,0 +1,3 @@
+#version 460
+#define PLAIN
+#include "move_tile.glsl"
