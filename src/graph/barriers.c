@@ -40,7 +40,6 @@ static dunnage_status list_accesses(const dn_ir *ir, const dn_node *node, const 
                                     dn_accesses *accesses)
 {
     dn_term term;
-    accesses->count = 0;
     for (dn_walk use = {0}; dn_node_next(node, &use);) {
         const int operand = use.walked - 1;
         dn_range range = {0, ir->values.items[use.value].size};
@@ -74,7 +73,9 @@ dunnage_status dn_barriers_count(const dn_ir *ir, const dn_lifetimes *lifetimes,
     *count = 0;
     for (size_t n = ir->load_count; !status && n < ir->nodes.count; n++) {
         uint64_t level = 0;
-        status = list_accesses(ir, &ir->nodes.items[n], addresses, &accesses);
+        accesses.count = 0;
+        if (!dn_lifetimes_is_idle(lifetimes, &ir->nodes.items[n]))
+            status = list_accesses(ir, &ir->nodes.items[n], addresses, &accesses);
         if (!status)
             status = dn_hazards_level(&hazards, accesses.count, accesses.items, &level);
         if (levels)

@@ -33,11 +33,14 @@ typedef struct cost {
     uint64_t passes, peak_bytes, traffic_bytes, copied_bytes;
 } cost;
 
-static cost count_work(const dn_ir *ir)
+static cost count_work(const dn_ir *ir, const dn_lifetimes *lifetimes)
 {
-    cost total = {.passes = ir->nodes.count - ir->load_count};
+    cost total = {.peak_bytes = lifetimes->peak_bytes};
     for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
         const dn_node *node = &ir->nodes.items[n];
+        if (dn_lifetimes_is_idle(lifetimes, node))
+            continue;
+        total.passes++;
         for (size_t t = 0; t < node->term_count; t++) {
             total.traffic_bytes += node->terms[t].read_bytes + node->terms[t].written_bytes;
             total.copied_bytes += node->terms[t].copy ? node->terms[t].written_bytes : 0;
@@ -50,8 +53,8 @@ static dunnage_status measure(const dn_ir *ir, cost *total)
 {
     dn_lifetimes lifetimes;
     const dunnage_status status = dn_lifetimes_find(ir, &lifetimes);
-    *total = count_work(ir);
-    total->peak_bytes = lifetimes.peak_bytes;
+    if (!status)
+        *total = count_work(ir, &lifetimes);
     dn_lifetimes_free(&lifetimes);
     return status;
 }
@@ -87,7 +90,7 @@ static dunnage_status complete(dn_blueprint *blueprint)
     DN_TRY(dn_arena_plan(ir, &blueprint->arena));
     DN_TRY(dn_weights_find(ir, &blueprint->weights));
 
-    const cost work = count_work(ir);
+    const cost work = count_work(ir, &arena->lifetimes);
     blueprint->report = (dunnage_graph_report){
         .arena_bytes = arena->bytes,
         .lower_bound_bytes = arena->lifetimes.peak_bytes,

@@ -64,6 +64,8 @@ dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end)
 {
     for (size_t n = begin; n < end; n++) {
         const dn_node *node = &emitter->ir->nodes.items[n];
+        if (emitter->lifetimes && dn_lifetimes_is_idle(emitter->lifetimes, node))
+            continue;
         const char *label = node->label ? dn_ir_label(emitter->ir, node->label) : NULL;
         const dunnage_status status = node->kind == DN_NODE_CALL ? emit_call(emitter, node, label)
                                                                  : emit_jobs(emitter, node, label);
@@ -87,8 +89,9 @@ static dunnage_status emit_poison(const dn_emitter *emitter, dn_storage *storage
 
 /* A read that the lifetimes missed then shows in the results, even where nothing reuses the bytes.
  */
-static dunnage_status emit_poisoning(dn_emitter *emitter, const dn_lifetimes *lifetimes)
+static dunnage_status emit_poisoning(dn_emitter *emitter)
 {
+    const dn_lifetimes *lifetimes = emitter->lifetimes;
     const dn_ir *ir = emitter->ir;
     bool *poisoned = DN_TABLE(bool, lifetimes->buffers.count);
     dunnage_status status = poisoned ? DUNNAGE_OK : DN_FAIL_MEMORY();
@@ -108,14 +111,13 @@ static dunnage_status emit_poisoning(dn_emitter *emitter, const dn_lifetimes *li
     return status;
 }
 
-dunnage_status dn_emit_run(dn_emitter *emitter, const dn_lifetimes *lifetimes,
-                           dn_recording **recording)
+dunnage_status dn_emit_run(dn_emitter *emitter, dn_recording **recording)
 {
     const dn_ir *ir = emitter->ir;
     if (!emitter->queue)
         DN_TRY(dn_recording_create(ir->device, &emitter->recording));
     dunnage_status status = dn_allocator_guards(ir->device->allocator)
-                                ? emit_poisoning(emitter, lifetimes)
+                                ? emit_poisoning(emitter)
                                 : dn_emit(emitter, ir->load_count, ir->nodes.count);
     dn_emitter_free(emitter);
     if (emitter->queue)

@@ -8,6 +8,7 @@
 /* Zero-initialised but for the first fields; dn_emitter_free ends it. */
 typedef struct dn_emitter {
     const dn_ir *ir;
+    const dn_lifetimes *lifetimes; /* NULL at load. */
     dn_storage *const *storages;   /* For each value that is neither bound nor captured. */
     dunnage_tensor *const *inputs; /* For the bound ones. */
     dunnage_tensor *const *outputs;
@@ -23,8 +24,7 @@ dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end);
 
 /* Emits the nodes of a run: to the queue, if there is one, and else as a new recording. On a
  * device that debugs memory, each buffer is poisoned where its life ends. Ends the emitter. */
-dunnage_status dn_emit_run(dn_emitter *emitter, const dn_lifetimes *lifetimes,
-                           dn_recording **recording);
+dunnage_status dn_emit_run(dn_emitter *emitter, dn_recording **recording);
 
 void dn_emitter_free(dn_emitter *emitter);
 

@@ -18,6 +18,7 @@ typedef struct folder {
     size_t *needed_until;  /* One past the last node that reads the value; SIZE_MAX for a target. */
     dn_emitter emitter;
     uint64_t queued_bytes;
+    bool heavy; /* The temporaries were many. */
 } folder;
 
 static bool is_needed(const folder *f, size_t n)
@@ -79,7 +80,17 @@ static dunnage_status run_node(folder *f, size_t n)
     if (f->queued_bytes < TEMPORARY_BYTES)
         return DUNNAGE_OK;
     f->queued_bytes = 0;
+    f->heavy = true;
     return dunnage_queue_finish(f->emitter.queue);
+}
+
+/* A bad index among the constants is better told now than by every run. */
+static dunnage_status check_for_data_errors(const dn_storage *target)
+{
+    if (!target || target->size == 0)
+        return DUNNAGE_OK;
+    return dn_device_await(target->device, target->block,
+                           dn_storage_range(target, (dn_range){0, target->size}), false);
 }
 
 static dunnage_status run(folder *f)
@@ -95,7 +106,13 @@ static dunnage_status run(folder *f)
         if (f->targets[v])
             DN_TRY(provide(f, v));
     }
-    return dunnage_queue_finish(f->emitter.queue);
+    DN_TRY(dunnage_queue_finish(f->emitter.queue));
+    for (size_t v = 0; v < ir->values.count; v++)
+        DN_TRY(check_for_data_errors(f->targets[v]));
+    /* The pool would keep their blocks for a run, which needs none. */
+    if (f->heavy)
+        dn_allocator_trim(ir->device->allocator);
+    return DUNNAGE_OK;
 }
 
 dunnage_status dn_weights_compute(const dn_ir *ir, dn_storage *const *targets)

@@ -106,6 +106,14 @@ dunnage_status dn_lifetimes_find(const dn_ir *ir, dn_lifetimes *lifetimes)
     return status;
 }
 
+bool dn_lifetimes_is_idle(const dn_lifetimes *lifetimes, const dn_node *node)
+{
+    const uint32_t result = dn_node_result(node), source = node->terms[0].values[1];
+    return node->terms[0].copy && node->term_count == 1 && result != source &&
+           lifetimes->buffer_of[result] != DN_NONE &&
+           lifetimes->buffer_of[result] == lifetimes->buffer_of[source];
+}
+
 void dn_lifetimes_free(dn_lifetimes *lifetimes)
 {
     free(lifetimes->buffers.items);

@@ -20,4 +20,7 @@ typedef struct dn_lifetimes {
 dunnage_status dn_lifetimes_find(const dn_ir *ir, dn_lifetimes *lifetimes);
 void dn_lifetimes_free(dn_lifetimes *lifetimes);
 
+/* Whether the node is a copy in place, as the one before a scatter often is, and need not run. */
+bool dn_lifetimes_is_idle(const dn_lifetimes *lifetimes, const dn_node *node);
+
 #endif

@@ -83,9 +83,10 @@ static dunnage_status place(dunnage_program *program)
 
 static dunnage_status record(dunnage_program *program)
 {
-    dn_emitter emitter = {.ir = &program->blueprint->ir, .storages = program->placement.storages};
-    return dn_emit_run(&emitter, &program->blueprint->arena.lifetimes,
-                       &program->placement.recording);
+    dn_emitter emitter = {.ir = &program->blueprint->ir,
+                          .lifetimes = &program->blueprint->arena.lifetimes,
+                          .storages = program->placement.storages};
+    return dn_emit_run(&emitter, &program->placement.recording);
 }
 
 static dunnage_status check_compilable(const dn_blueprint *blueprint)
@@ -115,7 +116,6 @@ static dunnage_status load(dunnage_program *program)
     if (!program->placement.storages)
         return DN_FAIL_MEMORY();
     DN_TRY(DN_ARRAY_RESERVE(&workspace->programs, workspace->programs.count + 1));
-    const size_t residents = workspace->residents.count;
     DN_TRY(dn_workspace_hold_weights(workspace, blueprint, program->placement.storages));
     workspace->programs.items[workspace->programs.count++] = program;
 
@@ -125,8 +125,7 @@ static dunnage_status load(dunnage_program *program)
         DN_TRY(place(workspace->programs.items[i]));
     DN_TRY(status);
     DN_TRY(place(program));
-    /* Neither an outgrown arena nor the temporaries of a model's first load are needed again. */
-    if (grown || (residents == 0 && blueprint->ir.load_count > 0))
+    if (grown)
         dn_allocator_trim(workspace->device->allocator);
 
     const dunnage_graph_options *options = &blueprint->ir.options;

@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Up to here, enqueuing the kernels costs no more than a replay. */
-enum { FEW_NODES = 4 };
+enum { FEW_JOBS = 4 };
 
 /* The bound tensors of one run: the inputs, then the outputs. */
 typedef struct bound {
@@ -102,6 +102,14 @@ static dn_binding *find_binding(dn_placement *placement, const bound *b, bool *f
     return oldest;
 }
 
+static bool is_worth_recording(const dn_ir *ir)
+{
+    size_t jobs = 0;
+    for (size_t n = ir->load_count; n < ir->nodes.count && jobs <= FEW_JOBS; n++)
+        jobs += ir->nodes.items[n].term_count;
+    return jobs > FEW_JOBS;
+}
+
 static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bound *b)
 {
     bool found;
@@ -113,13 +121,13 @@ static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bo
     for (size_t i = 0; i < b->count; i++)
         DN_TRY(within_port(b, i, check_overlaps(b, i)));
     DN_TRY(check_captured(b));
-    const dn_lifetimes *lifetimes = &program->blueprint->arena.lifetimes;
     dn_emitter emitter = {.ir = b->ir,
+                          .lifetimes = &program->blueprint->arena.lifetimes,
                           .storages = program->placement.storages,
                           .inputs = b->tensors,
                           .outputs = b->tensors + b->input_count};
-    if (found && b->ir->nodes.count - b->ir->load_count > FEW_NODES) {
-        DN_TRY(dn_emit_run(&emitter, lifetimes, &binding->recording));
+    if (found && is_worth_recording(b->ir)) {
+        DN_TRY(dn_emit_run(&emitter, &binding->recording));
         return dn_queue_replay(queue, binding->recording);
     }
     dn_recording_release(binding->recording);
@@ -127,7 +135,7 @@ static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bo
     *binding = (dn_binding){.places = b->places, .last_run = program->runs};
     b->places = NULL;
     emitter.queue = queue;
-    return dn_emit_run(&emitter, lifetimes, NULL);
+    return dn_emit_run(&emitter, NULL);
 }
 
 /* Takes a reference to each tensor, and makes the outputs that are missing. */

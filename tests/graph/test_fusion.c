@@ -167,8 +167,10 @@ static void inverse_transposes_cancel(void **state)
     assert_int_equal(count_passes(state, there_and_back), 1);
     assert_int_equal(
         sketch_check(*state, there_and_back, WITHOUT_PASS(DUNNAGE_PASS_COMPOSE)).passes, 1);
-    assert_int_equal(sketch_check(*state, there_and_back, WITHOUT_PASS(DUNNAGE_PASS_VIEWS)).passes,
-                     2);
+    const uint32_t both = 1u << DUNNAGE_PASS_COMPOSE | 1u << DUNNAGE_PASS_VIEWS;
+    const dunnage_graph_options *neither =
+        DUNNAGE_OPTIONS(dunnage_graph_options, .disabled_passes = both);
+    assert_int_equal(sketch_check(*state, there_and_back, neither).passes, 3);
 }
 
 static void overwritten_source(sketch *s)
@@ -190,6 +192,39 @@ static void only_writes_that_matter_stop_fusion(void **state)
 {
     assert_int_equal(count_passes(state, overwritten_source), 3);
     assert_int_equal(count_passes(state, written_in_place), 1);
+}
+
+static void cache_update(sketch *s)
+{
+    const int32_t row = 2;
+    tensor cache = sketch_input(s, F32, DUNNAGE_LIST(6, 8)),
+           update = sketch_input(s, F32, DUNNAGE_LIST(1, 8));
+    tensor indices = sketch_given(s, DUNNAGE_INT32, DUNNAGE_LIST(1, 1), &row);
+    sketch_output(s, SKETCH(s, dunnage_op_scatter_nd, s->queue, cache, indices, update, NULL));
+}
+
+static void a_scatter_does_not_copy_a_source_that_ends_there(void **state)
+{
+    assert_int_equal(count_passes(state, cache_update), 1);
+    assert_int_equal(sketch_check(*state, cache_update, WITHOUT_PASS(DUNNAGE_PASS_IN_PLACE)).passes,
+                     2);
+}
+
+static void quantized_table(sketch *s)
+{
+    const float step = 0.25f;
+    tensor scale = sketch_given(s, F32, 0, NULL, &step);
+    tensor table = SKETCH(s, dunnage_tensor_with_quantization,
+                          sketch_constant(s, DUNNAGE_INT8, DUNNAGE_LIST(16, 8)),
+                          DUNNAGE_OPTIONS(dunnage_quantization, .scale = scale));
+    table = SKETCH(s, dunnage_op_dequantize, s->queue, table, F32);
+    sketch_output(s, SKETCH(s, dunnage_op_gather, s->queue, table,
+                            sketch_input(s, DUNNAGE_INT32, DUNNAGE_LIST(5)), 0, NULL));
+}
+
+static void a_quantized_table_stays_small(void **state)
+{
+    assert_int_equal(sketch_check(*state, quantized_table, NULL).weights_bytes, 16 * 8);
 }
 
 static void constant_expressions(sketch *s)
@@ -223,6 +258,8 @@ int main(void)
         cmocka_unit_test(expensive_work_is_not_repeated),
         cmocka_unit_test(inverse_transposes_cancel),
         cmocka_unit_test(only_writes_that_matter_stop_fusion),
+        cmocka_unit_test(a_scatter_does_not_copy_a_source_that_ends_there),
+        cmocka_unit_test(a_quantized_table_stays_small),
         cmocka_unit_test(numbers_expansions_and_dead_work_take_no_memory),
     };
     return RUN_ON_DEVICES(tests);

@@ -230,6 +230,34 @@ static void a_placeholder_can_only_be_planned(void **state)
     sketch_free(&s);
 }
 
+static void gather_past_the_end(sketch *s, tensor table)
+{
+    const int32_t index = 4;
+    tensor indices = sketch_given(s, DUNNAGE_INT32, DUNNAGE_LIST(1), &index);
+    tensor row = SKETCH(s, dunnage_op_gather, s->queue, table, indices, 0, NULL);
+    sketch_output(s, layers(s, sketch_binary(s, DUNNAGE_ADD, row,
+                                             sketch_input(s, F32, DUNNAGE_LIST(1, WIDTH)))));
+}
+
+static void a_bad_index_is_reported(void **state)
+{
+    const test_device *device = *state;
+    sketch late = sketch_graph(device, NULL), early = sketch_graph(device, NULL);
+    gather_past_the_end(&late, sketch_input(&late, F32, DUNNAGE_LIST(4, WIDTH)));
+    gather_past_the_end(&early, sketch_constant(&early, F32, DUNNAGE_LIST(4, WIDTH)));
+
+    float row[WIDTH];
+    dunnage_program *program = compile(&late);
+    assert_ok(dunnage_program_run(program, device->queue));
+    assert_fails(
+        dunnage_tensor_read(device->queue, dunnage_program_output(program, 0), row, sizeof row),
+        DUNNAGE_OUT_OF_RANGE, "index 4");
+    dunnage_program_release(program);
+    assert_fails(dunnage_graph_compile(early.graph, &program), DUNNAGE_OUT_OF_RANGE, "index 4");
+    sketch_free(&late);
+    sketch_free(&early);
+}
+
 static void misuse_is_refused(void **state)
 {
     const test_device *device = *state;
@@ -271,6 +299,7 @@ int main(void)
         cmocka_unit_test(wrong_bindings_are_refused),
         cmocka_unit_test(a_workspace_shares_weights_and_arena),
         cmocka_unit_test(a_placeholder_can_only_be_planned),
+        cmocka_unit_test(a_bad_index_is_reported),
         cmocka_unit_test(misuse_is_refused),
     };
     return RUN_ON_DEVICES(tests);
