@@ -167,10 +167,10 @@ static void inverse_transposes_cancel(void **state)
     assert_int_equal(count_passes(state, there_and_back), 1);
     assert_int_equal(
         sketch_check(*state, there_and_back, WITHOUT_PASS(DUNNAGE_PASS_COMPOSE)).passes, 1);
-    const uint32_t both = 1u << DUNNAGE_PASS_COMPOSE | 1u << DUNNAGE_PASS_VIEWS;
-    const dunnage_graph_options *neither =
-        DUNNAGE_OPTIONS(dunnage_graph_options, .disabled_passes = both);
-    assert_int_equal(sketch_check(*state, there_and_back, neither).passes, 3);
+
+    const dunnage_graph_options *none =
+        DUNNAGE_OPTIONS(dunnage_graph_options, .disabled_passes = ~0u);
+    assert_int_equal(sketch_check(*state, there_and_back, none).passes, 3);
 }
 
 static void overwritten_source(sketch *s)
