@@ -2,11 +2,14 @@
 #ifndef DUNNAGE_DUNNAGE_H
 #define DUNNAGE_DUNNAGE_H
 
+#include <dunnage/buffer.h>
 #include <dunnage/compute.h>
 #include <dunnage/core.h>
 #include <dunnage/device.h>
 #include <dunnage/elementwise.h>
 #include <dunnage/graph.h>
+#include <dunnage/image.h>
+#include <dunnage/kernel.h>
 #include <dunnage/layout.h>
 #include <dunnage/memory.h>
 #include <dunnage/model.h>
@@ -15,6 +18,7 @@
 #include <dunnage/profile.h>
 #include <dunnage/quantization.h>
 #include <dunnage/queue.h>
+#include <dunnage/recording.h>
 #include <dunnage/stream.h>
 #include <dunnage/tensor.h>
 #include <dunnage/trace.h>

@@ -20,6 +20,15 @@ typedef enum dunnage_access_mode {
     DUNNAGE_ACCESS_DISCARD = 4, /* It writes them all, so their old values need not be there. */
 } dunnage_access_mode;
 
+/* Elements that the host can reach. */
+typedef struct dunnage_host_view {
+    void *data; /* At coordinate zero; NULL if there are no elements. */
+    dunnage_dtype dtype;
+    int rank;
+    const int64_t *shape;
+    const int64_t *strides; /* In elements. */
+} dunnage_host_view;
+
 typedef struct dunnage_queue_options {
     size_t struct_size;
     /* In order, no command overtakes an earlier one, and host tasks and C kernels run alone. Out of
@@ -45,6 +54,25 @@ DUNNAGE_API dunnage_status dunnage_queue_flush(dunnage_queue *queue);
 /* Blocks until the commands so far are done. Their data errors are not reported here, but by their
  * events and by reading what they wrote. */
 DUNNAGE_API dunnage_status dunnage_queue_finish(dunnage_queue *queue);
+
+/* `views` has one for each of the task's tensors, valid during the call. A failure becomes a data
+ * error, of the task's event and of what it writes. The function may call the library. */
+typedef dunnage_status dunnage_task_function(void *context, const dunnage_host_view *views);
+
+typedef struct dunnage_task_options {
+    size_t struct_size;
+    const char *name; /* For messages and traces. */
+    size_t tensor_count;
+    dunnage_tensor *const *tensors;   /* In any memory: they are moved for the task if need be. */
+    const dunnage_access_mode *modes; /* One for each. */
+} dunnage_task_options;
+
+/* Enqueues a host task: a function that a thread of the device's calls once the work before it is
+ * done, and that holds back what comes after it. It is skipped if it would read a data error, or if
+ * the device is lost. As many run at once as the device has threads, and at least four. */
+DUNNAGE_API dunnage_status dunnage_queue_run_task(dunnage_queue *queue,
+                                                  dunnage_task_function *function, void *context,
+                                                  const dunnage_task_options *options);
 
 /* The event of the queue's last command, whichever thread enqueued it. In an in-order queue it also
  * stands for all that came before. */

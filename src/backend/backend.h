@@ -10,6 +10,7 @@
 #include "backend/code.h"
 #include "backend/memory.h"
 #include "backend/resource.h"
+#include "backend/user.h"
 #include "backend/work.h"
 #include "base/pool.h"
 
@@ -26,16 +27,6 @@ typedef enum dn_lane {
 } dn_lane;
 
 enum { DN_LANE_COUNT = DN_LANE_DOWNLOAD + 1 };
-
-typedef struct dn_place {
-    dn_block *block;
-    uint64_t offset;
-} dn_place;
-
-static inline uint64_t dn_place_address(dn_place place)
-{
-    return place.block->address + place.offset;
-}
 
 /* When a command began and ended, on dn_clock_now's clock. */
 typedef struct dn_times {
@@ -79,6 +70,17 @@ typedef struct dn_backend_calls {
                                    dn_code *code);
     /* A replay runs after the code before it, and before the code after it. */
     dunnage_status (*prepare_replay)(dn_batch *batch, dn_code *code);
+
+    /* `options` are checked, but for their code. The caller keeps the kernel for its launches. */
+    dunnage_status (*kernel_create)(dn_backend *backend, const dunnage_kernel_options *options,
+                                    dn_resource **kernel);
+    dunnage_status (*prepare_launch)(dn_resource *kernel, const dn_launch *launch, dn_code *code);
+
+    /* NULL where there are no images. An image's first command must be a clear. */
+    dunnage_status (*image_create)(dn_backend *backend, const dn_image_format *format,
+                                   dn_resource **image);
+    dunnage_status (*prepare_image)(dn_resource *image, dn_image_action action, dn_place texels,
+                                    dn_code *code);
 
     /* A batch is for submitting, or else for replaying, which several others may do at once. */
     dunnage_status (*batch_create)(dn_backend *backend, dn_lane lane, bool replayed,

@@ -30,7 +30,18 @@ typedef struct dn_block {
     uint64_t size;
     uint8_t *mapped; /* NULL if the host cannot reach it. */
     int type;        /* In the device's table. */
+    bool foreign;    /* The application's buffer, which only the compute lane may touch. */
 } dn_block;
+
+typedef struct dn_place {
+    dn_block *block;
+    uint64_t offset;
+} dn_place;
+
+static inline uint64_t dn_place_address(dn_place place)
+{
+    return place.block->address + place.offset;
+}
 
 /* A backend's memory, and the head of its own struct for that. Threads may share it. */
 typedef struct dn_memory {

@@ -2,22 +2,12 @@
 
 #include "ops/parameters.h"
 
-static dunnage_status check_storage(const dunnage_queue *queue, const char *name,
-                                    const dn_storage *storage)
-{
-    DN_REQUIRE(storage->device == dunnage_queue_device(queue),
-               "%s is on another device than the queue", name);
-    const dn_tracer *tracer = dn_queue_tracer(queue);
-    DN_REQUIRE(!storage->traced.owner || (tracer && tracer->id == storage->traced.owner),
-               "%s belongs to a graph, and the queue is not that graph's", name);
-    return DUNNAGE_OK;
-}
-
 dunnage_status dn_op_check_parameters(const dunnage_queue *queue,
                                       const dn_quantization *quantization)
 {
     for (int i = 0; i < DN_PARAMETER_COUNT && quantization->parameters[i]; i++)
-        DN_TRY(check_storage(queue, dn_parameter_name(i), quantization->parameters[i]->storage));
+        DN_TRY(dn_queue_check_storage(queue, dn_parameter_name(i),
+                                      quantization->parameters[i]->storage));
     return DUNNAGE_OK;
 }
 
@@ -27,7 +17,7 @@ dunnage_status dn_op_check_source(const dunnage_queue *queue, const char *name,
     DN_REQUIRE(queue, "queue is NULL");
     DN_REQUIRE(tensor, "%s is NULL", name);
     DN_TRY(dn_op_check_parameters(queue, &tensor->quantization));
-    return check_storage(queue, name, tensor->storage);
+    return dn_queue_check_storage(queue, name, tensor->storage);
 }
 
 dunnage_status dn_op_check_input(const dunnage_queue *queue, const char *name,

@@ -14,6 +14,7 @@ struct dunnage_device {
     struct dn_allocator *allocator;
     struct dn_staging *staging;
     dn_mutex mirror_mutex; /* Makes moving a mirror's bytes and enqueuing their user one step. */
+    atomic_uint_fast64_t images_made;
 };
 
 typedef dunnage_status dn_backend_opener(const void *context, const dunnage_device_options *options,

@@ -1,5 +1,6 @@
 #include "runtime/enqueue.h"
 
+#include "backend/placement.h"
 #include "base/sized.h"
 
 #include <stdlib.h>
@@ -7,7 +8,6 @@
 enum {
     /* A smaller copy is over before a second submission and its semaphore would pay. */
     TRANSFER_LANE_BYTES = 256 << 10,
-    DEVICE_LOCAL_FLAG = 1,
 };
 
 static dunnage_status create(dunnage_device *device, const dunnage_queue_options *options,
@@ -107,6 +107,16 @@ dunnage_status dn_queue_check_real(const dunnage_queue *queue)
 {
     DN_REQUIRE(queue, "queue is NULL");
     DN_REQUIRE(!queue->tracer, "the queue of a graph or a recording takes only ops and kernels");
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_queue_check_storage(const dunnage_queue *queue, const char *name,
+                                      const dn_storage *storage)
+{
+    DN_REQUIRE(storage->device == queue->device, "%s is on another device than the queue", name);
+    DN_REQUIRE(!storage->traced.owner ||
+                   (queue->tracer && queue->tracer->id == storage->traced.owner),
+               "%s belongs to a graph, and the queue is not that graph's", name);
     return DUNNAGE_OK;
 }
 
@@ -222,8 +232,7 @@ static dunnage_status prepare_transfer(dn_body *body, dn_storage *to, uint64_t t
 /* How far memory is from the host: 0 for its own, up to 2 for what it cannot even map. */
 static int depth_of(const dn_backend *backend, const dn_block *block)
 {
-    return (int)(backend->memory->table.types[block->type].flags & DEVICE_LOCAL_FLAG) +
-           !block->mapped;
+    return dn_type_has(&backend->memory->table, block->type, DN_TYPE_LOCAL) + !block->mapped;
 }
 
 dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t to_offset,
@@ -236,7 +245,8 @@ dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t 
     dn_command *command;
     DN_TRY(dn_scheduler_draft(queue->device->scheduler, 0, &command));
     const int descent = depth_of(backend, to->block) - depth_of(backend, from->block);
-    if (backend->transfer_lanes && size >= TRANSFER_LANE_BYTES)
+    if (backend->transfer_lanes && size >= TRANSFER_LANE_BYTES && !to->block->foreign &&
+        !from->block->foreign)
         command->lane = descent < 0 ? DN_LANE_DOWNLOAD : DN_LANE_UPLOAD;
     const char *label = descent < 0 ? "download" : descent > 0 ? "upload" : "transfer";
     return dn_queue_add(queue,

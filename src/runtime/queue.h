@@ -13,6 +13,10 @@ typedef struct dn_task {
     dn_storage *storages[DN_MAX_OPERANDS];
 } dn_task;
 
+/* Fails, naming the argument, unless commands on the queue may use the storage. */
+dunnage_status dn_queue_check_storage(const dunnage_queue *queue, const char *name,
+                                      const dn_storage *storage);
+
 /* Enqueues one command, whole or not at all. Its tasks need no order among themselves, even where
  * their ranges interleave, as a concat's do. Tasks with an empty destination are skipped. */
 dunnage_status dn_queue_run(dunnage_queue *queue, size_t count, const dn_task *tasks);
@@ -56,6 +60,7 @@ typedef struct dn_tracer dn_tracer;
 struct dn_tracer {
     uint64_t id;         /* Unique in the process, and never 0. */
     bool channels_first; /* Convolutions give NCHW results, not NHWC. */
+    bool takes_images;   /* It keeps the order of calls that touch more than their uses. */
     /* For a tensor with this dense view. */
     dunnage_status (*create_storage)(dn_tracer *tracer, const dn_view *view, dn_storage **storage);
     dunnage_status (*run)(dn_tracer *tracer, size_t count, const dn_task *tasks);

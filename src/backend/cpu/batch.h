@@ -29,6 +29,9 @@ dunnage_status dn_cpu_prepare_works(dn_backend *backend, size_t count, const dn_
 dunnage_status dn_cpu_prepare_copy(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
                                    dn_code *code);
 dunnage_status dn_cpu_prepare_replay(dn_batch *batch, dn_code *code);
+dunnage_status dn_cpu_kernel_create(dn_backend *backend, const dunnage_kernel_options *options,
+                                    dn_resource **kernel);
+dunnage_status dn_cpu_prepare_launch(dn_resource *kernel, const dn_launch *launch, dn_code *code);
 dunnage_status dn_cpu_batch_create(dn_backend *backend, dn_lane lane, bool replayed,
                                    dn_batch **batch);
 void dn_cpu_batch_destroy(dn_batch *batch);

@@ -143,10 +143,11 @@ dunnage_status dn_vk_batch_barrier(dn_vk_batch *batch)
     return record_barrier(batch, batch->stages, writes, batch->stages, writes | reads);
 }
 
-static dunnage_status record_last_barrier(dn_vk_batch *batch)
+dunnage_status dn_vk_batch_publish(dn_vk_batch *batch)
 {
     if (!batch->unseen)
         return DUNNAGE_OK;
+    batch->unseen = false;
     return record_barrier(batch, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, VK_ACCESS_MEMORY_WRITE_BIT,
                           VK_PIPELINE_STAGE_ALL_COMMANDS_BIT | VK_PIPELINE_STAGE_HOST_BIT,
                           VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT |
@@ -252,7 +253,7 @@ dunnage_status dn_vk_batch_record(dn_batch *base, size_t count, const dn_entry *
     }
     for (size_t i = 0; i < count; i++)
         DN_TRY(record_entry(batch, &entries[i]));
-    DN_TRY(record_last_barrier(batch));
+    DN_TRY(dn_vk_batch_publish(batch));
     DN_TRY(close_buffer(batch));
     return dn_vk_scratch_flush(batch);
 }

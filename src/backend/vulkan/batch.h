@@ -62,6 +62,8 @@ struct dn_vk_batch {
 /* For ops: the command buffer in which to record work of this cost. */
 dunnage_status dn_vk_batch_work(dn_vk_batch *batch, uint64_t cost, VkCommandBuffer *commands);
 dunnage_status dn_vk_batch_barrier(dn_vk_batch *batch);
+/* A barrier to everything, the host too. */
+dunnage_status dn_vk_batch_publish(dn_vk_batch *batch);
 
 /* Ends the part, and gives the new one. */
 dunnage_status dn_vk_batch_cut(dn_vk_batch *batch, dn_vk_part **part);
@@ -79,9 +81,7 @@ static inline void dn_vk_batch_bind(dn_vk_batch *batch, VkPipeline pipeline)
 dunnage_status dn_vk_batch_parameters(dn_vk_batch *batch, const void *data, size_t size,
                                       const dn_vk_page **page, uint32_t *offset);
 
-enum { DN_VK_MOST_BINDINGS = 32 };
-
-/* For a layout of at most DN_VK_MOST_BINDINGS descriptors. */
+/* For a layout of at most DN_MAX_PARAMETERS descriptors. */
 dunnage_status dn_vk_batch_descriptors(dn_vk_batch *batch, VkDescriptorSetLayout layout,
                                        VkDescriptorSet *set);
 

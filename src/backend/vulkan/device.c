@@ -3,6 +3,7 @@
 #include "backend/vulkan/instance.h"
 #include "backend/vulkan/memory.h"
 #include "backend/vulkan/pipelines.h"
+#include "backend/vulkan/user.h"
 #include "base/integer.h"
 
 #include <dunnage/tools.h>
@@ -90,6 +91,10 @@ static const dn_backend_calls calls = {
     .prepare_works = dn_vk_prepare_works,
     .prepare_copy = dn_vk_prepare_copy,
     .prepare_replay = dn_vk_prepare_replay,
+    .kernel_create = dn_vk_kernel_create,
+    .prepare_launch = dn_vk_prepare_launch,
+    .image_create = dn_vk_image_create,
+    .prepare_image = dn_vk_prepare_image,
     .batch_create = dn_vk_batch_create,
     .batch_destroy = dn_vk_batch_destroy,
     .batch_record = dn_vk_batch_record,
@@ -132,6 +137,7 @@ dunnage_status dn_vk_start(dn_vk_device *device, const dn_vk_survey *survey,
     device->base.info = survey->info;
     device->properties = survey->properties;
     device->extensions = survey->extensions;
+    device->features = survey->features;
     device->limits = survey->limits;
     const dunnage_status status = start(device, options);
     if (status)

@@ -26,6 +26,7 @@
 /* volk has tables for devices only, and a process may hold several instances. */
 typedef struct dn_vk_instance {
     VkInstance handle;
+    PFN_vkGetInstanceProcAddr find;
 #define DN_VK_DECLARE(name) PFN_##name name;
     DN_VK_INSTANCE_CALLS(DN_VK_DECLARE)
 #undef DN_VK_DECLARE
@@ -38,6 +39,13 @@ typedef struct dn_vk_extensions {
     bool external_memory_fd;
     bool calibrated_timestamps;
 } dn_vk_extensions;
+
+/* Chained in this order once dn_vk_features_link has run. */
+typedef struct dn_vk_features {
+    VkPhysicalDeviceFeatures2 core;
+    VkPhysicalDeviceVulkan11Features v11;
+    VkPhysicalDeviceVulkan12Features v12;
+} dn_vk_features;
 
 /* Lanes may share a queue, but never a timeline. */
 typedef struct dn_vk_lane {
@@ -59,6 +67,7 @@ typedef struct dn_vk_device {
     /* The real device's. Where `base.memory->table` has a limit, that one holds. */
     VkPhysicalDeviceProperties properties;
     dn_vk_extensions extensions;
+    dn_vk_features features; /* Those that are enabled. Their links mean nothing. */
     dn_vk_limits limits;
 
     uint32_t family_count;

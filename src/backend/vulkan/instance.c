@@ -22,6 +22,7 @@ dunnage_status dn_vk_instance_load(VkInstance handle, PFN_vkGetInstanceProcAddr 
     if (!find)
         DN_TRY(find_loader(&find));
     instance->handle = handle;
+    instance->find = find;
     bool complete = true;
 #define LOAD(name) complete &= (instance->name = (PFN_##name)find(handle, #name)) != NULL;
     DN_VK_INSTANCE_CALLS(LOAD)

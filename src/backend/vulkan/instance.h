@@ -13,13 +13,6 @@ dunnage_status dn_vk_instance_load(VkInstance handle, PFN_vkGetInstanceProcAddr 
 
 void dn_vk_load_device_table(dn_vk_device *device);
 
-/* Chained in this order once dn_vk_features_link has run. */
-typedef struct dn_vk_features {
-    VkPhysicalDeviceFeatures2 core;
-    VkPhysicalDeviceVulkan11Features v11;
-    VkPhysicalDeviceVulkan12Features v12;
-} dn_vk_features;
-
 void dn_vk_features_link(dn_vk_features *features);
 
 /* Sets the features that the library cannot do without, and leaves the others. */
@@ -47,6 +40,9 @@ typedef struct dn_vk_survey {
 
 dunnage_status dn_vk_survey_device(const dn_vk_instance *instance, VkPhysicalDevice physical,
                                    dn_vk_survey *survey);
+
+/* Those that the library can use; NULL past the last. */
+const char *dn_vk_extension_name(size_t index);
 
 /* Notes an extension, if it is one that the library can use, and then returns its lasting name. */
 const char *dn_vk_extensions_note(dn_vk_extensions *extensions, const char *name);

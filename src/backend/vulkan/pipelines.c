@@ -14,6 +14,20 @@ typedef struct dn_vk_variant {
     uint32_t constants[DN_VK_MAX_CONSTANTS];
 } variant;
 
+dunnage_status dn_vk_layout_create(const dn_vk_device *device, uint32_t set_count,
+                                   const VkDescriptorSetLayout *sets, uint32_t push_bytes,
+                                   VkPipelineLayout *layout)
+{
+    const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, push_bytes};
+    const VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                             .setLayoutCount = set_count,
+                                             .pSetLayouts = sets,
+                                             .pushConstantRangeCount = 1,
+                                             .pPushConstantRanges = &push};
+    return dn_vk_check(device->vk.vkCreatePipelineLayout(device->handle, &info, NULL, layout),
+                       "create a pipeline layout");
+}
+
 static dunnage_status create_layouts(const dn_vk_device *device, dn_vk_pipelines *pipelines)
 {
     const VkDescriptorSetLayoutBinding block = {.descriptorType =
@@ -27,16 +41,8 @@ static dunnage_status create_layouts(const dn_vk_device *device, dn_vk_pipelines
     DN_TRY(dn_vk_check(
         device->vk.vkCreateDescriptorSetLayout(device->handle, &set, NULL, &pipelines->set_layout),
         "create a descriptor set layout"));
-
-    const VkPushConstantRange push = {VK_SHADER_STAGE_COMPUTE_BIT, 0, DN_VK_PUSH_BYTES};
-    const VkPipelineLayoutCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                             .setLayoutCount = 1,
-                                             .pSetLayouts = &pipelines->set_layout,
-                                             .pushConstantRangeCount = 1,
-                                             .pPushConstantRanges = &push};
-    return dn_vk_check(
-        device->vk.vkCreatePipelineLayout(device->handle, &info, NULL, &pipelines->layout),
-        "create a pipeline layout");
+    return dn_vk_layout_create(device, 1, &pipelines->set_layout, DN_VK_PUSH_BYTES,
+                               &pipelines->layout);
 }
 
 dunnage_status dn_vk_pipelines_create(dn_vk_device *device, bool on_disk)

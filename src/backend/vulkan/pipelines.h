@@ -29,6 +29,10 @@ void dn_vk_pipelines_destroy(dn_vk_device *device);
 dunnage_status dn_vk_pipeline_find(dn_vk_device *device, const dn_vk_launch *launch,
                                    VkPipeline *pipeline);
 
+dunnage_status dn_vk_layout_create(const dn_vk_device *device, uint32_t set_count,
+                                   const VkDescriptorSetLayout *sets, uint32_t push_bytes,
+                                   VkPipelineLayout *layout);
+
 typedef struct dn_vk_pipeline_source {
     const uint32_t *code;
     size_t size;

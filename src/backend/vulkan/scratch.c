@@ -91,7 +91,7 @@ dunnage_status dn_vk_batch_parameters(dn_vk_batch *batch, const void *data, size
 dunnage_status dn_vk_batch_descriptors(dn_vk_batch *batch, VkDescriptorSetLayout layout,
                                        VkDescriptorSet *set)
 {
-    enum { EACH = SETS_PER_POOL * DN_VK_MOST_BINDINGS };
+    enum { EACH = SETS_PER_POOL * DN_MAX_PARAMETERS };
     static const VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, EACH},
                                                  {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, EACH},
                                                  {VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER, EACH},

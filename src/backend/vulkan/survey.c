@@ -78,21 +78,29 @@ static void survey_features(const dn_vk_instance *instance, VkPhysicalDevice phy
         snprintf(survey->info.unusable, sizeof survey->info.unusable, "it lacks %s", missing);
 }
 
+static const struct {
+    const char *name;
+    size_t flag;
+} optional_extensions[DN_VK_MOST_EXTENSIONS] = {
+    {VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, offsetof(dn_vk_extensions, memory_budget)},
+    {VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME, offsetof(dn_vk_extensions, external_memory_host)},
+    {VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME, offsetof(dn_vk_extensions, external_memory_fd)},
+    {VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME,
+     offsetof(dn_vk_extensions, calibrated_timestamps)},
+};
+
+const char *dn_vk_extension_name(size_t index)
+{
+    return index < DN_VK_MOST_EXTENSIONS ? optional_extensions[index].name : NULL;
+}
+
 const char *dn_vk_extensions_note(dn_vk_extensions *extensions, const char *name)
 {
-    const struct {
-        const char *name;
-        bool *flag;
-    } known[DN_VK_MOST_EXTENSIONS] = {
-        {VK_EXT_MEMORY_BUDGET_EXTENSION_NAME, &extensions->memory_budget},
-        {VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME, &extensions->external_memory_host},
-        {VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME, &extensions->external_memory_fd},
-        {VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME, &extensions->calibrated_timestamps},
-    };
-    for (size_t i = 0; i < DN_COUNT_OF(known); i++) {
-        if (!*known[i].flag && !strcmp(name, known[i].name)) {
-            *known[i].flag = true;
-            return known[i].name;
+    for (size_t i = 0; i < DN_VK_MOST_EXTENSIONS; i++) {
+        bool *flag = (bool *)extensions + optional_extensions[i].flag;
+        if (!*flag && !strcmp(name, optional_extensions[i].name)) {
+            *flag = true;
+            return optional_extensions[i].name;
         }
     }
     return NULL;

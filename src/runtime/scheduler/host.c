@@ -137,16 +137,26 @@ static dunnage_status acquire(dn_scheduler *scheduler, dn_command *hold)
     return error ? DN_FAIL(error->status, "%s", error->message) : DUNNAGE_OK;
 }
 
-dunnage_status dn_scheduler_begin_hold(dn_scheduler *scheduler, dn_command *hold)
+dunnage_status dn_scheduler_add_hold(dn_scheduler *scheduler, dn_command *hold)
 {
     dn_mutex_lock(&scheduler->mutex);
     hold->kind = DN_COMMAND_HOLD;
     dunnage_status status = dn_command_add(scheduler, NULL, "host accessor", hold);
-    if (!status && (status = acquire(scheduler, hold)))
+    if (!status && (status = dn_command_check_wait(scheduler, hold)))
         abandon(scheduler, hold);
-    if (!status)
-        begin_on_host(scheduler, hold);
     dn_command_drop(scheduler, hold);
+    dn_mutex_unlock(&scheduler->mutex);
+    return status;
+}
+
+dunnage_status dn_scheduler_begin_hold(dn_scheduler *scheduler, dn_command *hold)
+{
+    dn_mutex_lock(&scheduler->mutex);
+    const dunnage_status status = acquire(scheduler, hold);
+    if (status)
+        abandon(scheduler, hold);
+    else
+        begin_on_host(scheduler, hold);
     dn_mutex_unlock(&scheduler->mutex);
     return status;
 }

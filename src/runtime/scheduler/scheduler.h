@@ -119,8 +119,11 @@ dunnage_status dn_scheduler_wait(dn_scheduler *scheduler, dn_command *command, u
 /* For a command that is done: its data error, if it had one. */
 dunnage_status dn_command_outcome(const dn_command *command);
 
-/* Adds a drafted DN_COMMAND_HOLD, and blocks until the caller may touch what it declares. Later
- * commands that conflict with it wait until it is ended. On failure it is dropped. */
+/* Adds a drafted command as a hold, unless this thread could never begin it, and drops it. Later
+ * commands that conflict with it wait until it has been begun and ended, or has failed to begin. */
+dunnage_status dn_scheduler_add_hold(dn_scheduler *scheduler, dn_command *hold);
+
+/* Blocks until the caller may touch what the hold declares. */
 dunnage_status dn_scheduler_begin_hold(dn_scheduler *scheduler, dn_command *hold);
 void dn_scheduler_end_hold(dn_scheduler *scheduler, dn_command *hold);
 

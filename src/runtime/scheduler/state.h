@@ -148,7 +148,10 @@ dunnage_status dn_lanes_finish(dn_scheduler *scheduler);
 void dn_lanes_throttle(dn_scheduler *scheduler);
 void dn_lanes_destroy(dn_scheduler *scheduler);
 
-/* wait.c: until the command is in this state or beyond, and its reach is done. */
+/* wait.c: fails if this thread holds the command back, itself or through threads that wait for it.
+ */
+dunnage_status dn_command_check_wait(dn_scheduler *scheduler, const dn_command *command);
+/* Until the command is in this state or beyond, and its reach is done. */
 dunnage_status dn_command_wait(dn_scheduler *scheduler, const dn_command *command,
                                dn_command_state state, uint64_t deadline);
 

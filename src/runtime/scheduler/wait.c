@@ -20,26 +20,28 @@ static void mark_blocked(dn_command *hold, uint64_t walk)
     }
 }
 
-/* While `self` waits, what its thread holds stays held. So does what is held by a thread that waits
+/* While this thread waits, what it holds stays held. So does what is held by a thread that waits
  * for any of that, and so on. If the chain comes back to the command, the wait could never end. */
-static bool would_never_end(dn_scheduler *scheduler, const dn_waiter *self)
+dunnage_status dn_command_check_wait(dn_scheduler *scheduler, const dn_command *command)
 {
     const uint64_t walk = ++scheduler->numbers;
     for (dn_waiter *waiter = scheduler->waiters; waiter; waiter = waiter->next)
-        waiter->stuck = waiter == self;
-    for (const dn_waiter *stuck = self; stuck && self->command->seen != walk;) {
+        waiter->stuck = false;
+    dn_waiter self = {.thread = dn_thread_self()};
+    for (dn_waiter *stuck = &self; stuck;) {
+        stuck->stuck = true;
         for (dn_command *hold = scheduler->holds; hold; hold = hold->next) {
             if (hold->seen != walk && dn_thread_equal(hold->holder, stuck->thread))
                 mark_blocked(hold, walk);
         }
-        dn_waiter *next = scheduler->waiters;
-        while (next && (next->stuck || next->command->seen != walk))
-            next = next->next;
-        if (next)
-            next->stuck = true;
-        stuck = next;
+        stuck = scheduler->waiters;
+        while (stuck && (stuck->stuck || stuck->command->seen != walk))
+            stuck = stuck->next;
     }
-    return self->command->seen == walk;
+    DN_REQUIRE(command->seen != walk,
+               "this wait could never end: the work is held back by an accessor that this thread "
+               "has open, or by the host task that it is running");
+    return DUNNAGE_OK;
 }
 
 static dunnage_status sleep_until(dn_scheduler *scheduler, const dn_command *command,
@@ -64,14 +66,10 @@ static dunnage_status wait_for_host(dn_scheduler *scheduler, const dn_command *c
     if (deadline != DN_NEVER)
         return sleep_until(scheduler, command, state, deadline);
 
+    DN_TRY(dn_command_check_wait(scheduler, command));
     dn_waiter self = {.next = scheduler->waiters, .thread = dn_thread_self(), .command = command};
     scheduler->waiters = &self;
-    const dunnage_status status =
-        would_never_end(scheduler, &self)
-            ? DN_FAIL(DUNNAGE_INVALID_ARGUMENT,
-                      "this wait could never end: the work is held back by an accessor that this "
-                      "thread has open, or by the host task that it is running")
-            : sleep_until(scheduler, command, state, deadline);
+    const dunnage_status status = sleep_until(scheduler, command, state, deadline);
     dn_waiter **link = &scheduler->waiters;
     while (*link != &self)
         link = &(*link)->next;

@@ -1,0 +1,25 @@
+/* Tensors as users' own commands take them: kernels, host tasks and image copies. */
+#ifndef DN_RUNTIME_USE_H
+#define DN_RUNTIME_USE_H
+
+#include "runtime/queue.h"
+#include "runtime/tensor.h"
+
+dunnage_status dn_access_mode_check(dunnage_access_mode mode);
+
+/* Fails, as "tensor `index`", unless the queue may use it so, and it starts on a whole byte. */
+dunnage_status dn_use_of(const dunnage_queue *queue, size_t index, const dunnage_tensor *tensor,
+                         dunnage_access_mode mode, dn_use *use);
+
+/* Of coordinate zero. Its block is NULL if there are no elements. */
+dn_place dn_use_place(const dn_use *use);
+
+/* A contiguous stand-in for a use, in new storage that the caller releases, even after a failure.
+ * Unless the use discards, its elements are copied there. */
+dunnage_status dn_use_stand_in(dunnage_queue *queue, const dn_use *use, dn_memory_use memory,
+                               dn_use *stand_in);
+
+/* Copies the stand-in's elements back, unless the use only reads. */
+dunnage_status dn_use_write_back(dunnage_queue *queue, const dn_use *use, const dn_use *stand_in);
+
+#endif
