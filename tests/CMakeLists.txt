@@ -24,3 +24,7 @@ foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthrea
              dn_pages_map dn_pages_unmap dn_vk_load_device_table)
   target_link_options(failures_each PRIVATE LINKER:--wrap=${call})
 endforeach()
+
+# Likewise, so that the model test can take a hazard rule away.
+target_sources(model_order PRIVATE model/program.c model/witness.c)
+target_link_options(model_order PRIVATE LINKER:--wrap=dn_hazards_find)
