@@ -34,12 +34,13 @@ class Device:
     opened once and shared. Tensors on two Device objects do not mix, whatever their names.
     """
 
-    __slots__ = ("_queue", "info")
+    __slots__ = ("_constants", "_queue", "info")
 
     def __init__(self, id: str = "auto", *, threads: int = 0, memory_budget: int = 0) -> None:
         if memory_budget < 0:
             raise ValueError(f"memory_budget is {memory_budget}; expected 0 or more")
         self._queue = _native.open_device(id, threads, memory_budget)
+        self._constants: dict[tuple[int, str], Handle] = {}
         self.info = _info(_native.describe_device(self._queue))
 
     def counters(self) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +14,8 @@ from ._dtypes import DType
 
 if TYPE_CHECKING:
     from ._native import Handle
+
+_CONSTANTS_KEPT = 256
 
 
 def stored_form(array: npt.NDArray[Any], *, packed: bool) -> tuple[DType, npt.NDArray[Any]]:
@@ -77,15 +78,17 @@ def number_for(dtype: DType, value: object) -> float:
     return float(number) if dtype.kind == "f" else number
 
 
-@functools.lru_cache(maxsize=256)
-def _kept_constant(device: Device, dtype: DType, number: float, _sign: float) -> Handle:
-    """An operand that comes again and again, as in `x * 2`, goes to the device once."""
-    return _native.fill(device._queue, _native.create(device._queue, dtype.code, ()), number)
-
-
 def constant(device: Device, dtype: DType, value: object) -> Handle:
     """A number as a tensor of rank 0, which must not be written or handed to the user."""
     number = number_for(dtype, value)
     if tracing.get() is not None:
         return upload(device, np.asarray(number), dtype)
-    return _kept_constant(device, dtype, number, math.copysign(1, number))
+
+    # An operand that comes again and again, as in `x * 2`, goes to the device once.
+    kept, key = device._constants, (dtype.code, repr(number))
+    if (handle := kept.get(key)) is None:
+        if len(kept) >= _CONSTANTS_KEPT:
+            kept.clear()
+        handle = _native.create(device._queue, dtype.code, ())
+        kept[key] = _native.fill(device._queue, handle, number)
+    return handle

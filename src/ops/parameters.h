@@ -75,7 +75,7 @@ dunnage_status dn_op_begin_moved(dunnage_queue *queue, const dunnage_tensor *sou
                                  dunnage_tensor *const *result, dunnage_tensor **destination);
 
 /* A caller's description, once checked, for a tensor with this shape and type. */
-dunnage_status dn_quantization_read(const dunnage_quantization *given, const dn_view *view,
+dunnage_status dn_quantization_read(const dunnage_quantization *description, const dn_view *view,
                                     dn_quantization *result);
 
 /* Fails, naming the argument, unless the tensor can be quantized or requantized. */

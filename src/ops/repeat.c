@@ -8,7 +8,7 @@ static dunnage_status tile_parameter(dunnage_queue *queue, const dn_quantization
                                      int parameter, const void *context, dunnage_tensor **result)
 {
     const dunnage_tensor *source = quantization->parameters[parameter];
-    int64_t repeats[DN_MAX_RANK];
+    int64_t repeats[DN_MAX_RANK] = {0};
     for (int axis = 0; axis < source->view.rank; axis++)
         repeats[axis] = source->view.shape[axis] == 1 ? 1 : ((const int64_t *)context)[axis];
     return dunnage_op_tile(queue, source, repeats, result);
@@ -76,7 +76,7 @@ static dunnage_status roll_parameter(dunnage_queue *queue, const dn_quantization
                                      int parameter, const void *context, dunnage_tensor **result)
 {
     const dunnage_tensor *source = quantization->parameters[parameter];
-    int64_t shifts[DN_MAX_RANK];
+    int64_t shifts[DN_MAX_RANK] = {0};
     for (int axis = 0; axis < source->view.rank; axis++)
         shifts[axis] = ((const int64_t *)context)[axis] / dn_quantization_block(quantization, axis);
     return dunnage_op_roll(queue, source, shifts, result);
