@@ -12,6 +12,7 @@
 /* Gives the host its turn at a tensor in host or shared memory. Blocks until the commands that
  * conflict with `mode` are done and the elements are on the host. `*data` points at coordinate
  * zero, is the same each time, and goes with the tensor's strides; it is NULL for an empty tensor.
+ * Every mode but DUNNAGE_ACCESS_DISCARD reports a data error in the elements.
  *
  * The host may touch the tensor's elements from this call until dunnage_tensor_unmap, and at no
  * other time. A storage has one mapping that writes, or any number that only read. Meanwhile a

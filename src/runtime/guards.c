@@ -101,7 +101,7 @@ void dn_guards_destroy(dn_guards *guards)
 static dunnage_status find_other(dn_storage *storage, dn_range range, uint8_t byte, uint64_t *at)
 {
     dn_transfer transfer = {.storage = storage};
-    uint8_t *bytes = malloc(DN_MIN(range.end - range.begin, READ_CHUNK));
+    uint8_t *bytes = calloc(DN_MIN(range.end - range.begin, READ_CHUNK), 1);
     dunnage_status status =
         bytes ? dunnage_queue_create(storage->device, NULL, &transfer.queue) : DN_FAIL_MEMORY();
     for (*at = range.begin; *at < range.end && !status;) {

@@ -19,10 +19,13 @@ static dn_range contested(const dn_storage *storage, dn_range range, bool write)
     return (dn_range){range.begin - range.begin % atom, dn_round_up(range.end, atom)};
 }
 
-bool dn_host_access_is_free(const dn_storage *storage, dn_range range, bool write)
+bool dn_host_may_write(const dn_storage *storage, dn_range range, bool wait)
 {
-    return dn_device_is_idle(storage->device, storage->block, contested(storage, range, write),
-                             write);
+    const dn_range wide = contested(storage, range, true);
+    if (wait)
+        return !dn_device_await(storage->device, storage->block, wide, false);
+    return dn_device_is_idle(storage->device, storage->block, wide, false) &&
+           dn_device_is_idle(storage->device, storage->block, wide, true);
 }
 
 static dunnage_status invalidate(const dn_storage *storage, uint64_t begin, uint64_t end)

@@ -11,8 +11,9 @@ typedef enum dn_host_access {
     DN_HOST_OVERWRITE, /* Writes all of it. */
 } dn_host_access;
 
-/* Whether beginning would not wait. */
-bool dn_host_access_is_free(const dn_storage *storage, dn_range range, bool write);
+/* Whether a write can begin at once, or with `wait` at all. Not where there is a data error, which
+ * beginning would clear for more bytes than the host may replace. */
+bool dn_host_may_write(const dn_storage *storage, dn_range range, bool wait);
 
 dunnage_status dn_host_access_begin(const dn_storage *storage, dn_range range,
                                     dn_host_access access);

@@ -241,7 +241,7 @@ dunnage_status dn_sharing_map(const dn_storage *storage, dunnage_queue *queue, c
 
     /* Waiting to write would clear a data error that the caller must hear of. */
     const dn_storage *home = host_home(sharing);
-    if (mode == DUNNAGE_ACCESS_READ_WRITE)
+    if (access == DN_HOST_UPDATE && mode != DUNNAGE_ACCESS_DISCARD)
         status = dn_device_await(home->device, home->block, dn_storage_range(home, range), false);
     status = status ? status : dn_host_access_begin(home, range, access);
     if (status)

@@ -54,7 +54,7 @@ static dunnage_status create_ports(const dunnage_stream *stream, size_t count,
     if (!side->on_host || !side->on_device)
         return DN_FAIL_MEMORY();
     side->count = count;
-    for (size_t i = 0; i < total; i++)
+    for (size_t i = 0; count && i < total; i++)
         DN_TRY(create_pair(dunnage_queue_device(stream->queue), &given[i % count], direct,
                            &side->on_host[i], &side->on_device[i]));
     return DUNNAGE_OK;

@@ -58,7 +58,7 @@ static dunnage_status upload(const dn_transfer *transfer)
         return dn_upload_staged(transfer);
 
     const dn_range range = dn_view_range(&transfer->view);
-    if (size < WRITE_THAT_WAITS && !dn_host_access_is_free(storage, range, true))
+    if (!dn_host_may_write(storage, range, size >= WRITE_THAT_WAITS))
         return dn_upload_staged(transfer);
     DN_TRY(dn_sharing_admit(storage, true));
     const bool whole = dn_view_is_whole_bytes(&transfer->view);

@@ -3,9 +3,13 @@
 import json
 import random
 
+import numpy as np
+import onnx
 import pytest
+from onnx import numpy_helper
 from onnx_support import (
     DEVICES,
+    assert_matches,
     assert_one_line_failure,
     cli,
     cli_json,
@@ -120,3 +124,18 @@ def test_doctor_measures_and_judges(device, tmp_path):
     assert len(report["choices"]) == 5
     for choice in report["choices"]:
         assert choice["agrees"] == (2 * choice["gb_s"] >= (choice["rival_gb_s"] or 0))
+
+
+@pytest.mark.skipif(DEVICES == ["cpu"], reason="profiles need Vulkan")
+@pytest.mark.parametrize(
+    "name", ["nvidia-gtx1060-small-bar", "amd-renoir-apu", "mali-g615", "raspberry-pi5"]
+)
+def test_a_model_runs_as_on_a_real_gpu(name, tmp_path):
+    folder = outside_data("mnist")
+    sets = sorted(folder.glob("test_data_set_*"))
+    options = ["--device", DEVICES[-1], "--profile", outside_data(f"devices/{name}.json")]
+    options += ["--strict-memory", "--output", tmp_path]
+    cli_json("run", folder / "model.onnx", *(case / "input_0.pb" for case in sets), *options)
+    for index, case in enumerate(sets):
+        expected = numpy_helper.to_array(onnx.load_tensor(case / "output_0.pb"))
+        assert_matches(np.load(tmp_path / str(index) / "output_0.npy"), expected)

@@ -216,6 +216,25 @@ static void the_source_is_free_on_return(void **state)
     free(back);
 }
 
+static void staging_stays_small_whatever_is_loaded(void **state)
+{
+    if (!is_discrete(*state))
+        skip();
+    test_device on = reopen_test_device(*state, (dunnage_device_options){0});
+    uint8_t *weights = calloc(80 * MIB, 1);
+    assert_non_null(weights);
+    for (int64_t size = 80 * KIB; size <= 80 * MIB; size *= 4) {
+        dunnage_tensor *tensor = new_bytes(&on, size, DUNNAGE_MEMORY_DEVICE);
+        write_bytes(&on, tensor, weights);
+        dunnage_tensor_release(tensor);
+        dunnage_heap_usage host = {.struct_size = sizeof host};
+        assert_ok(dunnage_device_heap_usage(on.device, 1, &host));
+        assert_in_range(host.held_bytes, 1, 60 * MIB);
+    }
+    free(weights);
+    close_test_device(&on);
+}
+
 static void staging_is_used_only_where_it_buys_something(void **state)
 {
     const test_device *on = *state;
@@ -282,6 +301,10 @@ static void a_data_error_reaches_the_reader_until_overwritten(void **state)
     uint8_t back[2] = {'x', 'y'};
     assert_fails(dunnage_tensor_read(on->queue, result, back, 2), DUNNAGE_OUT_OF_RANGE, "77");
     assert_memory_equal(back, "xy", 2);
+    dunnage_tensor *first = slice_of(result, 0, 1, 1);
+    write_bytes(on, first, "o");
+    dunnage_tensor_release(first);
+    assert_fails(dunnage_tensor_read(on->queue, result, back, 2), DUNNAGE_OUT_OF_RANGE, "77");
     write_bytes(on, result, "ok");
     assert_holds(on, result, "ok");
     RELEASE(table, indices, result);
@@ -367,6 +390,7 @@ int main(void)
         cmocka_unit_test(neighbours_in_an_atom_survive),
         cmocka_unit_test(a_dropped_flush_shows_where_memory_is_not_coherent),
         cmocka_unit_test(the_source_is_free_on_return),
+        cmocka_unit_test(staging_stays_small_whatever_is_loaded),
         cmocka_unit_test(staging_is_used_only_where_it_buys_something),
         cmocka_unit_test(small_uploads_share_submissions),
         cmocka_unit_test(a_data_error_reaches_the_reader_until_overwritten),
