@@ -1,43 +1,38 @@
 #include "run.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
-static int split_lines(const char *next, const char *end, json_t *labels)
+/* A blank line keeps its place, unless only blanks follow. */
+static int split_lines(const char *line, json_t *labels)
 {
-    while (end > next && memchr(" \t\r\n", end[-1], 4))
-        end--;
-    while (next < end) {
-        const char *stop = next;
-        while (stop < end && *stop != '\n' && *stop != '\r')
-            stop++;
-        if (json_array_append_new(labels, cli_json_text(next, (size_t)(stop - next))))
+    const char *last = line + strlen(line);
+    while (last > line && isspace((unsigned char)last[-1]))
+        last--;
+    for (const char *end; line < last; line = end + (*end == '\n')) {
+        end = line + strcspn(line, "\n");
+        size_t length = (size_t)(end - line);
+        while (length && isblank((unsigned char)line[length - 1]))
+            length--;
+        if (json_array_append_new(labels, cli_json_text(line, length)))
             return cli_fail("out of memory");
-        next = stop + (stop < end);
-        next += next < end && *stop == '\r' && *next == '\n';
     }
     return CLI_SUCCESS;
 }
 
 int run_read_labels(const char *path, json_t **labels)
 {
-    static const char byte_order_mark[3] = "\xef\xbb\xbf";
-
     dn_file file;
     if (dn_file_open(path, &file))
         return cli_fail_library();
-    const char *text = (const char *)file.data;
-    int status;
-    if (dn_file_check_mistakes((dn_bytes){text, file.size})) {
-        status = cli_fail("%s: %s", path, dunnage_error_message());
-    } else if (memchr(text, '\0', file.size)) {
-        status = cli_fail("%s: the file is UTF-16 or binary; save the labels as UTF-8 text", path);
-    } else {
-        const bool marked = file.size >= sizeof byte_order_mark &&
-                            memcmp(text, byte_order_mark, sizeof byte_order_mark) == 0;
-        *labels = json_array();
-        status =
-            split_lines(text + (marked ? sizeof byte_order_mark : 0), text + file.size, *labels);
-    }
+    const dn_bytes content = {file.data, file.size};
+    char *text = NULL;
+    *labels = json_array();
+    const int status = dn_file_check_mistakes(content) || dn_text_decode(content, &text)
+                           ? cli_fail("%s: %s", path, dunnage_error_message())
+                           : split_lines(text, *labels);
+    free(text);
     dn_file_close(&file);
     return status;
 }

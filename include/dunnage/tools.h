@@ -116,6 +116,10 @@ dunnage_status dn_tensor_proto_write(const char *path, const char *name, const d
 /* `dtype` if .npy has it, else the narrowest type of .npy that holds all its values. */
 dunnage_dtype dn_npy_dtype(dunnage_dtype dtype);
 
+/* A text file as a string, which the caller frees: UTF-16 becomes UTF-8, a byte-order mark goes,
+ * and every line ends in "\n". */
+dunnage_status dn_text_decode(dn_bytes file, char **text);
+
 /* Fail, saying what it is, for a file that people bring by mistake: a Git LFS pointer or its like;
  * that, an archive, a web page or an empty file. */
 dunnage_status dn_file_check_pointer(dn_bytes file);

@@ -1,7 +1,10 @@
 #include "formats/csv.h"
 
 #include <inttypes.h>
+#include <dunnage/tools.h>
+
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* ---- Decoding ---- */
@@ -60,6 +63,17 @@ dunnage_status dn_csv_decode(const void *data, size_t size, dn_csv_text *text)
         return DN_FAIL(DUNNAGE_BAD_FILE, "it is not text; a spreadsheet must be saved as CSV");
     tidy_line_ends(text);
     return DUNNAGE_OK;
+}
+
+dunnage_status dn_text_decode(dn_bytes file, char **text)
+{
+    dn_csv_text decoded = {0};
+    const dunnage_status status = dn_csv_decode(file.data, file.size, &decoded);
+    if (status)
+        free(decoded.items);
+    else
+        *text = decoded.items;
+    return status;
 }
 
 /* ---- Reading ---- */

@@ -100,7 +100,8 @@ def classifier(folder):
     [
         b"ant\nb\xc3\xa9e\ncat",
         b"\xef\xbb\xbfant\r\nb\xc3\xa9e\r\ncat\r\n\r\n",
-        b"ant\rb\xe9e\rcat\r",
+        b"ant \rb\xe9e\rcat\r",
+        "ant\r\nbée\r\ncat".encode("utf-16"),
     ],
 )
 def test_top_classes_with_labels_as_people_save_them(labels, tmp_path):

@@ -32,15 +32,10 @@ static description describe_shape(const dn_onnx_port *port)
     return result;
 }
 
-static bool is_optional(const dunnage_model *model, size_t input)
-{
-    return model->values.items[model->inputs.items[input].value].initializer.size > 0;
-}
-
 static description describe_inputs(const dunnage_model *model)
 {
     description result = {0};
-    for (size_t i = 0; i < model->inputs.count && !is_optional(model, i); i++)
+    for (size_t i = 0; i < model->required_inputs; i++)
         append(&result, i ? ", " : "", model->inputs.items[i].name);
     if (result.length == 0)
         append(&result, "", "none");
@@ -80,11 +75,9 @@ static dunnage_status take_named(const dunnage_model *model, const char *name, b
 /* The next input that is required and not taken; NULL after the last. */
 static const dn_onnx_port *take_next(const dunnage_model *model, const bool *taken, size_t *next)
 {
-    while (*next < model->inputs.count && taken[*next])
+    while (*next < model->required_inputs && taken[*next])
         ++*next;
-    if (*next == model->inputs.count || is_optional(model, *next))
-        return NULL;
-    return &model->inputs.items[(*next)++];
+    return *next < model->required_inputs ? &model->inputs.items[(*next)++] : NULL;
 }
 
 static dunnage_status match(const dunnage_model *model, size_t count,

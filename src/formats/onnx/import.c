@@ -9,8 +9,8 @@
 bool dn_import_try(dn_import *node, dunnage_status status)
 {
     if (status && !node->status) {
-        node->status = status;
         snprintf(node->message, sizeof node->message, "%s", dunnage_error_message());
+        node->status = status;
     }
     return !node->status;
 }
@@ -93,7 +93,9 @@ const dn_ndarray *dn_import_known_input(const dn_import *node, uint32_t index)
     if (value == DN_NO_NAME)
         return NULL;
     /* A given input may change from run to run. */
-    return node->values->model->values.items[value].input ? NULL : node->values->forms[value].array;
+    const dn_onnx_value *declared = &node->values->model->values.items[value];
+    const dn_ndarray *array = node->values->forms[value].array;
+    return declared->input && array != declared->constant ? NULL : array;
 }
 
 bool dn_import_wants_output(const dn_import *node, uint32_t index)

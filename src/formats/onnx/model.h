@@ -73,6 +73,7 @@ struct dunnage_model {
     DN_ARRAY(uint32_t) edges; /* Values' numbers, or DN_NO_NAME for an omitted one. */
     DN_ARRAY(uint32_t) order; /* Nodes' numbers, each after those that it reads from. */
     dn_onnx_ports inputs, outputs;
+    size_t required_inputs; /* The first ones; the rest have initializers. */
 
     dn_names locations; /* Of external data; numbers the files. */
     DN_ARRAY(dn_file) external_files;

@@ -195,6 +195,7 @@ static dunnage_status read_input(dunnage_model *model, dn_bytes message, bool op
         return fail_defined_twice(model, number);
     DN_TRY(check_limit(model->inputs.count, DN_ONNX_MAX_PORTS, "inputs"));
     value->input = (uint32_t)model->inputs.count + 1;
+    model->required_inputs += !optional;
     return DN_ARRAY_PUSH(&model->inputs, (dn_onnx_port){.value = number});
 }
 
