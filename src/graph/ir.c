@@ -133,7 +133,7 @@ static uint8_t find_overwrites(const dn_term *term)
         bool allowed = true;
         for (int k = 1; allowed && k < term->job.operand_count; k++)
             allowed = term->values[k] != term->values[i] || is_read_in_place(&term->job, k);
-        overwrites |= (unsigned)allowed << i;
+        overwrites |= allowed ? 1u << i : 0;
     }
     return (uint8_t)overwrites;
 }

@@ -20,7 +20,8 @@ typedef struct reading {
 typedef struct builder {
     dn_schedule *schedule;
     history *histories; /* For each slot. */
-    DN_ARRAY(reading) readings;
+    reading *readings;  /* With room for each use. */
+    uint32_t reading_count;
 } builder;
 
 static dunnage_status follow(builder *b, uint32_t node, uint32_t earlier)
@@ -35,12 +36,12 @@ static dunnage_status add_dependencies(builder *b, uint32_t node, const dn_walk 
     history *past = &b->histories[dn_ir_slot(b->schedule->ir, use->value)];
     DN_TRY(follow(b, node, past->writer));
     if (!use->writes) {
-        DN_TRY(DN_ARRAY_PUSH(&b->readings, (reading){node, past->readers}));
-        past->readers = (uint32_t)b->readings.count;
+        b->readings[++b->reading_count] = (reading){node, past->readers};
+        past->readers = b->reading_count;
         return DUNNAGE_OK;
     }
-    for (; past->readers; past->readers = b->readings.items[past->readers - 1].next)
-        DN_TRY(follow(b, node, b->readings.items[past->readers - 1].node));
+    for (; past->readers; past->readers = b->readings[past->readers].next)
+        DN_TRY(follow(b, node, b->readings[past->readers].node));
     past->writer = node;
     return DUNNAGE_OK;
 }
@@ -127,6 +128,16 @@ static dunnage_status choose(dn_ir *ir, const dn_schedule *schedule, visit *visi
     return refined < given ? apply(ir, schedule->count, as_called) : DUNNAGE_OK;
 }
 
+static size_t count_uses(const dn_ir *ir)
+{
+    size_t count = 0;
+    for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
+        for (dn_walk use = {0}; dn_node_next(&ir->nodes.items[n], &use);)
+            count++;
+    }
+    return count;
+}
+
 dunnage_status dn_pass_order(dn_ir *ir)
 {
     const size_t count = ir->nodes.count - ir->load_count;
@@ -134,14 +145,16 @@ dunnage_status dn_pass_order(dn_ir *ir)
                             .count = (uint32_t)count,
                             .need_starts = DN_TABLE(size_t, count),
                             .predecessor_starts = DN_TABLE(size_t, count)};
-    builder b = {.schedule = &schedule, .histories = DN_TABLE(history, ir->values.count)};
+    builder b = {.schedule = &schedule,
+                 .histories = DN_TABLE(history, ir->values.count),
+                 .readings = DN_TABLE(reading, count_uses(ir))};
     visit *visits = DN_TABLE(visit, count);
     uint32_t *orders = DN_TABLE(uint32_t, 2 * count);
 
-    dunnage_status status =
-        schedule.need_starts && schedule.predecessor_starts && b.histories && visits && orders
-            ? describe(&b)
-            : DN_FAIL_MEMORY();
+    dunnage_status status = schedule.need_starts && schedule.predecessor_starts && b.histories &&
+                                    b.readings && visits && orders
+                                ? describe(&b)
+                                : DN_FAIL_MEMORY();
     if (!status)
         status = choose(ir, &schedule, visits, orders);
     free(schedule.need_starts);
@@ -149,7 +162,7 @@ dunnage_status dn_pass_order(dn_ir *ir)
     free(schedule.needs.items);
     free(schedule.predecessors.items);
     free(b.histories);
-    free(b.readings.items);
+    free(b.readings);
     free(visits);
     free(orders);
     return status;

@@ -10,7 +10,7 @@ typedef struct pull {
     dn_view reach;    /* Of its source. */
     dn_location location;
     dn_view views[DN_MAX_OPERANDS]; /* The producer's operands, in the consumer's coordinates. */
-    uint32_t borders[DN_MAX_RANK];  /* The bit of the axis that took each of the producer's maps. */
+    int takers[DN_MAX_RANK]; /* The axis that took each of the producer's maps; -1 if none. */
 } pull;
 
 static bool moves_along(const pull *p, int axis, int produced_axis)
@@ -65,7 +65,7 @@ static bool take_map(pull *p, int produced_axis, int axis, dn_view *source)
     own->step += own->step == 0 && p->reach.shape[axis] == 1;
     source->shape[axis] = limit;
     source->strides[axis] = stride;
-    p->borders[produced_axis] = 1u << axis;
+    p->takers[produced_axis] = axis;
     return true;
 }
 
@@ -96,6 +96,7 @@ static bool follow_operands(pull *p)
 
     int walkers[DN_MAX_RANK] = {0};
     for (int axis = 0; axis < rank; axis++) {
+        p->takers[axis] = -1;
         if (mapped >> axis & 1 && (walkers[axis] = find_walker(p, axis)) < 0)
             return false;
     }
@@ -118,6 +119,16 @@ static bool follow_operands(pull *p)
     return true;
 }
 
+static uint32_t follow_borders(const pull *p, uint32_t produced_axes)
+{
+    uint32_t axes = 0;
+    for (int axis = 0; axis < p->producer->operands[DN_DESTINATION].rank; axis++) {
+        if (produced_axes >> axis & 1 && p->takers[axis] >= 0)
+            axes |= 1u << p->takers[axis];
+    }
+    return axes;
+}
+
 /* The producer's source and steps, and then the consumer's steps. */
 static bool assemble(const pull *p, const dn_term *producer, dn_term *result)
 {
@@ -137,9 +148,7 @@ static bool assemble(const pull *p, const dn_term *producer, dn_term *result)
     }
     for (int s = 0; s < first->step_count; s++) {
         dn_step step = first->steps[s];
-        step.axes = 0;
-        for (int axis = 0; axis < DN_MAX_RANK; axis++)
-            step.axes |= first->steps[s].axes >> axis & 1 ? p->borders[axis] : 0;
+        step.axes = follow_borders(p, step.axes);
         if ((step.op != DN_STEP_BORDER || step.axes) &&
             !dn_term_add_step(result, step, producer, p->views))
             return false;
