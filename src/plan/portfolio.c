@@ -10,6 +10,7 @@
 enum {
     FEWEST_IN_A_PART = 64,       /* Smaller ones cost more to set up than to plan together. */
     FIRST_STEPS_PER_ITEM = 2500, /* What the first order may take, however little the effort. */
+    ROUNDS = 3, /* Over the parts. One that is stuck leaves half of the effort to the others. */
     LEAST_SEARCH_STEPS_PER_ITEM = 20000,
     STEPS_PER_SORTED_ITEM = 80,
 };
@@ -151,7 +152,8 @@ static int compare_heights(const void *a, const void *b)
 
 /* The highest part comes first. Once one is stuck, the others need only get down to its height. */
 static dunnage_status search_parts(const dn_plan_problem *problem, part_list *parts,
-                                   dn_plan_goal goal, dn_effort *effort, dn_plan_best *best)
+                                   dn_plan_goal goal, bool is_last_round, dn_effort *effort,
+                                   dn_plan_best *best)
 {
     qsort(parts->items, parts->count, sizeof(part), compare_heights);
     const uint64_t limit = goal.limit;
@@ -159,7 +161,8 @@ static dunnage_status search_parts(const dn_plan_problem *problem, part_list *pa
         const uint64_t enough = DN_MAX(goal.height, best->bound);
         if (p->height <= enough || !dn_effort_left(effort, limit))
             break;
-        const bool shares = !goal.is_capacity && p + 1 < end && p[1].height > enough;
+        const bool shares =
+            !goal.is_capacity && !is_last_round && p + 1 < end && p[1].height > enough;
         goal.limit = shares ? limit - (limit - effort->steps) / 2 : limit;
         DN_TRY(apply(search, problem, p, goal, effort, best));
         if (goal.is_capacity && p->height > goal.height)
@@ -180,8 +183,9 @@ static dunnage_status plan_parts(const dn_plan_problem *problem, part_list *part
         if (p->height > DN_MAX(goal.height, best->bound))
             DN_TRY(apply(plan_greedily, problem, p, share, effort, best));
     }
-    if (!goal.is_capacity || best->bound <= goal.height)
-        DN_TRY(search_parts(problem, parts, goal, effort, best));
+    const int rounds = goal.is_capacity ? best->bound <= goal.height : ROUNDS;
+    for (int round = 1; round <= rounds; round++)
+        DN_TRY(search_parts(problem, parts, goal, round == rounds, effort, best));
     best->height = dn_plan_height(problem, best->offsets);
     return DUNNAGE_OK;
 }

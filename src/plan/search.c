@@ -73,21 +73,6 @@ static uint64_t luby(uint64_t index)
     }
 }
 
-/* The search for plans just under the best. Its stride doubles with a success, and halves with a
- * failure. At a single byte, a failure can prove the best plan optimal. */
-typedef struct descent {
-    uint64_t runs, steps;
-    int halvings;
-} descent;
-
-enum { MOST_HALVINGS = 6 };
-
-static uint64_t next_capacity(const descent *d, uint64_t lowest, uint64_t height)
-{
-    const uint64_t stride = d->halvings > MOST_HALVINGS ? 1 : (height - lowest) >> d->halvings;
-    return height - DN_MAX(stride, 1);
-}
-
 static void keep_plan(const dn_skyline *sky, dn_plan_best *best)
 {
     const dn_plan_problem *problem = sky->problem;
@@ -110,37 +95,73 @@ static uint64_t next_height(const dn_plan_problem *problem, uint64_t capacity)
     return capacity + 1 + least;
 }
 
-/* Half of the steps go to the lowest height that could do. It is often reached, and the tighter a
- * capacity is, the sooner a wrong move shows. */
+/* Two lines of attack share the steps. One aims low: the tighter a capacity is, the sooner a wrong
+ * move shows, so the lower bound is often easier to reach than a height above it. The other aims at
+ * the caller's capacity, or else descends from the best plan. */
+typedef struct attack {
+    uint64_t runs, steps;
+} attack;
+
+typedef struct campaign {
+    attack low, high;
+    uint64_t lowest; /* The search can find nothing lower. */
+    int halvings;    /* Of the way from the best plan down to that. */
+} campaign;
+
+enum { MOST_HALVINGS = 6 };
+
+static uint64_t low_capacity(const campaign *c, const dn_plan_problem *problem,
+                             const dn_plan_goal *goal, uint64_t height)
+{
+    /* The last bytes of padding are the hardest to save, and are left until last. */
+    const uint64_t lowest = goal->is_capacity ? c->lowest : DN_MAX(c->lowest, goal->height);
+    const uint64_t rounded = dn_plan_align(lowest, problem->grain);
+    return rounded < (goal->is_capacity ? goal->height : height) ? rounded : lowest;
+}
+
+/* After the smallest stride comes a single byte, where a failure proves the best plan optimal. */
+static uint64_t high_capacity(const campaign *c, const dn_plan_goal *goal, uint64_t height)
+{
+    if (goal->is_capacity)
+        return goal->height;
+    const uint64_t way = height - DN_MAX(c->lowest, goal->height);
+    return height - (c->halvings > MOST_HALVINGS ? 1 : DN_MAX(way >> c->halvings, 1));
+}
+
+static bool has_hope(const campaign *c, const dn_plan_goal *goal, uint64_t height)
+{
+    return height > goal->height && (goal->is_capacity ? goal->height + 1 : height) > c->lowest;
+}
+
 static dunnage_status improve(dn_guide *guide, const dn_plan_goal *goal, dn_plan_best *best)
 {
     dn_effort *effort = guide->sky->effort;
     const dn_plan_problem *problem = guide->sky->problem;
-    descent direct = {0}, gradual = {.halvings = 1};
-    uint64_t lowest = DN_MAX(goal->height, best->bound);
-    while (best->height > lowest && dn_effort_left(effort, goal->limit)) {
-        descent *d = goal->is_capacity || direct.steps <= gradual.steps ? &direct : &gradual;
-        const uint64_t capacity = next_capacity(d, lowest, best->height), start = effort->steps;
-        const uint64_t patience =
-            (PATIENCE + PATIENCE_PER_ITEM * (uint64_t)problem->count) * luby(++d->runs);
+    const uint64_t patience = PATIENCE + PATIENCE_PER_ITEM * (uint64_t)problem->count;
+    campaign c = {.lowest = best->bound, .halvings = 1};
+    while (has_hope(&c, goal, best->height) && dn_effort_left(effort, goal->limit)) {
+        const bool aims_low = c.low.steps + goal->is_capacity <= c.high.steps;
+        attack *a = aims_low ? &c.low : &c.high;
+        const uint64_t capacity = aims_low ? low_capacity(&c, problem, goal, best->height)
+                                           : high_capacity(&c, goal, best->height);
+        const uint64_t start = effort->steps;
         outcome result;
-        DN_TRY(run(guide, capacity, patience, goal->limit, &result));
-        d->steps += effort->steps - start;
+        DN_TRY(run(guide, capacity, patience * luby(++a->runs), goal->limit, &result));
+        a->steps += effort->steps - start;
 
         if (result == FOUND)
             keep_plan(guide->sky, best);
-        if (result == EXHAUSTED) {
-            /* The search keeps whole items through gaps that need only a part. */
-            lowest = next_height(problem, capacity);
-            best->bound = problem->has_partial_spans ? best->bound : lowest;
-            if (goal->is_capacity)
-                break;
-        }
-        if (d == &gradual && result == FOUND)
-            d->halvings = DN_MAX(d->halvings - 1, 1);
-        else if (d == &gradual)
-            d->halvings = d->halvings > MOST_HALVINGS ? 1 : d->halvings + 1;
+        if (result == EXHAUSTED)
+            c.lowest = next_height(problem, capacity);
+        if (!aims_low && result == FOUND)
+            c.halvings = DN_MAX(c.halvings - 1, 1);
+        else if (!aims_low)
+            c.halvings = c.halvings > MOST_HALVINGS ? 1 : c.halvings + 1;
     }
+    /* The search keeps all of an item through a gap that needs only a part, so it proves nothing
+     * about such a problem. */
+    if (!problem->has_partial_spans)
+        best->bound = c.lowest;
     return DUNNAGE_OK;
 }
 
