@@ -128,7 +128,8 @@ static uint32_t hardest_section(const dn_guide *guide)
 
 /* ---- Items ---- */
 
-/* One for each wall that the item touches, and one more for each that it is flush with. */
+/* One for each wall that the item touches, one more for each that it is flush with, and one for a
+ * pinned item straight above it. */
 static int snugness(const dn_skyline *sky, const dn_brick *brick, dn_sections valley)
 {
     const int64_t top = brick->rest + brick->extent;
@@ -137,6 +138,12 @@ static int snugness(const dn_skyline *sky, const dn_brick *brick, dn_sections va
         points += 1 + (sky->crossing[valley.first] && sky->floors[valley.first - 1] == top);
     if (brick->end == valley.end)
         points += 1 + (sky->crossing[valley.end] && sky->floors[valley.end] == top);
+    if (sky->pins) {
+        const uint64_t higher = (uint64_t)brick->rest + sky->problem->grain;
+        const dn_plan_item *item = &sky->problem->items[brick - sky->bricks];
+        points +=
+            dn_occupancy_find(sky->pins, item, higher) > dn_plan_fit(sky->problem, item, higher);
+    }
     return points;
 }
 

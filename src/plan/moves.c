@@ -208,6 +208,23 @@ static int64_t next_level(dn_skyline *sky, dn_sections wasted, dn_sections valle
     return level;
 }
 
+/* Where the floor has reached a pinned item, it rises to that item's top in one move. Narrows
+ * `wasted` to such an item, and returns its top, or else 0. */
+static int64_t step_over_pin(dn_skyline *sky, dn_sections *wasted)
+{
+    const int64_t floor = sky->floors[wasted->first];
+    uint32_t item;
+    for (neighbours all = neighbours_of(sky, *wasted); next_neighbour(&all, &item);) {
+        const dn_brick *pin = &sky->bricks[item];
+        if (pin->rest != DN_SKY || pin->low > floor || pin->low + pin->extent <= floor ||
+            sky->problem->items[item].span_count > 1 || !dn_skyline_meets(sky, item, *wasted))
+            continue;
+        *wasted = (dn_sections){DN_MAX(wasted->first, pin->first), DN_MIN(wasted->end, pin->end)};
+        return pin->low + pin->extent;
+    }
+    return 0;
+}
+
 static void set_floors(dn_skyline *sky, dn_sections sections, int64_t level)
 {
     for (size_t section = sections.first; section < sections.end; section++)
@@ -218,14 +235,17 @@ bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley)
 {
     const dn_sections with_walls = {valley.first - (sky->crossing[valley.first] > 0),
                                     valley.end + (sky->crossing[valley.end] > 0)};
-    const int64_t level = next_level(sky, wasted, valley);
-    record(sky, (dn_move){DN_MOVE_RAISE, .touched = wasted, .reason = with_walls,
+    const int64_t pin_top =
+        sky->pins && !sky->problem->has_partial_spans ? step_over_pin(sky, &wasted) : 0;
+    const int64_t level = pin_top ? pin_top : next_level(sky, wasted, valley);
+    record(sky, (dn_move){DN_MOVE_RAISE, .touched = wasted, .reason = pin_top ? wasted : with_walls,
                           .level = sky->floors[wasted.first]});
     if (level >= sky->capacity)
         return fail(sky, wasted);
     set_floors(sky, wasted, level);
 
     dn_sections lifted = wasted;
+    int64_t highest = level;
     uint32_t item;
     for (neighbours all = neighbours_of(sky, wasted); next_neighbour(&all, &item);) {
         const dn_brick *brick = &sky->bricks[item];
@@ -236,9 +256,10 @@ bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley)
             brick->rest + brick->extent <= level)
             return fail(sky, wasted);
         lifted = dn_sections_join(lifted, dn_brick_sections(brick));
-        change(sky, item, level, brick->rest);
+        change(sky, item, rest_on(sky, item, level), brick->rest);
+        highest = DN_MAX(highest, brick->low);
     }
-    return dn_skyline_has_room(sky, lifted, level);
+    return dn_skyline_has_room(sky, lifted, highest);
 }
 
 dn_move dn_skyline_undo(dn_skyline *sky)

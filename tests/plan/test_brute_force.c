@@ -116,7 +116,7 @@ static void each_mix_of_features(void **state)
     (void)state;
     int above_bound = 0;
     for (int features = 1; features < 2 * WINDOWS; features++)
-        above_bound += compare(features & (features - 1) ? 6 : 8, features, 150);
+        above_bound += compare(features & (features - 1) ? 6 : 8, features, 300);
     assert_true(above_bound > 3000);
 }
 
