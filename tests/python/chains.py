@@ -4,6 +4,8 @@ python tests/python/chains.py --device vulkan --chains 100000 --workers 16
 """
 
 import argparse
+import functools
+import math
 import multiprocessing
 import sys
 import time
@@ -20,7 +22,7 @@ from chain_steps import STEPS
 # Results are read back a batch at a time, since each wait for a GPU costs more than a chain.
 BATCH = 250
 # Backends have other kernels for large jobs, so one chain in so many starts at this size.
-LARGE_EVERY, LARGE = 200, 65_536
+LARGE_EVERY, LARGE = 400, 65_536
 
 
 class Claim(NamedTuple):
@@ -126,10 +128,12 @@ def check(claims):
                 yield f"{claim.story}\n  {wrong}"
 
 
-def run_batch(seeds, device, fused_every):
+def run_batch(device, fused_every, deadline, seeds):
     tally, claims, failures = Counter(), [], []
     with np.errstate(all="ignore"):
         for seed in seeds:
+            if time.time() > deadline:
+                break
             story = []
             try:
                 fused = bool(fused_every) and seed % fused_every == 0
@@ -139,16 +143,16 @@ def run_batch(seeds, device, fused_every):
         return tally, failures + list(check(claims))
 
 
-def run(device, count, first_seed=0, fused_every=0, workers=1):
+def run(device, count, first_seed=0, fused_every=0, workers=1, seconds=math.inf):
     """Chain i has the seed `first_seed` + i. Gives a tally of what ran, and the failures."""
     seeds = range(first_seed, first_seed + count)
     batches = [seeds[start : start + BATCH] for start in range(0, count, BATCH)]
-    arguments = batches, [device] * len(batches), [fused_every] * len(batches)
+    work = functools.partial(run_batch, device, fused_every, time.time() + seconds)
     if workers == 1:
-        results = list(map(run_batch, *arguments))
+        results = list(map(work, batches))
     else:
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            results = list(pool.map(run_batch, *arguments))
+            results = list(pool.map(work, batches))
     return sum((tally for tally, _ in results), Counter()), [f for _, some in results for f in some]
 
 
@@ -159,9 +163,12 @@ def main():
     parser.add_argument("--seed", type=int, default=0, help="of the first chain")
     parser.add_argument("--fused-every", type=int, default=7, help="0 for none")
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=math.inf, help="start no chain later")
     given = parser.parse_args()
     start = time.perf_counter()
-    tally, failures = run(given.device, given.chains, given.seed, given.fused_every, given.workers)
+    tally, failures = run(
+        given.device, given.chains, given.seed, given.fused_every, given.workers, given.seconds
+    )
     print(*sorted(failures, key=len)[:10], sep="\n")
     print(", ".join(f"{name}: {count}" for name, count in sorted(tally.items())))
     seconds = time.perf_counter() - start

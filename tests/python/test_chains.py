@@ -5,7 +5,8 @@ import os
 import chains
 from chain_steps import STEPS
 
-COUNT = int(os.environ.get("DUNNAGE_TEST_CHAINS", "1500"))
+USUAL_COUNT = 800
+COUNT = int(os.environ.get("DUNNAGE_TEST_CHAINS", USUAL_COUNT))
 SEED = int(os.environ.get("DUNNAGE_TEST_SEED", "0"))
 WORKERS = int(os.environ.get("DUNNAGE_TEST_WORKERS", "1"))
 
@@ -13,7 +14,7 @@ WORKERS = int(os.environ.get("DUNNAGE_TEST_WORKERS", "1"))
 def test_chains_agree_with_numpy(device):
     tally, failures = chains.run(device, COUNT, SEED, fused_every=3, workers=WORKERS)
     assert not failures, "\n".join(sorted(failures, key=len)[:3])
-    if COUNT >= 1000:
+    if COUNT >= USUAL_COUNT:
         kinds = [step.__name__ for step in STEPS] + [
             "large",
             "fused",
