@@ -18,6 +18,15 @@ foreach(source ${tests})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
 
+# The tests of moves try each instruction set themselves; those of the compute kernels are run again.
+foreach(isa portable avx2)
+  foreach(name ops_conv ops_matmul ops_pool ops_reduce)
+    add_test(NAME ${name}_${isa} COMMAND ${name})
+    set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
+                         ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
+  endforeach()
+endforeach()
+
 # The linker routes these calls through failures/faults.c, which makes them fail.
 target_sources(failures_each PRIVATE failures/faults.c)
 foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthread_create

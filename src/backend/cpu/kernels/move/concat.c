@@ -90,7 +90,7 @@ static void expect_parts(const group *g, int64_t first, int64_t rows, dn_stage *
     }
 }
 
-static void stream_rows(const group *g, int64_t first, int64_t end)
+__attribute__((noinline)) static void stream_rows(const group *g, int64_t first, int64_t end)
 {
     const bool whole = g->width == g->pitch;
     const int64_t staged_pitch = whole ? g->pitch : dn_stage_pitch(g->width);
@@ -105,7 +105,7 @@ static void stream_rows(const group *g, int64_t first, int64_t end)
             expect_parts(g, row + rows, DN_MIN(rows, end - row - rows), &stage);
         dn_stage_write(&stage, g->simd, (whole ? rows : 1) * g->width, whole && row + rows < end);
     }
-    dn_stage_end(&stage);
+    dn_streaming_fence();
 }
 
 static void run_turn(void *context, size_t turn)

@@ -1,5 +1,5 @@
 /* Gathers and scatters. A tile's indices are checked and turned into shifts of position first. */
-#include "backend/cpu/kernels/move/walk.h"
+#include "backend/cpu/kernels/move/tiling.h"
 #include "base/integer.h"
 
 /* The shift of an index that failed its check. */
@@ -12,9 +12,9 @@ typedef struct shifts {
     bool missed; /* Any of them. */
 } shifts;
 
-static void raise_fault(const dn_walk *walk, int component, int64_t index)
+static void raise_fault(const dn_tiling *tiling, int component, int64_t index)
 {
-    dn_fault *fault = (dn_fault *)(uintptr_t)walk->work.fault;
+    dn_fault *fault = (dn_fault *)(uintptr_t)tiling->work.fault;
     if (!__atomic_load_n(&fault->raised, __ATOMIC_RELAXED) &&
         !__atomic_exchange_n(&fault->raised, 1, __ATOMIC_RELAXED)) {
         fault->component = (uint32_t)component;
@@ -23,14 +23,14 @@ static void raise_fault(const dn_walk *walk, int component, int64_t index)
 }
 
 /* The position that an index stands for, or -1. */
-static int64_t resolve(const dn_walk *walk, int component, int64_t index)
+static int64_t resolve(const dn_tiling *tiling, int component, int64_t index)
 {
-    const dn_indexing *indexing = &walk->job.move.indexing;
+    const dn_indexing *indexing = &tiling->job.move.indexing;
     const int64_t extent = indexing->extents[component];
     if (index >= 0 && index < extent)
         return index;
     const bool negative =
-        index < 0 && walk->job.operands[indexing->operand].dtype != DUNNAGE_UINT64;
+        index < 0 && tiling->job.operands[indexing->operand].dtype != DUNNAGE_UINT64;
     if (indexing->mode == DUNNAGE_INDEX_CLAMP)
         return negative ? 0 : extent - 1;
     if (indexing->mode == DUNNAGE_INDEX_WRAP)
@@ -38,14 +38,14 @@ static int64_t resolve(const dn_walk *walk, int component, int64_t index)
                         : (int64_t)((uint64_t)index % (uint64_t)extent);
     if (negative && index >= -extent)
         return index + extent;
-    raise_fault(walk, component, index);
+    raise_fault(tiling, component, index);
     return -1;
 }
 
-static void find_shifts(const dn_walk *walk, const dn_tile *tile, shifts *found)
+static void find_shifts(const dn_tiling *tiling, const dn_tile *tile, shifts *found)
 {
-    const dn_indexing *indexing = &walk->job.move.indexing;
-    const dunnage_dtype dtype = walk->job.operands[indexing->operand].dtype;
+    const dn_indexing *indexing = &tiling->job.move.indexing;
+    const dunnage_dtype dtype = tiling->job.operands[indexing->operand].dtype;
     dn_placement at = tile->operands[indexing->operand];
     const int64_t rows = at.row_stride ? tile->rows : 1;
     const int64_t columns = at.column_stride ? tile->columns : 1, count = rows * columns;
@@ -54,22 +54,22 @@ static void find_shifts(const dn_walk *walk, const dn_tile *tile, shifts *found)
     found->missed = false;
 
     int64_t *shift = found->values.integers;
-    if (indexing->count == 0)
-        memset(shift, 0, (size_t)count * sizeof *shift);
+    memset(shift, 0, (size_t)count * sizeof *shift);
     for (int k = 0; k < indexing->count; k++, at.offset += indexing->spacing) {
         dn_values stored, widened;
-        const void *indices = dn_values_view(
-            walk->simd, &stored, dn_elements_of(&walk->work, indexing->operand), at, rows, columns);
+        const void *indices =
+            dn_values_view(tiling->simd, &stored, dn_elements_of(&tiling->work, indexing->operand),
+                           at, rows, columns);
         if (dn_value_size(dtype) < 8) {
-            dn_values_cast(walk->simd, &widened, DUNNAGE_INT64, indices, dtype, false, count);
+            dn_values_cast(tiling->simd, &widened, DUNNAGE_INT64, indices, dtype, false, count);
             indices = &widened;
         }
         const int64_t extent = indexing->extents[k], stride = indexing->strides[k];
         for (int64_t i = 0; i < count; i++) {
             int64_t index = (int64_t)dn_bits_get(indices, i, 8);
-            const int64_t before = k ? shift[i] : 0;
+            const int64_t before = shift[i];
             if (__builtin_expect((uint64_t)index >= (uint64_t)extent || before == MISSED, 0)) {
-                index = before == MISSED ? -1 : resolve(walk, k, index);
+                index = before == MISSED ? -1 : resolve(tiling, k, index);
                 if (index < 0) {
                     found->missed = true;
                     shift[i] = MISSED;
@@ -117,12 +117,12 @@ DN_INLINE void gather_columns(const dn_plane *plane, const shifts *by, int size)
     }
 }
 
-void dn_gather(const dn_walk *walk, const dn_tile *tile, dn_target target)
+void dn_gather(const dn_tiling *tiling, const dn_tile *tile, dn_target target)
 {
-    const dn_elements from = dn_elements_of(&walk->work, walk->job.move.source);
-    const dn_placement at = tile->operands[walk->job.move.source];
+    const dn_elements from = dn_elements_of(&tiling->work, tiling->job.move.source);
+    const dn_placement at = tile->operands[tiling->job.move.source];
     shifts by;
-    find_shifts(walk, tile, &by);
+    find_shifts(tiling, tile, &by);
 
     const int size = from.bits / 8;
     const dn_plane plane = {target.values,
@@ -137,29 +137,34 @@ void dn_gather(const dn_walk *walk, const dn_tile *tile, dn_target target)
     const bool simple = size && !by.missed && target.column_stride == 1;
     if (simple && at.column_stride == 1 && by.column_stride == 0 &&
         (by.row_stride || tile->rows == 1))
-        walk->simd->gather_rows(&plane, by.values.integers);
+        (tiling->route == DN_ROUTE_STREAMED
+             ? tiling->simd->stream_rows
+             : tiling->simd->gather_rows)(&plane, by.values.integers);
     else if (simple && at.column_stride == 0 && by.column_stride == 1)
         DN_FOR_SIZE(size, gather_columns, &plane, &by);
     else
         DN_FOR_SIZE(DN_MAX(size, 1), gather_elements, tile, target, from, at, &by);
 }
 
-/* Each value's position in the destination, or MISSED. */
-static void find_positions(const dn_walk *walk, const dn_tile *tile, int64_t *positions)
+/* Lists each value's position in the destination, or MISSED, and counts them. */
+static int64_t find_positions(const dn_tiling *tiling, const dn_tile *tile, int64_t *positions)
 {
     const dn_placement at = tile->operands[DN_DESTINATION];
     shifts by;
-    find_shifts(walk, tile, &by);
+    find_shifts(tiling, tile, &by);
+    int64_t count = 0;
     for (int64_t row = 0; row < tile->rows; row++) {
-        for (int64_t column = 0; column < tile->columns; column++) {
-            const int64_t shift =
-                by.values.integers[row * by.row_stride + column * by.column_stride];
+        const int64_t *shift = by.values.integers + row * by.row_stride;
+        for (int64_t column = 0; column < tile->columns; column++, shift += by.column_stride) {
             const int64_t position = at.offset + row * at.row_stride + column * at.column_stride;
-            *positions++ = shift == MISSED ? MISSED : position + shift;
+            positions[count++] = *shift == MISSED ? MISSED : position + *shift;
         }
     }
+    return count;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): it loses count of the positions.
+ */
 DN_INLINE void read_positions(void *values, dn_elements from, const int64_t *positions,
                               int64_t count, int size)
 {
@@ -181,6 +186,8 @@ DN_INLINE void write_positions(const void *values, dn_elements to, const int64_t
     }
 }
 
+/* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
+
 /* How many positions from the first are certainly different. `seen` holds, for each hash of a
  * position, the last `batch` that had it. */
 static int64_t count_distinct(const int64_t *positions, int64_t count, uint16_t *seen,
@@ -197,7 +204,7 @@ static int64_t count_distinct(const int64_t *positions, int64_t count, uint16_t 
 }
 
 /* Updates of different elements are joined with them together, as one step. */
-static void reduce(const dn_walk *walk, dn_evaluator *evaluator, const int64_t *positions,
+static void reduce(const dn_tiling *tiling, dn_evaluator *evaluator, const int64_t *positions,
                    int64_t count)
 {
     static const dn_step_op ops[] = {
@@ -206,7 +213,7 @@ static void reduce(const dn_walk *walk, dn_evaluator *evaluator, const int64_t *
         [DUNNAGE_SCATTER_MIN] = DN_STEP_MIN,
         [DUNNAGE_SCATTER_MAX] = DN_STEP_MAX,
     };
-    const dn_elements to = dn_elements_of(&walk->work, DN_DESTINATION);
+    const dn_elements to = dn_elements_of(&tiling->work, DN_DESTINATION);
     const int size = dn_value_size(evaluator->dtype);
     dn_values updates, present;
     memcpy(&updates, evaluator->x, (size_t)(count * size));
@@ -220,20 +227,19 @@ static void reduce(const dn_walk *walk, dn_evaluator *evaluator, const int64_t *
         DN_FOR_SIZE(size, read_positions, &present, to, positions + i, batch.columns);
         evaluator->x =
             memcpy(&evaluator->rooms[0], updates.bytes + i * size, (size_t)(batch.columns * size));
-        dn_evaluate_join(evaluator, ops[walk->job.move.indexing.reduction], &present);
+        dn_evaluate_join(evaluator, ops[tiling->job.move.indexing.reduction], &present);
         DN_FOR_SIZE(size, write_positions, evaluator->x, to, positions + i, batch.columns);
     }
     evaluator->tile = whole;
 }
 
-void dn_scatter(const dn_walk *walk, dn_evaluator *evaluator)
+void dn_scatter(const dn_tiling *tiling, dn_evaluator *evaluator)
 {
-    const int64_t count = evaluator->tile->rows * evaluator->tile->columns;
     int64_t positions[DN_TILE_VALUES];
-    find_positions(walk, evaluator->tile, positions);
-    if (walk->job.move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
+    const int64_t count = find_positions(tiling, evaluator->tile, positions);
+    if (tiling->job.move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
         DN_FOR_SIZE(dn_value_size(evaluator->dtype), write_positions, evaluator->x,
-                    dn_elements_of(&walk->work, DN_DESTINATION), positions, count);
+                    dn_elements_of(&tiling->work, DN_DESTINATION), positions, count);
     else
-        reduce(walk, evaluator, positions, count);
+        reduce(tiling, evaluator, positions, count);
 }

@@ -1,5 +1,5 @@
 /* Reading through maps. Every map is made of straight runs, so a tile is a few plain copies. */
-#include "backend/cpu/kernels/move/walk.h"
+#include "backend/cpu/kernels/move/tiling.h"
 #include "base/integer.h"
 #include "layout/normalise.h"
 
@@ -40,13 +40,13 @@ static run run_from(const dn_job *job, int axis, int64_t i, int64_t length)
 
 /* Moves `*offset` by the maps of the axes that a tile does not span, and returns a bit for each of
  * them that is outside the source. */
-static uint32_t map_outer_axes(const dn_walk *walk, const dn_cursor *cursor, int64_t *offset)
+static uint32_t map_outer_axes(const dn_tiling *tiling, const dn_cursor *cursor, int64_t *offset)
 {
-    const dn_view *source = &walk->job.operands[walk->job.move.source];
+    const dn_view *source = &tiling->job.operands[tiling->job.move.source];
     uint32_t outside = 0;
-    for (int axis = 0; axis < walk->column_axis; axis++) {
-        const dn_axis_map *map = &walk->job.move.maps[axis];
-        if (axis == walk->row_axis || map->mode == DN_MAP_NONE)
+    for (int axis = 0; axis < tiling->column_axis; axis++) {
+        const dn_axis_map *map = &tiling->job.move.maps[axis];
+        if (axis == tiling->row_axis || map->mode == DN_MAP_NONE)
             continue;
         const int64_t at = dn_map_apply(map, source->shape[axis], cursor->at[axis]);
         outside |= (uint32_t)(at < 0) << axis;
@@ -55,54 +55,55 @@ static uint32_t map_outer_axes(const dn_walk *walk, const dn_cursor *cursor, int
     return outside;
 }
 
-static uint64_t border_value(const dn_walk *walk, uint32_t outside)
+static uint64_t border_value(const dn_tiling *tiling, uint32_t outside)
 {
-    for (int s = walk->job.step_count - 1; walk->bitwise && s >= 0; s--) {
-        if (walk->job.steps[s].axes & outside)
-            return walk->job.steps[s].a.bits;
+    for (int s = tiling->job.step_count - 1; tiling->bitwise && s >= 0; s--) {
+        if (tiling->job.steps[s].axes & outside)
+            return tiling->job.steps[s].a.bits;
     }
     return 0;
 }
 
-void dn_read_mapped(const dn_walk *walk, const dn_cursor *cursor, dn_target target)
+void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target)
 {
-    const dn_job *job = &walk->job;
+    const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
-    const dn_elements source = dn_elements_of(&walk->work, job->move.source);
+    const dn_elements source = dn_elements_of(&tiling->work, job->move.source);
     const int size = (source.bits + 7) / 8;
     dn_placement origin = tile->operands[job->move.source];
-    const uint32_t outer = map_outer_axes(walk, cursor, &origin.offset);
+    const uint32_t outer = map_outer_axes(tiling, cursor, &origin.offset);
 
     run down, along;
     for (int64_t row = 0; row < tile->rows; row += down.length) {
-        down = run_from(job, walk->row_axis, cursor->at[walk->row_axis] + row, tile->rows - row);
+        down =
+            run_from(job, tiling->row_axis, cursor->at[tiling->row_axis] + row, tile->rows - row);
         for (int64_t column = 0; column < tile->columns; column += along.length) {
-            along = run_from(job, walk->column_axis, cursor->at[walk->column_axis] + column,
+            along = run_from(job, tiling->column_axis, cursor->at[tiling->column_axis] + column,
                              tile->columns - column);
-            const uint32_t outside = outer | (uint32_t)down.outside << walk->row_axis |
-                                     (uint32_t)along.outside << walk->column_axis;
+            const uint32_t outside = outer | (uint32_t)down.outside << tiling->row_axis |
+                                     (uint32_t)along.outside << tiling->column_axis;
             const dn_placement at = {
                 origin.offset + down.first * origin.row_stride + along.first * origin.column_stride,
                 down.step * origin.row_stride, along.step * origin.column_stride};
             dn_target part = target;
             part.values += (row * target.row_stride + column * target.column_stride) * size;
             if (outside) {
-                uint64_t value = border_value(walk, outside);
-                dn_values_load(walk->simd, part, (dn_elements){(uint8_t *)&value, 8 * size},
+                uint64_t value = border_value(tiling, outside);
+                dn_values_load(tiling->simd, part, (dn_elements){(uint8_t *)&value, 8 * size},
                                (dn_placement){0}, down.length, along.length);
             } else {
-                dn_values_load(walk->simd, part, source, at, down.length, along.length);
+                dn_values_load(tiling->simd, part, source, at, down.length, along.length);
             }
         }
     }
 }
 
 /* The one run of a tile's axis that is inside the source, if `axes` has that axis. */
-static void find_inside(const dn_walk *walk, const dn_cursor *cursor, uint32_t axes, int axis,
+static void find_inside(const dn_tiling *tiling, const dn_cursor *cursor, uint32_t axes, int axis,
                         int64_t *begin, int64_t *end)
 {
     while (axes >> axis & 1 && *begin < *end) {
-        const run next = run_from(&walk->job, axis, cursor->at[axis] + *begin, *end - *begin);
+        const run next = run_from(&tiling->job, axis, cursor->at[axis] + *begin, *end - *begin);
         if (!next.outside) {
             *end = *begin + next.length;
             return;
@@ -111,12 +112,13 @@ static void find_inside(const dn_walk *walk, const dn_cursor *cursor, uint32_t a
     }
 }
 
-dn_region dn_inside_borders(const dn_walk *walk, const dn_cursor *cursor, uint32_t axes)
+dn_region dn_inside_borders(const dn_tiling *tiling, const dn_cursor *cursor, uint32_t axes)
 {
-    if (map_outer_axes(walk, cursor, &(int64_t){0}) & axes)
+    if (map_outer_axes(tiling, cursor, &(int64_t){0}) & axes)
         return (dn_region){0};
     dn_region inside = {0, cursor->tile.rows, 0, cursor->tile.columns};
-    find_inside(walk, cursor, axes, walk->row_axis, &inside.row_begin, &inside.row_end);
-    find_inside(walk, cursor, axes, walk->column_axis, &inside.column_begin, &inside.column_end);
+    find_inside(tiling, cursor, axes, tiling->row_axis, &inside.row_begin, &inside.row_end);
+    find_inside(tiling, cursor, axes, tiling->column_axis, &inside.column_begin,
+                &inside.column_end);
     return inside;
 }

@@ -1,84 +1,72 @@
 /* Runs moves: each tile is read, put through the steps and written. */
 #include "backend/cpu/kernels/move/concat.h"
 #include "backend/cpu/kernels/move/grid.h"
+#include "backend/cpu/kernels/move/tiling.h"
 #include "backend/cpu/kernels/move/turns.h"
-#include "backend/cpu/kernels/move/walk.h"
 #include "layout/normalise.h"
 
 /* With its inputs, an output of this size outgrows the last cache that one core can use. */
 enum { STREAMING_BYTES = 12 << 20 };
 
-static void read_tile(const dn_walk *walk, const dn_cursor *cursor, dn_target target)
+static void read_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target)
 {
-    const dn_indexing *indexing = &walk->job.move.indexing;
+    const dn_indexing *indexing = &tiling->job.move.indexing;
     if (indexing->operand != DN_NO_OPERAND && !indexing->scatter)
-        dn_gather(walk, &cursor->tile, target);
+        dn_gather(tiling, &cursor->tile, target);
     else
-        dn_read_mapped(walk, cursor, target);
+        dn_read_mapped(tiling, cursor, target);
 }
 
-static void copy_tile(const dn_walk *walk, const dn_cursor *cursor, dn_elements to)
+static void copy_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_elements to)
 {
     const dn_placement at = cursor->tile.operands[DN_DESTINATION];
-    read_tile(walk, cursor,
+    read_tile(tiling, cursor,
               (dn_target){to.bytes + at.offset * (to.bits / 8), at.row_stride, at.column_stride});
 }
 
-static const void *source_values(const dn_walk *walk, const dn_cursor *cursor, dn_values *room)
+static const void *source_values(const dn_tiling *tiling, const dn_cursor *cursor, dn_values *room)
 {
-    const dn_job *job = &walk->job;
+    const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
     if (job->move.indexing.operand == DN_NO_OPERAND && !dn_move_has_maps(job))
-        return dn_values_view(walk->simd, room, dn_elements_of(&walk->work, job->move.source),
+        return dn_values_view(tiling->simd, room, dn_elements_of(&tiling->work, job->move.source),
                               tile->operands[job->move.source], tile->rows, tile->columns);
-    read_tile(walk, cursor, (dn_target){room->bytes, tile->columns, 1});
+    read_tile(tiling, cursor, (dn_target){room->bytes, tile->columns, 1});
     return room;
 }
 
-static void evaluate_tile(const dn_walk *walk, const dn_cursor *cursor, dn_elements to)
+static void evaluate_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_elements to)
 {
-    const dn_job *job = &walk->job;
+    const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
     dn_evaluator evaluator;
-    dn_evaluator_begin(&evaluator, walk->simd, &walk->work, tile);
+    dn_evaluator_begin(&evaluator, tiling->simd, &tiling->work, tile);
     if (job->move.source != DN_NO_OPERAND) {
-        evaluator.x = source_values(walk, cursor, &evaluator.rooms[0]);
+        evaluator.x = source_values(tiling, cursor, &evaluator.rooms[0]);
         evaluator.dtype = job->operands[job->move.source].dtype;
     }
     for (const dn_step *step = job->steps; step < job->steps + job->step_count; step++) {
         if (step->op == DN_STEP_BORDER)
-            dn_evaluate_border(&evaluator, step, dn_inside_borders(walk, cursor, step->axes));
+            dn_evaluate_border(&evaluator, step, dn_inside_borders(tiling, cursor, step->axes));
         else
             dn_evaluate(&evaluator, step);
     }
     if (job->move.indexing.scatter)
-        dn_scatter(walk, &evaluator);
+        dn_scatter(tiling, &evaluator);
     else
-        dn_values_store(walk->simd, evaluator.x, to, tile->operands[DN_DESTINATION], tile->rows,
+        dn_values_store(tiling->simd, evaluator.x, to, tile->operands[DN_DESTINATION], tile->rows,
                         tile->columns);
 }
 
-static void stream_rows(const dn_simd *simd, const dn_plane *plane)
-{
-    for (int64_t row = 0; row < plane->rows; row++) {
-        const dn_run run = {plane->to + row * plane->to_row * plane->size,
-                            (uint8_t *)plane->from + row * plane->from_row * plane->size};
-        simd->write_out(&(dn_outflow){.runs = &run,
-                                      .run_count = 1,
-                                      .run_bytes = plane->columns * plane->size,
-                                      .streaming = true});
-    }
-}
-
 /* A plain box's tiles differ only in their places, and may be too small to afford more. */
-static void copy_box(const dn_walk *walk, const dn_box *box, dn_elements to)
+static void copy_box(const dn_tiling *tiling, const dn_box *box, dn_elements to)
 {
-    const dn_view *destination = &walk->job.operands[DN_DESTINATION];
-    const dn_view *source = &walk->job.operands[walk->job.move.source];
-    const uint8_t *from = dn_elements_of(&walk->work, walk->job.move.source).bytes;
-    const bool staged = walk->route == DN_ROUTE_STAGED;
-    const int64_t *to_strides = staged ? walk->staged_strides : destination->strides;
-    const int row = walk->row_axis, column = walk->column_axis;
+    const dn_view *destination = &tiling->job.operands[DN_DESTINATION];
+    const dn_view *source = &tiling->job.operands[tiling->job.move.source];
+    const uint8_t *from = dn_elements_of(&tiling->work, tiling->job.move.source).bytes;
+    const bool staged = tiling->route == DN_ROUTE_STAGED;
+    const int64_t *to_strides = staged ? tiling->staged_strides : destination->strides;
+    const int row = tiling->row_axis, column = tiling->column_axis;
 
     dn_grid tiles;
     dn_grid_begin(&tiles, staged ? 0 : dn_box_position(destination, box),
@@ -98,55 +86,66 @@ static void copy_box(const dn_walk *walk, const dn_box *box, dn_elements to)
     do {
         plane.to = to.bytes + tiles.to * plane.size;
         plane.from = from + tiles.from * plane.size;
-        if (walk->route == DN_ROUTE_STREAMED)
-            stream_rows(walk->simd, &plane);
+        if (tiling->route == DN_ROUTE_STREAMED)
+            tiling->simd->stream_rows(&plane, NULL);
         else
-            walk->simd->copy(&plane);
+            tiling->simd->copy(&plane);
     } while (dn_grid_next(&tiles));
 }
 
-static void run_box(const dn_walk *walk, const dn_box *box, dn_elements to)
+static void run_box(const dn_tiling *tiling, const dn_box *box, dn_elements to)
 {
-    if (walk->plain) {
-        copy_box(walk, box, to);
+    if (tiling->plain) {
+        copy_box(tiling, box, to);
         return;
     }
     dn_cursor cursor;
-    dn_cursor_begin(walk, box, &cursor);
+    dn_cursor_begin(tiling, box, &cursor);
     do {
-        if (walk->bitwise)
-            copy_tile(walk, &cursor, to);
+        if (tiling->bitwise)
+            copy_tile(tiling, &cursor, to);
         else
-            evaluate_tile(walk, &cursor, to);
-    } while (dn_cursor_next(walk, box, &cursor));
+            evaluate_tile(tiling, &cursor, to);
+    } while (dn_cursor_next(tiling, box, &cursor));
 }
 
-typedef struct shared_walk {
-    dn_walk walk;
+typedef struct shared_tiling {
+    dn_tiling tiling;
     int64_t turn_boxes;
-} shared_walk;
+} shared_tiling;
+
+/* Not inlined, so that only this route takes a stage's worth of stack. */
+__attribute__((noinline)) static void stage_boxes(const dn_tiling *tiling, dn_box next,
+                                                  int64_t count)
+{
+    dn_stage stage;
+    dn_stage_begin(&stage, tiling->streaming);
+    dn_elements to = dn_elements_of(&tiling->work, DN_DESTINATION);
+    to.bytes = dn_stage_origin(&stage);
+    for (; count > 0; count--) {
+        const dn_box box = next;
+        dn_box_next(tiling, &next);
+        run_box(tiling, &box, to);
+        dn_box_write(tiling, &box, count > 1 ? &next : NULL, &stage);
+    }
+}
 
 static void run_turn(void *context, size_t turn)
 {
-    const shared_walk *shared = context;
-    const dn_walk *walk = &shared->walk;
+    const shared_tiling *shared = context;
+    const dn_tiling *tiling = &shared->tiling;
     const int64_t first = (int64_t)turn * shared->turn_boxes;
-    dn_stage stage;
-    dn_stage_begin(&stage, walk->streaming);
-    dn_elements to = dn_elements_of(&walk->work, DN_DESTINATION);
-    if (walk->route == DN_ROUTE_STAGED)
-        to.bytes = dn_stage_origin(&stage);
-
-    dn_box next;
-    dn_box_seek(walk, first, &next);
-    for (int64_t left = DN_MIN(shared->turn_boxes, walk->box_count - first); left > 0; left--) {
-        const dn_box box = next;
-        dn_box_next(walk, &next);
-        run_box(walk, &box, to);
-        if (walk->route == DN_ROUTE_STAGED)
-            dn_box_write(walk, &box, left > 1 ? &next : NULL, &stage);
+    int64_t count = DN_MIN(shared->turn_boxes, tiling->box_count - first);
+    dn_box box;
+    dn_box_seek(tiling, first, &box);
+    if (tiling->route == DN_ROUTE_STAGED) {
+        stage_boxes(tiling, box, count);
+    } else {
+        for (; count > 0; count--, dn_box_next(tiling, &box))
+            run_box(tiling, &box, dn_elements_of(&tiling->work, DN_DESTINATION));
     }
-    dn_stage_end(&stage);
+    if (tiling->streaming)
+        dn_streaming_fence();
 }
 
 static int64_t bytes_written(const dn_job *job)
@@ -174,14 +173,14 @@ static void run_works(void *context, size_t turn)
 {
     const series *s = context;
     for (size_t i = turn * s->turn_works; i < DN_MIN((turn + 1) * s->turn_works, s->count); i++) {
-        shared_walk shared;
-        dn_walk *walk = &shared.walk;
-        dn_walk_plan(walk, dn_simd_for(s->cpu->isa), &s->works[i], s->streaming);
+        shared_tiling shared;
+        dn_tiling *tiling = &shared.tiling;
+        dn_tiling_plan(tiling, dn_simd_for(s->cpu->isa), &s->works[i], s->streaming);
         /* A scatter's updates land in order. */
-        dn_pool *pool = walk->job.move.indexing.scatter ? NULL : s->cpu->pool;
-        shared.turn_boxes = dn_turn_length(pool, walk->box_count,
-                                           dn_divide_up(cost_of(&walk->job), walk->box_count));
-        dn_pool_for(pool, (size_t)dn_divide_up(walk->box_count, shared.turn_boxes), run_turn,
+        dn_pool *pool = tiling->job.move.indexing.scatter ? NULL : s->cpu->pool;
+        shared.turn_boxes = dn_turn_length(pool, tiling->box_count,
+                                           dn_divide_up(cost_of(&tiling->job), tiling->box_count));
+        dn_pool_for(pool, (size_t)dn_divide_up(tiling->box_count, shared.turn_boxes), run_turn,
                     &shared);
     }
 }

@@ -1,5 +1,5 @@
-/* Chooses a walk's route, box and tile, from the strides of the normalised move. */
-#include "backend/cpu/kernels/move/walk.h"
+/* Chooses a tiling's route, box and tile, from the strides of the normalised move. */
+#include "backend/cpu/kernels/move/tiling.h"
 #include "layout/normalise.h"
 
 enum {
@@ -8,6 +8,7 @@ enum {
     DESTINATION_RUN_BYTES = 256,
     LONG_RUN_BYTES = 4096,
     UNSTAGED_BOX_BYTES = 64 << 10,
+    STREAMED_BOX_BYTES = 256 << 10,
     CACHED_BYTES = 256 << 10,    /* What any processor's second cache holds. */
     TURNED_BYTES = 32 << 10,     /* And its first. */
     GATHER_BOX_BYTES = 32 << 10, /* Each box starts with nothing prefetched. */
@@ -16,9 +17,9 @@ enum {
     SHARED_INDEX_ROWS = 8,
 };
 
-static const dn_view *destination_of(const dn_walk *walk)
+static const dn_view *destination_of(const dn_tiling *tiling)
 {
-    return &walk->job.operands[DN_DESTINATION];
+    return &tiling->job.operands[DN_DESTINATION];
 }
 
 /* Gives a job of rank 1 an axis for its one row. */
@@ -40,18 +41,18 @@ static int64_t bytes_reached(const dn_job *job, int operand)
     return (int64_t)(range.end - range.begin);
 }
 
-static void survey_operands(dn_walk *walk)
+static void survey_operands(dn_tiling *tiling)
 {
-    walk->far_operands = 0;
-    for (int i = 0; i < walk->job.operand_count; i++) {
-        const dn_view *view = &walk->job.operands[i];
+    tiling->far_operands = 0;
+    for (int i = 0; i < tiling->job.operand_count; i++) {
+        const dn_view *view = &tiling->job.operands[i];
         int order[DN_MAX_RANK];
         dn_view_axis_order(view, order);
         for (int k = 0; k < view->rank; k++)
-            walk->axis_orders[i][k] =
+            tiling->axis_orders[i][k] =
                 (int8_t)(i == DN_DESTINATION ? view->rank - 1 - k : order[view->rank - 1 - k]);
-        if (i != DN_DESTINATION && bytes_reached(&walk->job, i) > CACHED_BYTES)
-            walk->far_operands |= 1U << i;
+        if (i != DN_DESTINATION && bytes_reached(&tiling->job, i) > CACHED_BYTES)
+            tiling->far_operands |= 1U << i;
     }
 }
 
@@ -66,149 +67,151 @@ static int64_t even_share(int64_t extent, int64_t wanted)
 }
 
 /* Widens the box until it holds the `count` elements that lie closest in an operand. */
-static void grow_box(dn_walk *walk, int operand, int64_t count)
+static void grow_box(dn_tiling *tiling, int operand, int64_t count)
 {
-    const dn_view *to = destination_of(walk);
+    const dn_view *to = destination_of(tiling);
     for (int k = 0; k < to->rank && count > 1; k++) {
-        const int axis = (int)walk->axis_orders[operand][k];
-        if (operand != DN_DESTINATION && walk->job.operands[operand].strides[axis] == 0)
+        const int axis = (int)tiling->axis_orders[operand][k];
+        if (operand != DN_DESTINATION && tiling->job.operands[operand].strides[axis] == 0)
             continue;
         const int64_t extent = even_share(to->shape[axis], count);
-        walk->box[axis] = DN_MAX(walk->box[axis], extent);
+        tiling->box[axis] = DN_MAX(tiling->box[axis], extent);
         count = extent < to->shape[axis] ? 0 : (count + extent / 2) / extent;
     }
 }
 
-static int64_t box_volume(const dn_walk *walk)
+static int64_t box_volume(const dn_tiling *tiling)
 {
     int64_t volume = 1;
-    for (int axis = 0; axis <= walk->column_axis; axis++)
-        volume *= walk->box[axis];
+    for (int axis = 0; axis <= tiling->column_axis; axis++)
+        volume *= tiling->box[axis];
     return volume;
 }
 
 /* Lays a box out in the stage. False if it does not fit. */
-static bool lay_out_stage(dn_walk *walk)
+static bool lay_out_stage(dn_tiling *tiling)
 {
-    const dn_view *to = destination_of(walk);
+    const dn_view *to = destination_of(tiling);
     const int size = dn_value_size(to->dtype);
     int64_t run = 1;
-    int axis = walk->column_axis;
+    int axis = tiling->column_axis;
     for (bool whole = true; whole && axis >= 0; axis--) {
         if (to->strides[axis] != run && to->shape[axis] > 1)
             break;
-        walk->staged_strides[axis] = run;
-        run *= walk->box[axis];
-        whole = walk->box[axis] == to->shape[axis];
+        tiling->staged_strides[axis] = run;
+        run *= tiling->box[axis];
+        whole = tiling->box[axis] == to->shape[axis];
     }
-    walk->run_axis = axis + 1;
+    tiling->run_axis = axis + 1;
 
     const int64_t pitch = dn_stage_pitch(run * size) / size;
     int64_t runs = 1;
     for (; axis >= 0; axis--) {
-        walk->staged_strides[axis] = runs * pitch;
-        runs *= walk->box[axis];
+        tiling->staged_strides[axis] = runs * pitch;
+        runs *= tiling->box[axis];
     }
     return runs <= DN_STAGE_RUNS && runs * pitch * size <= DN_STAGE_BYTES;
 }
 
 /* Whether rows share their indices, which are then worth resolving for several at once. */
-static bool rows_share_indices(const dn_walk *walk)
+static bool rows_share_indices(const dn_tiling *tiling)
 {
-    const dn_indexing *indexing = &walk->job.move.indexing;
-    const int64_t *strides = walk->job.operands[indexing->operand].strides;
-    return indexing->operand != DN_NO_OPERAND && strides[walk->column_axis] != 0 &&
-           strides[walk->column_axis - 1] == 0;
+    const dn_indexing *indexing = &tiling->job.move.indexing;
+    const int64_t *strides = tiling->job.operands[indexing->operand].strides;
+    return indexing->operand != DN_NO_OPERAND && strides[tiling->column_axis] != 0 &&
+           strides[tiling->column_axis - 1] == 0;
 }
 
 /* The `first` input to be read decides which runs a box must keep whole. */
-static void size_box(dn_walk *walk, int first, int64_t source_run, int64_t destination_run,
+static void size_box(dn_tiling *tiling, int first, int64_t source_run, int64_t destination_run,
                      int64_t volume)
 {
-    for (int axis = 0; axis <= walk->column_axis; axis++)
-        walk->box[axis] = 1;
+    for (int axis = 0; axis <= tiling->column_axis; axis++)
+        tiling->box[axis] = 1;
     if (first != DN_NO_OPERAND)
-        grow_box(walk, first, source_run);
-    grow_box(walk, DN_DESTINATION, destination_run);
+        grow_box(tiling, first, source_run);
+    grow_box(tiling, DN_DESTINATION, destination_run);
 
-    const int64_t count = dn_view_count(destination_of(walk));
-    for (int64_t run = destination_run; box_volume(walk) * 4 < volume * 3 && run < count;) {
-        run = DN_MAX(run * 3 / 2 + 1, run * volume / box_volume(walk));
-        grow_box(walk, DN_DESTINATION, run);
+    const int64_t count = dn_view_count(destination_of(tiling));
+    for (int64_t run = destination_run; box_volume(tiling) * 4 < volume * 3 && run < count;) {
+        run = DN_MAX(run * 3 / 2 + 1, run * volume / box_volume(tiling));
+        grow_box(tiling, DN_DESTINATION, run);
     }
 }
 
 /* The axis along which an operand's elements lie closest; the last if it is broadcast there. */
-static int innermost_axis(const dn_walk *walk, int operand)
+static int innermost_axis(const dn_tiling *tiling, int operand)
 {
-    return (int)walk->axis_orders[operand][0];
+    return (int)tiling->axis_orders[operand][0];
 }
 
 /* The input that runs across the destination, else the source, if there is one. */
-static int leading_input(const dn_walk *walk)
+static int leading_input(const dn_tiling *tiling)
 {
-    for (int i = 1; i < walk->job.operand_count; i++) {
-        if (innermost_axis(walk, i) != walk->column_axis)
+    for (int i = 1; i < tiling->job.operand_count; i++) {
+        if (innermost_axis(tiling, i) != tiling->column_axis)
             return i;
     }
-    return walk->job.move.source;
+    return tiling->job.move.source;
 }
 
-static void choose_box(dn_walk *walk)
+static void choose_box(dn_tiling *tiling)
 {
-    const dn_job *job = &walk->job;
-    const dn_view *to = destination_of(walk);
+    const dn_job *job = &tiling->job;
+    const dn_view *to = destination_of(tiling);
     const int size = dn_value_size(to->dtype);
-    const int input = job->move.indexing.scatter ? DN_NO_OPERAND : leading_input(walk);
+    const int input = job->move.indexing.scatter ? DN_NO_OPERAND : leading_input(tiling);
     const int input_size = dn_value_size(job->operands[input].dtype);
 
     int64_t volume =
-        (walk->route == DN_ROUTE_STAGED ? DN_STAGE_USUAL_BYTES : UNSTAGED_BOX_BYTES) / size;
-    if (walk->route == DN_ROUTE_STAGED && !walk->bitwise)
+        (tiling->route == DN_ROUTE_STAGED ? DN_STAGE_USUAL_BYTES : UNSTAGED_BOX_BYTES) / size;
+    if (tiling->route == DN_ROUTE_STAGED && !tiling->bitwise)
         volume = DN_TILE_VALUES;
-    if (walk->bitwise && job->move.indexing.operand != DN_NO_OPERAND)
+    if (tiling->bitwise && job->move.indexing.operand != DN_NO_OPERAND)
         volume = DN_MAX(volume, GATHER_BOX_BYTES / size);
-    if (rows_share_indices(walk))
-        volume = DN_MAX(volume, SHARED_INDEX_ROWS * to->shape[walk->column_axis]);
+    if (tiling->route == DN_ROUTE_STREAMED)
+        volume = STREAMED_BOX_BYTES / size;
+    if (rows_share_indices(tiling))
+        volume = DN_MAX(volume, SHARED_INDEX_ROWS * to->shape[tiling->column_axis]);
     int64_t source_run = SOURCE_RUN_BYTES / input_size,
             destination_run = DESTINATION_RUN_BYTES / size;
     for (;;) {
-        size_box(walk, input, source_run, destination_run, volume);
-        if (walk->route != DN_ROUTE_STAGED || lay_out_stage(walk))
+        size_box(tiling, input, source_run, destination_run, volume);
+        if (tiling->route != DN_ROUTE_STAGED || lay_out_stage(tiling))
             break;
         source_run /= 2;
         volume = volume * 3 / 4;
     }
 
-    walk->box_count = 1;
-    for (int axis = 0; axis <= walk->column_axis; axis++)
-        walk->box_count *= dn_divide_up(to->shape[axis], walk->box[axis]);
+    tiling->box_count = 1;
+    for (int axis = 0; axis <= tiling->column_axis; axis++)
+        tiling->box_count *= dn_divide_up(to->shape[axis], tiling->box[axis]);
 }
 
-static int choose_row_axis(const dn_walk *walk)
+static int choose_row_axis(const dn_tiling *tiling)
 {
-    const int last = walk->column_axis, input = leading_input(walk);
-    if (walk->job.move.indexing.scatter)
+    const int last = tiling->column_axis, input = leading_input(tiling);
+    if (tiling->job.move.indexing.scatter)
         return last - 1;
-    const int crossing = input == DN_NO_OPERAND ? last : innermost_axis(walk, input);
+    const int crossing = input == DN_NO_OPERAND ? last : innermost_axis(tiling, input);
     int row_axis = crossing == last ? last - 1 : crossing;
     for (int axis = last - 1; axis >= 0; axis--) {
-        const bool small = walk->box[row_axis] * walk->box[last] < SMALL_TILE;
-        if ((small || crossing == last) && walk->box[axis] > walk->box[row_axis])
+        const bool small = tiling->box[row_axis] * tiling->box[last] < SMALL_TILE;
+        if ((small || crossing == last) && tiling->box[axis] > tiling->box[row_axis])
             row_axis = axis;
     }
     return row_axis;
 }
 
-static void choose_tile(dn_walk *walk)
+static void choose_tile(dn_tiling *tiling)
 {
-    const dn_job *job = &walk->job;
-    const int last = walk->column_axis, row_axis = walk->row_axis = choose_row_axis(walk);
-    int64_t rows = walk->box[row_axis], columns = walk->box[last];
+    const dn_job *job = &tiling->job;
+    const int last = tiling->column_axis, row_axis = tiling->row_axis = choose_row_axis(tiling);
+    int64_t rows = tiling->box[row_axis], columns = tiling->box[last];
 
     const int indices = job->move.indexing.operand;
-    if (!walk->bitwise) {
-        const bool crosses = innermost_axis(walk, leading_input(walk)) == row_axis;
+    if (!tiling->bitwise) {
+        const bool crosses = innermost_axis(tiling, leading_input(tiling)) == row_axis;
         const int64_t least_rows =
             crosses && !job->move.indexing.scatter ? DN_MIN(rows, TILE_SIDE) : 1;
         columns = DN_MIN(columns, DN_TILE_VALUES / least_rows / TILE_SIDE * TILE_SIDE);
@@ -221,7 +224,7 @@ static void choose_tile(dn_walk *walk)
             strides[row_axis] ? DN_MIN(rows, DN_TILE_VALUES / (strides[last] ? columns : 1)) : rows;
     }
     for (int axis = 0; axis <= last; axis++)
-        walk->tile[axis] = axis == last ? columns : axis == row_axis ? rows : 1;
+        tiling->tile[axis] = axis == last ? columns : axis == row_axis ? rows : 1;
 }
 
 /* The bytes that the destination's elements fill before their first gap. */
@@ -233,61 +236,73 @@ static int64_t unbroken_bytes(const dn_view *view)
     return run * (dunnage_dtype_bits(view->dtype) / 8);
 }
 
-static bool reads_destination(const dn_walk *walk)
+static bool reads_destination(const dn_tiling *tiling)
 {
-    for (int i = 1; i < walk->job.operand_count; i++) {
-        if (walk->work.addresses[i] == walk->work.addresses[DN_DESTINATION] &&
-            dn_view_equal(&walk->job.operands[i], destination_of(walk)))
+    for (int i = 1; i < tiling->job.operand_count; i++) {
+        if (tiling->work.addresses[i] == tiling->work.addresses[DN_DESTINATION] &&
+            dn_view_equal(&tiling->job.operands[i], destination_of(tiling)))
             return true;
     }
     return false;
 }
 
-static dn_route choose_route(const dn_walk *walk)
+static bool has_rows_to_stream(const dn_tiling *tiling)
 {
-    const dn_job *job = &walk->job;
-    const dn_view *to = destination_of(walk);
-    const int last = walk->column_axis, input = leading_input(walk);
+    const dn_job *job = &tiling->job;
+    const dn_view *to = destination_of(tiling);
+    const int last = tiling->column_axis, indices = job->move.indexing.operand;
+    const int64_t step = job->operands[job->move.source].strides[last];
+    const int64_t bytes = to->shape[last] * dn_value_size(to->dtype);
+    if (tiling->plain)
+        return bytes >= LONG_RUN_BYTES && innermost_axis(tiling, job->move.source) == last &&
+               (step == 1 || step == -1 || step == 2);
+    return tiling->bitwise && indices != DN_NO_OPERAND &&
+           job->operands[indices].strides[last] == 0 && step == 1 && bytes >= DN_LINE_BYTES;
+}
+
+static dn_route choose_route(const dn_tiling *tiling)
+{
+    const dn_job *job = &tiling->job;
+    const dn_view *to = destination_of(tiling);
+    const int last = tiling->column_axis, input = leading_input(tiling);
     if (job->move.indexing.scatter || unbroken_bytes(to) < DN_STAGE_LEAST_RUN ||
-        reads_destination(walk))
+        reads_destination(tiling))
         return DN_ROUTE_DIRECT;
-    if (!walk->streaming) {
+    if (!tiling->streaming) {
         /* A transposition keeps many lines half written, which a stage holds better. */
-        const int crossing = innermost_axis(walk, input);
+        const int crossing = innermost_axis(tiling, input);
         const bool wide =
             crossing != last && DN_MIN(to->shape[crossing], to->shape[last]) >= TILE_SIDE;
         return wide && bytes_reached(job, DN_DESTINATION) > TURNED_BYTES ? DN_ROUTE_STAGED
                                                                          : DN_ROUTE_DIRECT;
     }
-    const bool long_rows = job->operands[input].strides[last] == 1 &&
-                           to->shape[last] * dn_value_size(to->dtype) >= LONG_RUN_BYTES;
-    return walk->plain && long_rows ? DN_ROUTE_STREAMED : DN_ROUTE_STAGED;
+    return has_rows_to_stream(tiling) ? DN_ROUTE_STREAMED : DN_ROUTE_STAGED;
 }
 
-void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work, bool streaming)
+void dn_tiling_plan(dn_tiling *tiling, const dn_simd *simd, const dn_work *work, bool streaming)
 {
-    dn_job *job = &walk->job;
+    dn_job *job = &tiling->job;
     *job = *work->job;
-    walk->simd = simd;
-    walk->work = *work;
-    walk->work.job = job;
-    walk->streaming = streaming;
+    tiling->simd = simd;
+    tiling->work = *work;
+    tiling->work.job = job;
+    tiling->streaming = streaming;
 
     dn_move_normalise(job);
     const bool bitwise = dn_move_is_bitwise(job);
     if (bitwise)
         dn_move_widen(job, 64);
-    if (destination_of(walk)->rank == 1)
+    if (destination_of(tiling)->rank == 1)
         add_row_axis(job);
-    walk->column_axis = destination_of(walk)->rank - 1;
-    walk->bitwise = bitwise && dunnage_dtype_bits(destination_of(walk)->dtype) >= 8 &&
-                    !job->move.indexing.scatter;
+    tiling->column_axis = destination_of(tiling)->rank - 1;
+    tiling->bitwise = bitwise && dunnage_dtype_bits(destination_of(tiling)->dtype) >= 8 &&
+                      !job->move.indexing.scatter;
 
-    walk->plain =
-        walk->bitwise && job->move.indexing.operand == DN_NO_OPERAND && !dn_move_has_maps(job);
+    tiling->plain =
+        tiling->bitwise && job->move.indexing.operand == DN_NO_OPERAND && !dn_move_has_maps(job);
 
-    survey_operands(walk);
-    walk->route = choose_route(walk);
-    choose_box(walk);
-    choose_tile(walk);
+    survey_operands(tiling);
+    tiling->route = choose_route(tiling);
+    choose_box(tiling);
+    choose_tile(tiling);
 }

@@ -7,7 +7,7 @@
 #include "base/integer.h"
 
 enum {
-    DN_STAGE_BYTES = 128 << 10,
+    DN_STAGE_BYTES = 144 << 10,
     DN_STAGE_RUNS = 1024,
     /* Much less at a time is mostly bookkeeping, and much more leaves the first cache. */
     DN_STAGE_USUAL_BYTES = 8 << 10,
@@ -35,7 +35,10 @@ static inline uint8_t *dn_stage_origin(dn_stage *stage)
     return stage->bytes + DN_LINE_BYTES;
 }
 
-void dn_stage_begin(dn_stage *stage, bool streaming);
+static inline void dn_stage_begin(dn_stage *stage, bool streaming)
+{
+    stage->flow = (dn_outflow){.runs = stage->runs, .ahead = stage->ahead, .streaming = streaming};
+}
 
 static inline void dn_stage_add_run(dn_stage *stage, uint8_t *to, int64_t staged_offset)
 {
@@ -51,11 +54,25 @@ static inline void dn_stage_expect(dn_stage *stage, uint64_t address, int64_t by
     }
 }
 
-/* Writes the runs. If it `continues`, the next ones are staged in the same places, and each goes on
- * where one of these ends. */
-void dn_stage_write(dn_stage *stage, const dn_simd *simd, int64_t run_bytes, bool continues);
+/* Writes the runs that were added. If it `continues`, the next ones are staged in the same places,
+ * and each goes on where one of these ends. */
+static inline void dn_stage_write(dn_stage *stage, const dn_simd *simd, int64_t run_bytes,
+                                  bool continues)
+{
+    dn_outflow *flow = &stage->flow;
+    flow->run_bytes = run_bytes;
+    flow->resumes = flow->pauses;
+    flow->pauses = continues && run_bytes >= DN_LINE_BYTES;
+    simd->write_out(flow);
+    flow->run_count = flow->ahead_count = flow->ahead_bytes = 0;
+}
 
-/* Makes what was written visible to other threads. */
-void dn_stage_end(const dn_stage *stage);
+/* Before other threads may look: streaming stores are the only ones that x86 keeps in no order. */
+static inline void dn_streaming_fence(void)
+{
+#ifdef __SSE2__
+    __builtin_ia32_sfence();
+#endif
+}
 
 #endif

@@ -5,15 +5,25 @@
 #include "backend/cpu/kernels/simd/transpose.h"
 
 /* Far enough ahead to cover the time that memory takes. */
-enum { GATHER_AHEAD_BYTES = 4096, GATHER_AHEAD_ROWS = 48 };
+enum { PREFETCH_BYTES = 4096, PREFETCH_ROWS = 48 };
+
+static int64_t rows_ahead(int64_t row_bytes)
+{
+    return DN_MIN(dn_divide_up(PREFETCH_BYTES, row_bytes), PREFETCH_ROWS);
+}
+
+DN_INLINE const uint8_t *source_row(const dn_plane *p, const int64_t *shifts, int64_t row)
+{
+    return p->from + (row * p->from_row + (shifts ? shifts[row] : 0)) * p->size;
+}
 
 DN_INLINE void prefetch_row(const dn_plane *p, const int64_t *shifts, int64_t row)
 {
-    const uint8_t *from = p->from + (row * p->from_row + shifts[row]) * p->size;
-    const int64_t last = DN_MIN(p->columns * p->size, GATHER_AHEAD_BYTES) - 1;
+    const uint8_t *from = source_row(p, shifts, row);
+    const int64_t last = DN_MIN(p->columns * p->size, PREFETCH_BYTES) - 1;
     for (int64_t at = 0; at < last; at += DN_LINE_BYTES)
-        __builtin_prefetch(from + at, 0, 2);
-    __builtin_prefetch(from + last, 0, 2);
+        dn_prefetch(from + at);
+    dn_prefetch(from + last);
 }
 
 /* Rows of at least `piece` bytes, and if that is less than a vector, of less than twice that. */
@@ -21,15 +31,14 @@ DN_INLINE void copy_rows_by(const dn_plane *plane, const int64_t *shifts, int pi
 {
     const dn_plane p = *plane;
     const int64_t last = p.columns * p.size - piece;
-    const int64_t ahead =
-        shifts ? DN_MIN(dn_divide_up(GATHER_AHEAD_BYTES, last + piece), GATHER_AHEAD_ROWS) : 0;
+    const int64_t ahead = shifts ? rows_ahead(last + piece) : 0;
     for (int64_t row = 0; row < DN_MIN(ahead, p.rows); row++)
         prefetch_row(&p, shifts, row);
     for (int64_t row = 0; row < p.rows; row++) {
         if (shifts && row + ahead < p.rows)
             prefetch_row(&p, shifts, row + ahead);
         uint8_t *to = p.to + row * p.to_row * p.size;
-        const uint8_t *from = p.from + (row * p.from_row + (shifts ? shifts[row] : 0)) * p.size;
+        const uint8_t *from = source_row(&p, shifts, row);
         if (piece == DN_VECTOR_BYTES) {
 #pragma GCC unroll 2
             for (int64_t at = 0; at < last; at += piece)
@@ -47,7 +56,7 @@ DN_INLINE void copy_rows(const dn_plane *plane, const int64_t *shifts)
 {
     const int64_t bytes = plane->columns * plane->size;
     if (bytes >= DN_VECTOR_BYTES)
-        copy_rows_by(plane, shifts, DN_VECTOR_BYTES);
+        copy_rows_by(plane, shifts, DN_VECTOR_BYTES); /* NOLINT(bugprone-branch-clone) */
     else if (bytes >= 32)
         copy_rows_by(plane, shifts, 32);
     else if (bytes >= 16)

@@ -5,6 +5,10 @@
 
 #include "backend/cpu/kernels/simd/vector.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum { DN_LANE_BYTES = 16, DN_LANES = DN_VECTOR_BYTES / DN_LANE_BYTES };
 
 typedef uint8_t dn_lanes __attribute__((vector_size(DN_VECTOR_BYTES)));
@@ -17,6 +21,38 @@ DN_INLINE dn_lanes dn_lanes_load(const uint8_t *from)
 DN_INLINE void dn_lanes_store(uint8_t *to, dn_lanes vector)
 {
     dn_floats_store(to, (dn_floats)vector);
+}
+
+/* To an aligned address. A streaming store neither reads the line first nor keeps it in the cache.
+ */
+DN_INLINE void dn_lanes_stream(uint8_t *to, dn_lanes vector)
+{
+#if DN_VECTOR_BYTES == 64
+    _mm512_stream_si512((void *)to, (__m512i)vector);
+#elif DN_VECTOR_BYTES == 32
+    _mm256_stream_si256((void *)to, (__m256i)vector);
+#elif defined(__SSE2__)
+    _mm_stream_si128((void *)to, (__m128i)vector);
+#else
+    dn_lanes_store(to, vector);
+#endif
+}
+
+DN_INLINE void dn_line_copy(uint8_t *to, const uint8_t *from, bool streaming)
+{
+#pragma GCC unroll 4
+    for (int at = 0; at < DN_LINE_BYTES; at += DN_VECTOR_BYTES) {
+        if (streaming)
+            dn_lanes_stream(to + at, dn_lanes_load(from + at));
+        else
+            dn_lanes_store(to + at, dn_lanes_load(from + at));
+    }
+}
+
+/* Into the second cache, which can wait for more lines at once than the first. */
+DN_INLINE void dn_prefetch(const void *address)
+{
+    __builtin_prefetch(address, 0, 2);
 }
 
 /* With the lanes `spacing` bytes apart in memory. */

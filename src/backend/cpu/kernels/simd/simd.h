@@ -69,6 +69,9 @@ typedef struct dn_simd {
     void (*copy)(const dn_plane *plane);
     /* For column strides of 1. Each row of the source is moved by its shift, in elements. */
     void (*gather_rows)(const dn_plane *plane, const int64_t *shifts);
+    /* Either of those, with or without shifts, for a destination whose column stride is 1. It uses
+     * streaming stores if the source's is 1, -1 or 2. */
+    void (*stream_rows)(const dn_plane *plane, const int64_t *shifts);
     void (*write_out)(const dn_outflow *outflow);
 
     /* Between float32 or int32 and a narrower type. Floats also convert with int32. */

@@ -6,10 +6,6 @@
 #include "backend/cpu/kernels/simd/lanes.h"
 #include "base/integer.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 typedef struct prefetcher {
     const dn_stretch *next, *last;
     uintptr_t at, end;
@@ -23,32 +19,9 @@ DN_INLINE bool prefetch_line(prefetcher *p)
         p->at = p->next->begin / DN_LINE_BYTES * DN_LINE_BYTES;
         p->end = p->next++->end;
     }
-    __builtin_prefetch((const void *)p->at, 0, 2);
+    dn_prefetch((const void *)p->at);
     p->at += DN_LINE_BYTES;
     return true;
-}
-
-/* A streaming store neither reads the line first nor keeps it in the cache. */
-DN_INLINE void write_line(uint8_t *to, const uint8_t *from, bool streaming)
-{
-#pragma GCC unroll 4
-    for (int i = 0; i < DN_LINE_BYTES; i += DN_VECTOR_BYTES) {
-        const dn_lanes vector = dn_lanes_load(from + i);
-#if DN_VECTOR_BYTES == 64
-        if (streaming)
-            _mm512_stream_si512((void *)(to + i), (__m512i)vector);
-#elif DN_VECTOR_BYTES == 32
-        if (streaming)
-            _mm256_stream_si256((void *)(to + i), (__m256i)vector);
-#elif defined(__SSE2__)
-        if (streaming)
-            _mm_stream_si128((void *)(to + i), (__m128i)vector);
-#else
-        streaming = false;
-#endif
-        if (!streaming)
-            dn_lanes_store(to + i, vector);
-    }
 }
 
 DN_INLINE void write_runs(const dn_outflow *outflow, bool streaming)
@@ -69,10 +42,10 @@ DN_INLINE void write_runs(const dn_outflow *outflow, bool streaming)
         for (; at + DN_LINE_BYTES <= flow.run_bytes; at += DN_LINE_BYTES) {
             for (int64_t i = 0; i < rate; i++)
                 prefetch_line(&ahead);
-            write_line(to + at, from + at, streaming);
+            dn_line_copy(to + at, from + at, streaming);
         }
-        if (flow.pauses)
-            write_line(from - DN_LINE_BYTES, from + flow.run_bytes - DN_LINE_BYTES, false);
+        if (flow.pauses && at < flow.run_bytes)
+            dn_line_copy(from - DN_LINE_BYTES, from + flow.run_bytes - DN_LINE_BYTES, false);
         else if (at < flow.run_bytes)
             memcpy(to + at, from + at, (size_t)(flow.run_bytes - at));
     }

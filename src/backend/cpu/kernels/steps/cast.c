@@ -118,14 +118,12 @@ static bool cast_directly(const dn_simd *simd, void *to, dunnage_dtype to_dtype,
 void dn_values_cast(const dn_simd *simd, void *to, dunnage_dtype to_dtype, const void *from,
                     dunnage_dtype from_dtype, bool saturate, int64_t count)
 {
-    dn_values rooms[2];
-    for (int hop = 0; !cast_directly(simd, to, to_dtype, from, from_dtype, saturate, count);
-         hop++) {
-        const dunnage_dtype next = halfway(from_dtype, to_dtype);
-        cast_directly(simd, &rooms[hop % 2], next, from, from_dtype, false, count);
-        from = &rooms[hop % 2];
-        from_dtype = next;
-    }
+    if (cast_directly(simd, to, to_dtype, from, from_dtype, saturate, count))
+        return;
+    dn_values room;
+    const dunnage_dtype next = halfway(from_dtype, to_dtype);
+    dn_values_cast(simd, &room, next, from, from_dtype, false, count);
+    dn_values_cast(simd, to, to_dtype, &room, next, saturate, count);
 }
 
 void dn_cpu_cast(dn_isa isa, void *to, dunnage_dtype to_dtype, const void *from,

@@ -20,6 +20,8 @@ static inline void dn_evaluator_begin(dn_evaluator *evaluator, const dn_simd *si
     evaluator->simd = simd;
     evaluator->work = work;
     evaluator->tile = tile;
+    evaluator->x = NULL;
+    evaluator->dtype = DUNNAGE_DTYPE_DEFAULT;
 }
 
 /* The rows and columns of a tile from `begin` to before `end`. */

@@ -1,4 +1,4 @@
-/* A walk: a normalised move, cut into boxes, and those into tiles.
+/* A tiling: a normalised move, cut into boxes, and those into tiles.
  *
  * A box is for the memory system: it spans as many axes as it takes for both the source and the
  * destination to be touched in long runs. A tile is for the loops: its columns lie along the
@@ -12,11 +12,11 @@
 typedef enum dn_route {
     DN_ROUTE_DIRECT,   /* Tiles are written where they belong. */
     DN_ROUTE_STAGED,   /* Boxes go through a stage. */
-    DN_ROUTE_STREAMED, /* The source's own rows are written out, as a stage's runs would be. */
+    DN_ROUTE_STREAMED, /* Whole rows go straight from the source, past the cache. */
 } dn_route;
 
 /* It points into itself, so it is never copied. */
-typedef struct dn_walk {
+typedef struct dn_tiling {
     const dn_simd *simd;
     dn_job job; /* Of rank 2 or more. */
     dn_work work;
@@ -35,7 +35,7 @@ typedef struct dn_walk {
     /* For each operand, its axes from the innermost to the outermost. */
     int8_t axis_orders[DN_MAX_OPERANDS][DN_MAX_RANK];
     uint32_t far_operands; /* A bit for each input that is too large to stay in the cache. */
-} dn_walk;
+} dn_tiling;
 
 typedef struct dn_box {
     int64_t at[DN_MAX_RANK], extents[DN_MAX_RANK];
@@ -49,33 +49,33 @@ typedef struct dn_cursor {
 } dn_cursor;
 
 /* With `streaming`, the destination is written past the cache if its layout allows. */
-void dn_walk_plan(dn_walk *walk, const dn_simd *simd, const dn_work *work, bool streaming);
+void dn_tiling_plan(dn_tiling *tiling, const dn_simd *simd, const dn_work *work, bool streaming);
 
 /* After the last box comes the first. */
-void dn_box_seek(const dn_walk *walk, int64_t number, dn_box *box);
-void dn_box_next(const dn_walk *walk, dn_box *box);
+void dn_box_seek(const dn_tiling *tiling, int64_t number, dn_box *box);
+void dn_box_next(const dn_tiling *tiling, dn_box *box);
 
 /* Of the box's first element, in a view without maps. */
 int64_t dn_box_position(const dn_view *view, const dn_box *box);
 
 /* The second returns false after the box's last tile. */
-void dn_cursor_begin(const dn_walk *walk, const dn_box *box, dn_cursor *cursor);
-bool dn_cursor_next(const dn_walk *walk, const dn_box *box, dn_cursor *cursor);
+void dn_cursor_begin(const dn_tiling *tiling, const dn_box *box, dn_cursor *cursor);
+bool dn_cursor_next(const dn_tiling *tiling, const dn_box *box, dn_cursor *cursor);
 
-/* Writes out a box, and prefetches the `next`, if there is one. */
-void dn_box_write(const dn_walk *walk, const dn_box *box, const dn_box *next, dn_stage *stage);
+/* Writes out a staged box, and prefetches the `next`, if there is one. */
+void dn_box_write(const dn_tiling *tiling, const dn_box *box, const dn_box *next, dn_stage *stage);
 
 /* Reads a tile of the source, which may have maps. A bitwise move's borders get their constants,
  * and any other's zero. */
-void dn_read_mapped(const dn_walk *walk, const dn_cursor *cursor, dn_target target);
+void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target);
 
 /* The part of a tile where none of these axes leaves the source. */
-dn_region dn_inside_borders(const dn_walk *walk, const dn_cursor *cursor, uint32_t axes);
+dn_region dn_inside_borders(const dn_tiling *tiling, const dn_cursor *cursor, uint32_t axes);
 
 /* Reads a tile of the source through its indices. */
-void dn_gather(const dn_walk *walk, const dn_tile *tile, dn_target target);
+void dn_gather(const dn_tiling *tiling, const dn_tile *tile, dn_target target);
 
 /* Writes the evaluator's values through the indices, in order. */
-void dn_scatter(const dn_walk *walk, dn_evaluator *evaluator);
+void dn_scatter(const dn_tiling *tiling, dn_evaluator *evaluator);
 
 #endif
