@@ -128,7 +128,7 @@ def test_a_later_run_allocates_nothing_and_moves_no_weights(device, tmp_path):
     report = cli_json("run", model, "x.npy", "--device", device, "--repeat", 4)
     assert report["device"].startswith(device)
     assert report["weights_bytes"] >= weights["w"].nbytes
-    assert report["arena_bytes"] >= report["lower_bound_bytes"] == report["no_reuse_bytes"] > 24000
+    assert report["no_reuse_bytes"] >= report["arena_bytes"] >= report["lower_bound_bytes"] > 24000
     assert report["optimal"] is True
     assert report["run_ms"] == sorted(run["run_ms"] for run in report["runs"][1:])[1]
     for later in report["runs"][1:]:

@@ -72,12 +72,12 @@ static dunnage_status take_named(const dunnage_model *model, const char *name, b
     return DUNNAGE_OK;
 }
 
-/* The next input that is required and not taken; NULL after the last. */
-static const dn_onnx_port *take_next(const dunnage_model *model, const bool *taken, size_t *next)
+/* The next input that is required and not taken; after the last, a number past them. */
+static size_t take_next(const dunnage_model *model, const bool *taken, size_t *next)
 {
     while (*next < model->required_inputs && taken[*next])
         ++*next;
-    return *next < model->required_inputs ? &model->inputs.items[(*next)++] : NULL;
+    return (*next)++;
 }
 
 static dunnage_status match(const dunnage_model *model, size_t count,
@@ -95,16 +95,19 @@ static dunnage_status match(const dunnage_model *model, size_t count,
     size_t next = 0;
     for (size_t i = 0; i < count; i++) {
         dn_onnx_argument *argument = &arguments->items[i];
-        if (!argument->port)
-            argument->port = take_next(model, taken, &next);
-        DN_REQUIRE(argument->port, "%zu inputs are too many; the model's are: %s", count,
-                   describe_inputs(model).text);
+        if (!argument->port) {
+            const size_t place = take_next(model, taken, &next);
+            DN_REQUIRE(place < model->required_inputs,
+                       "%zu inputs are too many; the model's are: %s", count,
+                       describe_inputs(model).text);
+            argument->port = &model->inputs.items[place];
+        }
         DN_TRY(dn_sized_read_item(inputs, i, &input, sizeof input));
         DN_TRY(
             dn_onnx_within_value(model, "input", argument->port->value, accept(&input, argument)));
     }
-    for (const dn_onnx_port *port; (port = take_next(model, taken, &next));)
-        DN_TRY(DN_ARRAY_PUSH(arguments, (dn_onnx_argument){.port = port}));
+    for (size_t place; (place = take_next(model, taken, &next)) < model->required_inputs;)
+        DN_TRY(DN_ARRAY_PUSH(arguments, (dn_onnx_argument){.port = &model->inputs.items[place]}));
     return DUNNAGE_OK;
 }
 
