@@ -1,7 +1,7 @@
 #include "formats/csv.h"
 
-#include <inttypes.h>
 #include <dunnage/tools.h>
+#include <inttypes.h>
 
 #include <stdio.h>
 #include <stdlib.h>
