@@ -3,6 +3,7 @@
 #include "graph/rewrite/compose.h"
 
 #include "base/integer.h"
+#include "layout/normalise.h"
 #include "layout/strides.h"
 #include "support/check.h"
 #include "support/random_move.h"
@@ -265,12 +266,38 @@ static void concats_compose(void **state)
     assert_true(check_producers(random_concat) > 0.75);
 }
 
+static dn_term mapped_copy(uint32_t value, int64_t from, int64_t to, dn_axis_map map)
+{
+    dn_term term = {.values = {value + 1, value}};
+    const dn_view source = {DUNNAGE_INT32, 1, 0, {from}, {1}},
+                  destination = {DUNNAGE_INT32, 1, 0, {to}, {1}};
+    dn_job_copy(&term.job, &destination, &source);
+    term.job.move.maps[0] = map;
+    return term;
+}
+
+static void wraps_and_edges_need_no_pieces(void **state)
+{
+    (void)state;
+    const dn_map_mode modes[] = {DN_MAP_WRAP, DN_MAP_EDGE};
+    for (size_t i = 0; i < DN_COUNT_OF(modes); i++) {
+        const dn_term producer = mapped_copy(0, 5, 10, (dn_axis_map){modes[i], -2, 1});
+        const dn_term consumer = mapped_copy(1, 10, 30, (dn_axis_map){modes[i], 22, -1});
+        dn_term both;
+        assert_true(dn_compose_pull(&producer, &consumer, &both));
+        for (int64_t at = 0; at < 30; at++)
+            assert_int_equal(dn_map_apply(both.job.move.maps, 5, at),
+                             dn_map_apply(producer.job.move.maps, 5,
+                                          dn_map_apply(consumer.job.move.maps, 10, at)));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies_compose),  cmocka_unit_test(maps_compose),
         cmocka_unit_test(gathers_compose), cmocka_unit_test(steps_compose),
-        cmocka_unit_test(concats_compose),
+        cmocka_unit_test(concats_compose), cmocka_unit_test(wraps_and_edges_need_no_pieces),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

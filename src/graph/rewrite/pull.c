@@ -43,6 +43,22 @@ static int find_walker(pull *p, int produced_axis)
     return walker;
 }
 
+/* Makes `map`, from `extent` coordinates to `limit`, do what `first` does before it. Two wraps are
+ * one if the first's period is one of the second too; two edges are if the second reaches both. */
+static bool chain_maps(const dn_axis_map *first, int64_t extent, int64_t limit, dn_axis_map *map)
+{
+    const int64_t last = map->start + map->step * (extent - 1);
+    const bool wraps = map->mode == DN_MAP_WRAP && map->step * extent % limit == 0;
+    const bool edges = map->mode == DN_MAP_EDGE && DN_MIN(map->start, last) <= 0 &&
+                       DN_MAX(map->start, last) >= limit - 1;
+    /* Larger steps could overflow along a chain. */
+    if (first->mode != map->mode || !(wraps || edges) || dn_abs(map->step) != 1)
+        return false;
+    map->start += map->step * first->start;
+    map->step *= first->step;
+    return true;
+}
+
 /* Puts one of the producer's maps on the axis that walks it. */
 static bool take_map(pull *p, int produced_axis, int axis, dn_view *source)
 {
@@ -59,7 +75,7 @@ static bool take_map(pull *p, int produced_axis, int axis, dn_view *source)
         return true;
     }
     dn_axis_map *own = &p->consumer.job.move.maps[axis];
-    if (own->mode != DN_MAP_NONE)
+    if (own->mode != DN_MAP_NONE && !chain_maps(own, p->reach.shape[axis], limit, &map))
         return false;
     *own = map;
     own->step += own->step == 0 && p->reach.shape[axis] == 1;
