@@ -1,5 +1,29 @@
 find_program(GLSLC glslc HINTS $ENV{VULKAN_SDK}/bin REQUIRED)
 
+# Writes the shader's words to a file, as a C initialiser. They are not optimised: drivers do
+# that, and inlining here only gives them more to read.
+function(dunnage_compile_shader shader words)
+  add_custom_command(
+    OUTPUT ${words}
+    COMMAND ${GLSLC} --target-env=vulkan1.2 -Werror -mfmt=c -I ${PROJECT_SOURCE_DIR}/include
+            -MD -MF ${words}.d -o ${words} ${shader}
+    DEPENDS ${shader}
+    DEPFILE ${words}.d
+    COMMENT "Compiling ${shader}")
+endfunction()
+
+# Lets the target's sources include NAME.inc for each of these shaders, given as PATH/NAME.comp.
+function(dunnage_target_shaders target)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated/${target})
+  file(MAKE_DIRECTORY ${generated})
+  foreach(shader ${ARGN})
+    get_filename_component(name ${shader} NAME_WE)
+    dunnage_compile_shader(${CMAKE_CURRENT_SOURCE_DIR}/${shader} ${generated}/${name}.inc)
+    target_sources(${target} PRIVATE ${generated}/${name}.inc)
+  endforeach()
+  target_include_directories(${target} PRIVATE ${generated})
+endfunction()
+
 # Compiles each NAME.comp in `folder` into a `dn_shader_NAME`, declared in generated/shaders.h, and
 # sets `result` to the sources to build.
 function(dunnage_embed_shaders folder result)
@@ -9,14 +33,7 @@ function(dunnage_embed_shaders folder result)
   foreach(shader ${shaders})
     get_filename_component(name ${shader} NAME_WE)
     set(words ${generated}/${name}.inc)
-    # Not optimised: drivers do that, and inlining here only gives them more to read.
-    add_custom_command(
-      OUTPUT ${words}
-      COMMAND ${GLSLC} --target-env=vulkan1.2 -Werror -mfmt=c -I ${PROJECT_SOURCE_DIR}/include
-              -MD -MF ${words}.d -o ${words} ${shader}
-      DEPENDS ${shader}
-      DEPFILE ${words}.d
-      COMMENT "Compiling shader ${name}")
+    dunnage_compile_shader(${shader} ${words})
     file(CONFIGURE OUTPUT ${generated}/${name}.c CONTENT [[
 #include "shaders.h"
 static const uint32_t code[] =
