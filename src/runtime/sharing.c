@@ -9,6 +9,8 @@
 
 #include <stdlib.h>
 
+enum { MOST_WAITS = 1000 };
+
 typedef enum side { HOST, DEVICE } side;
 
 /* All that changes is under the device's `mirror_mutex`. */
@@ -113,16 +115,25 @@ static dunnage_status claim(dn_mirror *mirror, dunnage_queue *queue, const dn_vi
     return mark_newer(sharing, dn_view_range(view), DEVICE);
 }
 
+/* Not so if this very thread holds work back, or if there is never the memory to submit it. */
+static bool comes_to_rest(const dn_storage *bare)
+{
+    const dn_range all = dn_storage_range(bare, (dn_range){0, bare->size});
+    dunnage_status status = DUNNAGE_OUT_OF_MEMORY;
+    for (unsigned turn = 0; turn < MOST_WAITS && status == DUNNAGE_OUT_OF_MEMORY; turn++) {
+        dn_thread_relax(turn);
+        status = dn_device_await(bare->device, bare->block, all, true);
+    }
+    return status == DUNNAGE_OK || status == DUNNAGE_DEVICE_LOST;
+}
+
+/* Memory that work could still reach stays lent for good. */
 static void end_loan(const dn_sharing *sharing)
 {
     const dn_storage *bare = &sharing->bare;
-    if (bare->block) {
-        /* Work that this very thread holds back would still reach the memory, so it stays lent. */
-        const dn_range all = dn_storage_range(bare, (dn_range){0, bare->size});
-        if (dn_device_await(bare->device, bare->block, all, true) == DUNNAGE_INVALID_ARGUMENT)
-            return;
-        bare->device->backend->memory->free(bare->device->backend, bare->block);
-    }
+    if (bare->block && !comes_to_rest(bare))
+        return;
+    bare->device->backend->memory->free(bare->device->backend, bare->block);
     if (sharing->loan.release)
         sharing->loan.release(sharing->loan.context);
 }

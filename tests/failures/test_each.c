@@ -202,6 +202,7 @@ int main(void)
 {
     /* With no cache file, every turn makes the same calls. */
     setenv("DUNNAGE_CACHE_DIR", "", 1);
+    cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(transfers_without_host_memory),
         cmocka_unit_test(transfers_without_driver_memory),
