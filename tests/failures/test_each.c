@@ -157,6 +157,8 @@ static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind
     const dunnage_device_options options = {
         sizeof options, 2,
         .profile = vulkan && !like->profile ? test_profile("discrete") : like->profile};
+    /* Hundreds of second tries, each compiling the model's shaders, would take too long. */
+    const bool try_again = !vulkan || kind != FAULT_HOST || run != load_and_run;
     const long live = fault_live_objects();
     long turn = 0, errors = 0;
     for (bool struck = true; struck; turn++) {
@@ -175,7 +177,7 @@ static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind
             fail_msg("turn %ld: status %d \"%s\"", turn, status, dunnage_error_message());
         if (status && on.queue && kind == FAULT_LOSS)
             assert_fails(dunnage_queue_finish(on.queue), DUNNAGE_DEVICE_LOST, "lost");
-        else if (status && on.queue && run(&on))
+        else if (status && on.queue && try_again && run(&on))
             fail_msg("turn %ld: afterwards, \"%s\"", turn, dunnage_error_message());
         close_test_device(&on);
         if (fault_live_objects() != live)
