@@ -16,6 +16,8 @@ layout(constant_id = 15) const uint MAP_MODES_LOW = 0;
 layout(constant_id = 16) const uint MAP_MODES_HIGH = 0;
 layout(constant_id = 17) const uint INDEXING = 0;
 layout(constant_id = 18) const uint ACCESS = 0; // Two bits for each operand.
+// Runs are aligned pieces of a contiguous destination, and may end in the next row.
+layout(constant_id = 19) const bool STRADDLES = false;
 
 const uint VALUES = WIDTH * RUNS;
 const uint ACCESS_STRIDED = 0, ACCESS_SAME = 1, ACCESS_PACKED = 2, ACCESS_REVERSED = 3;
@@ -35,6 +37,7 @@ struct Parameters {
     uint rank, indexing;
     uint run_count;
     uint index_spacing;
+    uint last_start;           // STRADDLES only: of a run that ends with the destination.
     uint first_turn, end_turn; // SCATTER_IN_ORDER only.
     uvec2 fault;
     uvec2 index_extents[MAX_RANK], index_strides[MAX_RANK];
@@ -46,8 +49,18 @@ layout(binding = 0, std430) uniform Block { Parameters parameters[1]; };
 
 #include "run_steps.glsl"
 
-uint offsets[RUNS][MAX_OPERANDS];
-uint source_offsets[VALUES], borders[VALUES];
+struct Row {
+    uint offsets[MAX_OPERANDS];
+    uint borders;
+};
+
+// A run starts at `column` of its head row. Where it STRADDLES, it goes on in its tail row.
+struct Run {
+    Row head, tail;
+    uint column;
+};
+
+Run runs[RUNS];
 
 uint indexing(uint first, uint bits)
 {
@@ -59,63 +72,100 @@ uint index_dtype() { return indexing(3, 5); }
 uint index_count() { return indexing(8, 4); }
 uint index_mode() { return indexing(12, 2); }
 
-uint borders_of(uint i)
+uint mode_of(uint axis)
 {
-    return borders[i];
+    return map_mode(SPECIALISED ? uvec2(MAP_MODES_LOW, MAP_MODES_HIGH) : p.map_modes, axis);
 }
 
-void locate(uint r, uint run)
+Row locate_row(uint rest)
 {
-    const uint rank = SPECIALISED ? RANK : p.rank, source = source_operand();
-    const uvec2 modes = SPECIALISED ? uvec2(MAP_MODES_LOW, MAP_MODES_HIGH) : p.map_modes;
-    [[unroll]] for (uint operand = 0; operand < MAX_OPERANDS; operand++)
-        offsets[r][operand] = p.program.origins[operand];
-
-    uint rest = run, column = 0, row_offset = p.program.origins[source], row_borders = 0;
-    bool on_border;
-    [[unroll]] for (uint axis = 0; axis < rank; axis++) {
+    const uint rank = SPECIALISED ? RANK : p.rank;
+    Row row = Row(p.program.origins, 0);
+    [[unroll]] for (uint axis = 1; axis < rank; axis++) {
         const uint outer = axis + 1 < rank ? divide(rest, p.axes[axis].per_extent) : 0;
-        const uint i = (rest - outer * p.axes[axis].extent) * (axis == 0 ? WIDTH : 1);
+        const uint i = rest - outer * p.axes[axis].extent;
         rest = outer;
-        [[unroll]] for (uint operand = 0; operand < MAX_OPERANDS; operand++)
-            offsets[r][operand] += i * p.axes[axis].strides[operand];
-        if (axis == 0) {
-            column = i;
-        } else {
-            const uint at = apply_map(p.axes[axis].map, map_mode(modes, axis), i, on_border);
-            row_offset += at * p.axes[axis].strides[source];
-            row_borders |= uint(on_border) << axis;
+        bool on_border;
+        const uint mapped = apply_map(p.axes[axis].map, mode_of(axis), i, on_border);
+        row.borders |= uint(on_border) << axis;
+        [[unroll]] for (uint operand = 0; operand < MAX_OPERANDS; operand++) {
+            const bool is_source = operand != 0 && operand == source_operand();
+            row.offsets[operand] += (is_source ? mapped : i) * p.axes[axis].strides[operand];
         }
     }
-    [[unroll]] for (uint v = 0; v < WIDTH; v++) {
-        const uint at = apply_map(p.axes[0].map, map_mode(modes, 0), column + v, on_border);
-        source_offsets[r * WIDTH + v] = row_offset + at * p.axes[0].strides[source];
-        borders[r * WIDTH + v] = row_borders | uint(on_border);
-    }
+    return row;
 }
 
-// Loads run r into `loaded`. A source's elements each have their own offset, for its maps.
-void load_run(uint r, uint operand, uint bits, uvec2 base, uint offset, bool is_source)
+// The element that a run would start at, were it not moved to stay inside the destination.
+int start_of(uint run)
+{
+    return int(run * WIDTH - (STRADDLES ? p.program.origins[0] % WIDTH : 0));
+}
+
+Run locate(uint run)
+{
+    const uint start = STRADDLES ? clamp(start_of(run), 0, int(p.last_start)) : start_of(run);
+    const uint row = SPECIALISED && RANK == 1 ? 0 : divide(start, p.axes[0].per_extent);
+    const uint column = start - row * p.axes[0].extent;
+    return Run(locate_row(row), locate_row(row + uint(STRADDLES && column + WIDTH > p.axes[0].extent)),
+               column);
+}
+
+bool is_in_tail(uint r, uint v)
+{
+    return STRADDLES && v > 0 && runs[r].column + v >= p.axes[0].extent;
+}
+
+uint column_of(uint r, uint v)
+{
+    const uint column = runs[r].column + v;
+    return STRADDLES && v > 0 ? min(column, column - p.axes[0].extent) : column;
+}
+
+// Of element v of run r.
+uint offset_of(uint r, uint v, uint operand)
+{
+    bool on_border;
+    const uint mode = operand != 0 && operand == source_operand() ? mode_of(0) : MAP_NONE;
+    const uint column = apply_map(p.axes[0].map, mode, column_of(r, v), on_border);
+    return (is_in_tail(r, v) ? runs[r].tail.offsets[operand] : runs[r].head.offsets[operand]) +
+           column * p.axes[0].strides[operand];
+}
+
+uint borders_of(uint i)
+{
+    const uint r = i / WIDTH, v = i % WIDTH;
+    bool on_border;
+    apply_map(p.axes[0].map, mode_of(0), column_of(r, v), on_border);
+    return (is_in_tail(r, v) ? runs[r].tail.borders : runs[r].head.borders) | uint(on_border);
+}
+
+// Loads run r into `loaded`, from `extra` elements past `base`.
+void load_run(uint r, uint operand, uint bits, uvec2 base, uint extra)
 {
     const uint access = field(ACCESS, 2 * operand, 2);
-    const uint first = offset + (is_source ? source_offsets[r * WIDTH] : 0);
-    const uvec4 packed = access == ACCESS_STRIDED ? uvec4(0)
-                         : access == ACCESS_SAME  ? load_bits(base, first, bits)
-                                                  : load_bits(base, first / WIDTH, bits * WIDTH);
+    uvec4 head, tail;
+    if (access == ACCESS_SAME) {
+        head = load_bits(base, extra + runs[r].head.offsets[operand], bits);
+        tail = load_bits(base, extra + runs[r].tail.offsets[operand], bits);
+    } else if (access != ACCESS_STRIDED) {
+        head = load_bits(base, (extra + offset_of(r, 0, operand)) / WIDTH, bits * WIDTH);
+    }
     [[unroll]] for (uint v = 0; v < WIDTH; v++) {
         const uint i = r * WIDTH + v;
-        const uint at = offset + (is_source ? source_offsets[i] : v * p.axes[0].strides[operand]);
-        loaded[i] = access == ACCESS_STRIDED  ? load_bits(base, at, bits).xy
-                    : access == ACCESS_SAME   ? packed.xy
-                    : access == ACCESS_PACKED ? element_of(packed, v, bits)
-                                              : element_of(packed, WIDTH - 1 - v, bits);
+        if (access == ACCESS_STRIDED)
+            loaded[i] = load_bits(base, extra + offset_of(r, v, operand), bits).xy;
+        else if (access == ACCESS_SAME)
+            loaded[i] = is_in_tail(r, v) ? tail.xy : head.xy;
+        else
+            loaded[i] = element_of(head, access == ACCESS_PACKED ? v : WIDTH - 1 - v, bits);
     }
 }
 
 void load_operand(uint operand, uint bits)
 {
     [[unroll]] for (uint r = 0; r < RUNS; r++)
-        load_run(r, operand, bits, p.program.bases[operand], offsets[r][operand], false);
+        load_run(r, operand, bits, p.program.bases[operand], 0);
 }
 
 // How many elements run r's indices move it, with a sign.
@@ -124,7 +174,7 @@ uvec2 displacement_of(uint r, inout bool valid)
     const uint operand = index_operand(), dtype = index_dtype();
     uvec2 sum = WIDE_ZERO;
     [[unroll]] for (uint k = 0; k < index_count(); k++) {
-        const uint at = offsets[r][operand] + k * p.index_spacing;
+        const uint at = offset_of(r, 0, operand) + k * p.index_spacing;
         const uvec2 stored = load_bits(p.program.bases[operand], at, bits_of(dtype)).xy;
         const uvec2 index =
             resolve_index(stored, dtype, p.index_extents[k], index_mode(), p.fault, k, valid);
@@ -171,21 +221,22 @@ void scatter(uvec2 displacement, uint offset, uvec2 update)
     } while (seen != expected);
 }
 
-void store_run(uint r)
+void store_run(uint r, uint run)
 {
     const uint bits = bits_of(destination_dtype());
-    const bool packs = field(ACCESS, 0, 2) == ACCESS_PACKED;
+    const uint at = STRADDLES ? p.program.origins[0] + start_of(run) : offset_of(r, 0, 0);
+    const int moved = STRADDLES ? clamp(start_of(run), 0, int(p.last_start)) - start_of(run) : 0;
     uvec4 packed = uvec4(0);
-    [[unroll]] for (uint v = 0; v < WIDTH; v++) {
-        const uvec2 element = value[r * WIDTH + v];
-        if (packs)
-            put_element(packed, v, bits, element);
-        else
-            store_bits(p.program.bases[0], offsets[r][0] + v * p.axes[0].strides[0], bits,
-                       uvec4(element, 0, 0));
+    [[unroll]] for (uint v = 0; v < WIDTH; v++)
+        put_element(packed, v, bits, value[r * WIDTH + v]);
+    if (moved == 0) {
+        store_bits(p.program.bases[0], at / WIDTH, bits * WIDTH, packed);
+        return;
     }
-    if (packs)
-        store_bits(p.program.bases[0], offsets[r][0] / WIDTH, bits * WIDTH, packed);
+    for (int v = max(-moved, 0); v < min(int(WIDTH) - moved, int(WIDTH)); v++) {
+        const uint word = word_of(packed, v * bits / 32) >> v * bits % 32;
+        store_bits(p.program.bases[0], at + moved + v, bits, uvec4(word, word_of(packed, v * 2 + 1), 0, 0));
+    }
 }
 
 // The runs from `first`, a workgroup's width apart, up to `end`. All are loaded before any is
@@ -197,7 +248,7 @@ void move_runs(uint first, uint end)
     uvec2 displacements[RUNS];
     bool valid[RUNS];
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
-        locate(r, min(first + r * gl_WorkGroupSize.x, end - 1));
+        runs[r] = locate(min(first + r * gl_WorkGroupSize.x, end - 1));
         valid[r] = true;
         displacements[r] = INDEX_USE == UNINDEXED ? WIDE_ZERO : displacement_of(r, valid[r]);
     }
@@ -206,17 +257,17 @@ void move_runs(uint first, uint end)
         const uvec2 base = displace(p.program.bases[source], gathers ? displacements[r] : WIDE_ZERO,
                                     bits, left_over);
         if (source != 0)
-            load_run(r, source, bits, base, left_over, true);
+            load_run(r, source, bits, base, left_over);
         [[unroll]] for (uint v = 0; v < WIDTH; v++)
             value[r * WIDTH + v] = source != 0 && valid[r] ? loaded[r * WIDTH + v] : WIDE_ZERO;
     }
     run_steps();
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
-        const bool in_range = first + r * gl_WorkGroupSize.x < end;
-        if (in_range && gathers)
-            store_run(r);
-        else if (in_range && valid[r])
-            scatter(displacements[r], offsets[r][0], value[r]);
+        const uint run = first + r * gl_WorkGroupSize.x;
+        if (run < end && gathers)
+            store_run(r, run);
+        else if (run < end && valid[r])
+            scatter(displacements[r], offset_of(r, 0, 0), value[r]);
     }
 }
 

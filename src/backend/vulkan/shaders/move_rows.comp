@@ -16,8 +16,6 @@ layout(constant_id = 7) const bool ONE_RUN = false;
 layout(constant_id = 8) const bool STRADDLES = false;
 layout(constant_id = 9) const uint CHUNKS = 1; // For each thread.
 
-const uint BYTES = BITS / 8;
-
 // The last axis comes first. Strides count bytes, but the indices' count elements.
 struct Axis {
     AxisMap map;
@@ -30,8 +28,9 @@ struct Parameters {
     uvec2 border; // Repeated to fill 64 bits.
     uvec2 per_run, per_row;
     uint destination_origin, source_origin, index_origin, indexed_stride;
-    uint chunks, chunks_per_run, rows_per_run, run_bytes, row_bytes, source_row_bytes;
-    int source_column; // The source's byte for the first of a destination row.
+    uint chunks, chunks_per_run, rows_per_run, run_bytes, row_bytes;
+    int source_column;            // The source's byte for the first of a destination row.
+    int first_column, end_column; // The bytes of a destination row that the source has.
     Axis axes[12];
 };
 
@@ -73,90 +72,68 @@ Row locate(uint rest, bool with_index)
     return row;
 }
 
-// The bytes of a chunk from `begin` on.
-uvec4 mask_from(int begin)
+// The bytes [begin, end) of a chunk. Each byte holds 128 + its number, and keeps its top bit while
+// no more than that number is taken from it.
+uvec4 mask_between(int begin, int end)
 {
-    const ivec4 skipped = ivec4(begin * 8) - ivec4(0, 32, 64, 96);
-    if (BITS >= 32)
-        return uvec4((skipped - 1) >> 31);
-    return mix(uvec4(~0u) << clamp(skipped, 0, 31), uvec4(0), greaterThan(skipped, ivec4(31)));
+    const uvec4 numbers = uvec4(0x83828180, 0x87868584, 0x8b8a8988, 0x8f8e8d8c);
+    const uvec4 from_begin = numbers - begin * 0x01010101, from_end = numbers - end * 0x01010101;
+    return ((from_begin & ~from_end & 0x80808080) >> 7) * 255;
 }
 
-// The 16 bytes from byte `shift` of `low`, and on into `high`.
-uvec4 funnel(uvec4 low, uvec4 high, uint shift)
+// The 16 bytes after byte `skipped` of `low`, and on into `high`. A multiplication shifts a word
+// into two, and on GPUs runs beside the selections.
+uvec4 funnel(uvec4 low, uvec4 high, uint skipped)
 {
-    const bool by_two = (shift & 8) != 0, by_one = (shift & 4) != 0;
+    const bool by_two = (skipped & 8) != 0, by_one = (skipped & 4) != 0;
     const uvec4 near = by_two ? uvec4(low.zw, high.xy) : low;
     const uvec2 far = by_two ? high.zw : high.xy;
-    const uvec4 words = by_one ? uvec4(near.yzw, far.x) : near;
+    const uvec4 words = by_one ? uvec4(near.zw, far) : uvec4(near.yzw, far.x);
     if (BITS >= 32)
         return words;
-    const uint bits = shift % 4 * 8;
-    return words >> bits | uvec4(words.yzw, by_one ? far.y : far.x) << 1 << 31 - bits;
+    const uint factor = 0x01000000u >> skipped % 4 * 8;
+    uvec4 carried, unused;
+    umulExtended(uvec4(by_one ? near.y : near.x, words.xyz), uvec4(factor), carried, unused);
+    return words * factor + carried;
 }
 
-// What a row gives to a chunk: the source's bytes [begin, end), still as they were loaded.
+// What a row gives to a chunk: the bytes [begin, end), still as they were loaded.
 struct Piece {
     uvec4 low, high;
-    uint source;
+    uint skipped;
     int begin, end;
 };
 
 // `column` is the place of the chunk's first byte in the destination's row.
 Piece fetch(uint row_number, int column, bool exists)
 {
-    Piece piece = Piece(uvec4(0), uvec4(0), 0, 0, 0);
-    const Row row = locate(exists ? row_number : 0, exists);
-    const int at = column + p.source_column;
-    piece.source = row.source + uint(at);
-    piece.begin = max(-min(at, column), 0);
-    piece.end = min(min(int(p.source_row_bytes) - at, int(p.row_bytes) - column), 16);
-    if (!exists || row.on_border || piece.end <= piece.begin)
-        piece.begin = piece.end = 0;
-
-    const int shift = int(piece.source % 16);
-    if (piece.begin < piece.end && shift + piece.begin < 16)
-        piece.low = Quads(p.source).at[piece.source / 16];
-    if (shift + piece.end > 16)
-        piece.high = Quads(p.source).at[(piece.source + 16) / 16];
+    Piece piece;
+    const Row row = locate(row_number, exists);
+    const uint before = row.source + uint(column + p.source_column - 1);
+    piece.skipped = before % 16;
+    piece.begin = clamp(p.first_column - column, 0, 16);
+    piece.end = exists && !row.on_border ? clamp(p.end_column - column, 0, 16) : 0;
+    const bool any = piece.begin < piece.end;
+    if (any && piece.skipped + piece.begin < 15)
+        piece.low = Quads(p.source).at[before / 16];
+    if (any && piece.skipped + piece.end > 15)
+        piece.high = Quads(p.source).at[(before + 16) / 16];
     return piece;
 }
 
-uvec4 merge(uvec4 chunk, Piece piece)
+uvec4 merge(uvec4 chunk, Piece piece, bool masked)
 {
-    const uvec4 mask = mask_from(piece.begin) & ~mask_from(piece.end);
-    return chunk & ~mask | funnel(piece.low, piece.high, piece.source % 16) & mask;
-}
-
-// Fills the bytes [begin, end) from beyond a row's ends, where its map repeats its own elements.
-uvec4 fill_margin(uvec4 chunk, uint row_number, int column, int begin, int end)
-{
-    for (int byte = begin; byte < end; byte += int(BYTES)) {
-        const Row row = locate(row_number, false);
-        bool unused;
-        const uint at = apply_map(p.axes[0].map, mode_of(0), uint(column + byte) / BYTES, unused);
-        uvec2 element = load_bits(p.source, row.source / BYTES + at, BITS).xy;
-        element.x *= BITS == 8 ? 0x01010101 : BITS == 16 ? 0x00010001 : 1;
-        const uvec4 mask = mask_from(byte) & ~mask_from(byte + int(BYTES));
-        chunk = row.on_border ? chunk : chunk & ~mask | (BITS == 64 ? element.xyxy : element.xxxx) & mask;
-    }
-    return chunk;
-}
-
-uvec4 fill_margins(uvec4 chunk, uint row_number, int column, Piece piece)
-{
-    const int begin = max(-column, 0), end = min(int(p.row_bytes) - column, 16);
-    chunk = fill_margin(chunk, row_number, column, begin, piece.begin);
-    return fill_margin(chunk, row_number, column, max(piece.end, begin), end);
+    const uvec4 mask = masked ? mask_between(piece.begin, piece.end) : uvec4(~0u);
+    return chunk & ~mask | funnel(piece.low, piece.high, piece.skipped) & mask;
 }
 
 void main()
 {
     const uint first = group_index() * gl_WorkGroupSize.x * CHUNKS + gl_LocalInvocationIndex;
     Piece heads[CHUNKS], tails[CHUNKS];
-    uint rows[CHUNKS], places[CHUNKS];
-    int columns[CHUNKS], positions[CHUNKS];
-    bool exists[CHUNKS], straddles[CHUNKS];
+    uint places[CHUNKS];
+    int positions[CHUNKS];
+    bool exists[CHUNKS];
     [[unroll]] for (uint c = 0; c < CHUNKS; c++) {
         const uint item = first + c * gl_WorkGroupSize.x;
         const uint run = ONE_RUN ? 0 : divide(item, p.per_run);
@@ -166,26 +143,22 @@ void main()
         exists[c] = item < p.chunks && positions[c] < int(p.run_bytes);
 
         const uint row = divide(uint(max(positions[c], 0)), p.per_row);
-        rows[c] = run * p.rows_per_run + row;
-        columns[c] = positions[c] - int(row * p.row_bytes);
-        straddles[c] = STRADDLES && exists[c] && columns[c] + 16 > int(p.row_bytes) &&
-                       row + 1 < p.rows_per_run;
-        heads[c] = fetch(rows[c], columns[c], exists[c]);
-        if (STRADDLES)
-            tails[c] = fetch(rows[c] + 1, columns[c] - int(p.row_bytes), straddles[c]);
+        const int column = positions[c] - int(row * p.row_bytes);
+        heads[c] = fetch(run * p.rows_per_run + row, column, exists[c]);
+        if (STRADDLES) {
+            const bool straddles = column + 16 > int(p.row_bytes) && row + 1 < p.rows_per_run;
+            tails[c] = fetch(run * p.rows_per_run + row + 1, column - int(p.row_bytes),
+                             exists[c] && straddles);
+        }
     }
     [[unroll]] for (uint c = 0; c < CHUNKS; c++) {
-        if (!exists[c])
-            continue;
-        uvec4 chunk = merge(p.border.xyxy, heads[c]);
-        if (straddles[c])
-            chunk = merge(chunk, tails[c]);
-        if (mode_of(0) > MAP_BORDER) {
-            chunk = fill_margins(chunk, rows[c], columns[c], heads[c]);
-            if (straddles[c])
-                chunk = fill_margins(chunk, rows[c] + 1, columns[c] - int(p.row_bytes), tails[c]);
+        const bool has_gaps = (MAP_MODES_LOW | MAP_MODES_HIGH | INDEX_DTYPE) != 0;
+        uvec4 chunk = merge(p.border.xyxy, heads[c], has_gaps);
+        if (STRADDLES && tails[c].end != 0)
+            chunk = merge(chunk, tails[c], true);
+        if (exists[c]) {
+            store_chunk(p.destination, places[c], chunk, max(-positions[c], 0),
+                        min(int(p.run_bytes) - positions[c], 16), BITS);
         }
-        store_chunk(p.destination, places[c], chunk, max(-positions[c], 0),
-                    min(int(p.run_bytes) - positions[c], 16), BITS);
     }
 }

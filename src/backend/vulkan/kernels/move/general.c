@@ -13,6 +13,7 @@ typedef struct general_parameters {
     uint32_t rank, indexing;
     uint32_t run_count;
     uint32_t index_spacing;
+    uint32_t last_start;
     uint32_t first_turn, end_turn;
     uint64_t fault;
     int64_t index_extents[DN_MAX_RANK], index_strides[DN_MAX_RANK];
@@ -81,7 +82,8 @@ static uint32_t access_of(const dn_job *job, int operand, int width)
     return stride > 0 ? ACCESS_PACKED : ACCESS_REVERSED;
 }
 
-int dn_vk_general_width(const dn_job *job)
+/* The elements in a chunk of the widest operand that changes along the last axis. */
+static int full_width(const dn_job *job)
 {
     const dn_indexing *indexing = &job->move.indexing;
     if (indexing->scatter ||
@@ -93,10 +95,36 @@ int dn_vk_general_width(const dn_job *job)
         if (dn_view_last_stride(&job->operands[i]) != 0)
             width = DN_MIN(width, DN_VK_CHUNK_BITS / dunnage_dtype_bits(job->operands[i].dtype));
     }
+    return width;
+}
+
+int dn_vk_general_width(const dn_job *job)
+{
+    int width = full_width(job);
     while (width > 1 && (dn_view_last_extent(dn_move_destination(job)) % width != 0 ||
                          access_of(job, DN_DESTINATION, width) != ACCESS_PACKED))
         width /= 2;
     return width;
+}
+
+/* The width of runs that may each end in the next row. */
+static int straddling_width(const dn_job *job)
+{
+    const dn_view *to = dn_move_destination(job);
+    int width = dn_move_is_indexed(job) || !dn_view_is_contiguous(to) ? 1 : full_width(job);
+    while (width > dn_view_last_extent(to))
+        width /= 2;
+    return width;
+}
+
+static uint32_t access_word(const dn_job *job, int width, bool straddles)
+{
+    uint32_t word = 0;
+    for (int i = 0; i < job->operand_count; i++) {
+        const uint32_t access = access_of(job, i, width);
+        word |= (straddles && access != ACCESS_SAME ? ACCESS_STRIDED : access) << 2 * i;
+    }
+    return word;
 }
 
 /* Enough runs for a thread to have a chunk's worth of loads in flight. */
@@ -109,10 +137,10 @@ static int runs_per_thread(const dn_job *job, int width)
     return DN_MAX(DN_MIN(DN_MIN(runs, 8), MOST_VALUES / width), 1);
 }
 
-static void add_axis(general_parameters *parameters, const dn_job *job, int axis, int width)
+static void add_axis(general_parameters *parameters, const dn_job *job, int axis)
 {
     const int slot = (int)parameters->rank++;
-    const int64_t extent = dn_move_destination(job)->shape[axis] / (slot == 0 ? width : 1);
+    const int64_t extent = dn_move_destination(job)->shape[axis];
     struct general_axis *entry = &parameters->axes[slot];
     entry->map = dn_vk_axis_map_of(job, axis, slot, &parameters->map_modes);
     entry->per_extent = dn_vk_divisor_of(extent);
@@ -124,13 +152,13 @@ static void add_axis(general_parameters *parameters, const dn_job *job, int axis
 }
 
 /* From the last axis to the first, with those of an ordered scatter's turns after the others. */
-static void add_axes(general_parameters *parameters, const dn_job *job, int width, bool in_order)
+static void add_axes(general_parameters *parameters, const dn_job *job, bool in_order)
 {
     const dn_view *to = dn_move_destination(job);
     for (int turning = 0; turning < 2; turning++) {
         for (int axis = to->rank - 1; axis >= 0; axis--) {
             if ((in_order && to->strides[axis] == 0) == turning)
-                add_axis(parameters, job, axis, width);
+                add_axis(parameters, job, axis);
         }
     }
 }
@@ -160,14 +188,19 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
 {
     const dn_job *job = work->job;
     const uint32_t use = index_use(job), threads = dn_vk_move_threads(encoder->limits);
-    const int width = specialised ? dn_vk_general_width(job) : 1;
+    const int whole_width = specialised ? dn_vk_general_width(job) : 1;
+    const int width = specialised ? DN_MAX(straddling_width(job), whole_width) : 1;
+    const bool straddles = width > whole_width;
+    const int64_t count = dn_view_count(dn_move_destination(job));
+    const int64_t lead = straddles ? dn_move_destination(job)->offset % width : 0;
     const int runs = specialised ? runs_per_thread(job, width) : 1;
     const int64_t turns = use == SCATTER_IN_ORDER ? scatter_turns(job) : 1;
 
-    general_parameters parameters = {
-        .program = dn_vk_program_of(work),
-        .run_count = (uint32_t)(dn_view_count(dn_move_destination(job)) / width / turns)};
-    add_axes(&parameters, job, width, use == SCATTER_IN_ORDER);
+    general_parameters parameters = {.program = dn_vk_program_of(work),
+                                     .run_count =
+                                         (uint32_t)(dn_divide_up(lead + count, width) / turns),
+                                     .last_start = (uint32_t)(count - width)};
+    add_axes(&parameters, job, use == SCATTER_IN_ORDER);
     if (dn_move_is_indexed(job))
         add_indexing(&parameters, work);
 
@@ -181,11 +214,9 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
     DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs, use,
                      scatter_steps[job->move.indexing.reduction]);
     if (specialised) {
-        uint32_t access = 0;
-        for (int i = 0; i < job->operand_count; i++)
-            access |= access_of(job, i, width) << 2 * i;
         DN_VK_SPECIALISE(&launch, parameters.rank, (uint32_t)parameters.map_modes,
-                         (uint32_t)(parameters.map_modes >> 32), parameters.indexing, access);
+                         (uint32_t)(parameters.map_modes >> 32), parameters.indexing,
+                         access_word(job, width, straddles), straddles);
     }
 
     for (int64_t turn = 0; turn < turns; turn += TURNS_PER_LAUNCH) {

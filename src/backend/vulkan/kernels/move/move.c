@@ -51,13 +51,17 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
     const dn_job *job = work->job;
     if (dn_vk_pick_suits(encoder->limits, job))
         return dn_vk_encode_pick(encoder, work);
+    if (dn_vk_channels_suits(job))
+        return dn_vk_encode_channels(encoder, work);
     if (knob("K_GENERAL", 0))
         return dn_vk_encode_general(encoder, work, true);
 
     const bool follows = source_follows(job), whole_chunks = moves_whole_chunks(job);
-    const bool rows = !whole_chunks && dn_vk_rows_suits(job);
+    const bool rows = !whole_chunks && dn_vk_rows_suits(job) &&
+                      dn_view_element_bytes(dn_move_source(job)) <= knob("K_ROWS", 8);
     dn_tiling tiling;
-    if (!(follows && (whole_chunks || rows)) && dn_tiling_choose(encoder->limits, work, &tiling))
+    if (!(follows && (whole_chunks || dn_vk_rows_suits(job) || job->step_count)) &&
+        dn_tiling_choose(encoder->limits, work, &tiling))
         return dn_vk_encode_tile(encoder, work, &tiling);
     return rows ? dn_vk_encode_row_move(encoder, work) : dn_vk_encode_general(encoder, work, true);
 }

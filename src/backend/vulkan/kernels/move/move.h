@@ -20,10 +20,13 @@ dunnage_status dn_vk_encode_linear(dn_vk_encoder *encoder, const dn_work *work);
 bool dn_vk_rows_suits(const dn_job *job);
 dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work);
 
+bool dn_vk_channels_suits(const dn_job *job);
+dunnage_status dn_vk_encode_channels(dn_vk_encoder *encoder, const dn_work *work);
+
 bool dn_vk_pick_suits(const dn_vk_limits *limits, const dn_job *job);
 dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work);
 
-/* How many elements of the last axis a thread of the general kernel would take at once. */
+/* How many elements a thread of the general kernel could take at once, within one row. */
 int dn_vk_general_width(const dn_job *job);
 dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, bool specialised);
 

@@ -8,8 +8,8 @@ typedef struct rows_parameters {
     uint64_t border;
     dn_vk_divisor per_run, per_row;
     uint32_t destination_origin, source_origin, index_origin, indexed_stride;
-    uint32_t chunks, chunks_per_run, rows_per_run, run_bytes, row_bytes, source_row_bytes;
-    int32_t source_column;
+    uint32_t chunks, chunks_per_run, rows_per_run, run_bytes, row_bytes;
+    int32_t source_column, first_column, end_column;
     struct rows_axis {
         dn_vk_axis_map map;
         dn_vk_divisor per_extent;
@@ -17,17 +17,10 @@ typedef struct rows_parameters {
     } axes[DN_MAX_RANK];
 } rows_parameters;
 
-/* What a map repeats beyond a row's ends is loaded element by element, so it must be little. */
 static bool last_map_suits(const dn_job *job)
 {
-    const dn_view *from = dn_move_source(job);
-    const dn_axis_map *map = &job->move.maps[from->rank - 1];
-    if (map->mode == DN_MAP_NONE || map->mode == DN_MAP_BORDER)
-        return map->mode == DN_MAP_NONE || map->step == 1;
-    const dn_span reach = dn_map_reach(job, from->rank - 1);
-    const int64_t margins =
-        DN_MAX(-reach.first, 0) + DN_MAX(reach.last + 1 - dn_view_last_extent(from), 0);
-    return map->step == 1 && margins * 4 <= dn_view_last_extent(dn_move_destination(job));
+    const dn_axis_map *map = &job->move.maps[dn_move_source(job)->rank - 1];
+    return map->mode == DN_MAP_NONE || (map->mode == DN_MAP_BORDER && map->step == 1);
 }
 
 static bool indexing_suits(const dn_job *job)
@@ -97,17 +90,19 @@ dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work
 {
     const dn_job *job = work->job;
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
-    const int64_t bytes = dn_view_element_bytes(to);
+    const int64_t bytes = dn_view_element_bytes(to), start = job->move.maps[to->rank - 1].start;
     const dn_vk_place destination = dn_vk_place_operand(work, DN_DESTINATION);
     const dn_vk_place source = dn_vk_place_operand(work, job->move.source);
-    rows_parameters parameters = {.destination = destination.base,
-                                  .source = source.base,
-                                  .border = repeated_border(job),
-                                  .destination_origin = (uint32_t)(destination.origin * bytes),
-                                  .source_origin = (uint32_t)(source.origin * bytes),
-                                  .source_row_bytes = (uint32_t)(dn_view_last_extent(from) * bytes),
-                                  .source_column =
-                                      (int32_t)(job->move.maps[to->rank - 1].start * bytes)};
+    rows_parameters parameters = {
+        .destination = destination.base,
+        .source = source.base,
+        .border = repeated_border(job),
+        .destination_origin = (uint32_t)(destination.origin * bytes),
+        .source_origin = (uint32_t)(source.origin * bytes),
+        .source_column = (int32_t)(start * bytes),
+        .first_column = (int32_t)(DN_MAX(-start, 0) * bytes),
+        .end_column =
+            (int32_t)(DN_MIN(dn_view_last_extent(from) - start, dn_view_last_extent(to)) * bytes)};
     set_runs(&parameters, to);
 
     uint64_t modes = 0;

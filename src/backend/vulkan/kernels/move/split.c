@@ -132,10 +132,14 @@ dn_cut dn_vk_cut_for_speed(const dn_job *job)
     if (to->rank == 1 && to->shape[0] % CUT_GRAIN != 0 && !job->move.indexing.scatter)
         return (dn_cut){0, to->shape[0] - to->shape[0] % CUT_GRAIN};
 
-    /* The tile kernel has no maps, so a padded transpose leaves it the interior. */
+    /* Only the tile kernel is quick on a transpose or on very short rows. It has no maps, so it is
+     * left the interior. */
     const dn_view *from = dn_move_source(job);
-    const bool transposes = dn_abs(dn_view_last_stride(from)) * dn_view_element_bytes(from) >= 32;
-    for (int axis = 0; transposes && axis < to->rank; axis++) {
+    const int64_t bytes = dn_view_element_bytes(from);
+    const bool transposes = dn_abs(dn_view_last_stride(from)) * bytes >= 32;
+    const bool has_short_rows = dn_view_last_extent(to) * bytes < DN_VK_CHUNK_BYTES &&
+                                job->move.maps[to->rank - 1].mode == DN_MAP_NONE;
+    for (int axis = 0; (transposes || has_short_rows) && axis < to->rank; axis++) {
         const int64_t at = first_crossing(job, axis);
         if (at)
             return (dn_cut){axis, at};

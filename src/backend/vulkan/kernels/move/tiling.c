@@ -33,10 +33,11 @@ static dn_tile_side measure_side(const dn_view *view, const int64_t *extents, in
         const int64_t stride = stride_bytes(view, axis), extent = extents[axis];
         if (stride == 0)
             continue;
-        const bool joins = side.rows == 1 && dn_abs(stride) < side.run_bytes + gap;
+        const bool joins =
+            side.rows == 1 && side.growing_axis < 0 && dn_abs(stride) < side.run_bytes + gap;
         if (extent < view->shape[axis]) {
             starts |= (extent * stride | view->shape[axis] * stride) & (DN_VK_CHUNK_BYTES - 1);
-            if (joins && side.growing_axis < 0)
+            if (joins)
                 side.growing_axis = axis;
         }
         if (extent > 1 && joins) {
