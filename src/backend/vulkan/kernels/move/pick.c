@@ -5,87 +5,139 @@
 /* Mirrors shaders/move_pick.comp. */
 typedef struct pick_parameters {
     uint64_t destination, source, indices, fault;
+    dn_vk_divisor per_outer, per_inner;
     uint32_t destination_origin, source_origin, index_origin;
-    uint32_t destination_pitch, source_pitch, index_pitch, index_stride;
-    uint32_t rows, rows_per_group, columns, column_blocks, source_columns;
+    uint32_t destination_pitch, source_pitch, index_pitch;
+    uint32_t index_stride, index_extent, indexed_stride;
+    uint32_t outers, outers_per_slab, columns_per_outer, inner, source_per_outer;
+    uint32_t slabs_per_group, column_blocks;
 } pick_parameters;
 
 enum {
-    MOST_INDICES = 16,      /* In a thread's registers. */
-    LEAST_ROW_BYTES = 1024, /* The first-level cache serves shorter rows as well. */
-    SHARED_GRAIN = 4096,    /* Sizes are rounded to this, to keep pipelines few. */
+    MOST_PLACES = 16,        /* In a thread's registers. */
+    LONGEST_ROW_BYTES = 128, /* Longer rows use whole lines without being staged. */
+    SHARED_GRAIN = 4096,     /* Sizes are rounded to this, to keep pipelines few. */
 };
 
-static int64_t staged_bytes(const dn_job *job)
+/* What one position of the outer axis holds, in elements. */
+typedef struct outer_shape {
+    int64_t inner, columns, source;
+} outer_shape;
+
+static outer_shape outer_shape_of(const dn_job *job)
 {
-    return job->move.indexing.extents[0] * dn_view_element_bytes(dn_move_source(job)) +
-           DN_VK_CHUNK_BYTES;
+    const dn_view *to = dn_move_destination(job);
+    const dn_indexing *indexing = &job->move.indexing;
+    const int64_t inner = to->rank == 3 ? to->shape[2] : 1;
+    return (outer_shape){inner, to->shape[1] * inner,
+                         (indexing->extents[0] - 1) * indexing->strides[0] + inner};
+}
+
+static bool has_pick_form(const dn_job *job)
+{
+    const dn_indexing *indexing = &job->move.indexing;
+    const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
+    if (!dn_move_is_indexed(job) || indexing->scatter || indexing->count != 1 || job->step_count ||
+        indexing->strides[0] <= 0 || to->rank < 2 || from->strides[0] <= 0 || from->strides[1] != 0)
+        return false;
+    return to->rank == 2
+               ? to->strides[1] == 1
+               : to->rank == 3 && to->strides[2] == 1 && to->strides[1] == to->shape[2] &&
+                     from->strides[2] == 1 && job->operands[indexing->operand].strides[2] == 0;
 }
 
 bool dn_vk_pick_suits(const dn_vk_limits *limits, const dn_job *job)
 {
-    const dn_indexing *indexing = &job->move.indexing;
-    const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
-    if (!dn_move_is_indexed(job) || indexing->scatter || indexing->count != 1 || job->step_count)
+    const dn_view *from = dn_move_source(job);
+    if (!has_pick_form(job) || !dn_vk_span_fits(dn_job_span(job, job->move.source), from->dtype))
         return false;
-    /* Staging reads the whole row, which pays once most of its 32-byte sectors are picked from. */
-    return to->rank == 2 && to->strides[1] == 1 && from->strides[1] == 0 &&
-           indexing->strides[0] == 1 && staged_bytes(job) >= LEAST_ROW_BYTES &&
-           staged_bytes(job) <= limits->shared_bytes && to->shape[1] * 32 >= staged_bytes(job) &&
-           dn_vk_span_fits(dn_job_span(job, job->move.source), from->dtype);
+    const outer_shape one = outer_shape_of(job);
+    const int64_t bytes = dn_view_element_bytes(from), picks = one.columns / one.inner;
+    /* Staging reads everything, which pays once most 32-byte sectors are picked from. */
+    return bytes > 0 && one.inner * bytes < LONGEST_ROW_BYTES &&
+           one.source * bytes + DN_VK_CHUNK_BYTES <= limits->shared_bytes &&
+           picks * (one.inner * bytes + 32) >= one.source * bytes;
+}
+
+/* Enough to fill a workgroup's registers, where outer positions follow each other closely. */
+static int64_t outers_per_slab(const dn_vk_limits *limits, const dn_job *job, outer_shape one)
+{
+    const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
+    if (to->strides[0] != one.columns || from->strides[0] > 2 * one.source)
+        return 1;
+    const int64_t room =
+        (limits->shared_bytes - DN_VK_CHUNK_BYTES) / dn_view_element_bytes(from) / 2;
+    const int64_t outers = DN_MIN((int64_t)dn_vk_move_threads(limits) * MOST_PLACES / one.columns,
+                                  room / DN_MAX(from->strides[0], one.source));
+    /* A multiple of a power of two keeps the slabs aligned. */
+    const int64_t grain = outers >= 64 ? 16 : outers >= 8 ? 4 : 1;
+    return DN_MAX(outers - outers % grain, 1);
+}
+
+static pick_parameters parameters_of(const dn_work *work, outer_shape one)
+{
+    const dn_job *job = work->job;
+    const dn_indexing *indexing = &job->move.indexing;
+    const dn_vk_place destination = dn_vk_place_operand(work, DN_DESTINATION);
+    const dn_vk_place source = dn_vk_place_operand(work, job->move.source);
+    const dn_vk_place index = dn_vk_place_operand(work, indexing->operand);
+    return (pick_parameters){.destination = destination.base,
+                             .source = source.base,
+                             .indices = index.base,
+                             .fault = work->fault,
+                             .per_outer = dn_vk_divisor_of(one.columns),
+                             .per_inner = dn_vk_divisor_of(one.inner),
+                             .destination_origin = destination.origin,
+                             .source_origin = source.origin,
+                             .index_origin = index.origin,
+                             .destination_pitch = (uint32_t)dn_move_destination(job)->strides[0],
+                             .source_pitch = (uint32_t)dn_move_source(job)->strides[0],
+                             .index_pitch = (uint32_t)job->operands[indexing->operand].strides[0],
+                             .index_stride = (uint32_t)job->operands[indexing->operand].strides[1],
+                             .index_extent = (uint32_t)indexing->extents[0],
+                             .indexed_stride = (uint32_t)indexing->strides[0],
+                             .outers = (uint32_t)dn_move_destination(job)->shape[0],
+                             .columns_per_outer = (uint32_t)one.columns,
+                             .inner = (uint32_t)one.inner,
+                             .source_per_outer = (uint32_t)one.source};
 }
 
 dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work)
 {
     const dn_job *job = work->job;
-    const dn_indexing *indexing = &job->move.indexing;
-    const dn_view *to = dn_move_destination(job), *indices = &job->operands[indexing->operand];
-    const int64_t rows = to->shape[0], columns = to->shape[1], bytes = dn_view_element_bytes(to);
+    const dn_vk_limits *limits = encoder->limits;
+    const dn_view *to = dn_move_destination(job);
+    const outer_shape one = outer_shape_of(job);
+    const int64_t bytes = dn_view_element_bytes(to), outers = outers_per_slab(limits, job, one);
+    const int64_t columns = outers * one.columns, slabs = dn_divide_up(to->shape[0], outers);
+    const int64_t staged =
+        ((outers - 1) * dn_move_source(job)->strides[0] + one.source) * bytes + DN_VK_CHUNK_BYTES;
 
-    int64_t width = DN_VK_CHUNK_BYTES / bytes;
-    while (columns % width != 0 || !dn_view_rows_align(to, width))
-        width /= 2;
-    uint32_t threads = 128;
-    while (threads * 2 <= encoder->limits->group_threads &&
-           threads * (int64_t)knob("K_INDICES", MOST_INDICES) <
-               DN_MAX(columns, staged_bytes(job) / 8))
+    const int64_t edges = to->offset | outers * to->strides[0] | columns |
+                          to->shape[0] % outers * one.columns | DN_VK_CHUNK_BYTES / bytes;
+    const int64_t width = edges & -edges;
+    int64_t threads = 128;
+    while (threads * 2 <= limits->group_threads &&
+           threads * knob("K_INDICES", MOST_PLACES) < DN_MAX(columns, staged / 8))
         threads *= 2;
-    const int64_t column_blocks = dn_divide_up(columns, threads * MOST_INDICES);
-    const int64_t stores = dn_divide_up(columns, column_blocks * threads * width);
-    /* Sharing indices among rows saves their traffic, while enough workgroups remain. */
-    const int64_t spare_rows = rows / (8 * (int64_t)encoder->limits->compute_units);
-    const int64_t rows_per_group =
-        indices->strides[0] ? 1 : DN_MAX(DN_MIN(spare_rows, knob("K_PICK_ROWS", 8)), 1);
+    const int64_t column_blocks = dn_divide_up(columns, threads * MOST_PLACES);
+    /* Slabs that share their indices save that traffic, while enough workgroups remain. */
+    pick_parameters parameters = parameters_of(work, one);
+    const int64_t spare = parameters.index_pitch ? 1 : slabs / (8 * (int64_t)limits->compute_units);
+    parameters.outers_per_slab = (uint32_t)outers;
+    parameters.slabs_per_group = (uint32_t)DN_MAX(DN_MIN(spare, knob("K_PICK_ROWS", 8)), 1);
+    parameters.column_blocks = (uint32_t)column_blocks;
 
-    const dn_vk_place destination = dn_vk_place_operand(work, DN_DESTINATION);
-    const dn_vk_place source = dn_vk_place_operand(work, job->move.source);
-    const dn_vk_place index = dn_vk_place_operand(work, indexing->operand);
-    const pick_parameters parameters = {.destination = destination.base,
-                                        .source = source.base,
-                                        .indices = index.base,
-                                        .fault = work->fault,
-                                        .destination_origin = destination.origin,
-                                        .source_origin = source.origin,
-                                        .index_origin = index.origin,
-                                        .destination_pitch = (uint32_t)to->strides[0],
-                                        .source_pitch = (uint32_t)dn_move_source(job)->strides[0],
-                                        .index_pitch = (uint32_t)indices->strides[0],
-                                        .index_stride = (uint32_t)indices->strides[1],
-                                        .rows = (uint32_t)rows,
-                                        .rows_per_group = (uint32_t)rows_per_group,
-                                        .columns = (uint32_t)columns,
-                                        .column_blocks = (uint32_t)column_blocks,
-                                        .source_columns = (uint32_t)indexing->extents[0]};
-    const uint64_t shared_bytes = DN_MIN(dn_round_up((uint64_t)staged_bytes(job), SHARED_GRAIN),
-                                         encoder->limits->shared_bytes);
-    dn_vk_launch launch = {.shader = &dn_shader_move_pick,
-                           .parameters = &parameters,
-                           .parameter_size = sizeof parameters,
-                           .groups =
-                               (uint32_t)(dn_divide_up(rows, rows_per_group) * column_blocks)};
-    DN_VK_SPECIALISE(&launch, threads, (uint32_t)bytes * 8, indices->dtype, indexing->mode,
-                     (uint32_t)width, (uint32_t)stores,
-                     (uint32_t)dn_divide_up(staged_bytes(job), threads * DN_VK_CHUNK_BYTES),
-                     (uint32_t)shared_bytes / 4);
+    dn_vk_launch launch = {
+        .shader = &dn_shader_move_pick,
+        .parameters = &parameters,
+        .parameter_size = sizeof parameters,
+        .groups = (uint32_t)(dn_divide_up(slabs, parameters.slabs_per_group) * column_blocks)};
+    DN_VK_SPECIALISE(
+        &launch, (uint32_t)threads, (uint32_t)bytes * 8,
+        job->operands[job->move.indexing.operand].dtype, job->move.indexing.mode, (uint32_t)width,
+        (uint32_t)dn_divide_up(columns, column_blocks * threads * width),
+        (uint32_t)dn_divide_up(staged, threads * DN_VK_CHUNK_BYTES),
+        (uint32_t)DN_MIN(dn_round_up((uint64_t)staged, SHARED_GRAIN), limits->shared_bytes) / 4);
     return encoder->launch(encoder, &launch);
 }
