@@ -43,8 +43,10 @@ const dn_vk_shader dn_shader_${name} = {"${name}", code, sizeof code};
 ]])
     set_property(SOURCE ${generated}/${name}.c PROPERTY OBJECT_DEPENDS ${words})
     string(APPEND declarations "extern const dn_vk_shader dn_shader_${name};\n")
+    string(APPEND addresses " &dn_shader_${name},")
     list(APPEND sources_made ${generated}/${name}.c)
   endforeach()
-  file(CONFIGURE OUTPUT ${generated}/shaders.h CONTENT "${declarations}")
+  file(CONFIGURE OUTPUT ${generated}/shaders.h CONTENT
+       "${declarations}#define DN_SHADERS${addresses}\n")
   set(${result} ${sources_made} PARENT_SCOPE)
 endfunction()

@@ -6,3 +6,9 @@ foreach(source ${sources})
   target_link_libraries(example_${name} PRIVATE dunnage m)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
 endforeach()
+
+dunnage_target_shaders(example_kernel kernel.comp)
+
+# This one is a Vulkan application of its own.
+find_package(Vulkan REQUIRED)
+target_link_libraries(example_adopt PRIVATE Vulkan::Vulkan)

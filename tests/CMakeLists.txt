@@ -40,3 +40,13 @@ target_link_options(model_order PRIVATE LINKER:--wrap=dn_hazards_find)
 
 dunnage_target_shaders(runtime_kernels shaders/bindings.comp shaders/views.comp)
 dunnage_target_shaders(runtime_images shaders/resample.comp)
+
+# These examples check their own results.
+if(DUNNAGE_EXAMPLES)
+  foreach(name explicit_movement implicit_movement diamond hazards kernel)
+    foreach(device cpu vulkan)
+      add_test(NAME example_${name}_${device} COMMAND example_${name} ${device})
+    endforeach()
+  endforeach()
+  add_test(NAME example_adopt COMMAND example_adopt)
+endif()

@@ -1,0 +1,30 @@
+/* The examples stop at the first failure. */
+#ifndef EXAMPLES_CHECK_H
+#define EXAMPLES_CHECK_H
+
+#include <dunnage/dunnage.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static inline void check(dunnage_status status)
+{
+    if (status) {
+        fprintf(stderr, "%s\n", dunnage_error_message());
+        exit(1);
+    }
+}
+
+/* Opens the device that the command line names, and gives a queue, which keeps it open. */
+static inline dunnage_queue *open_queue(int argc, char **argv, bool out_of_order)
+{
+    dunnage_device *device;
+    dunnage_queue *queue;
+    check(dunnage_device_open(argc > 1 ? argv[1] : "auto", NULL, &device));
+    check(dunnage_queue_create(
+        device, DUNNAGE_OPTIONS(dunnage_queue_options, .out_of_order = out_of_order), &queue));
+    dunnage_device_release(device);
+    return queue;
+}
+
+#endif
