@@ -11,12 +11,12 @@ typedef struct dunnage_kernel dunnage_kernel;
 
 /* How a shader is given an argument. A tensor must be contiguous unless it is passed as a view. */
 typedef enum dunnage_passing {
-    DUNNAGE_PASS_VIEW = 0,    /* A DunnageView of view.glsl, in the push constants. */
-    DUNNAGE_PASS_ADDRESS = 1, /* Of the first element, in the push constants. */
-    DUNNAGE_PASS_STORAGE_BUFFER = 2,
-    DUNNAGE_PASS_UNIFORM_BUFFER = 3,
-    DUNNAGE_PASS_SAMPLED_IMAGE = 4, /* A sampler2D. */
-    DUNNAGE_PASS_STORAGE_IMAGE = 5, /* An image2D. */
+    DUNNAGE_AS_VIEW = 0,    /* A DunnageView of view.glsl, in the push constants. */
+    DUNNAGE_AS_ADDRESS = 1, /* Of the first element, in the push constants. */
+    DUNNAGE_AS_STORAGE_BUFFER = 2,
+    DUNNAGE_AS_UNIFORM_BUFFER = 3,
+    DUNNAGE_AS_SAMPLED_IMAGE = 4, /* A sampler2D. */
+    DUNNAGE_AS_STORAGE_IMAGE = 5, /* An image2D. */
 } dunnage_passing;
 
 typedef struct dunnage_parameter {

@@ -1,4 +1,4 @@
-// A strided view, for kernels with a DUNNAGE_PASS_VIEW parameter. Put a DunnageView in the push
+// A strided view, for kernels with a DUNNAGE_AS_VIEW parameter. Put a DunnageView in the push
 // constants, at the parameter's offset:
 //
 //     layout(push_constant) uniform Arguments { DunnageView x; };

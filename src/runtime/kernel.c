@@ -25,10 +25,10 @@ static dunnage_status check_parameter(const dunnage_parameter *parameter)
 {
     const dunnage_passing passing = parameter->passing;
     DN_TRY(dn_access_mode_check(parameter->mode));
-    DN_REQUIRE((unsigned)passing <= DUNNAGE_PASS_STORAGE_IMAGE,
+    DN_REQUIRE((unsigned)passing <= DUNNAGE_AS_STORAGE_IMAGE,
                "passing is %d; expected a dunnage_passing", passing);
-    DN_REQUIRE(parameter->mode == DUNNAGE_ACCESS_READ || (passing != DUNNAGE_PASS_UNIFORM_BUFFER &&
-                                                          passing != DUNNAGE_PASS_SAMPLED_IMAGE),
+    DN_REQUIRE(parameter->mode == DUNNAGE_ACCESS_READ ||
+                   (passing != DUNNAGE_AS_UNIFORM_BUFFER && passing != DUNNAGE_AS_SAMPLED_IMAGE),
                "a uniform buffer or a sampled image can only be read");
     DN_REQUIRE(parameter->set < DN_MAX_SETS && parameter->binding <= HIGHEST_BINDING,
                "set %u, binding %u; the highest are %d and %d", parameter->set, parameter->binding,
@@ -188,7 +188,7 @@ static dunnage_status list_uses(const dunnage_queue *queue, const dunnage_kernel
             continue;
         dn_use *use = &uses[index];
         DN_TRY(dn_use_of(queue, index, options->tensors[index], parameter->mode, use));
-        if (parameter->passing == DUNNAGE_PASS_VIEW)
+        if (parameter->passing == DUNNAGE_AS_VIEW)
             DN_REQUIRE(dunnage_dtype_bits(use->view.dtype) >= 8,
                        "tensor %zu has 4-bit elements, which cannot be passed as a view", index);
         else

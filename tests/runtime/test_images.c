@@ -64,8 +64,8 @@ static void a_recorded_kernel_samples_and_stores(void **state)
     const test_device *on = *state;
     need_images(on);
     const dunnage_parameter parameters[] = {
-        {DUNNAGE_ACCESS_READ, DUNNAGE_PASS_SAMPLED_IMAGE, .binding = 0},
-        {DUNNAGE_ACCESS_DISCARD, DUNNAGE_PASS_STORAGE_IMAGE, .binding = 1}};
+        {DUNNAGE_ACCESS_READ, DUNNAGE_AS_SAMPLED_IMAGE, .binding = 0},
+        {DUNNAGE_ACCESS_DISCARD, DUNNAGE_AS_STORAGE_IMAGE, .binding = 1}};
     dunnage_kernel *kernel;
     dunnage_image *images[2];
     dunnage_tensor *small, *large;

@@ -49,9 +49,9 @@ static recipe bindings_recipe(void)
                      .function = bindings_in_c,
                      .parameter_count = 3,
                      .specialization_count = 2},
-                    {{DUNNAGE_ACCESS_READ, DUNNAGE_PASS_STORAGE_BUFFER, .set = 0, .binding = 3},
-                     {DUNNAGE_ACCESS_DISCARD, DUNNAGE_PASS_STORAGE_BUFFER, .set = 2, .binding = 0},
-                     {DUNNAGE_ACCESS_READ, DUNNAGE_PASS_UNIFORM_BUFFER, .set = 2, .binding = 1}},
+                    {{DUNNAGE_ACCESS_READ, DUNNAGE_AS_STORAGE_BUFFER, .set = 0, .binding = 3},
+                     {DUNNAGE_ACCESS_DISCARD, DUNNAGE_AS_STORAGE_BUFFER, .set = 2, .binding = 0},
+                     {DUNNAGE_ACCESS_READ, DUNNAGE_AS_UNIFORM_BUFFER, .set = 2, .binding = 1}},
                     {{0, GROUP}, {7, 10}}};
 }
 
@@ -104,8 +104,8 @@ static void a_view_of_any_strides_and_an_address(void **state)
          .spirv_size = sizeof views_code,
          .function = views_in_c,
          .parameter_count = 2},
-        .parameters = {{DUNNAGE_ACCESS_READ, DUNNAGE_PASS_VIEW, .offset = 8},
-                       {DUNNAGE_ACCESS_READ_WRITE, DUNNAGE_PASS_ADDRESS, .offset = 16}}};
+        .parameters = {{DUNNAGE_ACCESS_READ, DUNNAGE_AS_VIEW, .offset = 8},
+                       {DUNNAGE_ACCESS_READ_WRITE, DUNNAGE_AS_ADDRESS, .offset = 16}}};
     dunnage_kernel *kernel;
     assert_ok(cook(on, views, &kernel));
     dunnage_tensor *x = vector_from(on->queue, 12, 0), *y = vector_from(on->queue, 8, 1000);
@@ -177,8 +177,7 @@ static void bad_kernels_are_refused(void **state)
     REFUSE(bad.options.entry = "other", invalid, "no compute entry point \"other\"");
     REFUSE(bad.parameters[1].mode = DUNNAGE_ACCESS_READ, invalid, "but the shader writes it");
     REFUSE(bad.parameters[0].binding = 4, invalid, "storage buffer at set 0, binding 3");
-    REFUSE(bad.parameters[2].passing = DUNNAGE_PASS_STORAGE_BUFFER, invalid,
-           "has a uniform buffer");
+    REFUSE(bad.parameters[2].passing = DUNNAGE_AS_STORAGE_BUFFER, invalid, "has a uniform buffer");
     REFUSE(bad.specializations[0].value = 1 << 20, DUNNAGE_UNSUPPORTED, "a workgroup of 1048576");
     for (size_t size = 1; size < sizeof bindings_code; size++)
         REFUSE(bad.options.spirv_size = size, invalid, "spirv");

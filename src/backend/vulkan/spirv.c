@@ -113,8 +113,8 @@ static void read_variable(const reader *r)
         variable->passing = type->passing;
     else if (type->opcode == OP_TYPE_STRUCT)
         variable->passing = class == CLASS_UNIFORM && !type->buffer_block
-                                ? DUNNAGE_PASS_UNIFORM_BUFFER
-                                : DUNNAGE_PASS_STORAGE_BUFFER;
+                                ? DUNNAGE_AS_UNIFORM_BUFFER
+                                : DUNNAGE_AS_STORAGE_BUFFER;
 }
 
 static void read_declaration(reader *r, uint32_t opcode)
@@ -139,11 +139,11 @@ static void read_declaration(reader *r, uint32_t opcode)
         if (word(r, 3) == DIM_2D && !word(r, 5) && !word(r, 6))
             operand(r, 1)->opcode = opcode;
         if (operand(r, 1)->opcode && word(r, 7) == 2)
-            operand(r, 1)->passing = DUNNAGE_PASS_STORAGE_IMAGE;
+            operand(r, 1)->passing = DUNNAGE_AS_STORAGE_IMAGE;
         break;
     case OP_TYPE_SAMPLED_IMAGE:
         if (operand(r, 2)->opcode == OP_TYPE_IMAGE)
-            operand(r, 1)->passing = DUNNAGE_PASS_SAMPLED_IMAGE;
+            operand(r, 1)->passing = DUNNAGE_AS_SAMPLED_IMAGE;
         break;
     case OP_TYPE_STRUCT:
         operand(r, 1)->opcode = opcode;

@@ -7,18 +7,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const passing_names[] = {[DUNNAGE_PASS_STORAGE_BUFFER] = "storage buffer",
-                                            [DUNNAGE_PASS_UNIFORM_BUFFER] = "uniform buffer",
-                                            [DUNNAGE_PASS_SAMPLED_IMAGE] = "sampled image",
-                                            [DUNNAGE_PASS_STORAGE_IMAGE] = "storage image"};
+static const char *const passing_names[] = {[DUNNAGE_AS_STORAGE_BUFFER] = "storage buffer",
+                                            [DUNNAGE_AS_UNIFORM_BUFFER] = "uniform buffer",
+                                            [DUNNAGE_AS_SAMPLED_IMAGE] = "sampled image",
+                                            [DUNNAGE_AS_STORAGE_IMAGE] = "storage image"};
 
 VkDescriptorType dn_vk_descriptor_type(dunnage_passing passing)
 {
     static const VkDescriptorType types[] = {
-        [DUNNAGE_PASS_STORAGE_BUFFER] = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-        [DUNNAGE_PASS_UNIFORM_BUFFER] = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
-        [DUNNAGE_PASS_SAMPLED_IMAGE] = VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
-        [DUNNAGE_PASS_STORAGE_IMAGE] = VK_DESCRIPTOR_TYPE_STORAGE_IMAGE};
+        [DUNNAGE_AS_STORAGE_BUFFER] = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+        [DUNNAGE_AS_UNIFORM_BUFFER] = VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER,
+        [DUNNAGE_AS_SAMPLED_IMAGE] = VK_DESCRIPTOR_TYPE_COMBINED_IMAGE_SAMPLER,
+        [DUNNAGE_AS_STORAGE_IMAGE] = VK_DESCRIPTOR_TYPE_STORAGE_IMAGE};
     return types[passing];
 }
 
@@ -77,10 +77,10 @@ static dunnage_status check_limits(const VkPhysicalDeviceLimits *limits,
             size[0], size[1], size[2], most[0], most[1], most[2],
             limits->maxComputeWorkGroupInvocations);
 
-    uint32_t room[] = {[DUNNAGE_PASS_STORAGE_BUFFER] = limits->maxPerStageDescriptorStorageBuffers,
-                       [DUNNAGE_PASS_UNIFORM_BUFFER] = limits->maxPerStageDescriptorUniformBuffers,
-                       [DUNNAGE_PASS_SAMPLED_IMAGE] = limits->maxPerStageDescriptorSamplers,
-                       [DUNNAGE_PASS_STORAGE_IMAGE] = limits->maxPerStageDescriptorStorageImages};
+    uint32_t room[] = {[DUNNAGE_AS_STORAGE_BUFFER] = limits->maxPerStageDescriptorStorageBuffers,
+                       [DUNNAGE_AS_UNIFORM_BUFFER] = limits->maxPerStageDescriptorUniformBuffers,
+                       [DUNNAGE_AS_SAMPLED_IMAGE] = limits->maxPerStageDescriptorSamplers,
+                       [DUNNAGE_AS_STORAGE_IMAGE] = limits->maxPerStageDescriptorStorageImages};
     for (size_t i = 0; i < options->parameter_count; i++) {
         const dunnage_passing passing = options->parameters[i].passing;
         if (dn_passes_by_binding(passing) && room[passing]-- == 0)

@@ -72,7 +72,7 @@ static dunnage_status record_launch(dn_vk_batch *batch, const dn_vk_op *op)
     memcpy(constants, launch->constants, sizeof constants);
     for (size_t i = 0; i < launch->count; i++) {
         const bound_argument *argument = &launch->arguments[i];
-        if (argument->parameter.passing != DUNNAGE_PASS_VIEW)
+        if (argument->parameter.passing != DUNNAGE_AS_VIEW)
             continue;
         const dn_vk_page *page;
         uint32_t offset;
@@ -116,7 +116,7 @@ static dunnage_status describe_buffer(const dn_vk_device *device, dunnage_passin
 {
     const dunnage_device_profile *table = &device->base.memory->table;
     const VkPhysicalDeviceLimits *limits = &device->properties.limits;
-    const bool uniform = passing == DUNNAGE_PASS_UNIFORM_BUFFER;
+    const bool uniform = passing == DUNNAGE_AS_UNIFORM_BUFFER;
     const uint64_t alignment =
         uniform ? limits->minUniformBufferOffsetAlignment : table->storage_buffer_alignment;
     const uint64_t range = uniform ? limits->maxUniformBufferRange : table->storage_buffer_range;
@@ -141,7 +141,7 @@ static dunnage_status bind_argument(launch_op *op, const dn_launch_argument *giv
     const dunnage_passing passing = bound->parameter.passing;
     if (dn_passes_image(passing)) {
         const dn_vk_image *image = (const dn_vk_image *)given->image;
-        if (passing == DUNNAGE_PASS_STORAGE_IMAGE && !image->storable)
+        if (passing == DUNNAGE_AS_STORAGE_IMAGE && !image->storable)
             return DN_FAIL(DUNNAGE_UNSUPPORTED,
                            "the device cannot store to an image of this format");
         bound->image =
@@ -153,9 +153,9 @@ static dunnage_status bind_argument(launch_op *op, const dn_launch_argument *giv
     const uint64_t size = dn_dtype_bytes(given->view->dtype, dn_view_count(given->view));
     const uint64_t address = given->place.block ? dn_place_address(given->place) : 0;
     op->cost += size;
-    if (passing == DUNNAGE_PASS_VIEW)
+    if (passing == DUNNAGE_AS_VIEW)
         return describe_view(given->view, address, &bound->view);
-    if (passing != DUNNAGE_PASS_ADDRESS)
+    if (passing != DUNNAGE_AS_ADDRESS)
         return describe_buffer(op->kernel->device, passing, given->place, size, &bound->buffer);
     memcpy(&op->constants[bound->parameter.offset], &address, sizeof address);
     return DUNNAGE_OK;
