@@ -2,6 +2,7 @@
  * in stages. */
 #include "backend/cpu/kernels/compute/gemm.h"
 
+#include "backend/cpu/kernels/simd/simd.h"
 #include "base/integer.h"
 
 #include <string.h>
@@ -67,13 +68,58 @@ static uintptr_t upcoming_weights(const dn_computation *c, dn_patch block, dn_pa
            (uintptr_t)offset * (matrix->dtype == DUNNAGE_FLOAT32 ? 4 : 2);
 }
 
+/* The rows of a block in the operands that finishing it will touch. */
+typedef struct outputs {
+    int count;
+    struct {
+        uintptr_t address;
+        int64_t pitch, size;
+    } operands[DN_MAX_OPERANDS];
+} outputs;
+
+static outputs find_outputs(const dn_computation *c, int64_t row, int64_t column)
+{
+    const dn_job *job = c->work->job;
+    outputs found;
+    found.count = 0;
+    for (int i = 0; i < job->operand_count; i = i ? i + 1 : dn_job_first_argument(job)) {
+        const dn_matrix *matrix = &c->problem.operands[i];
+        const int64_t size = dunnage_dtype_bits(matrix->dtype) / 8;
+        if (dn_walk_stride(&matrix->columns) != 1 || dn_walk_stride(&matrix->rows) == 0)
+            continue;
+        found.operands[found.count].address =
+            (uintptr_t)c->work->addresses[i] +
+            (uintptr_t)(dn_matrix_offset(matrix, row, column) * size);
+        found.operands[found.count].pitch = dn_walk_stride(&matrix->rows) * size;
+        found.operands[found.count++].size = size;
+    }
+    return found;
+}
+
+/* Finishing has too little arithmetic to hide a wait for memory, and a product has plenty. */
+static void prefetch_outputs(const outputs *out, dn_patch patch)
+{
+    for (int i = 0; i < out->count; i++) {
+        const int64_t size = out->operands[i].size, pitch = out->operands[i].pitch;
+        uintptr_t at =
+            out->operands[i].address + (uintptr_t)(patch.row * pitch + patch.column * size);
+        for (int64_t row = 0; row < patch.rows; row++, at += (uintptr_t)pitch) {
+            for (int64_t byte = 0; byte < patch.columns * size; byte += DN_LINE_BYTES)
+                __builtin_prefetch((const void *)(at + (uintptr_t)byte), 0, 2);
+        }
+    }
+}
+
 /* Multiplies all the block's rows by one panel, in tiles of nearly equal height. */
-static void multiply_panel(const dn_computation *c, dn_product product, int64_t rows)
+static void multiply_panel(const dn_computation *c, dn_product product, int64_t rows,
+                           const outputs *out, int64_t column)
 {
     const int64_t tiles = dn_divide_up(rows, DN_PRODUCT_ROWS);
     const int64_t height = rows / tiles, taller = rows % tiles;
-    for (int64_t tile = 0; tile < tiles; tile++) {
+    for (int64_t tile = 0, row = 0; tile < tiles; tile++, row += product.rows) {
         product.rows = height + (tile < taller);
+        if (out)
+            prefetch_outputs(out, (dn_patch){row, product.rows, column, product.columns});
         c->micro->multiply(&product);
         if (tile + 1 == tiles)
             break;
@@ -101,6 +147,8 @@ static void compute_block(void *context, size_t index)
     block.row += problem->grouped ? 0 : batch * problem->rows;
     const int64_t group = problem->grouped ? batch : 0;
 
+    const outputs out = find_outputs(c, block.row, block.column + group * problem->columns);
+
     _Alignas(64) float sums[DN_BLOCK_ROWS * DN_BLOCK_COLUMNS];
     _Alignas(64) float input_room[DN_BLOCK_ROWS * DN_STAGE_DEPTH], weight_room[DN_STAGE_FLOATS];
     if (problem->depth == 0)
@@ -118,12 +166,13 @@ static void compute_block(void *context, size_t index)
                                         .weights = weights.values,
                                         .sum_pitch = pitch,
                                         .input_pitch = input.pitch,
+                                        .input_step = input.step,
                                         .weight_pitch = weights.pitch,
                                         .columns = patch.columns,
                                         .depth = depth,
                                         .continued = k > 0,
                                         .upcoming = upcoming_weights(c, block, patch)};
-            multiply_panel(c, product, block.rows);
+            multiply_panel(c, product, block.rows, k + depth == problem->depth ? &out : NULL, j);
         }
     }
     block.column += group * problem->columns;

@@ -1,4 +1,4 @@
-/* What the matrix product's turns read: a stage of the depth, as plain float32 rows. */
+/* What the matrix product's turns read: a stage of the depth, as float32. */
 #ifndef DN_BACKEND_CPU_COMPUTE_GEMM_H
 #define DN_BACKEND_CPU_COMPUTE_GEMM_H
 
@@ -14,7 +14,7 @@ enum {
 
 typedef struct dn_float_rows {
     const float *values;
-    int64_t pitch;
+    int64_t pitch, step; /* From row to row, and from column to column. */
 } dn_float_rows;
 
 /* Each gives a patch of its operand: in place where it can, else converted into `room`, which holds

@@ -1,5 +1,6 @@
 #include "backend/cpu/kernels/compute/gemm.h"
 
+#include "backend/cpu/kernels/simd/simd.h"
 #include "base/integer.h"
 
 #include <string.h>
@@ -23,50 +24,88 @@ static int find_segments(const dn_problem *problem, dn_patch patch, segment *seg
     return count;
 }
 
-static bool window_is_inside(const dn_problem *problem, const int64_t *corner)
+/* Copies rows × columns of an operand, as float32, to where `to` places them in `room`. */
+static void read_plane(const dn_computation *c, int operand, dn_placement from, int64_t rows,
+                       int64_t columns, float *room, dn_placement to)
 {
-    bool inside = true;
-    for (int axis = 0; axis < problem->spatial_rank; axis++) {
-        const dn_slide *slide = &problem->slides[axis];
-        inside &=
-            corner[axis] >= 0 && corner[axis] + (slide->taps - 1) * slide->dilation < slide->extent;
+    if (c->problem.operands[operand].dtype == DUNNAGE_FLOAT32) {
+        const float *floats = dn_computation_storage(c, operand);
+        c->epilogue.simd->copy(&(dn_plane){
+            (uint8_t *)(room + to.offset), (const uint8_t *)(floats + from.offset), rows, columns,
+            to.row_stride, to.column_stride, from.row_stride, from.column_stride, sizeof *room});
+        return;
     }
-    return inside;
+    float values[DN_STAGE_DEPTH];
+    for (int64_t row = 0; row < rows; row++, from.offset += from.row_stride) {
+        float *target = room + to.offset + row * to.row_stride;
+        dn_computation_read(c, operand, from.offset, from.column_stride, columns,
+                            to.column_stride == 1 ? target : values);
+        for (int64_t i = 0; to.column_stride != 1 && i < columns; i++)
+            target[i * to.column_stride] = values[i];
+    }
 }
 
-static void copy_input(const dn_computation *c, dn_patch patch, float *room)
+static void write_zeros(const dn_computation *c, int64_t rows, int64_t columns, float *room,
+                        dn_placement to)
+{
+    static const float zero = 0;
+    if (rows > 0)
+        c->epilogue.simd->copy(&(dn_plane){(uint8_t *)(room + to.offset), (const uint8_t *)&zero,
+                                           rows, columns, to.row_stride, to.column_stride, 0, 0,
+                                           sizeof zero});
+}
+
+/* Of `count` places from `corner` along the last spatial axis, those whose tap is inside. */
+static void find_inside(const dn_problem *problem, const int64_t *corner, const int64_t *reach,
+                        int64_t count, int64_t *begin, int64_t *end)
+{
+    *begin = 0;
+    *end = count;
+    for (int axis = 0; problem->padded && axis < problem->spatial_rank; axis++) {
+        const dn_slide *slide = &problem->slides[axis];
+        const int64_t at = corner[axis] + reach[axis];
+        if (axis + 1 < problem->spatial_rank) {
+            *end = at >= 0 && at < slide->extent ? *end : 0;
+            continue;
+        }
+        if (at + (*end - 1) * slide->stride >= slide->extent)
+            *end = DN_MIN(*end, dn_divide_up(DN_MAX(slide->extent - at, 0), slide->stride));
+        if (at < 0)
+            *begin = DN_MIN(*end, dn_divide_up(-at, slide->stride));
+    }
+}
+
+/* A plane at a time: one tap's channels, at neighbouring places. */
+static void copy_input(const dn_computation *c, dn_patch patch, float *room, dn_placement layout)
 {
     const dn_problem *problem = &c->problem;
     const dn_matrix *input = &problem->operands[DN_INPUT];
-    const int64_t stride = dn_walk_stride(&input->columns);
     segment segments[DN_STAGE_DEPTH];
     const int count = find_segments(problem, patch, segments);
 
-    /* A picture's few channels make segments too short to copy one by one. */
-    enum { FEW_CHANNELS = 8 };
-    const bool by_table = input->dtype == DUNNAGE_FLOAT32 && problem->channels < FEW_CHANNELS;
-    int64_t table[DN_STAGE_DEPTH], listed = 0;
-    for (int s = 0; by_table && s < count; s++) {
-        for (int64_t i = 0; i < segments[s].length; i++)
-            table[listed++] = segments[s].offset + i * stride;
-    }
-
-    const float *floats = dn_computation_storage(c, DN_INPUT);
-    for (int64_t row = patch.row; row < patch.row + patch.rows; row++, room += DN_STAGE_DEPTH) {
-        const int64_t start = input->offset + dn_walk_offset(&input->rows, row);
+    for (int64_t done = 0, run; done < patch.rows; done += run) {
+        const int64_t row = patch.row + done;
+        run = dn_walk_run(&input->rows, row, patch.rows - done);
         int64_t corner[DN_MAX_SPATIAL];
-        dn_problem_corner(problem, row, corner);
-        if (by_table && window_is_inside(problem, corner)) {
-            for (int64_t k = 0; k < listed; k++)
-                room[k] = floats[start + table[k]];
-            continue;
+        if (problem->padded) {
+            const int64_t places = problem->slides[problem->spatial_rank - 1].places;
+            run = DN_MIN(run, places - row % places);
+            dn_problem_corner(problem, row, corner);
         }
-        float *to = room;
-        for (const segment *s = segments; s < segments + count; to += s++->length) {
-            if (dn_problem_is_inside(problem, corner, s->reach))
-                dn_computation_read(c, DN_INPUT, start + s->offset, stride, s->length, to);
-            else
-                memset(to, 0, (size_t)s->length * sizeof *to);
+        const int64_t start = input->offset + dn_walk_offset(&input->rows, row);
+        dn_placement from = {0, dn_walk_stride(&input->rows), dn_walk_stride(&input->columns)};
+        int64_t column = 0, begin, end;
+        for (const segment *s = segments; s < segments + count; column += s++->length) {
+            find_inside(problem, corner, s->reach, run, &begin, &end);
+            dn_placement to = layout;
+            to.offset = done * to.row_stride + column * to.column_stride;
+            write_zeros(c, begin, s->length, room, to);
+            from.offset = start + s->offset + begin * from.row_stride;
+            to.offset += begin * to.row_stride;
+            if (begin < end)
+                read_plane(c, DN_INPUT, from, end - begin, s->length, room, to);
+            to.offset += (end - begin) * to.row_stride;
+            write_zeros(c, run - end, s->length, room, to);
         }
     }
 }
@@ -83,7 +122,7 @@ static dn_float_rows in_place(const dn_computation *c, int operand, dn_patch pat
     const dn_matrix *matrix = &c->problem.operands[operand];
     const float *floats = dn_computation_storage(c, operand);
     return (dn_float_rows){floats + dn_matrix_offset(matrix, patch.row, patch.column),
-                           dn_walk_stride(&matrix->rows)};
+                           dn_walk_stride(&matrix->rows), 1};
 }
 
 dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, float *room)
@@ -91,24 +130,28 @@ dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, float
     const dn_matrix *input = &c->problem.operands[DN_INPUT];
     if (input->dtype == DUNNAGE_FLOAT32 && !c->problem.padded && is_plain(input, patch))
         return in_place(c, DN_INPUT, patch);
-    copy_input(c, patch, room);
-    return (dn_float_rows){room, DN_STAGE_DEPTH};
+    /* The copy keeps the side that lies together in the input together, so nothing is transposed.
+     */
+    const dn_placement layout = input->dtype == DUNNAGE_FLOAT32 && dn_matrix_is_column_major(input)
+                                    ? (dn_placement){0, 1, DN_BLOCK_ROWS}
+                                    : (dn_placement){0, DN_STAGE_DEPTH, 1};
+    copy_input(c, patch, room, layout);
+    return (dn_float_rows){room, layout.row_stride, layout.column_stride};
 }
 
 /* Reads along the rows, which lie closer together, and writes across. */
 static void transpose_weights(const dn_computation *c, dn_patch patch, float *room)
 {
     const dn_matrix *weights = &c->problem.operands[DN_WEIGHTS];
-    const int64_t panel = c->micro->panel, stride = dn_walk_stride(&weights->rows);
-    float values[DN_STAGE_DEPTH];
-    for (int64_t done = 0, run; done < patch.rows; done += run) {
-        run = dn_walk_run(&weights->rows, patch.row + done, patch.rows - done);
-        const int64_t start = weights->offset + dn_walk_offset(&weights->rows, patch.row + done);
-        for (int64_t j = 0; j < patch.columns; j++) {
-            const int64_t offset = start + dn_walk_offset(&weights->columns, patch.column + j);
-            dn_computation_read(c, DN_WEIGHTS, offset, stride, run, values);
-            for (int64_t k = 0; k < run; k++)
-                room[(done + k) * panel + j] = values[k];
+    const dn_walk *rows = &weights->rows, *columns = &weights->columns;
+    for (int64_t k = 0, depth; k < patch.rows; k += depth) {
+        depth = dn_walk_run(rows, patch.row + k, patch.rows - k);
+        for (int64_t j = 0, width; j < patch.columns; j += width) {
+            width = dn_walk_run(columns, patch.column + j, patch.columns - j);
+            const dn_placement from = {dn_matrix_offset(weights, patch.row + k, patch.column + j),
+                                       dn_walk_stride(columns), dn_walk_stride(rows)};
+            read_plane(c, DN_WEIGHTS, from, width, depth, room,
+                       (dn_placement){k * c->micro->panel + j, 1, c->micro->panel});
         }
     }
 }
@@ -145,5 +188,5 @@ dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, flo
         transpose_weights(c, patch, room);
     else
         copy_weights(c, patch, room);
-    return (dn_float_rows){room, panel};
+    return (dn_float_rows){room, panel, 1};
 }

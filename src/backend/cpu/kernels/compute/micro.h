@@ -13,6 +13,7 @@ typedef struct dn_product {
     float *sums;
     const float *input, *weights;
     int64_t sum_pitch, input_pitch, weight_pitch;
+    int64_t input_step; /* Along the depth. */
     int64_t rows, columns, depth;
     bool continued;     /* Adds to the sums. */
     uintptr_t upcoming; /* A line from here is prefetched for every four of the depth. */

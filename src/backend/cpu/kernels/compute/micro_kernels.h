@@ -43,8 +43,8 @@ DN_INLINE void multiply_tile(const dn_product *product, int rows, int vectors)
 #pragma GCC unroll 1
     for (int64_t k = 0; k < p.depth; k++) {
         __builtin_prefetch((const void *)(p.upcoming + 16 * (uintptr_t)k), 0, 2);
-        add_outer_product(sums, p.input + k, p.input_pitch, p.weights + k * p.weight_pitch, rows,
-                          vectors);
+        add_outer_product(sums, p.input + k * p.input_step, p.input_pitch,
+                          p.weights + k * p.weight_pitch, rows, vectors);
     }
     UNROLLED
     for (int i = 0; i < rows; i++) {
