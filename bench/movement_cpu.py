@@ -6,7 +6,6 @@ allocates them all, so they lie in huge pages as Dunnage's tensors do.
 
 import ctypes
 import importlib.util
-import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -131,12 +130,11 @@ def onnx_runtime_run(problem: Problem, data: Operands) -> Run:
     arrays = data.inputs + ([data.indices] if problem.op == "gather" else [])
     feeds = {f"input{i}": array for i, array in enumerate(arrays)}
     value, *others = feeds
-    nodes, constants = [], []
+    nodes = []
+    constants: list[Any] = []
     for op, arguments, attributes in onnx_nodes(problem):
         names = [f"{op}{i}" for i in range(len(arguments))]
-        constants += itertools.starmap(
-            numpy_helper.from_array, zip(map(np.array, arguments), names, strict=True)
-        )
+        constants += map(numpy_helper.from_array, map(np.array, arguments), names)
         inputs = [value, *names, *(others if op in ("Concat", "Gather") else [])]
         nodes.append(helper.make_node(op, inputs, [op], **attributes))
         value = op

@@ -1,6 +1,7 @@
 #include "support/check_move.h"
 
 #include "backend/cpu/kernels/kernels.h"
+#include "backend/cpu/kernels/move/turns.h"
 #include "layout/element.h"
 #include "runtime/queue.h"
 #include "runtime/tensor.h"
@@ -136,17 +137,20 @@ static outcome run_directly(const dn_cpu *cpu, const move_case *c)
 /* Each with plain stores, and with the streaming that only large moves would get. */
 static bool check_each_isa(const move_case *c, const outcome *wanted)
 {
+    dn_pool *pool = NULL;
+    if (wanted->result.size > DN_LEAST_TURN_BYTES)
+        assert_ok(dn_pool_create(3, &pool));
     bool right = true;
     for (dn_isa isa = DN_ISA_PORTABLE; isa <= dn_cpu_detect_isa(); isa++) {
         for (int streaming = 0; right && streaming <= 1; streaming++) {
-            const outcome got =
-                run_directly(&(dn_cpu){.isa = isa, .streaming_bytes = streaming}, c);
+            const outcome got = run_directly(&(dn_cpu){pool, isa, streaming}, c);
             right = agrees(c, dn_isa_name(isa), true, &got, wanted);
             if (!right && streaming)
                 print_error("That is with streaming stores.\n");
             free(got.result.bytes);
         }
     }
+    dn_pool_destroy(pool);
     return right;
 }
 

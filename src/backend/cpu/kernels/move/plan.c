@@ -12,8 +12,10 @@ enum {
     CACHED_BYTES = 256 << 10,    /* What any processor's second cache holds. */
     TURNED_BYTES = 32 << 10,     /* And its first. */
     GATHER_BOX_BYTES = 32 << 10, /* Each box starts with nothing prefetched. */
-    SMALL_TILE = 128, /* In values. Below this, choosing a tile's loops outweighs running them. */
-    TILE_SIDE = 32,   /* In values: whole vectors for the loops that transpose. */
+    /* In values. Below this, choosing a tile's loops outweighs running them. */
+    SMALL_PLAIN_TILE = 64,
+    SMALL_TILE = 256,
+    TILE_SIDE = 32, /* In values: whole vectors for the loops that transpose. */
     SHARED_INDEX_ROWS = 8,
 };
 
@@ -194,9 +196,10 @@ static int choose_row_axis(const dn_tiling *tiling)
     if (tiling->job.move.indexing.scatter)
         return last - 1;
     const int crossing = input == DN_NO_OPERAND ? last : innermost_axis(tiling, input);
+    const int64_t least = tiling->plain ? SMALL_PLAIN_TILE : SMALL_TILE;
     int row_axis = crossing == last ? last - 1 : crossing;
     for (int axis = last - 1; axis >= 0; axis--) {
-        const bool small = tiling->box[row_axis] * tiling->box[last] < SMALL_TILE;
+        const bool small = tiling->box[row_axis] * tiling->box[last] < least;
         if ((small || crossing == last) && tiling->box[axis] > tiling->box[row_axis])
             row_axis = axis;
     }
