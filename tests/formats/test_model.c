@@ -180,25 +180,33 @@ static void the_program_used_longest_ago_goes_first(void **state)
     dunnage_runner_release(runner);
 }
 
+static uint64_t held_bytes(const test_device *on)
+{
+    dunnage_heap_usage usage = {.struct_size = sizeof usage};
+    uint64_t bytes = 0;
+    for (uint32_t heap = 0; !dunnage_device_heap_usage(on->device, heap, &usage); heap++)
+        bytes += usage.held_bytes;
+    return bytes;
+}
+
 static void memory_does_not_grow_as_shapes_vary(void **state)
 {
     const test_device *on = *state;
     dunnage_runner *runner = create_runner(on, 0);
     run(on, runner, MOST_ROWS, 1);
     const dunnage_workspace_report first = memory_of(runner);
-    dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    assert_ok(dunnage_device_counters(on->device, &before));
+    const uint64_t held = held_bytes(on);
 
     const int runs = strcmp(on->id, "cpu") == 0 ? 10000 : 100;
     for (int i = 0; i < runs; i++)
         run(on, runner, 1 + i * 7 % MOST_ROWS, 1 << i % 3);
 
     const dunnage_workspace_report last = memory_of(runner);
-    assert_ok(dunnage_device_counters(on->device, &after));
     assert_int_equal(last.programs, 16);
     assert_int_equal(last.weights_bytes, first.weights_bytes);
     assert_int_equal(last.arena_bytes, first.arena_bytes);
-    assert_int_equal(after.driver_allocations, before.driver_allocations);
+    /* On Vulkan, each kept program has a small block for its kernels' parameters. */
+    assert_true(held_bytes(on) <= held + (2 << 20));
     dunnage_runner_release(runner);
 }
 
