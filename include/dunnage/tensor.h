@@ -53,7 +53,8 @@ DUNNAGE_API uint64_t dunnage_tensor_byte_count(const dunnage_tensor *tensor);
 DUNNAGE_API bool dunnage_tensor_is_contiguous(const dunnage_tensor *tensor);
 
 /* Sets the tensor, which may be any view, from packed row-major elements. `size` must be its byte
- * count. `data` is the caller's again on return; the call blocks only while staging is full. */
+ * count. `data` is the caller's again on return; the call blocks only while staging is full, or for
+ * 32 MiB and more. */
 DUNNAGE_API dunnage_status dunnage_tensor_write(dunnage_queue *queue, dunnage_tensor *tensor,
                                                 const void *data, size_t size);
 

@@ -15,7 +15,7 @@ enum {
 /* Below this size, reading uncached memory takes less time than one submission. */
 enum { UNCACHED_READ_LIMIT = 4 << 10 };
 
-enum { BULKY_SIZE = 16 << 20 };
+enum { BULKY_SIZE = 16 << 20, SMALLEST_IMPORT = 32 << 20 };
 
 /* A use's choices are tried in order. A list ends with a zeroed entry. */
 typedef struct choice {
@@ -205,4 +205,11 @@ dn_memory_route dn_route_readback(const dunnage_device_profile *table, int type,
         return (dn_memory_route){false,
                                  "the memory is uncached, so it is copied to a cached type first"};
     return (dn_memory_route){true, "no type is host-cached, so staging would be read no faster"};
+}
+
+/* Pinning pages is about three times as fast as one thread copies them, but does not overlap the
+ * transfer, so two threads already draw level. */
+bool dn_import_pays(const dunnage_device_profile *table, int threads, uint64_t size)
+{
+    return dn_has_bus(table) && threads == 1 && size >= SMALLEST_IMPORT;
 }

@@ -35,6 +35,9 @@ uint32_t dn_buffer_types(const dunnage_device_profile *table);
 dn_memory_route dn_route_upload(const dunnage_device_profile *table, int type, uint64_t size);
 dn_memory_route dn_route_readback(const dunnage_device_profile *table, int type, uint64_t size);
 
+/* Whether to pin the caller's memory for one transfer, in place of copying it through staging. */
+bool dn_import_pays(const dunnage_device_profile *table, int threads, uint64_t size);
+
 static inline bool dn_type_has(const dunnage_device_profile *table, int type, uint32_t flags)
 {
     return (table->types[type].flags & flags) == flags;

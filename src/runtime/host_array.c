@@ -1,5 +1,6 @@
 #include "runtime/host_array.h"
 
+#include "backend/cpu/kernels/simd/simd.h"
 #include "base/integer.h"
 
 #include <string.h>
@@ -52,7 +53,22 @@ bool dn_view_is_whole_bytes(const dn_view *view)
            (dunnage_dtype_bits(view->dtype) >= 8 || (view->offset | dn_view_count(view)) % 2 == 0);
 }
 
+/* On some AMD cores, the string instruction that memcpy uses is ten times slower where the
+ * destination lies just after the source, modulo a page: as a large malloc does after a tensor. */
+static void copy_run(const dn_cpu *cpu, uint8_t *to, const uint8_t *from, size_t size)
+{
+    const uintptr_t lead = ((uintptr_t)to - (uintptr_t)from) % 4096;
+    if (lead == 0 || lead >= DN_LINE_BYTES) {
+        memcpy(to, from, size);
+        return;
+    }
+    const dn_run run = {to, (uint8_t *)from};
+    dn_simd_for(cpu->isa)->write_out(
+        &(dn_outflow){.runs = &run, .run_count = 1, .run_bytes = (int64_t)size});
+}
+
 typedef struct byte_copy {
+    const dn_cpu *cpu;
     uint8_t *to;
     const uint8_t *from;
     size_t size, share;
@@ -62,27 +78,28 @@ static void copy_share(void *context, size_t index)
 {
     const byte_copy *copy = context;
     const size_t start = index * copy->share;
-    memcpy(copy->to + start, copy->from + start, DN_MIN(copy->share, copy->size - start));
+    copy_run(copy->cpu, copy->to + start, copy->from + start,
+             DN_MIN(copy->share, copy->size - start));
 }
 
-static void copy_bytes(dn_pool *pool, uint8_t *to, const uint8_t *from, size_t size)
+static void copy_bytes(const dn_cpu *cpu, uint8_t *to, const uint8_t *from, size_t size)
 {
     /* A few turns for each thread even out those that start late. */
-    const size_t threads = (size_t)dn_pool_threads(pool);
+    const size_t threads = (size_t)dn_pool_threads(cpu->pool);
     const size_t share = dn_round_up(DN_MAX(size / threads / 4, BYTES_PER_TURN), 4096);
     if (threads == 1 || size < 2 * share)
-        memcpy(to, from, size);
+        copy_run(cpu, to, from, size);
     else
-        dn_pool_for(pool, (size + share - 1) / share, copy_share,
-                    &(byte_copy){to, from, size, share});
+        dn_pool_for(cpu->pool, (size + share - 1) / share, copy_share,
+                    &(byte_copy){cpu, to, from, size, share});
 }
 
 void dn_host_array_copy(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from)
 {
     if (dn_view_is_whole_bytes(&to->view) && dn_view_is_whole_bytes(&from->view)) {
         const dn_range target = dn_view_range(&to->view);
-        copy_bytes(cpu->pool, to->base + target.begin,
-                   from->base + dn_view_range(&from->view).begin, target.end - target.begin);
+        copy_bytes(cpu, to->base + target.begin, from->base + dn_view_range(&from->view).begin,
+                   target.end - target.begin);
         return;
     }
     dn_job job;

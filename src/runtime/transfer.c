@@ -49,17 +49,59 @@ static bool host_can_copy(const dn_transfer *transfer)
            dn_type_has(&memory_of(transfer)->table, storage->block->type, DN_TYPE_CACHED);
 }
 
+/* The caller's elements as a tensor of bytes, if that pays and the driver takes them; else NULL. */
+static dunnage_tensor *import_host_side(const dn_transfer *transfer)
+{
+    dunnage_device *device = transfer->storage->device;
+    const int64_t size = (int64_t)size_of(transfer);
+    dunnage_tensor *imported = NULL;
+    if (dn_import_pays(&memory_of(transfer)->table, dn_pool_threads(device->pool),
+                       (uint64_t)size) &&
+        !transfer->storage->mirror && dn_view_is_whole_bytes(&transfer->view) &&
+        dn_view_is_whole_bytes(&transfer->host.view))
+        dunnage_tensor_wrap_host(device, DUNNAGE_UINT8, 1, &size, NULL,
+                                 transfer->host.base + dn_view_range(&transfer->host.view).begin,
+                                 NULL, &imported);
+    return imported;
+}
+
+/* The device does the copy, from or to the caller's own memory or else a ring. */
+static dunnage_status copy_by_device(const dn_transfer *transfer, bool upward)
+{
+    dunnage_tensor *imported = import_host_side(transfer);
+    if (!imported)
+        return upward ? dn_upload_staged(transfer) : dn_download_staged(transfer);
+
+    /* Without its mirror, which would count the bytes a second time. */
+    dn_storage *tensor = transfer->storage;
+    dn_storage host = dn_storage_over(tensor->device, imported->storage->block,
+                                      imported->storage->offset, imported->storage->size);
+    const dn_range range = dn_view_range(&transfer->view);
+    const uint64_t at = (uint64_t)imported->view.offset, size = range.end - range.begin;
+    dunnage_status status =
+        upward ? dn_queue_transfer(transfer->queue, tensor, range.begin, &host, at, size)
+               : dn_device_await(tensor->device, tensor->block, dn_storage_range(tensor, range),
+                                 false);
+    if (!status && !upward)
+        status = dn_queue_transfer(transfer->queue, &host, at, tensor, range.begin, size);
+    if (!status)
+        status = dn_device_await(host.device, host.block,
+                                 dn_storage_range(&host, (dn_range){at, at + size}), upward);
+    dunnage_tensor_release(imported);
+    return status;
+}
+
 static dunnage_status upload(const dn_transfer *transfer)
 {
     const dn_storage *storage = transfer->storage;
     const uint64_t size = size_of(transfer);
     if (!host_can_copy(transfer) ||
         !dn_route_upload(&memory_of(transfer)->table, storage->block->type, size).direct)
-        return dn_upload_staged(transfer);
+        return copy_by_device(transfer, true);
 
     const dn_range range = dn_view_range(&transfer->view);
     if (!dn_host_may_write(storage, range, size >= WRITE_THAT_WAITS))
-        return dn_upload_staged(transfer);
+        return copy_by_device(transfer, true);
     DN_TRY(dn_sharing_admit(storage, true));
     const bool whole = dn_view_is_whole_bytes(&transfer->view);
     DN_TRY(dn_host_access_begin(storage, range, whole ? DN_HOST_OVERWRITE : DN_HOST_UPDATE));
@@ -84,7 +126,7 @@ static dunnage_status download(const dn_transfer *transfer)
     if (!host_can_copy(transfer) ||
         !dn_route_readback(&memory_of(transfer)->table, storage->block->type, size_of(transfer))
              .direct)
-        return dn_download_staged(transfer);
+        return copy_by_device(transfer, false);
 
     DN_TRY(dn_sharing_admit(storage, false));
     DN_TRY(dn_host_access_begin(storage, dn_view_range(&transfer->view), DN_HOST_READ));

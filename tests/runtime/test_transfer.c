@@ -1,3 +1,4 @@
+#include "backend/vulkan/device.h"
 #include "base/hash.h"
 #include "base/thread.h"
 #include "runtime/tensor.h"
@@ -220,7 +221,10 @@ static void staging_stays_small_whatever_is_loaded(void **state)
 {
     if (!is_discrete(*state))
         skip();
-    test_device on = reopen_test_device(*state, (dunnage_device_options){0});
+    test_device on = reopen_test_device(*state, (dunnage_device_options){.threads = 2});
+    const dunnage_device_profile table = table_of(&on);
+    dn_memory_choices choices;
+    assert_ok(dn_memory_explain(&table, &choices));
     uint8_t *weights = calloc(80 * MIB, 1);
     assert_non_null(weights);
     for (int64_t size = 80 * KIB; size <= 80 * MIB; size *= 4) {
@@ -228,10 +232,31 @@ static void staging_stays_small_whatever_is_loaded(void **state)
         write_bytes(&on, tensor, weights);
         dunnage_tensor_release(tensor);
         dunnage_heap_usage host = {.struct_size = sizeof host};
-        assert_ok(dunnage_device_heap_usage(on.device, 1, &host));
+        assert_ok(
+            dunnage_device_heap_usage(on.device, table.types[choices.upload.type].heap, &host));
         assert_in_range(host.held_bytes, 1, 60 * MIB);
     }
     free(weights);
+    close_test_device(&on);
+}
+
+static void one_thread_pins_large_memory_instead_of_copying_it(void **state)
+{
+    if (!is_discrete(*state))
+        skip();
+    test_device on = reopen_test_device(*state, (dunnage_device_options){.threads = 1});
+    const int64_t size = 32 * MIB + 5;
+    uint8_t *data = noise(size + 3, 8);
+    dunnage_tensor *tensor = new_bytes(&on, size, DUNNAGE_MEMORY_DEVICE);
+    write_bytes(&on, tensor, data + 3);
+    assert_holds(&on, tensor, data + 3);
+    const dunnage_counters counters = counters_of(on.device);
+    assert_true(counters.staging_copies == 0 ||
+                !dn_vk_device_of(on.device->backend)->extensions.external_memory_host);
+    assert_int_equal(counters.uploaded_bytes, size);
+    assert_int_equal(counters.downloaded_bytes, 2 * size);
+    free(data);
+    dunnage_tensor_release(tensor);
     close_test_device(&on);
 }
 
@@ -391,6 +416,7 @@ int main(void)
         cmocka_unit_test(a_dropped_flush_shows_where_memory_is_not_coherent),
         cmocka_unit_test(the_source_is_free_on_return),
         cmocka_unit_test(staging_stays_small_whatever_is_loaded),
+        cmocka_unit_test(one_thread_pins_large_memory_instead_of_copying_it),
         cmocka_unit_test(staging_is_used_only_where_it_buys_something),
         cmocka_unit_test(small_uploads_share_submissions),
         cmocka_unit_test(a_data_error_reaches_the_reader_until_overwritten),
