@@ -21,6 +21,14 @@ else()
 endif()
 set_property(SOURCE base/version.c PROPERTY COMPILE_DEFINITIONS DN_VERSION="${PROJECT_VERSION}")
 
+# volk names its variables after Vulkan's functions. Hidden or not, in the static library they would
+# take the place of those functions for an application, so they are given other symbols.
+file(STRINGS ${VOLK_INCLUDE_DIR}/volk.h volk_declarations REGEX "^extern PFN_vk|^[a-zA-Z].* volk[A-Z]")
+string(REGEX MATCHALL " (vk|volk)[A-Z][A-Za-z0-9]*" volk_names "${volk_declarations}")
+list(TRANSFORM volk_names REPLACE " (.+)" "#pragma redefine_extname \\1 dn_\\1\n")
+string(JOIN "" volk_symbols ${volk_names})
+file(CONFIGURE OUTPUT generated/volk_symbols.h CONTENT "${volk_symbols}")
+
 dunnage_embed_shaders(backend/vulkan/shaders shader_sources)
 
 add_library(dunnage_objects OBJECT ${sources} ${shader_sources})

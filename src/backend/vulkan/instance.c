@@ -1,4 +1,6 @@
 /* volk is compiled here, hidden like all else. Its global pointers serve only to fill tables. */
+#include "volk_symbols.h"
+
 #define VOLK_IMPLEMENTATION
 #include "backend/vulkan/instance.h"
 
