@@ -28,7 +28,8 @@ foreach(isa portable avx2)
 endforeach()
 
 # The linker routes these calls through failures/faults.c, which makes them fail.
-target_sources(failures_each PRIVATE failures/faults.c)
+target_sources(failures_each PRIVATE failures/engine.c failures/faults.c)
+dunnage_target_shaders(failures_each shaders/increment.comp)
 foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthread_create
              dn_pages_map dn_pages_unmap dn_vk_load_device_table)
   target_link_options(failures_each PRIVATE LINKER:--wrap=${call})

@@ -17,10 +17,10 @@ enum {
 };
 
 typedef struct loop {
+    _Alignas(CACHE_LINE) atomic_size_t next;
+    size_t count;
     dn_pool_turn *turn;
     void *context;
-    size_t count;
-    _Alignas(CACHE_LINE) atomic_size_t next;
 } loop;
 
 /* Where a loop is offered. A helper counts itself in before it looks at the offer, so a caller who
@@ -33,11 +33,11 @@ typedef struct seat {
 
 struct dn_pool {
     seat seats[SEAT_COUNT];
-    _Alignas(CACHE_LINE) atomic_uint offers; /* Counts them, so that a change means work. */
+    atomic_uint offers; /* Counts them, so that a change means work. */
     atomic_int sleeping_workers, sleeping_callers;
     atomic_bool stopping;
 
-    _Alignas(CACHE_LINE) dn_mutex mutex;
+    dn_mutex mutex;
     dn_condition offered, deserted;
     int worker_count;
     dn_thread *workers;

@@ -122,6 +122,33 @@ size_t dn_action_fault_count(const dn_action *action)
     return count;
 }
 
+static const char *job_name(const dn_job *job)
+{
+    switch (job->kind) {
+    case DN_JOB_MOVE:
+        if (job->move.indexing.operand != DN_NO_OPERAND)
+            return job->move.indexing.scatter ? "scatter" : "gather";
+        return job->move.source == DN_NO_OPERAND ? "fill" : "move";
+    case DN_JOB_CONV:
+        return "conv";
+    case DN_JOB_MATMUL:
+        return "matmul";
+    case DN_JOB_POOL:
+        return "pool";
+    case DN_JOB_SOFTMAX:
+        return "softmax";
+    case DN_JOB_STANDARDISE:
+        return "standardise";
+    default:
+        return "reduce";
+    }
+}
+
+const char *dn_action_name(const dn_action *action)
+{
+    return action->call ? action->call->label : job_name(&action->tasks[0].job);
+}
+
 static dunnage_status declare_operand(dn_body *body, const dn_task *task, int operand)
 {
     const dn_job *job = &task->job;

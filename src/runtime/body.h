@@ -65,6 +65,9 @@ typedef struct dn_action {
 bool dn_action_is_empty(const dn_action *action);
 size_t dn_action_fault_count(const dn_action *action);
 
+/* For traces, of an action that is not empty. */
+const char *dn_action_name(const dn_action *action);
+
 /* Fills an empty body. The action's faults lie side by side from the address `faults`. */
 dunnage_status dn_body_prepare(dn_body *body, dn_backend *backend, const dn_action *action,
                                uint64_t faults);

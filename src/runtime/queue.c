@@ -160,28 +160,6 @@ dunnage_status dn_queue_add(dunnage_queue *queue, dunnage_status status, const c
     return status;
 }
 
-static const char *job_name(const dn_job *job)
-{
-    switch (job->kind) {
-    case DN_JOB_MOVE:
-        if (job->move.indexing.operand != DN_NO_OPERAND)
-            return job->move.indexing.scatter ? "scatter" : "gather";
-        return job->move.source == DN_NO_OPERAND ? "fill" : "move";
-    case DN_JOB_CONV:
-        return "conv";
-    case DN_JOB_MATMUL:
-        return "matmul";
-    case DN_JOB_POOL:
-        return "pool";
-    case DN_JOB_SOFTMAX:
-        return "softmax";
-    case DN_JOB_STANDARDISE:
-        return "standardise";
-    default:
-        return "reduce";
-    }
-}
-
 dunnage_status dn_queue_act(dunnage_queue *queue, const char *label, const dn_action *action)
 {
     if (dn_action_is_empty(action))
@@ -194,9 +172,7 @@ dunnage_status dn_queue_act(dunnage_queue *queue, const char *label, const dn_ac
     const dunnage_status status =
         dn_body_prepare(&command->body, device->backend, action,
                         fault_count ? dn_place_address(command->faults) : 0);
-    if (!label)
-        label = action->call ? action->call->label : job_name(&action->tasks[0].job);
-    return dn_queue_add(queue, status, label, command);
+    return dn_queue_add(queue, status, label ? label : dn_action_name(action), command);
 }
 
 dunnage_status dn_queue_run(dunnage_queue *queue, size_t count, const dn_task *tasks)

@@ -48,11 +48,10 @@ dunnage_status dn_recording_create(dunnage_device *device, dn_recording **record
 static void for_each_storage(const dn_action *action, void (*visit)(dn_storage *storage))
 {
     for (size_t i = 0; i < action->count; i++) {
-        if (action->call) {
+        if (action->uses)
             visit(action->uses[i].storage);
-            continue;
-        }
-        for (int operand = 0; operand < action->tasks[i].job.operand_count; operand++)
+        for (int operand = 0; action->tasks && operand < action->tasks[i].job.operand_count;
+             operand++)
             visit(action->tasks[i].storages[operand]);
     }
 }
@@ -81,29 +80,32 @@ void dn_recording_release(dn_recording *recording)
     free(recording);
 }
 
-static dunnage_status add(dn_recording *recording, const char *label, dn_action action)
+/* NULL if there is no memory. */
+static void *duplicate(const void *items, size_t count, size_t size)
+{
+    void *copy = malloc(DN_MAX(count * size, 1));
+    return copy && count ? memcpy(copy, items, count * size) : copy;
+}
+
+/* The action's tasks or uses are `items`, a copy that this takes over. */
+static dunnage_status add(dn_recording *recording, const char *label, dn_action action, void *items)
 {
     dn_script *script = recording->script;
-    DN_REQUIRE(!recording->finished, "the recording is finished");
-    DN_TRY(DN_ARRAY_RESERVE(&recording->actions, recording->actions.count + 1));
-    DN_TRY(DN_ARRAY_RESERVE(&script->steps, script->steps.count + 1));
-
-    const size_t size = action.count * (action.call ? sizeof(dn_use) : sizeof(dn_task));
-    void *items = malloc(DN_MAX(size, 1));
     char *text = label ? strdup(label) : NULL;
-    if (!items || (label && !text)) {
+    dunnage_status status = DUNNAGE_OK;
+    if (recording->finished)
+        status = DN_FAIL(DUNNAGE_INVALID_ARGUMENT, "the recording is finished");
+    else if (!items || (label && !text) ||
+             DN_ARRAY_RESERVE(&recording->actions, recording->actions.count + 1) ||
+             DN_ARRAY_RESERVE(&script->steps, script->steps.count + 1))
+        status = DN_FAIL_MEMORY();
+    if (status) {
         free(items);
         free(text);
-        return DN_FAIL_MEMORY();
+        return status;
     }
-    if (size)
-        memcpy(items, action.call ? (const void *)action.uses : action.tasks, size);
-    if (action.call) {
+    if (action.call)
         dn_call_retain(action.call);
-        action.uses = items;
-    } else {
-        action.tasks = items;
-    }
     for_each_storage(&action, retain_storage);
     recording->actions.items[recording->actions.count++] = action;
     script->steps.items[script->steps.count++] = (dn_script_step){.label = text};
@@ -114,14 +116,17 @@ static dunnage_status add(dn_recording *recording, const char *label, dn_action 
 dunnage_status dn_recording_add(dn_recording *recording, const char *label, size_t count,
                                 const dn_task *tasks)
 {
-    const dn_action action = {.count = count, .tasks = tasks};
-    return dn_action_is_empty(&action) ? DUNNAGE_OK : add(recording, label, action);
+    if (dn_action_is_empty(&(dn_action){.count = count, .tasks = tasks}))
+        return DUNNAGE_OK;
+    dn_task *copy = duplicate(tasks, count, sizeof *tasks);
+    return add(recording, label, (dn_action){.count = count, .tasks = copy}, copy);
 }
 
 dunnage_status dn_recording_add_call(dn_recording *recording, const char *label, dn_call *call,
                                      size_t count, const dn_use *uses)
 {
-    return add(recording, label, (dn_action){.count = count, .call = call, .uses = uses});
+    dn_use *copy = duplicate(uses, count, sizeof *uses);
+    return add(recording, label, (dn_action){.count = count, .call = call, .uses = copy}, copy);
 }
 
 static dunnage_status prepare_steps(dn_recording *recording)

@@ -138,6 +138,7 @@ static dunnage_status run(dunnage_queue *queue, dunnage_task_function *function,
     dunnage_task_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
     const size_t count = options.tensor_count;
+    DN_REQUIRE(count < UINT32_MAX, "tensor_count is %zu", count);
     DN_REQUIRE(!count || (options.tensors && options.modes),
                "tensors or modes is NULL; expected %zu of each", count);
 
@@ -149,11 +150,11 @@ static dunnage_status run(dunnage_queue *queue, dunnage_task_function *function,
                         .function = function,
                         .context = context,
                         .count = count,
-                        .arguments = count ? calloc(count, sizeof *task->arguments) : NULL,
-                        .views = count ? calloc(count, sizeof *task->views) : NULL};
+                        .arguments = calloc(count + 1, sizeof *task->arguments),
+                        .views = calloc(count + 1, sizeof *task->views)};
     snprintf(task->name, sizeof task->name, "%s", options.name ? options.name : "a host task");
-    dn_use *uses = count ? calloc(count, sizeof *uses) : NULL;
-    const dunnage_status status = !count || (task->arguments && task->views && uses)
+    dn_use *uses = calloc(count + 1, sizeof *uses);
+    const dunnage_status status = task->arguments && task->views && uses
                                       ? check_and_enqueue(queue, task, &options, uses)
                                       : DN_FAIL_MEMORY();
     free(uses);

@@ -2,6 +2,7 @@
  * must be an error or the right answer, with nothing leaked, and a device that is not lost must go
  * on. */
 #include "base/status.h"
+#include "failures/engine.h"
 #include "failures/faults.h"
 #include "support/devices.h"
 #include "support/profiles.h"
@@ -81,8 +82,6 @@ static message small_model(void)
 }
 
 /* ---- Scenarios. Each returns the first failure, or checks its answer. ---- */
-
-#define AND(call) (status = status ? status : (call))
 
 static dunnage_status load_and_run(const test_device *on)
 {
@@ -199,6 +198,9 @@ IN_TURN(a_model_on_a_lost_device, load_and_run, FAULT_LOSS)
 IN_TURN(transfers_without_host_memory, use_every_memory, FAULT_HOST)
 IN_TURN(transfers_without_driver_memory, use_every_memory, FAULT_DRIVER)
 IN_TURN(transfers_on_a_lost_device, use_every_memory, FAULT_LOSS)
+IN_TURN(an_engine_without_host_memory, act_as_an_engine, FAULT_HOST)
+IN_TURN(an_engine_without_driver_memory, act_as_an_engine, FAULT_DRIVER)
+IN_TURN(an_engine_on_a_lost_device, act_as_an_engine, FAULT_LOSS)
 
 int main(void)
 {
@@ -209,6 +211,9 @@ int main(void)
         cmocka_unit_test(transfers_without_host_memory),
         cmocka_unit_test(transfers_without_driver_memory),
         cmocka_unit_test(transfers_on_a_lost_device),
+        cmocka_unit_test(an_engine_without_host_memory),
+        cmocka_unit_test(an_engine_without_driver_memory),
+        cmocka_unit_test(an_engine_on_a_lost_device),
         cmocka_unit_test(a_model_without_host_memory),
         cmocka_unit_test(a_model_without_driver_memory),
         cmocka_unit_test(a_model_on_a_lost_device),

@@ -35,6 +35,6 @@ dunnage_status dn_cpu_prepare_launch(dn_resource *kernel, const dn_launch *launc
 dunnage_status dn_cpu_batch_create(dn_backend *backend, dn_lane lane, bool replayed,
                                    dn_batch **batch);
 void dn_cpu_batch_destroy(dn_batch *batch);
-dunnage_status dn_cpu_batch_record(dn_batch *batch, size_t count, const dn_entry *entries);
+dunnage_status dn_cpu_batch_record(dn_batch *base, size_t count, const dn_entry *entries);
 
 #endif

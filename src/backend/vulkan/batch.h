@@ -97,12 +97,12 @@ dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_w
                                    dn_code *code);
 dunnage_status dn_vk_prepare_copy(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
                                   dn_code *code);
-dunnage_status dn_vk_prepare_replay(dn_batch *batch, dn_code *code);
+dunnage_status dn_vk_prepare_replay(dn_batch *base, dn_code *code);
 dunnage_status dn_vk_batch_create(dn_backend *backend, dn_lane lane, bool replayed,
                                   dn_batch **batch);
-void dn_vk_batch_destroy(dn_batch *batch);
-dunnage_status dn_vk_batch_record(dn_batch *batch, size_t count, const dn_entry *entries);
-void dn_vk_batch_read_times(dn_batch *batch);
+void dn_vk_batch_destroy(dn_batch *base);
+dunnage_status dn_vk_batch_record(dn_batch *base, size_t count, const dn_entry *entries);
+void dn_vk_batch_read_times(dn_batch *base);
 dunnage_status dn_vk_submit(const dn_submission *submission);
 
 /* Orders the code so far before the rest. */

@@ -1,7 +1,6 @@
-/* volk is compiled here, hidden like all else. Its global pointers serve only to fill tables. */
+/* volk's global pointers are used here alone, and only to fill tables. */
 #include "volk_symbols.h"
 
-#define VOLK_IMPLEMENTATION
 #include "backend/vulkan/instance.h"
 
 static dn_mutex volk_mutex = DN_MUTEX_INITIALISER;

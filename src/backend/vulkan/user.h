@@ -32,7 +32,7 @@ VkDescriptorType dn_vk_descriptor_type(dunnage_passing passing);
 /* These are dn_backend_calls. */
 dunnage_status dn_vk_kernel_create(dn_backend *backend, const dunnage_kernel_options *options,
                                    dn_resource **kernel);
-dunnage_status dn_vk_prepare_launch(dn_resource *kernel, const dn_launch *launch, dn_code *code);
+dunnage_status dn_vk_prepare_launch(dn_resource *resource, const dn_launch *launch, dn_code *code);
 dunnage_status dn_vk_image_create(dn_backend *backend, const dn_image_format *format,
                                   dn_resource **image);
 dunnage_status dn_vk_prepare_image(dn_resource *image, dn_image_action action, dn_place texels,

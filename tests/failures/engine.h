@@ -1,0 +1,13 @@
+/* What an engine does: a kernel, a buffer, an image, a recording, a host task, events and a trace.
+ */
+#ifndef TESTS_FAILURES_ENGINE_H
+#define TESTS_FAILURES_ENGINE_H
+
+#include "support/devices.h"
+
+/* Makes the call unless an earlier one has failed. */
+#define AND(call) (status = status ? status : (call))
+
+dunnage_status act_as_an_engine(const test_device *on);
+
+#endif
