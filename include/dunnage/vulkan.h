@@ -31,7 +31,8 @@ typedef struct dunnage_vulkan_handles {
 } dunnage_vulkan_handles;
 
 /* Opens a device on the application's own, which must outlive it and all that holds it. `created`
- * is what was passed to vkCreateDevice, and is read only now. */
+ * is what was passed to vkCreateDevice, and is read only now. Closing it waits until the queue is
+ * idle. */
 DUNNAGE_API dunnage_status dunnage_vulkan_adopt(const dunnage_vulkan_handles *handles,
                                                 const VkDeviceCreateInfo *created,
                                                 const dunnage_device_options *options,

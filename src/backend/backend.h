@@ -82,7 +82,8 @@ typedef struct dn_backend_calls {
     dunnage_status (*prepare_image)(dn_resource *image, dn_image_action action, dn_place texels,
                                     dn_code *code);
 
-    /* A batch is for submitting, or else for replaying, which several others may do at once. */
+    /* A batch is for submitting, or else for replaying on the compute lane, which several others
+     * may do at once. */
     dunnage_status (*batch_create)(dn_backend *backend, dn_lane lane, bool replayed,
                                    dn_batch **batch);
     void (*batch_destroy)(dn_batch *batch);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 typedef struct task_argument {
-    dn_use use; /* Its storage may be gone by the time that the task runs. */
+    dn_use given, use; /* Their storages may be gone by the time that the task runs. */
     dn_place place;
     bool stands_in;
 } task_argument;
@@ -71,9 +71,9 @@ static bool host_reaches(const dn_use *use)
                         DN_TYPE_COHERENT | DN_TYPE_CACHED));
 }
 
-static dunnage_status bind_argument(dunnage_queue *queue, const dn_use *use,
-                                    task_argument *argument, dn_body *body)
+static dunnage_status bind_argument(dunnage_queue *queue, task_argument *argument, dn_body *body)
 {
+    const dn_use *use = &argument->given;
     argument->use = *use;
     argument->stands_in = !host_reaches(use);
     DN_TRY(argument->stands_in ? dn_use_stand_in(queue, use, DN_MEMORY_READBACK, &argument->use)
@@ -85,13 +85,12 @@ static dunnage_status bind_argument(dunnage_queue *queue, const dn_use *use,
     return dn_body_declare(body, &bare, &argument->use.view, use->mode);
 }
 
-static dunnage_status enqueue(dunnage_queue *queue, host_task *task, const dn_use *uses,
-                              dn_command *command)
+static dunnage_status enqueue(dunnage_queue *queue, host_task *task, dn_command *command)
 {
     DN_TRY(dn_body_keep(&command->body, &task->resource));
     for (size_t i = 0; i < task->count; i++) {
         task_argument *argument = &task->arguments[i];
-        DN_TRY(bind_argument(queue, &uses[i], argument, &command->body));
+        DN_TRY(bind_argument(queue, argument, &command->body));
         const dn_place place = argument->place;
         task->views[i] = dn_host_view(place.block ? place.block->mapped + place.offset : NULL,
                                       &argument->use.view);
@@ -106,7 +105,7 @@ static dunnage_status enqueue(dunnage_queue *queue, host_task *task, const dn_us
     dunnage_status status = DUNNAGE_OK;
     for (size_t i = 0; !status && i < task->count; i++) {
         if (task->arguments[i].stands_in)
-            status = dn_use_write_back(queue, &uses[i], &task->arguments[i].use);
+            status = dn_use_write_back(queue, &task->arguments[i].given, &task->arguments[i].use);
     }
     /* After a failure the caller will think that its context is its own again. */
     if (status)
@@ -115,13 +114,14 @@ static dunnage_status enqueue(dunnage_queue *queue, host_task *task, const dn_us
 }
 
 static dunnage_status check_and_enqueue(dunnage_queue *queue, host_task *task,
-                                        const dunnage_task_options *options, dn_use *uses)
+                                        const dunnage_task_options *options)
 {
     for (size_t i = 0; i < task->count; i++)
-        DN_TRY(dn_use_of(queue, i, options->tensors[i], options->modes[i], &uses[i]));
+        DN_TRY(
+            dn_use_of(queue, i, options->tensors[i], options->modes[i], &task->arguments[i].given));
     dn_command *command;
     DN_TRY(dn_scheduler_draft(queue->device->scheduler, 0, &command));
-    const dunnage_status status = enqueue(queue, task, uses, command);
+    const dunnage_status status = enqueue(queue, task, command);
     dn_scheduler_drop(queue->device->scheduler, command);
     for (size_t i = 0; i < task->count; i++) {
         if (task->arguments[i].stands_in)
@@ -153,11 +153,9 @@ static dunnage_status run(dunnage_queue *queue, dunnage_task_function *function,
                         .arguments = calloc(count + 1, sizeof *task->arguments),
                         .views = calloc(count + 1, sizeof *task->views)};
     snprintf(task->name, sizeof task->name, "%s", options.name ? options.name : "a host task");
-    dn_use *uses = calloc(count + 1, sizeof *uses);
-    const dunnage_status status = task->arguments && task->views && uses
-                                      ? check_and_enqueue(queue, task, &options, uses)
+    const dunnage_status status = task->arguments && task->views
+                                      ? check_and_enqueue(queue, task, &options)
                                       : DN_FAIL_MEMORY();
-    free(uses);
     dn_resource_release(&task->resource);
     return status;
 }

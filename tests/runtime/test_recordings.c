@@ -1,4 +1,4 @@
-#include "support/vectors.h"
+#include "support/bytes.h"
 
 static dunnage_recording *begin(const test_device *on, dunnage_queue **queue)
 {
@@ -95,6 +95,7 @@ static void each_queued_replay_reports_its_own_error(void **state)
 static void a_replay_brings_what_a_buffer_lacks(void **state)
 {
     const test_device *on = *state;
+    need_coherent_memory(on);
     dunnage_buffer *buffer;
     dunnage_tensor *view;
     dunnage_queue *queue;

@@ -10,6 +10,13 @@ dunnage_status dn_vk_batch_create(dn_backend *backend, dn_lane lane, bool replay
                                   dn_batch **batch)
 {
     dn_vk_device *device = dn_vk_device_of(backend);
+    for (size_t i = 0; replayed && i < DN_COUNT_OF(device->spare_batches); i++) {
+        dn_vk_batch *spare = atomic_exchange(&device->spare_batches[i], NULL);
+        if (spare) {
+            *batch = &spare->base;
+            return DUNNAGE_OK;
+        }
+    }
     dn_vk_batch *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
@@ -26,9 +33,10 @@ dunnage_status dn_vk_batch_create(dn_backend *backend, dn_lane lane, bool replay
     return status;
 }
 
-void dn_vk_batch_destroy(dn_batch *base)
+static void destroy(dn_vk_batch *batch)
 {
-    dn_vk_batch *batch = (dn_vk_batch *)base;
+    if (!batch)
+        return;
     const dn_vk_device *device = batch->device;
     device->vk.vkDestroyCommandPool(device->handle, batch->pool, NULL);
     device->vk.vkDestroyQueryPool(device->handle, batch->queries, NULL);
@@ -38,6 +46,22 @@ void dn_vk_batch_destroy(dn_batch *base)
     free(batch->parts.items);
     free(batch->timed.items);
     free(batch);
+}
+
+void dn_vk_batch_destroy(dn_batch *base)
+{
+    dn_vk_batch *batch = (dn_vk_batch *)base;
+    dn_vk_device *device = batch->device;
+    const bool worth_keeping = batch->replayed && batch->pages.count <= 1;
+    for (size_t i = 0; worth_keeping && batch && i < DN_COUNT_OF(device->spare_batches); i++)
+        batch = atomic_exchange(&device->spare_batches[i], batch);
+    destroy(batch);
+}
+
+void dn_vk_spare_batches_destroy(dn_vk_device *device)
+{
+    for (size_t i = 0; i < DN_COUNT_OF(device->spare_batches); i++)
+        destroy(device->spare_batches[i]);
 }
 
 static dn_vk_part *last_part(const dn_vk_batch *batch)

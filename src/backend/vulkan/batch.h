@@ -105,6 +105,8 @@ dunnage_status dn_vk_batch_record(dn_batch *base, size_t count, const dn_entry *
 void dn_vk_batch_read_times(dn_batch *base);
 dunnage_status dn_vk_submit(const dn_submission *submission);
 
+void dn_vk_spare_batches_destroy(dn_vk_device *device);
+
 /* Orders the code so far before the rest. */
 dunnage_status dn_vk_prepare_barrier(dn_code *code);
 

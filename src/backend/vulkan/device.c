@@ -64,10 +64,10 @@ static void halt(dn_backend *backend)
 void dn_vk_close(dn_backend *backend)
 {
     dn_vk_device *device = dn_vk_device_of(backend);
-    /* Mesa's queue thread still touches a submission's semaphores just after it signals. */
-    if (device->handle && !device->adopted)
-        (void)device->vk.vkDeviceWaitIdle(device->handle);
     if (device->handle) {
+        /* Mesa's queue thread still touches a submission's semaphores just after it signals. */
+        halt(backend);
+        dn_vk_spare_batches_destroy(device);
         dn_vk_pipelines_destroy(device);
         dn_vk_memory_destroy(backend);
         for (int lane = 0; lane < DN_LANE_COUNT; lane++)

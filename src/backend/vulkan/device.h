@@ -80,6 +80,9 @@ typedef struct dn_vk_device {
     void *lock_context;
 
     struct dn_vk_pipelines *pipelines;
+    /* Of released recordings, since a new one's pool and memory cost the driver more than filling
+     * it. */
+    _Atomic(struct dn_vk_batch *) spare_batches[16];
     uint64_t submission_cost;        /* The most, by dn_job_cost, that one submission may take. */
     uint64_t known_tick, known_time; /* One moment on the device's clock and on the host's. */
 } dn_vk_device;
