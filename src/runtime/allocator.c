@@ -13,6 +13,9 @@
  * and little is held unused. */
 enum { SMALLEST_BLOCK = 4 << 20, LARGEST_SHARED_BLOCK = 256 << 20, GROWTH_DIVISOR = 8 };
 
+/* What a block has to spare is lost to the other pools, so under a budget it must be little. */
+enum { BUDGET_DIVISOR = 64 };
+
 /* Drivers and systems both hand out large memory in pages of this size. */
 enum { BLOCK_GRANULE = 2 << 20 };
 
@@ -268,24 +271,34 @@ static dunnage_status cut(dn_allocator *allocator, pool *from, uint64_t size, dn
     return DUNNAGE_OK;
 }
 
+/* Of a new block for `size` bytes, in a pool that holds `held`. */
+static uint64_t block_size(const dn_allocator *allocator, dn_memory_use use, uint64_t held,
+                           uint64_t size)
+{
+    const uint64_t share = use == DN_MEMORY_INPUT ? 0 : held / GROWTH_DIVISOR;
+    const uint64_t grown = DN_MIN(DN_MAX(share, SMALLEST_BLOCK), LARGEST_SHARED_BLOCK);
+    uint64_t preferred = dn_round_up(DN_MAX(size, grown), BLOCK_GRANULE);
+    if (dn_is_device_memory(use))
+        preferred = DN_MIN(preferred, DN_MAX(size, allocator->budget / BUDGET_DIVISOR));
+    return DN_MIN(dn_round_up(preferred, DN_STORAGE_ALIGNMENT), largest_block(allocator));
+}
+
 static dunnage_status take_pooled(dn_allocator *allocator, dn_memory_use use, uint64_t size,
                                   dn_lease *lease)
 {
     pool *from = &allocator->pools[use][size > SMALL_STORAGE];
     dn_mutex_lock(&allocator->lock);
     dunnage_status status = cut(allocator, from, size, lease);
-    const uint64_t share = DN_MIN(from->held / GROWTH_DIVISOR, LARGEST_SHARED_BLOCK);
+    const uint64_t held = from->held;
     dn_mutex_unlock(&allocator->lock);
     if (status || lease->block)
         return status;
 
     /* The pool's empty blocks proved too small, so the new one takes their place. */
     reclaim(allocator, collect(allocator, from, false), false);
-    const uint64_t grown = use == DN_MEMORY_INPUT ? SMALLEST_BLOCK : DN_MAX(share, SMALLEST_BLOCK);
-    const uint64_t preferred = dn_round_up(DN_MAX(size, grown), BLOCK_GRANULE);
     dn_holding *holding;
     DN_TRY(obtain(allocator, (dn_block_request){.use = use, .size = size},
-                  DN_MIN(preferred, largest_block(allocator)), &holding));
+                  block_size(allocator, use, held, size), &holding));
 
     dn_mutex_lock(&allocator->lock);
     holding->next = allocator->holdings;

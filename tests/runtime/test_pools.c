@@ -142,8 +142,9 @@ static void a_budget_shrinks_blocks_then_refuses(void **state)
     dunnage_tensor *small = new_bytes(&on, 1000, DUNNAGE_MEMORY_DEVICE), *large;
     assert_fails(create_bytes(&on, 3 * MIB, plain, &large), DUNNAGE_OUT_OF_MEMORY,
                  "budget of 3145728");
+    assert_ok(create_bytes(&on, 3 * MIB - 64 * KIB, plain, &large));
     assert_ok(dunnage_op_fill(on.queue, small, DUNNAGE_INTEGER(3)));
-    dunnage_tensor_release(small);
+    RELEASE(small, large);
     assert_ok(create_bytes(&on, 3 * MIB, plain, &large));
     assert_int_equal(counters_of(on.device).spills, 0);
     dunnage_tensor_release(large);
@@ -209,12 +210,13 @@ static void a_full_heap_falls_back_only_where_memory_is_unified(void **state)
 {
     if (table_of(*state).kind == DUNNAGE_DEVICE_CPU)
         skip();
-    for (int variant = 0; variant < 3; variant++) {
-        const bool card = variant == 0, strict = variant == 2;
+    for (int variant = 0; variant < 6; variant++) {
+        const bool card = variant / 2 == 0, strict = variant / 2 == 2;
         test_device on = with_small_heap(*state, card ? "discrete" : "apu", card ? 2 : 1, strict);
         dunnage_tensor *first = new_bytes(&on, 10 * MIB, DUNNAGE_MEMORY_DEVICE), *second = NULL;
         assert_int_equal(placement_of(first).type, card ? 4 : 2);
-        const dunnage_status status = create_bytes(&on, 10 * MIB, plain, &second);
+        const dunnage_status status =
+            create_bytes(&on, (variant % 2 ? 20 : 10) * MIB, plain, &second);
         if (card || strict)
             assert_fails(status, DUNNAGE_OUT_OF_MEMORY, card ? "heap 2 has" : "strict mode");
         else

@@ -138,22 +138,26 @@ static dunnage_status allocate_placed(dn_backend *backend, dn_memory_use use, ui
     vk_memory *memory = memory_of(backend);
     const dunnage_device_profile *table = &memory->base.table;
     const dn_placement any = dn_placement_for(table, dn_buffer_types(table), use, size);
-    if (any.count == 0)
-        return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
-                       "out of device memory for a block of %" PRIu64 " bytes: %s", size,
-                       any.reason);
+    const int usual = dn_placement_for(table, dn_buffer_types(table), use, 1).types[0];
+    const uint32_t usual_heap = table->types[usual].heap;
+    const bool outgrown = size > table->heaps[usual_heap].size;
+    dunnage_status status = DUNNAGE_OUT_OF_MEMORY;
+    if (outgrown || any.count == 0)
+        dn_message_set("out of device memory: %" PRIu64 " bytes are needed, and heap %" PRIu32
+                       " has %" PRIu64 " in all",
+                       size, usual_heap, table->heaps[usual_heap].size);
 
-    dunnage_status status = allocate_as(backend, any.types[0], size, exportable, block);
-    uint32_t full_heaps = 1U << table->types[any.types[0]].heap;
-    for (int i = 1; i < any.count && status == DUNNAGE_OUT_OF_MEMORY; i++) {
+    uint32_t full_heaps = 0;
+    for (int i = 0; i < any.count && status == DUNNAGE_OUT_OF_MEMORY; i++) {
         const uint32_t heap = 1U << table->types[any.types[i]].heap;
+        const bool fallback = i > 0 || outgrown;
         if (full_heaps & heap)
             continue;
-        if (memory->strict)
+        if (fallback && memory->strict)
             return dn_within("strict mode forbids a fallback to another memory type", status);
         full_heaps |= heap;
         status = allocate_as(backend, any.types[i], size, exportable, block);
-        memory->base.fallbacks += !status;
+        memory->base.fallbacks += fallback && !status;
     }
     return status;
 }
