@@ -95,14 +95,14 @@ static dunnage_status match(const dunnage_model *model, size_t count,
     size_t next = 0;
     for (size_t i = 0; i < count; i++) {
         dn_onnx_argument *argument = &arguments->items[i];
-        if (!argument->port) {
+        DN_TRY(dn_sized_read_item(inputs, i, &input, sizeof input));
+        if (!input.name) {
             const size_t place = take_next(model, taken, &next);
             DN_REQUIRE(place < model->required_inputs,
                        "%zu inputs are too many; the model's are: %s", count,
                        describe_inputs(model).text);
             argument->port = &model->inputs.items[place];
         }
-        DN_TRY(dn_sized_read_item(inputs, i, &input, sizeof input));
         DN_TRY(
             dn_onnx_within_value(model, "input", argument->port->value, accept(&input, argument)));
     }
