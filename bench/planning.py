@@ -2,8 +2,9 @@
 
     python bench/planning.py build/dunnage PROBLEM.csv...
 
-Prints a Markdown table. Sizes are over the lower bound, times are the planner's own, and every
-plan from either side passes Dunnage's checker. Needs requirements/bench.txt.
+Prints a Markdown table. Sizes are over the lower bound. Times are CPU seconds: Dunnage's whole
+process, and SuperMalloc's solving alone. Every plan from either side passes Dunnage's checker.
+Needs requirements/planning.txt.
 """
 
 import argparse
@@ -30,7 +31,7 @@ class Result:
     megabytes: float
 
     def cells(self) -> list[str]:
-        size = f"{self.ratio:.6f}" if self.ratio > 1 else "1"
+        size = f"{self.ratio:.7f}" if self.ratio > 1 else "1"
         proof = " (proven)" if self.proven and self.ratio > 1 else ""
         return [size + proof, f"{self.seconds:.3f}", f"{self.megabytes:.0f}"]
 
@@ -45,12 +46,12 @@ def run_peer(problem: Path, plan: Path, timeout: float) -> None:
             Allocation(index, int(row["size"]), int(row["lower"]), int(row["upper"]))
             for index, row in enumerate(csv.DictReader(file))
         )
-    start = time.perf_counter()
+    start = time.process_time()
     result = SupermallocAllocator(timeout=timeout, num_threads=PEER_THREADS).solve(buffers)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     rows = (f"{a.id},{a.start},{a.end},{a.size},{a.offset}\n" for a in result.allocations)
     plan.write_text("id,lower,upper,size,offset\n" + "".join(rows))
-    print(json.dumps({"seconds": seconds, "optimal": result.proved_optimal}))
+    print(json.dumps({"cpu_seconds": seconds, "optimal": result.proved_optimal}))
 
 
 def measure(command: list[str], plan: Path, dunnage: str, patience: float) -> Result | None:
@@ -66,7 +67,8 @@ def measure(command: list[str], plan: Path, dunnage: str, patience: float) -> Re
     checked = json.loads(subprocess.check_output([dunnage, "plan", plan, "--check", "--json"]))
     ratio = checked["arena_bytes"] / checked["lower_bound_bytes"]
     megabytes = usage.ru_maxrss * 1024 / 1e6
-    return Result(checked["buffers"], ratio, report["optimal"], report["seconds"], megabytes)
+    seconds = report.get("cpu_seconds", usage.ru_utime + usage.ru_stime)
+    return Result(checked["buffers"], ratio, report["optimal"], seconds, megabytes)
 
 
 def compare(dunnage: str, problem: Path, timeout: float, options: list[str]) -> list[str]:

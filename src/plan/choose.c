@@ -20,12 +20,9 @@ static bool continues(const dn_skyline *sky, uint32_t section)
     return sky->crossing[section] && sky->floors[section] == sky->floors[section - 1];
 }
 
-/* The sections around this one that have its floor. An item with gaps ties distant sections
- * together, so a problem with gaps is one run, and is filled from its lowest floor. */
+/* The sections around this one that have its floor. */
 static dn_sections run_at(const dn_skyline *sky, uint32_t section)
 {
-    if (sky->problem->has_gaps)
-        return (dn_sections){0, sky->problem->sections};
     dn_sections run = {section, section + 1};
     while (continues(sky, run.first))
         run.first--;
@@ -34,42 +31,57 @@ static dn_sections run_at(const dn_skyline *sky, uint32_t section)
     return run;
 }
 
-/* DN_SKY if the run is no valley. */
-static int64_t valley_level(const dn_skyline *sky, dn_sections run)
+static bool is_valley(const dn_skyline *sky, dn_sections run)
 {
-    int64_t level = DN_SKY;
-    for (uint32_t section = run.first; section < (sky->problem->has_gaps ? run.end : run.first + 1);
-         section++) {
-        if (sky->open[section])
-            level = DN_MIN(level, sky->floors[section]);
+    const int64_t level = sky->floors[run.first];
+    return sky->open[run.first] &&
+           !(sky->crossing[run.first] && sky->floors[run.first - 1] < level) &&
+           !(sky->crossing[run.end] && sky->floors[run.end] < level);
+}
+
+/* The items that may lie on a valley's floor and start by `end`. Only one with gaps can start
+ * before the valley. */
+static dn_neighbours candidates(dn_skyline *sky, dn_sections valley, uint32_t end)
+{
+    if (sky->problem->has_gaps)
+        return dn_neighbours_of(sky, (dn_sections){valley.first, end});
+    const uint32_t *started = sky->problem->started;
+    sky->effort->steps += STEPS_PER_ITEM * (started[end] - started[valley.first]);
+    return (dn_neighbours){.later = started[valley.first], .later_end = started[end]};
+}
+
+static void count_spans(dn_guide *guide, uint32_t index, dn_sections valley)
+{
+    const dn_plan_item *item = &guide->sky->problem->items[index];
+    const dn_plan_span *spans = dn_plan_spans(guide->sky->problem, item);
+    for (const dn_plan_span *span = spans; span < spans + item->span_count; span++) {
+        const bool within = span->lower >= valley.first && span->upper <= valley.end;
+        guide->counts[span->lower] += within;
+        guide->counts[span->upper] -= within;
     }
-    const bool drains = (sky->crossing[run.first] && sky->floors[run.first - 1] < level) ||
-                        (sky->crossing[run.end] && sky->floors[run.end] < level);
-    return drains ? DN_SKY : level;
+    guide->sky->effort->steps += STEPS_PER_ITEM * item->span_count;
 }
 
 /* Leaves in `counts` how each section's number of choices differs from the one before. */
-static void count_choices(dn_guide *guide, dn_sections valley, int64_t level)
+static void count_choices(dn_guide *guide, dn_sections valley)
 {
-    const dn_skyline *sky = guide->sky;
-    const dn_plan_problem *problem = sky->problem;
+    dn_skyline *sky = guide->sky;
+    const int64_t level = sky->floors[valley.first];
     int32_t *counts = guide->counts;
     memset(counts + valley.first, 0, (valley.end - valley.first + 1) * sizeof *counts);
-    const uint32_t first = problem->started[valley.first], end = problem->started[valley.end];
-    for (uint32_t i = first; i < end; i++) {
-        if (!dn_brick_rests_at(&sky->bricks[i], level))
+    uint32_t item;
+    for (dn_neighbours all = candidates(sky, valley, valley.end);
+         dn_neighbours_next(&all, &item);) {
+        const dn_brick *brick = &sky->bricks[item];
+        if (!dn_brick_rests_at(brick, level))
             continue;
-        if (!problem->has_gaps) {
-            counts[sky->bricks[i].first]++;
-            counts[sky->bricks[i].end]--;
+        if (sky->problem->has_gaps) {
+            count_spans(guide, item, valley);
+        } else {
+            counts[brick->first]++;
+            counts[brick->end]--;
         }
-        for (uint32_t k = 0; problem->has_gaps && k < problem->items[i].span_count; k++) {
-            counts[dn_plan_spans(problem, &problem->items[i])[k].lower]++;
-            counts[dn_plan_spans(problem, &problem->items[i])[k].upper]--;
-        }
-        sky->effort->steps += STEPS_PER_ITEM;
     }
-    sky->effort->steps += STEPS_PER_ITEM * (end - first);
 }
 
 /* A section is hard if it has few choices and little slack, and has often failed. */
@@ -79,18 +91,16 @@ static void rate_run(dn_guide *guide, dn_sections run)
     float *ease = guide->ease + guide->leaves;
     for (uint32_t section = run.first; section < run.end; section++)
         ease[section] = INFINITY;
-    const int64_t level = valley_level(sky, run);
     sky->effort->steps += STEPS_PER_RUN;
-    if (level == DN_SKY)
+    if (!is_valley(sky, run))
         return;
 
-    count_choices(guide, run, level);
+    count_choices(guide, run);
+    const int64_t level = sky->floors[run.first];
     const double per_byte = guide->slack_weight / (double)sky->capacity;
     int32_t choices = 0;
     for (uint32_t section = run.first; section < run.end; section++) {
         choices += guide->counts[section];
-        if (!sky->open[section] || sky->floors[section] != level)
-            continue;
         const int64_t slack = DN_MAX(dn_skyline_spare(sky, section) - level, 0);
         const double ways = choices ? choices + (slack > 0) : 0;
         ease[section] = (float)(ways * (1 + per_byte * (double)slack) /
@@ -126,6 +136,29 @@ static uint32_t hardest_section(const dn_guide *guide)
     return (uint32_t)(node - guide->leaves);
 }
 
+/* The section itself, unless its valley must wait for a lower floor in its basin. Then the hardest
+ * section of a valley down there. */
+static uint32_t first_free_section(dn_guide *guide, uint32_t section)
+{
+    dn_skyline *sky = guide->sky;
+    for (;;) {
+        const dn_sections run = run_at(sky, section), basin = dn_skyline_basin(sky, run);
+        const uint32_t end = basin.end + (sky->crossing[basin.end] > 0);
+        uint32_t lowest = section;
+        for (uint32_t other = basin.first - (sky->crossing[basin.first] > 0); other < end; other++)
+            lowest = sky->open[other] && sky->floors[other] < sky->floors[lowest] ? other : lowest;
+        sky->effort->steps += STEPS_PER_SECTION * (basin.end - basin.first);
+        if (lowest != section) {
+            section = lowest;
+            continue;
+        }
+        const float *ease = guide->ease + guide->leaves;
+        for (uint32_t other = run.end; other-- > run.first;)
+            section = ease[other] <= ease[section] ? other : section;
+        return section;
+    }
+}
+
 /* ---- Items ---- */
 
 /* One for each wall that the item touches, one more for each that it is flush with, and one for a
@@ -149,13 +182,11 @@ static int snugness(const dn_skyline *sky, const dn_brick *brick, dn_sections va
 
 static uint32_t best_item(const dn_guide *guide, uint32_t section, dn_sections valley)
 {
-    const dn_skyline *sky = guide->sky;
+    dn_skyline *sky = guide->sky;
     const int64_t level = sky->floors[section];
-    const uint32_t first = sky->problem->started[valley.first];
-    const uint32_t end = sky->problem->started[section + 1];
-    uint32_t best = first;
+    uint32_t best = 0, i;
     double best_merit = -INFINITY;
-    for (uint32_t i = first; i < end; i++) {
+    for (dn_neighbours all = candidates(sky, valley, section + 1); dn_neighbours_next(&all, &i);) {
         const dn_brick *brick = &sky->bricks[i];
         if (!dn_brick_rests_at(brick, level) ||
             !dn_skyline_meets(sky, i, (dn_sections){section, section + 1}))
@@ -176,11 +207,11 @@ bool dn_guide_move(dn_guide *guide)
     dn_skyline *sky = guide->sky;
     while (sky->dirty_count)
         refresh(guide, sky->dirty[--sky->dirty_count]);
-    const uint32_t section = hardest_section(guide);
+    uint32_t section = hardest_section(guide);
+    if (sky->problem->has_gaps)
+        section = first_free_section(guide, section);
     const dn_sections valley = run_at(sky, section);
-    const uint32_t *started = sky->problem->started;
-    sky->effort->steps +=
-        valley.end - valley.first + STEPS_PER_ITEM * (started[section + 1] - started[valley.first]);
+    sky->effort->steps += valley.end - valley.first;
 
     const float *ease = guide->ease + guide->leaves;
     if (ease[section] > 0)

@@ -65,6 +65,7 @@ static void rate_items(dn_guide *guide)
     const dn_plan_problem *problem = sky->problem;
     const taste *t = &tastes[dn_random_next(&guide->random) % DN_COUNT_OF(tastes)];
     const double noise = 0.6 * dn_guide_random(guide);
+    const double fussiness = 3 * dn_guide_random(guide); /* Aligned items get few chances. */
     double most_blame = 1;
     for (uint32_t i = 0; i < problem->count; i++)
         most_blame = DN_MAX(most_blame, sky->blame[i]);
@@ -72,11 +73,13 @@ static void rate_items(dn_guide *guide)
     for (uint32_t i = 0; i < problem->count; i++) {
         const dn_plan_item *item = &problem->items[i];
         const double heat = guide->heat_sum[item->end] - guide->heat_sum[item->first];
-        guide->merit[i] = t->length * rough_log(item->end - item->first) +
-                          t->size * rough_log((double)item->size) +
-                          t->pressure * (double)item->pressure / (double)problem->peak_load +
-                          t->heat * rough_log(heat) + sky->blame[i] / most_blame +
-                          noise * dn_guide_random(guide);
+        guide->merit[i] =
+            t->length * rough_log(item->end - item->first) +
+            t->size * rough_log((double)item->size) +
+            t->pressure * (double)item->pressure / (double)problem->peak_load +
+            t->heat * rough_log(heat) + sky->blame[i] / most_blame +
+            fussiness * rough_log((double)DN_MAX(item->alignment / problem->grain, 1)) +
+            noise * dn_guide_random(guide);
         sky->blame[i] = sky->blame[i] < 0.01 ? 0 : sky->blame[i] * COOLING;
     }
     sky->effort->steps += STEPS_PER_RATING * problem->count;

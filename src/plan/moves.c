@@ -2,38 +2,6 @@
 
 enum { STEPS_PER_MOVE = 40, STEPS_PER_NEIGHBOUR = 2, STEPS_PER_CHANGE = 6 };
 
-/* The items that may meet some sections: those of the first one's group, and those that start
- * after that group. */
-typedef struct neighbours {
-    const uint32_t *member, *members_end;
-    uint32_t later, later_end;
-} neighbours;
-
-static neighbours neighbours_of(dn_skyline *sky, dn_sections sections)
-{
-    const size_t group = sections.first >> sky->group_shift;
-    const size_t after = DN_MIN((group + 1) << sky->group_shift, sections.end);
-    const neighbours all = {
-        .member = sky->members + sky->group_starts[group],
-        .members_end = sky->members + sky->group_starts[group + 1],
-        .later = sky->problem->started[after],
-        .later_end = sky->problem->started[sections.end],
-    };
-    sky->effort->steps +=
-        STEPS_PER_NEIGHBOUR * ((size_t)(all.members_end - all.member) + all.later_end - all.later);
-    return all;
-}
-
-static bool next_neighbour(neighbours *all, uint32_t *item)
-{
-    if (all->member < all->members_end) {
-        *item = *all->member++;
-        return true;
-    }
-    *item = all->later++;
-    return *item < all->later_end;
-}
-
 static void record(dn_skyline *sky, dn_move move)
 {
     move.changes = sky->changes.count;
@@ -42,13 +10,23 @@ static void record(dn_skyline *sky, dn_move move)
     sky->effort->steps += STEPS_PER_MOVE + move.touched.end - move.touched.first;
 }
 
-static void change(dn_skyline *sky, uint32_t item, int64_t low, int64_t rest)
+/* A change to an item with gaps is felt in sections that the move itself never touches. */
+static void set_brick(dn_skyline *sky, uint32_t item, int64_t low, int64_t rest)
 {
     dn_brick *brick = &sky->bricks[item];
-    sky->changes.items[sky->changes.count++] = (dn_change){item, brick->low, brick->rest};
-    sky->effort->steps += STEPS_PER_CHANGE;
+    const bool matters = brick->low == brick->rest || low == rest;
     brick->low = low;
     brick->rest = rest;
+    if (sky->problem->has_gaps && matters && sky->problem->items[item].span_count > 1)
+        dn_skyline_mark_dirty(sky, dn_brick_sections(brick));
+}
+
+static void change(dn_skyline *sky, uint32_t item, int64_t low, int64_t rest)
+{
+    const dn_brick *brick = &sky->bricks[item];
+    sky->changes.items[sky->changes.count++] = (dn_change){item, brick->low, brick->rest};
+    sky->effort->steps += STEPS_PER_CHANGE;
+    set_brick(sky, item, low, rest);
 }
 
 static bool fail(dn_skyline *sky, dn_sections conflict)
@@ -72,10 +50,10 @@ static void count_item(dn_skyline *sky, uint32_t index, int sign, int64_t floor)
             sky->remaining[section] += extent;
             sky->open[section] += sign;
             sky->toppers[section] += topper;
+            sky->crossing[section] += sign;
         }
+        sky->crossing[span->lower] -= sign;
     }
-    for (size_t section = item->first + 1, end = item->end; section < end; section++)
-        sky->crossing[section] += sign;
     sky->unplaced += sign;
 }
 
@@ -110,11 +88,16 @@ static int64_t padding_of(const dn_skyline *sky, uint32_t item)
 
 /* Two items of one lifetime, one straight on the other, can trade places. So an item that was
  * banned from the lower place need not be tried in the upper one. */
-static bool stays_banned(const dn_skyline *sky, uint32_t item, uint32_t placed)
+static bool stays_banned(const dn_skyline *sky, uint32_t item, int64_t rest, uint32_t placed)
 {
     const dn_brick *a = &sky->bricks[item], *b = &sky->bricks[placed];
-    return a->first == b->first && a->end == b->end && a->rest == b->rest && a->low > a->rest &&
-           sky->is_plain && padding_of(sky, placed) >= padding_of(sky, item);
+    if (a->first != b->first || a->end != b->end || a->rest != b->rest || a->low == a->rest)
+        return false;
+    const dn_plan_item *items = sky->problem->items;
+    const uint64_t traded = (uint64_t)(a->rest + a->extent);
+    return rest == b->rest + b->extent && padding_of(sky, placed) >= padding_of(sky, item) &&
+           items[item].span_count == 1 && items[placed].span_count == 1 &&
+           dn_plan_fit(sky->problem, &items[placed], traded) == traded;
 }
 
 /* An item that lives as long as all the others of its part together may as well be their bottom. */
@@ -137,7 +120,7 @@ bool dn_skyline_place(dn_skyline *sky, uint32_t item, dn_sections valley)
     dn_sections lifted = own;
     int64_t highest = top;
     uint32_t other;
-    for (neighbours all = neighbours_of(sky, own); next_neighbour(&all, &other);) {
+    for (dn_neighbours all = dn_neighbours_of(sky, own); dn_neighbours_next(&all, &other);) {
         const dn_brick *brick = &sky->bricks[other];
         if (brick->low == DN_SKY || brick->rest >= top || !are_neighbours(sky, other, item))
             continue;
@@ -146,7 +129,7 @@ bool dn_skyline_place(dn_skyline *sky, uint32_t item, dn_sections valley)
             lifted = dn_sections_join(lifted, dn_brick_sections(brick));
             highest = DN_MAX(highest, rest);
         }
-        change(sky, other, DN_MAX(brick->low, rest + stays_banned(sky, other, item)), rest);
+        change(sky, other, DN_MAX(brick->low, rest + stays_banned(sky, other, rest, item)), rest);
         if (rest + brick->extent > sky->capacity &&
             rest + brick->extent - padding_of(sky, other) > sky->capacity)
             return fail(sky, dn_brick_sections(brick));
@@ -188,13 +171,10 @@ void dn_skyline_ban(dn_skyline *sky, uint32_t item, dn_sections reason)
 /* ---- Raising ---- */
 
 /* What comes next over the wasted sections rests, perhaps through others, on something beyond the
- * valley or on an item that can be placed in it now. */
-static int64_t next_level(dn_skyline *sky, dn_sections wasted, dn_sections valley)
+ * walls, or on an item within that can be placed now. This is the lowest that it can be. */
+static int64_t next_level(dn_skyline *sky, dn_sections wasted, dn_sections valley, int64_t walls)
 {
-    int64_t level = sky->crossing[valley.first] ? sky->floors[valley.first - 1] : DN_SKY;
-    if (sky->crossing[valley.end])
-        level = DN_MIN(level, sky->floors[valley.end]);
-
+    int64_t level = walls;
     const uint32_t *started = sky->problem->started;
     for (uint32_t item = started[valley.first]; item < started[valley.end]; item++) {
         const dn_brick *brick = &sky->bricks[item];
@@ -208,13 +188,43 @@ static int64_t next_level(dn_skyline *sky, dn_sections wasted, dn_sections valle
     return level;
 }
 
+/* Sets `reason` to the sections that the level depends on. */
+static int64_t next_level_in_valley(dn_skyline *sky, dn_sections wasted, dn_sections valley,
+                                    dn_sections *reason)
+{
+    const bool left = sky->crossing[valley.first], right = sky->crossing[valley.end];
+    const int64_t walls = DN_MIN(left ? sky->floors[valley.first - 1] : DN_SKY,
+                                 right ? sky->floors[valley.end] : DN_SKY);
+    *reason = (dn_sections){valley.first - left, valley.end + right};
+    return next_level(sky, wasted, valley, walls);
+}
+
+/* Items can leave a basin through their gaps, so its walls are those items themselves. */
+static int64_t next_level_in_basin(dn_skyline *sky, dn_sections wasted, dn_sections valley,
+                                   dn_sections *reason)
+{
+    const dn_sections basin = *reason = dn_skyline_basin(sky, valley);
+    int64_t walls = DN_SKY;
+    uint32_t item;
+    for (dn_neighbours all = dn_neighbours_of(sky, basin); dn_neighbours_next(&all, &item);) {
+        if (dn_brick_leaves(&sky->bricks[item], basin))
+            walls = DN_MIN(walls, sky->bricks[item].low);
+    }
+    const int64_t level = next_level(sky, wasted, basin, walls);
+    for (dn_neighbours all = dn_neighbours_of(sky, basin); dn_neighbours_next(&all, &item);) {
+        if (dn_brick_leaves(&sky->bricks[item], basin))
+            *reason = dn_skyline_add_obstacle(sky, *reason, item, level - 1);
+    }
+    return level;
+}
+
 /* Where the floor has reached a pinned item, it rises to that item's top in one move. Narrows
  * `wasted` to such an item, and returns its top, or else 0. */
 static int64_t step_over_pin(dn_skyline *sky, dn_sections *wasted)
 {
     const int64_t floor = sky->floors[wasted->first];
     uint32_t item;
-    for (neighbours all = neighbours_of(sky, *wasted); next_neighbour(&all, &item);) {
+    for (dn_neighbours all = dn_neighbours_of(sky, *wasted); dn_neighbours_next(&all, &item);) {
         const dn_brick *pin = &sky->bricks[item];
         if (pin->rest != DN_SKY || pin->low > floor || pin->low + pin->extent <= floor ||
             sky->problem->items[item].span_count > 1 || !dn_skyline_meets(sky, item, *wasted))
@@ -233,12 +243,13 @@ static void set_floors(dn_skyline *sky, dn_sections sections, int64_t level)
 
 bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley)
 {
-    const dn_sections with_walls = {valley.first - (sky->crossing[valley.first] > 0),
-                                    valley.end + (sky->crossing[valley.end] > 0)};
-    const int64_t pin_top =
-        sky->pins && !sky->problem->has_partial_spans ? step_over_pin(sky, &wasted) : 0;
-    const int64_t level = pin_top ? pin_top : next_level(sky, wasted, valley);
-    record(sky, (dn_move){DN_MOVE_RAISE, .touched = wasted, .reason = pin_top ? wasted : with_walls,
+    const dn_plan_problem *problem = sky->problem;
+    int64_t level = sky->pins && !problem->has_partial_spans ? step_over_pin(sky, &wasted) : 0;
+    dn_sections reason = wasted;
+    if (!level)
+        level = problem->has_gaps ? next_level_in_basin(sky, wasted, valley, &reason)
+                                  : next_level_in_valley(sky, wasted, valley, &reason);
+    record(sky, (dn_move){DN_MOVE_RAISE, .touched = wasted, .reason = reason,
                           .level = sky->floors[wasted.first]});
     if (level >= sky->capacity)
         return fail(sky, wasted);
@@ -247,12 +258,12 @@ bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley)
     dn_sections lifted = wasted;
     int64_t highest = level;
     uint32_t item;
-    for (neighbours all = neighbours_of(sky, wasted); next_neighbour(&all, &item);) {
+    for (dn_neighbours all = dn_neighbours_of(sky, wasted); dn_neighbours_next(&all, &item);) {
         const dn_brick *brick = &sky->bricks[item];
         if (brick->low >= level || brick->rest == DN_SKY || !dn_skyline_meets(sky, item, wasted))
             continue;
         /* A plan that wastes room which would hold an item is no better than one that uses it. */
-        if (brick->first >= wasted.first && brick->end <= wasted.end &&
+        if (dn_sections_contain(wasted, dn_brick_sections(brick)) &&
             brick->rest + brick->extent <= level)
             return fail(sky, wasted);
         lifted = dn_sections_join(lifted, dn_brick_sections(brick));
@@ -267,8 +278,7 @@ dn_move dn_skyline_undo(dn_skyline *sky)
     const dn_move move = sky->moves.items[--sky->moves.count];
     while (sky->changes.count > move.changes) {
         const dn_change *before = &sky->changes.items[--sky->changes.count];
-        sky->bricks[before->item].low = before->low;
-        sky->bricks[before->item].rest = before->rest;
+        set_brick(sky, before->item, before->low, before->rest);
     }
     if (move.kind == DN_MOVE_RAISE)
         set_floors(sky, move.touched, move.level);

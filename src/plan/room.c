@@ -35,25 +35,28 @@ static int64_t fill(dn_skyline *sky, uint32_t section, int64_t goal)
     }
 }
 
-/* Widens the conflict, by as little as it can, to take in what keeps the item above `level`. */
-static dn_sections add_obstacle(dn_skyline *sky, dn_sections conflict, const dn_brick *brick,
-                                int64_t level)
+static bool is_obstacle(dn_skyline *sky, uint32_t section, uint32_t item, int64_t level)
 {
-    const dn_sections shared = {DN_MAX(conflict.first, brick->first),
-                                DN_MIN(conflict.end, brick->end)};
-    for (uint32_t section = shared.first; section < shared.end; section++) {
-        sky->effort->steps++;
-        if (sky->floors[section] > level)
-            return conflict;
+    sky->effort->steps++;
+    return sky->floors[section] > level && is_live(sky, item, section);
+}
+
+dn_sections dn_skyline_add_obstacle(dn_skyline *sky, dn_sections reason, uint32_t item,
+                                    int64_t level)
+{
+    const dn_sections own = dn_brick_sections(&sky->bricks[item]);
+    dn_sections seen = {DN_MAX(reason.first, own.first), DN_MIN(reason.end, own.end)};
+    for (uint32_t section = seen.first; section < seen.end; section++) {
+        if (is_obstacle(sky, section, item, level))
+            return reason;
     }
-    for (dn_sections seen = shared; seen.first > brick->first || seen.end < brick->end;) {
-        sky->effort->steps += 2;
-        if (seen.first > brick->first && sky->floors[--seen.first] > level)
-            return (dn_sections){seen.first, conflict.end};
-        if (seen.end < brick->end && sky->floors[seen.end++] > level)
-            return (dn_sections){conflict.first, seen.end};
+    while (!dn_sections_contain(seen, own)) {
+        if (seen.first > own.first && is_obstacle(sky, --seen.first, item, level))
+            return (dn_sections){seen.first, reason.end};
+        if (seen.end < own.end && is_obstacle(sky, seen.end++, item, level))
+            return (dn_sections){reason.first, seen.end};
     }
-    return dn_sections_join(conflict, dn_brick_sections(brick));
+    return dn_sections_join(reason, own);
 }
 
 /* The items above `level` are too many for the section. */
@@ -68,7 +71,7 @@ static void explain(dn_skyline *sky, uint32_t section, int64_t level)
         if (brick->low > level && brick->low != DN_SKY && brick->rest != DN_SKY &&
             is_live(sky, item, section)) {
             sky->blame[item]++;
-            sky->conflict = add_obstacle(sky, sky->conflict, brick, level);
+            sky->conflict = dn_skyline_add_obstacle(sky, sky->conflict, item, level);
         }
     }
 }

@@ -10,8 +10,7 @@ typedef enum outcome { UNDECIDED, FOUND, EXHAUSTED } outcome;
  * alternative. False if there is none. */
 static bool backjump(dn_skyline *sky)
 {
-    const dn_sections everything = {0, sky->problem->sections};
-    dn_sections conflict = sky->problem->has_gaps ? everything : sky->conflict;
+    dn_sections conflict = sky->conflict;
     while (sky->moves.count) {
         const dn_move move = dn_skyline_undo(sky);
         if (move.touched.end <= conflict.first || move.touched.first >= conflict.end)

@@ -96,8 +96,6 @@ static void reset_brick(dn_skyline *sky, uint32_t index)
     };
     if (!item->pinned) {
         brick->low = brick->rest = sky->pins ? (int64_t)dn_occupancy_find(sky->pins, item, 0) : 0;
-        sky->crossing[item->first + 1]++;
-        sky->crossing[item->end]--;
         sky->unplaced++;
     }
 
@@ -108,6 +106,8 @@ static void reset_brick(dn_skyline *sky, uint32_t index)
         sky->remaining[span->upper] -= brick->extent;
         sky->open[span->lower] += !item->pinned;
         sky->open[span->upper] -= !item->pinned;
+        sky->crossing[span->lower + 1] += !item->pinned;
+        sky->crossing[span->upper] -= !item->pinned;
         sky->toppers[span->lower] += is_topper;
         sky->toppers[span->upper] -= is_topper;
     }
@@ -160,11 +160,25 @@ void dn_skyline_mark_dirty(dn_skyline *sky, dn_sections sections)
         least = DN_MIN(least, distance);
     }
     sky->effort->steps += 2 * sky->dirty_count;
-    if (least > NEAR && sky->dirty_count < DN_MOST_DIRTY &&
-        !(sky->dirty_count && sky->problem->has_gaps))
+    if (least > NEAR && sky->dirty_count < DN_MOST_DIRTY)
         sky->dirty[sky->dirty_count++] = sections;
     else
         sky->dirty[nearest] = dn_sections_join(sky->dirty[nearest], sections);
+}
+
+dn_sections dn_skyline_basin(dn_skyline *sky, dn_sections valley)
+{
+    const int64_t banned = sky->floors[valley.first] + 1;
+    for (dn_sections basin = valley;; valley = basin) {
+        uint32_t item;
+        for (dn_neighbours all = dn_neighbours_of(sky, valley); dn_neighbours_next(&all, &item);) {
+            const dn_brick *brick = &sky->bricks[item];
+            if (brick->low <= banned && dn_brick_leaves(brick, basin))
+                basin = dn_sections_join(basin, dn_brick_sections(brick));
+        }
+        if (dn_sections_contain(valley, basin))
+            return basin;
+    }
 }
 
 /* A search that is this deep would take too long to come back, so the older half can go. */

@@ -97,7 +97,8 @@ bool dn_skyline_reset(dn_skyline *sky, uint64_t capacity);
 /* Makes room for one more move. */
 dunnage_status dn_skyline_reserve(dn_skyline *sky);
 
-/* The moves. False means that no plan can follow; the move is made all the same. */
+/* The moves. False means that no plan can follow; the move is made all the same. With gaps, no
+ * floor in the valley's basin may be lower than the valley's. */
 bool dn_skyline_place(dn_skyline *sky, uint32_t item, dn_sections valley);
 bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley);
 void dn_skyline_ban(dn_skyline *sky, uint32_t item, dn_sections reason);
@@ -108,6 +109,19 @@ void dn_skyline_mark_dirty(dn_skyline *sky, dn_sections sections);
 
 /* Whether each of these sections still has room, after items' `low` rose to at most `level`. */
 bool dn_skyline_has_room(dn_skyline *sky, dn_sections sections, int64_t level);
+
+/* Widens `reason`, by as little as it can, to take in what keeps the item above `level`. */
+dn_sections dn_skyline_add_obstacle(dn_skyline *sky, dn_sections reason, uint32_t item,
+                                    int64_t level);
+
+/* An item with gaps can tie a valley to distant sections. This is the valley with all the sections
+ * that are tied to it by items which could still come to lie at its floor. */
+dn_sections dn_skyline_basin(dn_skyline *sky, dn_sections valley);
+
+static inline bool dn_sections_contain(dn_sections outer, dn_sections inner)
+{
+    return outer.first <= inner.first && inner.end <= outer.end;
+}
 
 static inline dn_sections dn_sections_join(dn_sections a, dn_sections b)
 {
@@ -122,6 +136,13 @@ static inline dn_sections dn_brick_sections(const dn_brick *brick)
 static inline bool dn_brick_rests_at(const dn_brick *brick, int64_t level)
 {
     return brick->low == level && brick->rest == level;
+}
+
+/* Whether the item is unplaced, and reaches from within these sections to beyond them. */
+static inline bool dn_brick_leaves(const dn_brick *brick, dn_sections sections)
+{
+    return brick->low != DN_SKY && brick->rest != DN_SKY && brick->first < sections.end &&
+           brick->end > sections.first && !dn_sections_contain(sections, dn_brick_sections(brick));
 }
 
 /* Whether the item is live in any of these sections. */
@@ -145,6 +166,37 @@ static inline int64_t dn_skyline_spare(const dn_skyline *sky, uint32_t section)
 {
     const int64_t overhang = sky->toppers[section] ? (int64_t)sky->problem->grain : 0;
     return sky->ceiling + overhang - sky->remaining[section];
+}
+
+/* The items that may meet some sections: those of the first one's group, and those that start
+ * after that group. */
+typedef struct dn_neighbours {
+    const uint32_t *member, *members_end;
+    uint32_t later, later_end;
+} dn_neighbours;
+
+static inline dn_neighbours dn_neighbours_of(dn_skyline *sky, dn_sections sections)
+{
+    const size_t group = sections.first >> sky->group_shift;
+    const size_t after = DN_MIN((group + 1) << sky->group_shift, sections.end);
+    const dn_neighbours all = {
+        .member = sky->members + sky->group_starts[group],
+        .members_end = sky->members + sky->group_starts[group + 1],
+        .later = sky->problem->started[after],
+        .later_end = sky->problem->started[sections.end],
+    };
+    sky->effort->steps += 2 * ((size_t)(all.members_end - all.member) + all.later_end - all.later);
+    return all;
+}
+
+static inline bool dn_neighbours_next(dn_neighbours *all, uint32_t *item)
+{
+    if (all->member != all->members_end) {
+        *item = *all->member++;
+        return true;
+    }
+    *item = all->later++;
+    return *item < all->later_end;
 }
 
 #endif

@@ -66,7 +66,7 @@ static void a_planted_plan_is_matched(void **state)
         assert_true(is_valid(p.count, p.buffers, p.offsets, options.block_bytes));
     }
     assert_true(searched > rounds(1000));
-    assert_in_range(missed, 0, rounds(160));
+    assert_in_range(missed, 0, rounds(80));
 }
 
 int main(void)
