@@ -27,6 +27,8 @@ import torch
 import torchvision_models
 
 TOLERANCE = 1e-4
+SECONDS = 1.0  # Of each timing. An idle GPU needs half of it to reach its full speed.
+LEAST_CALLS = 6
 
 
 @dataclass(frozen=True)
@@ -90,22 +92,28 @@ def check(program: Path, devices: list[str], export: Export) -> list[float]:
     return errors
 
 
-def median_ms(call: Callable[[], object], repeats: int) -> float:
-    """After as many calls again, to warm up."""
-    times = []
-    for _ in range(2 * repeats):
+def median_ms(call: Callable[[], object]) -> float:
+    """Of the calls after a warm-up, which starts once the first call has set everything up."""
+    call()
+    times: list[float] = []
+    while len(times) < LEAST_CALLS or sum(times) < SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times[repeats:])
+    return 1e3 * statistics.median(times[len(times) // 2 :])
 
 
-@torch.inference_mode()
-def time_pytorch(export: Export, repeats: int) -> tuple[float, float, int]:
+def repeats_beside(peer_ms: float) -> int:
+    """Enough runs that the median is a warm one, even if they are twice as fast as the peer's."""
+    return max(LEAST_CALLS, round(2e3 * SECONDS / peer_ms))
+
+
+def time_pytorch(export: Export) -> tuple[float, float, int]:
     """The eager and CUDA graph times, and the peak of the bytes besides weights."""
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
+    torch.set_grad_enabled(False)
     model = torchvision_models.create(export.name).cuda()
     images = torchvision_models.images(export.batch).cuda()
 
@@ -113,7 +121,7 @@ def time_pytorch(export: Export, repeats: int) -> tuple[float, float, int]:
         work()
         torch.cuda.synchronize()
 
-    eager = median_ms(lambda: finish(lambda: model(images)), repeats)
+    eager = median_ms(lambda: finish(lambda: model(images)))
     torch.cuda.reset_peak_memory_stats()
     resident = torch.cuda.memory_allocated() - images.nbytes
     model(images)
@@ -122,7 +130,7 @@ def time_pytorch(export: Export, repeats: int) -> tuple[float, float, int]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         model(images)
-    return eager, median_ms(lambda: finish(graph.replay), repeats), peak
+    return eager, median_ms(lambda: finish(graph.replay)), peak
 
 
 def print_row(cells: Iterable[object]) -> None:
@@ -145,9 +153,8 @@ def compare_on_gpu(program: Path, device: str, exports: list[Export]) -> None:
     title = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
     print_header(title, "Model", "Batch", *memory, *times)
     for export in exports:
-        repeats = max(10, 100 // export.batch)
-        report = run_dunnage(program, export, device, "--repeat", 2 * repeats)
-        eager, replayed, peak = time_pytorch(export, repeats)
+        eager, replayed, peak = time_pytorch(export)
+        report = run_dunnage(program, export, device, "--repeat", repeats_beside(replayed))
         sizes = [report[f"{key}_bytes"] for key in ("weights", "arena", "lower_bound")] + [peak]
         timings = [f"{ms:.2f}" for ms in (report["run_ms"], eager, replayed)]
         print_row([export.name, export.batch, *map(megabytes, sizes), *timings])
@@ -158,10 +165,9 @@ def compare_on_cpu(program: Path, thread_counts: list[int], exports: list[Export
     print_header(title, "Model", "Threads", "Dunnage, ms", "ONNX Runtime, ms", "Ratio")
     for export in exports:
         for threads in thread_counts:
-            repeats = min(3 * threads, 15)
-            flags = ("--threads", threads, "--repeat", 2 * repeats)
+            theirs = median_ms(onnxruntime_call(export, threads))
+            flags = ("--threads", threads, "--repeat", repeats_beside(theirs))
             ours = run_dunnage(program, export, "cpu", *flags)["run_ms"]
-            theirs = median_ms(onnxruntime_call(export, threads), repeats)
             print_row([export.name, threads, *(f"{x:.2f}" for x in (ours, theirs, ours / theirs))])
 
 
