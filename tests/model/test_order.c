@@ -82,5 +82,5 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(random_programs_are_right_and_ordered)};
     const struct CMUnitTest proofs[] = {cmocka_unit_test(without_any_one_rule_the_witness_objects)};
-    return run_on_devices(tests, 1, true) | cmocka_run_group_tests(proofs, NULL, NULL);
+    return RUN_ON_DEVICES(tests) | cmocka_run_group_tests(proofs, NULL, NULL);
 }

@@ -10,7 +10,6 @@ enum { ROWS = 4, COLUMNS = 6 };
 
 static dunnage_buffer *grid_over(const test_device *on, int32_t (*array)[COLUMNS])
 {
-    need_coherent_memory(on);
     for (int i = 0; i < ROWS * COLUMNS; i++)
         array[i / COLUMNS][i % COLUMNS] = i;
     dunnage_buffer *buffer;
@@ -193,7 +192,6 @@ static void random_accesses_to_structs_agree_with_an_array(void **state)
 {
     enum { SIDE = 4, COUNT = SIDE * SIDE * SIDE };
     const test_device *on = *state;
-    need_coherent_memory(on);
     particle array[COUNT] = {0}, model[COUNT] = {0};
     dunnage_buffer *buffer;
     assert_ok(dunnage_buffer_create(on->device, sizeof(particle), DUNNAGE_LIST(SIDE, SIDE, SIDE),
@@ -232,7 +230,6 @@ static void too_many_runs_to_track_still_keep_their_gaps(void **state)
 {
     enum { LONG = 70000 };
     const test_device *on = *state;
-    need_coherent_memory(on);
     static uint8_t array[LONG][2];
     for (int i = 0; i < LONG; i++)
         array[i][0] = array[i][1] = (uint8_t)i;
@@ -250,7 +247,6 @@ static void too_many_runs_to_track_still_keep_their_gaps(void **state)
 static void errors_are_reported_and_change_nothing(void **state)
 {
     const test_device *on = *state;
-    need_coherent_memory(on);
     int32_t array[2] = {1, 2};
     dunnage_buffer *buffer;
     dunnage_tensor *view, *source = vector_from(on->queue, 2, 0),
@@ -295,5 +291,5 @@ int main(void)
         cmocka_unit_test(too_many_runs_to_track_still_keep_their_gaps),
         cmocka_unit_test(errors_are_reported_and_change_nothing),
     };
-    return RUN_ON_PROFILES(tests);
+    return RUN_ON_DEVICES(tests);
 }

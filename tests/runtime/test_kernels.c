@@ -173,7 +173,7 @@ static void bad_kernels_are_refused(void **state)
         return;
     }
     REFUSE(bad.options.spirv = NULL, DUNNAGE_UNSUPPORTED, "spirv is NULL");
-    REFUSE(bad.options.spirv = &bindings_code[1], invalid, "not a SPIR-V module");
+    REFUSE(bad.options.spirv = (uint8_t[sizeof bindings_code]){0}, invalid, "not a SPIR-V module");
     REFUSE(bad.options.entry = "other", invalid, "no compute entry point \"other\"");
     REFUSE(bad.parameters[1].mode = DUNNAGE_ACCESS_READ, invalid, "but the shader writes it");
     REFUSE(bad.parameters[0].binding = 4, invalid, "storage buffer at set 0, binding 3");

@@ -1,4 +1,4 @@
-#include "support/bytes.h"
+#include "support/vectors.h"
 
 static dunnage_recording *begin(const test_device *on, dunnage_queue **queue)
 {
@@ -95,7 +95,6 @@ static void each_queued_replay_reports_its_own_error(void **state)
 static void a_replay_brings_what_a_buffer_lacks(void **state)
 {
     const test_device *on = *state;
-    need_coherent_memory(on);
     dunnage_buffer *buffer;
     dunnage_tensor *view;
     dunnage_queue *queue;
@@ -139,5 +138,5 @@ int main(void)
         cmocka_unit_test(a_replay_brings_what_a_buffer_lacks),
         cmocka_unit_test(an_empty_recording_replays),
     };
-    return RUN_ON_PROFILES(tests);
+    return RUN_ON_DEVICES(tests);
 }

@@ -171,5 +171,5 @@ int main(void)
         cmocka_unit_test(a_task_that_waits_for_itself_gets_an_error),
         cmocka_unit_test(closing_the_device_waits_for_its_tasks),
     };
-    return RUN_ON_PROFILES(tests);
+    return RUN_ON_DEVICES(tests);
 }

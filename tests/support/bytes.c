@@ -1,6 +1,5 @@
 #include "support/bytes.h"
 
-#include "backend/placement.h"
 #include "base/hash.h"
 
 #include <stdlib.h>
@@ -80,14 +79,4 @@ dunnage_device_profile table_of(const test_device *on)
     dunnage_device_profile table = {.struct_size = sizeof table};
     assert_ok(dunnage_device_get_profile(on->device, &table));
     return table;
-}
-
-void need_coherent_memory(const test_device *on)
-{
-    const dunnage_device_profile table = table_of(on);
-    for (int type = 0; type < (int)table.type_count; type++) {
-        if (dn_type_has(&table, type, DN_TYPE_COHERENT))
-            return;
-    }
-    skip();
 }

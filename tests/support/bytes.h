@@ -23,9 +23,6 @@ void assert_filled(const test_device *on, const dunnage_tensor *tensor, uint8_t 
 
 dunnage_device_profile table_of(const test_device *on);
 
-/* Skips the test under a profile with no coherent memory. Every real device has some. */
-void need_coherent_memory(const test_device *on);
-
 static inline bool is_discrete(const test_device *on)
 {
     return table_of(on).kind == DUNNAGE_DEVICE_DISCRETE_GPU;
