@@ -12,8 +12,10 @@ typedef struct recorder {
     bool one_pipeline;
 } recorder;
 
-static const dn_vk_limits large_gpu = {48 << 10, 1024, 32, 132, true};
-static const dn_vk_limits least_gpu = {16 << 10, 128, 4, 1, false};
+static const dn_vk_limits large_gpu = {
+    .shared_bytes = 48 << 10, .group_threads = 1024, .compute_units = 132, .float64 = true};
+static const dn_vk_limits least_gpu = {
+    .shared_bytes = 16 << 10, .group_threads = 128, .compute_units = 1};
 
 static dunnage_status record_launch(dn_vk_encoder *encoder, const dn_vk_launch *launch)
 {
