@@ -42,6 +42,8 @@ static void random_programs_are_right_and_ordered(void **state)
     for (; seed < count && right && !verdict.unordered; seed++) {
         right = run_random_program(on->device, seed, false);
         witness_judge(&verdict);
+        if (seed % 1000 == 999 && right && !verdict.unordered)
+            print_message("%llu programs passed\n", (unsigned long long)seed + 1);
     }
     witness_end();
 
