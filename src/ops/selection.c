@@ -135,7 +135,8 @@ static int64_t stride_of(const dn_view *view, int axis)
     return axis == DN_NEW_AXIS || view->shape[axis] == 1 ? 0 : view->strides[axis];
 }
 
-dn_view dn_selection_view(const dn_selection *selection, const dn_view *view, const dn_view *shape)
+/* The picked elements of the tensor's view, or a parameter's, before any index moves them. */
+static dn_view picked_view(const dn_selection *selection, const dn_view *view, const dn_view *shape)
 {
     dn_view result = {.dtype = view->dtype, .rank = shape->rank, .offset = view->offset};
     for (int axis = 0; axis < shape->rank; axis++) {
@@ -168,7 +169,7 @@ void dn_selection_lower(const dn_selection *selection, bool scatter, dn_task *ta
         indexing->extents[k] = DN_MAX(selection->whole.shape[selection->first + k], 1);
         indexing->strides[k] = stride_of(indexed, selection->first + k);
     }
-    *indexed = dn_selection_view(selection, indexed, plain);
+    *indexed = picked_view(selection, indexed, plain);
 }
 
 /* The shape of the picked parameters, and where their blocks go. With `moved`, indices pick them.
@@ -229,7 +230,7 @@ dunnage_status dn_selection_quantization(dunnage_queue *queue, const dn_selectio
         dn_view views[DN_PARAMETER_COUNT];
         dn_quantization_views(quantization, views);
         for (int i = 0; i < DN_PARAMETER_COUNT; i++)
-            views[i] = dn_selection_view(selection, &views[i], &shape);
+            views[i] = picked_view(selection, &views[i], &shape);
         return dn_quantization_through(&kind, views, result);
     }
 

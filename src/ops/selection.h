@@ -31,10 +31,6 @@ static inline dn_axes dn_selection_axes(const dn_selection *selection)
     return ((1u << selection->count) - 1) << selection->first;
 }
 
-/* The picked elements of a view before any index moves them, in the given shape. The view is the
- * tensor's or one of its parameters'. */
-dn_view dn_selection_view(const dn_selection *selection, const dn_view *view, const dn_view *shape);
-
 /* Makes a plain move indexed, on its source's side or, with `scatter`, on its destination's. */
 void dn_selection_lower(const dn_selection *selection, bool scatter, dn_task *task);
 

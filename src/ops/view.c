@@ -28,8 +28,8 @@ dunnage_status dn_tensor_derive(dunnage_status status, const dunnage_tensor *ten
     return status;
 }
 
-dunnage_status dn_tensor_rearrange(const dunnage_tensor *tensor, int rank, const int *from,
-                                   dunnage_tensor **view)
+static dunnage_status rearrange(const dunnage_tensor *tensor, int rank, const int *from,
+                                dunnage_tensor **view)
 {
     const dn_view layout = dn_view_rearrange(&tensor->view, rank, from);
     if (tensor->quantization.block > 1)
@@ -61,7 +61,7 @@ static dunnage_status drop_axes(const dunnage_tensor *tensor, dn_axes axes, dunn
         if (!dn_axes_hold(axes, axis))
             from[rank++] = axis;
     }
-    return dn_tensor_rearrange(tensor, rank, from, view);
+    return rearrange(tensor, rank, from, view);
 }
 
 static dunnage_status add_axes(const dunnage_tensor *tensor, int rank, dn_axes axes,
@@ -70,7 +70,7 @@ static dunnage_status add_axes(const dunnage_tensor *tensor, int rank, dn_axes a
     int from[DN_MAX_RANK];
     for (int axis = 0, next = 0; axis < rank; axis++)
         from[axis] = dn_axes_hold(axes, axis) ? DN_NEW_AXIS : next++;
-    return dn_tensor_rearrange(tensor, rank, from, view);
+    return rearrange(tensor, rank, from, view);
 }
 
 static dunnage_status squeeze(const dunnage_tensor *tensor, int count, const int64_t *list,
@@ -120,7 +120,7 @@ static dunnage_status permute(const dunnage_tensor *tensor, int rank, const int6
     int from[DN_MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         from[axis] = (int)dn_floor_mod(list[axis], rank);
-    return dn_tensor_rearrange(tensor, rank, from, view);
+    return rearrange(tensor, rank, from, view);
 }
 
 dunnage_status dunnage_tensor_permute(const dunnage_tensor *tensor, int rank, const int64_t *axes,

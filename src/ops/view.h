@@ -14,9 +14,7 @@ dunnage_status dn_tensor_derive(dunnage_status status, const dunnage_tensor *ten
                                 const dn_view *layout, dn_quantization *quantization,
                                 dunnage_tensor **view);
 
-/* As dn_view_rearrange, dn_view_slice and dunnage_tensor_broadcast. */
-dunnage_status dn_tensor_rearrange(const dunnage_tensor *tensor, int rank, const int *from,
-                                   dunnage_tensor **view);
+/* As dn_view_slice and dunnage_tensor_broadcast. */
 dunnage_status dn_tensor_slice(const dunnage_tensor *tensor, int axis, dn_slice slice,
                                dunnage_tensor **view);
 dunnage_status dn_tensor_broadcast(const dunnage_tensor *tensor, int rank, const int64_t *shape,
