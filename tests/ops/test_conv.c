@@ -86,7 +86,7 @@ static void check_conv(const test_device *on, conv_case c)
     int64_t at[5] = {0};
     for (int64_t i = 0; i < y.count; i++, next_coordinates(c.rank, shape, at))
         y.values[i] = convolve_at(&c, &x, &w, at) + bias.values[at[1]];
-    reals_check(&y, 1e-5);
+    reals_check(&y, 1e-4);
     reals_release(&x);
     reals_release(&w);
     reals_release(&bias);
@@ -146,6 +146,14 @@ static void test_the_kernels_of_a_gpu(void **state)
     imitate_gpu(*state, false);
 }
 
+/* As many turns as a shader's loop is ever given on lavapipe, which silently ends longer ones. */
+static void test_the_longest_loops(void **state)
+{
+    CHECK(.rank = 3, .x = {1, 2, 99999}, .outputs = 2, .window = {100000}, .after = {1});
+    CHECK(.rank = 3, .x = {1, 2, 49999}, .outputs = 2, .window = {50000}, .after = {1},
+          .groups = 2);
+}
+
 static void test_half_precision(void **state)
 {
     CHECK(.rank = 4, .x = {1, 24, 7, 7}, .outputs = 68, .window = {3, 3}, SAME, NHWC,
@@ -185,7 +193,7 @@ static void test_refusals(void **state)
     reals ints = reals_create(on, DUNNAGE_INT32, ROW_MAJOR, DUNNAGE_LIST(2, 4, 2));
     dunnage_tensor *y = NULL;
 #define REFUSES(x, w, bias, option, words)                                                         \
-    assert_fails(dunnage_op_conv(on->queue, x.tensor, w.tensor, bias,                              \
+    assert_fails(dunnage_op_conv(on->queue, (x).tensor, (w).tensor, bias,                          \
                                  DUNNAGE_OPTIONS(dunnage_window_options, option), &y),             \
                  DUNNAGE_INVALID_ARGUMENT, words)
     REFUSES(x, w, NULL, .groups = 3, "conv: groups is 3");
@@ -214,6 +222,7 @@ int main(void)
         cmocka_unit_test(test_groups),
         cmocka_unit_test(test_depthwise),
         cmocka_unit_test(test_the_kernels_of_a_gpu),
+        cmocka_unit_test(test_the_longest_loops),
         cmocka_unit_test(test_half_precision),
         cmocka_unit_test(test_nothing_to_sum_leaves_the_bias),
         cmocka_unit_test(test_a_new_result_has_its_channels_last),

@@ -1,4 +1,5 @@
 /* Reductions, softmax and the two norms against their definitions. */
+#include "ops/compute.h"
 #include "support/reals.h"
 
 #include <math.h>
@@ -161,6 +162,26 @@ static void test_layer_norm(void **state)
     reals_release(&bias);
 }
 
+/* On lavapipe each step costs loop turns, which run out silently. */
+static void test_many_steps_on_a_long_row(void **state)
+{
+    reals x = FLOATS(ROW_MAJOR, 4096), addend = FLOATS(ROW_MAJOR, 4096);
+    dn_task task;
+    dn_compute_begin(&task, DN_JOB_SOFTMAX, x.tensor, &x.view);
+    task.job.reduce.axes = 1;
+    dn_compute_add_step(&task, DN_STEP_ADD, addend.tensor, &addend.view);
+    while (task.job.step_count < DN_MAX_STEPS)
+        dn_task_step(&task, (dn_step){.op = DN_STEP_NEGATE, .dtype = DUNNAGE_FLOAT32});
+    assert_ok(dn_compute_finish(x.on->queue, &task, &x.view, &x.tensor));
+
+    const statistics s = gather(&x, 1, (int64_t[]){0});
+    for (int64_t i = 0; i < x.count; i++)
+        x.values[i] = -(exp(x.values[i] - s.largest) / s.exponentials + addend.values[i]);
+    reals_check(&x, 1e-6);
+    reals_release(&x);
+    reals_release(&addend);
+}
+
 static void check_batch_norm(reals x, dunnage_dtype parameter_dtype)
 {
     reals p[4], y = reals_create(x.on, x.view.dtype, ROW_MAJOR, x.view.rank, x.view.shape);
@@ -215,6 +236,7 @@ int main(void)
         cmocka_unit_test(test_types_that_float32_cannot_hold),
         cmocka_unit_test(test_softmax),
         cmocka_unit_test(test_layer_norm),
+        cmocka_unit_test(test_many_steps_on_a_long_row),
         cmocka_unit_test(test_batch_norm),
         cmocka_unit_test(test_refusals),
     };

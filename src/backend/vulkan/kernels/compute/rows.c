@@ -9,7 +9,7 @@
 /* After those of dunnage_reduction. */
 enum { SOFTMAX = 5, STANDARDISE = 6 };
 
-enum { MAX_TURN_QUADS = 4, MAX_PASSES = 3, MAX_ROLLED_DEPTH = 4096 };
+enum { MAX_TURN_QUADS = 4, MAX_PASSES = 3, MAX_ROLLED_QUADS = 1024 };
 
 static const dn_vk_shader *shader_for(dunnage_dtype dtype)
 {
@@ -23,6 +23,20 @@ static uint32_t mode_of(const dn_job *job)
     if (job->kind == DN_JOB_REDUCE)
         return job->reduce.reduction;
     return job->kind == DN_JOB_SOFTMAX ? SOFTMAX : STANDARDISE;
+}
+
+/* How many quads a thread can take within its loops' turns. lavapipe keeps the steps of a job that
+ * writes whole rows as loops, and remainders and powers hold more loops. */
+static int64_t most_quads(const dn_vk_limits *limits, const dn_job *job)
+{
+    enum { STEP_TURNS = 32, LOOPING_STEP_TURNS = 192 };
+    int64_t turns = mode_of(job) < DUNNAGE_REDUCE_VARIANCE ? 1 : MAX_PASSES;
+    for (int s = 0; limits->software && job->kind != DN_JOB_REDUCE && s < job->step_count; s++) {
+        const dn_step_op op = job->steps[s].op;
+        const bool loops = op == DN_STEP_MOD || op == DN_STEP_FMOD || op == DN_STEP_POW;
+        turns += MAX_TURN_QUADS * (loops ? LOOPING_STEP_TURNS : STEP_TURNS);
+    }
+    return DN_VK_MAX_TURNS / turns * MAX_TURN_QUADS;
 }
 
 /* Joining lanes costs barriers, so a row gets as few as keep the device busy and its reads whole.
@@ -51,16 +65,16 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
 
     const bool by_rows = dn_matrix_is_column_major(input);
     const uint32_t threads = limits->group_threads >= 256 ? 256 : 128;
-    const bool rolled = limits->software && problem->depth <= MAX_ROLLED_DEPTH;
-    const uint32_t lanes = rolled ? 1 : choose_lanes(limits, problem, by_rows, threads);
-    const int64_t lane_quads = rolled ? 1 : DN_MAX(dn_divide_up(problem->depth, 4 * lanes), 1);
-    const uint32_t mode = mode_of(work->job);
-    const int passes = mode < DUNNAGE_REDUCE_VARIANCE ? 1 : MAX_PASSES;
-    const int64_t longest = (int64_t)(DN_VK_MAX_TURNS / passes) * MAX_TURN_QUADS * 4 * threads;
-    if (problem->depth > longest)
+    const int64_t quads = dn_divide_up(problem->depth, 4), most = most_quads(limits, work->job);
+    if (quads > most * threads)
         return DN_FAIL(DUNNAGE_UNSUPPORTED,
                        "the axes hold %" PRId64 " elements; the limit on this device is %" PRId64,
-                       problem->depth, longest);
+                       problem->depth, 4 * most * threads);
+    const bool rolled = limits->software && quads <= DN_MIN(most, MAX_ROLLED_QUADS);
+    uint32_t lanes = rolled ? 1 : choose_lanes(limits, problem, by_rows, threads);
+    while (quads > most * lanes)
+        lanes *= 2;
+    const int64_t lane_quads = rolled ? 1 : DN_MAX(dn_divide_up(quads, lanes), 1);
 
     struct {
         uint32_t rows, depth;
@@ -75,7 +89,7 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
                            .groups = (uint32_t)dn_divide_up(problem->rows, threads / lanes)};
     dn_vk_bind_matrices(work, problem, &parameters.matrices, &launch);
     const uint32_t constants[] = {
-        0,       threads,         mode,
+        0,       threads,         mode_of(work->job),
         lanes,   threads / lanes, (uint32_t)DN_MIN(lane_quads, MAX_TURN_QUADS),
         by_rows,
     };
