@@ -99,7 +99,7 @@ static int run(int argc, char **argv)
          .text = &request.device.id},
         {"profile", "DEVICE.json", "Plan a model for this GPU", .text = &request.device.profile},
         {"check", NULL, "Check the offsets in a CSV file, from any tool", .flag = &request.check},
-        {"effort", "STEPS", "The most work to spend (default: 4000000000 for a CSV file)",
+        {"effort", "STEPS", "The most work to spend (default: 3000000000 for a CSV file)",
          .number = &request.effort},
         {"time-limit", "SECONDS", "Also stop after this long; the plan then varies",
          .text = &request.time_limit},

@@ -41,7 +41,7 @@ typedef struct dunnage_plan_options {
     uint64_t block_bytes;
 
     /* The most steps to spend, of roughly a nanosecond each. A first plan is always finished, and a
-     * proof ends the search early. Default: 4,000,000,000. */
+     * proof ends the search early. Default: 3,000,000,000. */
     uint64_t effort;
 
     /* Also stop after this long. The plan then depends on the machine. Default: no limit. */

@@ -1,8 +1,8 @@
 #include "formats/csv.h"
 
 #include <dunnage/tools.h>
-#include <inttypes.h>
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,7 +52,10 @@ dunnage_status dn_csv_decode(const void *data, size_t size, dn_csv_text *text)
     const uint8_t *bytes = data;
     const bool marked = size >= 2 && bytes[0] + bytes[1] == 0xfe + 0xff;
     const bool utf16 = marked || (size >= 4 && !bytes[0] != !bytes[1] && !bytes[2] != !bytes[3]);
-    DN_TRY(DN_ARRAY_RESERVE(text, size + (utf16 ? size / 2 : 0) + 1));
+    const size_t room = size + (utf16 ? size / 2 : 0) + 1;
+    *text = (dn_csv_text){.items = calloc(room, 1), .capacity = room};
+    if (!text->items)
+        return DN_FAIL_MEMORY();
     if (utf16)
         put_utf16(text, bytes, size, marked ? bytes[0] == 0xfe : !bytes[0]);
     else if (size)

@@ -11,6 +11,7 @@ enum {
     FEWEST_IN_A_PART = 64,       /* Smaller ones cost more to set up than to plan together. */
     FIRST_STEPS_PER_ITEM = 2500, /* What the first order may take, however little the effort. */
     ROUNDS = 3, /* Over the parts. One that is stuck leaves half of the effort to the others. */
+    LEAST_DESCENT_STEPS_PER_ITEM = 1000,
     LEAST_SEARCH_STEPS_PER_ITEM = 20000,
     STEPS_PER_SORTED_ITEM = 80,
 };
@@ -78,7 +79,9 @@ static dunnage_status search(const dn_plan_problem *problem, const dn_plan_goal 
     if (left / problem->count > LEAST_SEARCH_STEPS_PER_ITEM)
         share.limit -= left / 3 * 2;
     DN_TRY(dn_plan_search_windows(problem, &share, effort, best));
-    return dn_plan_search(problem, goal, effort, best);
+    const uint64_t one_descent = LEAST_DESCENT_STEPS_PER_ITEM * (uint64_t)problem->count;
+    return effort->steps + one_descent < goal->limit ? dn_plan_search(problem, goal, effort, best)
+                                                     : DUNNAGE_OK;
 }
 
 /* ---- All parts ---- */

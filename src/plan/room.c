@@ -45,6 +45,8 @@ dn_sections dn_skyline_add_obstacle(dn_skyline *sky, dn_sections reason, uint32_
                                     int64_t level)
 {
     const dn_sections own = dn_brick_sections(&sky->bricks[item]);
+    if (!dn_effort_left(sky->effort, sky->limit))
+        return dn_sections_join(reason, own);
     dn_sections seen = {DN_MAX(reason.first, own.first), DN_MIN(reason.end, own.end)};
     for (uint32_t section = seen.first; section < seen.end; section++) {
         if (is_obstacle(sky, section, item, level))
@@ -83,6 +85,8 @@ bool dn_skyline_has_room(dn_skyline *sky, dn_sections sections, int64_t level)
     for (uint32_t section = sections.first; section < sections.end; section++) {
         if (sky->floors[section] > level || dn_skyline_spare(sky, section) >= level)
             continue;
+        if (!dn_effort_left(sky->effort, sky->limit))
+            break;
         const int64_t height = fill(sky, section, level);
         if (height < level) {
             explain(sky, section, height);

@@ -172,6 +172,7 @@ dunnage_status dn_plan_search(const dn_plan_problem *problem, const dn_plan_goal
     dn_skyline sky;
     dn_guide guide;
     dunnage_status status = dn_skyline_init(&sky, problem, effort);
+    sky.limit = goal->limit;
     if (!status)
         status = dn_guide_init(&guide, &sky);
     if (!status)

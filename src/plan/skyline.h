@@ -54,6 +54,7 @@ enum { DN_MOST_DIRTY = 16 };
 typedef struct dn_skyline {
     const dn_plan_problem *problem;
     dn_effort *effort;
+    uint64_t limit;     /* Past this step a move stops pruning, which alone could take very long. */
     dn_occupancy *pins; /* NULL if there are none. */
     bool is_plain;      /* No gaps, and every multiple of the grain is an allowed offset. */
     int64_t capacity;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define DEFAULT_EFFORT UINT64_C(4000000000)
+#define DEFAULT_EFFORT UINT64_C(3000000000)
 
 enum { STEPS_PER_BUFFER = 600 }; /* To read it, sort it and check it. */
 

@@ -104,7 +104,9 @@ dunnage_status dn_plan_search_windows(const dn_plan_problem *problem, const dn_p
     for (uint32_t reach = FIRST_REACH; 2 * reach <= problem->count / FEWEST_WINDOWS;) {
         const uint32_t item = highest_item(problem, best);
         effort->steps += 3 * STEPS_PER_SCANNED_ITEM * (uint64_t)problem->count;
-        if (best->height <= lowest || !dn_effort_left(effort, goal->limit))
+        const uint64_t cost = STEPS_PER_WINDOW_ITEM * (uint64_t)reach;
+        if (best->height <= lowest ||
+            !dn_effort_left(effort, goal->limit - DN_MIN(cost, goal->limit)))
             break;
 
         outcome result = TOO_NARROW;

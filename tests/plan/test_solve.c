@@ -79,12 +79,24 @@ static void plans_repeat_and_keep_to_the_effort(void **state)
     static uint64_t first[COUNT];
     make_loose(COUNT, 400, 1);
     const dunnage_plan_report report = solve(COUNT, (dunnage_plan_options){.effort = EFFORT});
-    assert_in_range(report.steps, EFFORT, EFFORT + EFFORT / 20);
+    assert_in_range(report.steps, EFFORT / 2, EFFORT + EFFORT / 20);
     memcpy(first, offsets, sizeof first);
     solve(COUNT, (dunnage_plan_options){.effort = EFFORT});
     assert_memory_equal(first, offsets, sizeof first);
 
     assert_true(solve(COUNT, (dunnage_plan_options){.time_limit_ns = 1}).steps < EFFORT / 5);
+}
+
+/* With tens of thousands of buffers live at once, a single move can cost more than all the effort.
+ */
+static void a_wide_problem_keeps_to_the_effort(void **state)
+{
+    (void)state;
+    enum { COUNT = 60000, EFFORT = 400000000 };
+    make_loose(COUNT, COUNT, 4);
+    buffers[0].pinned = true;
+    assert_in_range(solve(COUNT, (dunnage_plan_options){.effort = EFFORT}).steps, 0,
+                    EFFORT + EFFORT / 20);
 }
 
 static void valid_hints_are_the_plan_to_beat(void **state)
@@ -199,6 +211,7 @@ int main(void)
         cmocka_unit_test(the_search_finds_what_the_heuristics_miss),
         cmocka_unit_test(parts_are_solved_with_or_without_a_buffer_across_them),
         cmocka_unit_test(plans_repeat_and_keep_to_the_effort),
+        cmocka_unit_test(a_wide_problem_keeps_to_the_effort),
         cmocka_unit_test(valid_hints_are_the_plan_to_beat),
         cmocka_unit_test(a_long_problem_is_improved_in_windows),
         cmocka_unit_test(every_method_heeds_every_constraint),
