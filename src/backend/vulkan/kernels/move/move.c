@@ -4,8 +4,10 @@
 #include "backend/vulkan/kernels/move/tiling.h"
 
 enum {
-    /* Making a pipeline takes tens of milliseconds, so jobs this small all share one. */
+    /* Making a pipeline takes tens of milliseconds, so jobs this small share a few. */
     SMALL_ELEMENTS = 1 << 14,
+    /* On a software device, one with steps takes seconds. */
+    SMALL_SOFTWARE_ELEMENTS = 1 << 18,
     /* Shorter rows waste part of what memory delivers, unless a tile joins their neighbours. */
     LONG_ROW_BYTES = 256,
 };
@@ -66,6 +68,12 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
     return rows ? dn_vk_encode_row_move(encoder, work) : dn_vk_encode_general(encoder, work, true);
 }
 
+static bool is_small(const dn_vk_limits *limits, const dn_job *job)
+{
+    return dn_view_count(dn_move_destination(job)) <
+           (limits->software && !dn_vk_is_plain(job) ? SMALL_SOFTWARE_ELEMENTS : SMALL_ELEMENTS);
+}
+
 static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original, dn_job *job);
 
 static dunnage_status encode_parts(dn_vk_encoder *encoder, const dn_work *original, dn_job *job,
@@ -83,7 +91,7 @@ static dunnage_status encode_parts(dn_vk_encoder *encoder, const dn_work *origin
 /* `job` is the original's, or a part of it, and is rewritten. */
 static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original, dn_job *job)
 {
-    const bool small = dn_view_count(dn_move_destination(job)) < SMALL_ELEMENTS;
+    const bool small = is_small(encoder->limits, job);
     dn_vk_simplify(job);
     dn_cut cut = dn_vk_cut_to_fit(job);
     if (!cut.at && !small)
