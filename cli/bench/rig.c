@@ -104,7 +104,7 @@ static dunnage_status try_out(const rig *bench, pairing *pair, uint64_t *passes)
     if (!status && !(status = prepare(bench, &pair->trial)) &&
         !(status = dunnage_device_counters(device, &before)) &&
         !(status = bench_trial_run(&pair->trial, bench->queue)) &&
-        !(status = dunnage_device_counters(device, &after)) && !getenv("K_NOCHECK"))
+        !(status = dunnage_device_counters(device, &after)))
         status = dunnage_tensor_read(bench->queue, pair->trial.output, bench->result,
                                      dunnage_tensor_byte_count(pair->trial.output));
     *passes = after.passes - before.passes;
@@ -194,9 +194,8 @@ static int measure(rig *bench, const bench_problem *problems, bench_result *resu
     for (size_t i = 0; i < bench->count; i++) {
         if ((status = try_out(bench, &bench->pairs[i], &results[i].passes)))
             return fail(status);
-        const int64_t wrong = getenv("K_NOCHECK") ? -1
-                                                  : bench_trial_check(&bench->pairs[i].trial,
-                                                                      bench->noise, bench->result);
+        const int64_t wrong =
+            bench_trial_check(&bench->pairs[i].trial, bench->noise, bench->result);
         if (wrong >= 0)
             return cli_fail("%s, %s: element %" PRId64 " is wrong", problems[i].name,
                             bench_input_text(&problems[i]).text, wrong);

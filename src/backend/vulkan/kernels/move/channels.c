@@ -56,7 +56,7 @@ static bool choose_roles(const dn_job *job, roles *found)
 bool dn_vk_channels_suits(const dn_job *job)
 {
     roles found;
-    return knob("K_CHANNELS", 1) && choose_roles(job, &found);
+    return choose_roles(job, &found);
 }
 
 dunnage_status dn_vk_encode_channels(dn_vk_encoder *encoder, const dn_work *work)

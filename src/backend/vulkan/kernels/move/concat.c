@@ -4,6 +4,7 @@
 
 enum {
     MOST_PARTS = 128,
+    WORD_BYTES = 4,
     /* Parts this wide write whole lines alone, and the row kernel moves them in larger units. */
     WIDE_PART_BYTES = 256,
     SMALL_BYTES = 1 << 20, /* Below this, launches cost more than narrow units. */
@@ -85,7 +86,7 @@ dunnage_status dn_vk_encode_concat(dn_vk_encoder *encoder, size_t count, const d
     for (size_t i = 0; i < parts; i++)
         edges |= strips[i].to | strips[i].from | (uint64_t)(strips[i].width | strips[i].from_pitch);
     const int64_t unit = grain_of(edges);
-    if (unit < knob("K_UNIT", 4) && width >= (int64_t)parts * WIDE_PART_BYTES &&
+    if (unit < WORD_BYTES && width >= (int64_t)parts * WIDE_PART_BYTES &&
         rows * width >= SMALL_BYTES)
         return DUNNAGE_OK;
 
@@ -106,7 +107,7 @@ dunnage_status dn_vk_encode_concat(dn_vk_encoder *encoder, size_t count, const d
         parameters.parts[i].first_column = UINT32_MAX;
 
     const uint32_t threads = dn_vk_move_threads(encoder->limits);
-    const int64_t stores_per_thread = DN_MIN(knob("K_STORES", 1) * DN_VK_CHUNK_BYTES / store, 8);
+    const int64_t stores_per_thread = DN_MIN(DN_VK_CHUNK_BYTES / store, 8);
     dn_vk_launch launch = {
         .shader = &dn_shader_move_concat,
         .parameters = &parameters,

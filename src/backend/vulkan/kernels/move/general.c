@@ -90,7 +90,7 @@ static int full_width(const dn_job *job)
         (dn_move_is_indexed(job) && dn_view_last_stride(&job->operands[indexing->operand]) != 0))
         return 1;
 
-    int width = knob("K_WIDTH", MOST_VALUES);
+    int width = MOST_VALUES;
     for (int i = 0; i < job->operand_count; i++) {
         if (dn_view_last_stride(&job->operands[i]) != 0)
             width = DN_MIN(width, DN_VK_CHUNK_BITS / dunnage_dtype_bits(job->operands[i].dtype));
@@ -132,8 +132,7 @@ static int runs_per_thread(const dn_job *job, int width)
 {
     if (job->move.indexing.scatter)
         return 1;
-    const int runs = knob("K_FLIGHT", 1) * DN_VK_CHUNK_BITS /
-                     (width * dunnage_dtype_bits(dn_move_source(job)->dtype));
+    const int runs = DN_VK_CHUNK_BITS / (width * dunnage_dtype_bits(dn_move_source(job)->dtype));
     return DN_MAX(DN_MIN(DN_MIN(runs, 8), MOST_VALUES / width), 1);
 }
 

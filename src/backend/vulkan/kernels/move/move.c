@@ -10,6 +10,8 @@ enum {
     SMALL_SOFTWARE_ELEMENTS = 1 << 18,
     /* Shorter rows waste part of what memory delivers, unless a tile joins their neighbours. */
     LONG_ROW_BYTES = 256,
+    /* The first-level cache serves elements this close, as a picture's channels are. */
+    CLOSE_STRIDE_BYTES = 4,
 };
 
 dunnage_status dn_vk_check_move(const dn_vk_limits *limits, const dn_job *job)
@@ -30,10 +32,9 @@ static bool source_follows(const dn_job *job)
 {
     const dn_view *from = dn_move_source(job);
     const int64_t stride = dn_abs(dn_view_last_stride(from)), bytes = dn_view_element_bytes(from);
-    if (job->step_count > 0 && stride * bytes <= knob("K_FOLLOW", 4))
+    if (job->step_count > 0 && stride * bytes <= CLOSE_STRIDE_BYTES)
         return true;
-    return stride == 0 ||
-           (stride == 1 && dn_view_last_extent(from) * bytes >= knob("K_LONG", LONG_ROW_BYTES));
+    return stride == 0 || (stride == 1 && dn_view_last_extent(from) * bytes >= LONG_ROW_BYTES);
 }
 
 /* Whether the general kernel would move whole chunks on the wider side. */
@@ -55,15 +56,12 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
         return dn_vk_encode_pick(encoder, work);
     if (dn_vk_channels_suits(job))
         return dn_vk_encode_channels(encoder, work);
-    if (knob("K_GENERAL", 0))
-        return dn_vk_encode_general(encoder, work, true);
 
-    const bool follows = source_follows(job), whole_chunks = moves_whole_chunks(job);
-    const bool rows = !whole_chunks && dn_vk_rows_suits(job) &&
-                      dn_view_element_bytes(dn_move_source(job)) <= knob("K_ROWS", 8);
+    const bool whole_chunks = moves_whole_chunks(job);
+    const bool rows = !whole_chunks && dn_vk_rows_suits(job);
+    const bool direct = source_follows(job) && (whole_chunks || rows || job->step_count > 0);
     dn_tiling tiling;
-    if (!(follows && (whole_chunks || dn_vk_rows_suits(job) || job->step_count)) &&
-        dn_tiling_choose(encoder->limits, work, &tiling))
+    if (!direct && dn_tiling_choose(encoder->limits, work, &tiling))
         return dn_vk_encode_tile(encoder, work, &tiling);
     return rows ? dn_vk_encode_row_move(encoder, work) : dn_vk_encode_general(encoder, work, true);
 }

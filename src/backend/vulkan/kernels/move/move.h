@@ -98,11 +98,4 @@ void dn_vk_specialise(dn_vk_launch *launch, size_t count, const uint32_t *consta
 #define DN_VK_SPECIALISE(launch, ...)                                                              \
     dn_vk_specialise(launch, DN_COUNT_OF(((uint32_t[]){__VA_ARGS__})), (uint32_t[]){__VA_ARGS__})
 
-#include <stdlib.h>
-static inline int knob(const char *name, int otherwise)
-{
-    const char *v = getenv(name);
-    return v ? atoi(v) : otherwise;
-}
-
 #endif

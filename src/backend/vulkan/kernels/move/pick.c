@@ -15,6 +15,7 @@ typedef struct pick_parameters {
 
 enum {
     MOST_PLACES = 16,        /* In a thread's registers. */
+    MOST_SLABS = 8,          /* For one workgroup. */
     LONGEST_ROW_BYTES = 128, /* Longer rows use whole lines without being staged. */
     SHARED_GRAIN = 4096,     /* Sizes are rounded to this, to keep pipelines few. */
 };
@@ -118,14 +119,14 @@ dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work)
     const int64_t width = edges & -edges;
     int64_t threads = 128;
     while (threads * 2 <= limits->group_threads &&
-           threads * knob("K_INDICES", MOST_PLACES) < DN_MAX(columns, staged / 8))
+           threads * MOST_PLACES < DN_MAX(columns, staged / 8))
         threads *= 2;
     const int64_t column_blocks = dn_divide_up(columns, threads * MOST_PLACES);
     /* Slabs that share their indices save that traffic, while enough workgroups remain. */
     pick_parameters parameters = parameters_of(work, one);
     const int64_t spare = parameters.index_pitch ? 1 : slabs / (8 * (int64_t)limits->compute_units);
     parameters.outers_per_slab = (uint32_t)outers;
-    parameters.slabs_per_group = (uint32_t)DN_MAX(DN_MIN(spare, knob("K_PICK_ROWS", 8)), 1);
+    parameters.slabs_per_group = (uint32_t)DN_MAX(DN_MIN(spare, MOST_SLABS), 1);
     parameters.column_blocks = (uint32_t)column_blocks;
 
     dn_vk_launch launch = {

@@ -87,10 +87,6 @@ static uint32_t set_grid(tile_parameters *parameters, const dn_job *job, const d
 {
     const dn_view *to = dn_move_destination(job);
     int order[DN_MAX_RANK + 2] = {tiling->destination.growing_axis, tiling->source.growing_axis};
-    if (knob("K_SWAP", 0)) {
-        order[1] = order[0];
-        order[0] = tiling->source.growing_axis;
-    }
     for (int i = 0; i < to->rank; i++)
         order[2 + i] = to->rank - 1 - i;
 
@@ -130,7 +126,7 @@ dunnage_status dn_vk_encode_tile(dn_vk_encoder *encoder, const dn_work *work,
     set_levels(parameters.row_levels, job, tiling, &destination->row_axes);
     const uint32_t grid_axes = set_grid(&parameters, job, tiling);
 
-    const uint32_t threads = (uint32_t)knob("K_THREADS", (int)dn_vk_move_threads(encoder->limits));
+    const uint32_t threads = dn_vk_move_threads(encoder->limits);
     const int64_t values = DN_VK_CHUNK_BYTES / dn_view_element_bytes(to);
     const bool aligned = destination->aligned && destination->run_bytes % DN_VK_CHUNK_BYTES == 0;
     const bool straight = aligned && tiling->extents[to->rank - 1] % values == 0;

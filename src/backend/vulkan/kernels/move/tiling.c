@@ -105,8 +105,7 @@ static int axis_to_grow(const dn_tiling *tiling, const dn_view *to)
 {
     const dn_tile_side *source = &tiling->source, *destination = &tiling->destination;
     if (source->growing_axis >= 0 &&
-        (destination->growing_axis < 0 ||
-         source->run_bytes * knob("K_BIAS", 1) < destination->run_bytes))
+        (destination->growing_axis < 0 || source->run_bytes < destination->run_bytes))
         return source->growing_axis;
     int axis = to->rank - 1;
     while (axis >= 0 && tiling->extents[axis] == to->shape[axis])
@@ -216,7 +215,7 @@ bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_tiling
         works_in_place(work))
         return false;
 
-    const int64_t budget = knob("K_TILE", dn_vk_move_threads(limits) * BYTES_PER_THREAD);
+    const int64_t budget = (int64_t)dn_vk_move_threads(limits) * BYTES_PER_THREAD;
     const int64_t limit = DN_MIN(limits->shared_bytes, 2 * budget);
     *tiling = (dn_tiling){0};
     for (int axis = 0; axis < to->rank; axis++)
