@@ -71,11 +71,8 @@ const dn_ndarray *dn_import_tensor_attribute(dn_import *node, const char *name)
     dn_pb_reader field;
     if (!find_value(node, name, DN_ATTRIBUTE_TENSOR, &field))
         return NULL;
-    dn_ndarray *array = dn_import_array(node, DUNNAGE_BOOL, 0, NULL);
-    if (!array)
-        return NULL;
-    dn_ndarray_free(array);
-    return dn_import_try(node, dn_tensor_proto_decode(field.bytes, array)) ? array : NULL;
+    dn_ndarray *array = dn_import_blank_array(node);
+    return array && dn_import_try(node, dn_tensor_proto_decode(field.bytes, array)) ? array : NULL;
 }
 
 static dn_ndarray *read_list(dn_import *node, const char *name, dunnage_dtype dtype)

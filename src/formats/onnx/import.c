@@ -127,7 +127,7 @@ int dn_import_axis(dn_import *node, int64_t axis, int rank)
     return resolved;
 }
 
-dn_ndarray *dn_import_array(dn_import *node, dunnage_dtype dtype, int rank, const int64_t *shape)
+dn_ndarray *dn_import_blank_array(dn_import *node)
 {
     if (node->status)
         return NULL;
@@ -136,7 +136,14 @@ dn_ndarray *dn_import_array(dn_import *node, dunnage_dtype dtype, int rank, cons
         free(array);
         return NULL;
     }
-    const bool made = dn_import_try(node, dn_ndarray_describe(dtype, rank, shape, array)) &&
+    return array;
+}
+
+dn_ndarray *dn_import_array(dn_import *node, dunnage_dtype dtype, int rank, const int64_t *shape)
+{
+    dn_ndarray *array = dn_import_blank_array(node);
+    const bool made = array &&
+                      dn_import_try(node, dn_ndarray_describe(dtype, rank, shape, array)) &&
                       dn_import_try(node, dn_onnx_check_host_size(array->count)) &&
                       dn_import_try(node, dn_ndarray_allocate(array));
     return made ? array : NULL;

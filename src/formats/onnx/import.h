@@ -97,6 +97,9 @@ int dn_import_axis(dn_import *node, int64_t axis, int rank);
 
 /* ---- Making values ---- */
 
+/* With no type, shape or data yet. */
+dn_ndarray *dn_import_blank_array(dn_import *node);
+
 /* Zeros, for the function to fill. */
 dn_ndarray *dn_import_array(dn_import *node, dunnage_dtype dtype, int rank, const int64_t *shape);
 
