@@ -49,6 +49,11 @@ if(DUNNAGE_EXAMPLES)
       add_test(NAME example_${name}_${device} COMMAND example_${name} ${device})
     endforeach()
   endforeach()
+  add_test(NAME example_picture COMMAND example_picture cpu)
+  set_tests_properties(example_picture PROPERTIES PASS_REGULAR_EXPRESSION "R: 255   0   0  10")
+  add_test(NAME example_resnet50 COMMAND example_resnet50 cpu)
+  set_tests_properties(example_resnet50 PROPERTIES
+                       PASS_REGULAR_EXPRESSION "top class +400 .* 5218304 bytes, proven optimal")
   add_test(NAME example_adopt COMMAND example_adopt)
 
   # An application's own calls to Vulkan must survive linking the static library.

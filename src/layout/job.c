@@ -1,14 +1,9 @@
 #include "layout/job.h"
 
-static bool is_indexed(const dn_job *job)
-{
-    return job->kind == DN_JOB_MOVE && job->move.indexing.operand != DN_NO_OPERAND;
-}
-
 dn_span dn_job_span(const dn_job *job, int operand)
 {
     dn_span span = dn_view_span(&job->operands[operand]);
-    if (!is_indexed(job))
+    if (!dn_job_is_indexed(job))
         return span;
 
     const dn_indexing *indexing = &job->move.indexing;
@@ -31,7 +26,7 @@ dn_range dn_job_range(const dn_job *job, int operand)
 
 bool dn_job_can_fault(const dn_job *job)
 {
-    return is_indexed(job) && job->move.indexing.mode == DUNNAGE_INDEX_CHECK;
+    return dn_job_is_indexed(job) && job->move.indexing.mode == DUNNAGE_INDEX_CHECK;
 }
 
 bool dn_compute_allows_in_place(const dn_job *job, int operand)

@@ -121,6 +121,11 @@ typedef struct dn_job {
     };
 } dn_job;
 
+static inline bool dn_job_is_indexed(const dn_job *job)
+{
+    return job->kind == DN_JOB_MOVE && job->move.indexing.operand != DN_NO_OPERAND;
+}
+
 /* The elements, and the bytes, of its storage that an operand may touch. */
 dn_span dn_job_span(const dn_job *job, int operand);
 dn_range dn_job_range(const dn_job *job, int operand);
@@ -139,7 +144,8 @@ bool dn_compute_allows_in_place(const dn_job *job, int operand);
 
 /* For a job that is no move: whether its kernels can apply `step` after the steps that it has. The
  * destination, and the operands that steps bring, may have any strides. The first step takes the
- * kernel's float32 result before any rounding. Room for the step and its operands is the caller's concern. */
+ * kernel's float32 result before any rounding. Room for the step and its operands is the caller's
+ * concern. */
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step);
 
 /* Sets up a move that copies `source`, of the same shape and type, to `destination`. */

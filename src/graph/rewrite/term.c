@@ -1,5 +1,7 @@
 #include "graph/rewrite/term.h"
 
+#include "layout/strides.h"
+
 uint32_t dn_job_mapped_axes(const dn_job *job)
 {
     uint32_t axes = 0;
@@ -86,16 +88,13 @@ bool dn_move_add_axis(dn_job *job)
  */
 static bool split_axis(dn_job *job, int axis, int64_t inner)
 {
+    const int rank = job->operands[DN_DESTINATION].rank;
     if (job->kind != DN_JOB_MOVE || dn_job_is_scatter(job) ||
-        job->move.maps[axis].mode != DN_MAP_NONE || !dn_move_add_axis(job))
+        job->move.maps[axis].mode != DN_MAP_NONE || rank == DN_MAX_RANK)
         return false;
-    for (int i = 0; i < job->operand_count; i++) {
-        dn_view *view = &job->operands[i];
-        view->shape[view->rank - 1] = inner;
-        view->strides[view->rank - 1] = view->strides[axis];
-        view->shape[axis] /= inner;
-        view->strides[axis] *= inner;
-    }
+    for (int i = 0; i < job->operand_count; i++)
+        dn_view_split_axis(&job->operands[i], axis, inner);
+    job->move.maps[rank] = (dn_axis_map){0};
     return true;
 }
 

@@ -14,11 +14,6 @@ typedef struct dn_term {
 
 typedef DN_ARRAY(dn_term) dn_terms;
 
-static inline bool dn_job_is_indexed(const dn_job *job)
-{
-    return job->kind == DN_JOB_MOVE && job->move.indexing.operand != DN_NO_OPERAND;
-}
-
 static inline bool dn_job_is_scatter(const dn_job *job)
 {
     return dn_job_is_indexed(job) && job->move.indexing.scatter;
