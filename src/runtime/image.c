@@ -177,12 +177,14 @@ static dunnage_status copy(dunnage_queue *queue, dunnage_image *image, const dun
     if (dn_view_is_contiguous(&use.view) && dn_use_place(&use).offset % alignment == 0)
         return copy_packed(queue, image, &use);
 
-    dunnage_status status = dn_use_stand_in(queue, &use, DN_MEMORY_COMPUTE, &packed);
+    dn_storage *storage;
+    DN_TRY(dn_storage_create(image->device, DN_MEMORY_COMPUTE, dn_use_packed_size(&use), &storage));
+    dunnage_status status = dn_use_stand_in(queue, &use, storage, &packed);
     if (!status)
         status = copy_packed(queue, image, &packed);
     if (!status)
         status = dn_use_write_back(queue, &use, &packed);
-    dn_storage_release(packed.storage);
+    dn_storage_release(storage);
     return status;
 }
 

@@ -46,14 +46,12 @@ static dunnage_status copy(dunnage_queue *queue, const dn_use *to, const dn_use 
     return dn_queue_run(queue, 1, &task);
 }
 
-dunnage_status dn_use_stand_in(dunnage_queue *queue, const dn_use *use, dn_memory_use memory,
+dunnage_status dn_use_stand_in(dunnage_queue *queue, const dn_use *use, dn_storage *storage,
                                dn_use *stand_in)
 {
     const dn_view *view = &use->view;
-    *stand_in = (dn_use){.mode = use->mode, .alignment = use->alignment};
+    *stand_in = (dn_use){.storage = storage, .mode = use->mode, .alignment = use->alignment};
     DN_TRY(dn_view_contiguous(view->dtype, view->rank, view->shape, &stand_in->view));
-    DN_TRY(dn_storage_create(dunnage_queue_device(queue), memory,
-                             dn_dtype_bytes(view->dtype, dn_view_count(view)), &stand_in->storage));
     return use->mode == DUNNAGE_ACCESS_DISCARD ? DUNNAGE_OK : copy(queue, stand_in, use);
 }
 

@@ -14,9 +14,14 @@ dunnage_status dn_use_of(const dunnage_queue *queue, size_t index, const dunnage
 /* Of coordinate zero. Its block is NULL if there are no elements. */
 dn_place dn_use_place(const dn_use *use);
 
-/* A contiguous stand-in for a use, in new storage that the caller releases, even after a failure.
- * Unless the use discards, its elements are copied there. */
-dunnage_status dn_use_stand_in(dunnage_queue *queue, const dn_use *use, dn_memory_use memory,
+static inline uint64_t dn_use_packed_size(const dn_use *use)
+{
+    return dn_dtype_bytes(use->view.dtype, dn_view_count(&use->view));
+}
+
+/* A contiguous stand-in for a use, in a storage of its packed size. Unless the use discards, its
+ * elements are copied there. */
+dunnage_status dn_use_stand_in(dunnage_queue *queue, const dn_use *use, dn_storage *storage,
                                dn_use *stand_in);
 
 /* Copies the stand-in's elements back, unless the use only reads. */

@@ -89,8 +89,12 @@ static void independent_tasks_run_side_by_side(void **state)
     const test_device *on = *state;
     dunnage_queue *queue = out_of_order_queue(on->device);
     gate gates[4] = {0};
+    dunnage_tensor *tensors[4];
     for (int i = 0; i < 4; i++)
-        gate_enqueue(queue, &gates[i], NULL);
+        tensors[i] = vector_of(queue, i);
+    for (int i = 0; i < 4; i++)
+        gate_enqueue(queue, &gates[i], tensors[i]);
+    release_tensors(4, tensors);
     for (int i = 0; i < 4; i++)
         spin_until(&gates[i].reached);
     for (int i = 0; i < 4; i++)

@@ -51,13 +51,12 @@ static void run_task(dn_scheduler *scheduler, dn_command *task)
 
     begin_on_host(scheduler, task);
     const dn_accesses *accesses = &task->body.accesses;
-    if (!dn_errors_find(&scheduler->errors, accesses->count, accesses->items)) {
-        dn_mutex_unlock(&scheduler->mutex);
-        const dunnage_status status = task->run(task->context);
-        dn_mutex_lock(&scheduler->mutex);
-        if (status && dn_errors_raise(&scheduler->errors, task, status, dunnage_error_message()))
-            dn_scheduler_lose(scheduler);
-    }
+    const bool skipped = dn_errors_find(&scheduler->errors, accesses->count, accesses->items);
+    dn_mutex_unlock(&scheduler->mutex);
+    const dunnage_status status = task->run(task->context, skipped);
+    dn_mutex_lock(&scheduler->mutex);
+    if (status && dn_errors_raise(&scheduler->errors, task, status, dunnage_error_message()))
+        dn_scheduler_lose(scheduler);
     end_on_host(scheduler, task);
 }
 
@@ -113,6 +112,13 @@ void dn_workers_stop(dn_scheduler *scheduler)
     dn_mutex_unlock(&scheduler->mutex);
     while (scheduler->workers.count)
         dn_thread_join(scheduler->workers.items[--scheduler->workers.count]);
+
+    /* Only a lost device leaves any. */
+    for (size_t i = 0; i < scheduler->slots.count; i++) {
+        const dn_command *task = scheduler->slots.items[i];
+        if (task->references && task->kind == DN_COMMAND_TASK && task->state != DN_COMMAND_DONE)
+            (void)task->run(task->context, true);
+    }
 }
 
 /* Later commands rely on the hold to order them after its predecessors, so it cannot just go. It

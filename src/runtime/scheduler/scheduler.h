@@ -47,8 +47,10 @@ struct dn_command {
     bool fence;      /* After all of its queue's earlier commands, and before all later ones. */
     bool timed;      /* Also set by a timed queue or a trace. */
     bool open_ended; /* It waits for the application, so enqueuing must not wait for it. */
-    const dn_script *script;              /* What it replays, which its body keeps. */
-    dunnage_status (*run)(void *context); /* A task's. Its body keeps the context. */
+    const dn_script *script; /* What it replays, which its body keeps. */
+    /* A task's, called once and outside the lock, even if it is skipped. Its body keeps the
+     * context. */
+    dunnage_status (*run)(void *context, bool skipped);
     void *context;
 
     /* The scheduler's. */
