@@ -27,9 +27,9 @@ DUNNAGE_API dunnage_status dunnage_tensor_quantization(const dunnage_tensor *ten
                                                        dunnage_quantization *quantization);
 
 /* Divides exactly, rounds half to even, adds the zero point and saturates. NaN becomes the zero
- * point. `source` is a float of up to 32 bits, or is quantized already and is then requantized
- * through float32, in one pass. A given `*result` is bare or has this quantization, which may then
- * be NULL. */
+ * point, or stays NaN in a float8 type. `source` is a float of up to 32 bits, or is quantized
+ * already and is then requantized through float32, in one pass. A given `*result` is bare or has
+ * this quantization, which may then be NULL. */
 DUNNAGE_API dunnage_status dunnage_op_quantize(dunnage_queue *queue, const dunnage_tensor *source,
                                                dunnage_dtype dtype,
                                                const dunnage_quantization *quantization,

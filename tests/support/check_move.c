@@ -51,7 +51,8 @@ static bool is_close_enough(const dn_job *job, bool on_cpu, uint64_t got, uint64
         return false;
     const double tolerance = dtype == DUNNAGE_FLOAT64 ? 1e-12 : on_cpu ? 1e-6 : 3e-5;
     const bool cancels = op >= DN_STEP_GELU && op <= DN_STEP_HARD_SIGMOID;
-    return got - wanted + 1 <= 2 || fabs(x - y) <= tolerance * (fabs(y) + (cancels ? 0.5 : 0));
+    return got - wanted + 1 <= 2 ||
+           (isfinite(y) && fabs(x - y) <= tolerance * (fabs(y) + (cancels ? 0.5 : 0)));
 }
 
 static bool agrees(const move_case *c, const char *where, bool on_cpu, const outcome *got,

@@ -134,7 +134,7 @@ Result quantize(float x, float scale, uvec2 zero_point, uint dtype)
     float quotient = x / scale;
     [[dont_flatten]] if (is_float(dtype) || !rounds_rightly(quotient, x, scale))
         quotient = divide_exactly(x, scale);
-    if (is_nan(quotient))
+    if (is_nan(quotient) && !is_float(dtype))
         return Result(zero_point, dtype);
     if (!float_holds(dtype))
         return Result(add_zero_point(roundEven(quotient), zero_point, dtype), dtype);

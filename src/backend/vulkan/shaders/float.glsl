@@ -125,8 +125,10 @@ float power_of(float x, float y)
         float base = y < 0 ? 1.0 / abs(x) : abs(x);
         for (uint n = uint(abs(y)); n != 0; n >>= 1, base *= base)
             result *= (n & 1) != 0 ? base : 1.0;
+    } else if (x == 0 || magnitude_bits(x) == INFINITY_BITS) {
+        result = uintBitsToFloat((x == 0) == (y < 0) ? INFINITY_BITS : 0);
     } else if (abs(x) != 1.0) {
-        result = exp2(y * log2(abs(x)));
+        result = exp2(clamp(y * log2(abs(x)), -150.0, 128.0));
     }
     return odd ? with_sign_of(result, x) : result;
 }
