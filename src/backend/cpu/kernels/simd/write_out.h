@@ -27,7 +27,8 @@ DN_INLINE bool prefetch_line(prefetcher *p)
 DN_INLINE void write_runs(const dn_outflow *outflow, bool streaming)
 {
     const dn_outflow flow = *outflow;
-    prefetcher ahead = {flow.ahead, flow.ahead + flow.ahead_count, 0, 0};
+    prefetcher ahead = {flow.ahead, flow.ahead_count ? flow.ahead + flow.ahead_count : flow.ahead,
+                        0, 0};
     const int64_t written = flow.run_count * flow.run_bytes;
     const int64_t rate = DN_MAX((flow.ahead_bytes + written / 2) / written, 1);
 
