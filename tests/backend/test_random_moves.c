@@ -64,11 +64,19 @@ static void chains(void **state)
     check_random(state, random_chain, 6);
 }
 
+static void pads(void **state)
+{
+    if (!is_cpu_device(*state))
+        skip(); /* Only the CPU treats these apart from other maps. */
+    check_random(state, random_padded, 7);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(copies),   cmocka_unit_test(maps),    cmocka_unit_test(gathers),
         cmocka_unit_test(scatters), cmocka_unit_test(concats), cmocka_unit_test(chains),
+        cmocka_unit_test(pads),
     };
     cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
     return RUN_ON_DEVICES(tests);

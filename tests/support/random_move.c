@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "layout/element.h"
 #include "layout/normalise.h"
+#include "support/check.h"
 #include "support/random_operands.h"
 #include "support/reference_move.h"
 
@@ -75,6 +76,33 @@ void random_mapped(move_case *c)
     const dunnage_dtype dtype = task->job.operands[DN_DESTINATION].dtype;
     uint32_t borders = add_mapped_source(c, task, dtype, false);
     add_border(c, task, dtype, &borders, !move_case_once_in(c, 3), true);
+    add_border(c, task, dtype, &borders, true, true);
+}
+
+void random_padded(move_case *c)
+{
+    const dunnage_dtype dtype = random_dtype(c);
+    dn_view to, from;
+    assert_ok(
+        dn_view_contiguous(dtype,
+                           DUNNAGE_LIST(1 + move_case_below(c, 3), 10 + move_case_below(c, 30),
+                                        100 + move_case_below(c, 300)),
+                           &to));
+    to.offset = move_case_below(c, 70);
+    move_case_add_buffer(c, &to);
+    move_task *task = move_case_add_task(c, &to);
+
+    dn_view shape = to;
+    const dn_map_mode mode = (dn_map_mode)(1 + move_case_below(c, 4));
+    for (int axis = 1; axis < to.rank; axis++) {
+        const int64_t most = axis == 1 ? 4 : 18, before = move_case_below(c, most + 2) - 1;
+        shape.shape[axis] -= before + move_case_below(c, most + 2) - 1;
+        task->job.move.maps[axis] = (dn_axis_map){mode, -before, 1};
+    }
+    assert_ok(dn_view_contiguous(dtype, shape.rank, shape.shape, &from));
+    task->job.move.source = random_operand(c, task, &from, false);
+    uint32_t borders = mode == DN_MAP_BORDER ? 6 : 0;
+    add_border(c, task, dtype, &borders, false, true);
     add_border(c, task, dtype, &borders, true, true);
 }
 

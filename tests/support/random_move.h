@@ -6,6 +6,7 @@
 
 void random_copy(move_case *c);
 void random_mapped(move_case *c);
+void random_padded(move_case *c); /* Dense rows with narrow margins, as in a picture. */
 void random_gather(move_case *c);
 void random_scatter(move_case *c);
 void random_concat(move_case *c);

@@ -64,6 +64,51 @@ static uint64_t border_value(const dn_tiling *tiling, uint32_t outside)
     return 0;
 }
 
+static void measure_margins(const dn_job *job, int64_t *before, int64_t *after)
+{
+    const dn_view *to = &job->operands[DN_DESTINATION], *from = &job->operands[job->move.source];
+    const int last = to->rank - 1;
+    const int64_t start = job->move.maps[last].start;
+    *before = DN_MAX(-start, 0);
+    *after = DN_MAX(start + to->shape[last] - from->shape[last], 0);
+}
+
+bool dn_has_narrow_margins(const dn_job *job)
+{
+    const dn_view *to = &job->operands[DN_DESTINATION];
+    const int last = to->rank - 1, size = dn_value_size(to->dtype);
+    int64_t before, after;
+    measure_margins(job, &before, &after);
+    return job->move.maps[last].mode != DN_MAP_NONE && job->move.maps[last].step == 1 &&
+           job->operands[job->move.source].strides[last] == 1 &&
+           DN_MAX(before, after) <= DN_MOST_MARGIN &&
+           (to->shape[last] - before - after) * size >= 4 * DN_LINE_BYTES &&
+           to->shape[last] * size <= DN_MOST_PADDED_BYTES;
+}
+
+/* Whole rows of a bitwise move, where `at` places the source's. */
+static void stream_padded(const dn_tiling *tiling, uint8_t *to, dn_placement at, int64_t rows)
+{
+    const dn_job *job = &tiling->job;
+    const int last = tiling->column_axis;
+    const dn_axis_map *map = &job->move.maps[last];
+    const dn_elements source = dn_elements_of(&tiling->work, job->move.source);
+    const int64_t width = job->operands[DN_DESTINATION].shape[last], first = DN_MAX(map->start, 0);
+
+    dn_margins margins = {.constant = map->mode == DN_MAP_BORDER,
+                          .bits = border_value(tiling, 1U << last)};
+    measure_margins(job, &margins.before, &margins.after);
+    const int64_t inside = width - margins.before - margins.after;
+    for (int64_t i = 0; i < margins.before + margins.after; i++)
+        margins.offsets[i] = dn_map_apply(map, job->operands[job->move.source].shape[last],
+                                          i < margins.before ? i : i + inside) -
+                             first;
+    const int size = source.bits / 8;
+    tiling->simd->stream_padded(&(dn_plane){to, source.bytes + (at.offset + first) * size, rows,
+                                            inside, width, 1, at.row_stride, 1, size},
+                                &margins);
+}
+
 void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target)
 {
     const dn_job *job = &tiling->job;
@@ -77,6 +122,12 @@ void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target 
     for (int64_t row = 0; row < tile->rows; row += down.length) {
         down =
             run_from(job, tiling->row_axis, cursor->at[tiling->row_axis] + row, tile->rows - row);
+        if (tiling->route == DN_ROUTE_STREAMED && !outer && !down.outside) {
+            const dn_placement at = {origin.offset + down.first * origin.row_stride,
+                                     down.step * origin.row_stride, 1};
+            stream_padded(tiling, target.values + row * target.row_stride * size, at, down.length);
+            continue;
+        }
         for (int64_t column = 0; column < tile->columns; column += along.length) {
             along = run_from(job, tiling->column_axis, cursor->at[tiling->column_axis] + column,
                              tile->columns - column);

@@ -193,7 +193,8 @@ static void choose_box(dn_tiling *tiling)
 static int choose_row_axis(const dn_tiling *tiling)
 {
     const int last = tiling->column_axis, input = leading_input(tiling);
-    if (tiling->job.move.indexing.scatter)
+    if (tiling->job.move.indexing.scatter ||
+        (tiling->route == DN_ROUTE_STREAMED && dn_move_has_maps(&tiling->job)))
         return last - 1;
     const int crossing = input == DN_NO_OPERAND ? last : innermost_axis(tiling, input);
     const int64_t least = tiling->plain ? SMALL_PLAIN_TILE : SMALL_TILE;
@@ -259,8 +260,11 @@ static bool has_rows_to_stream(const dn_tiling *tiling)
     if (tiling->plain)
         return bytes >= LONG_RUN_BYTES && innermost_axis(tiling, job->move.source) == last &&
                (step == 1 || step == -1 || step == 2);
-    return tiling->bitwise && indices != DN_NO_OPERAND &&
-           job->operands[indices].strides[last] == 0 && step == 1 && bytes >= DN_LINE_BYTES;
+    if (tiling->bitwise && indices == DN_NO_OPERAND)
+        return dn_has_narrow_margins(job) && to->strides[last - 1] == to->shape[last] &&
+               bytes * to->shape[last - 1] >= LONG_RUN_BYTES;
+    return tiling->bitwise && job->operands[indices].strides[last] == 0 && step == 1 &&
+           bytes >= DN_LINE_BYTES;
 }
 
 static dn_route choose_route(const dn_tiling *tiling)

@@ -69,6 +69,10 @@ void dn_box_write(const dn_tiling *tiling, const dn_box *box, const dn_box *next
  * and any other's zero. */
 void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target);
 
+/* Whether the last axis is a few lines or more of the source's row, between narrow margins. Such
+ * rows may take the streamed route. */
+bool dn_has_narrow_margins(const dn_job *job);
+
 /* The part of a tile where none of these axes leaves the source. */
 dn_region dn_inside_borders(const dn_tiling *tiling, const dn_cursor *cursor, uint32_t axes);
 

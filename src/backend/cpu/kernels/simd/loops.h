@@ -11,9 +11,10 @@
 #define DN_SIMD_LOOPS                                                                              \
     {                                                                                              \
         .copy = copy_plane, .gather_rows = gather_rows, .stream_rows = stream_rows,                \
-        .write_out = write_out, .to_floats = to_floats, .from_floats = from_floats,                \
-        .to_ints = to_ints, .from_ints = from_ints, .float_step = float_step,                      \
-        .int_step = int_step, .select = select_values, .affine = affine_tile,                      \
+        .stream_padded = stream_padded, .write_out = write_out, .to_floats = to_floats,            \
+        .from_floats = from_floats, .to_ints = to_ints, .from_ints = from_ints,                    \
+        .float_step = float_step, .int_step = int_step, .select = select_values,                   \
+        .affine = affine_tile,                                                                     \
     }
 
 #endif

@@ -24,6 +24,17 @@ typedef struct dn_plane {
     int size;
 } dn_plane;
 
+enum { DN_MOST_MARGIN = 16, DN_MOST_PADDED_BYTES = 8192 };
+
+/* The elements before and after each row: a constant, or copies of those `offsets` from its start.
+ */
+typedef struct dn_margins {
+    int64_t before, after;
+    int64_t offsets[2 * DN_MOST_MARGIN];
+    bool constant;
+    uint64_t bits;
+} dn_margins;
+
 typedef struct dn_run {
     uint8_t *to, *from;
 } dn_run;
@@ -72,6 +83,8 @@ typedef struct dn_simd {
     /* Either of those, with or without shifts, for a destination whose column stride is 1. It uses
      * streaming stores if the source's is 1, -1 or 2. */
     void (*stream_rows)(const dn_plane *plane, const int64_t *shifts);
+    /* Streams rows with their margins. `to` is the first margin, and the destination is packed. */
+    void (*stream_padded)(const dn_plane *plane, const dn_margins *margins);
     void (*write_out)(const dn_outflow *outflow);
 
     /* Between float32 or int32 and a narrower type. Floats also convert with int32. */

@@ -111,4 +111,56 @@ static void stream_rows(const dn_plane *plane, const int64_t *shifts)
         copy_plane(plane);
 }
 
+DN_INLINE void fill_margin(uint8_t *to, const uint8_t *row, const dn_margins *margins,
+                           int64_t first, int64_t count, int size)
+{
+    for (int64_t i = 0; i < count; i++)
+        dn_bits_set(to, i, size,
+                    margins->constant ? margins->bits
+                                      : dn_bits_get(row, margins->offsets[first + i], size));
+}
+
+/* Rows are made in a buffer, and its whole lines are written some way behind: reading what was only
+ * just stored would wait for every streaming store before it. */
+DN_INLINE void stream_padded_sized(const dn_plane *plane, const dn_margins *margins, int size)
+{
+    enum { LAG = 2048, ROOM = 2 * DN_MOST_PADDED_BYTES };
+    const dn_plane p = *plane;
+    const int64_t bytes = p.columns * size, before = margins->before, after = margins->after;
+    const uintptr_t lead = (uintptr_t)(rows_ahead(bytes) * p.from_row * size);
+    _Alignas(DN_LINE_BYTES) uint8_t lines[ROOM];
+    const int64_t head = bytes_to_next_line(p.to);
+    int64_t made = (DN_LINE_BYTES - head) % DN_LINE_BYTES, written = made + head;
+    uint8_t *to = p.to + head;
+
+    for (int64_t row = 0; row < p.rows; row++) {
+        if (made + p.to_row * size > ROOM) {
+            memmove(lines, lines + written, (size_t)(made - written));
+            made -= written;
+            written = 0;
+        }
+        const uint8_t *from = source_row(&p, NULL, row);
+        uint8_t *middle = lines + made + before * size;
+        fill_margin(lines + made, from, margins, 0, before, size);
+        FOR_BLOCKS (at, bytes, DN_LINE_BYTES) {
+            dn_prefetch((const void *)((uintptr_t)(from + at) + lead));
+            dn_line_copy(middle + at, from + at, false);
+        }
+        fill_margin(middle + bytes, from, margins, before, after, size);
+        if (row == 0)
+            memcpy(p.to, lines + made, (size_t)head);
+        made += p.to_row * size;
+
+        const int64_t lag = row + 1 < p.rows ? LAG : DN_LINE_BYTES;
+        for (; written + lag <= made; written += DN_LINE_BYTES, to += DN_LINE_BYTES)
+            dn_line_copy(to, lines + written, true);
+    }
+    memcpy(to, lines + written, (size_t)(made - written));
+}
+
+static void stream_padded(const dn_plane *plane, const dn_margins *margins)
+{
+    DN_FOR_SIZE(plane->size, stream_padded_sized, plane, margins);
+}
+
 #endif
