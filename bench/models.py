@@ -201,7 +201,8 @@ def measure(arguments: argparse.Namespace, root: Path) -> bool:
 
     matched = True
     title = "Largest difference from ONNX Runtime, over the largest logit"
-    print_header(title, "Model", "Batch", "Exporter", *devices)
+    if checked:
+        print_header(title, "Model", "Batch", "Exporter", *devices)
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
         results = pool.map(functools.partial(check, program, devices), checked)
         written = pool.map(Export.write, {*on_gpu, *on_cpu} - {*checked})
