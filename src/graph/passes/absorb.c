@@ -28,6 +28,7 @@ typedef struct sweep {
     uint32_t now;
     uint32_t computed_at; /* One past the last node so far that is no move. */
     size_t parts_left;
+    dn_range captured_writes; /* Holds the addresses of the captured values written so far. */
 } sweep;
 
 static void count_reads(sweep *s, const dn_term *term, int sign)
@@ -67,6 +68,31 @@ static uint32_t find_producer(const sweep *s, uint32_t value)
                                                                           : DN_NONE;
 }
 
+static dn_range addresses_of(const dn_storage *storage)
+{
+    return (dn_range){dn_storage_address(storage), dn_storage_address(storage) + storage->size};
+}
+
+static void note_write(sweep *s, uint32_t value)
+{
+    const dn_storage *captured = s->ir->values.items[value].captured;
+    s->tallies[dn_ir_slot(s->ir, value)].written_at = s->now + 1;
+    if (!captured)
+        return;
+    const dn_range range = addresses_of(captured), so_far = s->captured_writes;
+    s->captured_writes = (dn_range){so_far.end ? DN_MIN(so_far.begin, range.begin) : range.begin,
+                                    DN_MAX(so_far.end, range.end)};
+}
+
+static bool is_written_after(const sweep *s, uint32_t value, uint32_t node)
+{
+    const dn_storage *captured = s->ir->values.items[value].captured;
+    if (s->tallies[dn_ir_slot(s->ir, value)].written_at <= node)
+        return false;
+    return !captured || (addresses_of(captured).begin < s->captured_writes.end &&
+                         s->captured_writes.begin < addresses_of(captured).end);
+}
+
 static bool meet(const sweep *s, uint32_t producer, dn_meeting *meeting)
 {
     const dn_ir *ir = s->ir;
@@ -78,7 +104,7 @@ static bool meet(const sweep *s, uint32_t producer, dn_meeting *meeting)
     for (dn_walk use = {0}; dn_node_next(meeting->producer, &use);) {
         if (use.writes)
             continue;
-        if (s->tallies[dn_ir_slot(ir, use.value)].written_at > producer)
+        if (is_written_after(s, use.value, producer))
             return false;
         if (dn_ir_in_arena(ir, use.value) && s->usages[use.value].last_use < s->computed_at)
             prolonged += ir->values.items[use.value].size;
@@ -168,7 +194,7 @@ static dunnage_status visit_node(sweep *s, dn_node *node)
     bool hopeful = false;
     for (dn_walk use = {0}; dn_node_next(node, &use);) {
         if (use.writes)
-            s->tallies[dn_ir_slot(s->ir, use.value)].written_at = s->now + 1;
+            note_write(s, use.value);
         else
             hopeful |= find_producer(s, use.value) != DN_NONE;
     }
