@@ -1,4 +1,4 @@
-/* Linked into every program of the sanitizer build, so that its leak check blames the right code. */
+/* Linked into every sanitized program, so that its leak check blames the right code. */
 #include <dlfcn.h>
 
 #define EXPORTED __attribute__((visibility("default")))
