@@ -5,7 +5,7 @@ from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
-from . import _dtypes, _native, _transfer
+from . import _native, _transfer
 from ._device import Device, default_device, tracing
 from ._dtypes import DTypeLike, as_dtype
 from ._tensor import Operand, Tensor, assign, queue, result
@@ -35,8 +35,8 @@ def asarray(
         if copy is False:
             raise ValueError("an array becomes a tensor only by a copy")
         target = default_device(device)
-        known = wanted.dtype if wanted is not None and _dtypes.in_numpy(wanted) else None
-        return Tensor(_transfer.upload(target, np.asarray(obj, known), wanted), target)
+        array = np.asarray(obj) if wanted is None else _transfer.array_for(wanted, obj)
+        return Tensor(_transfer.upload(target, array, wanted), target)
 
     x = obj if device is None else obj.to_device(device)
     if wanted is not None and wanted is not x.dtype:

@@ -122,3 +122,9 @@ def check_fits(dtype: DType, number: float) -> None:
         least = -(1 << dtype.bits - 1) if dtype.kind == "i" else 0
         if not least <= number < least + (1 << dtype.bits):
             raise OverflowError(f"Python integer {number} is out of bounds for {dtype}")
+
+
+def check_all_fit(dtype: DType, array: npt.NDArray[Any]) -> None:
+    if array.size and array.dtype.kind in "iu":
+        check_fits(dtype, int(array.min()))
+        check_fits(dtype, int(array.max()))

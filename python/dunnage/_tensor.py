@@ -339,7 +339,7 @@ def operand(value: Operand, device: Device, dtype: DType) -> Handle:
         return _native.cast(queue_of(device), None, value._handle, dtype.code, False)
     if isinstance(value, int | float | np.generic):
         return _transfer.constant(device, dtype, value)
-    return _transfer.upload(device, np.asarray(value), dtype)
+    return _transfer.upload(device, _transfer.array_for(dtype, value), dtype)
 
 
 def index_handle(indices: Operand, device: Device) -> Handle:
@@ -367,9 +367,11 @@ def parameters(
     if zero_point is None or isinstance(zero_point, Tensor):
         return scale._handle, target(zero_point), axis, block
     array = np.asarray(zero_point)
-    if array.size and array.dtype.kind in "iu":
-        _dtypes.check_fits(stored, int(array.min()))
-        _dtypes.check_fits(stored, int(array.max()))
+    if stored.kind != "f" and array.dtype.kind == "f":
+        if not np.all(np.isfinite(array) & (array == np.trunc(array))):
+            raise ValueError(f"a zero point is not a whole number, as those of {stored} must be")
+        array = array.astype(np.int64)
+    _dtypes.check_all_fit(stored, array)
     zeros = _transfer.upload(device, array, stored)
     return (
         scale._handle,

@@ -33,6 +33,17 @@ def stored_form(array: npt.NDArray[Any], *, packed: bool) -> tuple[DType, npt.ND
     return dtype, pairs
 
 
+def array_for(dtype: DType, value: object) -> npt.NDArray[Any]:
+    """A value as an array to be converted to this type. As in NumPy, Python's integers must fit."""
+    if hasattr(value, "dtype"):
+        return np.asarray(value)
+    if _dtypes.in_numpy(dtype):
+        return np.asarray(value, dtype)
+    array = np.asarray(value)
+    _dtypes.check_all_fit(dtype, array)
+    return array
+
+
 def upload_stored(device: Device, dtype: DType, shape: tuple[int, ...], buffer: object) -> Handle:
     if (trace := tracing.get()) is not None:
         return _native.graph_constant(trace.graph, dtype.code, shape, buffer)

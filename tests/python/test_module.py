@@ -108,6 +108,20 @@ def test_assignment_is_numpy_s(device):
     assert_same(x, array)
 
 
+def test_listed_numbers_must_fit(device):
+    x = dunnage.zeros(2, dtype="uint8", device=device)
+    with pytest.raises(OverflowError, match="300"):
+        x[:] = [1, 300]
+    with pytest.raises(OverflowError, match="-9"):
+        dunnage.asarray([1, -9], dtype="int4", device=device)
+    with pytest.raises(OverflowError, match="300"):
+        dunnage.with_quantization(x, dunnage.Quantization(1, 300.0))
+    with pytest.raises(ValueError, match="whole number"):
+        dunnage.with_quantization(x, dunnage.Quantization(1, 1.5))
+    x[:] = np.array([1, 300])
+    assert x.tolist() == [1, 44]
+
+
 def test_exceptions_are_the_usual_ones(device):
     x = dunnage.zeros((2, 3), dtype="uint8", device=device)
     for kind, words, attempt in (
