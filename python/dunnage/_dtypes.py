@@ -117,11 +117,22 @@ def promote_number(dtype: DType, number: float) -> DType:
     return int64 if dtype is bool and not isinstance(number, builtins.bool) else dtype
 
 
+def converts(result: DType, out: DType) -> builtins.bool:
+    """Whether a result is cast to fit `out`: as in NumPy, where that is of no lower kind."""
+    return result is not out and "buif".index(result.kind) <= "buif".index(out.kind)
+
+
+def fits(dtype: DType, value: object) -> builtins.bool:
+    """False for a Python integer outside an integer type's range."""
+    if dtype.kind not in "iu" or not isinstance(value, int):
+        return True
+    least = -(1 << dtype.bits - 1) if dtype.kind == "i" else 0
+    return least <= value < least + (1 << dtype.bits)
+
+
 def check_fits(dtype: DType, number: float) -> None:
-    if dtype.kind in "iu" and isinstance(number, int):
-        least = -(1 << dtype.bits - 1) if dtype.kind == "i" else 0
-        if not least <= number < least + (1 << dtype.bits):
-            raise OverflowError(f"Python integer {number} is out of bounds for {dtype}")
+    if not fits(dtype, number):
+        raise OverflowError(f"Python integer {number} is out of bounds for {dtype}")
 
 
 def check_all_fit(dtype: DType, array: npt.NDArray[Any]) -> None:

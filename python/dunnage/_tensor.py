@@ -178,6 +178,9 @@ class Tensor:
     def __iter__(self) -> Iterator[Tensor]:
         return (self[i] for i in range(len(self)))
 
+    def __contains__(self, value: Operand) -> bool:
+        return bool((self == value).numpy().any())
+
     def _item(self) -> Any:  # noqa: ANN401
         if self.size != 1:
             raise ValueError(f"a tensor of shape {self.shape} is not one number")
@@ -286,6 +289,8 @@ class Tensor:
 
     def __or__(self, other: Operand) -> Tensor:
         return binary(Binary.OR, self, other)
+
+    __rand__, __ror__ = __and__, __or__
 
     def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
         return NotImplemented if other is None else binary(Binary.EQUAL, self, other)
@@ -457,9 +462,17 @@ def binary(
     function: Binary, a: Operand, b: Operand, out: Tensor | None = None, dtype: DType | None = None
 ) -> Tensor:
     x = first_tensor(a, b)
-    dtype = dtype or common_type(a, b)
+    on, into, dtype = queue(x), target(out), dtype or common_type(a, b)
+    compares = function in (Binary.EQUAL, Binary.LESS, Binary.GREATER)
+    if compares and not (_dtypes.fits(dtype, a) and _dtypes.fits(dtype, b)):
+        # Every element is on the same side of such a number, as of an infinity.
+        a, b = ((math.inf if v > 0 else -math.inf) if isinstance(v, int) else v for v in (a, b))
+        dtype = _dtypes.float32
     operands = operand(a, x._device, dtype), operand(b, x._device, dtype)
-    return result(x, _native.binary(queue(x), target(out), function, *operands), out)
+    if out is not None and _dtypes.converts(_dtypes.bool if compares else dtype, out.dtype):
+        _native.cast(on, into, _native.binary(on, None, function, *operands), out.dtype.code, False)
+        return out
+    return result(x, _native.binary(on, into, function, *operands), out)
 
 
 def true_divide(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:

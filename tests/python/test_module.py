@@ -65,6 +65,7 @@ def test_ml_dtypes_is_optional():
         "x[:, 0] * 2", "3 - x", "x / 4", "x + y", "y - x", "-x % 5", "x * 0.5", "y / x[0]",
         "x < y", "x >= 4", "(x != 2) & ~(x > 5)", "np.float32(2) * y", "np.arange(3) + x",
         "x[None, ..., ::-1]", "x[:, [2, 2, 0]]", "x[-1, -1]", "x.mT",
+        "x == 2**16", "x > -(2**70)", "2**15 >= x", "True & (x > 2)", "False | (x > 2)",
     ],
 )  # fmt: skip
 def test_operators_are_numpy_s(device, expression):
@@ -120,6 +121,24 @@ def test_listed_numbers_must_fit(device):
         dunnage.with_quantization(x, dunnage.Quantization(1, 1.5))
     x[:] = np.array([1, 300])
     assert x.tolist() == [1, 44]
+
+
+def test_an_update_in_place_keeps_the_type(device):
+    arrays = np.float32([1, 2.5, 3]), np.int8([100, -7, 3])
+    tensors = tuple(dunnage.asarray(array, device=device) for array in arrays)
+    for real, whole in arrays, tensors:
+        real += np.array([0.1, 0.2, 0.3])
+        whole *= np.array([3, 2, 1])
+    for tensor, array in zip(tensors, arrays, strict=True):
+        assert_same(tensor, array)
+    with pytest.raises(ValueError, match="result is int8"):
+        whole += 0.5
+
+
+def test_in_looks_at_every_element(device):
+    x = dunnage.asarray([[1, 2], [3, 4]], device=device)
+    assert 4 in x
+    assert 5 not in x
 
 
 def test_exceptions_are_the_usual_ones(device):
