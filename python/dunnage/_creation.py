@@ -1,7 +1,7 @@
 """Making tensors."""
 
 from collections.abc import Iterable
-from typing import SupportsIndex, TypeAlias
+from typing import SupportsIndex, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from ._tensor import Operand, Tensor, assign, queue, result
 Integers: TypeAlias = int | Iterable[int]
 
 
+def is_several(values: Integers) -> TypeGuard[Iterable[int]]:
+    return isinstance(values, Iterable) and getattr(values, "ndim", None) != 0
+
+
 def as_tuple(values: Integers) -> tuple[int, ...]:
-    if isinstance(values, Iterable) and getattr(values, "ndim", None) != 0:
+    if is_several(values):
         return tuple(values)
     if not isinstance(values, SupportsIndex):
         raise TypeError(f"expected an integer or several, not {type(values).__name__}")

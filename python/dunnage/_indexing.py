@@ -38,6 +38,16 @@ def _is_array(item: object) -> bool:
     return not isinstance(item, int | np.integer)
 
 
+def _picks_lie_apart(items: tuple[object, ...]) -> bool:
+    """Whether anything parts a key's integers and array. NumPy then puts the array's axes first."""
+    places = [
+        place
+        for place, item in enumerate(items)
+        if item is not None and item is not Ellipsis and not isinstance(item, slice)
+    ]
+    return places[-1] - places[0] >= len(places)
+
+
 def subscript(handle: Handle, key: object) -> tuple[Handle, tuple[int, Any] | None]:
     """The view that a key selects, and the axis and the item of an array among its indices."""
     items = key if isinstance(key, tuple) else (key,)
@@ -49,7 +59,7 @@ def subscript(handle: Handle, key: object) -> tuple[Handle, tuple[int, Any] | No
         raise IndexError("an index can have only one ellipsis")
 
     axis = old = 0
-    array, selected = None, False
+    array = None
     for item in items:
         if item is Ellipsis:
             axis, old = axis + len(shape) - given, old + len(shape) - given
@@ -64,11 +74,12 @@ def subscript(handle: Handle, key: object) -> tuple[Handle, tuple[int, Any] | No
                 raise OutOfRangeError(
                     f"index {item} is out of range for axis {old}, of extent {shape[old]}"
                 )
-            handle, old, selected = _native.select(handle, axis, item), old + 1, True
+            handle, old = _native.select(handle, axis, item), old + 1
         elif array is None:
             array, axis, old = (axis, item), axis + 1, old + 1
         else:
             raise IndexError("only one index can be an array; use gather_nd for more")
-    if array is not None and selected:
-        raise IndexError("an array and an integer cannot index together; subscript twice")
+    if array is not None and _picks_lie_apart(items):
+        others = (a for a in range(len(_native.shape(handle))) if a != array[0])
+        return _native.permute(handle, (array[0], *others)), (0, array[1])
     return handle, array

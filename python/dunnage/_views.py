@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 
 from . import _native
-from ._creation import Integers, as_tuple
+from ._creation import Integers, as_tuple, is_several
 from ._indexing import resolve_axis, slice_axis
 from ._tensor import Tensor, handle, queue, result
 
@@ -59,10 +59,11 @@ def broadcast_to(x: Tensor, /, shape: Integers) -> Tensor:
 
 def split(x: Tensor, /, indices_or_sections: Integers, axis: int = 0) -> list[Tensor]:
     """Cuts before the given positions, or into a number of parts: 10 into 4 is 3, 3, 3, 1."""
-    if not isinstance(indices_or_sections, Iterable):
-        return [result(x, part) for part in _native.split(handle(x), axis, indices_or_sections)]
+    if not is_several(indices_or_sections):
+        (count,) = as_tuple(indices_or_sections)
+        return [result(x, part) for part in _native.split(handle(x), axis, count)]
     extent = x.shape[resolve_axis(axis, x.ndim)]
-    bounds = itertools.pairwise([None, *indices_or_sections, None])
+    bounds = itertools.pairwise([None, *as_tuple(indices_or_sections), None])
     return [result(x, slice_axis(handle(x), axis, extent, slice(*pair))) for pair in bounds]
 
 

@@ -141,6 +141,17 @@ def test_in_looks_at_every_element(device):
     assert 5 not in x
 
 
+def test_integers_and_an_array_index_together(device):
+    array = np.arange(120, dtype=np.int16).reshape(2, 3, 4, 5)
+    x, s, picks = dunnage.asarray(array, device=device), np.s_, [[2, 0], [1, 1]]
+    for key in (
+        s[1, picks], s[:, picks, -1], s[0, :, picks], s[:, picks, :, 3], s[:, 1, None, picks],
+        s[:, :, 1, ..., picks],
+    ):  # fmt: skip
+        assert_same(x[key], array[key])
+    assert_same(dunnage.split(x, np.array(2))[1], array[1:])
+
+
 def test_exceptions_are_the_usual_ones(device):
     x = dunnage.zeros((2, 3), dtype="uint8", device=device)
     for kind, words, attempt in (
