@@ -166,6 +166,12 @@ class Tensor:
             raise ValueError("a tensor becomes an array only by a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __copy__(self) -> Tensor:
+        return result(self, _native.copy(queue(self), None, self._handle))
+
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self.__copy__()
+
     def __repr__(self) -> str:
         quantized = ", quantized" if self.quantization else ""
         return f"<dunnage.Tensor {self.dtype}{list(self.shape)}{quantized} on {self._device}>"

@@ -1,5 +1,6 @@
 """The Python module's own manners: conversions, operators, exceptions and threads."""
 
+import copy
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -150,6 +151,14 @@ def test_integers_and_an_array_index_together(device):
     ):  # fmt: skip
         assert_same(x[key], array[key])
     assert_same(dunnage.split(x, np.array(2))[1], array[1:])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_the_copy_module_copies_the_elements(device, duplicate):
+    x = dunnage.asarray([1, 2], device=device)
+    kept = duplicate(x)
+    x[0] = 9
+    assert kept.tolist() == [1, 2]
 
 
 def test_exceptions_are_the_usual_ones(device):
