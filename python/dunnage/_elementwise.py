@@ -1,6 +1,7 @@
 """Ops on each element, with NumPy's broadcasting and its promotion of types."""
 
 from . import _dtypes, _native
+from ._device import Device
 from ._dtypes import DTypeLike, as_dtype
 from ._tensor import (
     Binary,
@@ -25,6 +26,7 @@ def astype(
     /,
     *,
     copy: bool = True,
+    device: Device | str | None = None,
     saturate: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
@@ -32,6 +34,8 @@ def astype(
 
     With `saturate`, overflow of a float8 type gives its largest value.
     """
+    if device is not None:
+        x = first_tensor(x).to_device(device)
     on, wanted = queue(x), as_dtype(dtype)
     if not copy and out is None and wanted is x.dtype:
         return x

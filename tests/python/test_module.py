@@ -188,6 +188,9 @@ def test_a_tensor_moves_between_devices_with_its_meaning(device):
     x = dunnage.quantize(dunnage.full((1, 3, 2), 4.0, device=device), quantization, "int4")
     moved = dunnage.to_layout(x, "blocked").to_device(dunnage.Device("cpu", threads=1))
     assert_same(dunnage.dequantize(dunnage.to_layout(moved, "nchw")), [[[3, 3], [4, 4], [4, 4]]])
+    cast = dunnage.astype(dunnage.ones(2, device=device), "int8", device=moved.device)
+    assert cast.device is moved.device
+    assert_same(cast, np.int8([1, 1]))
 
 
 def test_threads_share_a_device(device):
