@@ -23,8 +23,9 @@ typedef struct cli_option {
     bool *flag;
     const char **text;
     uint64_t *number;
-    uint64_t *bytes; /* A number that may end in KB, KiB, MB, MiB, GB or GiB. */
+    uint64_t *bytes; /* A positive number that may end in KB, KiB, MB, MiB, GB or GiB. */
     cli_list *list;  /* The caller frees `items`. */
+    bool positive;   /* Whether `number` refuses 0. */
 } cli_option;
 
 typedef struct cli_command {

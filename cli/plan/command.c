@@ -100,7 +100,7 @@ static int run(int argc, char **argv)
         {"profile", "DEVICE.json", "Plan a model for this GPU", .text = &request.device.profile},
         {"check", NULL, "Check the offsets in a CSV file, from any tool", .flag = &request.check},
         {"effort", "STEPS", "The most work to spend (default: 3000000000 for a CSV file)",
-         .number = &request.effort},
+         .number = &request.effort, .positive = true},
         {"time-limit", "SECONDS", "Also stop after this long; the plan then varies",
          .text = &request.time_limit},
         {0},

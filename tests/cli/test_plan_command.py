@@ -60,6 +60,11 @@ def test_wrong_usage(table):
     assert_one_line_failure(cli("plan", table.with_name("absent.csv")), "absent.csv")
 
 
+@pytest.mark.parametrize("option", ["--capacity", "--largest-block", "--alignment", "--effort"])
+def test_a_limit_of_zero_is_not_taken_as_no_limit(table, option):
+    assert_one_line_failure(cli("plan", table, option, 0), option, "more than 0", status=2)
+
+
 def test_model(tmp_path):
     nodes = [node("MatMul", "x w", "h"), node("Relu", "h", "r"), node("MatMul", "r w")]
     model = make_model(nodes, {"x": (np.float32, ["batch", 64])}, {"w": floats(64, 64)})
