@@ -36,6 +36,36 @@ static int parse_dimensions(const cli_list *given, planning *p)
     return CLI_SUCCESS;
 }
 
+static bool is_given(const planning *p, const char *name)
+{
+    const char **given = p->dimension_names;
+    while (*given && strcmp(*given, name) != 0)
+        given++;
+    return *given;
+}
+
+/* The library stops at the first dimension that has no extent; this names them all, as options. */
+static int fail_with_open_dimensions(const planning *p)
+{
+    char options[1024] = "", by_position[256], option[sizeof by_position + 16];
+    for (size_t i = 0; i < dunnage_model_input_count(p->model); i++) {
+        dunnage_model_port port = {.struct_size = sizeof port};
+        if (dunnage_model_describe_input(p->model, i, &port) || port.optional)
+            continue;
+        for (int axis = 0; axis < port.rank; axis++) {
+            snprintf(by_position, sizeof by_position, "%s:%d", port.name, axis);
+            const char *name = *port.symbols[axis] ? port.symbols[axis] : by_position;
+            if (port.shape[axis] >= 0 || is_given(p, name) || is_given(p, by_position))
+                continue;
+            snprintf(option, sizeof option, " --dim %s=N", name);
+            const size_t length = strlen(options);
+            if (!strstr(options, option))
+                snprintf(options + length, sizeof options - length, "%s", option);
+        }
+    }
+    return cli_fail("%s%s%s", dunnage_error_message(), *options ? "; add" : "", options);
+}
+
 static int build_graph(const plan_request *request, planning *p)
 {
     dunnage_graph_options options;
@@ -57,10 +87,11 @@ static int build_graph(const plan_request *request, planning *p)
     if (dunnage_model_open(request->path,
                            DUNNAGE_OPTIONS(dunnage_model_options, .allow_missing_ops = true),
                            &p->model) ||
-        dunnage_graph_create(p->device, &options, &p->graph) ||
-        dunnage_model_build(p->model, p->graph, 0, NULL, &dimensions))
+        dunnage_graph_create(p->device, &options, &p->graph))
         return cli_fail_library();
-    return CLI_SUCCESS;
+    return dunnage_model_build(p->model, p->graph, 0, NULL, &dimensions)
+               ? fail_with_open_dimensions(p)
+               : CLI_SUCCESS;
 }
 
 static int describe_graph(const plan_request *request, const planning *p, plan_result *result)

@@ -157,6 +157,8 @@ static dunnage_status add_inputs(builder *build, const dunnage_model_build_optio
         DN_REQUIRE(options->dimension_names[i], "dimension_names[%zu] is NULL", i);
         DN_TRY(define_symbol(build, options->dimension_names[i], options->dimension_extents[i],
                              false));
+        DN_REQUIRE(build->dimensions.count == i + 1, "the dimension '%s' is given twice",
+                   options->dimension_names[i]);
     }
     for (size_t i = 0; i < build->arguments.count; i++) {
         dn_onnx_argument *argument = &build->arguments.items[i];
