@@ -50,8 +50,8 @@ static int make_plan(const plan_request *request, plan_result *result)
     result->is_model = is_model(request->path, &file);
     int exit_status = refuse_unused_options(request, result->is_model);
     if (!exit_status)
-        exit_status =
-            result->is_model ? plan_model(request, result) : plan_table(request, &file, result);
+        exit_status = result->is_model ? plan_model(request, &file, result)
+                                       : plan_table(request, &file, result);
     dn_file_close(&file);
     return exit_status;
 }

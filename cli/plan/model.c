@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 typedef struct planning {
     const char **dimension_names;
@@ -66,7 +67,18 @@ static int fail_with_open_dimensions(const planning *p)
     return cli_fail("%s%s%s", dunnage_error_message(), *options ? "; add" : "", options);
 }
 
-static int build_graph(const plan_request *request, planning *p)
+/* A pipe cannot be read again, and has no folder for external data. */
+static dunnage_status open_model(const char *path, const dn_file *file, dunnage_model **model)
+{
+    const dunnage_model_options options = {.struct_size = sizeof options,
+                                           .allow_missing_ops = true};
+    struct stat facts;
+    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
+        return dunnage_model_parse(file->data, file->size, &options, model);
+    return dunnage_model_open(path, &options, model);
+}
+
+static int build_graph(const plan_request *request, const dn_file *file, planning *p)
 {
     dunnage_graph_options options;
     int exit_status = cli_graph_options(&cli_plan, &request->graph, &options);
@@ -84,9 +96,7 @@ static int build_graph(const plan_request *request, planning *p)
         .dimension_names = p->dimension_names,
         .dimension_extents = p->dimension_extents,
     };
-    if (dunnage_model_open(request->path,
-                           DUNNAGE_OPTIONS(dunnage_model_options, .allow_missing_ops = true),
-                           &p->model) ||
+    if (open_model(request->path, file, &p->model) ||
         dunnage_graph_create(p->device, &options, &p->graph))
         return cli_fail_library();
     return dunnage_model_build(p->model, p->graph, 0, NULL, &dimensions)
@@ -161,10 +171,10 @@ static int list_buffers(planning *p, plan_result *result)
     return tabulate(p->buffers, count, result);
 }
 
-int plan_model(const plan_request *request, plan_result *result)
+int plan_model(const plan_request *request, const dn_file *file, plan_result *result)
 {
     planning p = {0};
-    int exit_status = build_graph(request, &p);
+    int exit_status = build_graph(request, file, &p);
     if (!exit_status)
         exit_status = describe_graph(request, &p, result);
     if (!exit_status)

@@ -39,7 +39,7 @@ typedef struct plan_result {
 
 /* Each returns an exit status, after a message if it fails. */
 int plan_table(const plan_request *request, const dn_file *file, plan_result *result);
-int plan_model(const plan_request *request, plan_result *result);
+int plan_model(const plan_request *request, const dn_file *file, plan_result *result);
 int plan_print(const plan_request *request, const plan_result *result);
 int plan_write_html(const plan_request *request, const plan_result *result);
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import numpy as np
 import pytest
@@ -89,6 +90,16 @@ def test_open_dimensions_are_asked_for_together_and_taken_once(tmp_path):
     plan += ["--dim", "a:1=3"]
     assert cli(*plan).returncode == 0
     assert_one_line_failure(cli(*plan, "--dim", "batch=4"), "'batch' is given twice\n")
+
+
+def test_a_model_from_a_pipe():
+    reader, writer = os.pipe()
+    os.write(writer, make_model([node("Neg", "x")], {"x": floats(64)}).SerializeToString())
+    os.close(writer)
+    finished = cli("plan", "/dev/stdin", "--device", "cpu", "--json", stdin=reader)
+    os.close(reader)
+    assert finished.returncode == 0, finished.stderr
+    assert json.loads(finished.stdout)["arena_bytes"] == 64 * 4
 
 
 @pytest.mark.parametrize("letter", "ACDEGI")
