@@ -12,11 +12,13 @@ static const struct {
     const char *name;
     dn_column column;
 } names[] = {
-    {"id", DN_COLUMN_ID},         {"buffer", DN_COLUMN_ID},   {"buffer_id", DN_COLUMN_ID},
-    {"lower", DN_COLUMN_LOWER},   {"start", DN_COLUMN_LOWER}, {"begin", DN_COLUMN_LOWER},
-    {"upper", DN_COLUMN_UPPER},   {"end", DN_COLUMN_UPPER},   {"size", DN_COLUMN_SIZE},
-    {"gaps", DN_COLUMN_GAPS},     {"hint", DN_COLUMN_HINT},   {"alignment", DN_COLUMN_ALIGNMENT},
-    {"offset", DN_COLUMN_OFFSET},
+    {"id", DN_COLUMN_ID},           {"buffer", DN_COLUMN_ID},
+    {"buffer_id", DN_COLUMN_ID},    {"lower", DN_COLUMN_LOWER},
+    {"start", DN_COLUMN_LOWER},     {"begin", DN_COLUMN_LOWER},
+    {"upper", DN_COLUMN_UPPER},     {"end", DN_COLUMN_UPPER},
+    {"size", DN_COLUMN_SIZE},       {"gaps", DN_COLUMN_GAPS},
+    {"hint", DN_COLUMN_HINT},       {"alignment", DN_COLUMN_ALIGNMENT},
+    {"align", DN_COLUMN_ALIGNMENT}, {"offset", DN_COLUMN_OFFSET},
 };
 
 /* "# Buffer ID" is buffer_id, and "Size (bytes)" is size. */

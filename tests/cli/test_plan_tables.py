@@ -100,6 +100,11 @@ def test_optional_columns(tmp_path):
     assert [row["offset"] for row in rows] == ["4", "7"]
 
 
+def test_align_is_not_taken_for_an_extra_column(tmp_path):
+    rows = rows_of(tmp_path, "id,lower,upper,size,Align\na,0,3,4,64\nb,0,3,4,64\n")
+    assert {row["offset"] for row in rows} == {"0", "64"}
+
+
 def test_names_stay_text(tmp_path):
     names = ['say "a, b"\nc', "=1+1", "-1", "#7", "größe😀"]
     rows = "".join('"{}",0,1,1\n'.format(name.replace('"', '""')) for name in names)
