@@ -49,8 +49,10 @@ static void print_numbers(const json_t *list, const char *separator)
         fputs(i ? separator : "", stdout);
         if (json_is_null(item))
             fputs("non-finite", stdout);
+        else if (json_is_integer(item))
+            printf("%" JSON_INTEGER_FORMAT, json_integer_value(item));
         else
-            printf(json_is_integer(item) ? "%.0f" : "%g", json_number_value(item));
+            printf("%g", json_real_value(item));
     }
 }
 

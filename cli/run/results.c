@@ -118,9 +118,13 @@ static json_t *list_values(const dn_ndarray *array)
     json_t *list = json_array();
     for (int64_t i = 0; i < array->count; i++) {
         const double value = dn_ndarray_real(array, i);
-        const bool whole = fabs(value) < 0x1p53 && value == floor(value);
-        json_array_append_new(list,
-                              whole ? json_integer((json_int_t)value) : number_or_null(value));
+        /* A double holds only 53 bits, and Jansson's integers are signed. */
+        const bool whole =
+            array->dtype == DUNNAGE_INT64 ||
+            (array->dtype == DUNNAGE_UINT64 ? value < 0x1p63
+                                            : fabs(value) < 0x1p53 && value == floor(value));
+        json_array_append_new(list, whole ? json_integer(dn_ndarray_integer(array, i))
+                                          : number_or_null(value));
     }
     return list;
 }

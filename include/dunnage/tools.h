@@ -100,7 +100,9 @@ dunnage_status dn_ndarray_create(dunnage_dtype dtype, int rank, const int64_t *s
 dunnage_status dn_ndarray_create_like(const dunnage_tensor *tensor, dn_ndarray *array);
 void dn_ndarray_free(dn_ndarray *array);
 
+/* An element converted as by a cast. */
 double dn_ndarray_real(const dn_ndarray *array, int64_t index);
+int64_t dn_ndarray_integer(const dn_ndarray *array, int64_t index);
 
 /* Changes the type in place. Floats become other floats, rounded; integers become other integers or
  * bool if every value fits. Anything else fails. */

@@ -21,9 +21,6 @@ dunnage_status dn_ndarray_download(dunnage_queue *queue, const dunnage_tensor *t
 uint64_t dn_ndarray_get(const dn_ndarray *array, int64_t index);
 void dn_ndarray_set(dn_ndarray *array, int64_t index, uint64_t bits);
 
-/* An element converted as by a cast. */
-int64_t dn_ndarray_integer(const dn_ndarray *array, int64_t index);
-
 /* An element, exactly. */
 dunnage_scalar dn_ndarray_scalar(const dn_ndarray *array, int64_t index);
 

@@ -64,6 +64,14 @@ def test_a_conversion_is_said_and_a_lossy_one_of_integers_is_refused(tmp_path):
     assert_one_line_failure(run(model, "large.npy"), "element 1 is 2147483648", "int32")
 
 
+def test_large_integers_are_reported_exactly(tmp_path):
+    values = [2**63 - 1, -(2**63), 2**53 + 1]
+    np.save("large.npy", ints(*values))
+    model = save(make_model([node("Identity", "x")], {"x": ints(*values)}), tmp_path)
+    assert json.loads(run(model, "large.npy", "--json").stdout)["outputs"][0]["values"] == values
+    assert " ".join(map(str, values)) in run(model, "large.npy").stdout
+
+
 @pytest.mark.parametrize("array", [np.array(True), np.zeros((0, 3), np.uint16), X, ints(2**62)])
 @pytest.mark.parametrize("form", ["npy", "pb"])
 def test_files_round_trip(array, form, tmp_path):
