@@ -58,13 +58,13 @@ static int fail_with_open_dimensions(const planning *p)
             const char *name = *port.symbols[axis] ? port.symbols[axis] : by_position;
             if (port.shape[axis] >= 0 || is_given(p, name) || is_given(p, by_position))
                 continue;
-            snprintf(option, sizeof option, " --dim %s=N", name);
+            snprintf(option, sizeof option, " --dim %s=1", name);
             const size_t length = strlen(options);
             if (!strstr(options, option))
                 snprintf(options + length, sizeof options - length, "%s", option);
         }
     }
-    return cli_fail("%s%s%s", dunnage_error_message(), *options ? "; add" : "", options);
+    return cli_fail("%s%s%s", dunnage_error_message(), *options ? "; try" : "", options);
 }
 
 /* A pipe cannot be read again, and has no folder for external data. */

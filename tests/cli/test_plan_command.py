@@ -84,9 +84,9 @@ def test_model(tmp_path):
 def test_open_dimensions_are_asked_for_together_and_taken_once(tmp_path):
     inputs = {"a": (np.float32, ["batch", None]), "b": (np.float32, ["batch", 1])}
     plan = ["plan", save(make_model([node("Add", "a b")], inputs), tmp_path), "--device", "cpu"]
-    assert_one_line_failure(cli(*plan), "; add --dim batch=N --dim a:1=N\n")
+    assert_one_line_failure(cli(*plan), "; try --dim batch=1 --dim a:1=1\n")
     plan += ["--dim", "batch=2"]
-    assert_one_line_failure(cli(*plan), "; add --dim a:1=N\n")
+    assert_one_line_failure(cli(*plan), "; try --dim a:1=1\n")
     plan += ["--dim", "a:1=3"]
     assert cli(*plan).returncode == 0
     assert_one_line_failure(cli(*plan, "--dim", "batch=4"), "'batch' is given twice\n")
