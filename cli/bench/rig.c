@@ -158,7 +158,8 @@ static dunnage_status median_seconds(const rig *bench, bench_trial *trial, bool 
     if (status)
         return status;
     qsort(samples, SAMPLES, sizeof *samples, compare_times);
-    *seconds = (double)(samples[SAMPLES / 2] + 1) / repeats / 1e9;
+    const uint64_t median = samples[SAMPLES / 2];
+    *seconds = (double)(median ? median : 1) / repeats / 1e9;
     return DUNNAGE_OK;
 }
 

@@ -50,7 +50,7 @@ static number decode(uint64_t bits, dunnage_dtype dtype)
 static uint64_t shift_to_nearest_even(uint64_t value, int shift)
 {
     if (shift <= 0)
-        return value << -shift;
+        return shift > -64 ? value << -shift : 0;
     if (shift > 64)
         return 0;
     const uint64_t kept = shift < 64 ? value >> shift : 0;

@@ -30,7 +30,7 @@ dunnage_status dn_view_contiguous(dunnage_dtype dtype, int rank, const int64_t *
     DN_TRY(dn_dtype_check(dtype));
     DN_TRY(dn_shape_check(rank, shape));
     dn_view result = {.dtype = dtype, .rank = rank};
-    int order[DN_MAX_RANK];
+    int order[DN_MAX_RANK] = {0};
     for (int axis = 0; axis < rank; axis++) {
         result.shape[axis] = shape[axis];
         order[axis] = axis;

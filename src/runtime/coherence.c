@@ -23,8 +23,10 @@ typedef struct coherence {
 
 static dunnage_status append_run(dn_runs *runs, dn_range run)
 {
-    dn_range *last = runs->count ? &runs->items[runs->count - 1] : NULL;
-    if (!last || run.begin < last->begin || run.begin > last->end)
+    if (runs->count == 0)
+        return DN_ARRAY_PUSH(runs, run);
+    dn_range *last = &runs->items[runs->count - 1];
+    if (run.begin < last->begin || run.begin > last->end)
         return DN_ARRAY_PUSH(runs, run);
     last->end = DN_MAX(last->end, run.end);
     return DUNNAGE_OK;

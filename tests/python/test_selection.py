@@ -131,6 +131,20 @@ def test_scatter_reductions(device, name):
         )
 
 
+@pytest.mark.parametrize("name", ["int16", "int32", "float32"])
+def test_many_updates_meet_on_few_elements(device, name):
+    random = np.random.default_rng(0)
+    bins = random.integers(0, 3, 3000)
+    updates = random.choice([-1, 1], len(bins)).astype(name)
+    x = np.array([5, 0, -7, 9], name)
+    for reduction, join in {"add": np.add, "mul": np.multiply, "max": np.maximum}.items():
+        expected = x.copy()
+        join.at(expected, bins, updates)
+        on_device = dunnage.asarray(x, device=device)
+        result = dunnage.scatter_elements(on_device, bins, updates, reduction=reduction)
+        assert np.array_equal(result.numpy(), expected)
+
+
 def test_a_scatter_reads_overlapping_updates_first(device):
     x = dunnage.asarray([1, 2, 0, 3], device=device)
     assert_same(dunnage.scatter_elements(x[::-1], x[:2], x[2:], out=x), [3, 0, 3, 1])

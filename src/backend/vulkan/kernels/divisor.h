@@ -13,7 +13,7 @@ typedef struct dn_vk_divisor {
 /* Granlund and Montgomery's round-up method, for a divisor from 1 to 2^31. */
 static inline dn_vk_divisor dn_vk_divisor_of(int64_t divisor)
 {
-    const uint64_t d = (uint64_t)divisor;
+    const uint64_t d = divisor > 1 ? (uint64_t)divisor : 1;
     const uint32_t shift = d > 1 ? 64 - (uint32_t)__builtin_clzll(d - 1) : 0;
     return (dn_vk_divisor){(uint32_t)(((((uint64_t)1 << shift) - d) << 32) / d + 1), shift};
 }

@@ -21,7 +21,8 @@ layout(constant_id = 19) const bool STRADDLES = false;
 
 const uint VALUES = WIDTH * RUNS;
 const uint ACCESS_STRIDED = 0, ACCESS_SAME = 1, ACCESS_PACKED = 2, ACCESS_REVERSED = 3;
-const uint UNINDEXED = 0, GATHER = 1, SCATTER = 2, SCATTER_ATOMIC = 3, SCATTER_IN_ORDER = 4;
+const uint UNINDEXED = 0, GATHER = 1, SCATTER = 2, SCATTER_WORDS = 3, SCATTER_WITHIN_WORDS = 4,
+           SCATTER_IN_ORDER = 5;
 
 // The last axis comes first.
 struct Axis {
@@ -38,6 +39,7 @@ struct Parameters {
     uint run_count;
     uint index_spacing;
     uint last_start;           // STRADDLES only: of a run that ends with the destination.
+    uint identity;             // SCATTER_WORDS only: the value that joins to no effect.
     uint first_turn, end_turn; // SCATTER_IN_ORDER only.
     uvec2 fault;
     uvec2 index_extents[MAX_RANK], index_strides[MAX_RANK];
@@ -191,34 +193,53 @@ uvec2 displace(uvec2 base, uvec2 displacement, uint bits, out uint left_over)
     return wide_add(base, bits == 4 ? halved : wide_left(displacement, findLSB(bits / 8)));
 }
 
+uvec2 join(uvec2 old, uvec2 update)
+{
+#ifndef PLAIN
+    if (SCATTER_STEP != 0) {
+        const uint dtype = destination_dtype();
+        const Result result = arithmetic_step(SCATTER_STEP, dtype, old, update, WIDE_ZERO);
+        return cast_element(result.bits, result.dtype, dtype, false);
+    }
+#endif
+    return update;
+}
+
+// Takes the element out, leaving the identity, and puts it back joined. Whatever another thread put
+// there meanwhile is the next update. Unlike a compare-and-swap, no turn is wasted, however many
+// threads meet.
+void join_word(Words word, uint update)
+{
+    do {
+        const uint old = atomicExchange(word.at[0], p.identity);
+        update = atomicExchange(word.at[0], join(uvec2(old, 0), uvec2(update, 0)).x);
+    } while (update != p.identity);
+}
+
+void join_within_word(Words word, int shift, int bits, uvec2 update)
+{
+    uint seen = word.at[0], expected;
+    do {
+        expected = seen;
+        const uint joined = join(uvec2(bitfieldExtract(seen, shift, bits), 0), update).x;
+        seen = atomicCompSwap(word.at[0], expected, bitfieldInsert(seen, joined, shift, bits));
+    } while (seen != expected);
+}
+
 void scatter(uvec2 displacement, uint offset, uvec2 update)
 {
-    const uint dtype = destination_dtype(), bits = bits_of(dtype);
+    const uint bits = bits_of(destination_dtype());
     uint left_over;
     const uvec2 base = displace(p.program.bases[0], displacement, bits, left_over);
     const uint at = offset + left_over;
-    const bool atomic = INDEX_USE == SCATTER_ATOMIC || bits == 4;
-
-    // Without contention, one turn: the exchange is only tried where others may store too.
-    int shift = 0;
+    int shift;
     Words word = word_around(base, at, min(bits, 32), shift);
-    uint seen = atomic ? word.at[0] : 0, expected;
-    do {
-        uvec2 joined = update;
-#ifndef PLAIN
-        if (SCATTER_STEP != 0) {
-            const uvec2 old = atomic ? uvec2(bitfieldExtract(seen, shift, int(bits)), 0)
-                                     : load_bits(base, at, bits).xy;
-            const Result result = arithmetic_step(SCATTER_STEP, dtype, old, update, WIDE_ZERO);
-            joined = cast_element(result.bits, result.dtype, dtype, false);
-        }
-#endif
-        expected = seen;
-        if (atomic)
-            seen = atomicCompSwap(word.at[0], seen, bitfieldInsert(seen, joined.x, shift, int(bits)));
-        else
-            store_bits(base, at, bits, uvec4(joined, 0, 0));
-    } while (seen != expected);
+    if (INDEX_USE == SCATTER_WORDS)
+        join_word(word, update.x);
+    else if (INDEX_USE == SCATTER_WITHIN_WORDS || (INDEX_USE == SCATTER && bits == 4))
+        join_within_word(word, shift, int(bits), update);
+    else
+        store_bits(base, at, bits, uvec4(join(load_bits(base, at, bits).xy, update), 0, 0));
 }
 
 void store_run(uint r, uint run)

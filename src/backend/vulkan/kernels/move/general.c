@@ -1,11 +1,14 @@
 #include "backend/vulkan/kernels/move/axis_map.h"
 #include "backend/vulkan/kernels/move/program.h"
 
+#include "layout/element.h"
 #include "shaders.h"
+
+#include <math.h>
 
 /* These mirror shaders/move_general.glsl. */
 enum { ACCESS_STRIDED, ACCESS_SAME, ACCESS_PACKED, ACCESS_REVERSED };
-enum { UNINDEXED, GATHER, SCATTER, SCATTER_ATOMIC, SCATTER_IN_ORDER };
+enum { UNINDEXED, GATHER, SCATTER, SCATTER_WORDS, SCATTER_WITHIN_WORDS, SCATTER_IN_ORDER };
 
 typedef struct general_parameters {
     dn_vk_program program;
@@ -14,6 +17,7 @@ typedef struct general_parameters {
     uint32_t run_count;
     uint32_t index_spacing;
     uint32_t last_start;
+    uint32_t identity;
     uint32_t first_turn, end_turn;
     uint64_t fault;
     int64_t index_extents[DN_MAX_RANK], index_strides[DN_MAX_RANK];
@@ -31,10 +35,16 @@ enum {
     TURNS_PER_LAUNCH = 256,
 };
 
-static const uint32_t scatter_steps[] = {[DUNNAGE_SCATTER_ADD] = DN_STEP_ADD,
-                                         [DUNNAGE_SCATTER_MULTIPLY] = DN_STEP_MULTIPLY,
-                                         [DUNNAGE_SCATTER_MIN] = DN_STEP_MIN,
-                                         [DUNNAGE_SCATTER_MAX] = DN_STEP_MAX};
+/* An infinite identity becomes an integer type's limit. */
+static const struct {
+    uint32_t step;
+    double identity;
+} joins[] = {
+    [DUNNAGE_SCATTER_ADD] = {DN_STEP_ADD, -0.0},
+    [DUNNAGE_SCATTER_MULTIPLY] = {DN_STEP_MULTIPLY, 1},
+    [DUNNAGE_SCATTER_MIN] = {DN_STEP_MIN, INFINITY},
+    [DUNNAGE_SCATTER_MAX] = {DN_STEP_MAX, -INFINITY},
+};
 
 /* The updates of a scatter that may all land on one element. */
 static int64_t scatter_turns(const dn_job *job)
@@ -52,11 +62,14 @@ static uint32_t index_use(const dn_job *job)
 {
     if (!job->move.indexing.scatter)
         return dn_move_is_indexed(job) ? GATHER : UNINDEXED;
-    if (dunnage_dtype_bits(dn_move_destination(job)->dtype) == 64)
+    const int bits = dunnage_dtype_bits(dn_move_destination(job)->dtype);
+    if (bits == 64)
         return SCATTER_IN_ORDER;
     if (job->move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
         return SCATTER;
-    return scatter_turns(job) <= TURNS_PER_LAUNCH ? SCATTER_IN_ORDER : SCATTER_ATOMIC;
+    if (scatter_turns(job) <= TURNS_PER_LAUNCH)
+        return SCATTER_IN_ORDER;
+    return bits == 32 ? SCATTER_WORDS : SCATTER_WITHIN_WORDS;
 }
 
 static uint32_t access_of(const dn_job *job, int operand, int width)
@@ -170,6 +183,8 @@ static void add_indexing(general_parameters *parameters, const dn_work *work)
                            (uint32_t)indexing->count << 8 | indexing->mode << 12;
     parameters->index_spacing = (uint32_t)indexing->spacing;
     parameters->fault = work->fault;
+    parameters->identity = (uint32_t)dn_element_from_scalar(
+        DUNNAGE_REAL(joins[indexing->reduction].identity), dn_move_destination(work->job)->dtype);
     for (int k = 0; k < indexing->count; k++) {
         parameters->index_extents[k] = indexing->extents[k];
         parameters->index_strides[k] = indexing->strides[k];
@@ -211,7 +226,7 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
         .groups = (uint32_t)dn_divide_up(parameters.run_count, threads * (int64_t)runs)};
     dn_vk_program_specialise(specialised ? &parameters.program : NULL, &launch);
     DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs, use,
-                     scatter_steps[job->move.indexing.reduction]);
+                     joins[job->move.indexing.reduction].step);
     if (specialised) {
         DN_VK_SPECIALISE(&launch, parameters.rank, (uint32_t)parameters.map_modes,
                          (uint32_t)(parameters.map_modes >> 32), parameters.indexing,
