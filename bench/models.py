@@ -203,7 +203,7 @@ def measure(arguments: argparse.Namespace, root: Path) -> bool:
     title = "Largest difference from ONNX Runtime, over the largest logit"
     if checked:
         print_header(title, "Model", "Batch", "Exporter", *devices)
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         results = pool.map(functools.partial(check, program, devices), checked)
         written = pool.map(Export.write, {*on_gpu, *on_cpu} - {*checked})
         for export, errors in zip(checked, results, strict=True):
