@@ -196,3 +196,20 @@ def test_results_keep_their_input_s_layout(device):
     ]
     with pytest.raises(ValueError, match="5 channels do not make 1 blocks of 4"):
         dunnage.with_channels(blocked, 5)
+
+
+@pytest.mark.parametrize("name", ["uint8", "uint16", "uint32", "uint64"])
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [
+        ((3, 64, 192), (0, 2, 1)),
+        ((64, 5, 64), (2, 1, 0)),
+        ((5, 3, 2048), (0, 2, 1)),
+        ((5, 2048, 4), (0, 2, 1)),
+        ((9, 2, 1024), (0, 2, 1)),
+    ],
+)
+def test_large_aligned_transposes(device, name, shape, axes):
+    array = np.random.default_rng(0).integers(0, np.iinfo(name).max, shape, name)
+    flipped = dunnage.asarray(array, device=device)[::-1]
+    assert_same(dunnage.copy(dunnage.permute_dims(flipped, axes)), array[::-1].transpose(axes))

@@ -14,7 +14,6 @@ layout(constant_id = 5) const uint INDEX_DTYPE = 0; // 0 without a gather.
 layout(constant_id = 6) const uint INDEX_MODE = 0;
 layout(constant_id = 7) const bool ONE_RUN = false;
 layout(constant_id = 8) const bool STRADDLES = false;
-layout(constant_id = 9) const uint CHUNKS = 1; // For each thread.
 
 // The last axis comes first. Strides count bytes, but the indices' count elements.
 struct Axis {
@@ -129,36 +128,23 @@ uvec4 merge(uvec4 chunk, Piece piece, bool masked)
 
 void main()
 {
-    const uint first = group_index() * gl_WorkGroupSize.x * CHUNKS + gl_LocalInvocationIndex;
-    Piece heads[CHUNKS], tails[CHUNKS];
-    uint places[CHUNKS];
-    int positions[CHUNKS];
-    bool exists[CHUNKS];
-    [[unroll]] for (uint c = 0; c < CHUNKS; c++) {
-        const uint item = first + c * gl_WorkGroupSize.x;
-        const uint run = ONE_RUN ? 0 : divide(item, p.per_run);
-        const uint start = locate(run * p.rows_per_run, false).destination;
-        positions[c] = int((item - run * p.chunks_per_run) * 16 - start % 16);
-        places[c] = (start + uint(positions[c])) / 16;
-        exists[c] = item < p.chunks && positions[c] < int(p.run_bytes);
+    const uint item = group_index() * gl_WorkGroupSize.x + gl_LocalInvocationIndex;
+    const uint run = ONE_RUN ? 0 : divide(item, p.per_run);
+    const uint start = locate(run * p.rows_per_run, false).destination;
+    const int position = int((item - run * p.chunks_per_run) * 16 - start % 16);
+    if (item >= p.chunks || position >= int(p.run_bytes))
+        return;
 
-        const uint row = divide(uint(max(positions[c], 0)), p.per_row);
-        const int column = positions[c] - int(row * p.row_bytes);
-        heads[c] = fetch(run * p.rows_per_run + row, column, exists[c]);
-        if (STRADDLES) {
-            const bool straddles = column + 16 > int(p.row_bytes) && row + 1 < p.rows_per_run;
-            tails[c] = fetch(run * p.rows_per_run + row + 1, column - int(p.row_bytes),
-                             exists[c] && straddles);
-        }
-    }
-    [[unroll]] for (uint c = 0; c < CHUNKS; c++) {
-        const bool has_gaps = (MAP_MODES_LOW | MAP_MODES_HIGH | INDEX_DTYPE) != 0;
-        uvec4 chunk = merge(p.border.xyxy, heads[c], has_gaps);
-        if (STRADDLES && tails[c].end != 0)
-            chunk = merge(chunk, tails[c], true);
-        if (exists[c]) {
-            store_chunk(p.destination, places[c], chunk, max(-positions[c], 0),
-                        min(int(p.run_bytes) - positions[c], 16), BITS);
-        }
-    }
+    const uint row = divide(uint(max(position, 0)), p.per_row);
+    const int column = position - int(row * p.row_bytes);
+    const bool straddles = STRADDLES && column + 16 > int(p.row_bytes) && row + 1 < p.rows_per_run;
+    const Piece head = fetch(run * p.rows_per_run + row, column, true);
+    const Piece tail = fetch(run * p.rows_per_run + row + 1, column - int(p.row_bytes), straddles);
+
+    const bool has_gaps = (MAP_MODES_LOW | MAP_MODES_HIGH | INDEX_DTYPE) != 0;
+    uvec4 chunk = merge(p.border.xyxy, head, has_gaps);
+    if (tail.end != 0)
+        chunk = merge(chunk, tail, true);
+    store_chunk(p.destination, (start + uint(position)) / 16, chunk, max(-position, 0),
+                min(int(p.run_bytes) - position, 16), BITS);
 }

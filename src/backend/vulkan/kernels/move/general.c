@@ -125,7 +125,7 @@ static int straddling_width(const dn_job *job)
 {
     const dn_view *to = dn_move_destination(job);
     int width = dn_move_is_indexed(job) || !dn_view_is_contiguous(to) ? 1 : full_width(job);
-    while (width > dn_view_last_extent(to))
+    while (width > dn_view_last_extent(to) + 1)
         width /= 2;
     return width;
 }
@@ -145,7 +145,9 @@ static int runs_per_thread(const dn_job *job, int width)
 {
     if (job->move.indexing.scatter)
         return 1;
-    const int runs = DN_VK_CHUNK_BITS / (width * dunnage_dtype_bits(dn_move_source(job)->dtype));
+    /* Twice that where each load first waits for an index. */
+    const int runs = (1 + dn_move_is_indexed(job)) * DN_VK_CHUNK_BITS /
+                     (width * dunnage_dtype_bits(dn_move_source(job)->dtype));
     return DN_MAX(DN_MIN(DN_MIN(runs, 8), MOST_VALUES / width), 1);
 }
 

@@ -12,6 +12,7 @@ enum {
     LONG_ROW_BYTES = 256,
     /* The first-level cache serves elements this close, as a picture's channels are. */
     CLOSE_STRIDE_BYTES = 4,
+    FEW_PLANES = 4,
 };
 
 dunnage_status dn_vk_check_move(const dn_vk_limits *limits, const dn_job *job)
@@ -27,12 +28,22 @@ dunnage_status dn_vk_check_move(const dn_vk_limits *limits, const dn_job *job)
     return DUNNAGE_OK;
 }
 
+static bool joins_few_planes(const dn_job *job)
+{
+    const dn_view *to = dn_move_destination(job);
+    return to->rank > 1 && dn_view_last_extent(to) <= FEW_PLANES && dn_view_is_contiguous(to) &&
+           dn_move_source(job)->strides[to->rank - 2] == 1;
+}
+
 /* Whether neighbouring threads would read neighbouring bytes, with no tile in between. */
 static bool source_follows(const dn_job *job)
 {
     const dn_view *from = dn_move_source(job);
     const int64_t stride = dn_abs(dn_view_last_stride(from)), bytes = dn_view_element_bytes(from);
     if (job->step_count > 0 && stride * bytes <= CLOSE_STRIDE_BYTES)
+        return true;
+    /* Words are cheap enough to load one by one: every other, or from a few planes in turn. */
+    if (bytes >= 4 && (stride == 2 || joins_few_planes(job)))
         return true;
     return stride == 0 || (stride == 1 && dn_view_last_extent(from) * bytes >= LONG_ROW_BYTES);
 }
@@ -54,12 +65,13 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
     const dn_job *job = work->job;
     if (dn_vk_pick_suits(encoder->limits, job))
         return dn_vk_encode_pick(encoder, work);
-    if (dn_vk_channels_suits(job))
-        return dn_vk_encode_channels(encoder, work);
+    if (dn_vk_turn_suits(job))
+        return dn_vk_encode_turn(encoder, work);
 
     const bool whole_chunks = moves_whole_chunks(job);
     const bool rows = !whole_chunks && dn_vk_rows_suits(job);
-    const bool direct = source_follows(job) && (whole_chunks || rows || job->step_count > 0);
+    const bool direct = source_follows(job) &&
+                        (whole_chunks || rows || job->step_count > 0 || joins_few_planes(job));
     dn_tiling tiling;
     if (!direct && dn_tiling_choose(encoder->limits, work, &tiling))
         return dn_vk_encode_tile(encoder, work, &tiling);

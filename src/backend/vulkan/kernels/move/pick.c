@@ -119,7 +119,7 @@ dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work)
     const int64_t width = edges & -edges;
     int64_t threads = 128;
     while (threads * 2 <= limits->group_threads &&
-           threads * MOST_PLACES < DN_MAX(columns, staged / 8))
+           threads * MOST_PLACES / 2 < DN_MAX(columns, staged / 8))
         threads *= 2;
     const int64_t column_blocks = dn_divide_up(columns, threads * MOST_PLACES);
     /* Slabs that share their indices save that traffic, while enough workgroups remain. */

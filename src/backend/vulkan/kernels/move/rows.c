@@ -2,8 +2,6 @@
 
 #include "shaders.h"
 
-enum { CHUNKS_PER_THREAD = 2 };
-
 /* Mirrors shaders/move_rows.comp. */
 typedef struct rows_parameters {
     uint64_t destination, source, indices, fault, index_extent;
@@ -123,15 +121,13 @@ dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work
     const uint32_t threads = dn_vk_move_threads(encoder->limits);
     const bool straddles =
         parameters.rows_per_run > 1 && !dn_view_rows_align(to, DN_VK_CHUNK_BYTES / bytes);
-    dn_vk_launch launch = {
-        .shader = &dn_shader_move_rows,
-        .parameters = &parameters,
-        .parameter_size = sizeof parameters,
-        .groups = (uint32_t)dn_divide_up(parameters.chunks, threads * CHUNKS_PER_THREAD)};
-    DN_VK_SPECIALISE(&launch, threads, (uint32_t)bytes * 8, (uint32_t)to->rank, (uint32_t)modes,
-                     (uint32_t)(modes >> 32),
-                     indexed ? job->operands[job->move.indexing.operand].dtype : 0,
-                     job->move.indexing.mode, parameters.chunks == parameters.chunks_per_run,
-                     straddles, CHUNKS_PER_THREAD);
+    dn_vk_launch launch = {.shader = &dn_shader_move_rows,
+                           .parameters = &parameters,
+                           .parameter_size = sizeof parameters,
+                           .groups = (uint32_t)dn_divide_up(parameters.chunks, threads)};
+    DN_VK_SPECIALISE(
+        &launch, threads, (uint32_t)bytes * 8, (uint32_t)to->rank, (uint32_t)modes,
+        (uint32_t)(modes >> 32), indexed ? job->operands[job->move.indexing.operand].dtype : 0,
+        job->move.indexing.mode, parameters.chunks == parameters.chunks_per_run, straddles);
     return encoder->launch(encoder, &launch);
 }

@@ -215,7 +215,11 @@ bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_tiling
         works_in_place(work))
         return false;
 
-    const int64_t budget = (int64_t)dn_vk_move_threads(limits) * BYTES_PER_THREAD;
+    /* Smaller tiles overlap their loads and stores better, but bytes and ragged rows need the
+     * longer runs of a large one. */
+    const bool ragged = to_bytes == 1 || !dn_view_rows_align(to, DN_VK_CHUNK_BYTES / to_bytes);
+    const int64_t budget =
+        (int64_t)dn_vk_move_threads(limits) * BYTES_PER_THREAD / (ragged ? 1 : 2);
     const int64_t limit = DN_MIN(limits->shared_bytes, 2 * budget);
     *tiling = (dn_tiling){0};
     for (int axis = 0; axis < to->rank; axis++)
