@@ -73,12 +73,6 @@ static double time_on_device(bench *b, size_t count, bool dependent)
     return (double)(end - start) / 1e3;
 }
 
-static int compare_times(const void *left, const void *right)
-{
-    const double *a = left, *b = right;
-    return (*a > *b) - (*a < *b);
-}
-
 static double median(bench *b, measure *time, size_t count, bool dependent)
 {
     enum { MOST_ROUNDS = 1001 };
@@ -86,8 +80,7 @@ static double median(bench *b, measure *time, size_t count, bool dependent)
     double times[MOST_ROUNDS];
     for (size_t i = 0; i < rounds; i++)
         times[i] = time(b, count, dependent);
-    qsort(times, rounds, sizeof *times, compare_times);
-    return times[rounds / 2];
+    return dn_sort_for_median(rounds, times);
 }
 
 static double peak_mebibytes(void)

@@ -46,11 +46,6 @@ typedef struct buffers {
     int copies; /* The compute of one frame. */
 } buffers;
 
-static int by_value(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static double median_seconds(void (*run)(buffers *), buffers *with)
 {
     double samples[MOST_SAMPLES];
@@ -62,8 +57,7 @@ static double median_seconds(void (*run)(buffers *), buffers *with)
         run(with);
         samples[count++] = now() - start;
     }
-    qsort(samples, count, sizeof *samples, by_value);
-    return samples[count / 2];
+    return dn_sort_for_median(count, samples);
 }
 
 static dunnage_tensor *create(int64_t size, dunnage_memory_kind kind)

@@ -12,20 +12,13 @@ static double speed_of(const bench_problem *problem, const bench_result *result)
     return (double)bench_useful_bytes(problem) / result->seconds;
 }
 
-static int compare_ratios(const void *a, const void *b)
-{
-    const double first = *(const double *)a, second = *(const double *)b;
-    return (first > second) - (first < second);
-}
-
 static summary summarise(size_t count, double *ratios)
 {
-    qsort(ratios, count, sizeof *ratios, compare_ratios);
+    const double median = dn_sort_for_median(count, ratios);
     double logarithms = 0;
     for (size_t i = 0; i < count; i++)
         logarithms += log(ratios[i]);
-    return (summary){exp(logarithms / (double)count),
-                     (ratios[count / 2] + ratios[(count - 1) / 2]) / 2, ratios[0]};
+    return (summary){exp(logarithms / (double)count), median, ratios[0]};
 }
 
 static json_t *cases_json(size_t count, const bench_problem *problems, const bench_result *results)

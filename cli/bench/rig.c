@@ -140,26 +140,22 @@ static dunnage_status time_once(const rig *bench, bench_trial *trial, bool is_ce
     return DUNNAGE_OK;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    const uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
 static dunnage_status median_seconds(const rig *bench, bench_trial *trial, bool is_ceiling,
                                      double *seconds)
 {
-    uint64_t once = 0, samples[SAMPLES];
+    uint64_t once = 0;
     dunnage_status status = time_once(bench, trial, is_ceiling, 1, &once);
     const int repeats =
         once * MOST_REPEATS <= SAMPLE_NS ? MOST_REPEATS : (int)(SAMPLE_NS / once) + 1;
-    for (int i = 0; !status && i < SAMPLES; i++)
-        status = time_once(bench, trial, is_ceiling, repeats, &samples[i]);
+    double samples[SAMPLES];
+    for (int i = 0; !status && i < SAMPLES; i++) {
+        uint64_t nanoseconds;
+        status = time_once(bench, trial, is_ceiling, repeats, &nanoseconds);
+        samples[i] = (double)(nanoseconds ? nanoseconds : 1);
+    }
     if (status)
         return status;
-    qsort(samples, SAMPLES, sizeof *samples, compare_times);
-    const uint64_t median = samples[SAMPLES / 2];
-    *seconds = (double)(median ? median : 1) / repeats / 1e9;
+    *seconds = dn_sort_for_median(SAMPLES, samples) / repeats / 1e9;
     return DUNNAGE_OK;
 }
 

@@ -89,12 +89,6 @@ static int run_counted(const trial *t, size_t index, json_t *runs)
     return json_array_append_new(runs, run) ? cli_fail("out of memory") : CLI_SUCCESS;
 }
 
-static int compare_times(const void *a, const void *b)
-{
-    const double left = *(const double *)a, right = *(const double *)b;
-    return (left > right) - (left < right);
-}
-
 /* The first run warms caches and clocks, so it counts only if it is the only one. */
 static double median_after_first(double *times, size_t count)
 {
@@ -102,8 +96,7 @@ static double median_after_first(double *times, size_t count)
         times++;
         count--;
     }
-    qsort(times, count, sizeof *times, compare_times);
-    return (times[(count - 1) / 2] + times[count / 2]) / 2;
+    return dn_sort_for_median(count, times);
 }
 
 static int run_trial(trial *t)

@@ -33,6 +33,11 @@ dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *par
 /* Makes the folder and any missing ones above it. */
 dunnage_status dn_folder_create(const char *path);
 
+/* ---- Measurements ---- */
+
+/* Leaves the values, of which there is at least one, in ascending order. */
+double dn_sort_for_median(size_t count, double *values);
+
 /* ---- Tables of buffers, in MiniMalloc's CSV format ---- */
 
 typedef struct dn_plan_source dn_plan_source;
