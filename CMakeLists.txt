@@ -4,6 +4,7 @@ project(dunnage VERSION 0.1.0 LANGUAGES C
 
 option(DUNNAGE_CLI "Build the dunnage command" ${PROJECT_IS_TOP_LEVEL})
 option(DUNNAGE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(DUNNAGE_INSTALL "Install the libraries, the headers and the command" ${PROJECT_IS_TOP_LEVEL})
 option(DUNNAGE_PYTHON "Build the Python module" OFF)
 option(DUNNAGE_TESTS "Build the tests" OFF)
 option(DUNNAGE_FUZZ "Build the libFuzzer targets; see the fuzz preset" OFF)
@@ -17,12 +18,15 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-# Contraction is off so that a multiply and an add round twice on every compiler and processor.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes
-                    -Wmissing-prototypes -ffp-contract=off $<$<BOOL:${DUNNAGE_WERROR}>:-Werror>)
+                    -Wmissing-prototypes $<$<BOOL:${DUNNAGE_WERROR}>:-Werror>)
+# Results are exact, so a multiply and an add round twice, whatever flags a parent project has.
+add_compile_options(-fno-fast-math -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE)
 
-find_package(PkgConfig)
+if(DUNNAGE_CLI OR DUNNAGE_TESTS)
+  find_package(PkgConfig REQUIRED)
+endif()
 
 add_subdirectory(src)
 if(DUNNAGE_TESTS AND CMAKE_C_FLAGS_RELEASE MATCHES "sanitize=address")
@@ -45,4 +49,7 @@ if(DUNNAGE_TESTS)
 endif()
 if(DUNNAGE_TESTS OR DUNNAGE_FUZZ)
   add_subdirectory(tests/fuzz)
+endif()
+if(DUNNAGE_INSTALL)
+  include(cmake/install.cmake)
 endif()

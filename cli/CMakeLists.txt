@@ -7,6 +7,6 @@ dunnage_embed_texts(text_sources ${texts})
 
 add_executable(dunnage_cli ${sources} ${text_sources})
 target_include_directories(dunnage_cli PRIVATE .)
-target_link_libraries(dunnage_cli PRIVATE dunnage_static PkgConfig::CLI_LIBRARIES m)
+target_link_libraries(dunnage_cli PRIVATE dunnage_internal PkgConfig::CLI_LIBRARIES m)
 set_target_properties(dunnage_cli PROPERTIES OUTPUT_NAME dunnage
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,12 +1,12 @@
-find_program(GLSLC glslc HINTS $ENV{VULKAN_SDK}/bin REQUIRED)
+find_program(DUNNAGE_GLSLC glslc HINTS $ENV{VULKAN_SDK}/bin REQUIRED)
 
 # Writes the shader's words to a file, as a C initialiser. They are not optimised: drivers do
 # that, and inlining here only gives them more to read.
 function(dunnage_compile_shader shader words)
   add_custom_command(
     OUTPUT ${words}
-    COMMAND ${GLSLC} --target-env=vulkan1.2 -Werror -mfmt=c -I ${PROJECT_SOURCE_DIR}/include
-            -MD -MF ${words}.d -o ${words} ${shader}
+    COMMAND ${DUNNAGE_GLSLC} --target-env=vulkan1.2 -Werror -mfmt=c
+            -I ${PROJECT_SOURCE_DIR}/include -MD -MF ${words}.d -o ${words} ${shader}
     DEPENDS ${shader}
     DEPFILE ${words}.d
     COMMENT "Compiling ${shader}")

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 foreach(source ${sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(example_${name} ${source})
-  target_link_libraries(example_${name} PRIVATE dunnage m)
+  target_link_libraries(example_${name} PRIVATE dunnage::dunnage m)
   set_target_properties(example_${name} PROPERTIES OUTPUT_NAME ${name})
 endforeach()
 

@@ -15,7 +15,7 @@ endforeach()
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(dunnage_python MODULE ${sources} ${copies})
 target_compile_definitions(dunnage_python PRIVATE Py_LIMITED_API=0x030B0000)
-target_link_libraries(dunnage_python PRIVATE dunnage_static Python::Module)
+target_link_libraries(dunnage_python PRIVATE dunnage_internal Python::Module)
 target_link_options(dunnage_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(dunnage_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       LIBRARY_OUTPUT_DIRECTORY ${package})

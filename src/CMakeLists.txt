@@ -1,10 +1,11 @@
+include(${PROJECT_SOURCE_DIR}/cmake/seal.cmake)
 include(${PROJECT_SOURCE_DIR}/cmake/shaders.cmake)
 
 find_package(Threads REQUIRED)
-find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include REQUIRED)
-find_path(VOLK_INCLUDE_DIR volk.c HINTS $ENV{VULKAN_SDK}/include PATH_SUFFIXES volk REQUIRED)
-find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
-find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
+find_path(DUNNAGE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include REQUIRED)
+find_path(DUNNAGE_VOLK_INCLUDE_DIR volk.c HINTS $ENV{VULKAN_SDK}/include PATH_SUFFIXES volk REQUIRED)
+find_path(DUNNAGE_NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
+find_library(DUNNAGE_NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 
@@ -21,32 +22,44 @@ else()
 endif()
 set_property(SOURCE base/version.c PROPERTY COMPILE_DEFINITIONS DN_VERSION="${PROJECT_VERSION}")
 
-# volk names its variables after Vulkan's functions. Hidden or not, in the static library they would
-# take the place of those functions for an application, so they are given other symbols.
-file(STRINGS ${VOLK_INCLUDE_DIR}/volk.h volk_declarations REGEX "^extern PFN_vk|^[a-zA-Z].* volk[A-Z]")
-string(REGEX MATCHALL " (vk|volk)[A-Z][A-Za-z0-9]*" volk_names "${volk_declarations}")
-list(TRANSFORM volk_names REPLACE " (.+)" "#pragma redefine_extname \\1 dn_\\1\n")
-string(JOIN "" volk_symbols ${volk_names})
-file(CONFIGURE OUTPUT generated/volk_symbols.h CONTENT "${volk_symbols}")
-
 dunnage_embed_shaders(backend/vulkan/shaders shader_sources)
 
 add_library(dunnage_objects OBJECT ${sources} ${shader_sources})
 target_include_directories(dunnage_objects PUBLIC
                            ${PROJECT_SOURCE_DIR}/include . ${CMAKE_CURRENT_BINARY_DIR}/generated)
-target_include_directories(dunnage_objects SYSTEM PUBLIC
-                           ${VULKAN_INCLUDE_DIR} ${VOLK_INCLUDE_DIR} ${NANOPB_INCLUDE_DIR})
+target_include_directories(dunnage_objects SYSTEM PUBLIC ${DUNNAGE_VULKAN_INCLUDE_DIR}
+                           ${DUNNAGE_VOLK_INCLUDE_DIR} ${DUNNAGE_NANOPB_INCLUDE_DIR})
 
-add_library(dunnage_static STATIC $<TARGET_OBJECTS:dunnage_objects>)
-add_library(dunnage SHARED $<TARGET_OBJECTS:dunnage_objects>)
-foreach(library dunnage dunnage_static)
-  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library} PRIVATE ${NANOPB_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME dunnage)
-  add_library(dunnage::${library} ALIAS ${library})
-endforeach()
+# nanopb becomes part of both libraries, unless the system has it only as a shared one.
+if(DUNNAGE_NANOPB_LIBRARY MATCHES "\\.a$")
+  set(bundled ${DUNNAGE_NANOPB_LIBRARY})
+  set(needed "")
+else()
+  set(bundled "")
+  set(needed ${DUNNAGE_NANOPB_LIBRARY})
+endif()
+list(APPEND needed Threads::Threads ${CMAKE_DL_LIBS} m)
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/dunnage.map)
-set_target_properties(dunnage PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                      LINK_DEPENDS ${version_script})
-target_link_options(dunnage PRIVATE LINKER:--version-script=${version_script})
+add_library(dunnage_shared SHARED $<TARGET_OBJECTS:dunnage_objects>)
+target_link_libraries(dunnage_shared PRIVATE ${bundled} ${needed})
+target_link_options(dunnage_shared PRIVATE LINKER:--version-script=${version_script})
+set_target_properties(dunnage_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                      OUTPUT_NAME dunnage EXPORT_NAME dunnage LINK_DEPENDS ${version_script})
+
+# An application may have a volk or a nanopb of its own, of another version. volk's variables even
+# have the names of Vulkan's functions. So the static library shows only the API, as the shared does.
+dunnage_seal(${CMAKE_CURRENT_BINARY_DIR}/dunnage.o "dunnage_*" dunnage_objects ${bundled})
+add_library(dunnage_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/dunnage.o)
+target_link_libraries(dunnage_static PRIVATE ${needed})
+set_target_properties(dunnage_static PROPERTIES OUTPUT_NAME dunnage LINKER_LANGUAGE C)
+
+# For the clients of tools.h, and for tests: the same objects, with every symbol in reach.
+add_library(dunnage_internal STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:dunnage_objects>)
+target_link_libraries(dunnage_internal PRIVATE ${bundled} ${needed})
+
+foreach(library dunnage_shared dunnage_static dunnage_internal)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+endforeach()
+add_library(dunnage::dunnage ALIAS dunnage_shared)
+add_library(dunnage::dunnage_static ALIAS dunnage_static)

@@ -5,7 +5,7 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .
                            $<TARGET_PROPERTY:dunnage_objects,INTERFACE_INCLUDE_DIRECTORIES>)
-target_link_libraries(test_support PUBLIC dunnage_static PkgConfig::CMOCKA m)
+target_link_libraries(test_support PUBLIC dunnage_internal PkgConfig::CMOCKA m)
 
 # tests/LAYER/test_NAME.c becomes the program and the test LAYER_NAME.
 file(GLOB_RECURSE tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS test_*.c)

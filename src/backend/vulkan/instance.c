@@ -1,6 +1,4 @@
 /* volk's global pointers are used here alone, and only to fill tables. */
-#include "volk_symbols.h"
-
 #include "backend/vulkan/instance.h"
 
 static dn_mutex volk_mutex = DN_MUTEX_INITIALISER;
