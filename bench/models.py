@@ -1,8 +1,9 @@
-"""Checks and times torchvision's models.
+"""Checks and times torchvision's models and MiniLM.
 
 Each model is exported with seeded weights by both of PyTorch's exporters, run by `dunnage run` and
-compared with ONNX Runtime. It is then timed beside PyTorch (TF32 off) on a GPU, and beside ONNX
-Runtime on the CPU. The results are printed as Markdown tables; a mismatch gives exit status 1.
+compared with ONNX Runtime, as are a float16 and a QDQ form of some. It is then timed beside PyTorch
+(TF32 off) on a GPU, and beside ONNX Runtime on the CPU. The results are printed as Markdown tables;
+a mismatch gives exit status 1.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,62 +24,93 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import seeded_models
 import torch
-import torchvision_models
+from numpy.typing import NDArray
 
+# Of the largest output. ONNX Runtime keeps float32 between a float16 model's nodes, and a QDQ
+# model's output moves in steps of about 0.008.
 TOLERANCE = 1e-4
-SECONDS = 1.0  # Of each timing. An idle GPU needs half of it to reach its full speed.
+NARROW_TOLERANCES = {"float16": 5e-3, "qdq": 3e-2}
+
 LEAST_CALLS = 6
 
 
 @dataclass(frozen=True)
 class Export:
-    """One ONNX file, with its input, in a folder of its own."""
+    """One ONNX file, with its inputs, in a folder of its own."""
 
     name: str
     batch: int
-    exporter: str
+    length: int  # Of a sentence; 0 for an image.
+    form: str  # An exporter, or a narrow type to which the first exporter's file is converted.
     root: Path
 
     @property
+    def title(self) -> str:
+        return f"{self.name}, {self.length} tokens" if self.length else self.name
+
+    @property
     def folder(self) -> Path:
-        return self.root / f"{self.name}-{self.batch}-{self.exporter}"
+        return self.root / f"{self.name}-{self.batch}-{self.length}-{self.form}"
 
     @property
     def model(self) -> Path:
         return self.folder / "model.onnx"
 
     @property
-    def images(self) -> Path:
-        return self.folder / "images.npy"
+    def is_written(self) -> bool:
+        return (self.folder / "written").exists()
+
+    def tensors(self) -> dict[str, torch.Tensor]:
+        return seeded_models.inputs(self.name, self.batch, self.length)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: tensor.numpy() for name, tensor in self.tensors().items()}
 
     def write(self) -> None:
         """Does nothing if an earlier run left the files."""
-        if not self.images.exists():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            torchvision_models.export(self.name, self.batch, self.exporter, self.model)
-            np.save(self.images, torchvision_models.images(self.batch).numpy())
+        if self.is_written:
+            return
+        torch.set_num_threads(1)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        exporter = seeded_models.EXPORTERS[0] if self.form in NARROW_TOLERANCES else self.form
+        seeded_models.export(self.name, self.tensors(), exporter, self.model)
+        if self.form == "float16":
+            seeded_models.convert_to_float16(self.model)
+        elif self.form == "qdq":
+            seeded_models.convert_to_qdq(self.model, self.arrays())
+        for name, array in self.arrays().items():
+            np.save(self.folder / f"{name}.npy", array)
+        (self.folder / "written").touch()
 
 
 def run_dunnage(program: Path, export: Export, device: str, *flags: object) -> dict[str, Any]:
-    command = [program, "run", export.model, export.images, "--device", device, "--json", *flags]
+    inputs = [f"{path.stem}={path}" for path in export.folder.glob("*.npy")]
+    command = [program, "run", export.model, *inputs, "--device", device, "--json", *flags]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(f"{export.folder.name} on {device}: {done.stderr.strip()}")
     report: dict[str, Any] = json.loads(done.stdout)
+    input_bytes = sum(array.nbytes for array in export.arrays().values())
+    for run in report["runs"][1:]:
+        if run["allocations"] or run["driver_allocations"] or run["uploaded_bytes"] > input_bytes:
+            raise RuntimeError(f"{export.folder.name} on {device} allocates or uploads: {run}")
     return report
 
 
 def onnxruntime_call(export: Export, threads: int) -> Callable[[], Any]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3  # Errors only.
+    if export.form in NARROW_TOLERANCES:  # Its fused integer kernels round in their own way.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(export.model, options, ["CPUExecutionProvider"])
-    return functools.partial(session.run, None, {"image": np.load(export.images)})
+    return functools.partial(session.run, None, export.arrays())
 
 
 def check(program: Path, devices: list[str], export: Export) -> list[float]:
-    """Each device's largest difference from ONNX Runtime, over the largest logit."""
-    torch.set_num_threads(1)
+    """Each device's largest difference from ONNX Runtime, over the largest output."""
     export.write()
     (expected,) = onnxruntime_call(export, threads=1)()
     largest = np.abs(expected).max()
@@ -87,50 +119,50 @@ def check(program: Path, devices: list[str], export: Export) -> list[float]:
     errors = []
     for device in devices:
         run_dunnage(program, export, device, "--output", export.folder / "output")
-        logits = np.load(export.folder / "output" / "output_0.npy")
-        errors.append(float(np.abs(logits - expected).max() / largest))
+        actual = np.load(export.folder / "output" / "output_0.npy")
+        errors.append(float(np.abs(actual - expected).max() / largest))
     return errors
 
 
-def median_ms(call: Callable[[], object]) -> float:
+def median_ms(call: Callable[[], object], seconds: float) -> float:
     """Of the calls after a warm-up, which starts once the first call has set everything up."""
     call()
     times: list[float] = []
-    while len(times) < LEAST_CALLS or sum(times) < SECONDS:
+    while len(times) < LEAST_CALLS or sum(times) < seconds:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return 1e3 * statistics.median(times[len(times) // 2 :])
 
 
-def repeats_beside(peer_ms: float) -> int:
+def repeats_beside(peer_ms: float, seconds: float) -> int:
     """Enough runs that the median is a warm one, even if they are twice as fast as the peer's."""
-    return max(LEAST_CALLS, round(2e3 * SECONDS / peer_ms))
+    return max(LEAST_CALLS, round(2e3 * seconds / peer_ms))
 
 
-def time_pytorch(export: Export) -> tuple[float, float, int]:
+def time_pytorch(export: Export, seconds: float) -> tuple[float, float, int]:
     """The eager and CUDA graph times, and the peak of the bytes besides weights."""
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     torch.set_grad_enabled(False)
-    model = torchvision_models.create(export.name).cuda()
-    images = torchvision_models.images(export.batch).cuda()
+    model = seeded_models.create(export.name).cuda()
+    inputs = [tensor.cuda() for tensor in export.tensors().values()]
 
     def finish(work: Callable[[], object]) -> None:
         work()
         torch.cuda.synchronize()
 
-    eager = median_ms(lambda: finish(lambda: model(images)))
+    eager = median_ms(lambda: finish(lambda: model(*inputs)), seconds)
     torch.cuda.reset_peak_memory_stats()
-    resident = torch.cuda.memory_allocated() - images.nbytes
-    model(images)
+    resident = torch.cuda.memory_allocated() - sum(tensor.nbytes for tensor in inputs)
+    model(*inputs)
     peak = torch.cuda.max_memory_allocated() - resident
 
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        model(images)
-    return eager, median_ms(lambda: finish(graph.replay)), peak
+        model(*inputs)
+    return eager, median_ms(lambda: finish(graph.replay), seconds), peak
 
 
 def print_row(cells: Iterable[object]) -> None:
@@ -147,74 +179,92 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:.2f}"
 
 
-def compare_on_gpu(program: Path, device: str, exports: list[Export]) -> None:
+def compare_on_gpu(program: Path, device: str, exports: list[Export], seconds: float) -> None:
     memory = ("Weights, MB", "Arena, MB", "Lower bound, MB", "PyTorch's peak, MB")
     times = ("Dunnage, ms", "PyTorch eager, ms", "CUDA graph, ms")
     title = f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}"
     print_header(title, "Model", "Batch", *memory, *times)
     for export in exports:
-        eager, replayed, peak = time_pytorch(export)
-        report = run_dunnage(program, export, device, "--repeat", repeats_beside(replayed))
+        eager, replayed, peak = time_pytorch(export, seconds)
+        report = run_dunnage(program, export, device, "--repeat", repeats_beside(replayed, seconds))
         sizes = [report[f"{key}_bytes"] for key in ("weights", "arena", "lower_bound")] + [peak]
         timings = [f"{ms:.2f}" for ms in (report["run_ms"], eager, replayed)]
-        print_row([export.name, export.batch, *map(megabytes, sizes), *timings])
+        print_row([export.title, export.batch, *map(megabytes, sizes), *timings])
 
 
-def compare_on_cpu(program: Path, thread_counts: list[int], exports: list[Export]) -> None:
+def compare_on_cpu(program: Path, counts: list[int], exports: list[Export], seconds: float) -> None:
     title = f"CPU, batch 1, ONNX Runtime {onnxruntime.__version__}"
     print_header(title, "Model", "Threads", "Dunnage, ms", "ONNX Runtime, ms", "Ratio")
     for export in exports:
-        for threads in thread_counts:
-            theirs = median_ms(onnxruntime_call(export, threads))
-            flags = ("--threads", threads, "--repeat", repeats_beside(theirs))
+        for threads in counts:
+            theirs = median_ms(onnxruntime_call(export, threads), seconds)
+            flags = ("--threads", threads, "--repeat", repeats_beside(theirs, seconds))
             ours = run_dunnage(program, export, "cpu", *flags)["run_ms"]
-            print_row([export.name, threads, *(f"{x:.2f}" for x in (ours, theirs, ours / theirs))])
+            print_row([export.title, threads, *(f"{x:.2f}" for x in (ours, theirs, ours / theirs))])
 
 
 def parse_arguments() -> argparse.Namespace:
     cores = len(os.sched_getaffinity(0))
     gpu = ["vulkan"] if torch.cuda.is_available() else []
+    exporters = seeded_models.EXPORTERS
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--dunnage", type=Path, default=Path(__file__).parents[1] / "build" / "dunnage")
     add("--devices", nargs="+", default=["cpu", *gpu])
-    add("--models", nargs="+", default=torchvision_models.NAMES, help="by torchvision's names")
-    add("--exporters", nargs="+", default=torchvision_models.EXPORTERS)
+    add("--models", nargs="+", default=seeded_models.NAMES, help="torchvision's names, or minilm")
+    add("--exporters", nargs="+", default=exporters, choices=exporters)
     add("--batches", nargs="*", type=int, default=[1, 3], help="to check")
+    add("--lengths", nargs="+", type=int, default=[128, 67, 5], help="MiniLM's; the first is timed")
+    add("--narrow", nargs="*", default=["resnet50", "mobilenet_v2"], help="as float16 and QDQ too")
     add("--gpu-batches", nargs="*", type=int, default=[1, 32], help="to time")
     add("--threads", nargs="*", type=int, default=sorted({1, cores}), help="to time on the CPU")
+    add("--seconds", type=float, default=1, help="of each timing, half of which is warm-up")
     add("--jobs", type=int, default=cores, help="exports and checks at one time")
     add("--keep", type=Path, help="a folder that keeps the exports for the next run")
     return parser.parse_args()
 
 
 def measure(arguments: argparse.Namespace, root: Path) -> bool:
-    program, devices = arguments.dunnage.resolve(), arguments.devices
+    program, devices, models = arguments.dunnage.resolve(), arguments.devices, arguments.models
 
-    def exports(batches: list[int], exporters: list[str]) -> list[Export]:
-        return [Export(m, b, e, root) for m in arguments.models for b in batches for e in exporters]
+    def exports(
+        names: list[str], batches: list[int], lengths: list[int], forms: Sequence[str]
+    ) -> list[Export]:
+        return [
+            Export(name, batch, length, form, root)
+            for name in names
+            for batch in batches
+            for length in (lengths if name == seeded_models.MINILM else [0])
+            for form in forms
+        ]
+
+    def timed(batches: list[int]) -> list[Export]:
+        return exports(models, batches, arguments.lengths[:1], arguments.exporters[:1])
 
     gpus = [device for device in devices if device != "cpu" and torch.cuda.is_available()]
-    checked = exports(arguments.batches, arguments.exporters)
-    on_gpu = exports(arguments.gpu_batches if gpus else [], arguments.exporters[:1])
-    on_cpu = exports([1] if "cpu" in devices and arguments.threads else [], arguments.exporters[:1])
+    narrow = [name for name in models if name in arguments.narrow]
+    checked = exports(models, arguments.batches, arguments.lengths, arguments.exporters)
+    checked += exports(narrow, arguments.batches[:1], arguments.lengths[:1], [*NARROW_TOLERANCES])
+    on_gpu = timed(arguments.gpu_batches if gpus else [])
+    on_cpu = timed([1] if "cpu" in devices and arguments.threads else [])
 
     matched = True
-    title = "Largest difference from ONNX Runtime, over the largest logit"
+    title = "Largest difference from ONNX Runtime, over the largest output"
     if checked:
-        print_header(title, "Model", "Batch", "Exporter", *devices)
+        print_header(title, "Model", "Batch", "Form", *devices)
+    unwritten = [export for export in {*on_gpu, *on_cpu} - {*checked} if not export.is_written]
     with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
         results = pool.map(functools.partial(check, program, devices), checked)
-        written = pool.map(Export.write, {*on_gpu, *on_cpu} - {*checked})
+        written = pool.map(Export.write, unwritten)
         for export, errors in zip(checked, results, strict=True):
-            print_row([export.name, export.batch, export.exporter, *(f"{e:.1e}" for e in errors)])
-            matched &= all(error <= TOLERANCE for error in errors)
+            print_row([export.title, export.batch, export.form, *(f"{e:.1e}" for e in errors)])
+            matched &= all(e <= NARROW_TOLERANCES.get(export.form, TOLERANCE) for e in errors)
         list(written)
 
     for device in gpus:
-        compare_on_gpu(program, device, on_gpu)
+        compare_on_gpu(program, device, on_gpu, arguments.seconds)
     if on_cpu:
-        compare_on_cpu(program, arguments.threads, on_cpu)
+        compare_on_cpu(program, arguments.threads, on_cpu, arguments.seconds)
     return matched
 
 
@@ -222,7 +272,7 @@ def main() -> None:
     arguments = parse_arguments()
     with tempfile.TemporaryDirectory() as temporary:
         if not measure(arguments, arguments.keep or Path(temporary)):
-            sys.exit(f"some results differ from ONNX Runtime's by more than {TOLERANCE}")
+            sys.exit("some results differ from ONNX Runtime's by more than their tolerance")
 
 
 if __name__ == "__main__":
