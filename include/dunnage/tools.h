@@ -84,6 +84,18 @@ dunnage_status dn_memory_explain(const dunnage_device_profile *table, dn_memory_
 dunnage_status dn_tensor_create_in_type(dunnage_device *device, int type, uint64_t size,
                                         dunnage_tensor **tensor, void **mapped);
 
+/* How another library in this process can reach a tensor's storage. */
+typedef struct dn_lending {
+    void *start;     /* Its first byte, if that is the CPU backend's; else NULL. */
+    bool exportable; /* By dunnage_tensor_export. */
+    bool read_only;  /* The tensor's memory was lent so, or its elements overlap. */
+} dn_lending;
+
+dn_lending dn_tensor_lending(const dunnage_tensor *tensor);
+
+/* Blocks until no queued work reads or writes the tensor, and reports a data error in it. */
+dunnage_status dn_tensor_await(dunnage_queue *queue, const dunnage_tensor *tensor);
+
 /* ---- Arrays in files ---- */
 
 enum { DN_NDARRAY_MAX_RANK = 12 };

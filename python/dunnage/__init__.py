@@ -3,7 +3,7 @@
 Names follow the array API standard where it has one, and NumPy otherwise.
 """
 
-from . import _native
+from . import _native, _tensor  # noqa: F401 (It brings in the modules behind its methods.)
 from ._compute import batch_norm, conv, layer_norm, matmul, max, mean, pool, softmax, sum, var
 from ._creation import (
     asarray,
@@ -18,6 +18,7 @@ from ._creation import (
     zeros_like,
 )
 from ._device import Device, DeviceInfo, devices, get_device, synchronize
+from ._dlpack import from_dlpack
 from ._dtypes import (
     DType,
     bfloat16,
@@ -148,6 +149,7 @@ __all__ = [
     "float32",
     "float64",
     "fmod",
+    "from_dlpack",
     "frombuffer",
     "full",
     "full_like",

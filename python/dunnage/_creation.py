@@ -6,9 +6,11 @@ from typing import SupportsIndex, TypeAlias, TypeGuard
 import numpy as np
 
 from . import _native, _transfer
-from ._device import Device, default_device, tracing
+from ._device import Device, default_device
+from ._dlpack import exportable_copy, from_dlpack, is_exportable
 from ._dtypes import DTypeLike, as_dtype
-from ._tensor import Operand, Tensor, assign, queue, result
+from ._errors import CopyNeededError
+from ._tensor import Operand, Tensor, assign, handle, queue, result
 
 Integers: TypeAlias = int | Iterable[int]
 
@@ -32,22 +34,33 @@ def asarray(
     dtype: DTypeLike | None = None,
     device: Device | str | None = None,
     copy: bool | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    """A tensor of the object's elements. An array is the caller's again on return."""
+    """A tensor of the object's elements.
+
+    An array is the caller's again on return, unless `copy` is False: then the two share memory.
+    """
     wanted = None if dtype is None else as_dtype(dtype)
-    if not isinstance(obj, Tensor):
-        if copy is False:
-            raise ValueError("an array becomes a tensor only by a copy")
+    if isinstance(obj, Tensor):
+        x = obj
+    elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
+        target = device if copy is False else default_device(device)
+        x = from_dlpack(obj, device=target, copy=copy is not False)
+    elif copy is False:
+        raise CopyNeededError(f"a {type(obj).__name__} becomes a tensor only by a copy")
+    else:
         target = default_device(device)
         array = np.asarray(obj) if wanted is None else _transfer.array_for(wanted, obj)
-        return Tensor(_transfer.upload(target, array, wanted), target)
+        x = Tensor(_transfer.upload(target, array, wanted), target)
 
-    x = obj if device is None else obj.to_device(device)
-    if wanted is not None and wanted is not x.dtype:
-        x = result(x, _native.cast(queue(x), None, x._handle, wanted.code, False))
-    if copy is False and x is not obj:
-        raise ValueError("another type or device takes a copy")
-    return result(x, _native.copy(queue(x), None, x._handle)) if copy and x is obj else x
+    made = x if device is None else x.to_device(device)
+    if wanted is not None and wanted is not made.dtype:
+        made = result(made, _native.cast(queue(made), None, made._handle, wanted.code, False))
+    if exportable and (not is_exportable(made) or (copy and made is obj)):
+        made = exportable_copy(made, made.device)
+    if copy is False and made is not x:
+        raise CopyNeededError("another type, device or kind of memory takes a copy")
+    return made.__copy__() if copy and made is obj else made
 
 
 def frombuffer(
@@ -64,13 +77,19 @@ def frombuffer(
 
 
 def empty(
-    shape: Integers, *, dtype: DTypeLike | None = None, device: Device | str | None = None
+    shape: Integers,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    """A tensor whose elements are undefined. The default type is float32."""
+    """A tensor whose elements are undefined. The default type is float32.
+
+    On a GPU, only an `exportable` one can be shared through DLPack without a copy. It has an
+    allocation of its own.
+    """
     target, kind = default_device(device), as_dtype("float32" if dtype is None else dtype)
-    if (trace := tracing.get()) is not None:
-        return Tensor(_native.graph_tensor(trace.graph, kind.code, as_tuple(shape)), target)
-    return Tensor(_native.create(target._queue, kind.code, as_tuple(shape)), target)
+    return Tensor(_transfer.create(target, kind, as_tuple(shape), exportable=exportable), target)
 
 
 def full(
@@ -79,31 +98,46 @@ def full(
     *,
     dtype: DTypeLike | None = None,
     device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
     """The default type is the value's, and float32 for a Python float."""
     if dtype is None and type(fill_value) is not float:
         dtype = (fill_value if isinstance(fill_value, Tensor) else np.asarray(fill_value)).dtype
-    x = empty(shape, dtype=dtype, device=device)
+    x = empty(shape, dtype=dtype, device=device, exportable=exportable)
     assign(x, fill_value)
     return x
 
 
 def zeros(
-    shape: Integers, *, dtype: DTypeLike | None = None, device: Device | str | None = None
+    shape: Integers,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    return full(shape, 0.0, dtype=dtype, device=device)
+    return full(shape, 0.0, dtype=dtype, device=device, exportable=exportable)
 
 
 def ones(
-    shape: Integers, *, dtype: DTypeLike | None = None, device: Device | str | None = None
+    shape: Integers,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    return full(shape, 1.0, dtype=dtype, device=device)
+    return full(shape, 1.0, dtype=dtype, device=device, exportable=exportable)
 
 
 def empty_like(
-    x: Tensor, /, *, dtype: DTypeLike | None = None, device: Device | str | None = None
+    x: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    return empty(x.shape, dtype=x.dtype if dtype is None else dtype, device=device or x.device)
+    shape, kind = _native.shape(handle(x)), x.dtype if dtype is None else dtype
+    return empty(shape, dtype=kind, device=device or x.device, exportable=exportable)
 
 
 def full_like(
@@ -113,19 +147,30 @@ def full_like(
     *,
     dtype: DTypeLike | None = None,
     device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    made = empty_like(x, dtype=dtype, device=device)
+    made = empty_like(x, dtype=dtype, device=device, exportable=exportable)
     assign(made, fill_value)
     return made
 
 
 def zeros_like(
-    x: Tensor, /, *, dtype: DTypeLike | None = None, device: Device | str | None = None
+    x: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    return full_like(x, 0, dtype=dtype, device=device)
+    return full_like(x, 0, dtype=dtype, device=device, exportable=exportable)
 
 
 def ones_like(
-    x: Tensor, /, *, dtype: DTypeLike | None = None, device: Device | str | None = None
+    x: Tensor,
+    /,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+    exportable: bool = False,
 ) -> Tensor:
-    return full_like(x, 1, dtype=dtype, device=device)
+    return full_like(x, 1, dtype=dtype, device=device, exportable=exportable)

@@ -11,6 +11,10 @@ class OutOfRangeError(IndexError, ValueError):
     """An index or an axis is out of range."""
 
 
+class CopyNeededError(BufferError, ValueError):
+    """`copy=False` cannot be met. The array API standard asks for each of the two types."""
+
+
 class DeviceError(RuntimeError):
     """The device cannot be opened, or was lost."""
 

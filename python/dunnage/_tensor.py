@@ -162,9 +162,26 @@ class Tensor:
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
     ) -> npt.NDArray[Any]:
-        if copy is False:
-            raise ValueError("a tensor becomes an array only by a copy")
-        return np.asarray(self.numpy(), dtype)
+        if copy is not False:
+            return np.asarray(self.numpy(), dtype)
+        on_cpu, same = self._device.info.kind == "cpu", dtype is None or self.dtype == dtype
+        if not (on_cpu and same and _dtypes.in_numpy(self.dtype)):
+            raise ValueError("this tensor becomes such an array only by a copy")
+        return np.from_dlpack(self, copy=False)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:  # noqa: ANN401
+        """For another library's `from_dlpack`. Waits for the work on the tensor."""
+        return _dlpack.export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.device_of(self._device)
 
     def __copy__(self) -> Tensor:
         return result(self, _native.copy(queue(self), None, self._handle))
@@ -490,3 +507,6 @@ def matrix_product(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
     x, dtype = first_tensor(a, b), common_type(a, b)
     operands = operand(a, x._device, dtype), operand(b, x._device, dtype)
     return result(x, _native.matmul(queue(x), target(out), *operands), out)
+
+
+from . import _dlpack  # noqa: E402

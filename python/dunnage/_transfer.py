@@ -44,6 +44,17 @@ def array_for(dtype: DType, value: object) -> npt.NDArray[Any]:
     return array
 
 
+def create(
+    device: Device, dtype: DType, shape: tuple[int, ...], *, exportable: bool = False
+) -> Handle:
+    if (trace := tracing.get()) is not None:
+        return _native.graph_tensor(trace.graph, dtype.code, shape)
+    # The CPU's memory is shared by its address.
+    return _native.create(
+        device._queue, dtype.code, shape, exportable and device.info.kind != "cpu"
+    )
+
+
 def upload_stored(device: Device, dtype: DType, shape: tuple[int, ...], buffer: object) -> Handle:
     if (trace := tracing.get()) is not None:
         return _native.graph_constant(trace.graph, dtype.code, shape, buffer)

@@ -218,12 +218,12 @@ dunnage_queue *start(op_call *call)
 {
     call->result_given = call->result != NULL;
     call->thread = PyEval_SaveThread();
-    return call->queue;
+    return call->queue.handle;
 }
 
 PyObject *finish(op_call *call, dunnage_status status)
 {
-    if (!resume(call->thread, status) && call->result_given)
+    if (!resume_work(call->thread, call->queue, status) && call->result_given)
         dunnage_tensor_retain(call->result);
     return wrap(status, TENSOR, &call->result);
 }

@@ -120,9 +120,9 @@ FUNCTION(program_report)
 FUNCTION(program_run)
 {
     dunnage_program *program;
-    dunnage_queue *queue;
+    work_queue queue;
     PyObject *input_tuple, *output_tuple;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!O!", to_program, &program, to_queue, &queue,
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!", to_program, &program, to_work_queue, &queue,
                           &PyTuple_Type, &input_tuple, &PyTuple_Type, &output_tuple))
         return NULL;
     const size_t input_count = (size_t)PyTuple_Size(input_tuple);
@@ -137,8 +137,9 @@ FUNCTION(program_run)
             dunnage_tensor_retain(outputs[i]);
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
-            resume(thread, dunnage_program_run_bound(program, queue, input_count, inputs,
-                                                     output_count, outputs));
+            resume_work(thread, queue,
+                        dunnage_program_run_bound(program, queue.handle, input_count, inputs,
+                                                  output_count, outputs));
         result = status ? raise_status(status) : wrap_tensors(output_count, outputs);
         for (size_t i = 0; status && i < output_count; i++)
             dunnage_tensor_release(outputs[i]);

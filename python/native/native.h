@@ -18,7 +18,7 @@
     }
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
-    graph_functions[], model_functions[];
+    graph_functions[], model_functions[], dlpack_functions[];
 
 /* Raises the exception for a status and this thread's message. Returns NULL. */
 PyObject *raise_status(dunnage_status status);
@@ -80,12 +80,37 @@ bool check_per_axis(const char *name, const integers *list, const dunnage_tensor
 /* The tensors of a tuple, NULL for None, in memory for PyMem_Free. NULL with an exception set. */
 dunnage_tensor **tensors_of(PyObject *tuple);
 
+/* ---- Loans ---- */
+
+/* Host memory that a device and another library both use. That library knows nothing of queues, so
+ * while a queue has a loan, its work is finished before each call returns. */
+typedef struct loan {
+    PyObject *queue; /* The capsule, or None where there is nothing to wait for. */
+    PyObject *owner; /* Keeps the memory. */
+} loan;
+
+loan begin_loan(PyObject *queue, PyObject *owner);
+
+/* From any thread, with or without the interpreter's lock. */
+void end_loan(const loan *ending);
+
+/* A queue, for a call that enqueues work. */
+typedef struct work_queue {
+    dunnage_queue *handle;
+    bool has_loans;
+} work_queue;
+
+int to_work_queue(PyObject *object, void *queue);
+
+/* As `resume`, after a call that enqueued work. */
+dunnage_status resume_work(PyThreadState *thread, work_queue queue, dunnage_status status);
+
 /* ---- Ops ---- */
 
 /* An op runs without the interpreter's lock:
  *     return finish(&call, dunnage_op_copy(start(&call), source, &call.result)); */
 typedef struct op_call {
-    dunnage_queue *queue;
+    work_queue queue;
     dunnage_tensor *result;
     bool result_given;
     PyThreadState *thread;
@@ -93,7 +118,7 @@ typedef struct op_call {
 
 /* An op's first two arguments: the queue, and the result or None. */
 #define OP_FORMAT "O&O&"
-#define OP_ARGUMENTS(call) to_queue, &(call).queue, to_optional_tensor, &(call).result
+#define OP_ARGUMENTS(call) to_work_queue, &(call).queue, to_optional_tensor, &(call).result
 
 dunnage_queue *start(op_call *call);
 

@@ -15,7 +15,7 @@ FUNCTION(reshape_or_copy)
     op_call call = {0};
     dunnage_tensor *source;
     integers shape;
-    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_queue, &call.queue, to_tensor, &source,
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_work_queue, &call.queue, to_tensor, &source,
                           to_integers, &shape))
         return NULL;
     return finish(

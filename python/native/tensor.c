@@ -6,14 +6,16 @@
 FUNCTION(create)
 {
     dunnage_queue *queue;
-    int dtype;
+    int dtype, exportable = false;
     integers shape;
-    if (!PyArg_ParseTuple(arguments, "O&iO&", to_queue, &queue, &dtype, to_integers, &shape))
+    if (!PyArg_ParseTuple(arguments, "O&iO&|p", to_queue, &queue, &dtype, to_integers, &shape,
+                          &exportable))
         return NULL;
+    const dunnage_tensor_options options = {sizeof options, .exportable = exportable};
     dunnage_tensor *tensor;
     PyThreadState *thread = PyEval_SaveThread();
-    const dunnage_status status = dunnage_tensor_create(dunnage_queue_device(queue), dtype,
-                                                        shape.count, shape.values, NULL, &tensor);
+    const dunnage_status status = dunnage_tensor_create(
+        dunnage_queue_device(queue), dtype, shape.count, shape.values, &options, &tensor);
     return wrap(resume(thread, status), TENSOR, &tensor);
 }
 
@@ -34,11 +36,11 @@ static bool find_strides(const Py_buffer *buffer, const dunnage_tensor *tensor, 
 
 FUNCTION(write)
 {
-    dunnage_queue *queue;
+    work_queue queue;
     dunnage_tensor *tensor;
     PyObject *source;
     Py_buffer buffer;
-    if (!PyArg_ParseTuple(arguments, "O&O&O", to_queue, &queue, to_tensor, &tensor, &source) ||
+    if (!PyArg_ParseTuple(arguments, "O&O&O", to_work_queue, &queue, to_tensor, &tensor, &source) ||
         PyObject_GetBuffer(source, &buffer, PyBUF_STRIDES) < 0)
         return NULL;
 
@@ -50,9 +52,10 @@ FUNCTION(write)
                             "the buffer does not have the tensor's shape and type");
     }
     PyThreadState *thread = PyEval_SaveThread();
-    const dunnage_status status =
-        resume(thread, packed ? dunnage_tensor_write(queue, tensor, buffer.buf, (size_t)buffer.len)
-                              : dunnage_tensor_write_strided(queue, tensor, buffer.buf, strides));
+    const dunnage_status status = resume_work(
+        thread, queue,
+        packed ? dunnage_tensor_write(queue.handle, tensor, buffer.buf, (size_t)buffer.len)
+               : dunnage_tensor_write_strided(queue.handle, tensor, buffer.buf, strides));
     PyBuffer_Release(&buffer);
     return none_or_raise(status);
 }

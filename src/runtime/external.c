@@ -1,8 +1,13 @@
 /* Memory that the caller lends, and memory that another API borrows. */
 #include "base/sized.h"
+#include "layout/overlap.h"
 #include "runtime/host_array.h"
+#include "runtime/queue.h"
 #include "runtime/sharing.h"
 #include "runtime/tensor.h"
+#include "runtime/transfer.h"
+
+#include <dunnage/tools.h>
 
 /* Points an empty storage, and the view, at the caller's elements. */
 static dunnage_status import(dn_storage *storage, dn_view *view, const int64_t *strides, void *data)
@@ -74,4 +79,26 @@ static dunnage_status export_tensor(const dunnage_tensor *tensor, dunnage_export
 dunnage_status dunnage_tensor_export(const dunnage_tensor *tensor, dunnage_export *handle)
 {
     return dn_within("export", export_tensor(tensor, handle));
+}
+
+dn_lending dn_tensor_lending(const dunnage_tensor *tensor)
+{
+    const dn_storage *storage = tensor->storage;
+    const bool on_cpu = storage->device->backend->info.kind == DUNNAGE_DEVICE_CPU;
+    return (dn_lending){
+        .start = on_cpu && storage->block ? storage->block->mapped + storage->offset : NULL,
+        .exportable = storage->exportable,
+        .read_only = dn_view_overlaps_itself(&tensor->view) || dn_sharing_admit(storage, true)};
+}
+
+dunnage_status dn_tensor_await(dunnage_queue *queue, const dunnage_tensor *tensor)
+{
+    DN_TRY(dn_transfer_check(queue, tensor));
+    if (dn_view_count(&tensor->view) == 0)
+        return DUNNAGE_OK;
+    const dn_storage *storage = tensor->storage;
+    const dn_range range = dn_storage_range(storage, dn_view_range(&tensor->view));
+    /* Waiting to write would clear a data error that the caller must hear of. */
+    DN_TRY(dn_device_await(storage->device, storage->block, range, false));
+    return dn_device_await(storage->device, storage->block, range, true);
 }
