@@ -46,6 +46,20 @@ bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
            (step->a.operand == DN_NO_OPERAND || dn_dtype_is_compute_float(step->a.dtype));
 }
 
+void dn_job_assign(dn_job *to, const dn_job *from)
+{
+    _Static_assert(offsetof(dn_job, move) + sizeof(dn_move) == sizeof(dn_job),
+                   "a move must cover the other kinds");
+    to->kind = from->kind;
+    to->operand_count = from->operand_count;
+    to->step_count = from->step_count;
+    for (int i = 0; i < from->operand_count; i++)
+        to->operands[i] = from->operands[i];
+    for (int i = 0; i < from->step_count; i++)
+        to->steps[i] = from->steps[i];
+    to->move = from->move;
+}
+
 void dn_job_copy(dn_job *job, const dn_view *destination, const dn_view *source)
 {
     job->kind = DN_JOB_MOVE;

@@ -148,6 +148,9 @@ bool dn_compute_allows_in_place(const dn_job *job, int operand);
  * concern. */
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step);
 
+/* `*to = *from`, without the operands and steps that are not in use, which are most of a job. */
+void dn_job_assign(dn_job *to, const dn_job *from);
+
 /* Sets up a move that copies `source`, of the same shape and type, to `destination`. */
 void dn_job_copy(dn_job *job, const dn_view *destination, const dn_view *source);
 

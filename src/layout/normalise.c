@@ -77,23 +77,36 @@ static void reverse_axis(dn_job *job, int axis)
     }
 }
 
-/* Keeps the listed axes, in that order. */
-static void select_axes(dn_job *job, int count, const int *axes)
+static void rearrange_axes(dn_job *job, int count, const int *axes)
 {
     for (int i = 0; i < job->operand_count; i++) {
         const dn_view old = job->operands[i];
-        job->operands[i].rank = count;
         for (int k = 0; k < count; k++) {
             job->operands[i].shape[k] = old.shape[axes[k]];
             job->operands[i].strides[k] = old.strides[axes[k]];
         }
     }
-
-    dn_axis_map maps[DN_MAX_RANK] = {0};
+    dn_axis_map maps[DN_MAX_RANK];
     for (int k = 0; k < count; k++)
         maps[k] = job->move.maps[axes[k]];
-    for (int k = 0; k < DN_MAX_RANK; k++)
+    for (int k = 0; k < count; k++)
         job->move.maps[k] = maps[k];
+}
+
+/* Keeps the listed axes, in that order. */
+static void select_axes(dn_job *job, int count, const int *axes)
+{
+    int in_place = 0;
+    while (in_place < count && axes[in_place] == in_place)
+        in_place++;
+    if (in_place < count)
+        rearrange_axes(job, count, axes);
+
+    dn_axis_map *maps = job->move.maps;
+    for (int k = count; k < DN_MAX_RANK; k++)
+        maps[k] = (dn_axis_map){0};
+    for (int i = 0; i < job->operand_count; i++)
+        job->operands[i].rank = count;
 
     for (int s = 0; s < job->step_count; s++) {
         uint32_t borders = 0;

@@ -12,7 +12,10 @@ int dn_task_add(dn_task *task, dn_storage *storage, const dn_view *view)
 
 void dn_task_move(dn_task *task, const dunnage_tensor *destination, const dunnage_tensor *source)
 {
-    *task = (dn_task){.job.kind = DN_JOB_MOVE};
+    /* Field by field: clearing the operands and steps too would be a tenth of a small op's cost. */
+    task->job.kind = DN_JOB_MOVE;
+    task->job.operand_count = task->job.step_count = 0;
+    task->job.move = (dn_move){0};
     dn_task_add(task, destination->storage, &destination->view);
     if (source)
         task->job.move.source = dn_task_add(task, source->storage, &source->view);

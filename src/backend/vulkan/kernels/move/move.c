@@ -123,7 +123,8 @@ dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_
         if (count - next > 1)
             DN_TRY(dn_vk_encode_concat(encoder, count - next, works + next, &joined));
         if (!joined) {
-            dn_job job = *works[next].job;
+            dn_job job;
+            dn_job_assign(&job, works[next].job);
             DN_TRY(encode_job(encoder, &works[next], &job));
         }
         next += DN_MAX(joined, 1);
