@@ -6,7 +6,7 @@
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
 
-enum { HOST_VISIBLE = 0x2, HOST_CACHED = 0x8, ORDINARY_FLAGS = 0xf };
+enum { HOST_VISIBLE = 0x2, ORDINARY_FLAGS = 0xf };
 
 /* An idle GPU runs at a fraction of its speed. */
 static const double warm_up_seconds = 0.3, round_seconds = 0.005;
@@ -17,6 +17,7 @@ typedef struct trial {
     dunnage_tensor *to, *from;
     void *to_bytes, *from_bytes;
     int type;
+    uint64_t span, at; /* For the host's copies: how long the arrays are, and how far it has got. */
 } trial;
 
 typedef dunnage_status action(trial *with);
@@ -31,9 +32,14 @@ static dunnage_status engine_copy(trial *with)
     return dunnage_tensor_transfer(with->queue, with->to, with->from);
 }
 
+/* In small pieces, since uncached memory may be a thousand times slower to read; and each further
+ * on than the last, since a type that is not called cached may be cached all the same. */
 static dunnage_status host_copy(trial *with)
 {
-    memcpy(with->to_bytes, with->from_bytes, with->size);
+    if (with->at + with->size > with->span)
+        with->at = 0;
+    memcpy((char *)with->to_bytes + with->at, (char *)with->from_bytes + with->at, with->size);
+    with->at += with->size;
     return DUNNAGE_OK;
 }
 
@@ -133,6 +139,13 @@ static uint64_t settle(stopwatch *watch)
     return size;
 }
 
+static double host_rate(stopwatch *watch, void *to, void *from, uint64_t span)
+{
+    return rate_of(
+        watch, host_copy,
+        (trial){.size = smaller(span, 64 * KIB), .to_bytes = to, .from_bytes = from, .span = span});
+}
+
 static void time_type(stopwatch *watch, trial pair, uint32_t flags, uint8_t *ordinary,
                       doctor_type *result)
 {
@@ -140,13 +153,8 @@ static void time_type(stopwatch *watch, trial pair, uint32_t flags, uint8_t *ord
     result->kernel_copy = 2 * rate_of(watch, kernel_copy, pair);
     if (!(flags & HOST_VISIBLE))
         return;
-    result->host_write = rate_of(
-        watch, host_copy, (trial){.size = size, .to_bytes = pair.to_bytes, .from_bytes = ordinary});
-    /* Uncached memory may be a thousand times slower to read. */
-    const uint64_t read_size = flags & HOST_CACHED ? size : smaller(size, 64 * KIB);
-    result->host_read =
-        rate_of(watch, host_copy,
-                (trial){.size = read_size, .to_bytes = ordinary, .from_bytes = pair.to_bytes});
+    result->host_write = host_rate(watch, pair.to_bytes, ordinary, size);
+    result->host_read = host_rate(watch, ordinary, pair.to_bytes, size);
 
     dunnage_tensor *local = NULL;
     if (!watch->status)
