@@ -41,10 +41,19 @@ static double microseconds_since(uint64_t start)
 /* These each give microseconds. */
 typedef double measure(bench *b, size_t count, bool dependent);
 
-static double time_on_host(bench *b, size_t count, bool dependent)
+static double time_to_enqueue(bench *b, size_t count, bool dependent)
 {
     const uint64_t start = dn_clock_now();
     enqueue(b, count, dependent);
+    const double time = microseconds_since(start);
+    must(dunnage_queue_finish(b->queue));
+    return time;
+}
+
+static double time_to_submit(bench *b, size_t count, bool dependent)
+{
+    enqueue(b, count, dependent);
+    const uint64_t start = dn_clock_now();
     must(dunnage_queue_flush(b->queue));
     const double time = microseconds_since(start);
     must(dunnage_queue_finish(b->queue));
@@ -76,11 +85,21 @@ static double time_on_device(bench *b, size_t count, bool dependent)
 static double median(bench *b, measure *time, size_t count, bool dependent)
 {
     enum { MOST_ROUNDS = 1001 };
-    const size_t rounds = count == 1 ? MOST_ROUNDS : count <= 10000 ? ROUNDS : 1;
+    const size_t rounds = count == 1         ? MOST_ROUNDS
+                          : count <= TENSORS ? ROUNDS
+                          : count <= 10000   ? 5
+                                             : 1;
     double times[MOST_ROUNDS];
     for (size_t i = 0; i < rounds; i++)
         times[i] = time(b, count, dependent);
     return dn_sort_for_median(rounds, times);
+}
+
+static void print_host_time(bench *b, const char *what, measure *time)
+{
+    const double apart = median(b, time, TENSORS, false), chained = median(b, time, TENSORS, true);
+    printf("%s, on the host: independent %.2f µs each, dependent %.2f µs\n", what, apart / TENSORS,
+           chained / TENSORS);
 }
 
 static double peak_mebibytes(void)
@@ -126,6 +145,7 @@ static bool check_and_tear_down(bench *b)
 int main(int argc, char **argv)
 {
     bench b = {0};
+    setvbuf(stdout, NULL, _IOLBF, 0);
     set_up(&b, argc > 1 ? argv[1] : NULL);
     const size_t most = argc > 2 ? strtoul(argv[2], NULL, 10) : 1000000;
     dunnage_device_info info = {.struct_size = sizeof info};
@@ -136,9 +156,8 @@ int main(int argc, char **argv)
     const double chained = median(&b, time_on_device, TENSORS, true);
     printf("%d on the device: independent %.0f µs, dependent %.0f µs, %.1f times as long\n",
            TENSORS, apart, chained, chained / apart);
-    printf("enqueue and submit, on the host: independent %.2f µs each, dependent %.2f µs\n",
-           median(&b, time_on_host, TENSORS, false) / TENSORS,
-           median(&b, time_on_host, TENSORS, true) / TENSORS);
+    print_host_time(&b, "enqueue", time_to_enqueue);
+    print_host_time(&b, "record and submit", time_to_submit);
     printf("enqueue, submit and wait for one: %.1f µs\n", median(&b, time_to_the_end, 1, false));
 
     printf("%10s %16s %14s %18s\n", "commands", "independent, µs", "dependent, µs",
