@@ -75,8 +75,8 @@ static double time_on_device(bench *b, size_t count, bool dependent)
     must(dunnage_queue_timestamp(b->queue, &before));
     enqueue(b, count, dependent);
     must(dunnage_queue_timestamp(b->queue, &after));
-    must(dunnage_event_times(after, &end, NULL));
-    must(dunnage_event_times(before, NULL, &start));
+    must(dunnage_event_get_times(after, &end, NULL));
+    must(dunnage_event_get_times(before, NULL, &start));
     dunnage_event_release(before);
     dunnage_event_release(after);
     return (double)(end - start) / 1e3;

@@ -87,13 +87,13 @@ static void round_trip(buffers *with)
 
 static void upload_other(buffers *with)
 {
-    check(dunnage_tensor_transfer(queue, with->local, with->other));
+    check(dunnage_queue_transfer(queue, with->other, with->local));
     check(dunnage_queue_finish(queue));
 }
 
 static void download_other(buffers *with)
 {
-    check(dunnage_tensor_transfer(queue, with->other, with->local));
+    check(dunnage_queue_transfer(queue, with->local, with->other));
     check(dunnage_queue_finish(queue));
 }
 
@@ -240,13 +240,13 @@ static void run_resident(buffers with, double seconds)
     puts("{\"case\": \"ready\"}");
     fflush(stdout);
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    check(dunnage_device_counters(device, &before));
+    check(dunnage_device_get_counters(device, &before));
     int64_t copied = 0;
     for (const double end = now() + seconds; now() < end; check(dunnage_queue_finish(queue))) {
         for (int i = 0; i < 16; i++, copied += with.size)
             check(dunnage_op_copy(queue, with.local, &with.other));
     }
-    check(dunnage_device_counters(device, &after));
+    check(dunnage_device_get_counters(device, &after));
     printf("{\"case\": \"resident\", \"copied\": %" PRId64 ", \"crossed\": %" PRIu64 "}\n", copied,
            after.uploaded_bytes + after.downloaded_bytes - before.uploaded_bytes -
                before.downloaded_bytes);

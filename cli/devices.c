@@ -96,7 +96,7 @@ static int report_machine(bool json)
     enum { MOST_DEVICES = 64 };
     dunnage_device_info infos[MOST_DEVICES] = {{.struct_size = sizeof *infos}};
     size_t count;
-    if (dunnage_device_list(infos, MOST_DEVICES, &count))
+    if (dunnage_device_list(MOST_DEVICES, infos, &count))
         return cli_fail_library();
     count = count < MOST_DEVICES ? count : MOST_DEVICES;
     entry *devices = calloc(count, sizeof *devices);

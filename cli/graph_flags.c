@@ -28,9 +28,9 @@ int cli_graph_options(const cli_command *command, const cli_graph_flags *flags,
         .largest_block = flags->largest_block,
     };
     if (flags->layout && strcasecmp(flags->layout, "nhwc") == 0)
-        options->layout = DUNNAGE_GRAPH_LAYOUT_NHWC;
+        options->layout = DUNNAGE_LAYOUT_NHWC;
     else if (flags->layout && strcasecmp(flags->layout, "nchw") == 0)
-        options->layout = DUNNAGE_GRAPH_LAYOUT_NCHW;
+        options->layout = DUNNAGE_LAYOUT_NCHW;
     else if (flags->layout)
         return cli_fail_usage(command, "--layout takes nhwc or nchw, not '%s'", flags->layout);
 

@@ -21,7 +21,7 @@ static dunnage_event *add_after(dunnage_queue *queue, sum *task, size_t count,
     dunnage_event *event;
     check(dunnage_queue_depend_on(queue, count, before));
     check(dunnage_queue_run_task(queue, add, task, NULL));
-    check(dunnage_queue_last_event(queue, &event));
+    check(dunnage_queue_get_last_event(queue, &event));
     return event;
 }
 

@@ -50,7 +50,7 @@ static dunnage_tensor *parameter(network *net, float centre, float spread, int r
 {
     float *values = net->parameters + net->parameter_count;
     dunnage_tensor **tensor = next_tensor(net);
-    check(dunnage_graph_constant(net->graph, DUNNAGE_FLOAT32, rank, shape, values, tensor));
+    check(dunnage_graph_add_constant(net->graph, DUNNAGE_FLOAT32, rank, shape, values, tensor));
 
     const size_t count = (size_t)dunnage_tensor_element_count(*tensor);
     fill_randomly(values, count, centre, spread);
@@ -135,15 +135,15 @@ static dunnage_program *compile_resnet50(dunnage_device *device)
     net.queue = dunnage_graph_queue(net.graph);
 
     dunnage_tensor **picture = next_tensor(&net);
-    check(dunnage_graph_input(net.graph, "picture", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, 3, SIDE, SIDE),
-                              picture));
+    check(dunnage_graph_add_input(net.graph, "picture", DUNNAGE_FLOAT32,
+                                  DUNNAGE_LIST(1, 3, SIDE, SIDE), picture));
     const dunnage_tensor *x = stem(&net, *picture);
     static const int blocks[] = {3, 4, 6, 3};
     for (int stage = 0; stage < 4; stage++) {
         for (int block = 0; block < blocks[stage]; block++)
             x = bottleneck(&net, x, 64 << stage, stage > 0 && block == 0 ? 2 : 1);
     }
-    check(dunnage_graph_output(net.graph, "logits", classifier(&net, x)));
+    check(dunnage_graph_add_output(net.graph, "logits", classifier(&net, x)));
 
     dunnage_program *program;
     check(dunnage_graph_compile(net.graph, &program));
@@ -169,7 +169,7 @@ static double classify(dunnage_program *program, dunnage_queue *queue, const flo
     const double start = milliseconds();
     check(dunnage_tensor_write(queue, dunnage_program_input(program, 0), picture,
                                sizeof(float[3 * SIDE * SIDE])));
-    check(dunnage_program_run(program, queue));
+    check(dunnage_program_run(queue, program));
     check(dunnage_tensor_read(queue, dunnage_program_output(program, 0), logits,
                               sizeof(float[CLASSES])));
     return milliseconds() - start;
@@ -187,12 +187,12 @@ static void print_runs(dunnage_program *program, dunnage_queue *queue)
     classify(program, queue, picture, logits);
 
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    check(dunnage_device_counters(dunnage_queue_device(queue), &before));
+    check(dunnage_device_get_counters(dunnage_queue_device(queue), &before));
     double times[MOST_RUNS];
     size_t runs = 0;
     for (double spent = 0; runs < MOST_RUNS && spent < 1000; runs++)
         spent += times[runs] = classify(program, queue, picture, logits);
-    check(dunnage_device_counters(dunnage_queue_device(queue), &after));
+    check(dunnage_device_get_counters(dunnage_queue_device(queue), &after));
     qsort(times, runs, sizeof *times, compare_times);
 
     int best = 0;
@@ -216,7 +216,7 @@ static void print_memory(const dunnage_program *program)
     printf("  lower bound    %10" PRIu64 " bytes\n", report.lower_bound_bytes);
     printf("  with no reuse  %10" PRIu64 " bytes, %.1f times the arena\n", report.no_reuse_bytes,
            (double)report.no_reuse_bytes / (double)report.arena_bytes);
-    printf("  kernels        %10" PRIu64 ", with %" PRIu64 " barriers\n", report.passes,
+    printf("  kernels        %10" PRIu64 ", with %" PRIu64 " barriers\n", report.kernels,
            report.barriers);
 }
 

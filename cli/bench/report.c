@@ -27,7 +27,7 @@ static json_t *cases_json(size_t count, const bench_problem *problems, const ben
     for (size_t i = 0; i < count; i++) {
         json_t *entry = json_pack(
             "{so sI sI sf sf sf}", "problem", bench_problem_json(&problems[i]), "bytes",
-            (json_int_t)bench_useful_bytes(&problems[i]), "passes", (json_int_t)results[i].passes,
+            (json_int_t)bench_useful_bytes(&problems[i]), "kernels", (json_int_t)results[i].kernels,
             "seconds", results[i].seconds, "ceiling_bytes_per_second", results[i].ceiling, "ratio",
             speed_of(&problems[i], &results[i]) / results[i].ceiling);
         if (json_array_append_new(cases, entry)) {

@@ -96,18 +96,18 @@ static dunnage_status prepare(const rig *bench, bench_trial *trial)
 }
 
 /* Runs the problem once, and leaves its output in the rig's `result`. */
-static dunnage_status try_out(const rig *bench, pairing *pair, uint64_t *passes)
+static dunnage_status try_out(const rig *bench, pairing *pair, uint64_t *kernels)
 {
     const dunnage_device *device = dunnage_queue_device(bench->queue);
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
     dunnage_status status = prepare(bench, &pair->ceiling);
     if (!status && !(status = prepare(bench, &pair->trial)) &&
-        !(status = dunnage_device_counters(device, &before)) &&
+        !(status = dunnage_device_get_counters(device, &before)) &&
         !(status = bench_trial_run(&pair->trial, bench->queue)) &&
-        !(status = dunnage_device_counters(device, &after)))
+        !(status = dunnage_device_get_counters(device, &after)))
         status = dunnage_tensor_read(bench->queue, pair->trial.output, bench->result,
                                      dunnage_tensor_byte_count(pair->trial.output));
-    *passes = after.passes - before.passes;
+    *kernels = after.kernels - before.kernels;
     return status;
 }
 
@@ -120,8 +120,8 @@ static dunnage_status time_on_queue(dunnage_queue *queue, bench_trial *trial, in
     for (int i = 0; !status && i < repeats; i++)
         status = bench_trial_run(trial, queue);
     if (!status && !(status = dunnage_queue_timestamp(queue, &after)) &&
-        !(status = dunnage_event_times(after, &end, NULL)))
-        status = dunnage_event_times(before, NULL, &start);
+        !(status = dunnage_event_get_times(after, &end, NULL)))
+        status = dunnage_event_get_times(before, NULL, &start);
     dunnage_event_release(before);
     dunnage_event_release(after);
     *nanoseconds = end - start;
@@ -189,7 +189,7 @@ static int measure(rig *bench, const bench_problem *problems, bench_result *resu
     if (status || (status = set_up(bench, problems)))
         return fail(status);
     for (size_t i = 0; i < bench->count; i++) {
-        if ((status = try_out(bench, &bench->pairs[i], &results[i].passes)))
+        if ((status = try_out(bench, &bench->pairs[i], &results[i].kernels)))
             return fail(status);
         const int64_t wrong =
             bench_trial_check(&bench->pairs[i].trial, bench->noise, bench->result);

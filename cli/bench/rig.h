@@ -7,7 +7,7 @@
 typedef struct bench_result {
     double seconds; /* The median. */
     double ceiling; /* Bytes a second, read plus written, of a plain copy of the same traffic. */
-    uint64_t passes;
+    uint64_t kernels;
 } bench_result;
 
 /* Prints its own failure, a wrong result included, and returns the exit status. */

@@ -113,7 +113,7 @@ dunnage_status bench_trial_prepare(bench_trial *trial, dunnage_queue *queue,
 
 dunnage_status bench_trial_run(bench_trial *trial, dunnage_queue *queue)
 {
-    return trial->program ? dunnage_program_run(trial->program, queue)
+    return trial->program ? dunnage_program_run(queue, trial->program)
                           : move(trial, queue, &trial->output);
 }
 

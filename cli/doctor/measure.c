@@ -29,7 +29,7 @@ static dunnage_status kernel_copy(trial *with)
 
 static dunnage_status engine_copy(trial *with)
 {
-    return dunnage_tensor_transfer(with->queue, with->to, with->from);
+    return dunnage_queue_transfer(with->queue, with->from, with->to);
 }
 
 /* In small pieces, since uncached memory may be a thousand times slower to read; and each further

@@ -160,13 +160,13 @@ static int tabulate(const dunnage_graph_buffer *buffers, size_t count, plan_resu
 static int list_buffers(planning *p, plan_result *result)
 {
     size_t count;
-    if (dunnage_graph_buffers(p->graph, NULL, 0, &count))
+    if (dunnage_graph_list_buffers(p->graph, 0, NULL, &count))
         return cli_fail_library();
     p->buffers = calloc(count + 1, sizeof *p->buffers);
     if (!p->buffers)
         return cli_fail("out of memory");
     p->buffers->struct_size = sizeof *p->buffers;
-    if (dunnage_graph_buffers(p->graph, p->buffers, count, &count))
+    if (dunnage_graph_list_buffers(p->graph, count, p->buffers, &count))
         return cli_fail_library();
     return tabulate(p->buffers, count, result);
 }

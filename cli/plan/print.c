@@ -33,7 +33,7 @@ static void print_savings(const plan_result *result)
         const dunnage_graph_saving *saving = &result->savings[pass];
         if (saving->enabled)
             printf("%-12s %8" PRId64 " %15" PRId64 " %15" PRId64 " %9" PRId64 "\n",
-                   dunnage_pass_name(pass), saving->passes, saving->peak_bytes,
+                   dunnage_pass_name(pass), saving->kernels, saving->peak_bytes,
                    saving->traffic_bytes, saving->barriers);
         else
             printf("%-12s %8s\n", dunnage_pass_name(pass), "off");
@@ -47,7 +47,7 @@ static void print_text(const plan_request *request, const plan_result *result)
     if (result->is_model) {
         printf("Device       %s (%s)\n", result->device.id, result->device.name);
         printf("Kernels      %" PRIu64 ", with %" PRIu64 " barriers (%" PRIu64 " for reuse)\n",
-               graph->passes, graph->barriers, graph->reuse_barriers);
+               graph->kernels, graph->barriers, graph->reuse_barriers);
         printf("Weights      %s\n", cli_bytes_text(graph->weights_bytes).text);
     }
     printf("Buffers      %zu%s\n", result->table.count, request->check ? ", in a valid plan" : "");
@@ -77,7 +77,7 @@ static json_t *savings_json(const plan_result *result)
     for (dunnage_pass pass = 0; dunnage_pass_name(pass); pass++) {
         const dunnage_graph_saving *saving = &result->savings[pass];
         json_t *entry = json_pack(
-            "{sb sI sI sI sI}", "enabled", saving->enabled, "kernels", (json_int_t)saving->passes,
+            "{sb sI sI sI sI}", "enabled", saving->enabled, "kernels", (json_int_t)saving->kernels,
             "peak_bytes", (json_int_t)saving->peak_bytes, "traffic_bytes",
             (json_int_t)saving->traffic_bytes, "barriers", (json_int_t)saving->barriers);
         if (json_object_set_new(savings, dunnage_pass_name(pass), entry)) {
@@ -106,7 +106,7 @@ static int print_json(const plan_request *request, const plan_result *result)
         {"steps", report->steps, !model},
         {"weights_bytes", graph->weights_bytes, model},
         {"copied_bytes", graph->copied_bytes, model},
-        {"kernels", graph->passes, model},
+        {"kernels", graph->kernels, model},
         {"barriers", graph->barriers, model},
         {"reuse_barriers", graph->reuse_barriers, model},
     };

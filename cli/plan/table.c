@@ -34,7 +34,7 @@ int plan_table(const plan_request *request, const dn_file *file, plan_result *re
         .struct_size = sizeof options,
         .alignment = request->graph.alignment,
         .capacity = request->graph.capacity,
-        .block_bytes = request->graph.largest_block,
+        .largest_block = request->graph.largest_block,
         .effort = request->effort,
     };
     if (request->time_limit && !parse_seconds(request->time_limit, &options.time_limit_ns))

@@ -103,7 +103,7 @@ static int open_runner(run_session *session, const run_flags *flags,
     if (status)
         return status;
     if (dunnage_queue_create(session->device, NULL, &session->queue) ||
-        dunnage_runner_create(session->model, session->device,
+        dunnage_runner_create(session->device, session->model,
                               DUNNAGE_OPTIONS(dunnage_runner_options, .graph = graph),
                               &session->runner))
         return cli_fail_library();

@@ -90,7 +90,7 @@ static dunnage_status compute_frame(void *context, dunnage_queue *queue,
                      : dunnage_op_copy(queue, inputs[i], &input);
     }
     if (!status)
-        status = dunnage_program_run(line->program, queue);
+        status = dunnage_program_run(queue, line->program);
     for (size_t i = 0; !status && i < line->output_count; i++)
         status = dunnage_op_copy(queue, dunnage_program_output(line->program, i), &outputs[i]);
     return status;

@@ -60,7 +60,7 @@ static dunnage_status run_timed(const trial *t, size_t index)
     dunnage_status status = upload(t);
     const uint64_t uploaded = dn_clock_now();
     if (!status)
-        status = dunnage_program_run(t->program, queue);
+        status = dunnage_program_run(queue, t->program);
     if (!status)
         status = dunnage_queue_finish(queue);
     const uint64_t computed = dn_clock_now();
@@ -75,15 +75,15 @@ static dunnage_status run_timed(const trial *t, size_t index)
 static int run_counted(const trial *t, size_t index, json_t *runs)
 {
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    if (dunnage_device_counters(t->session->device, &before) || run_timed(t, index) ||
-        dunnage_device_counters(t->session->device, &after))
+    if (dunnage_device_get_counters(t->session->device, &before) || run_timed(t, index) ||
+        dunnage_device_get_counters(t->session->device, &after))
         return cli_fail_library();
 
 #define COUNTED(field) #field, (json_int_t)(after.field - before.field)
     json_t *run =
         json_pack("{sf sf sI sI sI sI sI sI sI}", "run_ms", t->compute_times[index], "total_ms",
                   t->total_times[index], COUNTED(allocations), COUNTED(driver_allocations),
-                  COUNTED(uploaded_bytes), COUNTED(downloaded_bytes), COUNTED(passes),
+                  COUNTED(uploaded_bytes), COUNTED(downloaded_bytes), COUNTED(kernels),
                   COUNTED(barriers), COUNTED(submissions));
 #undef COUNTED
     return json_array_append_new(runs, run) ? cli_fail("out of memory") : CLI_SUCCESS;

@@ -24,7 +24,7 @@ int run_report_program(run_session *session, const dunnage_program *program)
                   (json_int_t)plan.weights_bytes, "arena_bytes", (json_int_t)plan.arena_bytes,
                   "lower_bound_bytes", (json_int_t)plan.lower_bound_bytes, "no_reuse_bytes",
                   (json_int_t)plan.no_reuse_bytes, "optimal", plan.optimal, "kernels",
-                  (json_int_t)plan.passes, "barriers", (json_int_t)plan.barriers, "load_ms",
+                  (json_int_t)plan.kernels, "barriers", (json_int_t)plan.barriers, "load_ms",
                   known ? json_real_value(json_object_get(session->report, "load_ms"))
                         : run_milliseconds(session->start, dn_clock_now()));
     return json_object_update_new(session->report, facts) ? cli_fail("out of memory") : CLI_SUCCESS;

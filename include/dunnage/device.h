@@ -38,7 +38,7 @@ typedef struct dunnage_device_info {
 
 /* Describes up to `capacity` devices, the CPU first, and counts all of them. The caller sets
  * `infos[0].struct_size`, which is also the array's stride. Having no Vulkan is no failure. */
-DUNNAGE_API dunnage_status dunnage_device_list(dunnage_device_info *infos, size_t capacity,
+DUNNAGE_API dunnage_status dunnage_device_list(size_t capacity, dunnage_device_info *infos,
                                                size_t *count);
 
 /* Opens "cpu", "vulkan" (the best Vulkan device), "vulkan:N", or "auto" or NULL (a real GPU where
@@ -62,7 +62,7 @@ typedef struct dunnage_counters {
     uint64_t driver_allocations; /* Blocks taken from the driver or the system. */
     uint64_t uploaded_bytes;
     uint64_t downloaded_bytes;
-    uint64_t passes; /* Kernels enqueued, replays included. */
+    uint64_t kernels; /* Enqueued, replays included. */
     uint64_t barriers;
     uint64_t submissions;
     uint64_t staging_copies; /* Pieces of transfers that went through staging memory. */
@@ -70,7 +70,7 @@ typedef struct dunnage_counters {
     uint64_t fallbacks;      /* Blocks in a memory type that was not the first choice. */
 } dunnage_counters;
 
-DUNNAGE_API dunnage_status dunnage_device_counters(const dunnage_device *device,
-                                                   dunnage_counters *counters);
+DUNNAGE_API dunnage_status dunnage_device_get_counters(const dunnage_device *device,
+                                                       dunnage_counters *counters);
 
 #endif

@@ -8,7 +8,7 @@
 #ifndef DUNNAGE_GRAPH_H
 #define DUNNAGE_GRAPH_H
 
-#include <dunnage/core.h>
+#include <dunnage/layout.h>
 
 typedef struct dunnage_graph dunnage_graph;
 typedef struct dunnage_program dunnage_program;
@@ -52,17 +52,11 @@ typedef enum dunnage_pass {
 /* Such as "in-place"; NULL past the last pass. */
 DUNNAGE_API const char *dunnage_pass_name(dunnage_pass pass);
 
-/* How the results of convolutions lie in memory. Other ops follow their inputs. */
-typedef enum dunnage_graph_layout {
-    DUNNAGE_GRAPH_LAYOUT_AUTO = 0,
-    DUNNAGE_GRAPH_LAYOUT_NHWC = 1,
-    DUNNAGE_GRAPH_LAYOUT_NCHW = 2,
-} dunnage_graph_layout;
-
 typedef struct dunnage_graph_options {
     size_t struct_size;
     uint32_t disabled_passes; /* Bit 1 << pass for each. */
-    dunnage_graph_layout layout;
+    /* Of the results of convolutions: NCHW or NHWC. Other ops follow their inputs. */
+    dunnage_layout layout;
     /* The inputs, or the outputs, are not in the arena: each run is given the caller's tensors. */
     bool bind_inputs, bind_outputs;
     dunnage_workspace *workspace; /* Default: each program has one to itself. */
@@ -83,40 +77,43 @@ DUNNAGE_API void dunnage_graph_release(dunnage_graph *graph);
 DUNNAGE_API dunnage_queue *dunnage_graph_queue(dunnage_graph *graph);
 
 /* A contiguous tensor that the caller sets, or binds, for each run. The name is copied. */
-DUNNAGE_API dunnage_status dunnage_graph_input(dunnage_graph *graph, const char *name,
-                                               dunnage_dtype dtype, int rank, const int64_t *shape,
-                                               dunnage_tensor **tensor);
+DUNNAGE_API dunnage_status dunnage_graph_add_input(dunnage_graph *graph, const char *name,
+                                                   dunnage_dtype dtype, int rank,
+                                                   const int64_t *shape, dunnage_tensor **tensor);
 
 /* A read-only tensor of packed row-major elements at any alignment. Whatever follows from constants
  * alone is computed once, when the graph is compiled. `data` is not copied, and must stay valid and
  * unchanged until then. A workspace knows constants by their address, so with one, the same address
  * must hold the same elements in all of its graphs. */
-DUNNAGE_API dunnage_status dunnage_graph_constant(dunnage_graph *graph, dunnage_dtype dtype,
-                                                  int rank, const int64_t *shape, const void *data,
-                                                  dunnage_tensor **tensor);
+DUNNAGE_API dunnage_status dunnage_graph_add_constant(dunnage_graph *graph, dunnage_dtype dtype,
+                                                      int rank, const int64_t *shape,
+                                                      const void *data, dunnage_tensor **tensor);
 
 /* The same from a copy of `data`. A workspace knows these by their content. */
-DUNNAGE_API dunnage_status dunnage_graph_constant_copy(dunnage_graph *graph, dunnage_dtype dtype,
-                                                       int rank, const int64_t *shape,
-                                                       const void *data, dunnage_tensor **tensor);
+DUNNAGE_API dunnage_status dunnage_graph_add_constant_copy(dunnage_graph *graph,
+                                                           dunnage_dtype dtype, int rank,
+                                                           const int64_t *shape, const void *data,
+                                                           dunnage_tensor **tensor);
 
 /* A contiguous tensor whose content is undefined, for ops and users' kernels to write. */
-DUNNAGE_API dunnage_status dunnage_graph_tensor(dunnage_graph *graph, dunnage_dtype dtype, int rank,
-                                                const int64_t *shape, dunnage_tensor **tensor);
+DUNNAGE_API dunnage_status dunnage_graph_add_tensor(dunnage_graph *graph, dunnage_dtype dtype,
+                                                    int rank, const int64_t *shape,
+                                                    dunnage_tensor **tensor);
 
 /* Stands for an op that the library lacks, which reads `inputs` and gives a contiguous tensor. A
  * graph that needs its result can be planned, but not compiled. */
-DUNNAGE_API dunnage_status dunnage_graph_placeholder(dunnage_graph *graph, size_t count,
-                                                     dunnage_tensor *const *inputs,
-                                                     dunnage_dtype dtype, int rank,
-                                                     const int64_t *shape, dunnage_tensor **tensor);
+DUNNAGE_API dunnage_status dunnage_graph_add_placeholder(dunnage_graph *graph, size_t count,
+                                                         dunnage_tensor *const *inputs,
+                                                         dunnage_dtype dtype, int rank,
+                                                         const int64_t *shape,
+                                                         dunnage_tensor **tensor);
 
 /* The output has the stored elements of `tensor`, any view, as the ops so far leave them. */
-DUNNAGE_API dunnage_status dunnage_graph_output(dunnage_graph *graph, const char *name,
-                                                const dunnage_tensor *tensor);
+DUNNAGE_API dunnage_status dunnage_graph_add_output(dunnage_graph *graph, const char *name,
+                                                    const dunnage_tensor *tensor);
 
 /* Names the ops that follow, and their results, in reports and messages. The text is copied. */
-DUNNAGE_API dunnage_status dunnage_graph_label(dunnage_graph *graph, const char *label);
+DUNNAGE_API dunnage_status dunnage_graph_set_label(dunnage_graph *graph, const char *label);
 
 /* ---- Planning. Afterwards a graph can still be compiled, but not extended. ---- */
 
@@ -126,7 +123,7 @@ typedef struct dunnage_graph_report {
     uint64_t arena_bytes;       /* Everything else that a run needs, but for bound tensors. */
     uint64_t lower_bound_bytes; /* The most bytes that are live at once. */
     uint64_t no_reuse_bytes;    /* If each kernel's result had memory of its own. */
-    uint64_t passes;            /* Kernels in one run; a concat counts as one. */
+    uint64_t kernels;           /* In one run; a concat counts as one. */
     uint64_t barriers;
     bool optimal;            /* No smaller arena holds the same tensors. */
     uint64_t reuse_barriers; /* The barriers that only the reuse of memory forces. */
@@ -142,7 +139,7 @@ DUNNAGE_API dunnage_status dunnage_graph_plan(dunnage_graph *graph, dunnage_grap
 typedef struct dunnage_graph_saving {
     size_t struct_size;
     bool enabled;
-    int64_t passes;
+    int64_t kernels;
     int64_t peak_bytes;    /* Of the lower bound. */
     int64_t traffic_bytes; /* Read and written in one run. */
     int64_t barriers;      /* DUNNAGE_PASS_BARRIERS only. */
@@ -163,9 +160,8 @@ typedef struct dunnage_graph_buffer {
 
 /* Plans the graph, if that is not done. Describes up to `capacity` buffers, and counts all of them.
  * The caller sets `buffers[0].struct_size`, which is also the array's stride. */
-DUNNAGE_API dunnage_status dunnage_graph_buffers(dunnage_graph *graph,
-                                                 dunnage_graph_buffer *buffers, size_t capacity,
-                                                 size_t *count);
+DUNNAGE_API dunnage_status dunnage_graph_list_buffers(dunnage_graph *graph, size_t capacity,
+                                                      dunnage_graph_buffer *buffers, size_t *count);
 
 /* ---- Running ---- */
 
@@ -182,14 +178,14 @@ DUNNAGE_API dunnage_tensor *dunnage_program_input(const dunnage_program *program
 DUNNAGE_API dunnage_tensor *dunnage_program_output(const dunnage_program *program, size_t index);
 
 /* Enqueues the recorded work, without blocking. */
-DUNNAGE_API dunnage_status dunnage_program_run(dunnage_program *program, dunnage_queue *queue);
+DUNNAGE_API dunnage_status dunnage_program_run(dunnage_queue *queue, dunnage_program *program);
 
 /* The same with the caller's tensors for what the graph's options bind; a side that is not bound
  * has a count of 0. They are contiguous, of the declared type and shape. Inputs are never written,
  * and an output overlaps no other tensor of the run. An output that is NULL is made, as an op's
  * result is. A program of many kernels keeps a recording for each of the last 8 sets of tensors
  * that came twice, and their memory with it. */
-DUNNAGE_API dunnage_status dunnage_program_run_bound(dunnage_program *program, dunnage_queue *queue,
+DUNNAGE_API dunnage_status dunnage_program_run_bound(dunnage_queue *queue, dunnage_program *program,
                                                      size_t input_count,
                                                      dunnage_tensor *const *inputs,
                                                      size_t output_count, dunnage_tensor **outputs);

@@ -27,9 +27,10 @@ DUNNAGE_API void dunnage_image_release(dunnage_image *image);
 
 /* These enqueue a copy of the whole image. The tensor is any view of the image's type and of shape
  * [height, width, channels], or with one channel also [height, width]. */
-DUNNAGE_API dunnage_status dunnage_image_copy_from(dunnage_queue *queue, dunnage_image *image,
-                                                   const dunnage_tensor *tensor);
-DUNNAGE_API dunnage_status dunnage_image_copy_to(dunnage_queue *queue, dunnage_image *image,
-                                                 dunnage_tensor *tensor);
+DUNNAGE_API dunnage_status dunnage_image_copy_from_tensor(dunnage_queue *queue,
+                                                          dunnage_image *image,
+                                                          const dunnage_tensor *tensor);
+DUNNAGE_API dunnage_status dunnage_image_copy_to_tensor(dunnage_queue *queue, dunnage_image *image,
+                                                        dunnage_tensor *tensor);
 
 #endif

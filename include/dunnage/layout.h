@@ -8,13 +8,14 @@
 /* NCHW and NHWC differ only in strides: the shape is [N, C, H, W] in both. A blocked tensor, such
  * as NC/4HW4, has the shape [N, ⌈C / block⌉, H, W, block] and knows its true channel count. */
 typedef enum dunnage_layout {
-    DUNNAGE_NCHW = 1,
-    DUNNAGE_NHWC = 2,
-    DUNNAGE_BLOCKED = 3,
+    DUNNAGE_LAYOUT_DEFAULT = 0, /* In options only: the library chooses. */
+    DUNNAGE_LAYOUT_NCHW = 1,
+    DUNNAGE_LAYOUT_NHWC = 2,
+    DUNNAGE_LAYOUT_BLOCKED = 3,
 } dunnage_layout;
 
-/* Copies from any layout to this one. `block`, at most 1024, counts only for DUNNAGE_BLOCKED, whose
- * last block is padded with zero (if quantized, a real zero). */
+/* Copies from any layout to this one. `block`, at most 1024, counts only for
+ * DUNNAGE_LAYOUT_BLOCKED, whose last block is padded with zero (if quantized, a real zero). */
 DUNNAGE_API dunnage_status dunnage_op_convert_layout(dunnage_queue *queue,
                                                      const dunnage_tensor *source,
                                                      dunnage_layout layout, int64_t block,

@@ -43,8 +43,8 @@ DUNNAGE_API dunnage_status dunnage_tensor_read_strided(dunnage_queue *queue,
 /* Enqueues a copy for the copy engine, which runs beside kernels: the fastest way between host and
  * device memory. The tensors have one type and shape, are contiguous in whole bytes, and do not
  * overlap; dunnage_op_copy takes any others. Does not block. */
-DUNNAGE_API dunnage_status dunnage_tensor_transfer(dunnage_queue *queue, dunnage_tensor *to,
-                                                   const dunnage_tensor *from);
+DUNNAGE_API dunnage_status dunnage_queue_transfer(dunnage_queue *queue, const dunnage_tensor *from,
+                                                  dunnage_tensor *to);
 
 /* ---- Memory from and for others ---- */
 
@@ -116,8 +116,8 @@ typedef struct dunnage_heap_usage {
 } dunnage_heap_usage;
 
 /* For a heap of the table that dunnage_device_get_profile gives. */
-DUNNAGE_API dunnage_status dunnage_device_heap_usage(const dunnage_device *device, uint32_t heap,
-                                                     dunnage_heap_usage *usage);
+DUNNAGE_API dunnage_status dunnage_device_get_heap_usage(const dunnage_device *device,
+                                                         uint32_t heap, dunnage_heap_usage *usage);
 
 /* Returns unused blocks and staging memory to the driver, blocking until the work that used them is
  * done. Otherwise they are kept for reuse until memory runs short. */

@@ -82,7 +82,7 @@ typedef struct dunnage_runner_options {
 } dunnage_runner_options;
 
 /* The runner keeps the model and the device alive. */
-DUNNAGE_API dunnage_status dunnage_runner_create(dunnage_model *model, dunnage_device *device,
+DUNNAGE_API dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *model,
                                                  const dunnage_runner_options *options,
                                                  dunnage_runner **runner);
 
@@ -100,7 +100,7 @@ DUNNAGE_API dunnage_status dunnage_runner_prepare(dunnage_runner *runner, size_t
 
 /* Prepares the program, writes the inputs and enqueues a run. Read the results from
  * dunnage_program_output(*program, i). */
-DUNNAGE_API dunnage_status dunnage_runner_run(dunnage_runner *runner, dunnage_queue *queue,
+DUNNAGE_API dunnage_status dunnage_runner_run(dunnage_queue *queue, dunnage_runner *runner,
                                               size_t count, const dunnage_model_input *inputs,
                                               dunnage_program **program);
 

@@ -36,9 +36,9 @@ typedef struct dunnage_plan_options {
     uint64_t capacity;
 
     /* The arena is cut into blocks of this size, and no buffer crosses a cut: an offset means byte
-     * `offset % block_bytes` of block `offset / block_bytes`, and alignment holds within the block.
-     * Default: one block. */
-    uint64_t block_bytes;
+     * `offset % largest_block` of block `offset / largest_block`, and alignment holds within the
+     * block. Default: one block. */
+    uint64_t largest_block;
 
     /* The most steps to spend, of roughly a nanosecond each. A first plan is always finished, and a
      * proof ends the search early. Default: 3,000,000,000. */

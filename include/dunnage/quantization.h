@@ -23,8 +23,8 @@ DUNNAGE_API dunnage_status dunnage_tensor_with_quantization(
 
 /* Fills in `quantization`, whose `struct_size` the caller sets, in the simplest of the three kinds.
  * The caller releases its scale and zero point. The scale is NULL for a bare tensor. */
-DUNNAGE_API dunnage_status dunnage_tensor_quantization(const dunnage_tensor *tensor,
-                                                       dunnage_quantization *quantization);
+DUNNAGE_API dunnage_status dunnage_tensor_get_quantization(const dunnage_tensor *tensor,
+                                                           dunnage_quantization *quantization);
 
 /* Divides exactly, rounds half to even, adds the zero point and saturates. NaN becomes the zero
  * point, or stays NaN in a float8 type. `source` is a float of up to 32 bits, or is quantized

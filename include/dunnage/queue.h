@@ -34,7 +34,7 @@ typedef struct dunnage_queue_options {
     /* In order, no command overtakes an earlier one, and host tasks and C kernels run alone. Out of
      * order, only conflicts and events order commands, which takes fewer barriers. */
     bool out_of_order;
-    bool timed; /* Takes each command's times, for dunnage_event_times. */
+    bool timed; /* Takes each command's times, for dunnage_event_get_times. */
 } dunnage_queue_options;
 
 DUNNAGE_API dunnage_status dunnage_queue_create(dunnage_device *device,
@@ -76,7 +76,8 @@ DUNNAGE_API dunnage_status dunnage_queue_run_task(dunnage_queue *queue,
 
 /* The event of the queue's last command, whichever thread enqueued it. In an in-order queue it also
  * stands for all that came before. */
-DUNNAGE_API dunnage_status dunnage_queue_last_event(dunnage_queue *queue, dunnage_event **event);
+DUNNAGE_API dunnage_status dunnage_queue_get_last_event(dunnage_queue *queue,
+                                                        dunnage_event **event);
 
 /* Makes the commands that follow wait for these events, which may be of any queue of the device. In
  * an out-of-order queue the list replaces the one before, so an empty list ends the dependency. */
@@ -100,7 +101,7 @@ DUNNAGE_API dunnage_status dunnage_event_wait(dunnage_event *event, uint64_t tim
 
 /* For a timestamp, or a command of a timed queue: waits for it, and gives its start and end as the
  * device saw them, in nanoseconds of the host's monotonic clock. Either pointer may be NULL. */
-DUNNAGE_API dunnage_status dunnage_event_times(dunnage_event *event, uint64_t *start,
-                                               uint64_t *end);
+DUNNAGE_API dunnage_status dunnage_event_get_times(dunnage_event *event, uint64_t *start,
+                                                   uint64_t *end);
 
 #endif

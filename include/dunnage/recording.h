@@ -24,7 +24,7 @@ DUNNAGE_API dunnage_queue *dunnage_recording_queue(dunnage_recording *recording)
 DUNNAGE_API dunnage_status dunnage_recording_finish(dunnage_recording *recording);
 
 /* Enqueues it all as one command, which allocates no device memory. Threads may do so at once. */
-DUNNAGE_API dunnage_status dunnage_recording_replay(dunnage_recording *recording,
-                                                    dunnage_queue *queue);
+DUNNAGE_API dunnage_status dunnage_recording_replay(dunnage_queue *queue,
+                                                    dunnage_recording *recording);
 
 #endif

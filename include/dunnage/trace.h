@@ -20,13 +20,13 @@ typedef struct dunnage_trace_command {
     size_t struct_size;
     const char *label;   /* These live as long as the trace. */
     const char *lane;    /* "compute", "upload", "download" or "host". */
-    uint64_t start, end; /* As dunnage_event_times gives them; 0 where they were not taken. */
+    uint64_t start, end; /* As dunnage_event_get_times gives them; 0 where they were not taken. */
 } dunnage_trace_command;
 
 /* The commands, in the order of their enqueuing. */
-DUNNAGE_API size_t dunnage_trace_count(const dunnage_trace *trace);
-DUNNAGE_API dunnage_status dunnage_trace_describe(const dunnage_trace *trace, size_t index,
-                                                  dunnage_trace_command *command);
+DUNNAGE_API size_t dunnage_trace_command_count(const dunnage_trace *trace);
+DUNNAGE_API dunnage_status dunnage_trace_describe_command(const dunnage_trace *trace, size_t index,
+                                                          dunnage_trace_command *command);
 
 /* The timeline as JSON trace events, which Perfetto reads. Files appear whole or not at all. */
 DUNNAGE_API dunnage_status dunnage_trace_write_timeline(const dunnage_trace *trace,

@@ -54,8 +54,9 @@ DUNNAGE_API dunnage_status dunnage_tensor_restride(const dunnage_tensor *tensor,
 
 /* Where the element at `coordinate`, which has a position for each axis, lies in the storage. For a
  * 4-bit type this is the byte that holds it. */
-DUNNAGE_API dunnage_status dunnage_tensor_byte_offset(const dunnage_tensor *tensor,
-                                                      const int64_t *coordinate, uint64_t *offset);
+DUNNAGE_API dunnage_status dunnage_tensor_get_byte_offset(const dunnage_tensor *tensor,
+                                                          const int64_t *coordinate,
+                                                          uint64_t *offset);
 
 /* Whether the two share memory; x[0::2] and x[1::2] do not. The answer is exact, except that
  * contrived explicit strides, which would take long to decide, count as overlapping. */

@@ -44,7 +44,7 @@ class Device:
         self.info = _info(_native.describe_device(self._queue))
 
     def counters(self) -> dict[str, int]:
-        """Totals since the device was opened: passes, allocations, uploaded_bytes and more."""
+        """Totals since the device was opened: kernels, allocations, uploaded_bytes and more."""
         return _native.counters(self._queue)
 
     def __eq__(self, other: object) -> bool:

@@ -22,7 +22,7 @@ _PROGRAMS_KEPT = 32
 class Report(NamedTuple):
     """What one run of a compiled graph takes."""
 
-    passes: int  # Kernels; a concat counts as one.
+    kernels: int  # A concat counts as one.
     barriers: int
     weights_bytes: int
     arena_bytes: int

@@ -16,7 +16,7 @@ FUNCTION(list_devices)
     dunnage_device_info infos[CAPACITY] = {{.struct_size = sizeof infos[0]}};
     size_t count;
     PyThreadState *thread = PyEval_SaveThread();
-    const dunnage_status status = resume(thread, dunnage_device_list(infos, CAPACITY, &count));
+    const dunnage_status status = resume(thread, dunnage_device_list(CAPACITY, infos, &count));
     if (status)
         return raise_status(status);
 
@@ -65,13 +65,13 @@ FUNCTION(counters)
     if (!PyArg_ParseTuple(arguments, "O&", to_queue, &queue))
         return NULL;
     dunnage_counters all = {.struct_size = sizeof all};
-    const dunnage_status status = dunnage_device_counters(dunnage_queue_device(queue), &all);
+    const dunnage_status status = dunnage_device_get_counters(dunnage_queue_device(queue), &all);
     if (status)
         return raise_status(status);
 #define COUNTER(name) #name, (unsigned long long)all.name
     return Py_BuildValue(
         "{sKsKsKsKsKsKsKsKsKsK}", COUNTER(allocations), COUNTER(driver_allocations),
-        COUNTER(uploaded_bytes), COUNTER(downloaded_bytes), COUNTER(passes), COUNTER(barriers),
+        COUNTER(uploaded_bytes), COUNTER(downloaded_bytes), COUNTER(kernels), COUNTER(barriers),
         COUNTER(submissions), COUNTER(staging_copies), COUNTER(spills), COUNTER(fallbacks));
 }
 

@@ -31,8 +31,8 @@ FUNCTION(graph_input)
                           &shape))
         return NULL;
     dunnage_tensor *tensor;
-    return wrap(dunnage_graph_input(graph, name, dtype, shape.count, shape.values, &tensor), TENSOR,
-                &tensor);
+    return wrap(dunnage_graph_add_input(graph, name, dtype, shape.count, shape.values, &tensor),
+                TENSOR, &tensor);
 }
 
 FUNCTION(graph_tensor)
@@ -43,7 +43,7 @@ FUNCTION(graph_tensor)
     if (!PyArg_ParseTuple(arguments, "O&iO&", to_graph, &graph, &dtype, to_integers, &shape))
         return NULL;
     dunnage_tensor *tensor;
-    return wrap(dunnage_graph_tensor(graph, dtype, shape.count, shape.values, &tensor), TENSOR,
+    return wrap(dunnage_graph_add_tensor(graph, dtype, shape.count, shape.values, &tensor), TENSOR,
                 &tensor);
 }
 
@@ -72,8 +72,8 @@ FUNCTION(graph_constant)
     dunnage_tensor *tensor;
     PyObject *result = NULL;
     if (check_packed(&buffer, dtype, &shape))
-        result = wrap(dunnage_graph_constant_copy(graph, dtype, shape.count, shape.values,
-                                                  buffer.buf, &tensor),
+        result = wrap(dunnage_graph_add_constant_copy(graph, dtype, shape.count, shape.values,
+                                                      buffer.buf, &tensor),
                       TENSOR, &tensor);
     PyBuffer_Release(&buffer);
     return result;
@@ -86,7 +86,7 @@ FUNCTION(graph_output)
     dunnage_tensor *tensor;
     if (!PyArg_ParseTuple(arguments, "O&sO&", to_graph, &graph, &name, to_tensor, &tensor))
         return NULL;
-    return none_or_raise(dunnage_graph_output(graph, name, tensor));
+    return none_or_raise(dunnage_graph_add_output(graph, name, tensor));
 }
 
 FUNCTION(graph_compile)
@@ -106,7 +106,7 @@ PyObject *report_of(const dunnage_program *program)
     if (status)
         return raise_status(status);
 #define FIGURE(name) #name, (unsigned long long)report.name
-    return Py_BuildValue("{sKsKsKsKsKsKsN}", FIGURE(passes), FIGURE(barriers),
+    return Py_BuildValue("{sKsKsKsKsKsKsN}", FIGURE(kernels), FIGURE(barriers),
                          FIGURE(weights_bytes), FIGURE(arena_bytes), FIGURE(lower_bound_bytes),
                          FIGURE(no_reuse_bytes), "optimal", PyBool_FromLong(report.optimal));
 }
@@ -138,7 +138,7 @@ FUNCTION(program_run)
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
             resume_work(thread, queue,
-                        dunnage_program_run_bound(program, queue.handle, input_count, inputs,
+                        dunnage_program_run_bound(queue, program.handle, input_count, inputs,
                                                   output_count, outputs));
         result = status ? raise_status(status) : wrap_tensors(output_count, outputs);
         for (size_t i = 0; status && i < output_count; i++)

@@ -76,7 +76,7 @@ FUNCTION(runner_create)
     if (!PyArg_ParseTuple(arguments, "O&O&", to_model, &model, to_queue, &queue))
         return NULL;
     dunnage_runner *runner;
-    return wrap(dunnage_runner_create(model, dunnage_queue_device(queue), NULL, &runner), RUNNER,
+    return wrap(dunnage_runner_create(dunnage_queue_device(queue), model, NULL, &runner), RUNNER,
                 &runner);
 }
 
@@ -139,7 +139,7 @@ FUNCTION(runner_run)
         dunnage_program *program;
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
-            resume(thread, dunnage_runner_run(runner, queue, count, inputs, &program));
+            resume(thread, dunnage_runner_run(queue, runner, count, inputs, &program));
         result = status ? raise_status(status) : results_of(program);
     }
     while (ready > 0)

@@ -107,7 +107,8 @@ FUNCTION(byte_offset)
         !check_per_axis("coordinate", &coordinate, tensor))
         return NULL;
     uint64_t offset;
-    const dunnage_status status = dunnage_tensor_byte_offset(tensor, coordinate.values, &offset);
+    const dunnage_status status =
+        dunnage_tensor_get_byte_offset(tensor, coordinate.values, &offset);
     return status ? raise_status(status) : PyLong_FromUnsignedLongLong(offset);
 }
 
@@ -125,7 +126,7 @@ FUNCTION(quantization)
     if (!PyArg_ParseTuple(arguments, "O&", to_tensor, &tensor))
         return NULL;
     dunnage_quantization found = {.struct_size = sizeof found};
-    const dunnage_status status = dunnage_tensor_quantization(tensor, &found);
+    const dunnage_status status = dunnage_tensor_get_quantization(tensor, &found);
     if (status || !found.scale)
         return none_or_raise(status);
     return Py_BuildValue("NiL",

@@ -105,7 +105,7 @@ static dunnage_status solve(const dn_ir *ir, dn_arena *arena, const second_plan 
         fits = report.arena_bytes <= arena->block_bytes;
     }
     if (!fits) {
-        options.block_bytes = arena->block_bytes;
+        options.largest_block = arena->block_bytes;
         DN_TRY(
             dunnage_plan_solve(count, lifetimes->buffers.items, &options, arena->offsets, &report));
     }

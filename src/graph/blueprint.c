@@ -30,7 +30,7 @@ const char *dunnage_pass_name(dunnage_pass pass)
 }
 
 typedef struct cost {
-    uint64_t passes, peak_bytes, traffic_bytes, copied_bytes;
+    uint64_t kernels, peak_bytes, traffic_bytes, copied_bytes;
 } cost;
 
 static cost count_work(const dn_ir *ir, const dn_lifetimes *lifetimes)
@@ -40,7 +40,7 @@ static cost count_work(const dn_ir *ir, const dn_lifetimes *lifetimes)
         const dn_node *node = &ir->nodes.items[n];
         if (dn_lifetimes_is_idle(lifetimes, node))
             continue;
-        total.passes++;
+        total.kernels++;
         for (size_t t = 0; t < node->term_count; t++) {
             total.traffic_bytes += node->terms[t].read_bytes + node->terms[t].written_bytes;
             total.copied_bytes += node->terms[t].copy ? node->terms[t].written_bytes : 0;
@@ -74,7 +74,7 @@ static dunnage_status run_passes(dn_blueprint *blueprint)
             continue;
         DN_TRY(optional_passes[pass].run(ir));
         DN_TRY(measure(ir, &after));
-        saving->passes = (int64_t)(before.passes - after.passes);
+        saving->kernels = (int64_t)(before.kernels - after.kernels);
         saving->peak_bytes = (int64_t)(before.peak_bytes - after.peak_bytes);
         saving->traffic_bytes = (int64_t)(before.traffic_bytes - after.traffic_bytes);
         before = after;
@@ -95,7 +95,7 @@ static dunnage_status complete(dn_blueprint *blueprint)
         .arena_bytes = arena->bytes,
         .lower_bound_bytes = arena->lifetimes.peak_bytes,
         .no_reuse_bytes = arena->lifetimes.no_reuse_bytes,
-        .passes = work.passes,
+        .kernels = work.kernels,
         .barriers = arena->barriers,
         .optimal = arena->optimal,
         .reuse_barriers = arena->barriers - arena->needed_barriers,

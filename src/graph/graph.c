@@ -14,8 +14,8 @@ static dunnage_status read_options(dunnage_device *device, const dunnage_graph_o
                                    dunnage_graph_options *options)
 {
     DN_TRY(DN_SIZED_READ(given, options));
-    DN_REQUIRE((unsigned)options->layout <= DUNNAGE_GRAPH_LAYOUT_NCHW,
-               "layout is %d; expected a dunnage_graph_layout", (int)options->layout);
+    DN_REQUIRE((unsigned)options->layout <= DUNNAGE_LAYOUT_NHWC,
+               "layout is %d; expected NCHW, NHWC or the default", (int)options->layout);
     DN_REQUIRE(options->alignment <= (uint64_t)DN_GIB,
                "alignment is %" PRIu64 "; the limit is 2^30", options->alignment);
     DN_REQUIRE(!options->workspace || options->workspace->device == device,
@@ -88,10 +88,10 @@ static dunnage_status add_label(dunnage_graph *graph, const char *text, uint32_t
     return text && *text ? dn_ir_add_label(&graph->tracer.ir, text, label) : DUNNAGE_OK;
 }
 
-dunnage_status dunnage_graph_label(dunnage_graph *graph, const char *label)
+dunnage_status dunnage_graph_set_label(dunnage_graph *graph, const char *label)
 {
     uint32_t added;
-    DN_TRY(dn_within("graph_label", add_label(graph, label, &added)));
+    DN_TRY(dn_within("graph_set_label", add_label(graph, label, &added)));
     graph->tracer.label = added;
     return DUNNAGE_OK;
 }
@@ -144,11 +144,11 @@ static dunnage_status add_input(dunnage_graph *graph, const char *name, declarat
     return DUNNAGE_OK;
 }
 
-dunnage_status dunnage_graph_input(dunnage_graph *graph, const char *name, dunnage_dtype dtype,
-                                   int rank, const int64_t *shape, dunnage_tensor **tensor)
+dunnage_status dunnage_graph_add_input(dunnage_graph *graph, const char *name, dunnage_dtype dtype,
+                                       int rank, const int64_t *shape, dunnage_tensor **tensor)
 {
     const declaration declared = {DN_VALUE_INPUT, dtype, rank, shape};
-    return dn_within("graph_input", add_input(graph, name, declared, tensor));
+    return dn_within("graph_add_input", add_input(graph, name, declared, tensor));
 }
 
 static dunnage_status add_constant(dunnage_graph *graph, declaration declared, const void *data,
@@ -175,27 +175,27 @@ static dunnage_status add_constant(dunnage_graph *graph, declaration declared, c
     return DUNNAGE_OK;
 }
 
-dunnage_status dunnage_graph_constant(dunnage_graph *graph, dunnage_dtype dtype, int rank,
-                                      const int64_t *shape, const void *data,
-                                      dunnage_tensor **tensor)
+dunnage_status dunnage_graph_add_constant(dunnage_graph *graph, dunnage_dtype dtype, int rank,
+                                          const int64_t *shape, const void *data,
+                                          dunnage_tensor **tensor)
 {
     const declaration declared = {DN_VALUE_GIVEN, dtype, rank, shape};
-    return dn_within("graph_constant", add_constant(graph, declared, data, false, tensor));
+    return dn_within("graph_add_constant", add_constant(graph, declared, data, false, tensor));
 }
 
-dunnage_status dunnage_graph_constant_copy(dunnage_graph *graph, dunnage_dtype dtype, int rank,
-                                           const int64_t *shape, const void *data,
-                                           dunnage_tensor **tensor)
+dunnage_status dunnage_graph_add_constant_copy(dunnage_graph *graph, dunnage_dtype dtype, int rank,
+                                               const int64_t *shape, const void *data,
+                                               dunnage_tensor **tensor)
 {
     const declaration declared = {DN_VALUE_GIVEN, dtype, rank, shape};
-    return dn_within("graph_constant_copy", add_constant(graph, declared, data, true, tensor));
+    return dn_within("graph_add_constant_copy", add_constant(graph, declared, data, true, tensor));
 }
 
-dunnage_status dunnage_graph_tensor(dunnage_graph *graph, dunnage_dtype dtype, int rank,
-                                    const int64_t *shape, dunnage_tensor **tensor)
+dunnage_status dunnage_graph_add_tensor(dunnage_graph *graph, dunnage_dtype dtype, int rank,
+                                        const int64_t *shape, dunnage_tensor **tensor)
 {
     const declaration declared = {DN_VALUE_RESULT, dtype, rank, shape};
-    return dn_within("graph_tensor", declare(graph, declared, tensor));
+    return dn_within("graph_add_tensor", declare(graph, declared, tensor));
 }
 
 static dunnage_status add_placeholder(dunnage_graph *graph, size_t count,
@@ -225,12 +225,14 @@ static dunnage_status add_placeholder(dunnage_graph *graph, size_t count,
     return status;
 }
 
-dunnage_status dunnage_graph_placeholder(dunnage_graph *graph, size_t count,
-                                         dunnage_tensor *const *inputs, dunnage_dtype dtype,
-                                         int rank, const int64_t *shape, dunnage_tensor **tensor)
+dunnage_status dunnage_graph_add_placeholder(dunnage_graph *graph, size_t count,
+                                             dunnage_tensor *const *inputs, dunnage_dtype dtype,
+                                             int rank, const int64_t *shape,
+                                             dunnage_tensor **tensor)
 {
     const declaration declared = {DN_VALUE_RESULT, dtype, rank, shape};
-    return dn_within("graph_placeholder", add_placeholder(graph, count, inputs, declared, tensor));
+    return dn_within("graph_add_placeholder",
+                     add_placeholder(graph, count, inputs, declared, tensor));
 }
 
 static dunnage_status add_output(dunnage_graph *graph, const char *name,
@@ -257,8 +259,8 @@ static dunnage_status add_output(dunnage_graph *graph, const char *name,
     return status;
 }
 
-dunnage_status dunnage_graph_output(dunnage_graph *graph, const char *name,
-                                    const dunnage_tensor *tensor)
+dunnage_status dunnage_graph_add_output(dunnage_graph *graph, const char *name,
+                                        const dunnage_tensor *tensor)
 {
-    return dn_within("graph_output", add_output(graph, name, tensor));
+    return dn_within("graph_add_output", add_output(graph, name, tensor));
 }

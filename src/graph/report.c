@@ -58,8 +58,8 @@ static dunnage_status list_buffers(dunnage_graph *graph, dunnage_graph_buffer *b
     return DUNNAGE_OK;
 }
 
-dunnage_status dunnage_graph_buffers(dunnage_graph *graph, dunnage_graph_buffer *buffers,
-                                     size_t capacity, size_t *count)
+dunnage_status dunnage_graph_list_buffers(dunnage_graph *graph, size_t capacity,
+                                          dunnage_graph_buffer *buffers, size_t *count)
 {
-    return dn_within("graph_buffers", list_buffers(graph, buffers, capacity, count));
+    return dn_within("graph_list_buffers", list_buffers(graph, buffers, capacity, count));
 }

@@ -195,12 +195,12 @@ static dunnage_status run(dunnage_program *program, dunnage_queue *queue, size_t
     return status;
 }
 
-dunnage_status dunnage_program_run(dunnage_program *program, dunnage_queue *queue)
+dunnage_status dunnage_program_run(dunnage_queue *queue, dunnage_program *program)
 {
     return dn_within("program_run", run(program, queue, 0, NULL, 0, NULL));
 }
 
-dunnage_status dunnage_program_run_bound(dunnage_program *program, dunnage_queue *queue,
+dunnage_status dunnage_program_run_bound(dunnage_queue *queue, dunnage_program *program,
                                          size_t input_count, dunnage_tensor *const *inputs,
                                          size_t output_count, dunnage_tensor **outputs)
 {

@@ -184,7 +184,7 @@ dunnage_status dn_tracer_init(dn_graph_tracer *tracer, dunnage_device *device,
 {
     static atomic_uint_least64_t last_id;
     tracer->base = (dn_tracer){.id = atomic_fetch_add(&last_id, 1) + 1,
-                               .channels_first = options->layout == DUNNAGE_GRAPH_LAYOUT_NCHW,
+                               .channels_first = options->layout == DUNNAGE_LAYOUT_NCHW,
                                .create_storage = trace_storage,
                                .run = trace_tasks,
                                .call = trace_call};

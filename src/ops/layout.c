@@ -20,7 +20,7 @@ static void pack(dn_view *view, dunnage_layout layout)
 {
     int order[DN_MAX_RANK];
     for (int i = 0; i < view->rank; i++) {
-        const bool moved = layout == DUNNAGE_NHWC && i >= CHANNEL_AXIS;
+        const bool moved = layout == DUNNAGE_LAYOUT_NHWC && i >= CHANNEL_AXIS;
         order[i] = !moved ? i : i + 1 < view->rank ? i + 1 : CHANNEL_AXIS;
     }
     dn_view_pack(view, order);
@@ -189,14 +189,14 @@ static dunnage_status convert(dunnage_queue *queue, const dunnage_tensor *source
     const dn_view *view = &source->view;
     DN_REQUIRE(view->rank >= 2, "source has rank %d; expected a batch and a channel axis",
                view->rank);
-    DN_REQUIRE(layout >= DUNNAGE_NCHW && layout <= DUNNAGE_BLOCKED,
+    DN_REQUIRE(layout >= DUNNAGE_LAYOUT_NCHW && layout <= DUNNAGE_LAYOUT_BLOCKED,
                "layout is %d; expected a dunnage_layout", (int)layout);
     conversion how = {.channels = view->shape[CHANNEL_AXIS], .layout = layout};
     if (source->channels != DN_NOT_BLOCKED) {
         how.channels = source->channels;
         how.from_block = view->shape[view->rank - 1];
     }
-    if (layout == DUNNAGE_BLOCKED) {
+    if (layout == DUNNAGE_LAYOUT_BLOCKED) {
         DN_TRY(check_block(block));
         how.to_block = block;
     }
@@ -224,8 +224,8 @@ dunnage_status dunnage_op_convert_layout(dunnage_queue *queue, const dunnage_ten
 bool dunnage_tensor_has_layout(const dunnage_tensor *tensor, dunnage_layout layout)
 {
     const bool blocked = tensor->channels != DN_NOT_BLOCKED;
-    if (tensor->view.rank < 2 || layout < DUNNAGE_NCHW || layout > DUNNAGE_BLOCKED ||
-        blocked != (layout == DUNNAGE_BLOCKED))
+    if (tensor->view.rank < 2 || layout < DUNNAGE_LAYOUT_NCHW || layout > DUNNAGE_LAYOUT_BLOCKED ||
+        blocked != (layout == DUNNAGE_LAYOUT_BLOCKED))
         return false;
     dn_view packed = tensor->view;
     pack(&packed, layout);

@@ -154,8 +154,8 @@ static dunnage_status describe(const dunnage_tensor *tensor, dunnage_quantizatio
     return status;
 }
 
-dunnage_status dunnage_tensor_quantization(const dunnage_tensor *tensor,
-                                           dunnage_quantization *quantization)
+dunnage_status dunnage_tensor_get_quantization(const dunnage_tensor *tensor,
+                                               dunnage_quantization *quantization)
 {
-    return dn_within("quantization", describe(tensor, quantization));
+    return dn_within("get_quantization", describe(tensor, quantization));
 }

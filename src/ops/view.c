@@ -317,8 +317,8 @@ static dunnage_status byte_offset(const dunnage_tensor *tensor, const int64_t *c
     return DUNNAGE_OK;
 }
 
-dunnage_status dunnage_tensor_byte_offset(const dunnage_tensor *tensor, const int64_t *coordinate,
-                                          uint64_t *offset)
+dunnage_status dunnage_tensor_get_byte_offset(const dunnage_tensor *tensor,
+                                              const int64_t *coordinate, uint64_t *offset)
 {
-    return dn_within("byte_offset", byte_offset(tensor, coordinate, offset));
+    return dn_within("get_byte_offset", byte_offset(tensor, coordinate, offset));
 }

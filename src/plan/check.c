@@ -43,7 +43,7 @@ static dunnage_status gather(const dn_plan_input *input, const uint64_t *offsets
         if (!offsets && !buffer->pinned)
             continue;
         const uint64_t offset = offsets ? offsets[i] : buffer->offset;
-        const dunnage_status status = check_offset(buffer, offset, input->options.block_bytes);
+        const dunnage_status status = check_offset(buffer, offset, input->options.largest_block);
         if (status)
             return dn_within(dn_plan_name_of(input, i).text, status);
         *arena_bytes = DN_MAX(*arena_bytes, offset + buffer->size);

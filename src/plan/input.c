@@ -65,10 +65,10 @@ static dunnage_status read_buffers(const dunnage_plan_buffer *given, dn_plan_inp
             return DN_FAIL(DUNNAGE_UNSUPPORTED, "there are more than 2^26 buffers and gaps");
         gaps += buffer->gap_count;
 
-        const dunnage_status status = check_buffer(buffer, options->block_bytes);
+        const dunnage_status status = check_buffer(buffer, options->largest_block);
         if (status)
             return dn_within(dn_plan_name_of(input, i).text, status);
-        if (!add_reach(buffer, options->block_bytes, &reach))
+        if (!add_reach(buffer, options->largest_block, &reach))
             return DN_FAIL(DUNNAGE_UNSUPPORTED, "the buffers sum to 2^62 bytes or more");
         input->no_reuse_bytes += dn_round_up(buffer->size, buffer->alignment);
     }

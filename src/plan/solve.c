@@ -26,7 +26,7 @@ static dunnage_status make_problem(solver *s)
     s->best.offsets = DN_SCRATCH(&s->memory, uint64_t, input->count);
     DN_TRY(dn_scratch_status(&s->memory));
     DN_TRY(dn_plan_problem_begin(&s->problem, input->count, input->most_spans,
-                                 input->options.block_bytes));
+                                 input->options.largest_block));
 
     for (size_t i = 0; i < input->count; i++) {
         const dunnage_plan_buffer *buffer = &input->buffers[i];

@@ -22,7 +22,7 @@ void dn_body_clear(dn_body *body)
     EMPTY(body->accesses);
     EMPTY(body->checks);
     EMPTY(body->mirrored);
-    body->cost = body->passes = body->barriers = 0;
+    body->cost = body->kernels = body->barriers = 0;
 }
 
 void dn_body_destroy(dn_body *body)
@@ -213,7 +213,7 @@ static dunnage_status prepare_call(dn_body *body, const dn_action *action)
 dunnage_status dn_body_prepare(dn_body *body, dn_backend *backend, const dn_action *action,
                                uint64_t faults)
 {
-    body->passes = 1;
+    body->kernels = 1;
     if (action->call)
         return prepare_call(body, action);
 

@@ -25,7 +25,7 @@ typedef struct dn_body {
     DN_ARRAY(dn_index_check) checks;   /* One for each dn_fault that the code may raise. */
     DN_ARRAY(dn_resource *) resources; /* Retained. */
     DN_ARRAY(dn_mirrored) mirrored;
-    uint64_t cost, passes, barriers;
+    uint64_t cost, kernels, barriers;
 } dn_body;
 
 /* Empties it, but keeps modest arrays for its next use. */

@@ -42,7 +42,7 @@ static dunnage_status list_devices(dunnage_device_info *infos, size_t capacity, 
     return status;
 }
 
-dunnage_status dunnage_device_list(dunnage_device_info *infos, size_t capacity, size_t *count)
+dunnage_status dunnage_device_list(size_t capacity, dunnage_device_info *infos, size_t *count)
 {
     return dn_within("device_list", list_devices(infos, capacity, count));
 }
@@ -156,11 +156,11 @@ dunnage_status dunnage_device_describe(const dunnage_device *device, dunnage_dev
     return dn_within("device_describe", DN_SIZED_WRITE(info, &device->backend->info));
 }
 
-dunnage_status dunnage_device_counters(const dunnage_device *device, dunnage_counters *counters)
+dunnage_status dunnage_device_get_counters(const dunnage_device *device, dunnage_counters *counters)
 {
-    DN_REQUIRE(device, "device_counters: device is NULL");
+    DN_REQUIRE(device, "device_get_counters: device is NULL");
     dunnage_counters known = {0};
     dn_allocator_count(device, &known);
     dn_scheduler_count(device->scheduler, &known);
-    return dn_within("device_counters", DN_SIZED_WRITE(counters, &known));
+    return dn_within("device_get_counters", DN_SIZED_WRITE(counters, &known));
 }

@@ -29,14 +29,14 @@ static dunnage_status hand_over(dunnage_status status, dunnage_event *made, dunn
     return status;
 }
 
-dunnage_status dunnage_queue_last_event(dunnage_queue *queue, dunnage_event **event)
+dunnage_status dunnage_queue_get_last_event(dunnage_queue *queue, dunnage_event **event)
 {
     dunnage_event *made = NULL;
     dunnage_status status = create(queue, event, &made);
     if (!status)
         status = dn_order_mark(queue->device->scheduler, &queue->order, false, &made->mark,
                                &made->command);
-    return dn_within("queue_last_event", hand_over(status, made, event));
+    return dn_within("queue_get_last_event", hand_over(status, made, event));
 }
 
 dunnage_status dunnage_queue_timestamp(dunnage_queue *queue, dunnage_event **event)
@@ -127,7 +127,7 @@ static dunnage_status get_times(dunnage_event *event, uint64_t *start, uint64_t 
     return DUNNAGE_OK;
 }
 
-dunnage_status dunnage_event_times(dunnage_event *event, uint64_t *start, uint64_t *end)
+dunnage_status dunnage_event_get_times(dunnage_event *event, uint64_t *start, uint64_t *end)
 {
-    return dn_within("event_times", get_times(event, start, end));
+    return dn_within("event_get_times", get_times(event, start, end));
 }

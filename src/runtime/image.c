@@ -188,14 +188,14 @@ static dunnage_status copy(dunnage_queue *queue, dunnage_image *image, const dun
     return status;
 }
 
-dunnage_status dunnage_image_copy_from(dunnage_queue *queue, dunnage_image *image,
-                                       const dunnage_tensor *tensor)
+dunnage_status dunnage_image_copy_from_tensor(dunnage_queue *queue, dunnage_image *image,
+                                              const dunnage_tensor *tensor)
 {
-    return dn_within("image_copy_from", copy(queue, image, tensor, DUNNAGE_ACCESS_READ));
+    return dn_within("image_copy_from_tensor", copy(queue, image, tensor, DUNNAGE_ACCESS_READ));
 }
 
-dunnage_status dunnage_image_copy_to(dunnage_queue *queue, dunnage_image *image,
-                                     dunnage_tensor *tensor)
+dunnage_status dunnage_image_copy_to_tensor(dunnage_queue *queue, dunnage_image *image,
+                                            dunnage_tensor *tensor)
 {
-    return dn_within("image_copy_to", copy(queue, image, tensor, DUNNAGE_ACCESS_DISCARD));
+    return dn_within("image_copy_to_tensor", copy(queue, image, tensor, DUNNAGE_ACCESS_DISCARD));
 }

@@ -15,14 +15,14 @@ dunnage_status dunnage_device_get_profile(const dunnage_device *device,
     return DN_SIZED_WRITE(profile, &device->backend->memory->table);
 }
 
-dunnage_status dunnage_device_heap_usage(const dunnage_device *device, uint32_t heap,
-                                         dunnage_heap_usage *usage)
+dunnage_status dunnage_device_get_heap_usage(const dunnage_device *device, uint32_t heap,
+                                             dunnage_heap_usage *usage)
 {
-    DN_REQUIRE(device, "heap_usage: device is NULL");
+    DN_REQUIRE(device, "get_heap_usage: device is NULL");
     const dn_memory *memory = device->backend->memory;
     if (heap >= memory->table.heap_count)
         return DN_FAIL(DUNNAGE_OUT_OF_RANGE,
-                       "heap_usage: heap is %" PRIu32 "; the device has %" PRIu32, heap,
+                       "get_heap_usage: heap is %" PRIu32 "; the device has %" PRIu32, heap,
                        memory->table.heap_count);
     const dunnage_heap_usage result = {.budget_bytes = memory->budget(device->backend, heap),
                                        .held_bytes = memory->heap_bytes[heap],

@@ -87,7 +87,7 @@ dunnage_status dunnage_recording_finish(dunnage_recording *recording)
     return dn_within("recording_finish", dn_recording_finish(recording->recording));
 }
 
-dunnage_status dunnage_recording_replay(dunnage_recording *recording, dunnage_queue *queue)
+dunnage_status dunnage_recording_replay(dunnage_queue *queue, dunnage_recording *recording)
 {
     DN_REQUIRE(recording, "recording_replay: recording is NULL");
     return dn_within("recording_replay", dn_queue_replay(queue, recording->recording));

@@ -150,7 +150,7 @@ static dunnage_status prepare_steps(dn_recording *recording)
             DN_TRY(DN_ARRAY_PUSH(&whole->accesses, step->body.accesses.items[k]));
         faults += step->body.checks.count * sizeof(dn_fault);
         whole->cost += step->body.cost;
-        whole->passes += step->body.passes;
+        whole->kernels += step->body.kernels;
         recording->mirrored |= step->body.mirrored.count > 0;
     }
     /* Bridging the padding between weights leaves each replay only a few ranges to track. */
@@ -258,7 +258,7 @@ static dunnage_status prepare_replay(const dn_recording *recording, dn_command *
     for (size_t i = 0; i < accesses->count; i++)
         body->accesses.items[body->accesses.count++] = accesses->items[i];
     body->cost = recording->whole.cost;
-    body->passes = recording->whole.passes;
+    body->kernels = recording->whole.kernels;
     body->barriers = recording->whole.barriers;
     command->script = script;
     if (!recording->faults)

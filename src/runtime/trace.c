@@ -108,22 +108,23 @@ void dunnage_trace_release(dunnage_trace *trace)
     free(trace);
 }
 
-size_t dunnage_trace_count(const dunnage_trace *trace)
+size_t dunnage_trace_command_count(const dunnage_trace *trace)
 {
     return trace ? trace->commands.count : 0;
 }
 
-dunnage_status dunnage_trace_describe(const dunnage_trace *trace, size_t index,
-                                      dunnage_trace_command *command)
+dunnage_status dunnage_trace_describe_command(const dunnage_trace *trace, size_t index,
+                                              dunnage_trace_command *command)
 {
-    DN_REQUIRE(trace, "trace_describe: trace is NULL");
+    DN_REQUIRE(trace, "trace_describe_command: trace is NULL");
     if (index >= trace->commands.count)
-        return DN_FAIL(DUNNAGE_OUT_OF_RANGE, "trace_describe: index is %zu; there are %zu commands",
-                       index, trace->commands.count);
+        return DN_FAIL(DUNNAGE_OUT_OF_RANGE,
+                       "trace_describe_command: index is %zu; there are %zu commands", index,
+                       trace->commands.count);
     const dn_trace_node *node = &trace->nodes.items[trace->commands.items[index]];
     const dunnage_trace_command known = {.label = node->label,
                                          .lane = dn_trace_lane_name(node->lane),
                                          .start = node->times.start,
                                          .end = node->times.end};
-    return dn_within("trace_describe", DN_SIZED_WRITE(command, &known));
+    return dn_within("trace_describe_command", DN_SIZED_WRITE(command, &known));
 }

@@ -250,8 +250,8 @@ static dunnage_status transfer_between(dunnage_queue *queue, dunnage_tensor *to,
                              dn_view_range(b).begin, target.end - target.begin);
 }
 
-dunnage_status dunnage_tensor_transfer(dunnage_queue *queue, dunnage_tensor *to,
-                                       const dunnage_tensor *from)
+dunnage_status dunnage_queue_transfer(dunnage_queue *queue, const dunnage_tensor *from,
+                                      dunnage_tensor *to)
 {
     return dn_within("transfer", transfer_between(queue, to, from));
 }

@@ -24,7 +24,7 @@ def test_every_case_is_right_in_one_pass(device, selection, count):
     assert finished.returncode == 0, finished.stderr
     cases = json.loads(finished.stdout)["cases"]
     assert len(cases) == count
-    assert [case["passes"] for case in cases if case["problem"]["normalised"]] in ([], [1], [1, 1])
+    assert [case["kernels"] for case in cases if case["problem"]["normalised"]] in ([], [1], [1, 1])
     assert all(case["seconds"] > 0 and case["bytes"] > 0 for case in cases)
 
 

@@ -142,7 +142,7 @@ def test_a_later_run_allocates_nothing_and_moves_no_weights(device, tmp_path):
     for later in report["runs"][1:]:
         assert later["allocations"] == later["driver_allocations"] == 0
         assert later["uploaded_bytes"] <= X.nbytes
-        assert later["passes"] >= 1
+        assert later["kernels"] >= 1
 
 
 @on_each_device

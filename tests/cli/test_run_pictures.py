@@ -137,7 +137,7 @@ def test_a_picture_crosses_as_bytes_and_takes_one_pass(device, rgb_file, tmp_pat
     model = save(make_model([node("Neg", "x")], {"x": (np.float32, (1, 3, 24, 40))}), tmp_path)
     report = cli_json("run", model, rgb_file, "--device", device)
     assert report["runs"][0]["uploaded_bytes"] <= 24 * 40 * 3
-    assert report["runs"][0]["passes"] == report["kernels"] + 1
+    assert report["runs"][0]["kernels"] == report["kernels"] + 1
 
 
 @on_each_device

@@ -53,8 +53,8 @@ static dunnage_status create_parts(const test_device *on, void *array, engine *e
         queue, e->kernel, DUNNAGE_LIST(1),
         DUNNAGE_OPTIONS(dunnage_launch_options, .tensor_count = 1, .tensors = &e->view)));
     if (e->image) {
-        AND(dunnage_image_copy_from(queue, e->image, e->view));
-        AND(dunnage_image_copy_to(queue, e->image, e->view));
+        AND(dunnage_image_copy_from_tensor(queue, e->image, e->view));
+        AND(dunnage_image_copy_to_tensor(queue, e->image, e->view));
     }
     return AND(dunnage_recording_finish(e->recording));
 }
@@ -63,8 +63,8 @@ static dunnage_status run(const test_device *on, engine *e)
 {
     dunnage_status status =
         dunnage_buffer_access(e->buffer, NULL, NULL, DUNNAGE_ACCESS_READ_WRITE, &e->accessor);
-    AND(dunnage_recording_replay(e->recording, on->queue));
-    AND(dunnage_tensor_transfer(on->queue, e->host, e->view));
+    AND(dunnage_recording_replay(on->queue, e->recording));
+    AND(dunnage_queue_transfer(on->queue, e->view, e->host));
     AND(dunnage_queue_run_task(
         on->queue, triple, NULL,
         DUNNAGE_OPTIONS(dunnage_task_options, .tensor_count = 1, .tensors = &e->host,
@@ -74,12 +74,12 @@ static dunnage_status run(const test_device *on, engine *e)
     dunnage_accessor_release(e->accessor);
     AND(dunnage_queue_timestamp(on->queue, &e->event));
     AND(dunnage_queue_depend_on(on->queue, 1, &e->event));
-    AND(dunnage_tensor_transfer(on->queue, e->view, e->host));
-    AND(dunnage_event_times(e->event, NULL, NULL));
+    AND(dunnage_queue_transfer(on->queue, e->host, e->view));
+    AND(dunnage_event_get_times(e->event, NULL, NULL));
 
     AND(dunnage_trace_begin(on->device));
     if (!status) {
-        status = dunnage_recording_replay(e->recording, on->queue);
+        status = dunnage_recording_replay(on->queue, e->recording);
         const dunnage_status ended = dunnage_trace_end(on->device, NULL);
         AND(ended);
     }

@@ -92,10 +92,10 @@ static dunnage_status load_and_run(const test_device *on)
     dunnage_runner *runner = NULL;
     dunnage_program *program = NULL;
     dunnage_status status = dunnage_model_parse(file.bytes, file.size, NULL, &model);
-    AND(dunnage_runner_create(model, on->device, NULL, &runner));
+    AND(dunnage_runner_create(on->device, model, NULL, &runner));
     for (int run = 0; run < 2; run++) {
         float y[4];
-        AND(dunnage_runner_run(runner, on->queue, 1, &input, &program));
+        AND(dunnage_runner_run(on->queue, runner, 1, &input, &program));
         AND(dunnage_tensor_read(on->queue, dunnage_program_output(program, 0), y, sizeof y));
         if (!status)
             assert_memory_equal(y, expected, sizeof y);
@@ -108,8 +108,8 @@ static dunnage_status load_and_run(const test_device *on)
 static dunnage_status pass_on(void *context, dunnage_queue *queue, dunnage_tensor *const *inputs,
                               dunnage_tensor **outputs)
 {
-    DN_TRY(dunnage_tensor_transfer(queue, context, inputs[0]));
-    return dunnage_tensor_transfer(queue, outputs[0], context);
+    DN_TRY(dunnage_queue_transfer(queue, inputs[0], context));
+    return dunnage_queue_transfer(queue, context, outputs[0]);
 }
 
 /* From the caller's memory through shared memory, a stream and an arena. */
@@ -131,10 +131,10 @@ static dunnage_status use_every_memory(const test_device *on)
         DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = DUNNAGE_MEMORY_SHARED), &shared));
     AND(dunnage_tensor_wrap_host(on->device, DUNNAGE_UINT8, 1, &size, NULL, sent, NULL, &lent));
     AND(dunnage_stream_create(on->device, 1, &frame, 1, &frame, NULL, &stream));
-    AND(dunnage_tensor_transfer(on->queue, dunnage_stream_input(stream, 0), lent));
+    AND(dunnage_queue_transfer(on->queue, lent, dunnage_stream_input(stream, 0)));
     AND(dunnage_stream_submit(stream, pass_on, cut));
     AND(dunnage_stream_receive(stream));
-    AND(dunnage_tensor_transfer(on->queue, shared, dunnage_stream_output(stream, 0)));
+    AND(dunnage_queue_transfer(on->queue, dunnage_stream_output(stream, 0), shared));
     AND(dunnage_tensor_read(on->queue, shared, received, SIZE));
     assert_true(status || memcmp(sent, received, SIZE) == 0);
     dunnage_stream_release(stream);

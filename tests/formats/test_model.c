@@ -108,7 +108,7 @@ static dunnage_runner *create_runner(const test_device *on, size_t programs)
     dunnage_model *model = parse();
     dunnage_runner *runner;
     assert_ok(dunnage_runner_create(
-        model, on->device, DUNNAGE_OPTIONS(dunnage_runner_options, .programs = programs), &runner));
+        on->device, model, DUNNAGE_OPTIONS(dunnage_runner_options, .programs = programs), &runner));
     dunnage_model_release(model);
     return runner;
 }
@@ -124,7 +124,7 @@ static dunnage_program *run(const test_device *on, dunnage_runner *runner, int64
         {0, NULL, DUNNAGE_FLOAT32, DUNNAGE_LIST(rows, WIDTH), x},
     };
     dunnage_program *program;
-    assert_ok(dunnage_runner_run(runner, on->queue, 2, inputs, &program));
+    assert_ok(dunnage_runner_run(on->queue, runner, 2, inputs, &program));
 
     const dunnage_tensor *output = dunnage_program_output(program, 0);
     assert_int_equal(dunnage_tensor_shape(output)[1], columns);
@@ -172,9 +172,9 @@ static void the_program_used_longest_ago_goes_first(void **state)
     run(on, runner, 1, 4);
 
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    assert_ok(dunnage_device_counters(on->device, &before));
+    assert_ok(dunnage_device_get_counters(on->device, &before));
     assert_ptr_equal(run(on, runner, 2, 4), first);
-    assert_ok(dunnage_device_counters(on->device, &after));
+    assert_ok(dunnage_device_get_counters(on->device, &after));
     assert_int_equal(after.allocations, before.allocations);
     assert_int_equal(memory_of(runner).programs, 2);
     dunnage_runner_release(runner);
@@ -184,7 +184,7 @@ static uint64_t held_bytes(const test_device *on)
 {
     dunnage_heap_usage usage = {.struct_size = sizeof usage};
     uint64_t bytes = 0;
-    for (uint32_t heap = 0; !dunnage_device_heap_usage(on->device, heap, &usage); heap++)
+    for (uint32_t heap = 0; !dunnage_device_get_heap_usage(on->device, heap, &usage); heap++)
         bytes += usage.held_bytes;
     return bytes;
 }

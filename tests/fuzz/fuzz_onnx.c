@@ -42,7 +42,7 @@ static void run(dunnage_graph *graph, size_t count, const dunnage_model_input *i
         dunnage_tensor *input = dunnage_program_input(program, i);
         (void)dunnage_tensor_write(queue, input, inputs[i].data, dunnage_tensor_byte_count(input));
     }
-    if (dunnage_program_run(program, queue) || dunnage_queue_finish(queue))
+    if (dunnage_program_run(queue, program) || dunnage_queue_finish(queue))
         abort();
     dunnage_program_release(program);
 }

@@ -16,7 +16,7 @@ static tensor conv_shape(sketch *s, tensor x, int64_t channels, int64_t window, 
     static const float unread;
     const int64_t strides[] = {stride, stride}, pads[] = {window / 2, window / 2};
     tensor weights =
-        SKETCH(s, dunnage_graph_constant, s->graph, F32,
+        SKETCH(s, dunnage_graph_add_constant, s->graph, F32,
                DUNNAGE_LIST(channels, dunnage_tensor_shape(x)[1], window, window), &unread);
     return SKETCH(s, dunnage_op_conv, s->queue, x, weights, NULL,
                   DUNNAGE_OPTIONS(dunnage_window_options, .strides = strides, .pad_before = pads,
@@ -30,7 +30,8 @@ static tensor normed_conv(sketch *s, tensor x, int64_t channels, int64_t window,
 
 static tensor stem(sketch *s)
 {
-    tensor x = SKETCH(s, dunnage_graph_input, s->graph, "image", F32, DUNNAGE_LIST(1, 3, 224, 224));
+    tensor x =
+        SKETCH(s, dunnage_graph_add_input, s->graph, "image", F32, DUNNAGE_LIST(1, 3, 224, 224));
     return sketch_pool(s, relu(s, normed_conv(s, x, 64, 7, 2)), 3, 2);
 }
 
@@ -72,7 +73,7 @@ static void resnet50_fits_its_bound(void **state)
         const dunnage_graph_report report = plan_resnet50(state, shortcut_first, 0);
         assert_int_equal(report.arena_bytes, 5218304);
         assert_true(report.optimal);
-        assert_int_equal(report.passes, 53 + 3);
+        assert_int_equal(report.kernels, 53 + 3);
     }
     assert_int_equal(plan_resnet50(state, true, 1u << DUNNAGE_PASS_ORDER).arena_bytes, 6422528);
     assert_int_equal(plan_resnet50(state, false, 1u << DUNNAGE_PASS_RESIDUAL).arena_bytes, 7225344);
@@ -119,12 +120,11 @@ static void small_dense_block(sketch *s)
 static void densenet121_copies_nothing(void **state)
 {
     for (int variant = 0; variant < 4; variant++) {
-        const dunnage_graph_layout layout =
-            variant / 2 ? DUNNAGE_GRAPH_LAYOUT_NCHW : DUNNAGE_GRAPH_LAYOUT_NHWC;
+        const dunnage_layout layout = variant / 2 ? DUNNAGE_LAYOUT_NCHW : DUNNAGE_LAYOUT_NHWC;
         const dunnage_graph_report report = plan_densenet121(
             state, variant % 2, DUNNAGE_OPTIONS(dunnage_graph_options, .layout = layout));
         assert_int_equal(report.copied_bytes, 0);
-        assert_int_equal(report.passes, 2 + 58 * 3 + 3 * 3 + 3);
+        assert_int_equal(report.kernels, 2 + 58 * 3 + 3 * 3 + 3);
     }
     const uint32_t disabled = 1u << DUNNAGE_PASS_CONCAT | 1u << DUNNAGE_PASS_COMPOSE;
     assert_true(
@@ -161,10 +161,9 @@ static void a_shuffle_keeps_the_graphs_layout(void **state)
     sketch_check(*state, shuffled, NULL);
     assert_int_equal(last_channel_stride(state, NULL), 1);
     assert_int_equal(last_channel_stride(state, WITHOUT_PASS(DUNNAGE_PASS_LAYOUT)), 9);
-    assert_int_equal(
-        last_channel_stride(
-            state, DUNNAGE_OPTIONS(dunnage_graph_options, .layout = DUNNAGE_GRAPH_LAYOUT_NCHW)),
-        9);
+    assert_int_equal(last_channel_stride(state, DUNNAGE_OPTIONS(dunnage_graph_options,
+                                                                .layout = DUNNAGE_LAYOUT_NCHW)),
+                     9);
 }
 
 static tensor product(sketch *s, tensor x, int64_t columns)
@@ -218,7 +217,7 @@ static void an_arena_may_be_several_blocks(void **state)
     assert_int_equal(report.blocks, 2);
 
     sketch s = sketch_graph(*state, DUNNAGE_OPTIONS(dunnage_graph_options, .largest_block = 1000));
-    assert_ok(dunnage_graph_label(s.graph, "wide"));
+    assert_ok(dunnage_graph_set_label(s.graph, "wide"));
     branches(&s);
     dunnage_program *program;
     assert_fails(dunnage_graph_compile(s.graph, &program), DUNNAGE_UNSUPPORTED,
@@ -250,13 +249,13 @@ static void the_plan_can_be_read(void **state)
 {
     sketch s = sketch_graph(*state, WITHOUT_PASS(DUNNAGE_PASS_VIEWS));
     tensor x = sketch_input(&s, F32, DUNNAGE_LIST(4, 16));
-    assert_ok(dunnage_graph_label(s.graph, "hidden"));
+    assert_ok(dunnage_graph_set_label(s.graph, "hidden"));
     x = relu(&s, product(&s, x, 64));
     sketch_output(&s, SKETCH(&s, dunnage_op_softmax, s.queue, x, 1));
 
     dunnage_graph_buffer buffers[3] = {{.struct_size = sizeof *buffers}};
     size_t count;
-    assert_ok(dunnage_graph_buffers(s.graph, buffers, 3, &count));
+    assert_ok(dunnage_graph_list_buffers(s.graph, 3, buffers, &count));
     assert_int_equal(count, 2);
     assert_string_equal(buffers[0].label, "x");
     assert_string_equal(buffers[1].label, "hidden");
@@ -264,7 +263,7 @@ static void the_plan_can_be_read(void **state)
     assert_true(buffers[0].offset >= buffers[1].offset + 1024 ||
                 buffers[1].offset >= buffers[0].offset + 256);
 
-    assert_int_equal(saving_of(&s, DUNNAGE_PASS_FUSE).passes, 1);
+    assert_int_equal(saving_of(&s, DUNNAGE_PASS_FUSE).kernels, 1);
     assert_int_equal(saving_of(&s, DUNNAGE_PASS_FUSE).traffic_bytes, 2048);
     assert_int_equal(saving_of(&s, DUNNAGE_PASS_IN_PLACE).peak_bytes, 1024 - 256);
     assert_false(saving_of(&s, DUNNAGE_PASS_VIEWS).enabled);
@@ -285,7 +284,7 @@ static void large_graphs_are_planned(void **state)
         joined = SKETCH(&s, dunnage_op_concat, s.queue, 2, (tensor[]){joined, x}, 0, NULL);
     }
     sketch_output(&s, joined);
-    assert_int_equal(sketch_plan(&s).passes, LAYERS + 1);
+    assert_int_equal(sketch_plan(&s).kernels, LAYERS + 1);
     sketch_free(&s);
 }
 

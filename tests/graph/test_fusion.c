@@ -6,7 +6,7 @@
 
 static uint64_t count_passes(void **state, sketch_network *network)
 {
-    return sketch_check(*state, network, NULL).passes;
+    return sketch_check(*state, network, NULL).kernels;
 }
 
 static tensor cast(sketch *s, tensor x, dunnage_dtype dtype)
@@ -37,7 +37,7 @@ static void residual_block(sketch *s)
 static void conv_takes_batch_norm_add_and_relu(void **state)
 {
     assert_int_equal(count_passes(state, residual_block), 1);
-    assert_int_equal(sketch_check(*state, residual_block, WITHOUT_PASS(DUNNAGE_PASS_FUSE)).passes,
+    assert_int_equal(sketch_check(*state, residual_block, WITHOUT_PASS(DUNNAGE_PASS_FUSE)).kernels,
                      2);
 }
 
@@ -72,11 +72,11 @@ static void a_picture_is_prepared_in_one_pass_with_the_same_bits(void **state)
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
     tensor output = NULL;
     assert_ok(dunnage_graph_compile(fused.graph, &program));
-    assert_ok(dunnage_device_counters(device->device, &before));
-    assert_ok(dunnage_program_run_bound(program, device->queue, 1, fused.inputs.items, 1, &output));
+    assert_ok(dunnage_device_get_counters(device->device, &before));
+    assert_ok(dunnage_program_run_bound(device->queue, program, 1, fused.inputs.items, 1, &output));
     assert_ok(dunnage_queue_finish(device->queue));
-    assert_ok(dunnage_device_counters(device->device, &after));
-    assert_int_equal(after.passes - before.passes, 1);
+    assert_ok(dunnage_device_get_counters(device->device, &after));
+    assert_int_equal(after.kernels - before.kernels, 1);
 
     uint16_t actual[2 * 3 * 12 * 12], expected[2 * 3 * 12 * 12];
     assert_ok(dunnage_tensor_read(device->queue, output, actual, sizeof actual));
@@ -166,11 +166,11 @@ static void inverse_transposes_cancel(void **state)
 {
     assert_int_equal(count_passes(state, there_and_back), 1);
     assert_int_equal(
-        sketch_check(*state, there_and_back, WITHOUT_PASS(DUNNAGE_PASS_COMPOSE)).passes, 1);
+        sketch_check(*state, there_and_back, WITHOUT_PASS(DUNNAGE_PASS_COMPOSE)).kernels, 1);
 
     const dunnage_graph_options *none =
         DUNNAGE_OPTIONS(dunnage_graph_options, .disabled_passes = ~0u);
-    assert_int_equal(sketch_check(*state, there_and_back, none).passes, 3);
+    assert_int_equal(sketch_check(*state, there_and_back, none).kernels, 3);
 }
 
 static void overwritten_source(sketch *s)
@@ -206,8 +206,8 @@ static void cache_update(sketch *s)
 static void a_scatter_does_not_copy_a_source_that_ends_there(void **state)
 {
     assert_int_equal(count_passes(state, cache_update), 1);
-    assert_int_equal(sketch_check(*state, cache_update, WITHOUT_PASS(DUNNAGE_PASS_IN_PLACE)).passes,
-                     2);
+    assert_int_equal(
+        sketch_check(*state, cache_update, WITHOUT_PASS(DUNNAGE_PASS_IN_PLACE)).kernels, 2);
 }
 
 static void quantized_table(sketch *s)
@@ -245,7 +245,7 @@ static void constant_expressions(sketch *s)
 static void numbers_expansions_and_dead_work_take_no_memory(void **state)
 {
     const dunnage_graph_report report = sketch_check(*state, constant_expressions, NULL);
-    assert_int_equal(report.passes, 1);
+    assert_int_equal(report.kernels, 1);
     assert_in_range(report.weights_bytes, sizeof(float[16]), sizeof(float[2][16]));
 }
 

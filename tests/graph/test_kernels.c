@@ -38,10 +38,10 @@ static tensor scan(sketch *s, tensor x, tensor tally)
                                     DUNNAGE_OPTIONS(dunnage_kernel_options, .function = scan_row,
                                                     .parameter_count = 3, .parameters = parameters),
                                     &kernel));
-    tensor sums = s->graph
-                      ? SKETCH(s, dunnage_graph_tensor, s->graph, F32, DUNNAGE_LIST(ROWS, COLUMNS))
-                      : SKETCH(s, dunnage_tensor_create, s->device->device, F32,
-                               DUNNAGE_LIST(ROWS, COLUMNS), NULL);
+    tensor sums =
+        s->graph ? SKETCH(s, dunnage_graph_add_tensor, s->graph, F32, DUNNAGE_LIST(ROWS, COLUMNS))
+                 : SKETCH(s, dunnage_tensor_create, s->device->device, F32,
+                          DUNNAGE_LIST(ROWS, COLUMNS), NULL);
     assert_ok(dunnage_kernel_launch(s->queue, kernel, DUNNAGE_LIST(ROWS),
                                     DUNNAGE_OPTIONS(dunnage_launch_options, .tensor_count = 3,
                                                     .tensors = (tensor[]){x, sums, tally})));
@@ -89,7 +89,7 @@ static void a_kernel_runs_only_if_its_work_is_seen(void **state)
     assert_ok(dunnage_graph_compile(s.graph, &program));
     sketch_free(&s);
     for (int run = 0; run < 2; run++)
-        assert_ok(dunnage_program_run(program, device->queue));
+        assert_ok(dunnage_program_run(device->queue, program));
     dunnage_program_release(program);
     assert_ok(dunnage_queue_finish(device->queue));
     assert_int_equal(rows_done, 2 * ROWS);

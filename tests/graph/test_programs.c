@@ -13,7 +13,7 @@ static dunnage_counters count(const test_device *device)
 {
     dunnage_counters counters = {.struct_size = sizeof counters};
     assert_ok(dunnage_queue_finish(device->queue));
-    assert_ok(dunnage_device_counters(device->device, &counters));
+    assert_ok(dunnage_device_get_counters(device->device, &counters));
     return counters;
 }
 
@@ -30,7 +30,7 @@ static tensor layers(sketch *s, tensor x)
     static float shift[WIDTH][WIDTH];
     for (int i = 0; i < WIDTH; i++)
         shift[i][(i + 1) % WIDTH] = 1;
-    tensor weights = s->graph ? SKETCH(s, dunnage_graph_constant, s->graph, F32,
+    tensor weights = s->graph ? SKETCH(s, dunnage_graph_add_constant, s->graph, F32,
                                        DUNNAGE_LIST(WIDTH, WIDTH), shift)
                               : sketch_given(s, F32, DUNNAGE_LIST(WIDTH, WIDTH), shift);
     for (int layer = 0; layer < LAYERS; layer++)
@@ -76,14 +76,14 @@ static void a_run_allocates_and_uploads_nothing(void **state)
     dunnage_program *program = compile(&s);
     sketch_free(&s);
 
-    assert_ok(dunnage_program_run(program, device->queue));
+    assert_ok(dunnage_program_run(device->queue, program));
     const dunnage_counters before = count(device);
-    assert_ok(dunnage_program_run(program, device->queue));
+    assert_ok(dunnage_program_run(device->queue, program));
     const dunnage_counters after = count(device);
     assert_int_equal(after.allocations, before.allocations);
     assert_int_equal(after.driver_allocations, before.driver_allocations);
     assert_int_equal(after.uploaded_bytes, before.uploaded_bytes);
-    assert_int_equal(after.passes - before.passes, report.passes);
+    assert_int_equal(after.kernels - before.kernels, report.kernels);
     assert_in_range(after.barriers - before.barriers, report.barriers, report.barriers + 1);
     assert_null(dunnage_program_input(program, 1));
     dunnage_program_release(program);
@@ -106,7 +106,7 @@ static void tensors_are_bound_in_turn(void **state)
             SKETCH(&direct, dunnage_tensor_select, outputs, 0, run % (run < 25 ? 11 : 3));
         assert_ok(dunnage_op_copy(device->queue,
                                   sketch_ordinary(&direct, F32, DUNNAGE_LIST(2, WIDTH)), &input));
-        assert_ok(dunnage_program_run_bound(program, device->queue, 1, &input, 1, &output));
+        assert_ok(dunnage_program_run_bound(device->queue, program, 1, &input, 1, &output));
         assert_true(sketch_same(device, output, layers(&direct, input)));
     }
     dunnage_program_release(program);
@@ -128,17 +128,17 @@ static void wrong_bindings_are_refused(void **state)
     tensor good = s.inputs.items[0], made = NULL;
     tensor wide = sketch_ordinary(&s, F32, DUNNAGE_LIST(2, 3));
     tensor turned = SKETCH(&s, dunnage_tensor_permute, good, DUNNAGE_LIST(1, 0));
-    assert_fails(dunnage_program_run(program, queue), INVALID, "the program binds 1");
-    assert_fails(dunnage_program_run_bound(program, queue, 1, &wide, 1, &made), INVALID,
+    assert_fails(dunnage_program_run(queue, program), INVALID, "the program binds 1");
+    assert_fails(dunnage_program_run_bound(queue, program, 1, &wide, 1, &made), INVALID,
                  "input 0 ('x'): the tensor is float32 [2, 3]");
-    assert_fails(dunnage_program_run_bound(program, queue, 1, &turned, 1, &made), INVALID,
+    assert_fails(dunnage_program_run_bound(queue, program, 1, &turned, 1, &made), INVALID,
                  "not contiguous");
-    assert_fails(dunnage_program_run_bound(program, queue, 1, &x, 1, &made), INVALID, "graph");
-    assert_fails(dunnage_program_run_bound(program, queue, 1, &good, 1, &good), INVALID,
+    assert_fails(dunnage_program_run_bound(queue, program, 1, &x, 1, &made), INVALID, "graph");
+    assert_fails(dunnage_program_run_bound(queue, program, 1, &good, 1, &good), INVALID,
                  "overlaps");
-    assert_fails(dunnage_program_run_bound(program, queue, 1, &good, 1, &used), INVALID,
+    assert_fails(dunnage_program_run_bound(queue, program, 1, &good, 1, &used), INVALID,
                  "the graph uses");
-    assert_fails(dunnage_program_run_bound(program, s.queue, 1, &good, 1, &made), INVALID,
+    assert_fails(dunnage_program_run_bound(s.queue, program, 1, &good, 1, &made), INVALID,
                  "a graph's queue");
     assert_null(made);
     dunnage_program_release(program);
@@ -176,7 +176,7 @@ static void check_batch(const test_device *device, dunnage_program *program, int
     batch_network(&direct, batch);
     tensor input = dunnage_program_input(program, 0);
     assert_ok(dunnage_op_copy(device->queue, direct.inputs.items[0], &input));
-    assert_ok(dunnage_program_run(program, device->queue));
+    assert_ok(dunnage_program_run(device->queue, program));
     assert_true(sketch_same(device, dunnage_program_output(program, 0), direct.outputs.items[0]));
     sketch_free(&direct);
 }
@@ -221,9 +221,9 @@ static void a_placeholder_can_only_be_planned(void **state)
     tensor inputs[20];
     for (size_t i = 0; i < DN_COUNT_OF(inputs); i++)
         inputs[i] = sketch_input(&s, F32, DUNNAGE_LIST(64));
-    assert_ok(dunnage_graph_label(s.graph, "Einsum"));
+    assert_ok(dunnage_graph_set_label(s.graph, "Einsum"));
     sketch_output(
-        &s, SKETCH(&s, dunnage_graph_placeholder, s.graph, 20, inputs, F32, DUNNAGE_LIST(64)));
+        &s, SKETCH(&s, dunnage_graph_add_placeholder, s.graph, 20, inputs, F32, DUNNAGE_LIST(64)));
     assert_int_equal(sketch_plan(&s).arena_bytes, 21 * sizeof(float[64]));
     dunnage_program *program;
     assert_fails(dunnage_graph_compile(s.graph, &program), DUNNAGE_UNSUPPORTED, "'Einsum'");
@@ -248,7 +248,7 @@ static void a_bad_index_is_reported(void **state)
 
     float row[WIDTH];
     dunnage_program *program = compile(&late);
-    assert_ok(dunnage_program_run(program, device->queue));
+    assert_ok(dunnage_program_run(device->queue, program));
     assert_fails(
         dunnage_tensor_read(device->queue, dunnage_program_output(program, 0), row, sizeof row),
         DUNNAGE_OUT_OF_RANGE, "index 4");
@@ -271,21 +271,21 @@ static void misuse_is_refused(void **state)
     assert_fails(dunnage_graph_create(device->device,
                                       DUNNAGE_OPTIONS(dunnage_graph_options, .layout = 9), &graph),
                  INVALID, "layout is 9");
-    assert_fails(dunnage_graph_constant(s.graph, F32, DUNNAGE_LIST(4), NULL, &made), INVALID,
+    assert_fails(dunnage_graph_add_constant(s.graph, F32, DUNNAGE_LIST(4), NULL, &made), INVALID,
                  "data is NULL");
-    assert_fails(dunnage_graph_input(s.graph, "x", F32, DUNNAGE_LIST(-1), &made), INVALID,
+    assert_fails(dunnage_graph_add_input(s.graph, "x", F32, DUNNAGE_LIST(-1), &made), INVALID,
                  "negative");
     assert_fails(
         dunnage_op_fill(s.queue, sketch_constant(&s, F32, DUNNAGE_LIST(4)), DUNNAGE_REAL(0)),
         INVALID, "constant cannot be written");
-    assert_fails(dunnage_graph_output(other.graph, "y", x), INVALID, "graph");
+    assert_fails(dunnage_graph_add_output(other.graph, "y", x), INVALID, "graph");
     assert_fails(dunnage_tensor_read(device->queue, x, elements, sizeof elements), INVALID,
                  "graph");
 
     sketch_output(&s, x);
     assert_fails(dunnage_graph_compile(s.graph, &program), INVALID, "multiple of 16");
     assert_fails(dunnage_op_copy(s.queue, x, &made), INVALID, "cannot be extended");
-    assert_fails(dunnage_graph_output(s.graph, "y", x), INVALID, "cannot be extended");
+    assert_fails(dunnage_graph_add_output(s.graph, "y", x), INVALID, "cannot be extended");
     sketch_free(&s);
     sketch_free(&other);
 }

@@ -265,7 +265,7 @@ static void check_seed(const test_device *device, uint64_t seed, uint32_t disabl
     const uint64_t bits = dn_hash_mix(seed + 1);
     const dunnage_graph_options *options = DUNNAGE_OPTIONS(
         dunnage_graph_options, .disabled_passes = disabled_passes, .bind_inputs = bits % 4 == 0,
-        .bind_outputs = bits / 4 % 4 == 0, .layout = (dunnage_graph_layout)(bits / 16 % 3),
+        .bind_outputs = bits / 4 % 4 == 0, .layout = (dunnage_layout)(bits / 16 % 3),
         .alignment = bits / 64 % 2 * 16, .effort = 100000);
     sketch graph = sketch_graph(device, options), direct = sketch_direct(device);
     author authors[] = {{&graph, seed, options, {0}, {0}}, {&direct, seed, options, {0}, {0}}};

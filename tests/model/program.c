@@ -126,7 +126,7 @@ static void record_and_replay(actor *self)
         ops[i] = enqueue_sum(self, dunnage_recording_queue(recording));
     expect(self, dunnage_recording_finish(recording));
     for (int replays = 1 + below(self, 2); replays > 0; replays--) {
-        expect(self, dunnage_recording_replay(recording, self->queue));
+        expect(self, dunnage_recording_replay(self->queue, recording));
         for (int i = 0; i < OPS; i++)
             model_sum(&ops[i]);
     }
@@ -189,7 +189,7 @@ static void renew_any(actor *self)
 static void depend_on_a_queue(actor *self)
 {
     dunnage_event *event = NULL;
-    expect(self, dunnage_queue_last_event(self->program->queues[below(self, QUEUES)], &event));
+    expect(self, dunnage_queue_get_last_event(self->program->queues[below(self, QUEUES)], &event));
     expect(self, dunnage_queue_depend_on(self->queue, (size_t)below(self, 2), &event));
     dunnage_event_release(event);
 }
@@ -209,7 +209,7 @@ static slot take_snapshot(actor *self, const slot *of)
     expect(self,
            dunnage_tensor_create(self->program->device, DUNNAGE_UINT32, 1,
                                  dunnage_tensor_shape(of->tensor), options, &snapshot.tensor));
-    expect(self, dunnage_tensor_transfer(self->queue, snapshot.tensor, of->tensor));
+    expect(self, dunnage_queue_transfer(self->queue, of->tensor, snapshot.tensor));
     return snapshot;
 }
 

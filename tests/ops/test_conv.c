@@ -50,12 +50,12 @@ static void run_with_constant_weights(const reals *x, const reals *w, const real
     dunnage_tensor *weights;
     dunnage_program *program;
     assert_ok(dunnage_graph_create(x->on->device, NULL, &graph));
-    assert_ok(
-        dunnage_graph_constant(graph, w->view.dtype, w->view.rank, w->view.shape, data, &weights));
+    assert_ok(dunnage_graph_add_constant(graph, w->view.dtype, w->view.rank, w->view.shape, data,
+                                         &weights));
     assert_ok(dunnage_op_conv(dunnage_graph_queue(graph), x->tensor, weights, bias->tensor, options,
                               &y->tensor));
     assert_ok(dunnage_graph_compile(graph, &program));
-    assert_ok(dunnage_program_run(program, x->on->queue));
+    assert_ok(dunnage_program_run(x->on->queue, program));
     dunnage_program_release(program);
     dunnage_tensor_release(weights);
     dunnage_graph_release(graph);

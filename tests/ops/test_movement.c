@@ -181,8 +181,8 @@ static void ops_make_parameters(void **state)
                  -1, 0, 4, 8, 12, 32, 8, 12, 32);
     assert_holds(real(MADE(dunnage_op_reshape(queue, x, DUNNAGE_LIST(6), next()))), float, -1, 0, 4,
                  8, 12, 32);
-    assert_holds(real(MADE(dunnage_op_convert_layout(queue, x, DUNNAGE_BLOCKED, 4, next()))), float,
-                 -1, 0, 4, 0, 8, 12, 32, 0);
+    assert_holds(real(MADE(dunnage_op_convert_layout(queue, x, DUNNAGE_LAYOUT_BLOCKED, 4, next()))),
+                 float, -1, 0, 4, 0, 8, 12, 32, 0);
     const dunnage_pad_options *sixteen =
         DUNNAGE_OPTIONS(dunnage_pad_options, .value = DUNNAGE_REAL(16));
     assert_holds(real(MADE(dunnage_op_pad(queue, x, (int64_t[]){0, 1}, (int64_t[]){-1, 0}, sixteen,
@@ -193,7 +193,7 @@ static void ops_make_parameters(void **state)
                  4, 32, 8, 12, 32);
 
     dunnage_quantization found = {.struct_size = sizeof found};
-    assert_ok(dunnage_tensor_quantization(x, &found));
+    assert_ok(dunnage_tensor_get_quantization(x, &found));
     *next() = found.zero_point;
     assert_holds(*next() = found.scale, float, 1, 2, 4, 8);
     assert_true(found.axis == 1 && found.block == 2);

@@ -28,7 +28,7 @@ static void add_features(problem *p, size_t index, int features, uint64_t *rando
     }
     if (features & PINNED && between(random, 0, 3) == 0) {
         buffer->offset = between(random, 0, 8);
-        buffer->pinned = is_allowed(buffer, buffer->offset, p->options.block_bytes);
+        buffer->pinned = is_allowed(buffer, buffer->offset, p->options.largest_block);
         for (const dunnage_plan_buffer *other = p->buffers; other < buffer; other++)
             buffer->pinned &=
                 !other->pinned || !collide(other, other->offset, buffer, buffer->offset);
@@ -39,7 +39,7 @@ static void add_features(problem *p, size_t index, int features, uint64_t *rando
 static void make_problem(problem *p, size_t most, int features, uint64_t *random)
 {
     *p = (problem){.options.struct_size = sizeof p->options};
-    p->options.block_bytes = features & BLOCKS ? between(random, 5, 9) : 0;
+    p->options.largest_block = features & BLOCKS ? between(random, 5, 9) : 0;
     const int64_t load = between(random, 4, 9);
     for (int64_t time = 0; p->count < most; time++) {
         int64_t room = load;
@@ -60,7 +60,7 @@ static bool can_fit(const problem *p, uint64_t capacity, uint64_t *offsets, size
         return true;
     for (offsets[index] = 0; offsets[index] + p->buffers[index].size <= capacity;
          offsets[index]++) {
-        if (is_in_place(p->buffers, offsets, index, p->options.block_bytes) &&
+        if (is_in_place(p->buffers, offsets, index, p->options.largest_block) &&
             can_fit(p, capacity, offsets, index + 1))
             return true;
     }
@@ -74,7 +74,7 @@ static dunnage_plan_report solve(problem *p, uint64_t capacity, uint64_t effort)
     p->options.capacity = capacity;
     p->options.effort = effort;
     assert_ok(dunnage_plan_solve(p->count, p->buffers, &p->options, offsets, &report));
-    assert_true(is_valid(p->count, p->buffers, offsets, p->options.block_bytes));
+    assert_true(is_valid(p->count, p->buffers, offsets, p->options.largest_block));
     return report;
 }
 
@@ -131,7 +131,7 @@ static void the_checker_accepts_exactly_the_valid_plans(void **state)
         p.options.effort = 1;
         assert_ok(dunnage_plan_solve(p.count, p.buffers, &p.options, offsets, NULL));
         offsets[between(&random, 0, 4)] = between(&random, 0, 12);
-        const bool expected = is_valid(p.count, p.buffers, offsets, p.options.block_bytes);
+        const bool expected = is_valid(p.count, p.buffers, offsets, p.options.largest_block);
         assert_int_equal(dunnage_plan_check(p.count, p.buffers, &p.options, offsets, NULL),
                          expected ? DUNNAGE_OK : DUNNAGE_INVALID_ARGUMENT);
         valid += expected;

@@ -54,7 +54,7 @@ static void a_planted_plan_is_matched(void **state)
         problem p;
         plant(&p, features, &random);
         dunnage_plan_options options = {sizeof options, .capacity = HEIGHT, .effort = 1,
-                                        .block_bytes = features & BLOCKS ? BLOCK : 0};
+                                        .largest_block = features & BLOCKS ? BLOCK : 0};
         dunnage_plan_report report = {.struct_size = sizeof report};
         assert_ok(dunnage_plan_solve(p.count, p.buffers, &options, p.offsets, &report));
         searched += report.verdict == DUNNAGE_PLAN_NOT_FOUND;
@@ -63,7 +63,7 @@ static void a_planted_plan_is_matched(void **state)
         assert_ok(dunnage_plan_solve(p.count, p.buffers, &options, p.offsets, &report));
         assert_int_not_equal(report.verdict, DUNNAGE_PLAN_IMPOSSIBLE);
         missed += report.verdict == DUNNAGE_PLAN_NOT_FOUND;
-        assert_true(is_valid(p.count, p.buffers, p.offsets, options.block_bytes));
+        assert_true(is_valid(p.count, p.buffers, p.offsets, options.largest_block));
     }
     assert_true(searched > rounds(1000));
     assert_in_range(missed, 0, rounds(80));

@@ -141,7 +141,7 @@ static void every_method_heeds_every_constraint(void **state)
         buffer->pinned = i < 10;
         buffer->offset = i * 200000;
     }
-    dunnage_plan_options options = {.alignment = 64, .block_bytes = 200000, .time_limit_ns = 1};
+    dunnage_plan_options options = {.alignment = 64, .largest_block = 200000, .time_limit_ns = 1};
     const uint64_t last_resort = solve(COUNT, options).arena_bytes;
     options.time_limit_ns = 0;
     options.effort = 300000000;
@@ -181,7 +181,7 @@ static void refuse(dunnage_plan_buffer buffer, dunnage_status status, const char
     buffers[0] = BUFFER(0, 9, 4, .pinned = true, .name = "first");
     buffers[1] = buffer;
     offsets[0] = offsets[1] = 77;
-    const dunnage_plan_options options = {sizeof options, .block_bytes = 64};
+    const dunnage_plan_options options = {sizeof options, .largest_block = 64};
     assert_fails(dunnage_plan_solve(2, buffers, &options, offsets, NULL), status, words);
     assert_true(offsets[0] == 77 && offsets[1] == 77);
 }

@@ -18,14 +18,14 @@ def test_preparing_pictures_is_one_pass(device):
     array = np.random.default_rng(0).integers(0, 256, (2, 12, 14, 3), np.uint8)
     pictures, fused = dunnage.asarray(array, device=device), dunnage.fuse(prepare)
     report = fused.report(pictures)
-    assert (report.passes, report.arena_bytes) == (1, 0)
+    assert (report.kernels, report.arena_bytes) == (1, 0)
 
     expected = prepare(pictures).numpy()
     out = dunnage.empty(expected.shape, dtype="float16", device=device)
     before = pictures.device.counters()
     assert fused(pictures, out=out) is out
     after = pictures.device.counters()
-    assert after["passes"] == before["passes"] + 1
+    assert after["kernels"] == before["kernels"] + 1
     assert after["allocations"] == before["allocations"]
     assert_same(out, expected)
 

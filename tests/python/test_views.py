@@ -91,10 +91,10 @@ def test_ops_read_an_overlapping_source_first(square):
 
 
 def test_interleaved_views_are_not_copied_aside(square):
-    before = square.device.counters()["passes"]
+    before = square.device.counters()["kernels"]
     square[:, 0:4:2] = square[:, 1::2]
     dunnage.add(square, square, out=square)
-    assert square.device.counters()["passes"] == before + 2
+    assert square.device.counters()["kernels"] == before + 2
 
 
 def test_rank_zero(device):
@@ -116,7 +116,7 @@ def test_an_empty_tensor_starts_no_kernel(device):
     first = dunnage.asarray([0, 1], device=device)
     none = dunnage.empty(x.shape, dtype="int32", device=device)
     scale = dunnage.Quantization(dunnage.ones(3, device=device), axis=2)
-    before = x.device.counters()["passes"]
+    before = x.device.counters()["kernels"]
     results = {
         (256, 0, 3): [
             *(dunnage.copy(x), x + x, dunnage.astype(x, "int8"), dunnage.roll(x, 1, 0)),
@@ -132,7 +132,7 @@ def test_an_empty_tensor_starts_no_kernel(device):
     x[...] = 1
     for shape, tensors in results.items():
         assert [tensor.numpy().shape for tensor in tensors] == [shape] * len(tensors)
-    assert x.device.counters()["passes"] == before
+    assert x.device.counters()["kernels"] == before
 
 
 def test_a_size_that_overflows_is_refused_before_allocating(square):

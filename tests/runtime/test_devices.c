@@ -11,13 +11,13 @@ static void the_list_starts_with_the_cpu_and_fits_an_older_struct(void **state)
 {
     (void)state;
     size_t count;
-    assert_ok(dunnage_device_list(NULL, 0, &count));
+    assert_ok(dunnage_device_list(0, NULL, &count));
     assert_true(count >= 1);
     struct {
         size_t struct_size;
         char id[32];
     } older[2] = {{.struct_size = sizeof *older}};
-    assert_ok(dunnage_device_list((dunnage_device_info *)older, 2, &count));
+    assert_ok(dunnage_device_list(2, (dunnage_device_info *)older, &count));
     assert_string_equal(older[0].id, "cpu");
     assert_string_equal(older[1].id, count > 1 ? "vulkan:0" : "");
 }
@@ -94,7 +94,7 @@ static void without_a_driver_there_is_still_the_cpu(void **state)
     size_t count;
     dunnage_device *device;
     dunnage_device_info info = {.struct_size = sizeof info};
-    assert_ok(dunnage_device_list(NULL, 0, &count));
+    assert_ok(dunnage_device_list(0, NULL, &count));
     assert_int_equal(count, 1);
     assert_fails(dunnage_device_open("vulkan", NULL, &device), DUNNAGE_NO_DEVICE,
                  "no Vulkan device");

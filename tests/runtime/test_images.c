@@ -30,17 +30,17 @@ static void carry_through_an_image(const test_device *on, dunnage_dtype dtype, i
     const size_t size = dunnage_tensor_byte_count(source);
     uint8_t *bytes = noise((int64_t)size, 1), seen[HEIGHT * WIDTH * 16] = {1};
 
-    assert_ok(dunnage_image_copy_to(on->queue, image, source));
+    assert_ok(dunnage_image_copy_to_tensor(on->queue, image, source));
     assert_ok(dunnage_tensor_read(on->queue, source, seen, size));
     assert_memory_equal(seen, (uint8_t[sizeof seen]){0}, size);
 
     assert_ok(dunnage_tensor_write(on->queue, source, bytes, size));
-    assert_ok(dunnage_image_copy_from(on->queue, image, source));
-    assert_ok(dunnage_image_copy_to(on->queue, image, turned));
+    assert_ok(dunnage_image_copy_from_tensor(on->queue, image, source));
+    assert_ok(dunnage_image_copy_to_tensor(on->queue, image, turned));
     assert_ok(dunnage_op_fill(on->queue, source, DUNNAGE_INTEGER(0)));
-    assert_ok(dunnage_image_copy_from(on->queue, image, turned));
-    assert_ok(dunnage_image_copy_to(on->queue, image, source));
-    assert_fails(dunnage_image_copy_from(on->queue, image, result), DUNNAGE_INVALID_ARGUMENT,
+    assert_ok(dunnage_image_copy_from_tensor(on->queue, image, turned));
+    assert_ok(dunnage_image_copy_to_tensor(on->queue, image, source));
+    assert_fails(dunnage_image_copy_from_tensor(on->queue, image, result), DUNNAGE_INVALID_ARGUMENT,
                  "[3, 5, ");
     dunnage_image_release(image);
     assert_ok(dunnage_tensor_read(on->queue, source, seen, size));
@@ -85,11 +85,11 @@ static void a_recorded_kernel_samples_and_stores(void **state)
 
     assert_ok(dunnage_recording_create(on->device, &recording));
     dunnage_queue *queue = dunnage_recording_queue(recording);
-    assert_ok(dunnage_image_copy_from(queue, images[0], small));
+    assert_ok(dunnage_image_copy_from_tensor(queue, images[0], small));
     assert_ok(dunnage_kernel_launch(
         queue, kernel, DUNNAGE_LIST(4, 1),
         DUNNAGE_OPTIONS(dunnage_launch_options, .image_count = 2, .images = images)));
-    assert_ok(dunnage_image_copy_to(queue, images[1], large));
+    assert_ok(dunnage_image_copy_to_tensor(queue, images[1], large));
     assert_ok(dunnage_recording_finish(recording));
     dunnage_kernel_release(kernel);
     dunnage_image_release(images[0]);
@@ -100,7 +100,7 @@ static void a_recorded_kernel_samples_and_stores(void **state)
         float texels[4][4];
         assert_ok(dunnage_tensor_write(on->queue, small,
                                        (uint8_t[]){rising ? 0 : 255, rising ? 255 : 0}, 2));
-        assert_ok(dunnage_recording_replay(recording, on->queue));
+        assert_ok(dunnage_recording_replay(on->queue, recording));
         assert_ok(dunnage_tensor_read(on->queue, large, texels, sizeof texels));
         for (int x = 0; x < 4; x++) {
             assert_float_equal(texels[x][0], blend[rising ? x : 3 - x], 0.01);
@@ -128,7 +128,7 @@ static void bad_images_are_refused(void **state)
     dunnage_graph *graph;
     assert_ok(dunnage_image_create(on->device, DUNNAGE_UINT8, 1, 1, 1, NULL, &image));
     assert_ok(dunnage_graph_create(on->device, NULL, &graph));
-    assert_fails(dunnage_image_copy_to(dunnage_graph_queue(graph), image, NULL),
+    assert_fails(dunnage_image_copy_to_tensor(dunnage_graph_queue(graph), image, NULL),
                  DUNNAGE_UNSUPPORTED, "a graph takes no images");
     dunnage_graph_release(graph);
     dunnage_image_release(image);

@@ -133,14 +133,14 @@ static void a_kernel_is_a_node_of_a_graph(void **state)
     assert_ok(cook(on, bindings_recipe(), &kernel));
     assert_ok(dunnage_graph_create(on->device, NULL, &graph));
     dunnage_queue *queue = dunnage_graph_queue(graph);
-    assert_ok(dunnage_graph_input(graph, "x", DUNNAGE_INT32, DUNNAGE_LIST(3), &x));
+    assert_ok(dunnage_graph_add_input(graph, "x", DUNNAGE_INT32, DUNNAGE_LIST(3), &x));
     const int32_t five = 5;
-    assert_ok(dunnage_graph_constant(graph, DUNNAGE_INT32, DUNNAGE_LIST(1), &five, &bias));
-    assert_ok(dunnage_graph_tensor(graph, DUNNAGE_INT32, DUNNAGE_LIST(3), &y));
+    assert_ok(dunnage_graph_add_constant(graph, DUNNAGE_INT32, DUNNAGE_LIST(1), &five, &bias));
+    assert_ok(dunnage_graph_add_tensor(graph, DUNNAGE_INT32, DUNNAGE_LIST(3), &y));
     assert_ok(dunnage_op_binary(queue, DUNNAGE_ADD, x, x, &doubled));
     assert_ok(affine(queue, kernel, doubled, y, bias, 100));
     assert_ok(dunnage_op_binary(queue, DUNNAGE_ADD, y, x, &sum));
-    assert_ok(dunnage_graph_output(graph, "sum", sum));
+    assert_ok(dunnage_graph_add_output(graph, "sum", sum));
     dunnage_kernel_release(kernel);
     assert_ok(dunnage_graph_compile(graph, &program));
     RELEASE(x, bias, doubled, y, sum);
@@ -149,7 +149,7 @@ static void a_kernel_is_a_node_of_a_graph(void **state)
     for (int32_t run = 0; run < 2; run++) {
         assert_ok(dunnage_tensor_write(on->queue, dunnage_program_input(program, 0),
                                        (int32_t[]){run, 2, 3}, 12));
-        assert_ok(dunnage_program_run(program, on->queue));
+        assert_ok(dunnage_program_run(on->queue, program));
         assert_vector(on->queue, dunnage_program_output(program, 0), 105 + 21 * run, 147, 168);
     }
     dunnage_program_release(program);
@@ -209,7 +209,7 @@ static void bad_launches_are_refused(void **state)
                                   DUNNAGE_OPTIONS(dunnage_launch_options, .tensor_count = 3,
                                                   .tensors = (dunnage_tensor *[]){x, x, x})),
             DUNNAGE_UNSUPPORTED, "groups on axis 1");
-        assert_int_equal(counters_of(on->device).passes, before.passes);
+        assert_int_equal(counters_of(on->device).kernels, before.kernels);
     }
     RELEASE(x, shifted, strided, empty);
     dunnage_kernel_release(kernel);

@@ -35,7 +35,7 @@ static void neighbouring_writes_and_shared_reads_get_no_barrier(void **state)
     vector_copy(on->queue, b, source);
     assert_int_equal(barriers_since(on->queue, before), 0);
     assert_int_equal(counters_of(on->device).submissions - before.submissions, 1);
-    assert_int_equal(counters_of(on->device).passes - before.passes, 4);
+    assert_int_equal(counters_of(on->device).kernels - before.kernels, 4);
     assert_vector(on->queue, x, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2);
     assert_vector(on->queue, b, 5, 6);
     RELEASE(x, source, a, b);
@@ -162,14 +162,15 @@ static void timestamps_enclose_a_timed_command(void **state)
 
     uint64_t times[6];
     for (int i = 0; i < 3; i++)
-        assert_ok(dunnage_event_times(events[i], &times[2 * i], &times[2 * i + 1]));
+        assert_ok(dunnage_event_get_times(events[i], &times[2 * i], &times[2 * i + 1]));
     for (int i = 1; i < 6; i++)
         assert_true(times[i - 1] <= times[i]);
     assert_true(times[2] < times[3]);
 
     vector_fill(on->queue, x, 0, 1, 1);
     dunnage_event *untimed = last_event(on->queue);
-    assert_fails(dunnage_event_times(untimed, NULL, NULL), DUNNAGE_INVALID_ARGUMENT, "not timed");
+    assert_fails(dunnage_event_get_times(untimed, NULL, NULL), DUNNAGE_INVALID_ARGUMENT,
+                 "not timed");
     dunnage_event_release(untimed);
     for (int i = 0; i < 3; i++)
         dunnage_event_release(events[i]);

@@ -17,7 +17,7 @@ static dunnage_tensor_placement placement_of(const dunnage_tensor *tensor)
 static dunnage_heap_usage usage_of(const test_device *on, uint32_t heap)
 {
     dunnage_heap_usage usage = {.struct_size = sizeof usage};
-    assert_ok(dunnage_device_heap_usage(on->device, heap, &usage));
+    assert_ok(dunnage_device_get_heap_usage(on->device, heap, &usage));
     return usage;
 }
 
@@ -44,7 +44,7 @@ static void tensors_share_blocks_which_coalesce_and_trim(void **state)
 
     dunnage_device_trim(on.device);
     assert_int_equal(usage_of(&on, heap).held_bytes, full.held_bytes - 4 * MIB);
-    assert_fails(dunnage_device_heap_usage(on.device, 16, NULL), DUNNAGE_OUT_OF_RANGE,
+    assert_fails(dunnage_device_get_heap_usage(on.device, 16, NULL), DUNNAGE_OUT_OF_RANGE,
                  "heap is 16");
     close_test_device(&on);
 }

@@ -18,7 +18,7 @@ static void replays_take_new_inputs_and_allocate_nothing(void **state)
         assert_ok(dunnage_op_binary(queue, DUNNAGE_ADD, x, x, &sums[chain]));
         assert_ok(dunnage_op_binary(queue, DUNNAGE_ADD, sums[chain], x, &sums[chain]));
     }
-    assert_fails(dunnage_recording_replay(recording, on->queue), DUNNAGE_INVALID_ARGUMENT,
+    assert_fails(dunnage_recording_replay(on->queue, recording), DUNNAGE_INVALID_ARGUMENT,
                  "not finished");
     assert_fails(dunnage_queue_finish(queue), DUNNAGE_INVALID_ARGUMENT, "takes only ops");
     assert_ok(dunnage_recording_finish(recording));
@@ -28,10 +28,10 @@ static void replays_take_new_inputs_and_allocate_nothing(void **state)
         assert_ok(dunnage_tensor_write(on->queue, x, (int32_t[]){run, 10}, 8));
         assert_ok(dunnage_queue_finish(on->queue));
         const dunnage_counters before = counters_of(on->device);
-        assert_ok(dunnage_recording_replay(recording, on->queue));
+        assert_ok(dunnage_recording_replay(on->queue, recording));
         assert_ok(dunnage_queue_finish(on->queue));
         const dunnage_counters after = counters_of(on->device);
-        assert_int_equal(after.passes - before.passes, 4);
+        assert_int_equal(after.kernels - before.kernels, 4);
         assert_int_equal(after.barriers - before.barriers, 1);
         assert_int_equal(after.submissions - before.submissions, 1);
         assert_int_equal(after.allocations, before.allocations);
@@ -40,7 +40,7 @@ static void replays_take_new_inputs_and_allocate_nothing(void **state)
     }
 
     assert_ok(dunnage_tensor_write(on->queue, x, (int32_t[]){7, 8}, 8));
-    assert_ok(dunnage_recording_replay(recording, on->queue));
+    assert_ok(dunnage_recording_replay(on->queue, recording));
     dunnage_queue_retain(queue);
     dunnage_recording_release(recording);
     assert_fails(dunnage_op_copy(queue, x, &sums[0]), DUNNAGE_INVALID_ARGUMENT, "released");
@@ -72,7 +72,7 @@ static void each_queued_replay_reports_its_own_error(void **state)
     dunnage_event *events[RUNS];
     for (int run = 0; run < RUNS; run++) {
         vector_fill(on->queue, index, 0, 1, indices[run]);
-        assert_ok(dunnage_recording_replay(recording, on->queue));
+        assert_ok(dunnage_recording_replay(on->queue, recording));
         events[run] = last_event(on->queue);
         assert_ok(dunnage_op_copy(on->queue, pair, &results[run]));
     }
@@ -109,7 +109,7 @@ static void a_replay_brings_what_a_buffer_lacks(void **state)
     for (int run = 0; run < 3; run++) {
         dunnage_accessor *accessor;
         assert_ok(dunnage_buffer_access(buffer, NULL, NULL, DUNNAGE_ACCESS_READ_WRITE, &accessor));
-        assert_ok(dunnage_recording_replay(recording, on->queue));
+        assert_ok(dunnage_recording_replay(on->queue, recording));
         *(int32_t *)dunnage_accessor_view(accessor)->data += 1;
         dunnage_accessor_release(accessor);
     }
@@ -125,7 +125,7 @@ static void an_empty_recording_replays(void **state)
     dunnage_queue *queue;
     dunnage_recording *recording = begin(on, &queue);
     assert_ok(dunnage_recording_finish(recording));
-    assert_ok(dunnage_recording_replay(recording, on->queue));
+    assert_ok(dunnage_recording_replay(on->queue, recording));
     assert_ok(dunnage_queue_finish(on->queue));
     dunnage_recording_release(recording);
 }

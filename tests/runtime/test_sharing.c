@@ -125,7 +125,7 @@ static void kernels_on_host_memory_count_as_traffic(void **state)
     assert_moved(on, &since, 0, 0);
     assert_ok(dunnage_op_copy(on->queue, host, &local));
     assert_moved(on, &since, SIZE, 0);
-    assert_ok(dunnage_tensor_transfer(on->queue, host, local));
+    assert_ok(dunnage_queue_transfer(on->queue, local, host));
     assert_moved(on, &since, 0, SIZE);
     assert_holds(on, host, data);
     RELEASE(host, local);

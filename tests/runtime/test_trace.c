@@ -57,17 +57,18 @@ static void edges_have_their_hazards_and_commands_their_times(void **state)
 
     dunnage_trace_command command = {.struct_size = sizeof command};
     static const char *const labels[] = {"fill", "move", "fill"};
-    assert_int_equal(dunnage_trace_count(trace), 4);
+    assert_int_equal(dunnage_trace_command_count(trace), 4);
     uint64_t previous_end = begun - 1000000000;
     for (size_t i = 0; i < 3; i++) {
-        assert_ok(dunnage_trace_describe(trace, i, &command));
+        assert_ok(dunnage_trace_describe_command(trace, i, &command));
         assert_string_equal(command.label, labels[i]);
         assert_string_equal(command.lane, "compute");
         assert_in_range(command.start, previous_end, command.end);
         previous_end = command.end;
     }
     assert_true(previous_end < dn_clock_now() + 1000000000);
-    assert_fails(dunnage_trace_describe(trace, 4, &command), DUNNAGE_OUT_OF_RANGE, "index is 4");
+    assert_fails(dunnage_trace_describe_command(trace, 4, &command), DUNNAGE_OUT_OF_RANGE,
+                 "index is 4");
 
     char *graph = text_of(trace, dunnage_trace_write_dot);
     assert_contains(graph, "n0 -> n2 [label=\"read after write\\n16 bytes at 0x");
@@ -101,9 +102,9 @@ static void a_replay_is_traced_command_by_command(void **state)
 
     dunnage_trace *trace;
     assert_ok(dunnage_trace_begin(on->device));
-    assert_ok(dunnage_recording_replay(recording, on->queue));
+    assert_ok(dunnage_recording_replay(on->queue, recording));
     assert_ok(dunnage_trace_end(on->device, &trace));
-    assert_int_equal(dunnage_trace_count(trace), 2);
+    assert_int_equal(dunnage_trace_command_count(trace), 2);
     assert_vector(on->queue, x, 3, 4);
     dunnage_trace_release(trace);
     dunnage_recording_release(recording);

@@ -200,7 +200,7 @@ static void the_source_is_free_on_return(void **state)
         dunnage_tensor *part = slice_of(all, i * PART, (i + 1) * PART, 1);
         write_bytes(on, one, memcpy(source, expected + i * PART, PART));
         memset(source, 0, PART);
-        assert_ok(dunnage_tensor_transfer(on->queue, part, one));
+        assert_ok(dunnage_queue_transfer(on->queue, one, part));
         dunnage_tensor_release(part);
     }
     uint8_t *back = noise(PART * PARTS, 0);
@@ -233,7 +233,7 @@ static void staging_stays_small_whatever_is_loaded(void **state)
         dunnage_tensor_release(tensor);
         dunnage_heap_usage host = {.struct_size = sizeof host};
         assert_ok(
-            dunnage_device_heap_usage(on.device, table.types[choices.upload.type].heap, &host));
+            dunnage_device_get_heap_usage(on.device, table.types[choices.upload.type].heap, &host));
         assert_in_range(host.held_bytes, 1, 60 * MIB);
     }
     free(weights);
@@ -394,9 +394,9 @@ static void wrong_arguments_are_named(void **state)
                  "reach past");
     assert_fails(dunnage_tensor_write_strided(queue, tensor, (char *)data + 1, (int64_t[]){2}),
                  invalid, "aligned to 4");
-    assert_fails(dunnage_tensor_transfer(queue, front, tensor), invalid, "expected int32 [4]");
-    assert_fails(dunnage_tensor_transfer(queue, front, even), invalid, "from is not contiguous");
-    assert_fails(dunnage_tensor_transfer(queue, front, front), invalid, "overlap");
+    assert_fails(dunnage_queue_transfer(queue, tensor, front), invalid, "expected int32 [4]");
+    assert_fails(dunnage_queue_transfer(queue, even, front), invalid, "from is not contiguous");
+    assert_fails(dunnage_queue_transfer(queue, front, front), invalid, "overlap");
 
     test_device other =
         reopen_test_device(&(test_device){.id = "cpu"}, (dunnage_device_options){0});

@@ -58,7 +58,7 @@ void assert_holds(const test_device *on, const dunnage_tensor *tensor, const voi
         dunnage_tensor_create(on->device, dtype, rank, dunnage_tensor_shape(tensor), NULL, &copy));
     /* The copy engine needs no shader compiled. */
     if (dunnage_tensor_is_contiguous(tensor))
-        assert_ok(dunnage_tensor_transfer(on->queue, copy, tensor));
+        assert_ok(dunnage_queue_transfer(on->queue, tensor, copy));
     else
         assert_ok(dunnage_op_copy(on->queue, tensor, &copy));
     assert_reads(on, copy, expected);

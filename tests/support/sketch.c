@@ -82,13 +82,13 @@ tensor sketch_input(sketch *s, dunnage_dtype dtype, int rank, const int64_t *sha
 {
     tensor x = sketch_ordinary(s, dtype, rank, shape);
     assert_ok(DN_ARRAY_PUSH(&s->inputs, x));
-    return s->graph ? SKETCH(s, dunnage_graph_input, s->graph, "x", dtype, rank, shape) : x;
+    return s->graph ? SKETCH(s, dunnage_graph_add_input, s->graph, "x", dtype, rank, shape) : x;
 }
 
 tensor sketch_given(sketch *s, dunnage_dtype dtype, int rank, const int64_t *shape,
                     const void *data)
 {
-    return s->graph ? SKETCH(s, dunnage_graph_constant_copy, s->graph, dtype, rank, shape, data)
+    return s->graph ? SKETCH(s, dunnage_graph_add_constant_copy, s->graph, dtype, rank, shape, data)
                     : upload(s, dtype, rank, shape, data);
 }
 
@@ -103,7 +103,7 @@ tensor sketch_constant(sketch *s, dunnage_dtype dtype, int rank, const int64_t *
 void sketch_output(sketch *s, tensor x)
 {
     if (s->graph)
-        assert_ok(dunnage_graph_output(s->graph, "y", x));
+        assert_ok(dunnage_graph_add_output(s->graph, "y", x));
     else
         x = SKETCH(s, dunnage_op_copy, s->queue, x);
     assert_ok(DN_ARRAY_PUSH(&s->outputs, x));
@@ -208,7 +208,7 @@ bool sketch_agrees(sketch *graph, sketch *direct, const dunnage_graph_options *o
     tensor *outputs = graph->outputs.items;
     for (size_t i = 0; i < graph->outputs.count; i++)
         outputs[i] = dunnage_tensor_retain(dunnage_program_output(program, i));
-    assert_ok(dunnage_program_run_bound(program, queue, bound_inputs, graph->inputs.items,
+    assert_ok(dunnage_program_run_bound(queue, program, bound_inputs, graph->inputs.items,
                                         bound_outputs, outputs));
     dunnage_program_release(program);
 

@@ -74,13 +74,13 @@ dunnage_queue *out_of_order_queue(dunnage_device *device)
 dunnage_event *last_event(dunnage_queue *queue)
 {
     dunnage_event *event;
-    assert_ok(dunnage_queue_last_event(queue, &event));
+    assert_ok(dunnage_queue_get_last_event(queue, &event));
     return event;
 }
 
 dunnage_counters counters_of(const dunnage_device *device)
 {
     dunnage_counters counters = {.struct_size = sizeof counters};
-    assert_ok(dunnage_device_counters(device, &counters));
+    assert_ok(dunnage_device_get_counters(device, &counters));
     return counters;
 }

@@ -79,8 +79,8 @@ static dunnage_status add_input(builder *build, dn_onnx_argument *argument)
     }
     dn_onnx_forms *forms = &build->values.forms[port->value];
     forms->array = array;
-    return dunnage_graph_input(build->values.graph, port->name, array->dtype, array->rank,
-                               array->shape, &forms->traced);
+    return dunnage_graph_add_input(build->values.graph, port->name, array->dtype, array->rank,
+                                   array->shape, &forms->traced);
 }
 
 static dunnage_status add_placeholder(builder *build, uint32_t value)
@@ -88,9 +88,9 @@ static dunnage_status add_placeholder(builder *build, uint32_t value)
     dn_onnx_type type;
     DN_TRY(declared_type(build, value, &type));
     dunnage_tensor **result = &build->values.forms[value].traced;
-    DN_TRY(dunnage_graph_placeholder(build->values.graph, build->operands.count,
-                                     build->operands.items, type.dtype, type.rank, type.shape,
-                                     result));
+    DN_TRY(dunnage_graph_add_placeholder(build->values.graph, build->operands.count,
+                                         build->operands.items, type.dtype, type.rank, type.shape,
+                                         result));
     /* A node's outputs are all live at once. */
     return DN_ARRAY_PUSH(&build->operands, *result);
 }
@@ -138,7 +138,7 @@ static dunnage_status add_node(builder *build, const dn_onnx_node *node)
     const dn_bytes name = dn_onnx_identify(node->message).name;
     char label[DN_TEXT_LONGEST_SHOWN + 1];
     snprintf(label, sizeof label, "%.*s", DN_TEXT(name));
-    DN_TRY(dunnage_graph_label(build->values.graph, label));
+    DN_TRY(dunnage_graph_set_label(build->values.graph, label));
 
     if (node->op) {
         const dunnage_status status = dn_import_node(&build->values, node);
@@ -181,7 +181,7 @@ static dunnage_status add_all(builder *build, const dunnage_model_build_options 
         const dn_onnx_port *port = &model->outputs.items[i];
         dunnage_tensor *tensor;
         DN_TRY(dn_onnx_values_tensor(&build->values, port->value, false, &tensor));
-        DN_TRY(dunnage_graph_output(build->values.graph, port->name, tensor));
+        DN_TRY(dunnage_graph_add_output(build->values.graph, port->name, tensor));
     }
     for (size_t i = 0; i < build->dimensions.count; i++)
         DN_REQUIRE(build->dimensions.items[i].used, "the model has no dimension '%.*s'",

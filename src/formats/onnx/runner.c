@@ -29,7 +29,7 @@ struct dunnage_runner {
     program_key key;
 };
 
-dunnage_status dunnage_runner_create(dunnage_model *model, dunnage_device *device,
+dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *model,
                                      const dunnage_runner_options *options, dunnage_runner **runner)
 {
     DN_REQUIRE(model && device && runner, "runner_create: an argument is NULL");
@@ -169,7 +169,7 @@ dunnage_status dunnage_runner_prepare(dunnage_runner *runner, size_t count,
     return DUNNAGE_OK;
 }
 
-dunnage_status dunnage_runner_run(dunnage_runner *runner, dunnage_queue *queue, size_t count,
+dunnage_status dunnage_runner_run(dunnage_queue *queue, dunnage_runner *runner, size_t count,
                                   const dunnage_model_input *inputs, dunnage_program **program)
 {
     DN_REQUIRE(runner && queue && program, "runner_run: an argument is NULL");
@@ -183,7 +183,7 @@ dunnage_status dunnage_runner_run(dunnage_runner *runner, dunnage_queue *queue, 
         DN_TRY(dunnage_tensor_write(queue, dunnage_program_input(prepared, i), argument->array.data,
                                     argument->array.size));
     }
-    DN_TRY(dunnage_program_run(prepared, queue));
+    DN_TRY(dunnage_program_run(queue, prepared));
     *program = prepared;
     return DUNNAGE_OK;
 }

@@ -58,8 +58,8 @@ dunnage_status dn_onnx_values_copy(dn_onnx_values *values, const dn_ndarray *arr
                                    dunnage_tensor **tensor)
 {
     if (!on_host)
-        return dunnage_graph_constant_copy(values->graph, array->dtype, array->rank, array->shape,
-                                           array->data, tensor);
+        return dunnage_graph_add_constant_copy(values->graph, array->dtype, array->rank,
+                                               array->shape, array->data, tensor);
     dunnage_queue *queue;
     dunnage_tensor *copy;
     DN_TRY(dn_onnx_values_queue(values, true, &queue));
@@ -102,8 +102,8 @@ dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, boo
         const dn_ndarray *array;
         DN_TRY(dn_onnx_values_array(values, value, &array));
         if (!on_host && array == values->model->values.items[value].constant)
-            DN_TRY(dunnage_graph_constant(values->graph, array->dtype, array->rank, array->shape,
-                                          array->data, form));
+            DN_TRY(dunnage_graph_add_constant(values->graph, array->dtype, array->rank,
+                                              array->shape, array->data, form));
         else
             DN_TRY(dn_onnx_values_copy(values, array, on_host, form));
     }

@@ -27,7 +27,7 @@ static dunnage_status convert_input(dn_relocator *relocator, const dn_node *node
         return DUNNAGE_OK;
 
     relocation.to = relocation.from;
-    dn_view_pack_channels(&relocation.to, ir->options.layout != DUNNAGE_GRAPH_LAYOUT_NCHW);
+    dn_view_pack_channels(&relocation.to, ir->options.layout != DUNNAGE_LAYOUT_NCHW);
     return dn_view_equal(&relocation.from, &relocation.to) ? DUNNAGE_OK
                                                            : dn_relocate(relocator, &relocation);
 }

@@ -7,7 +7,7 @@
 static bool keeps_rows(const dn_ir *ir, const dn_job *job, int operand, const dn_view *before)
 {
     const dn_view *after = &job->operands[operand];
-    const int rows = ir->options.layout == DUNNAGE_GRAPH_LAYOUT_NCHW ? after->rank - 1 : 1;
+    const int rows = ir->options.layout == DUNNAGE_LAYOUT_NCHW ? after->rank - 1 : 1;
     if (job->kind == DN_JOB_CONV && operand == DN_INPUT && after->strides[rows] == 1)
         return true;
     for (int axis = 0; axis < before->rank; axis++) {

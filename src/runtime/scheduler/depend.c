@@ -162,7 +162,7 @@ dunnage_status dn_command_add(dn_scheduler *scheduler, dn_order *order, const ch
     command->fallible |= command->kind == DN_COMMAND_TASK;
     scheduler->fallible += command->fallible;
     scheduler->open_ended += command->open_ended;
-    scheduler->passes += command->body.passes;
+    scheduler->kernels += command->body.kernels;
     scheduler->live++;
     dn_scheduler_update_suspect(scheduler);
     commit(scheduler, command);

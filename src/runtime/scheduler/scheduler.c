@@ -67,7 +67,7 @@ void dn_scheduler_destroy(dn_scheduler *scheduler)
 void dn_scheduler_count(dn_scheduler *scheduler, dunnage_counters *counters)
 {
     dn_mutex_lock(&scheduler->mutex);
-    counters->passes = scheduler->passes;
+    counters->kernels = scheduler->kernels;
     counters->barriers = scheduler->barriers;
     counters->submissions = scheduler->backend->submissions;
     dn_mutex_unlock(&scheduler->mutex);

@@ -93,7 +93,7 @@ struct dn_scheduler {
     dn_lane_state lanes[DN_LANE_COUNT];
     DN_ARRAY(dn_entry) entries;
     DN_ARRAY(size_t) level_starts;
-    uint64_t passes, barriers;
+    uint64_t kernels, barriers;
 
     dn_errors errors;
     size_t fallible;     /* Live commands that may raise an error. */

@@ -96,7 +96,7 @@ static void hazards_become_memory_barriers_and_waits(void **state)
     vector_fill(on.queue, x, 0, 2, 1);
     vector_fill(on.queue, x, 2, 4, 2);
     vector_fill(on.queue, x, 1, 3, 3);
-    assert_ok(dunnage_tensor_transfer(on.queue, large, host));
+    assert_ok(dunnage_queue_transfer(on.queue, host, large));
     assert_ok(dunnage_op_fill(on.queue, head, DUNNAGE_INTEGER(1)));
     assert_ok(dunnage_queue_finish(on.queue));
     /* The upload overtakes what does not touch it, and only its reader waits for it. */
@@ -125,9 +125,9 @@ static void long_work_is_cut_into_submissions(void **state)
     assert_ok(dunnage_recording_finish(recording));
     for (int i = 0; i < 3; i++) {
         const dunnage_counters before = counters_of(on.device);
-        assert_ok(i == 0   ? dunnage_recording_replay(recording, on.queue)
+        assert_ok(i == 0   ? dunnage_recording_replay(on.queue, recording)
                   : i == 1 ? dunnage_op_copy(on.queue, source, &results[i])
-                           : dunnage_tensor_transfer(on.queue, results[i], source));
+                           : dunnage_queue_transfer(on.queue, source, results[i]));
         assert_ok(dunnage_queue_finish(on.queue));
         assert_in_range(counters_of(on.device).submissions - before.submissions, 8, 16);
         assert_holds(&on, results[i], bytes);
