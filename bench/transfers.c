@@ -127,7 +127,7 @@ static void time_pinned(const char *name, buffers *with, double set_up)
 {
     with->local = create(with->size, DUNNAGE_MEMORY_DEVICE);
     const double up = median_seconds(upload_other, with);
-    check(dunnage_op_fill(queue, with->other, DUNNAGE_INTEGER(0)));
+    check(dunnage_op_fill(queue, with->other, dunnage_integer(0)));
     const double down = median_seconds(download_other, with);
     check(dunnage_tensor_read(queue, with->other, with->back, (size_t)with->size));
     check_arrived(with);
@@ -201,8 +201,8 @@ static double time_compute(buffers *with, dunnage_tensor *output)
 /* Frames lie in the slots already, as a decoder that writes through a mapping leaves them. */
 static void time_stream(buffers with, int64_t output_size, double compute_over_transfer)
 {
-    const dunnage_stream_port input = {DUNNAGE_UINT8, 1, &with.size};
-    const dunnage_stream_port output = {DUNNAGE_UINT8, 1, &output_size};
+    const dunnage_port input = {sizeof input, NULL, DUNNAGE_UINT8, 1, &with.size};
+    const dunnage_port output = {sizeof output, NULL, DUNNAGE_UINT8, 1, &output_size};
     dunnage_stream *stream;
     check(dunnage_stream_create(device, 1, &input, 1, &output, NULL, &stream));
     with.local = create(with.size, DUNNAGE_MEMORY_DEVICE);

@@ -15,10 +15,10 @@ int main(int argc, char **argv)
 
     dunnage_trace *trace;
     check(dunnage_trace_begin(device));
-    check(dunnage_op_fill(queue, low, DUNNAGE_INTEGER(1)));
-    check(dunnage_op_fill(queue, high, DUNNAGE_INTEGER(2))); /* Other bytes: not ordered. */
+    check(dunnage_op_fill(queue, low, dunnage_integer(1)));
+    check(dunnage_op_fill(queue, high, dunnage_integer(2))); /* Other bytes: not ordered. */
     check(dunnage_op_copy(queue, middle, &copy));            /* Read after write, of both. */
-    check(dunnage_op_fill(queue, low, DUNNAGE_INTEGER(3))); /* Write after read, and after write. */
+    check(dunnage_op_fill(queue, low, dunnage_integer(3))); /* Write after read, and after write. */
     check(dunnage_trace_end(device, &trace));
     if (argc > 2)
         check(dunnage_trace_write_dot(trace, argv[2]));

@@ -20,7 +20,7 @@ int main(int argc, char **argv)
 {
     dunnage_queue *queue = open_queue(argc, argv, false);
     dunnage_device *device = dunnage_queue_device(queue);
-    const dunnage_parameter x = {DUNNAGE_ACCESS_READ_WRITE, DUNNAGE_AS_VIEW, .offset = 8};
+    const dunnage_parameter x = {sizeof x, DUNNAGE_ACCESS_READ_WRITE, DUNNAGE_AS_VIEW, .offset = 8};
     dunnage_kernel *scale;
     check(dunnage_kernel_create(device,
                                 DUNNAGE_OPTIONS(dunnage_kernel_options, .name = "scale",

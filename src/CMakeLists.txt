@@ -20,7 +20,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   list(FILTER sources EXCLUDE REGEX "_avx(2|512)\\.c$")
 endif()
-set_property(SOURCE base/version.c PROPERTY COMPILE_DEFINITIONS DN_VERSION="${PROJECT_VERSION}")
 
 dunnage_embed_shaders(backend/vulkan/shaders shader_sources)
 

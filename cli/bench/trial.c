@@ -108,7 +108,7 @@ dunnage_status bench_trial_prepare(bench_trial *trial, dunnage_queue *queue,
     if (!status && problem->normalised)
         status = compile_chain(trial, queue);
     /* So that what an earlier problem left there cannot pass the check. */
-    return status ? status : dunnage_op_fill(queue, trial->output, DUNNAGE_INTEGER(77));
+    return status ? status : dunnage_op_fill(queue, trial->output, dunnage_integer(77));
 }
 
 dunnage_status bench_trial_run(bench_trial *trial, dunnage_queue *queue)

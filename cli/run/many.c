@@ -13,7 +13,7 @@ typedef struct pipeline {
     run_sample pattern;
     dunnage_program *program;
     dunnage_stream *stream;
-    dunnage_stream_port *ports; /* The inputs, and then the outputs. */
+    dunnage_port *ports; /* The inputs, and then the outputs. */
     run_normaliser *normalisers;
     dn_ndarray *outputs;
 
@@ -46,9 +46,9 @@ static void close_stream(pipeline *line)
         dn_ndarray_free(&line->outputs[i]);
 }
 
-static dunnage_stream_port port_for(const dn_ndarray *array)
+static dunnage_port port_for(const dn_ndarray *array)
 {
-    return (dunnage_stream_port){array->dtype, array->rank, array->shape};
+    return (dunnage_port){sizeof(dunnage_port), NULL, array->dtype, array->rank, array->shape};
 }
 
 static dunnage_status open_stream(pipeline *line, const run_sample *sample)
@@ -63,7 +63,7 @@ static dunnage_status open_stream(pipeline *line, const run_sample *sample)
                 run_normaliser_init(session->queue, &session->settings.picture, &sample->inputs[i],
                                     sample->arguments[i].dtype, &line->normalisers[i]);
     }
-    dunnage_stream_port *output_ports = line->ports + line->input_count;
+    dunnage_port *output_ports = line->ports + line->input_count;
     for (size_t i = 0; !status && i < line->output_count; i++) {
         status =
             dn_ndarray_create_like(dunnage_program_output(line->program, i), &line->outputs[i]);

@@ -2,12 +2,16 @@
  *
  * - A call that can fail returns a status and leaves a message for dunnage_error_message(). It then
  *   changes none of its outputs. The library never aborts and never prints.
- * - Handles are counted. One that arrives through a `**` parameter is the caller's to release; one
- *   that is a function's return value is borrowed, unless the comment says otherwise. Releasing
- *   NULL is harmless, and handles can be released in any order.
- * - Options are structs that start with their own size: write them with DUNNAGE_OPTIONS. Zero means
- *   the default, and NULL means all defaults.
- * - A negative axis counts from the last.
+ * - A handle that arrives through a `**` parameter is the caller's to release; one that is a
+ *   function's return value is borrowed, unless the comment says otherwise. Objects keep alive what
+ *   they need, so handles can be released in any order. Releasing NULL is harmless.
+ * - A call that enqueues work takes the queue first. A count comes before its array, and outputs
+ *   come last. A negative axis counts from the last.
+ * - Options start with their own size: write them with DUNNAGE_OPTIONS. Zero means the default, and
+ *   NULL means all defaults.
+ * - Every struct with a `struct_size` may gain fields. The caller sets the size, also of a struct
+ *   that the library fills, and in an array the first one's is the stride. Other structs never
+ *   change. Every enum may gain values.
  */
 #ifndef DUNNAGE_CORE_H
 #define DUNNAGE_CORE_H
@@ -16,20 +20,30 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Of these headers. dunnage_version() gives the library's. */
+#define DUNNAGE_VERSION_MAJOR 0
+#define DUNNAGE_VERSION_MINOR 1
+#define DUNNAGE_VERSION_PATCH 0
+
 #ifdef __cplusplus
 #define DUNNAGE_API extern "C" __attribute__((visibility("default")))
 #else
 #define DUNNAGE_API extern __attribute__((visibility("default")))
 #endif
 
-/* A pointer to options with their size filled in (C only):
+/* These two are for C alone: in C++ a compound literal does not last to the end of its block. */
+#ifndef __cplusplus
+
+/* A pointer to options with their size filled in:
  * DUNNAGE_OPTIONS(dunnage_device_options, .threads = 4) */
 #define DUNNAGE_OPTIONS(type, ...) (&(type){.struct_size = sizeof(type), __VA_ARGS__})
 
-/* The two arguments of a shape or another list of integers, count and pointer (C only):
+/* The two arguments of a shape or another list of integers, count and pointer:
  * DUNNAGE_LIST(1, 3, 224, 224) */
 #define DUNNAGE_LIST(...)                                                                          \
     (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), ((const int64_t[]){__VA_ARGS__})
+
+#endif
 
 typedef struct dunnage_device dunnage_device;
 typedef struct dunnage_queue dunnage_queue;
@@ -80,8 +94,27 @@ typedef struct dunnage_scalar {
     };
 } dunnage_scalar;
 
-#define DUNNAGE_REAL(x) ((dunnage_scalar){.dtype = DUNNAGE_FLOAT64, .real = (x)})
-#define DUNNAGE_INTEGER(x) ((dunnage_scalar){.dtype = DUNNAGE_INT64, .integer = (x)})
+static inline dunnage_scalar dunnage_real(double value)
+{
+    const dunnage_scalar scalar = {DUNNAGE_FLOAT64, {value}};
+    return scalar;
+}
+
+static inline dunnage_scalar dunnage_integer(int64_t value)
+{
+    dunnage_scalar scalar = {DUNNAGE_INT64, {0}};
+    scalar.integer = value;
+    return scalar;
+}
+
+/* An input or an output of a program or a stream. */
+typedef struct dunnage_port {
+    size_t struct_size;
+    const char *name;
+    dunnage_dtype dtype;
+    int rank;
+    const int64_t *shape;
+} dunnage_port;
 
 /* The library's version, as "major.minor.patch". */
 DUNNAGE_API const char *dunnage_version(void);

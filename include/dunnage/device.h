@@ -36,8 +36,8 @@ typedef struct dunnage_device_info {
     uint64_t largest_allocation; /* In bytes. No tensor's storage is larger. */
 } dunnage_device_info;
 
-/* Describes up to `capacity` devices, the CPU first, and counts all of them. The caller sets
- * `infos[0].struct_size`, which is also the array's stride. Having no Vulkan is no failure. */
+/* Describes up to `capacity` devices, the CPU first, and counts all of them. Having no Vulkan is no
+ * failure. */
 DUNNAGE_API dunnage_status dunnage_device_list(size_t capacity, dunnage_device_info *infos,
                                                size_t *count);
 

@@ -36,7 +36,7 @@ DUNNAGE_API dunnage_status dunnage_workspace_describe(const dunnage_workspace *w
 
 /* ---- Building ---- */
 
-/* The optional passes, in the order in which they run. None changes a result. */
+/* The optional passes. None changes a result. */
 typedef enum dunnage_pass {
     DUNNAGE_PASS_FUSE = 0,     /* Elementwise ops join the kernel that computes their input. */
     DUNNAGE_PASS_COMPOSE = 1,  /* Chains of movement and elementwise ops become one kernel. */
@@ -158,8 +158,7 @@ typedef struct dunnage_graph_buffer {
     uint64_t offset; /* As if the arena's blocks were laid end to end. */
 } dunnage_graph_buffer;
 
-/* Plans the graph, if that is not done. Describes up to `capacity` buffers, and counts all of them.
- * The caller sets `buffers[0].struct_size`, which is also the array's stride. */
+/* Plans the graph, if that is not done. Describes up to `capacity` buffers, and counts them all. */
 DUNNAGE_API dunnage_status dunnage_graph_list_buffers(dunnage_graph *graph, size_t capacity,
                                                       dunnage_graph_buffer *buffers, size_t *count);
 
@@ -170,6 +169,14 @@ DUNNAGE_API dunnage_status dunnage_graph_compile(dunnage_graph *graph, dunnage_p
 
 /* Safe while a run is queued. */
 DUNNAGE_API void dunnage_program_release(dunnage_program *program);
+
+/* As the graph declared them, bound or not. A port's pointers live as long as the program. */
+DUNNAGE_API size_t dunnage_program_input_count(const dunnage_program *program);
+DUNNAGE_API size_t dunnage_program_output_count(const dunnage_program *program);
+DUNNAGE_API dunnage_status dunnage_program_describe_input(const dunnage_program *program,
+                                                          size_t index, dunnage_port *port);
+DUNNAGE_API dunnage_status dunnage_program_describe_output(const dunnage_program *program,
+                                                           size_t index, dunnage_port *port);
 
 /* Contiguous tensors in the arena, in the order of their declaration; NULL past the last, and if
  * they are bound. A run reuses the inputs' memory, so set them before each run, and read the

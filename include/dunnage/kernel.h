@@ -20,6 +20,7 @@ typedef enum dunnage_passing {
 } dunnage_passing;
 
 typedef struct dunnage_parameter {
+    size_t struct_size;
     dunnage_access_mode mode;
     dunnage_passing passing;
     uint32_t offset;       /* Of a view's or an address's 8 bytes in the push constants. */
@@ -33,6 +34,7 @@ typedef struct dunnage_specialization {
 
 /* What a C kernel is called with, once for each group. It is valid during the call. */
 typedef struct dunnage_invocation {
+    size_t struct_size;
     uint32_t group[3], groups[3];
     const dunnage_host_view *views; /* One for each parameter. */
     const void *constants;

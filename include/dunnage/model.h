@@ -28,6 +28,7 @@ DUNNAGE_API dunnage_status dunnage_model_parse(const void *data, size_t size,
                                                const dunnage_model_options *options,
                                                dunnage_model **model);
 
+DUNNAGE_API dunnage_model *dunnage_model_retain(dunnage_model *model);
 DUNNAGE_API void dunnage_model_release(dunnage_model *model);
 
 /* An input or an output, as the file declares it. The pointers live as long as the model. */
@@ -49,7 +50,7 @@ DUNNAGE_API dunnage_status dunnage_model_describe_input(const dunnage_model *mod
 DUNNAGE_API dunnage_status dunnage_model_describe_output(const dunnage_model *model, size_t index,
                                                          dunnage_model_port *port);
 
-/* What is given for one input. In an array, the first one's `struct_size` is the stride. */
+/* What is given for one input. */
 typedef struct dunnage_model_input {
     size_t struct_size;
     const char *name; /* NULL for the first input that is not optional and not otherwise given. */
@@ -57,6 +58,9 @@ typedef struct dunnage_model_input {
     int rank;
     const int64_t *shape;
     const void *data; /* Packed row-major elements. Only a run, or a shaping input, needs them. */
+    /* For dunnage_model_build only: a tensor that the graph can read, with no quantization. It
+     * takes the place of the type, the shape and the data, and the graph gets no input for it. */
+    dunnage_tensor *tensor;
 } dunnage_model_input;
 
 typedef struct dunnage_model_build_options {
@@ -66,6 +70,9 @@ typedef struct dunnage_model_build_options {
     size_t dimension_count;
     const char *const *dimension_names;
     const int64_t *dimension_extents;
+    /* Room for a tensor for each of the model's outputs, which the caller releases. The graph then
+     * gets no outputs, so that it can go on from these. */
+    dunnage_tensor **outputs;
 } dunnage_model_build_options;
 
 /* Adds the model to `graph`. The graph's inputs are the given ones, in their order, and then the

@@ -14,7 +14,6 @@ typedef struct dunnage_plan_gap {
     uint64_t kept_from, kept_to;
 } dunnage_plan_gap;
 
-/* In an array, the first one's `struct_size` is the stride. */
 typedef struct dunnage_plan_buffer {
     size_t struct_size;
     int64_t lower, upper; /* Live on [lower, upper). */

@@ -16,23 +16,16 @@
 
 typedef struct dunnage_stream dunnage_stream;
 
-/* An input or an output of each frame. */
-typedef struct dunnage_stream_port {
-    dunnage_dtype dtype;
-    int rank;
-    const int64_t *shape;
-} dunnage_stream_port;
-
 typedef struct dunnage_stream_options {
     size_t struct_size;
     int slots; /* Frames in flight, from 2 to 64. Default: 3, one for each stage. */
 } dunnage_stream_options;
 
-/* Allocates all that the frames will need. The ports are copied. */
+/* Allocates all that the frames will need. The ports, such as a program describes, give the types
+ * and shapes of each frame. They are read only now, and need no names. */
 DUNNAGE_API dunnage_status dunnage_stream_create(dunnage_device *device, size_t input_count,
-                                                 const dunnage_stream_port *inputs,
-                                                 size_t output_count,
-                                                 const dunnage_stream_port *outputs,
+                                                 const dunnage_port *inputs, size_t output_count,
+                                                 const dunnage_port *outputs,
                                                  const dunnage_stream_options *options,
                                                  dunnage_stream **stream);
 

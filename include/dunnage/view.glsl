@@ -5,6 +5,7 @@
 //     if (i < x.count) DunnageFloat(dunnage_element(x, i)).value *= 2.0;
 //
 // It needs no 64-bit integers, so a view has fewer than 2^31 elements and reaches no further.
+// Compiled shaders depend on the members' places, so a later version can only append to them.
 #ifndef DUNNAGE_VIEW_GLSL
 #define DUNNAGE_VIEW_GLSL
 

@@ -136,11 +136,11 @@ int to_scalar(PyObject *object, void *scalar)
 {
     dunnage_scalar *value = scalar;
     if (!PyLong_Check(object)) {
-        *value = DUNNAGE_REAL(PyFloat_AsDouble(object));
+        *value = dunnage_real(PyFloat_AsDouble(object));
         return !PyErr_Occurred();
     }
     int overflow;
-    *value = DUNNAGE_INTEGER(PyLong_AsLongLongAndOverflow(object, &overflow));
+    *value = dunnage_integer(PyLong_AsLongLongAndOverflow(object, &overflow));
     if (overflow) {
         value->dtype = DUNNAGE_UINT64;
         value->unsigned_integer = PyLong_AsUnsignedLongLong(object);

@@ -138,7 +138,7 @@ FUNCTION(program_run)
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
             resume_work(thread, queue,
-                        dunnage_program_run_bound(queue, program.handle, input_count, inputs,
+                        dunnage_program_run_bound(queue.handle, program, input_count, inputs,
                                                   output_count, outputs));
         result = status ? raise_status(status) : wrap_tensors(output_count, outputs);
         for (size_t i = 0; status && i < output_count; i++)

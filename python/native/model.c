@@ -94,7 +94,8 @@ static bool read_input(PyObject *item, held_input *held, dunnage_model_input *in
     if (!PyArg_ParseTuple(item, "yiO&y*", &name, &dtype, to_integers, &held->shape, &held->buffer))
         return false;
     *input = (dunnage_model_input){
-        sizeof *input, name, dtype, held->shape.count, held->shape.values, held->buffer.buf};
+        sizeof *input,           name, dtype, held->shape.count, held->shape.values,
+        .data = held->buffer.buf};
     if (check_packed(&held->buffer, dtype, &held->shape))
         return true;
     PyBuffer_Release(&held->buffer);

@@ -1,6 +1,9 @@
 #include <dunnage/core.h>
 
+#define TEXT(number) #number
+#define DOTTED(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
+
 const char *dunnage_version(void)
 {
-    return DN_VERSION;
+    return DOTTED(DUNNAGE_VERSION_MAJOR, DUNNAGE_VERSION_MINOR, DUNNAGE_VERSION_PATCH);
 }

@@ -96,7 +96,7 @@ int64_t dn_ndarray_integer(const dn_ndarray *array, int64_t index)
 dunnage_scalar dn_ndarray_scalar(const dn_ndarray *array, int64_t index)
 {
     if (dn_dtype_is_float(array->dtype))
-        return DUNNAGE_REAL(dn_ndarray_real(array, index));
+        return dunnage_real(dn_ndarray_real(array, index));
     return (dunnage_scalar){
         .dtype = array->dtype == DUNNAGE_UINT64 ? DUNNAGE_UINT64 : DUNNAGE_INT64,
         .integer = dn_ndarray_integer(array, index),

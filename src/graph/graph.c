@@ -129,7 +129,8 @@ static void add_port(dunnage_graph *graph, dn_ports *ports, uint32_t label,
     dn_value *value = value_of(graph, tensor);
     value->label = label;
     value->port = (uint32_t)ports->count;
-    ports->items[ports->count++] = (dn_port){(uint32_t)tensor->storage->traced.index, tensor->view};
+    ports->items[ports->count++] =
+        (dn_port){(uint32_t)tensor->storage->traced.index, label, tensor->view};
 }
 
 static dunnage_status add_input(dunnage_graph *graph, const char *name, declaration declared,

@@ -63,7 +63,7 @@ typedef struct dn_node {
 } dn_node;
 
 typedef struct dn_port {
-    uint32_t value;
+    uint32_t value, label;
     dn_view view;
 } dn_port;
 

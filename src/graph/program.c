@@ -178,6 +178,44 @@ void dunnage_program_release(dunnage_program *program)
     free(program);
 }
 
+size_t dunnage_program_input_count(const dunnage_program *program)
+{
+    return program ? program->blueprint->ir.inputs.count : 0;
+}
+
+size_t dunnage_program_output_count(const dunnage_program *program)
+{
+    return program ? program->blueprint->ir.outputs.count : 0;
+}
+
+static dunnage_status describe_port(const dunnage_program *program, bool output, size_t index,
+                                    dunnage_port *result)
+{
+    DN_REQUIRE(program, "program is NULL");
+    const dn_ir *ir = &program->blueprint->ir;
+    const dn_ports *ports = output ? &ir->outputs : &ir->inputs;
+    if (index >= ports->count)
+        return DN_FAIL(DUNNAGE_OUT_OF_RANGE, "index is %zu; there are %zu", index, ports->count);
+    const dn_port *port = &ports->items[index];
+    const dunnage_port known = {.name = dn_ir_label(ir, port->label),
+                                .dtype = port->view.dtype,
+                                .rank = port->view.rank,
+                                .shape = port->view.shape};
+    return DN_SIZED_WRITE(result, &known);
+}
+
+dunnage_status dunnage_program_describe_input(const dunnage_program *program, size_t index,
+                                              dunnage_port *port)
+{
+    return dn_within("program_describe_input", describe_port(program, false, index, port));
+}
+
+dunnage_status dunnage_program_describe_output(const dunnage_program *program, size_t index,
+                                               dunnage_port *port)
+{
+    return dn_within("program_describe_output", describe_port(program, true, index, port));
+}
+
 dunnage_tensor *dunnage_program_input(const dunnage_program *program, size_t index)
 {
     if (!program || index >= program->blueprint->ir.inputs.count)

@@ -37,7 +37,7 @@ static dunnage_status make_terms(dunnage_queue *queue, const dunnage_tensor *con
     }
     const dn_argument addend = {.dtype = DUNNAGE_FLOAT32,
                                 .bits =
-                                    dn_element_from_scalar(DUNNAGE_REAL(epsilon), DUNNAGE_FLOAT32)};
+                                    dn_element_from_scalar(dunnage_real(epsilon), DUNNAGE_FLOAT32)};
     dn_task task;
     begin_move(&task, terms[VARIANCE]);
     dn_task_step(&task, (dn_step){.op = DN_STEP_ADD, .dtype = DUNNAGE_FLOAT32, .a = addend});

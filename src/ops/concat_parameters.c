@@ -77,7 +77,7 @@ static dunnage_status stretch(dunnage_queue *queue, const dunnage_tensor *part, 
         dn_view_pack_like(&shape, &part->view);
         status = dn_tensor_create_on(queue, &shape, result);
         if (!status)
-            status = dunnage_op_fill(queue, *result, DUNNAGE_INTEGER(0));
+            status = dunnage_op_fill(queue, *result, dunnage_integer(0));
     }
     dn_quantization_release(&own);
     return status;

@@ -180,10 +180,10 @@ static dunnage_status unary(dunnage_queue *queue, const signature *chosen, const
     dn_step step = {.op = chosen->op, .dtype = x->view.dtype};
     if (chosen->parameters > 0) {
         DN_REQUIRE(parameters, "parameters is NULL; expected %d of them", chosen->parameters);
-        step.a = dn_constant(DUNNAGE_REAL(parameters[0]), DUNNAGE_FLOAT32);
+        step.a = dn_constant(dunnage_real(parameters[0]), DUNNAGE_FLOAT32);
     }
     if (chosen->parameters > 1)
-        step.b = dn_constant(DUNNAGE_REAL(parameters[1]), DUNNAGE_FLOAT32);
+        step.b = dn_constant(dunnage_real(parameters[1]), DUNNAGE_FLOAT32);
 
     dn_task task;
     dunnage_tensor *destination;

@@ -80,7 +80,7 @@ static void lower_run(dn_task *task, const conversion *how, channel_run run, tai
     to->shape[last] += padding;
     task->job.move.maps[last] = (dn_axis_map){DN_MAP_BORDER, 0, 1};
     const dn_argument value = tail.tensor ? dn_task_argument(task, tail.tensor)
-                                          : dn_constant(DUNNAGE_REAL(tail.constant), to->dtype);
+                                          : dn_constant(dunnage_real(tail.constant), to->dtype);
     dn_task_step(task, (dn_step){DN_STEP_BORDER, to->dtype, value, .axes = 1u << last});
 }
 

@@ -60,7 +60,7 @@ static dunnage_status pad_parameter(dunnage_queue *queue, const dn_quantization 
 {
     const pad_context *op = context;
     const dunnage_tensor *source = quantization->parameters[parameter];
-    padding how = {.mode = op->how->mode, .value = DUNNAGE_REAL(parameter == DN_SCALE)};
+    padding how = {.mode = op->how->mode, .value = dunnage_real(parameter == DN_SCALE)};
     for (int axis = 0; axis < source->view.rank; axis++) {
         if (source->view.shape[axis] == 1)
             continue;

@@ -95,7 +95,7 @@ static dunnage_status index_by_zero(dunnage_queue *queue, dn_selection *selectio
     const dn_view zero = {.dtype = DUNNAGE_INT32};
     dn_view_broadcast(&zero, selection->picked.rank, selection->picked.shape, &selection->picked);
     DN_TRY(dn_tensor_create_on(queue, &zero, &selection->indices));
-    return dunnage_op_fill(queue, selection->indices, DUNNAGE_INTEGER(0));
+    return dunnage_op_fill(queue, selection->indices, dunnage_integer(0));
 }
 
 dunnage_status dn_selection_create(dunnage_queue *queue, dn_selection_kind kind,

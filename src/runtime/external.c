@@ -70,7 +70,7 @@ static dunnage_status export_tensor(const dunnage_tensor *tensor, dunnage_export
     DN_REQUIRE(storage->exportable, "the tensor was not created exportable");
     dn_backend *backend = storage->device->backend;
     dunnage_export result = {.offset = storage->offset};
-    DN_REQUIRE(handle && handle->struct_size >= sizeof result,
+    DN_REQUIRE(handle && handle->struct_size > offsetof(dunnage_export, device_uuid),
                "handle is NULL, or its struct_size is not the struct's sizeof");
     DN_TRY(backend->memory->export(backend, storage->block, &result));
     return DN_SIZED_WRITE(handle, &result);

@@ -47,15 +47,25 @@ static bool share_a_place(const dunnage_parameter *a, const dunnage_parameter *b
                                             : a->offset == b->offset;
 }
 
-static dunnage_status check_options(const dunnage_kernel_options *options)
+/* Points the options at a copy of their parameters that has today's stride. */
+static dunnage_status read_parameters(dunnage_kernel_options *options, dunnage_parameter *copy)
 {
     DN_REQUIRE(options->parameter_count <= DN_MAX_PARAMETERS,
                "parameter_count is %zu; the limit is %d", options->parameter_count,
                DN_MAX_PARAMETERS);
+    DN_REQUIRE(options->parameters || !options->parameter_count, "parameters is NULL");
+    for (size_t i = 0; i < options->parameter_count; i++)
+        DN_TRY(dn_within("parameters",
+                         dn_sized_read_item(options->parameters, i, &copy[i], sizeof *copy)));
+    options->parameters = copy;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status check_options(const dunnage_kernel_options *options)
+{
     DN_REQUIRE(options->specialization_count <= MOST_SPECIALIZATIONS,
                "specialization_count is %zu; the limit is %d", options->specialization_count,
                MOST_SPECIALIZATIONS);
-    DN_REQUIRE(options->parameters || !options->parameter_count, "parameters is NULL");
     DN_REQUIRE(options->specializations || !options->specialization_count,
                "specializations is NULL");
 
@@ -82,7 +92,9 @@ static dunnage_status create(dunnage_device *device, const dunnage_kernel_option
     DN_REQUIRE(device, "device is NULL");
     DN_REQUIRE(kernel, "kernel is NULL; expected where to put it");
     dunnage_kernel_options options;
+    dunnage_parameter parameters[DN_MAX_PARAMETERS];
     DN_TRY(DN_SIZED_READ(given, &options));
+    DN_TRY(read_parameters(&options, parameters));
     DN_TRY(check_options(&options));
     if (!options.entry)
         options.entry = "main";

@@ -31,8 +31,8 @@ static size_t first_of(const dunnage_stream *stream, const ports *side, uint64_t
     return frame % stream->slots * side->count;
 }
 
-static dunnage_status create_pair(dunnage_device *device, const dunnage_stream_port *port,
-                                  bool direct, dunnage_tensor **on_host, dunnage_tensor **on_device)
+static dunnage_status create_pair(dunnage_device *device, const dunnage_port *port, bool direct,
+                                  dunnage_tensor **on_host, dunnage_tensor **on_device)
 {
     const dunnage_memory_kind kind = direct ? DUNNAGE_MEMORY_SHARED : DUNNAGE_MEMORY_HOST;
     DN_TRY(dunnage_tensor_create(device, port->dtype, port->rank, port->shape,
@@ -44,7 +44,7 @@ static dunnage_status create_pair(dunnage_device *device, const dunnage_stream_p
 }
 
 static dunnage_status create_ports(const dunnage_stream *stream, size_t count,
-                                   const dunnage_stream_port *given, bool direct, ports *side)
+                                   const dunnage_port *given, bool direct, ports *side)
 {
     DN_REQUIRE(given || count == 0, "the list is NULL; expected %zu ports", count);
     size_t total;
@@ -54,16 +54,18 @@ static dunnage_status create_ports(const dunnage_stream *stream, size_t count,
     if (!side->on_host || !side->on_device)
         return DN_FAIL_MEMORY();
     side->count = count;
-    for (size_t i = 0; count && i < total; i++)
-        DN_TRY(create_pair(dunnage_queue_device(stream->queue), &given[i % count], direct,
-                           &side->on_host[i], &side->on_device[i]));
+    for (size_t i = 0; count && i < total; i++) {
+        dunnage_port port;
+        DN_TRY(dn_sized_read_item(given, i % count, &port, sizeof port));
+        DN_TRY(create_pair(dunnage_queue_device(stream->queue), &port, direct, &side->on_host[i],
+                           &side->on_device[i]));
+    }
     return DUNNAGE_OK;
 }
 
 static dunnage_status set_up(dunnage_stream *stream, dunnage_device *device, size_t input_count,
-                             const dunnage_stream_port *inputs, size_t output_count,
-                             const dunnage_stream_port *outputs,
-                             const dunnage_stream_options *given)
+                             const dunnage_port *inputs, size_t output_count,
+                             const dunnage_port *outputs, const dunnage_stream_options *given)
 {
     DN_REQUIRE(device, "device is NULL");
     dunnage_stream_options options;
@@ -83,8 +85,8 @@ static dunnage_status set_up(dunnage_stream *stream, dunnage_device *device, siz
 }
 
 dunnage_status dunnage_stream_create(dunnage_device *device, size_t input_count,
-                                     const dunnage_stream_port *inputs, size_t output_count,
-                                     const dunnage_stream_port *outputs,
+                                     const dunnage_port *inputs, size_t output_count,
+                                     const dunnage_port *outputs,
                                      const dunnage_stream_options *options, dunnage_stream **stream)
 {
     DN_REQUIRE(stream, "stream_create: stream is NULL; expected somewhere to put the handle");

@@ -20,7 +20,7 @@ static void add_bits(value_list *list, uint64_t bits, dunnage_dtype dtype)
 
 static uint64_t bits_of(double value, dunnage_dtype dtype)
 {
-    return dn_element_from_scalar(DUNNAGE_REAL(value), dtype);
+    return dn_element_from_scalar(dunnage_real(value), dtype);
 }
 
 /* The value with both signs, and the neighbours of each. */

@@ -30,7 +30,7 @@ static dunnage_status triple(void *context, const dunnage_host_view *views)
 
 static dunnage_status create_parts(const test_device *on, void *array, engine *e)
 {
-    const dunnage_parameter x = {DUNNAGE_ACCESS_READ_WRITE, DUNNAGE_AS_STORAGE_BUFFER,
+    const dunnage_parameter x = {sizeof x, DUNNAGE_ACCESS_READ_WRITE, DUNNAGE_AS_STORAGE_BUFFER,
                                  .binding = 0};
     dunnage_status status = dunnage_kernel_create(
         on->device,

@@ -87,7 +87,8 @@ static dunnage_status load_and_run(const test_device *on)
 {
     const message file = small_model();
     const float x[] = {1, 0, 1, 1}, expected[] = {11, 3, 14, 0};
-    const dunnage_model_input input = {sizeof input, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(2, 2), x};
+    const dunnage_model_input input = {sizeof input, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(2, 2),
+                                       .data = x};
     dunnage_model *model = NULL;
     dunnage_runner *runner = NULL;
     dunnage_program *program = NULL;
@@ -119,7 +120,7 @@ static dunnage_status use_every_memory(const test_device *on)
     static _Alignas(65536) uint8_t sent[SIZE], received[SIZE];
     memset(sent, sent[0] + 1, SIZE);
     const int64_t size = SIZE;
-    const dunnage_stream_port frame = {DUNNAGE_UINT8, 1, &size};
+    const dunnage_port frame = {sizeof frame, NULL, DUNNAGE_UINT8, 1, &size};
     dunnage_tensor *lent = NULL, *shared = NULL, *cut = NULL;
     dunnage_arena *arena = NULL;
     dunnage_stream *stream = NULL;

@@ -1,6 +1,6 @@
 /* The C side of models and runners. tests/onnx checks the ops and the files. */
 #include "formats/onnx/schema.h"
-#include "support/devices.h"
+#include "support/sketch.h"
 
 #include <pb_encode.h>
 #include <stdlib.h>
@@ -51,16 +51,16 @@ static void put_node(message *graph, const char *op, const char *a, const char *
 /* Of shape [extent], or with a symbol [symbol, extent]. */
 static void put_input(message *graph, const char *name, int code, const char *symbol, int extent)
 {
-    message symbolic = {0}, fixed = {0}, shape = {0}, tensor = {0}, type = {0}, info = {0};
+    message symbolic = {0}, fixed = {0}, shape = {0}, dense = {0}, type = {0}, info = {0};
     if (symbol) {
         put_text(&symbolic, DN_DIMENSION_SYMBOL, symbol);
         put_message(&shape, DN_SHAPE_DIMENSION, &symbolic);
     }
     put_number(&fixed, DN_DIMENSION_VALUE, PB_WT_VARINT, (uint64_t)extent);
     put_message(&shape, DN_SHAPE_DIMENSION, &fixed);
-    put_number(&tensor, DN_TENSOR_TYPE_ELEMENT, PB_WT_VARINT, (uint64_t)code);
-    put_message(&tensor, DN_TENSOR_TYPE_SHAPE, &shape);
-    put_message(&type, DN_TYPE_TENSOR, &tensor);
+    put_number(&dense, DN_TENSOR_TYPE_ELEMENT, PB_WT_VARINT, (uint64_t)code);
+    put_message(&dense, DN_TENSOR_TYPE_SHAPE, &shape);
+    put_message(&type, DN_TYPE_TENSOR, &dense);
     put_text(&info, DN_VALUE_INFO_NAME, name);
     put_message(&info, DN_VALUE_INFO_TYPE, &type);
     put_message(graph, DN_GRAPH_INPUT, &info);
@@ -120,8 +120,8 @@ static dunnage_program *run(const test_device *on, dunnage_runner *runner, int64
     for (int i = 0; i < rows * WIDTH; i++)
         x[i] = (float)(i + columns);
     const dunnage_model_input inputs[] = {
-        {sizeof *inputs, "shape", DUNNAGE_INT64, DUNNAGE_LIST(2), (int64_t[]){-1, columns}},
-        {0, NULL, DUNNAGE_FLOAT32, DUNNAGE_LIST(rows, WIDTH), x},
+        {sizeof *inputs, "shape", DUNNAGE_INT64, DUNNAGE_LIST(2), .data = (int64_t[]){-1, columns}},
+        {0, NULL, DUNNAGE_FLOAT32, DUNNAGE_LIST(rows, WIDTH), .data = x},
     };
     dunnage_program *program;
     assert_ok(dunnage_runner_run(on->queue, runner, 2, inputs, &program));
@@ -214,9 +214,11 @@ static void wrong_inputs_are_named(void **state)
 {
     dunnage_runner *runner = create_runner(*state, 0);
     dunnage_program *program = NULL;
-    const dunnage_model_input x = {sizeof x, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, WIDTH), NULL};
-    const dunnage_model_input shape = {sizeof x, NULL, DUNNAGE_INT64, DUNNAGE_LIST(2), NULL};
-    const dunnage_model_input other = {sizeof x, "product", DUNNAGE_FLOAT32, 0, NULL, NULL};
+    const dunnage_model_input x = {sizeof x, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, WIDTH),
+                                   .data = NULL};
+    const dunnage_model_input shape = {sizeof x, NULL, DUNNAGE_INT64, DUNNAGE_LIST(2),
+                                       .data = NULL};
+    const dunnage_model_input other = {sizeof x, "product", .dtype = DUNNAGE_FLOAT32};
     const struct {
         size_t count;
         dunnage_model_input inputs[3];
@@ -237,11 +239,80 @@ static void wrong_inputs_are_named(void **state)
     dunnage_runner_release(runner);
 }
 
+/* -Reshape(transposed × w, [WIDTH, -1]), by the model or by its ops. */
+static void model_between_ops(sketch *s)
+{
+    const int64_t extents[] = {WIDTH, -1};
+    tensor x = sketch_input(s, DUNNAGE_FLOAT32, DUNNAGE_LIST(WIDTH, 3)), y;
+    x = SKETCH(s, dunnage_tensor_permute, x, DUNNAGE_LIST(1, 0));
+    tensor w = sketch_ordinary(s, DUNNAGE_FLOAT32, DUNNAGE_LIST(WIDTH));
+    if (s->graph) {
+        const dunnage_model_input inputs[] = {
+            {sizeof *inputs, "x", .tensor = x},
+            {sizeof *inputs, "w", .tensor = w},
+            {sizeof *inputs, "shape", DUNNAGE_INT64, DUNNAGE_LIST(2), .data = extents},
+        };
+        dunnage_model *model = parse();
+        y = sketch_keep(
+            s,
+            dunnage_model_build(model, s->graph, 3, inputs,
+                                DUNNAGE_OPTIONS(dunnage_model_build_options, .outputs = &s->made)),
+            __FILE__, __LINE__);
+        dunnage_model_release(model);
+    } else {
+        y = SKETCH(s, dunnage_op_reshape, s->queue, sketch_binary(s, DUNNAGE_MULTIPLY, x, w), 2,
+                   extents);
+    }
+    sketch_output(s, sketch_unary(s, DUNNAGE_NEGATE, y));
+}
+
+static void a_model_goes_between_other_ops(void **state)
+{
+    const test_device *on = *state;
+    sketch graph = sketch_graph(on, NULL), direct = sketch_direct(on);
+    model_between_ops(&graph);
+    model_between_ops(&direct);
+    dunnage_program *program;
+    assert_ok(dunnage_graph_compile(graph.graph, &program));
+    assert_int_equal(dunnage_program_input_count(program), 2); /* The sketch's, and "shape". */
+    assert_int_equal(dunnage_program_output_count(program), 1);
+    tensor input = dunnage_program_input(program, 0);
+    assert_ok(dunnage_op_copy(on->queue, graph.inputs.items[0], &input));
+    assert_ok(dunnage_program_run(on->queue, program));
+    assert_true(sketch_same(on, dunnage_program_output(program, 0), direct.outputs.items[0]));
+    dunnage_program_release(program);
+    sketch_free(&graph);
+    sketch_free(&direct);
+}
+
+static void a_wrong_tensor_is_refused(void **state)
+{
+    sketch s = sketch_graph(*state, NULL);
+    dunnage_model *model = parse();
+    dunnage_runner *runner = create_runner(*state, 0);
+    dunnage_program *program;
+    tensor scale = sketch_constant(&s, DUNNAGE_FLOAT32, 0, NULL);
+    tensor bytes = sketch_input(&s, DUNNAGE_INT8, DUNNAGE_LIST(1, WIDTH));
+    dunnage_model_input x = {sizeof x, "x", .tensor = scale};
+    assert_fails(dunnage_model_build(model, s.graph, 1, &x, NULL), DUNNAGE_INVALID_ARGUMENT,
+                 "input 'x': its shape is []");
+    x.tensor = SKETCH(&s, dunnage_tensor_with_quantization, bytes,
+                      DUNNAGE_OPTIONS(dunnage_quantization, .scale = scale));
+    assert_fails(dunnage_model_build(model, s.graph, 1, &x, NULL), DUNNAGE_INVALID_ARGUMENT,
+                 "input 'x': its tensor is quantized");
+    x.tensor = sketch_ordinary(&s, DUNNAGE_FLOAT32, DUNNAGE_LIST(1, WIDTH));
+    assert_fails(dunnage_runner_prepare(runner, 1, &x, &program), DUNNAGE_INVALID_ARGUMENT,
+                 "input 'x' is a tensor");
+    dunnage_runner_release(runner);
+    dunnage_model_release(model);
+    sketch_free(&s);
+}
+
 static dunnage_status plan(const test_device *on, size_t count, const char *const *names,
                            dunnage_graph_report *report)
 {
     const dunnage_model_input shape = {sizeof shape, "shape", DUNNAGE_INT64, DUNNAGE_LIST(2),
-                                       (int64_t[]){-1, 1}};
+                                       .data = (int64_t[]){-1, 1}};
     dunnage_model *model = parse();
     dunnage_graph *graph;
     assert_ok(dunnage_graph_create(on->device, NULL, &graph));
@@ -292,6 +363,8 @@ int main(void)
         cmocka_unit_test(the_program_used_longest_ago_goes_first),
         cmocka_unit_test(memory_does_not_grow_as_shapes_vary),
         cmocka_unit_test(wrong_inputs_are_named),
+        cmocka_unit_test(a_model_goes_between_other_ops),
+        cmocka_unit_test(a_wrong_tensor_is_refused),
         cmocka_unit_test(dimensions_go_by_name_or_by_position),
         cmocka_unit_test(a_cut_file_is_refused),
     };

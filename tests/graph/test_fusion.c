@@ -177,7 +177,7 @@ static void overwritten_source(sketch *s)
 {
     tensor x = sketch_input(s, F32, DUNNAGE_LIST(4, 4));
     tensor kept = transposed_copy(s, x), row = SKETCH(s, dunnage_tensor_select, x, 0, 1);
-    assert_ok(dunnage_op_fill(s->queue, row, DUNNAGE_REAL(100)));
+    assert_ok(dunnage_op_fill(s->queue, row, dunnage_real(100)));
     sketch_output(s, sketch_binary(s, DUNNAGE_ADD, kept, x));
 }
 
@@ -235,7 +235,7 @@ static void constant_expressions(sketch *s)
                                sketch_constant(s, F32, DUNNAGE_LIST(16)));
     tensor rows = SKETCH(s, dunnage_tensor_broadcast, row, DUNNAGE_LIST(64, 16));
     tensor filled = SKETCH(s, dunnage_op_copy, s->queue, x);
-    assert_ok(dunnage_op_fill(s->queue, filled, DUNNAGE_REAL(3)));
+    assert_ok(dunnage_op_fill(s->queue, filled, dunnage_real(3)));
     x = sketch_binary(s, DUNNAGE_MULTIPLY, x, SKETCH(s, dunnage_op_copy, s->queue, rows));
     x = sketch_binary(s, DUNNAGE_SUBTRACT, sketch_given(s, F32, 0, NULL, &half), x);
     sketch_conv(s, sketch_input(s, F32, DUNNAGE_LIST(1, 8, 1, 1)), 8, 1, 1);

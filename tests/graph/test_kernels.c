@@ -30,9 +30,9 @@ static void scan_row(const dunnage_invocation *invocation)
 static tensor scan(sketch *s, tensor x, tensor tally)
 {
     static const dunnage_parameter parameters[] = {
-        {.mode = DUNNAGE_ACCESS_READ},
-        {.mode = DUNNAGE_ACCESS_DISCARD, .offset = 8},
-        {.mode = DUNNAGE_ACCESS_READ_WRITE, .offset = 16}};
+        {sizeof parameters[0], .mode = DUNNAGE_ACCESS_READ},
+        {sizeof parameters[0], .mode = DUNNAGE_ACCESS_DISCARD, .offset = 8},
+        {sizeof parameters[0], .mode = DUNNAGE_ACCESS_READ_WRITE, .offset = 16}};
     dunnage_kernel *kernel;
     assert_ok(dunnage_kernel_create(s->device->device,
                                     DUNNAGE_OPTIONS(dunnage_kernel_options, .function = scan_row,

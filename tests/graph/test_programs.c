@@ -89,6 +89,31 @@ static void a_run_allocates_and_uploads_nothing(void **state)
     dunnage_program_release(program);
 }
 
+static void ports_describe_bound_tensors(void **state)
+{
+    sketch s = sketch_graph(*state, BOUND);
+    tensor x = SKETCH(&s, dunnage_graph_add_input, s.graph, "x", F32, DUNNAGE_LIST(2, WIDTH));
+    assert_ok(dunnage_graph_add_output(s.graph, "same", x));
+    tensor row = SKETCH(&s, dunnage_tensor_select, x, 0, 1);
+    assert_ok(dunnage_graph_add_output(
+        s.graph, "row", SKETCH(&s, dunnage_op_cast, s.queue, row, DUNNAGE_INT8, NULL)));
+    dunnage_program *program = compile(&s);
+    sketch_free(&s);
+
+    dunnage_port port = {.struct_size = sizeof port};
+    assert_int_equal(dunnage_program_input_count(program), 1);
+    assert_int_equal(dunnage_program_output_count(program), 2);
+    assert_ok(dunnage_program_describe_input(program, 0, &port));
+    assert_string_equal(port.name, "x");
+    assert_true(port.dtype == F32 && port.rank == 2 && port.shape[0] == 2);
+    assert_ok(dunnage_program_describe_output(program, 1, &port));
+    assert_string_equal(port.name, "row");
+    assert_true(port.dtype == DUNNAGE_INT8 && port.rank == 1 && port.shape[0] == WIDTH);
+    assert_fails(dunnage_program_describe_input(program, 1, &port), DUNNAGE_OUT_OF_RANGE,
+                 "index is 1; there are 1");
+    dunnage_program_release(program);
+}
+
 static void tensors_are_bound_in_turn(void **state)
 {
     const test_device *device = *state;
@@ -121,7 +146,7 @@ static void wrong_bindings_are_refused(void **state)
     sketch s = sketch_graph(device, BOUND);
     tensor x = sketch_input(&s, F32, DUNNAGE_LIST(2, 2));
     tensor used = sketch_ordinary(&s, F32, DUNNAGE_LIST(2, 2));
-    assert_fails(dunnage_op_fill(s.queue, x, DUNNAGE_REAL(0)), INVALID, "'x' is bound");
+    assert_fails(dunnage_op_fill(s.queue, x, dunnage_real(0)), INVALID, "'x' is bound");
     sketch_output(&s, sketch_binary(&s, DUNNAGE_ADD, x, used));
     dunnage_program *program = compile(&s);
 
@@ -276,7 +301,7 @@ static void misuse_is_refused(void **state)
     assert_fails(dunnage_graph_add_input(s.graph, "x", F32, DUNNAGE_LIST(-1), &made), INVALID,
                  "negative");
     assert_fails(
-        dunnage_op_fill(s.queue, sketch_constant(&s, F32, DUNNAGE_LIST(4)), DUNNAGE_REAL(0)),
+        dunnage_op_fill(s.queue, sketch_constant(&s, F32, DUNNAGE_LIST(4)), dunnage_real(0)),
         INVALID, "constant cannot be written");
     assert_fails(dunnage_graph_add_output(other.graph, "y", x), INVALID, "graph");
     assert_fails(dunnage_tensor_read(device->queue, x, elements, sizeof elements), INVALID,
@@ -295,6 +320,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_tensor_can_be_an_output),
         cmocka_unit_test(a_run_allocates_and_uploads_nothing),
+        cmocka_unit_test(ports_describe_bound_tensors),
         cmocka_unit_test(tensors_are_bound_in_turn),
         cmocka_unit_test(wrong_bindings_are_refused),
         cmocka_unit_test(a_workspace_shares_weights_and_arena),

@@ -145,7 +145,7 @@ static tensor pad(author *a, tensor x)
     const int64_t value = mode == DUNNAGE_PAD_CONSTANT ? below(a, 3) : 0;
     return SKETCH(
         a->s, dunnage_op_pad, a->s->queue, x, before, after,
-        DUNNAGE_OPTIONS(dunnage_pad_options, .mode = mode, .value = DUNNAGE_INTEGER(value)));
+        DUNNAGE_OPTIONS(dunnage_pad_options, .mode = mode, .value = dunnage_integer(value)));
 }
 
 static tensor gather(author *a, tensor x)
@@ -226,7 +226,7 @@ static void overwrite(author *a, item target)
         assert_ok(dunnage_op_copy(a->s->queue, source, &target.x));
         break;
     case 1:
-        assert_ok(dunnage_op_fill(a->s->queue, target.x, DUNNAGE_INTEGER(below(a, 9))));
+        assert_ok(dunnage_op_fill(a->s->queue, target.x, dunnage_integer(below(a, 9))));
         break;
     default:
         assert_ok(dunnage_op_binary(a->s->queue, DUNNAGE_MAX, target.x, source, &target.x));

@@ -9,7 +9,7 @@
 
 static uint64_t real(double value, dunnage_dtype dtype)
 {
-    return dn_element_from_scalar(DUNNAGE_REAL(value), dtype);
+    return dn_element_from_scalar(dunnage_real(value), dtype);
 }
 
 static uint64_t saturated(double value, dunnage_dtype dtype)
@@ -55,7 +55,7 @@ static void every_tie_goes_to_even_and_rounds_once(void **state)
         }
     }
     const int64_t past_a_tie = ((int64_t)257 << 54) + 1;
-    assert_int_equal(dn_element_from_scalar(DUNNAGE_INTEGER(past_a_tie), DUNNAGE_BFLOAT16), 0x5e81);
+    assert_int_equal(dn_element_from_scalar(dunnage_integer(past_a_tie), DUNNAGE_BFLOAT16), 0x5e81);
 }
 
 static void wide_casts_match_the_processor(void **state)
@@ -111,8 +111,8 @@ static void floats_saturate_into_integers_and_integers_wrap(void **state)
     assert_int_equal(real(NAN, DUNNAGE_INT32), 0);
     assert_int_equal(real(NAN, DUNNAGE_BOOL), 1);
     assert_int_equal(real(-0.0, DUNNAGE_BOOL), 0);
-    assert_int_equal(dn_element_from_scalar(DUNNAGE_INTEGER(300), DUNNAGE_UINT8), 44);
-    assert_int_equal(dn_element_from_scalar(DUNNAGE_INTEGER(256), DUNNAGE_BOOL), 1);
+    assert_int_equal(dn_element_from_scalar(dunnage_integer(300), DUNNAGE_UINT8), 44);
+    assert_int_equal(dn_element_from_scalar(dunnage_integer(256), DUNNAGE_BOOL), 1);
     assert_int_equal(dn_element_cast(0xf, DUNNAGE_INT4, DUNNAGE_UINT64, false), UINT64_MAX);
 }
 

@@ -79,7 +79,7 @@ static void fill(actor *self)
 {
     const view to = any_length(self);
     const uint32_t value = (uint32_t)below(self, 1 << 30);
-    expect(self, dunnage_op_fill(self->queue, to.tensor, DUNNAGE_INTEGER(value)));
+    expect(self, dunnage_op_fill(self->queue, to.tensor, dunnage_integer(value)));
     for (int i = 0; i < to.count; i++)
         to.model[i * to.step] = value;
     dunnage_tensor_release(to.tensor);
@@ -178,7 +178,7 @@ static void renew(actor *self, slot *in)
                                        DUNNAGE_LIST(large ? LARGE_ELEMENTS : ELEMENTS), NULL,
                                        &in->tensor));
     expect(self, large ? dunnage_tensor_write(self->queue, in->tensor, zeros, sizeof zeros)
-                       : dunnage_op_fill(self->queue, in->tensor, DUNNAGE_INTEGER(0)));
+                       : dunnage_op_fill(self->queue, in->tensor, dunnage_integer(0)));
 }
 
 static void renew_any(actor *self)

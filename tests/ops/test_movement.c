@@ -140,7 +140,7 @@ static void interleaved_writes_both_land(void **state)
             dn_task_move(&tasks[i], slice(x, guard + i, -guard, 2), NULL);
             dn_task_step(&tasks[i],
                          (dn_step){DN_STEP_SET, dtype,
-                                   .a = dn_constant(DUNNAGE_INTEGER(cases[c].values[i]), dtype)});
+                                   .a = dn_constant(dunnage_integer(cases[c].values[i]), dtype)});
         }
         assert_ok(dn_op_run(queue, 2, tasks));
         assert_ok(dunnage_tensor_read(queue, x, bytes, sizeof bytes));
@@ -184,7 +184,7 @@ static void ops_make_parameters(void **state)
     assert_holds(real(MADE(dunnage_op_convert_layout(queue, x, DUNNAGE_LAYOUT_BLOCKED, 4, next()))),
                  float, -1, 0, 4, 0, 8, 12, 32, 0);
     const dunnage_pad_options *sixteen =
-        DUNNAGE_OPTIONS(dunnage_pad_options, .value = DUNNAGE_REAL(16));
+        DUNNAGE_OPTIONS(dunnage_pad_options, .value = dunnage_real(16));
     assert_holds(real(MADE(dunnage_op_pad(queue, x, (int64_t[]){0, 1}, (int64_t[]){-1, 0}, sixteen,
                                           next()))),
                  float, 16, -1, 0, 4);

@@ -40,7 +40,7 @@ static void change_on_device(dunnage_queue *queue, dunnage_buffer *buffer, const
 {
     dunnage_tensor *view;
     assert_ok(dunnage_buffer_view(buffer, start, count, &view));
-    assert_ok(value ? dunnage_op_fill(queue, view, DUNNAGE_INTEGER(value))
+    assert_ok(value ? dunnage_op_fill(queue, view, dunnage_integer(value))
                     : dunnage_op_binary(queue, DUNNAGE_ADD, view, view, &view));
     dunnage_tensor_release(view);
 }

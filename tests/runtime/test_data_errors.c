@@ -88,7 +88,7 @@ static void the_next_owner_of_the_memory_inherits_nothing(void **state)
         for (int parity = 0; parity < 2; parity++) {
             dunnage_tensor *half;
             assert_ok(dunnage_tensor_slice(x, 0, parity, 4, 2, &half));
-            assert_ok(dunnage_op_fill(on->queue, half, DUNNAGE_INTEGER(parity)));
+            assert_ok(dunnage_op_fill(on->queue, half, dunnage_integer(parity)));
             RELEASE(half);
         }
         assert_vector(on->queue, x, 0, 1, 0, 1);

@@ -32,7 +32,7 @@ static void fresh_and_freed_memory_is_poisoned(void **state)
     for (int kind = 0; kind <= DUNNAGE_MEMORY_SHARED; kind++) {
         dunnage_tensor *tensor = new_bytes(&on, 1001, kind), *stale;
         assert_filled(&on, tensor, DUNNAGE_POISON_FRESH);
-        assert_ok(dunnage_op_fill(on.queue, tensor, DUNNAGE_INTEGER(1)));
+        assert_ok(dunnage_op_fill(on.queue, tensor, dunnage_integer(1)));
         dn_storage old = stray(tensor, 0, 1001);
         assert_ok(dn_tensor_wrap(&old, &tensor->view, &stale));
         dunnage_tensor_release(tensor);

@@ -37,7 +37,7 @@ static void carry_through_an_image(const test_device *on, dunnage_dtype dtype, i
     assert_ok(dunnage_tensor_write(on->queue, source, bytes, size));
     assert_ok(dunnage_image_copy_from_tensor(on->queue, image, source));
     assert_ok(dunnage_image_copy_to_tensor(on->queue, image, turned));
-    assert_ok(dunnage_op_fill(on->queue, source, DUNNAGE_INTEGER(0)));
+    assert_ok(dunnage_op_fill(on->queue, source, dunnage_integer(0)));
     assert_ok(dunnage_image_copy_from_tensor(on->queue, image, turned));
     assert_ok(dunnage_image_copy_to_tensor(on->queue, image, source));
     assert_fails(dunnage_image_copy_from_tensor(on->queue, image, result), DUNNAGE_INVALID_ARGUMENT,
@@ -64,8 +64,9 @@ static void a_recorded_kernel_samples_and_stores(void **state)
     const test_device *on = *state;
     need_images(on);
     const dunnage_parameter parameters[] = {
-        {DUNNAGE_ACCESS_READ, DUNNAGE_AS_SAMPLED_IMAGE, .binding = 0},
-        {DUNNAGE_ACCESS_DISCARD, DUNNAGE_AS_STORAGE_IMAGE, .binding = 1}};
+        {sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ, DUNNAGE_AS_SAMPLED_IMAGE, .binding = 0},
+        {sizeof(dunnage_parameter), DUNNAGE_ACCESS_DISCARD, DUNNAGE_AS_STORAGE_IMAGE,
+         .binding = 1}};
     dunnage_kernel *kernel;
     dunnage_image *images[2];
     dunnage_tensor *small, *large;

@@ -49,9 +49,12 @@ static recipe bindings_recipe(void)
                      .function = bindings_in_c,
                      .parameter_count = 3,
                      .specialization_count = 2},
-                    {{DUNNAGE_ACCESS_READ, DUNNAGE_AS_STORAGE_BUFFER, .set = 0, .binding = 3},
-                     {DUNNAGE_ACCESS_DISCARD, DUNNAGE_AS_STORAGE_BUFFER, .set = 2, .binding = 0},
-                     {DUNNAGE_ACCESS_READ, DUNNAGE_AS_UNIFORM_BUFFER, .set = 2, .binding = 1}},
+                    {{sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ, DUNNAGE_AS_STORAGE_BUFFER,
+                      .set = 0, .binding = 3},
+                     {sizeof(dunnage_parameter), DUNNAGE_ACCESS_DISCARD, DUNNAGE_AS_STORAGE_BUFFER,
+                      .set = 2, .binding = 0},
+                     {sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ, DUNNAGE_AS_UNIFORM_BUFFER,
+                      .set = 2, .binding = 1}},
                     {{0, GROUP}, {7, 10}}};
 }
 
@@ -98,14 +101,15 @@ static void an_ordinary_shader_is_ordered_with_ops(void **state)
 static void a_view_of_any_strides_and_an_address(void **state)
 {
     const test_device *on = *state;
-    const recipe views = {
-        {.struct_size = sizeof(dunnage_kernel_options),
-         .spirv = views_code,
-         .spirv_size = sizeof views_code,
-         .function = views_in_c,
-         .parameter_count = 2},
-        .parameters = {{DUNNAGE_ACCESS_READ, DUNNAGE_AS_VIEW, .offset = 8},
-                       {DUNNAGE_ACCESS_READ_WRITE, DUNNAGE_AS_ADDRESS, .offset = 16}}};
+    const recipe views = {{.struct_size = sizeof(dunnage_kernel_options),
+                           .spirv = views_code,
+                           .spirv_size = sizeof views_code,
+                           .function = views_in_c,
+                           .parameter_count = 2},
+                          .parameters = {{sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ,
+                                          DUNNAGE_AS_VIEW, .offset = 8},
+                                         {sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ_WRITE,
+                                          DUNNAGE_AS_ADDRESS, .offset = 16}}};
     dunnage_kernel *kernel;
     assert_ok(cook(on, views, &kernel));
     dunnage_tensor *x = vector_from(on->queue, 12, 0), *y = vector_from(on->queue, 8, 1000);
@@ -167,6 +171,7 @@ static void bad_kernels_are_refused(void **state)
     REFUSE(bad.parameters[2].mode = DUNNAGE_ACCESS_WRITE, invalid, "parameter 2: a uniform buffer");
     REFUSE(bad.parameters[2].binding = 0, invalid, "parameters 1 and 2 have the same");
     REFUSE(bad.parameters[0].set = 4, invalid, "set 4");
+    REFUSE(bad.parameters[0].struct_size = 0, invalid, "parameters: struct_size is 0");
     REFUSE(bad.specializations[1].id = 0, invalid, "given twice");
     if (on_cpu) {
         REFUSE(bad.options.function = NULL, DUNNAGE_UNSUPPORTED, "function is NULL");

@@ -73,7 +73,7 @@ static void memory_is_reused_while_work_is_queued(void **state)
     for (int i = 0; i < 8; i++) {
         dunnage_tensor *passing = new_bytes(on, 64 * KIB, DUNNAGE_MEMORY_DEVICE);
         assert_int_equal(dn_storage_address(passing->storage), address);
-        assert_ok(dunnage_op_fill(on->queue, passing, DUNNAGE_INTEGER(i)));
+        assert_ok(dunnage_op_fill(on->queue, passing, dunnage_integer(i)));
         assert_ok(dunnage_op_copy(on->queue, passing, &copies[i]));
         dunnage_tensor_release(passing);
     }
@@ -89,7 +89,7 @@ static void options_align_and_zero(void **state)
     const test_device *on = *state;
     for (int kind = 0; kind <= DUNNAGE_MEMORY_SHARED; kind++) {
         dunnage_tensor *tensor = new_bytes(on, 200 * KIB, kind);
-        assert_ok(dunnage_op_fill(on->queue, tensor, DUNNAGE_INTEGER(5)));
+        assert_ok(dunnage_op_fill(on->queue, tensor, dunnage_integer(5)));
         dunnage_tensor_release(tensor);
         const uint64_t uploaded = counters_of(on->device).uploaded_bytes;
         const dunnage_tensor_options options = {.memory = kind, .zeroed = true, .alignment = 65536};
@@ -125,12 +125,12 @@ static void an_arena_bumps_and_resets(void **state)
     assert_int_equal(dunnage_arena_used(arena), 768);
     assert_fails(create_bytes(on, 257, options, &c), DUNNAGE_OUT_OF_MEMORY, "256 of 1024");
 
-    assert_ok(dunnage_op_fill(on->queue, a, DUNNAGE_INTEGER(1)));
+    assert_ok(dunnage_op_fill(on->queue, a, dunnage_integer(1)));
     assert_ok(dunnage_op_copy(on->queue, a, &copy));
     dunnage_arena_reset(arena);
     assert_ok(create_bytes(on, 1024, options, &c));
     dunnage_arena_release(arena);
-    assert_ok(dunnage_op_fill(on->queue, c, DUNNAGE_INTEGER(2)));
+    assert_ok(dunnage_op_fill(on->queue, c, dunnage_integer(2)));
     assert_filled(on, copy, 1);
     assert_filled(on, b, 2);
     RELEASE(a, b, c, copy);
@@ -143,7 +143,7 @@ static void a_budget_shrinks_blocks_then_refuses(void **state)
     assert_fails(create_bytes(&on, 3 * MIB, plain, &large), DUNNAGE_OUT_OF_MEMORY,
                  "budget of 3145728");
     assert_ok(create_bytes(&on, 3 * MIB - 64 * KIB, plain, &large));
-    assert_ok(dunnage_op_fill(on.queue, small, DUNNAGE_INTEGER(3)));
+    assert_ok(dunnage_op_fill(on.queue, small, dunnage_integer(3)));
     RELEASE(small, large);
     assert_ok(create_bytes(&on, 3 * MIB, plain, &large));
     assert_int_equal(counters_of(on.device).spills, 0);
@@ -160,7 +160,7 @@ static void a_spill_is_allowed_and_counted_or_refused(void **state)
     assert_false(placement_of(fits).spilled);
     assert_true(placement_of(spilled).spilled);
     assert_int_equal(counters_of(on.device).spills, 1);
-    assert_ok(dunnage_op_fill(on.queue, spilled, DUNNAGE_INTEGER(4)));
+    assert_ok(dunnage_op_fill(on.queue, spilled, dunnage_integer(4)));
     assert_filled(&on, spilled, 4);
     RELEASE(fits, spilled);
     close_test_device(&on);

@@ -24,7 +24,7 @@ static void take_a_turn(const test_device *on, dunnage_tensor *part, uint8_t *mo
     bool writes = true;
     switch (choice % 6) {
     case 0:
-        assert_ok(dunnage_op_fill(on->queue, part, DUNNAGE_INTEGER(value)));
+        assert_ok(dunnage_op_fill(on->queue, part, dunnage_integer(value)));
         break;
     case 1:
         write_bytes(on, part, memset(packed, value, sizeof packed));
@@ -99,7 +99,7 @@ static void shared_memory_moves_only_what_is_stale(void **state)
     assert_moved(on, &since, 100, 0);
     for (int run = 0; run < 5; run++) {
         assert_ok(dunnage_op_copy(on->queue, tensor, &copy));
-        assert_ok(dunnage_op_fill(on->queue, front, DUNNAGE_INTEGER(2)));
+        assert_ok(dunnage_op_fill(on->queue, front, dunnage_integer(2)));
         assert_moved(on, &since, run ? 0 : SIZE - 100, 0);
     }
     for (int run = 0; run < 2; run++) {
@@ -108,7 +108,7 @@ static void shared_memory_moves_only_what_is_stale(void **state)
         assert_ok(dunnage_tensor_unmap(tensor));
         assert_moved(on, &since, 0, run ? 0 : 100);
     }
-    assert_ok(dunnage_op_fill(on->queue, tensor, DUNNAGE_INTEGER(3)));
+    assert_ok(dunnage_op_fill(on->queue, tensor, dunnage_integer(3)));
     map(on, tensor, DUNNAGE_ACCESS_DISCARD);
     assert_moved(on, &since, 0, 0);
     RELEASE(tensor, front, copy);
@@ -185,14 +185,14 @@ static void lent_memory_is_used_in_place(void **state)
         skip();
     }
     assert_holds(on, tensor, (int32_t[]){9, 7, 5});
-    assert_fails(dunnage_op_fill(on->queue, tensor, DUNNAGE_INTEGER(0)), DUNNAGE_INVALID_ARGUMENT,
+    assert_fails(dunnage_op_fill(on->queue, tensor, dunnage_integer(0)), DUNNAGE_INVALID_ARGUMENT,
                  "read-only");
     dunnage_tensor_release(tensor);
 
     options.read_only = false;
     assert_ok(dunnage_tensor_wrap_host(on->device, DUNNAGE_INT32, DUNNAGE_LIST(2), NULL, memory + 1,
                                        &options, &tensor));
-    assert_ok(dunnage_op_fill(on->queue, tensor, DUNNAGE_INTEGER(-1)));
+    assert_ok(dunnage_op_fill(on->queue, tensor, dunnage_integer(-1)));
     assert_int_equal(releases, 1);
     dunnage_tensor_release(tensor);
     assert_int_equal(releases, 2);

@@ -34,9 +34,9 @@ static void assert_next_frame(dunnage_stream *stream, uint64_t frame)
 static void frames_arrive_in_order_with_no_allocation(void **state)
 {
     const test_device *on = *state;
-    const dunnage_stream_port inputs[] = {{DUNNAGE_UINT8, 1, &frame_size},
-                                          {DUNNAGE_INT4, 1, &none}};
-    const dunnage_stream_port outputs[] = {inputs[1], inputs[0]};
+    const dunnage_port inputs[] = {{sizeof inputs[0], NULL, DUNNAGE_UINT8, 1, &frame_size},
+                                   {sizeof inputs[0], NULL, DUNNAGE_INT4, 1, &none}};
+    const dunnage_port outputs[] = {inputs[1], inputs[0]};
     for (int slots = 2; slots <= 3; slots++) {
         dunnage_stream *stream;
         assert_ok(dunnage_stream_create(on->device, 2, inputs, 2, outputs,
@@ -73,7 +73,7 @@ static dunnage_status look_up(void *context, dunnage_queue *queue, dunnage_tenso
 static void a_bad_frame_fails_alone(void **state)
 {
     const test_device *on = *state;
-    const dunnage_stream_port port = {DUNNAGE_UINT8, 1, &four};
+    const dunnage_port port = {sizeof port, NULL, DUNNAGE_UINT8, 1, &four};
     dunnage_tensor *table = new_bytes(on, 4, DUNNAGE_MEMORY_DEVICE);
     write_bytes(on, table, "abcd");
     dunnage_stream *stream;

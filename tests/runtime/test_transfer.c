@@ -140,7 +140,7 @@ static void neighbours_in_an_atom_survive(void **state)
             dunnage_tensor *tensor = new_bytes(on, 768, kind),
                            *three = slice_of(tensor, 255, 258, 1);
             write_bytes(on, tensor, (uint8_t[768]){0});
-            assert_ok(dunnage_op_fill(on->queue, tensor, DUNNAGE_INTEGER(9)));
+            assert_ok(dunnage_op_fill(on->queue, tensor, dunnage_integer(9)));
             if (!busy)
                 assert_ok(dunnage_queue_finish(on->queue));
             write_bytes(on, three, expected + 255);

@@ -112,12 +112,12 @@ static uint64_t random_index(move_case *c, dunnage_dtype dtype, int64_t extent, 
         return move_case_once_in(c, 2)
                    ? random_value(c, dtype, false)
                    : dn_element_from_scalar(
-                         DUNNAGE_INTEGER(RANDOM_PICK(c, extent, -extent - 1, (int64_t)1 << 32)),
+                         dunnage_integer(RANDOM_PICK(c, extent, -extent - 1, (int64_t)1 << 32)),
                          dtype);
     const int64_t reach = dunnage_dtype_bits(dtype) > 16 ? extent : DN_MIN(extent, 127);
     const bool negative = dn_dtype_is_signed_integer(dtype) && move_case_once_in(c, 4);
     const int64_t index = move_case_below(c, reach);
-    return dn_element_from_scalar(DUNNAGE_INTEGER(negative ? -1 - index : index), dtype);
+    return dn_element_from_scalar(dunnage_integer(negative ? -1 - index : index), dtype);
 }
 
 /* Adds indices that vary along these axes, for an indexing whose extents are set. */
@@ -217,7 +217,7 @@ static void fill_with_units(move_case *c, move_buffer *buffer, dunnage_dtype dty
 {
     for (int64_t i = move_buffer_count(buffer, dtype); i-- > 0;) {
         const int64_t value = twos && move_case_once_in(c, 8) ? 2 : RANDOM_PICK(c, 1, -1);
-        move_buffer_set(buffer, dtype, i, dn_element_from_scalar(DUNNAGE_INTEGER(value), dtype));
+        move_buffer_set(buffer, dtype, i, dn_element_from_scalar(dunnage_integer(value), dtype));
     }
 }
 

@@ -88,10 +88,10 @@ uint64_t random_value(move_case *c, dunnage_dtype dtype, bool tame)
 {
     const int bits = dtype == DUNNAGE_BOOL ? 1 : dunnage_dtype_bits(dtype);
     if (tame && dn_dtype_is_float(dtype))
-        return dn_element_from_scalar(DUNNAGE_REAL((double)(move_case_below(c, 161) - 80) / 8),
+        return dn_element_from_scalar(dunnage_real((double)(move_case_below(c, 161) - 80) / 8),
                                       dtype);
     if (tame && bits > 8 && move_case_once_in(c, 2))
-        return dn_element_from_scalar(DUNNAGE_INTEGER(move_case_below(c, 21) - 10), dtype);
+        return dn_element_from_scalar(dunnage_integer(move_case_below(c, 21) - 10), dtype);
     return dn_random_next(&c->random) >> (64 - bits);
 }
 

@@ -103,7 +103,7 @@ void reals_write(reals *r)
     uint8_t *bytes = memset(test_malloc(size), GUARD_BYTE, size);
     int64_t at[DN_MAX_RANK] = {0};
     for (int64_t i = 0; i < r->count; i++) {
-        const uint64_t bits = dn_element_from_scalar(DUNNAGE_REAL(r->values[i]), r->view.dtype);
+        const uint64_t bits = dn_element_from_scalar(dunnage_real(r->values[i]), r->view.dtype);
         r->values[i] = dn_element_to_double(bits, r->view.dtype);
         memcpy(next_element(r, bytes, at), &bits, dn_dtype_bytes(r->view.dtype, 1));
     }

@@ -16,7 +16,7 @@ static whole to_whole(uint64_t bits, dunnage_dtype dtype)
 
 static uint64_t from_real(double value, dunnage_dtype dtype)
 {
-    return dn_element_from_scalar(DUNNAGE_REAL(value), dtype);
+    return dn_element_from_scalar(dunnage_real(value), dtype);
 }
 
 static whole whole_power(whole base, whole exponent)

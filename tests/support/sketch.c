@@ -57,7 +57,7 @@ static move_buffer draw(sketch *s, dunnage_dtype dtype, int rank, const int64_t 
     move_buffer buffer = allocate(dtype, count);
     for (int64_t i = 0; i < count; i++) {
         const int64_t value = (int64_t)(dn_random_next(&s->random) % (2u * limit + 1)) - limit;
-        move_buffer_set(&buffer, dtype, i, dn_element_from_scalar(DUNNAGE_INTEGER(value), dtype));
+        move_buffer_set(&buffer, dtype, i, dn_element_from_scalar(dunnage_integer(value), dtype));
     }
     return buffer;
 }

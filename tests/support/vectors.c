@@ -33,7 +33,7 @@ void vector_fill(dunnage_queue *queue, dunnage_tensor *vector, int64_t start, in
                  int32_t value)
 {
     dunnage_tensor *part = vector_part(vector, start, end);
-    assert_ok(dunnage_op_fill(queue, part, DUNNAGE_INTEGER(value)));
+    assert_ok(dunnage_op_fill(queue, part, dunnage_integer(value)));
     dunnage_tensor_release(part);
 }
 

@@ -82,7 +82,8 @@ static void run_launch(const dn_cpu *cpu, const dn_cpu_op *op)
 
     const uint32_t *groups = launch->groups;
     grid all = {.function = launch->kernel->function,
-                .invocation = {.groups = {groups[0], groups[1], groups[2]},
+                .invocation = {.struct_size = sizeof all.invocation,
+                               .groups = {groups[0], groups[1], groups[2]},
                                .views = views,
                                .constants = constants,
                                .specializations = launch->kernel->specializations},

@@ -3,6 +3,9 @@
 #include "base/integer.h"
 #include "base/sized.h"
 
+#include <dunnage/quantization.h>
+#include <dunnage/tensor.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,9 +45,26 @@ static description describe_inputs(const dunnage_model *model)
     return result;
 }
 
-static dunnage_status accept(const dunnage_model_input *input, dn_onnx_argument *argument)
+static dunnage_status describe_from_tensor(dunnage_model_input *input)
+{
+    dunnage_quantization quantization = {.struct_size = sizeof quantization};
+    DN_TRY(dunnage_tensor_get_quantization(input->tensor, &quantization));
+    const bool bare = !quantization.scale;
+    dunnage_tensor_release(quantization.scale);
+    dunnage_tensor_release(quantization.zero_point);
+    DN_REQUIRE(bare, "its tensor is quantized; expected a bare one");
+    input->dtype = dunnage_tensor_dtype(input->tensor);
+    input->rank = dunnage_tensor_rank(input->tensor);
+    input->shape = dunnage_tensor_shape(input->tensor);
+    input->data = NULL;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status accept(dunnage_model_input *input, dn_onnx_argument *argument)
 {
     const dn_onnx_port *port = argument->port;
+    if ((argument->tensor = input->tensor))
+        DN_TRY(describe_from_tensor(input));
     DN_TRY(dn_ndarray_describe(input->dtype, input->rank, input->shape, &argument->array));
     argument->array.data = argument->array.size ? input->data : "";
     argument->given = true;

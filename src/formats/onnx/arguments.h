@@ -6,8 +6,9 @@
 
 typedef struct dn_onnx_argument {
     const dn_onnx_port *port;
-    bool given;       /* If not, only `port` is set. */
-    dn_ndarray array; /* It borrows the caller's data, which may be NULL. */
+    bool given;             /* If not, only `port` is set. */
+    dn_ndarray array;       /* It borrows the caller's data, which may be NULL. */
+    dunnage_tensor *tensor; /* Borrowed. If there is one, the array has only its type and shape. */
 } dn_onnx_argument;
 
 typedef DN_ARRAY(dn_onnx_argument) dn_onnx_arguments;

@@ -79,6 +79,10 @@ static dunnage_status add_input(builder *build, dn_onnx_argument *argument)
     }
     dn_onnx_forms *forms = &build->values.forms[port->value];
     forms->array = array;
+    if (argument->tensor) {
+        forms->traced = dunnage_tensor_retain(argument->tensor);
+        return DUNNAGE_OK;
+    }
     return dunnage_graph_add_input(build->values.graph, port->name, array->dtype, array->rank,
                                    array->shape, &forms->traced);
 }
@@ -181,11 +185,15 @@ static dunnage_status add_all(builder *build, const dunnage_model_build_options 
         const dn_onnx_port *port = &model->outputs.items[i];
         dunnage_tensor *tensor;
         DN_TRY(dn_onnx_values_tensor(&build->values, port->value, false, &tensor));
-        DN_TRY(dunnage_graph_add_output(build->values.graph, port->name, tensor));
+        if (!options->outputs)
+            DN_TRY(dunnage_graph_add_output(build->values.graph, port->name, tensor));
     }
     for (size_t i = 0; i < build->dimensions.count; i++)
         DN_REQUIRE(build->dimensions.items[i].used, "the model has no dimension '%.*s'",
                    DN_TEXT(build->symbols.texts.items[i]));
+    for (size_t i = 0; options->outputs && i < model->outputs.count; i++)
+        options->outputs[i] =
+            dunnage_tensor_retain(build->values.forms[model->outputs.items[i].value].traced);
     return DUNNAGE_OK;
 }
 

@@ -197,7 +197,7 @@ dunnage_tensor *dn_import_widen(dn_import *node, dunnage_tensor *x)
 dunnage_tensor *dn_import_with_number(dn_import *node, dunnage_binary function, dunnage_tensor *x,
                                       double number)
 {
-    dunnage_tensor *y = dn_import_scalar(node, dn_import_type_of(x).dtype, DUNNAGE_REAL(number));
+    dunnage_tensor *y = dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(number));
     return DN_OP(node, dunnage_op_binary, function, x, y);
 }
 

@@ -82,6 +82,13 @@ static void free_ports(dn_onnx_ports *ports)
     free(ports->items);
 }
 
+dunnage_model *dunnage_model_retain(dunnage_model *model)
+{
+    if (model)
+        dn_refcount_retain(&model->references);
+    return model;
+}
+
 void dunnage_model_release(dunnage_model *model)
 {
     if (!model || !dn_refcount_release(&model->references))

@@ -10,7 +10,7 @@ static dunnage_tensor *zero_outside(dn_import *node, dunnage_tensor *x, double l
     dunnage_tensor *above = dn_import_with_number(node, DUNNAGE_GREATER, x, lowest - 1);
     dunnage_tensor *below = dn_import_with_number(node, DUNNAGE_LESS, x, highest + 1);
     dunnage_tensor *inside = DN_OP(node, dunnage_op_binary, DUNNAGE_AND, above, below);
-    dunnage_tensor *zero = dn_import_scalar(node, dn_import_type_of(x).dtype, DUNNAGE_REAL(0));
+    dunnage_tensor *zero = dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(0));
     return DN_OP(node, dunnage_op_where, inside, x, zero);
 }
 
@@ -67,7 +67,7 @@ static dunnage_quantization read_quantization(dn_import *node, const dunnage_ten
 static dunnage_tensor *spread(dn_import *node, dunnage_tensor *values,
                               dunnage_quantization quantization, const dn_import_type *type)
 {
-    dunnage_tensor *ones = dn_import_scalar(node, DUNNAGE_INT8, DUNNAGE_INTEGER(1));
+    dunnage_tensor *ones = dn_import_scalar(node, DUNNAGE_INT8, dunnage_integer(1));
     ones = DN_VIEW(node, dunnage_tensor_broadcast, ones, type->rank, type->shape);
     quantization.scale = dn_import_cast(node, values, DUNNAGE_FLOAT32);
     quantization.zero_point = NULL;

@@ -34,7 +34,7 @@ static dunnage_tensor *import_gelu(dn_import *node)
 static dunnage_tensor *import_reciprocal(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
-    dunnage_tensor *one = dn_import_scalar(node, dn_import_type_of(x).dtype, DUNNAGE_REAL(1));
+    dunnage_tensor *one = dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(1));
     return DN_OP(node, dunnage_op_binary, DUNNAGE_DIVIDE, one, x);
 }
 

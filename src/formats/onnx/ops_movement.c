@@ -67,7 +67,7 @@ static dunnage_tensor *import_pad(dn_import *node)
             limit_crop(type.shape[axis], &before[axis], &after[axis]);
         options.value = dn_import_has_input(node, 2)
                             ? dn_import_scalar_input(node, 2)
-                            : DUNNAGE_REAL(dn_import_float(node, "value", 0));
+                            : dunnage_real(dn_import_float(node, "value", 0));
     }
     return DN_OP(node, dunnage_op_pad, x, before, after, &options);
 }
@@ -151,7 +151,7 @@ static dunnage_tensor *ones_like(dn_import *node, const dunnage_tensor *x)
 {
     const dn_import_type type = dn_import_type_of(x);
     return DN_VIEW(node, dunnage_tensor_broadcast,
-                   dn_import_scalar(node, type.dtype, DUNNAGE_REAL(1)), type.rank, type.shape);
+                   dn_import_scalar(node, type.dtype, dunnage_real(1)), type.rank, type.shape);
 }
 
 /* Sums in a wide type. An integer mean rounds down. */

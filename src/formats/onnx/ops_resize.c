@@ -201,7 +201,7 @@ static dunnage_tensor *extrapolate(dn_import *node, const resize_method *method,
         dn_ndarray_set(inside, i, position >= 0 && position <= (float)(along->from - 1));
     }
     dunnage_tensor *value =
-        dn_import_scalar(node, dn_import_type_of(x).dtype, DUNNAGE_REAL(method->extrapolation));
+        dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(method->extrapolation));
     dunnage_tensor *mask = align_with(node, dn_import_constant(node, inside), x, along->axis);
     return DN_OP(node, dunnage_op_where, mask, x, value);
 }
@@ -287,7 +287,7 @@ static dunnage_tensor *narrow(dn_import *node, dunnage_tensor *x, dunnage_dtype 
         return dn_import_cast(node, x, dtype);
     const dunnage_quantization unit = {
         .struct_size = sizeof unit,
-        .scale = dn_import_scalar(node, DUNNAGE_FLOAT32, DUNNAGE_REAL(1)),
+        .scale = dn_import_scalar(node, DUNNAGE_FLOAT32, dunnage_real(1)),
     };
     x = DN_OP(node, dunnage_op_quantize, x, dtype, &unit);
     return DN_VIEW(node, dunnage_tensor_with_quantization, x, NULL);

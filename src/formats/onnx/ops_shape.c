@@ -19,7 +19,7 @@ static dunnage_tensor *import_dropout(dn_import *node)
     if (dn_import_wants_output(node, 1)) {
         const dn_import_type type = dn_import_type_of(x);
         dunnage_tensor *kept =
-            dn_import_scalar(node, node->opset < 10 ? type.dtype : DUNNAGE_BOOL, DUNNAGE_REAL(1));
+            dn_import_scalar(node, node->opset < 10 ? type.dtype : DUNNAGE_BOOL, dunnage_real(1));
         dn_import_set_output(node, 1,
                              DN_VIEW(node, dunnage_tensor_broadcast, kept, type.rank, type.shape));
     }
@@ -178,7 +178,7 @@ static dunnage_tensor *import_size(dn_import *node)
 {
     const dn_import_type type = dn_import_type_of(dn_import_input(node, 0));
     return dn_import_scalar(node, DUNNAGE_INT64,
-                            DUNNAGE_INTEGER(dn_import_product(&type, 0, type.rank)));
+                            dunnage_integer(dn_import_product(&type, 0, type.rank)));
 }
 
 static dunnage_tensor *import_constant_of_shape(dn_import *node)
@@ -186,7 +186,7 @@ static dunnage_tensor *import_constant_of_shape(dn_import *node)
     const dn_integers shape = dn_import_required_integers(node, "shape", 0);
     const dn_ndarray *given = dn_import_tensor_attribute(node, "value");
     dunnage_tensor *value = given ? dn_import_constant(node, given)
-                                  : dn_import_scalar(node, DUNNAGE_FLOAT32, DUNNAGE_REAL(0));
+                                  : dn_import_scalar(node, DUNNAGE_FLOAT32, dunnage_real(0));
     value = DN_VIEW(node, dunnage_tensor_reshape, value, 0, NULL);
     return DN_VIEW(node, dunnage_tensor_broadcast, value, shape.count, shape.items);
 }
@@ -227,7 +227,7 @@ static dunnage_tensor *import_range(dn_import *node)
     dn_ndarray *range = dn_import_array(node, dtype, 1, &count);
     for (int64_t i = 0; range && i < count; i++) {
         const uint64_t bits =
-            real ? dn_element_from_scalar(DUNNAGE_REAL(start.real + (double)i * delta.real), dtype)
+            real ? dn_element_from_scalar(dunnage_real(start.real + (double)i * delta.real), dtype)
                  : start.unsigned_integer + (uint64_t)i * delta.unsigned_integer;
         dn_ndarray_set(range, i, bits);
     }

@@ -47,9 +47,8 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
         dunnage_workspace_release(graph_options.workspace);
         return DN_FAIL_MEMORY();
     }
-    dn_refcount_retain(&model->references);
     *made = (dunnage_runner){
-        .model = model,
+        .model = dunnage_model_retain(model),
         .device = dunnage_device_retain(device),
         .graph_options = graph_options,
         .most_kept = known.programs ? known.programs : DEFAULT_PROGRAMS,
@@ -99,6 +98,8 @@ static dunnage_status make_key(dunnage_runner *runner)
         const dn_onnx_argument *argument = &runner->arguments.items[i];
         const dn_ndarray *array = &argument->array;
         DN_REQUIRE(argument->given, "input '%s' is missing", argument->port->name);
+        DN_REQUIRE(!argument->tensor, "input '%s' is a tensor; a runner takes its type and shape",
+                   argument->port->name);
 
         const int64_t facts[] = {argument->port->value, array->dtype, array->rank};
         DN_TRY(append(&runner->key, facts, sizeof facts));

@@ -97,7 +97,7 @@ static void hazards_become_memory_barriers_and_waits(void **state)
     vector_fill(on.queue, x, 2, 4, 2);
     vector_fill(on.queue, x, 1, 3, 3);
     assert_ok(dunnage_queue_transfer(on.queue, host, large));
-    assert_ok(dunnage_op_fill(on.queue, head, DUNNAGE_INTEGER(1)));
+    assert_ok(dunnage_op_fill(on.queue, head, dunnage_integer(1)));
     assert_ok(dunnage_queue_finish(on.queue));
     /* The upload overtakes what does not touch it, and only its reader waits for it. */
     assert_string_equal(events, "CHS"

@@ -24,7 +24,7 @@ static uint64_t reduce_doubles(const dn_computation *c, dunnage_reduction reduct
     }
     if (reduction == DUNNAGE_REDUCE_MEAN)
         total /= (double)c->problem.depth;
-    return dn_element_from_scalar(DUNNAGE_REAL(total), DUNNAGE_FLOAT64);
+    return dn_element_from_scalar(dunnage_real(total), DUNNAGE_FLOAT64);
 }
 
 static uint64_t reduce_integers(const dn_computation *c, dunnage_reduction reduction, int64_t row)

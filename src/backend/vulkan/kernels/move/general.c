@@ -186,7 +186,7 @@ static void add_indexing(general_parameters *parameters, const dn_work *work)
     parameters->index_spacing = (uint32_t)indexing->spacing;
     parameters->fault = work->fault;
     parameters->identity = (uint32_t)dn_element_from_scalar(
-        DUNNAGE_REAL(joins[indexing->reduction].identity), dn_move_destination(work->job)->dtype);
+        dunnage_real(joins[indexing->reduction].identity), dn_move_destination(work->job)->dtype);
     for (int k = 0; k < indexing->count; k++) {
         parameters->index_extents[k] = indexing->extents[k];
         parameters->index_strides[k] = indexing->strides[k];
