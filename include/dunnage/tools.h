@@ -96,6 +96,41 @@ dn_lending dn_tensor_lending(const dunnage_tensor *tensor);
 /* Blocks until no queued work reads or writes the tensor, and reports a data error in it. */
 dunnage_status dn_tensor_await(dunnage_queue *queue, const dunnage_tensor *tensor);
 
+/* ---- Rehearsals: what movement ops would do, with no memory and no work ---- */
+
+typedef struct dn_rehearsal dn_rehearsal;
+
+typedef struct dn_kernel_tally {
+    size_t count;
+    struct {
+        const char *name;
+        uint64_t launches;
+    } kernels[32]; /* More than a backend has. */
+} dn_kernel_tally;
+
+typedef struct dn_rehearsal_report {
+    size_t allocations;
+    uint64_t allocated_bytes; /* By the last of them. */
+    bool too_large;           /* For any device, so no kernel was chosen. */
+    dn_kernel_tally cpu, vulkan;
+} dn_rehearsal_report;
+
+/* Vulkan's kernels are chosen for `device`, or if that is the CPU for a typical discrete GPU. */
+dunnage_status dn_rehearsal_create(dunnage_device *device, dn_rehearsal **rehearsal);
+void dn_rehearsal_release(dn_rehearsal *rehearsal);
+dunnage_queue *dn_rehearsal_queue(const dn_rehearsal *rehearsal);
+
+/* What was done on the queue since the last report. */
+dn_rehearsal_report dn_rehearsal_take_report(dn_rehearsal *rehearsal);
+
+/* A contiguous tensor for this queue's ops: without memory if it is a rehearsal's. */
+dunnage_status dn_tensor_create_for(dunnage_queue *queue, dunnage_dtype dtype, int rank,
+                                    const int64_t *shape, dunnage_tensor **tensor);
+
+/* As dunnage_tensor_get_byte_offset, in elements. */
+dunnage_status dn_tensor_element_offset(const dunnage_tensor *tensor, const int64_t *coordinate,
+                                        int64_t *offset);
+
 /* ---- Arrays in files ---- */
 
 enum { DN_NDARRAY_MAX_RANK = 12 };

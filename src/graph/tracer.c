@@ -182,8 +182,7 @@ static dunnage_status trace_storage(dn_tracer *base, const dn_view *view, dn_sto
 dunnage_status dn_tracer_init(dn_graph_tracer *tracer, dunnage_device *device,
                               const dunnage_graph_options *options)
 {
-    static atomic_uint_least64_t last_id;
-    tracer->base = (dn_tracer){.id = atomic_fetch_add(&last_id, 1) + 1,
+    tracer->base = (dn_tracer){.id = dn_tracer_new_id(),
                                .channels_first = options->layout == DUNNAGE_LAYOUT_NCHW,
                                .create_storage = trace_storage,
                                .run = trace_tasks,

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "ops/parameters.h"
 
+#include <dunnage/tools.h>
 #include <dunnage/view.h>
 
 #include <inttypes.h>
@@ -301,18 +302,26 @@ dunnage_status dunnage_tensor_restride(const dunnage_tensor *tensor, int rank, c
     return dn_within("restride", restride(tensor, rank, shape, strides, offset, view));
 }
 
+dunnage_status dn_tensor_element_offset(const dunnage_tensor *tensor, const int64_t *coordinate,
+                                        int64_t *offset)
+{
+    *offset = tensor->view.offset;
+    for (int axis = 0; axis < tensor->view.rank; axis++) {
+        int64_t index = coordinate[axis];
+        DN_TRY(resolve_position(&tensor->view, axis, &index));
+        *offset += index * tensor->view.strides[axis];
+    }
+    return DUNNAGE_OK;
+}
+
 static dunnage_status byte_offset(const dunnage_tensor *tensor, const int64_t *coordinate,
                                   uint64_t *offset)
 {
     DN_REQUIRE(tensor, "tensor is NULL");
     DN_REQUIRE(coordinate || tensor->view.rank == 0, "coordinate is NULL");
     DN_REQUIRE(offset, "offset is NULL; expected somewhere to put it");
-    int64_t position = tensor->view.offset;
-    for (int axis = 0; axis < tensor->view.rank; axis++) {
-        int64_t index = coordinate[axis];
-        DN_TRY(resolve_position(&tensor->view, axis, &index));
-        position += index * tensor->view.strides[axis];
-    }
+    int64_t position;
+    DN_TRY(dn_tensor_element_offset(tensor, coordinate, &position));
     *offset = dn_span_bytes((dn_span){position, position}, tensor->view.dtype).begin;
     return DUNNAGE_OK;
 }

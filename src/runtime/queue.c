@@ -35,6 +35,12 @@ dunnage_status dunnage_queue_create(dunnage_device *device, const dunnage_queue_
     return dn_within("queue_create", create(device, options, NULL, queue));
 }
 
+uint64_t dn_tracer_new_id(void)
+{
+    static atomic_uint_least64_t last_id;
+    return ++last_id;
+}
+
 dunnage_status dn_queue_create_tracing(dunnage_device *device, dn_tracer *tracer,
                                        dunnage_queue **queue)
 {

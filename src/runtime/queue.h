@@ -67,6 +67,8 @@ struct dn_tracer {
     dunnage_status (*call)(dn_tracer *tracer, dn_call *call, size_t count, const dn_use *uses);
 };
 
+uint64_t dn_tracer_new_id(void);
+
 /* The tracer must outlive the queue's use. */
 dunnage_status dn_queue_create_tracing(dunnage_device *device, dn_tracer *tracer,
                                        dunnage_queue **queue);

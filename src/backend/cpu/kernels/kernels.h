@@ -28,6 +28,9 @@ const char *dn_isa_name(dn_isa isa);
 /* The moves touch different elements, so they may be interleaved, as a concat's parts gain from. */
 void dn_cpu_move(const dn_cpu *cpu, size_t count, const dn_work *works);
 
+/* Whether together they write so much that they bypass the cache. */
+bool dn_cpu_moves_stream(const dn_cpu *cpu, size_t count, const dn_work *works);
+
 /* Every other kind of job. */
 void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work);
 

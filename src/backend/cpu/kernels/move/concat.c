@@ -121,18 +121,29 @@ static void run_turn(void *context, size_t turn)
                    g->pitch);
 }
 
-size_t dn_concat_run(const dn_cpu *cpu, size_t count, const dn_work *works, bool streaming)
+static bool form_group(size_t count, const dn_work *works, group *g)
 {
     if (count < 2)
-        return 0;
-    group g;
-    g.count = 0;
-    g.width = 0;
+        return false;
+    g->count = 0;
+    g->width = 0;
     dn_plane part;
-    while (g.count < DN_MIN(count, MOST_PARTS) && as_plane(&works[g.count], &part) &&
-           join(&g, &part))
+    while (g->count < DN_MIN(count, MOST_PARTS) && as_plane(&works[g->count], &part) &&
+           join(g, &part))
         continue;
-    if (g.count < 2)
+    return g->count >= 2;
+}
+
+size_t dn_concat_count(size_t count, const dn_work *works)
+{
+    group g;
+    return form_group(count, works, &g) ? g.count : 0;
+}
+
+size_t dn_concat_run(const dn_cpu *cpu, size_t count, const dn_work *works, bool streaming)
+{
+    group g;
+    if (!form_group(count, works, &g))
         return 0;
 
     g.simd = dn_simd_for(cpu->isa);

@@ -5,8 +5,10 @@
 
 #include "backend/cpu/kernels/kernels.h"
 
-/* Runs as many works from the first as are such a group, and returns that number: 0, or 2 or more.
- */
+/* How many works from the first are such a group: 0, or 2 or more. */
+size_t dn_concat_count(size_t count, const dn_work *works);
+
+/* Runs that many, and returns their number. */
 size_t dn_concat_run(const dn_cpu *cpu, size_t count, const dn_work *works, bool streaming);
 
 #endif

@@ -198,13 +198,17 @@ static void run_series(const dn_cpu *cpu, size_t count, const dn_work *works, bo
                 &(series){cpu, works, count, (size_t)length, streaming});
 }
 
-void dn_cpu_move(const dn_cpu *cpu, size_t count, const dn_work *works)
+bool dn_cpu_moves_stream(const dn_cpu *cpu, size_t count, const dn_work *works)
 {
     int64_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         bytes += bytes_written(works[i].job);
-    const bool streaming = bytes >= (cpu->streaming_bytes ? cpu->streaming_bytes : STREAMING_BYTES);
+    return bytes >= (cpu->streaming_bytes ? cpu->streaming_bytes : STREAMING_BYTES);
+}
 
+void dn_cpu_move(const dn_cpu *cpu, size_t count, const dn_work *works)
+{
+    const bool streaming = dn_cpu_moves_stream(cpu, count, works);
     size_t waiting = 0;
     for (size_t i = 0; i < count;) {
         const size_t grouped = dn_concat_run(cpu, count - i, works + i, streaming);
