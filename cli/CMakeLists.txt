@@ -2,7 +2,7 @@ pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libjpeg libpng)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 include(${PROJECT_SOURCE_DIR}/cmake/texts.cmake)
-file(GLOB_RECURSE texts CONFIGURE_DEPENDS *.html *.js)
+file(GLOB_RECURSE texts CONFIGURE_DEPENDS *.css *.html *.js)
 dunnage_embed_texts(text_sources ${texts})
 
 add_executable(dunnage_cli ${sources} ${text_sources})

@@ -31,8 +31,9 @@ typedef struct cli_option {
 typedef struct cli_command {
     const char *name;
     const char *arguments; /* For the usage line: "MODEL.onnx [[NAME=]FILE ...]" */
-    const char *summary;
+    const char *summary;   /* One line, and perhaps a blank one and more. */
     const char *example;
+    void (*print_more_help)(void);     /* After the options, or NULL. */
     int (*run)(int argc, char **argv); /* The arguments after the subcommand's name. */
 } cli_command;
 
@@ -58,6 +59,12 @@ json_t *cli_json_text(const char *text, size_t size);
 
 /* Prints the value on standard output and takes it over. NULL is taken as lack of memory. */
 int cli_print_json(json_t *value);
+
+/* Takes over both, and returns the list. For lack of memory it is NULL, and then stays so. */
+json_t *cli_json_append(json_t *list, json_t *item);
+
+/* A JSON list of the numbers. */
+json_t *cli_json_integers(size_t count, const int64_t *numbers);
 
 /* "5,218,304 bytes (4.98 MiB)": cli_bytes_text(size).text */
 typedef struct cli_text {

@@ -13,6 +13,14 @@ const char *cli_device_kind_name(dunnage_device_kind kind)
     return names[kind];
 }
 
+json_t *cli_device_json(const dunnage_device_info *info)
+{
+    return json_pack("{ss so ss so}", "device", info->id, "device_name",
+                     cli_json_text(info->name, strlen(info->name)), "device_kind",
+                     cli_device_kind_name(info->kind), "device_driver",
+                     cli_json_text(info->driver, strlen(info->driver)));
+}
+
 static bool is_device_id(const char *id)
 {
     static const char numbered[] = "vulkan:";

@@ -14,7 +14,7 @@ typedef struct cli_device_choice {
 /* Entries for a table of options, which fill in a cli_device_choice. */
 /* clang-format off */
 #define CLI_DEVICE_OPTIONS(choice)                                                                 \
-    {"device", "ID", "auto (the default), cpu, vulkan or vulkan:N", .text = &(choice)->id},        \
+    {"device", "ID", "One of auto (the default), cpu, vulkan or vulkan:N", .text = &(choice)->id}, \
     {"profile", "DEVICE.json", "Make Vulkan behave as this GPU", .text = &(choice)->profile},      \
     {"threads", "N", "Host threads (default: one for each core)", .number = &(choice)->threads},   \
     {"memory-budget", "BYTES", "The most device memory to take", .bytes = &(choice)->budget},      \
@@ -31,6 +31,10 @@ int cli_read_profile(const char *path, dunnage_device_profile *profile);
 
 /* After the work, under --debug-memory: reports the check, which fails unless memory is intact. */
 int cli_check_memory(const cli_device_choice *choice, dunnage_device *device);
+
+/* How every report names its device: a new object with `device`, which is the id, `device_name`,
+ * `device_kind` and `device_driver`. NULL for lack of memory. */
+json_t *cli_device_json(const dunnage_device_info *info);
 
 /* "discrete", "integrated", "software" or "cpu". */
 const char *cli_device_kind_name(dunnage_device_kind kind);

@@ -50,7 +50,7 @@ static json_t *entry_json(const entry *device)
                   info->kind == DUNNAGE_DEVICE_CPU ? "cpu" : "vulkan", "name", info->name, "kind",
                   cli_device_kind_name(info->kind), "driver", info->driver, "usable",
                   !*info->unusable, "unusable", *info->unusable ? info->unusable : NULL,
-                  "largest_allocation", (json_int_t)info->largest_allocation);
+                  "largest_allocation_bytes", (json_int_t)info->largest_allocation);
     if (!device->has_table || cli_add_memory_table(object, &device->table, &device->choices))
         return object;
     json_decref(object);
@@ -69,12 +69,8 @@ static int report(const entry *devices, size_t count, bool json)
         return CLI_SUCCESS;
     }
     json_t *list = json_array();
-    for (size_t i = 0; i < count && list; i++) {
-        if (json_array_append_new(list, entry_json(&devices[i]))) {
-            json_decref(list);
-            list = NULL;
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        list = cli_json_append(list, entry_json(&devices[i]));
     return cli_print_json(list);
 }
 
@@ -117,7 +113,7 @@ static int run(int argc, char **argv)
     bool json = false;
     const cli_option options[] = {
         {"profile", "DEVICE.json", "Show this GPU in place of the machine's", .text = &profile},
-        {"json", NULL, "Print a JSON list", .flag = &json},
+        {"json", NULL, "Print the report as JSON", .flag = &json},
         {0},
     };
     int status;

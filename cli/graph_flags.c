@@ -26,6 +26,7 @@ int cli_graph_options(const cli_command *command, const cli_graph_flags *flags,
         .alignment = flags->alignment,
         .capacity = flags->capacity,
         .largest_block = flags->largest_block,
+        .effort = flags->effort,
     };
     if (flags->layout && strcasecmp(flags->layout, "nhwc") == 0)
         options->layout = DUNNAGE_LAYOUT_NHWC;

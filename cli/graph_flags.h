@@ -5,7 +5,7 @@
 #include "cli.h"
 
 typedef struct cli_graph_flags {
-    uint64_t alignment, capacity, largest_block;
+    uint64_t alignment, capacity, largest_block, effort;
     const char *layout;
     cli_list disabled_passes; /* The caller frees `items`. */
 } cli_graph_flags;
@@ -18,6 +18,8 @@ typedef struct cli_graph_flags {
      .bytes = &(flags).alignment},                                                                 \
     {"largest-block", "BYTES", "Cut the arena into blocks of at most this size",                   \
      .bytes = &(flags).largest_block},                                                             \
+    {"effort", "STEPS", "The most work that the planner spends (default: by the problem)",         \
+     .number = &(flags).effort, .positive = true},                                                 \
     {"layout", "nhwc|nchw", "Of the convolutions' results (default: chosen)",                      \
      .text = &(flags).layout},                                                                     \
     {"no-pass", "NAME", "Switch off a graph pass, or 'all'; may be repeated",                      \

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static const cli_command *const commands[] = {
-    &cli_run, &cli_plan, &cli_devices, &cli_doctor, &cli_bench, NULL,
+    &cli_run, &cli_plan, &cli_explain, &cli_devices, &cli_doctor, &cli_bench, NULL,
 };
 
 static int print_help(void)
@@ -17,21 +17,27 @@ static int print_help(void)
     return CLI_SUCCESS;
 }
 
+static int run_command(const char *name, int argc, char **argv)
+{
+    for (const cli_command *const *command = commands; *command; command++) {
+        if (strcmp(name, (*command)->name) == 0)
+            return (*command)->run(argc, argv);
+    }
+    return cli_fail_usage(NULL, "unknown command '%s'", name);
+}
+
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2)
         return cli_fail_usage(NULL, "expected a command");
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
-        return print_help();
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0)
+        return argc > 2 ? run_command(argv[2], 1, (char *[]){"--help"}) : print_help();
     if (strcmp(argv[1], "--version") == 0) {
         printf("dunnage %s\n", dunnage_version());
         return CLI_SUCCESS;
     }
-    for (const cli_command *const *command = commands; *command; command++) {
-        if (strcmp(argv[1], (*command)->name) == 0)
-            return (*command)->run(argc - 2, argv + 2);
-    }
-    return cli_fail_usage(NULL, "unknown command '%s'", argv[1]);
+    return run_command(argv[1], argc - 2, argv + 2);
 }
 
 int main(int argc, char **argv)

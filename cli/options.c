@@ -16,7 +16,10 @@ static void print_help(const cli_command *command, const cli_option *options)
                  option->placeholder ? option->placeholder : "");
         printf("  %-26s %s\n", form, option->help);
     }
-    printf("  %-26s %s\n\nExample:\n  %s\n", "--help", "Show this help", command->example);
+    printf("  %-26s %s\n", "--help", "Show this help");
+    if (command->print_more_help)
+        command->print_more_help();
+    printf("\nExample:\n  %s\n", command->example);
 }
 
 static bool parse_number(const char *text, bool with_unit, uint64_t *number)

@@ -96,6 +96,22 @@ json_t *cli_json_text(const char *text, size_t size)
     return string;
 }
 
+json_t *cli_json_append(json_t *list, json_t *item)
+{
+    if (json_array_append_new(list, item) == 0)
+        return list;
+    json_decref(list);
+    return NULL;
+}
+
+json_t *cli_json_integers(size_t count, const int64_t *numbers)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        list = cli_json_append(list, json_integer(numbers[i]));
+    return list;
+}
+
 int cli_print_json(json_t *value)
 {
     if (!value)
@@ -118,7 +134,7 @@ cli_text cli_bytes_text(uint64_t bytes)
         result.text[length++] = digits[i];
     }
 
-    static const char *const units[] = {"KiB", "MiB", "GiB"};
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB"};
     double scaled = (double)bytes / 1024;
     size_t unit = 0;
     for (; scaled >= 1024 && unit + 1 < sizeof units / sizeof *units; unit++)

@@ -63,6 +63,14 @@ need_packages() {
         fail "could not install ${missing[*]} (Debian 12 and Ubuntu 24.04 or later have them)"
 }
 
+# Ubuntu's Chromium is a snap, which installs in no container. There the tests of the pages take a
+# browser that they find, and otherwise say that they were skipped.
+need_browser() {
+    if grep -qs '^ID=debian$' /etc/os-release; then
+        need_packages chromium-headless-shell
+    fi
+}
+
 # need_python NAME...: installs requirements/NAME.txt into build/venv, unless it is there already.
 need_python() {
     local system=python3 name

@@ -88,7 +88,6 @@ static int build_graph(const plan_request *request, const dn_file *file, plannin
         exit_status = cli_open_device(&cli_plan, &request->device, &p->device);
     if (exit_status)
         return exit_status;
-    options.effort = request->effort;
 
     const dunnage_model_build_options dimensions = {
         .struct_size = sizeof dimensions,

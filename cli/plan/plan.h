@@ -11,7 +11,6 @@ typedef struct plan_request {
     const char *path;
     const char *output, *html;
     bool json;
-    uint64_t effort;
     cli_graph_flags graph;
 
     /* For a table. */

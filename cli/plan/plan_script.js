@@ -1,8 +1,6 @@
-// Draws the plan in the page's #plan element. Names only ever become text, never markup.
-"use strict";
+// Draws the arena: time against offset.
 
-const byId = (id) => document.getElementById(id);
-const plan = JSON.parse(byId("plan").textContent);
+const plan = readData({ exact: false });
 const MARGIN = { left: 76, right: 14, top: 10, bottom: 38 };
 const ROWS_AT_ONCE = 20;
 
@@ -53,36 +51,18 @@ let chosen = null;
 
 // ---- Words ----
 
-const number = (value) => value.toLocaleString("en-US");
-
-function bytesText(bytes, digits = 2) {
-  const unit = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), 4);
-  return `${+(bytes / 1024 ** unit).toFixed(digits)} ${["B", "KiB", "MiB", "GiB", "TiB"][unit]}`;
-}
-
-function append(parent, tag, text = "") {
-  const element = parent.appendChild(document.createElement(tag));
-  element.textContent = text;
-  return element;
-}
-
 function writeSummary() {
-  document.title = byId("title").textContent = `Arena plan of ${plan.title}`;
+  writeTitle("Arena plan of", plan.title);
   const excess = (100 * (plan.arena - plan.bound)) / Math.max(plan.bound, 1);
   const quality = plan.optimal ? "optimal" : `${+excess.toPrecision(3)}% above the bound`;
-  const facts = [
+  writeFacts([
     ["Arena", bytesText(plan.arena), `${number(plan.arena)} bytes, ${quality}`],
     ["Lower bound", bytesText(plan.bound), `${number(plan.bound)} bytes`],
     ["With no reuse", bytesText(plan.noReuse), `${number(plan.noReuse)} bytes`],
     plan.capacity && ["Capacity", bytesText(plan.capacity), plan.verdict],
     ["Buffers", number(buffers.length), ""],
-  ];
-  for (const [name, value, note] of facts.filter(Boolean)) {
-    const fact = append(byId("summary"), "div");
-    append(fact, "dt", name);
-    append(append(fact, "dd", value), "small", note);
-  }
-  byId("peak").textContent = `Live at the peak, time ${number(peak.time)}: ` +
+  ]);
+  byId("peak").textContent = `Live at the peak, ${plan.clock.toLowerCase()} ${number(peak.time)}: ` +
     `${number(atPeak.length)} of ${number(buffers.length)} buffers`;
 }
 
@@ -123,7 +103,7 @@ function begin(id) {
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.translate(MARGIN.left, MARGIN.top);
-  pen.font = "12px system-ui, sans-serif";
+  pen.font = "12px Inter, system-ui, sans-serif";
   pen.textBaseline = "middle";
   return pen;
 }
@@ -163,7 +143,7 @@ function drawAxes(pen) {
     pen.fillRect(xOf(time), plot.height, 1, 4);
     if (xOf(time) < plot.width - 20) pen.fillText(number(time), xOf(time), plot.height + 13);
   }
-  pen.fillText("Time", plot.width / 2, plot.height + 30);
+  pen.fillText(plan.clock, plot.width / 2, plot.height + 30);
 }
 
 function drawBuffers(pen) {
@@ -175,11 +155,17 @@ function drawBuffers(pen) {
     const [x, y, width, height] = box;
     pen.fillStyle = peakBuffers.has(piece.buffer) ? peakFill : fills[index % 2];
     pen.fillRect(x, y, Math.max(width - (width > 4), 0.4), Math.max(height - (height > 4), 0.1));
-    if (height > 15 && pen.measureText(piece.buffer.name).width < width - 10) {
-      pen.fillStyle = ink;
-      pen.fillText(piece.buffer.name, x + 5, y + height / 2);
-    }
+    if (height > 15 && width > 20) drawName(pen, piece.buffer.name, box, ink);
   });
+}
+
+// A name that does not fit loses its start, where a model's names are most alike.
+function drawName(pen, name, [x, y, width, height], ink) {
+  const kept = Math.floor((name.length * (width - 20)) / pen.measureText(name).width);
+  const fits = pen.measureText(name).width < width - 10;
+  if (!fits && kept < 12) return;
+  pen.fillStyle = ink;
+  pen.fillText(fits ? name : `…${name.slice(-kept)}`, x + 5, y + height / 2, width - 10);
 }
 
 // One upright stroke for each column of pixels, however many changes fall in it.
@@ -263,9 +249,7 @@ function zoomTo({ lower, upper, offset, size }) {
 function choose(buffer) {
   if (!buffer || buffer === chosen) return;
   chosen = buffer;
-  byId("details").replaceChildren();
-  append(byId("details"), "strong", buffer.name);
-  byId("details").append(`: ${number(buffer.size)} bytes at offset ${number(buffer.offset)}, ` +
+  writeDetails(buffer.name, `: ${number(buffer.size)} bytes at offset ${number(buffer.offset)}, ` +
     `live from ${number(buffer.lower)} until ${number(buffer.upper)}` +
     (buffer.gaps.length ? ", with gaps" : "") + (peakBuffers.has(buffer) ? ", at the peak" : ""));
   drawChoice();
@@ -300,19 +284,12 @@ chart.addEventListener("wheel", (event) => {
   zoom(event.deltaY > 0 ? 1.25 : 0.8, ...sharesOf(event));
 }, { passive: false });
 
-const KEYS = new Map([
-  ["arrowleft", () => pan(-0.2, 0)], ["arrowright", () => pan(0.2, 0)],
-  ["arrowdown", () => pan(0, -0.2)], ["arrowup", () => pan(0, 0.2)],
-  ["+", () => zoom(0.5)], ["=", () => zoom(0.5)], ["-", () => zoom(2)], ["0", showAll],
-  ["n", () => step(1)], ["p", () => step(-1)], ["enter", () => chosen && zoomTo(chosen)],
-]);
-
-chart.onkeydown = (event) => {
-  const action = KEYS.get(event.key.toLowerCase());
-  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-  event.preventDefault();
-  action();
-};
+bindKeys(chart, {
+  arrowleft: () => pan(-0.2, 0), arrowright: () => pan(0.2, 0),
+  arrowdown: () => pan(0, -0.2), arrowup: () => pan(0, 0.2),
+  "+": () => zoom(0.5), "=": () => zoom(0.5), "-": () => zoom(2), 0: showAll,
+  n: () => step(1), p: () => step(-1), enter: () => chosen && zoomTo(chosen),
+});
 
 byId("find").onsubmit = (event) => {
   event.preventDefault();

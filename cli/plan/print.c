@@ -124,7 +124,7 @@ static int print_json(const plan_request *request, const plan_result *result)
         failed |=
             json_object_set_new(object, "verdict", json_string(verdicts[report->verdict].name));
     if (model) {
-        failed |= json_object_set_new(object, "device", json_string(result->device.id));
+        failed |= json_object_update_new(object, cli_device_json(&result->device));
         failed |= json_object_set_new(object, "saved_by", savings_json(result));
     }
     if (failed)

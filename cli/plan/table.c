@@ -35,7 +35,7 @@ int plan_table(const plan_request *request, const dn_file *file, plan_result *re
         .alignment = request->graph.alignment,
         .capacity = request->graph.capacity,
         .largest_block = request->graph.largest_block,
-        .effort = request->effort,
+        .effort = request->graph.effort,
     };
     if (request->time_limit && !parse_seconds(request->time_limit, &options.time_limit_ns))
         return cli_fail_usage(&cli_plan, "--time-limit takes seconds, such as 0.5, not '%s'",

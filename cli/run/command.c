@@ -203,7 +203,7 @@ const cli_command cli_run = {
     .name = "run",
     .arguments = "MODEL.onnx [[NAME=]FILE ...]",
     .summary =
-        "Run an ONNX model, and report its results, time and memory\n"
+        "Run an ONNX model, and report its results, time and memory\n\n"
         "Files are .npy, ONNX .pb, PNG or JPEG. Those without a name go to the model's "
         "inputs in order;\nmore of them than there are inputs are run as a stream of samples.",
     .example = "dunnage run resnet50.onnx cat.jpg --labels labels.txt",

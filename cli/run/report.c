@@ -2,8 +2,6 @@
 #include "device.h"
 #include "run.h"
 
-#include <string.h>
-
 int run_report_program(run_session *session, const dunnage_program *program)
 {
     dunnage_device_info device = {.struct_size = sizeof device};
@@ -17,17 +15,16 @@ int run_report_program(run_session *session, const dunnage_program *program)
     if (known && (uint64_t)json_integer_value(known) >= plan.arena_bytes)
         return CLI_SUCCESS;
 
-    json_t *facts =
-        json_pack("{ss so ss sI sI sI sI sb sI sI sf}", "device", device.id, "device_name",
-                  cli_json_text(device.name, strlen(device.name)), "device_kind",
-                  cli_device_kind_name(device.kind), "weights_bytes",
-                  (json_int_t)plan.weights_bytes, "arena_bytes", (json_int_t)plan.arena_bytes,
-                  "lower_bound_bytes", (json_int_t)plan.lower_bound_bytes, "no_reuse_bytes",
-                  (json_int_t)plan.no_reuse_bytes, "optimal", plan.optimal, "kernels",
-                  (json_int_t)plan.kernels, "barriers", (json_int_t)plan.barriers, "load_ms",
-                  known ? json_real_value(json_object_get(session->report, "load_ms"))
-                        : run_milliseconds(session->start, dn_clock_now()));
-    return json_object_update_new(session->report, facts) ? cli_fail("out of memory") : CLI_SUCCESS;
+    json_t *facts = json_pack(
+        "{sI sI sI sI sb sI sI sf}", "weights_bytes", (json_int_t)plan.weights_bytes, "arena_bytes",
+        (json_int_t)plan.arena_bytes, "lower_bound_bytes", (json_int_t)plan.lower_bound_bytes,
+        "no_reuse_bytes", (json_int_t)plan.no_reuse_bytes, "optimal", plan.optimal, "kernels",
+        (json_int_t)plan.kernels, "barriers", (json_int_t)plan.barriers, "load_ms",
+        known ? json_real_value(json_object_get(session->report, "load_ms"))
+              : run_milliseconds(session->start, dn_clock_now()));
+    int failed = json_object_update_new(session->report, cli_device_json(&device));
+    failed |= json_object_update_new(session->report, facts);
+    return failed ? cli_fail("out of memory") : CLI_SUCCESS;
 }
 
 static double number(const json_t *object, const char *key)

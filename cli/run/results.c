@@ -76,10 +76,7 @@ static json_t *describe_top(const class_score *sorted, int64_t classes, uint64_t
             json_pack("{sI sO* so so}", "index", (json_int_t)sorted[i].index, "label",
                       json_array_get(labels, (size_t)sorted[i].index), "score",
                       number_or_null(score), "probability", number_or_null(probability));
-        if (json_array_append_new(list, entry)) {
-            json_decref(list);
-            return NULL;
-        }
+        list = cli_json_append(list, entry);
     }
     return list;
 }
@@ -94,10 +91,7 @@ static json_t *rank_classes(const dn_ndarray *array, int64_t classes, uint64_t t
         for (int64_t i = 0; i < classes; i++)
             scores[i] = (class_score){dn_ndarray_real(array, first + i), i};
         qsort(scores, (size_t)classes, sizeof *scores, compare_scores);
-        if (json_array_append_new(rows, describe_top(scores, classes, top, labels))) {
-            json_decref(rows);
-            rows = NULL;
-        }
+        rows = cli_json_append(rows, describe_top(scores, classes, top, labels));
     }
     free(scores);
     return rows;
@@ -132,9 +126,7 @@ static json_t *list_values(const dn_ndarray *array)
 static json_t *summarise(const run_session *session, const char *name, const dn_ndarray *array,
                          bool *labelled)
 {
-    json_t *shape = json_array();
-    for (int axis = 0; axis < array->rank; axis++)
-        json_array_append_new(shape, json_integer(array->shape[axis]));
+    json_t *shape = cli_json_integers((size_t)array->rank, array->shape);
     json_t *summary = json_pack("{so ss so}", "name", cli_json_text(name, strlen(name)), "dtype",
                                 dunnage_dtype_name(array->dtype), "shape", shape);
 
