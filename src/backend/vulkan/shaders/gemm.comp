@@ -23,12 +23,15 @@ layout(constant_id = 29) const bool WEIGHTS_BY_ROWS = false;
 
 const uint ACROSS = TILE_QUADS / THREAD_QUADS, DOWN = TILE_ROWS / THREAD_ROWS;
 const uint THREADS = ACROSS * DOWN * SLICES, STAGE = 4 * STAGE_QUADS;
-const uint INPUT_LOADS = (TILE_ROWS * STAGE_QUADS + THREADS - 1) / THREADS;
-const uint WEIGHT_LOADS = (STAGE * TILE_QUADS + THREADS - 1) / THREADS;
 const uint SUMS = THREAD_ROWS * THREAD_QUADS;
-const uint OWNED = (SUMS + SLICES - 1) / SLICES; // Sums that a thread finishes.
-const uint RESULTS = OWNED < 4 ? OWNED : 4;
-const uint EXCHANGED = 4; // Sums of each thread that shared memory holds at once. At most SUMS.
+
+// The rows of each block that one load of all threads covers, and the loads that it so takes.
+const uint INPUT_STEP = TILE_ROWS < THREADS / STAGE_QUADS ? TILE_ROWS : THREADS / STAGE_QUADS;
+const uint WEIGHT_STEP = STAGE < THREADS / TILE_QUADS ? STAGE : THREADS / TILE_QUADS;
+const uint INPUT_LOADS = TILE_ROWS / INPUT_STEP, WEIGHT_LOADS = STAGE / WEIGHT_STEP;
+
+// A tile is finished in rounds, of four sums from each thread, which the slices share out.
+const uint ROUND = 4, RESULTS = SLICES < ROUND ? ROUND / SLICES : 1;
 
 struct Shape {
     uint rows, columns, depth, batches;
@@ -44,84 +47,80 @@ struct Shape {
 shared vec4 staged[SHARED_QUADS];
 const uint WEIGHTS_AT = STAGE_QUADS * INPUT_PITCH;
 
+// These arrays stay in registers only while every index is a constant, and drivers may leave a loop
+// rolled if it is long or holds a barrier. No such loop indexes them.
 uint batch, first_row, first_column;
 uint input_starts[INPUT_LOADS];
 uvec3 corners[INPUT_LOADS];
+uvec4 weight_columns;
 uvec4 next_input[INPUT_LOADS], next_weights[WEIGHT_LOADS];
 vec4 sums[SUMS];
 
-// The row and quad of a block that are this thread's to load. The constant part is kept apart, so
-// that a thread's loads share whatever they have in common.
-uvec2 place_of(uint load, uint rows, uint quads, bool by_rows)
+// The first row of a block that this thread loads, and its quad. It keeps to that quad, since
+// finding a column costs divisions.
+uvec2 place_of(uint rows, uint quads, bool by_rows)
 {
-    const uint thread = gl_LocalInvocationID.x, skipped = load * THREADS;
-    const uint inner = by_rows ? rows : quads;
-    const uvec2 place = uvec2(thread / inner + skipped / inner, thread % inner + skipped % inner);
-    return by_rows ? place.yx : place;
+    const uint thread = gl_LocalInvocationID.x;
+    return by_rows ? uvec2(thread % rows, thread / rows) : uvec2(thread / quads, thread % quads);
 }
 
-uvec2 input_place(uint load)
-{
-    return place_of(load, TILE_ROWS, STAGE_QUADS, INPUT_BY_ROWS);
-}
+uvec2 input_place() { return place_of(INPUT_STEP, STAGE_QUADS, INPUT_BY_ROWS); }
+uvec2 weight_place() { return place_of(WEIGHT_STEP, TILE_QUADS, WEIGHTS_BY_ROWS); }
 
-uvec2 weight_place(uint load)
-{
-    return place_of(load, STAGE, TILE_QUADS, WEIGHTS_BY_ROWS);
-}
-
-// Whether a block of this many quads has one for this thread.
+// Whether a load of this many quads has one for this thread.
 bool takes_part(uint quads)
 {
     return quads >= THREADS ? true : gl_LocalInvocationID.x < quads;
 }
 
-bool reads_input(uint load, uint k)
+void fetch_input(uint first)
 {
-    const uvec3 reach = reach_of(shape.sliding, divide(k, shape.by_channels));
-    return all(bvec2(k < shape.depth, is_within(corners[load] + reach, shape.sliding.extent)));
+    const uint k = first + 4 * input_place().y;
+    const uvec4 columns = column_offsets(INPUT, batch * shape.batch_depth + k);
+    bvec4 wanted[INPUT_LOADS];
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        const uvec3 reach = reach_of(shape.sliding, divide(k + i, shape.by_channels));
+        [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++) {
+            const bool inside = is_within(corners[load] + reach, shape.sliding.extent);
+            wanted[load][i] = all(bvec2(k + i < shape.depth, inside));
+        }
+    }
+    [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++)
+        next_input[load] = fetch_at(INPUT, input_starts[load] + columns, wanted[load]);
+}
+
+void fetch_weights(uint first)
+{
+    const int count = int(shape.columns - first_column - 4 * weight_place().y);
+    [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
+        const uint k = first + weight_place().x + load * WEIGHT_STEP;
+        const uint start = row_offset(WEIGHTS, batch * shape.depth + k);
+        next_weights[load] =
+            fetch_at(WEIGHTS, start + weight_columns, first_of_four(k < shape.depth ? count : 0));
+    }
 }
 
 void fetch_stage(uint first)
 {
-    [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++) {
-        if (!takes_part(TILE_ROWS * STAGE_QUADS))
-            continue;
-        const uint k = first + 4 * input_place(load).y, column = batch * shape.batch_depth + k;
-        if (has_quads(INPUT)) {
-            const int count = reads_input(load, k) ? 4 : 0;
-            next_input[load] = fetch_quad(INPUT, input_starts[load], column, count);
-            continue;
-        }
-        next_input[load] = uvec4(0);
-        [[unroll]] for (uint i = 0; i < 4; i++) {
-            const uint offset = input_starts[load] + column_offset(INPUT, column + i);
-            if (reads_input(load, k + i))
-                next_input[load][i] = load_bits(INPUT, offset);
-        }
-    }
-    [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
-        if (!takes_part(STAGE * TILE_QUADS))
-            continue;
-        const uvec2 place = weight_place(load);
-        const uint k = first + place.x, column = first_column + 4 * place.y;
-        next_weights[load] = fetch_quad(WEIGHTS, row_offset(WEIGHTS, batch * shape.depth + k),
-                                        column, k < shape.depth ? int(shape.columns - column) : 0);
-    }
+    if (takes_part(WEIGHT_STEP * TILE_QUADS))
+        fetch_weights(first);
+    if (takes_part(INPUT_STEP * STAGE_QUADS))
+        fetch_input(first);
 }
 
 void share_stage()
 {
-    [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++) {
-        const uvec2 place = input_place(load);
-        if (takes_part(TILE_ROWS * STAGE_QUADS))
-            staged[place.y * INPUT_PITCH + place.x] = decode_quad(INPUT, next_input[load]);
+    if (takes_part(INPUT_STEP * STAGE_QUADS)) {
+        const uint at = input_place().y * INPUT_PITCH + input_place().x;
+        [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++)
+            staged[at + load * INPUT_STEP] = decode_quad(INPUT, next_input[load]);
     }
-    [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
-        const uvec2 place = weight_place(load);
-        if (takes_part(STAGE * TILE_QUADS))
-            staged[WEIGHTS_AT + place.x * WEIGHT_PITCH + place.y] =
+    if (takes_part(WEIGHT_STEP * TILE_QUADS)) {
+        const uint at = WEIGHTS_AT + weight_place().x * WEIGHT_PITCH + weight_place().y;
+        [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
+            staged[at + load * WEIGHT_STEP * WEIGHT_PITCH] =
                 decode_quad(WEIGHTS, next_weights[load]);
+        }
     }
 }
 
@@ -146,43 +145,40 @@ void multiply_stage(uint across, uint down, uint slice)
     }
 }
 
-// Adds up the slices, in a fixed order. Sum i × SLICES + slice of each place ends in sums[i].
-void join_slices(uint slice)
+// The total, in a fixed order, of what the slices' threads at this one's place have as sums[held].
+vec4 joined_sum(uint held)
 {
-    const uint thread = gl_LocalInvocationID.x, place = thread % (ACROSS * DOWN);
-    vec4 joined[OWNED];
-    [[unroll]] for (uint i = 0; i < OWNED; i++)
-        joined[i] = vec4(0);
-    [[unroll]] for (uint first = 0; first < SUMS; first += EXCHANGED) {
-        barrier();
-        [[unroll]] for (uint i = 0; i < EXCHANGED; i++)
-            staged[i * THREADS + thread] = sums[first + i];
-        barrier();
-        [[unroll]] for (uint n = 0; n < (EXCHANGED + SLICES - 1) / SLICES; n++) {
-            const uint i = first / SLICES + n, held = i * SLICES + slice - first;
-            if (held >= EXCHANGED)
-                continue;
-            [[unroll]] for (uint other = 0; other < SLICES; other++)
-                joined[i] += staged[held * THREADS + other * ACROSS * DOWN + place];
-        }
-    }
-    [[unroll]] for (uint i = 0; i < OWNED; i++)
-        sums[i] = joined[i];
+    const uint at = held * THREADS + gl_LocalInvocationID.x % (ACROSS * DOWN);
+    vec4 total = staged[at];
+    [[unroll]] for (uint slice = 1; slice < SLICES; slice++)
+        total += staged[at + slice * ACROSS * DOWN];
+    return total;
 }
 
+// Each round takes the first sums and moves the others up, so that the steps' code is there once.
 void finish_tile(uint across, uint down, uint slice)
 {
-    [[unroll]] for (uint first = 0; first < OWNED; first += RESULTS) {
-        [[unroll]] for (uint i = 0; i < RESULTS; i++) {
-            const uint sum = (first + i) * SLICES + slice;
-            const uint row = first_row + down + sum / THREAD_QUADS * DOWN;
-            const uint column = first_column + 4 * (across + sum % THREAD_QUADS * ACROSS);
-            const bool exists = all(bvec2(sum < SUMS, row < shape.rows));
-            results[i] = Result(sums[first + i], batch * shape.batch_rows + row,
-                                batch * shape.batch_columns + column,
-                                exists ? int(shape.columns - column) : 0);
+    [[dont_unroll]] for (uint first = 0; first < SUMS; first += ROUND) {
+        if (SLICES > 1) {
+            barrier();
+            [[unroll]] for (uint i = 0; i < ROUND; i++)
+                staged[i * THREADS + gl_LocalInvocationID.x] = sums[i];
+            barrier();
         }
-        finish_results();
+        if (slice < ROUND) {
+            [[unroll]] for (uint i = 0; i < RESULTS; i++) {
+                const uint held = i * SLICES + slice, sum = first + held;
+                const uint row = first_row + down + sum / THREAD_QUADS * DOWN;
+                const uint column = first_column + 4 * (across + held % THREAD_QUADS * ACROSS);
+                results[i] = Result(SLICES > 1 ? joined_sum(held) : sums[i],
+                                    batch * shape.batch_rows + row,
+                                    batch * shape.batch_columns + column,
+                                    row < shape.rows ? int(shape.columns - column) : 0);
+            }
+            finish_results();
+        }
+        [[unroll]] for (uint i = ROUND; i < SUMS; i++)
+            sums[i - ROUND] = sums[i];
     }
 }
 
@@ -198,10 +194,11 @@ void main()
 
     // Rows past the last repeat it, and are never stored.
     [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++) {
-        const uint row = min(first_row + input_place(load).x, shape.rows - 1);
+        const uint row = min(first_row + input_place().x + load * INPUT_STEP, shape.rows - 1);
         input_starts[load] = row_offset(INPUT, batch * shape.batch_rows + row);
         corners[load] = corner_of(shape.sliding, row);
     }
+    weight_columns = column_offsets(WEIGHTS, first_column + 4 * weight_place().y);
     [[unroll]] for (uint i = 0; i < SUMS; i++)
         sums[i] = vec4(0);
 
@@ -219,7 +216,5 @@ void main()
         share_stage();
         barrier();
     }
-    if (SLICES > 1)
-        join_slices(slice);
     finish_tile(across, down, slice);
 }

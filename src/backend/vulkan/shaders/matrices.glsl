@@ -93,22 +93,38 @@ void store_bits(uint m, uint offset, uint bits)
         Bytes(address).at[offset] = uint8_t(bits);
 }
 
-// The first `count` of four columns, as they are stored; none for a count of 0 or less. Converting
-// them would wait for the load, so that is left to decode_quad().
-uvec4 fetch_quad(uint m, uint row_start, uint column, int count)
+// Of four neighbouring columns. Where they are one quad, only the first counts.
+uvec4 column_offsets(uint m, uint column)
+{
+    uvec4 offsets = uvec4(column_offset(m, column));
+    if (!has_quads(m)) {
+        [[unroll]] for (uint i = 1; i < 4; i++)
+            offsets[i] = column_offset(m, column + i);
+    }
+    return offsets;
+}
+
+// None for a count of 0 or less.
+bvec4 first_of_four(int count)
+{
+    return lessThan(ivec4(0, 1, 2, 3), ivec4(count));
+}
+
+// Four columns as they are stored, or zeros. Converting them would wait for the load, so that is
+// left to decode_quad().
+uvec4 fetch_at(uint m, uvec4 offsets, bvec4 wanted)
 {
     uvec4 bits = uvec4(0);
-    if (has_quads(m)) {
-        const uint quad = (row_start + column_offset(m, column)) / 4;
-        if (count > 0 && bytes_of(m) == 4)
-            bits = Quads(matrices[m].address).at[quad];
-        else if (count > 0)
-            bits.xy = Pairs(matrices[m].address).at[quad];
-    } else {
-        [[unroll]] for (int i = 0; i < 4; i++) {
-            if (i < count)
-                bits[i] = load_bits(m, row_start + column_offset(m, column + i));
+    if (!has_quads(m)) {
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            if (wanted[i])
+                bits[i] = load_bits(m, offsets[i]);
         }
+    } else if (wanted.x) {
+        if (bytes_of(m) == 4)
+            bits = Quads(matrices[m].address).at[offsets.x / 4];
+        else
+            bits.xy = Pairs(matrices[m].address).at[offsets.x / 4];
     }
     return bits;
 }
@@ -145,7 +161,8 @@ vec4 decode_quad(uint m, uvec4 bits)
 
 vec4 load_quad(uint m, uint row_start, uint column, int count)
 {
-    return decode_quad(m, fetch_quad(m, row_start, column, count));
+    const uvec4 offsets = row_start + column_offsets(m, column);
+    return decode_quad(m, fetch_at(m, offsets, first_of_four(count)));
 }
 
 void store_quad(uint m, uint row_start, uint column, int count, vec4 x)

@@ -29,7 +29,7 @@ float reduce_row(bool largest, uint function, float centre)
             vec4 x = load_quad(INPUT, start, column, count);
             if (function != OF_VALUES)
                 x = function == OF_SQUARES ? (x - centre) * (x - centre) : exp(x - centre);
-            x = mix(nothing, x, lessThan(ivec4(0, 1, 2, 3), ivec4(count)));
+            x = mix(nothing, x, first_of_four(count));
             turn = largest ? max_of(turn, x) : turn + x;
         }
         total = largest ? max_of(total, turn) : total + turn;

@@ -31,10 +31,10 @@ uint32_t dn_vk_tile_weight_pitch(const dn_vk_tile *tile, bool by_rows)
 
 uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows)
 {
-    enum { EXCHANGED = 4 };
+    enum { ROUND = 4 };
     const uint32_t staged = tile->stage / 4 * dn_vk_tile_input_pitch(tile) +
                             tile->stage * dn_vk_tile_weight_pitch(tile, by_rows);
-    return DN_MAX(staged, tile->slices > 1 ? EXCHANGED * dn_vk_tile_threads(tile) : 0);
+    return DN_MAX(staged, tile->slices > 1 ? ROUND * dn_vk_tile_threads(tile) : 0);
 }
 
 static bool is_usable(const dn_vk_limits *limits, const dn_problem *problem, const dn_vk_tile *tile)
