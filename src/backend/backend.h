@@ -65,7 +65,11 @@ typedef struct dn_backend_calls {
 
     /* The works need no order among themselves. Nothing else goes into the same code. */
     dunnage_status (*prepare_works)(dn_backend *backend, size_t count, const dn_work *works,
-                                    dn_code *code);
+                                    bool compile_later, dn_code *code);
+    /* Compiles, side by side, the shaders that were left for later, as it must before their code is
+     * recorded. NULL where there are no shaders. */
+    dunnage_status (*compile)(dn_backend *backend, dn_pool *pool, size_t count,
+                              const dn_entry *entries);
     dunnage_status (*prepare_copy)(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
                                    dn_code *code);
     /* A replay runs after the code before it, and before the code after it. */

@@ -197,7 +197,7 @@ static dunnage_status prepare_tasks(dn_body *body, dn_backend *backend, const dn
     }
     if (count > 1)
         dn_accesses_merge(&body->accesses, 0);
-    return backend->calls->prepare_works(backend, count, works, &body->code);
+    return backend->calls->prepare_works(backend, count, works, body->compile_later, &body->code);
 }
 
 static dunnage_status prepare_call(dn_body *body, const dn_action *action)

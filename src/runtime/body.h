@@ -26,6 +26,7 @@ typedef struct dn_body {
     DN_ARRAY(dn_resource *) resources; /* Retained. */
     DN_ARRAY(dn_mirrored) mirrored;
     uint64_t cost, kernels, barriers;
+    bool compile_later; /* Its owner sets this, and then has the backend compile the code. */
 } dn_body;
 
 /* Empties it, but keeps modest arrays for its next use. */

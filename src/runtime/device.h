@@ -9,7 +9,7 @@
 struct dunnage_device {
     dn_refcount references;
     dn_backend *backend;
-    dn_pool *pool;                  /* For CPU kernels and staging. */
+    dn_pool *pool;                  /* For CPU kernels, staging and compiling. */
     struct dn_scheduler *scheduler; /* What is queued, and which bytes it touches. */
     struct dn_allocator *allocator;
     struct dn_staging *staging;

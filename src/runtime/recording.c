@@ -108,7 +108,8 @@ static dunnage_status add(dn_recording *recording, const char *label, dn_action 
         dn_call_retain(action.call);
     for_each_storage(&action, retain_storage);
     recording->actions.items[recording->actions.count++] = action;
-    script->steps.items[script->steps.count++] = (dn_script_step){.label = text};
+    script->steps.items[script->steps.count++] =
+        (dn_script_step){.label = text, .body.compile_later = true};
     script->fault_count += dn_action_fault_count(&action);
     return DUNNAGE_OK;
 }
@@ -196,6 +197,9 @@ static dunnage_status record(dn_recording *recording, levelled *order, dn_entry 
                                 .barrier = i > 0 && order[i].level != order[i - 1].level};
         recording->whole.barriers += entries[i].barrier;
     }
+    if (backend->calls->compile)
+        DN_TRY(backend->calls->compile(backend, recording->device->pool, script->steps.count,
+                                       entries));
     DN_TRY(backend->calls->batch_create(backend, DN_LANE_COMPUTE, true, &script->batch));
     return backend->calls->batch_record(script->batch, script->steps.count, entries);
 }

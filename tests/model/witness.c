@@ -81,7 +81,7 @@ static touch touch_of(const dn_work *work, int operand)
 }
 
 static dunnage_status prepare_works(dn_backend *backend, size_t count, const dn_work *works,
-                                    dn_code *code)
+                                    bool compile_later, dn_code *code)
 {
     dn_mutex_lock(&seen.mutex);
     command *added = add_command(code);
@@ -90,7 +90,7 @@ static dunnage_status prepare_works(dn_backend *backend, size_t count, const dn_
             add_touch(added, touch_of(&works[i], operand));
     }
     dn_mutex_unlock(&seen.mutex);
-    return seen.real->prepare_works(backend, count, works, code);
+    return seen.real->prepare_works(backend, count, works, compile_later, code);
 }
 
 static dunnage_status prepare_copy(dn_backend *backend, dn_place to, dn_place from, uint64_t size,

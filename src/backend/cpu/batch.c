@@ -35,8 +35,9 @@ static void run_works(const dn_cpu *cpu, const dn_cpu_op *op)
 }
 
 dunnage_status dn_cpu_prepare_works(dn_backend *backend, size_t count, const dn_work *works,
-                                    dn_code *code)
+                                    bool compile_later, dn_code *code)
 {
+    (void)compile_later;
     (void)backend;
     works_op *op = dn_code_append(code, sizeof *op + count * (sizeof(dn_work) + sizeof(dn_job)));
     if (!op)

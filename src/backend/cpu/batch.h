@@ -25,7 +25,7 @@ void dn_cpu_batch_run(const dn_cpu *cpu, const dn_cpu_batch *batch);
 
 /* These are dn_backend_calls. */
 dunnage_status dn_cpu_prepare_works(dn_backend *backend, size_t count, const dn_work *works,
-                                    dn_code *code);
+                                    bool compile_later, dn_code *code);
 dunnage_status dn_cpu_prepare_copy(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
                                    dn_code *code);
 dunnage_status dn_cpu_prepare_replay(dn_batch *batch, dn_code *code);

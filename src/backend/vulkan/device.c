@@ -92,6 +92,7 @@ static const dn_backend_calls calls = {
     .halt = halt,
     .check = check,
     .prepare_works = dn_vk_prepare_works,
+    .compile = dn_vk_compile,
     .prepare_copy = dn_vk_prepare_copy,
     .prepare_replay = dn_vk_prepare_replay,
     .kernel_create = dn_vk_kernel_create,

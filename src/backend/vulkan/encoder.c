@@ -5,11 +5,12 @@
 #include "base/integer.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct launch_op {
     dn_vk_op base;
-    VkPipeline pipeline;
+    dn_vk_variant *variant;
     uint64_t cost;
     uint32_t groups, parameter_size;
     uint8_t parameters[];
@@ -23,7 +24,7 @@ static dunnage_status record_rows(dn_vk_batch *batch, const launch_op *launch, u
     VkPipelineLayout layout = device->pipelines->layout;
     VkCommandBuffer commands;
     DN_TRY(dn_vk_batch_work(batch, cost, &commands));
-    dn_vk_batch_bind(batch, launch->pipeline);
+    dn_vk_batch_bind(batch, launch->variant->pipeline);
     if (launch->parameter_size > DN_VK_PUSH_BYTES) {
         const dn_vk_page *page;
         uint32_t offset;
@@ -69,6 +70,7 @@ typedef struct encoder {
     dn_vk_encoder base;
     dn_vk_device *device;
     dn_code *code;
+    bool compile_later;
     uint64_t groups; /* Of all its launches. */
 } encoder;
 
@@ -81,14 +83,16 @@ static dunnage_status add_launch(dn_vk_encoder *base, const dn_vk_launch *launch
     if (launch->groups > (uint64_t)most[0] * most[1])
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "%s: the device cannot run %" PRIu32 " workgroups",
                        launch->shader->name, launch->groups);
-    VkPipeline pipeline;
-    DN_TRY(dn_vk_pipeline_find(self->device, launch, &pipeline));
+    dn_vk_variant *variant;
+    DN_TRY(dn_vk_variant_find(self->device, launch, &variant));
+    if (!variant->pipeline && !self->compile_later)
+        DN_TRY(dn_vk_variants_compile(self->device, NULL, 1, &variant));
 
     launch_op *op = dn_code_append(self->code, sizeof *op + launch->parameter_size);
     if (!op)
         return DUNNAGE_OUT_OF_MEMORY;
     *op = (launch_op){.base = {record_launch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT},
-                      .pipeline = pipeline,
+                      .variant = variant,
                       .groups = launch->groups,
                       .parameter_size = (uint32_t)launch->parameter_size};
     if (launch->parameter_size)
@@ -116,10 +120,10 @@ static void share_cost(const encoder *self, size_t count, const dn_work *works)
 }
 
 dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_work *works,
-                                   dn_code *code)
+                                   bool compile_later, dn_code *code)
 {
     dn_vk_device *device = dn_vk_device_of(backend);
-    encoder self = {{&device->limits, add_launch, add_barrier}, device, code, 0};
+    encoder self = {{&device->limits, add_launch, add_barrier}, device, code, compile_later, 0};
     for (size_t first = 0, moves; first < count; first += moves) {
         moves = dn_leading_moves(count - first, &works[first]);
         DN_TRY(moves ? dn_vk_encode_move(&self.base, moves, &works[first])
@@ -127,6 +131,35 @@ dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_w
     }
     share_cost(&self, count, works);
     return DUNNAGE_OK;
+}
+
+typedef DN_ARRAY(dn_vk_variant *) variant_list;
+
+/* Each is listed once, so that no thread waits for another's. */
+static dunnage_status list_uncompiled(const dn_code *code, variant_list *list)
+{
+    const launch_op *op;
+    for (size_t position = 0; (op = dn_code_next(code, &position));) {
+        bool wanted = op->base.record == record_launch && !op->variant->pipeline;
+        for (size_t i = 0; wanted && i < list->count; i++)
+            wanted = list->items[i] != op->variant;
+        if (wanted)
+            DN_TRY(DN_ARRAY_PUSH(list, op->variant));
+    }
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_vk_compile(dn_backend *backend, dn_pool *pool, size_t count,
+                             const dn_entry *entries)
+{
+    variant_list list = {0};
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < count; i++)
+        status = list_uncompiled(entries[i].code, &list);
+    if (!status)
+        status = dn_vk_variants_compile(dn_vk_device_of(backend), pool, list.count, list.items);
+    free(list.items);
+    return status;
 }
 
 typedef struct copy_op {

@@ -1,18 +1,32 @@
 /* The pipeline cache's file. Drivers have crashed on caches that were cut short or came from
  * another version, so they are given only what a header of the library's own vouches for. */
-#include "backend/vulkan/pipelines.h"
+#include "backend/vulkan/pipeline_cache.h"
 
 #include "base/hash.h"
 
 #include <dunnage/tools.h>
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <time.h>
+#include <unistd.h>
 
-/* A cache only grows. One above this is dropped, and so starts again with what is in use. */
-enum { LARGEST_CACHE = 64 << 20 };
+enum {
+    /* A cache only grows. One above this is dropped, and so starts again with what is in use. */
+    LARGEST_CACHE = 64 << 20,
+    /* A save is due once compiling has taken this many times as long as the save will. That bounds
+     * both the cost of saving and what a process can lose. */
+    COMPILING_PER_SAVING = 8,
+    /* A process that is stopped may hold the lock for ever. */
+    LOCK_TRIES = 500,
+    LOCK_PAUSE_NANOSECONDS = 2000000,
+};
 
 typedef struct cache_header {
     char magic[8];
@@ -54,64 +68,126 @@ static char *find_path(const dn_vk_device *device)
 }
 
 /* Empty unless the file is whole and of this very driver. */
-static dn_bytes vouched_data(const dn_vk_device *device, const dn_file *file, uint64_t *hash)
+static dn_bytes vouched_data(const dn_vk_device *device, const dn_file *file)
 {
     if (file->size <= sizeof(cache_header) || file->size > LARGEST_CACHE)
         return (dn_bytes){0};
     const dn_bytes data = {file->data + sizeof(cache_header), file->size - sizeof(cache_header)};
     const cache_header expected = header_for(device, data);
-    if (memcmp(file->data, &expected, sizeof expected) != 0)
-        return (dn_bytes){0};
-    *hash = expected.hash;
-    return data;
+    return memcmp(file->data, &expected, sizeof expected) == 0 ? data : (dn_bytes){0};
 }
 
-void dn_vk_cache_open(dn_vk_device *device, dn_vk_pipelines *pipelines)
+/* A cache with what the file holds, or none. `*size` is how much that was. */
+static VkPipelineCache read_cache(const dn_vk_device *device, const char *path, size_t *size)
 {
-    pipelines->cache_path = find_path(device);
-    if (!pipelines->cache_path)
-        return;
     dn_file file = {0};
-    (void)dn_file_open(pipelines->cache_path, &file);
-    const dn_bytes data = vouched_data(device, &file, &pipelines->cache_hash);
+    (void)dn_file_open(path, &file);
+    const dn_bytes data = vouched_data(device, &file);
     const VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
                                             .initialDataSize = data.size,
                                             .pInitialData = data.data};
-    if (device->vk.vkCreatePipelineCache(device->handle, &info, NULL, &pipelines->cache))
-        pipelines->cache = VK_NULL_HANDLE;
+    VkPipelineCache handle;
+    const VkResult result = device->vk.vkCreatePipelineCache(device->handle, &info, NULL, &handle);
     dn_file_close(&file);
+    *size = data.size;
+    return result ? VK_NULL_HANDLE : handle;
 }
 
-static void save(const dn_vk_device *device, dn_vk_pipelines *pipelines, dn_bytes data)
+/* 0 if the driver does not say. */
+static size_t data_size(const dn_vk_device *device, VkPipelineCache handle)
 {
-    const cache_header header = header_for(device, data);
-    if (header.hash == pipelines->cache_hash)
-        return;
-    char *name = strrchr(pipelines->cache_path, '/');
-    *name = '\0';
-    const dunnage_status status = dn_folder_create(pipelines->cache_path);
-    *name = '/';
-    if (!status)
-        (void)dn_file_write(pipelines->cache_path, 2, (dn_bytes[]){{&header, sizeof header}, data});
+    size_t size;
+    return device->vk.vkGetPipelineCacheData(device->handle, handle, &size, NULL) ? 0 : size;
 }
 
-void dn_vk_cache_close(dn_vk_device *device, dn_vk_pipelines *pipelines)
+static bool write_cache(const dn_vk_device *device, VkPipelineCache handle, const char *path)
 {
-    const struct VolkDeviceTable *vk = &device->vk;
-    size_t size = 0;
-    if (pipelines->cache && pipelines->compiled &&
-        !vk->vkGetPipelineCacheData(device->handle, pipelines->cache, &size, NULL) && size) {
-        /* A device often closes on the way out of a failure, whose message must survive this. */
-        char *message = strdup(dunnage_error_message());
-        void *data = malloc(size);
-        if (message && data &&
-            !vk->vkGetPipelineCacheData(device->handle, pipelines->cache, &size, data)) {
-            save(device, pipelines, (dn_bytes){data, size});
-            dn_message_set("%s", message);
-        }
-        free(data);
-        free(message);
+    size_t size = data_size(device, handle);
+    void *data = size ? malloc(size) : NULL;
+    bool written = false;
+    if (data && !device->vk.vkGetPipelineCacheData(device->handle, handle, &size, data)) {
+        const cache_header header = header_for(device, (dn_bytes){data, size});
+        written = !dn_file_write(path, 2, (dn_bytes[]){{&header, sizeof header}, {data, size}});
     }
-    vk->vkDestroyPipelineCache(device->handle, pipelines->cache, NULL);
-    free(pipelines->cache_path);
+    free(data);
+    return written;
+}
+
+void dn_vk_cache_open(const dn_vk_device *device, dn_vk_cache *cache)
+{
+    cache->path = find_path(device);
+    if (!cache->path)
+        return;
+    const uint64_t start = dn_clock_now();
+    size_t size;
+    cache->handle = read_cache(device, cache->path, &size);
+    cache->loaded = cache->handle && size;
+    cache->saved_size = cache->loaded ? data_size(device, cache->handle) : 0;
+    cache->save_time = 2 * (dn_clock_now() - start);
+}
+
+/* Makes the file's folder, and gives a descriptor that locks it until it is closed, or -1. Files
+ * are replaced whole, so the worst that comes of going on without the lock is a lost pipeline. */
+static int lock_folder(const char *path)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(path, '/') - path), path);
+    const int descriptor = dn_folder_create(folder) ? -1 : open(folder, O_RDONLY | O_CLOEXEC);
+    for (int turn = 0; descriptor >= 0 && turn < LOCK_TRIES; turn++) {
+        if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = LOCK_PAUSE_NANOSECONDS}, NULL);
+    }
+    return descriptor;
+}
+
+/* Keeps what other processes have put there since this one read it. */
+static bool add_to_file(const dn_vk_device *device, const dn_vk_cache *cache)
+{
+    const int lock = lock_folder(cache->path);
+    if (lock < 0)
+        return false;
+    size_t size;
+    VkPipelineCache all = read_cache(device, cache->path, &size);
+    const bool added = all &&
+                       !device->vk.vkMergePipelineCaches(device->handle, all, 1, &cache->handle) &&
+                       write_cache(device, all, cache->path);
+    device->vk.vkDestroyPipelineCache(device->handle, all, NULL);
+    /* A child that was forked meanwhile shares the descriptor, and would keep the lock. */
+    flock(lock, LOCK_UN);
+    close(lock);
+    return added;
+}
+
+static void save(const dn_vk_device *device, dn_vk_cache *cache)
+{
+    const uint64_t start = dn_clock_now();
+    cache->unsaved_time = 0;
+    const size_t size = data_size(device, cache->handle);
+    /* A device often closes on the way out of a failure, whose message must survive this. */
+    char *message = size != cache->saved_size ? strdup(dunnage_error_message()) : NULL;
+    if (!message)
+        return;
+    if (add_to_file(device, cache))
+        cache->saved_size = size;
+    dn_message_set("%s", message);
+    free(message);
+    cache->save_time = dn_clock_now() - start;
+}
+
+void dn_vk_cache_save_if_due(const dn_vk_device *device, dn_vk_cache *cache)
+{
+    if (!cache->handle || atomic_exchange(&cache->saving, true))
+        return;
+    if (cache->unsaved_time > COMPILING_PER_SAVING * cache->save_time)
+        save(device, cache);
+    cache->saving = false;
+}
+
+void dn_vk_cache_close(const dn_vk_device *device, dn_vk_cache *cache)
+{
+    if (cache->handle && cache->unsaved_time)
+        save(device, cache);
+    device->vk.vkDestroyPipelineCache(device->handle, cache->handle, NULL);
+    free(cache->path);
 }

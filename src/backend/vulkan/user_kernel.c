@@ -157,7 +157,9 @@ static dunnage_status compile(dn_vk_kernel *kernel, const dunnage_kernel_options
                                           .entry = options->entry,
                                           .constants = &constants,
                                           .layout = kernel->layout};
-    const dunnage_status status = dn_vk_pipeline_create(kernel->device, &source, &kernel->pipeline);
+    const dunnage_status status = dn_vk_check(
+        dn_vk_pipeline_create(kernel->device, &source, &kernel->pipeline), "compile the shader");
+    dn_vk_cache_save_if_due(kernel->device, &kernel->device->pipelines->cache);
     free(entries);
     return status;
 }

@@ -21,9 +21,9 @@ static visit use_device(const test_device *like, bool no_cache)
 {
     test_device on =
         reopen_test_device(like, (dunnage_device_options){.no_pipeline_cache = no_cache});
-    const dn_vk_pipelines *pipelines = dn_vk_device_of(on.device->backend)->pipelines;
-    visit seen = {.loaded = pipelines->cache_hash != 0};
-    snprintf(seen.path, sizeof seen.path, "%s", pipelines->cache_path ? pipelines->cache_path : "");
+    const dn_vk_cache *cache = &dn_vk_device_of(on.device->backend)->pipelines->cache;
+    visit seen = {.loaded = cache->loaded};
+    snprintf(seen.path, sizeof seen.path, "%s", cache->path ? cache->path : "");
     dunnage_tensor *x = vector_from(on.queue, 4, 1), *y = vector_from(on.queue, 4, 0);
     vector_copy(on.queue, y, x);
     assert_vector(on.queue, y, 1, 2, 3, 4);
@@ -86,8 +86,100 @@ static void the_cache_is_kept_checked_and_optional(void **state)
     assert_int_equal(nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+/* lavapipe's caches are always empty, so here is a driver whose cache is a list of letters, one for
+ * each pipeline. */
+enum { LETTERS = 8 };
+
+static VkResult create_cache(VkDevice device, const VkPipelineCacheCreateInfo *info,
+                             const VkAllocationCallbacks *host, VkPipelineCache *cache)
+{
+    (void)device, (void)host;
+    char *letters = calloc(LETTERS, 1);
+    if (letters && info->initialDataSize)
+        memcpy(letters, info->pInitialData, info->initialDataSize);
+    *cache = (VkPipelineCache)letters;
+    return letters ? VK_SUCCESS : VK_ERROR_OUT_OF_HOST_MEMORY;
+}
+
+static void destroy_cache(VkDevice device, VkPipelineCache cache, const VkAllocationCallbacks *host)
+{
+    (void)device, (void)host;
+    free(cache);
+}
+
+static VkResult get_data(VkDevice device, VkPipelineCache cache, size_t *size, void *data)
+{
+    (void)device;
+    *size = strlen((char *)cache);
+    if (data)
+        memcpy(data, cache, *size);
+    return VK_SUCCESS;
+}
+
+static void add_letter(VkPipelineCache cache, char letter)
+{
+    char *letters = (char *)cache;
+    if (!strchr(letters, letter))
+        letters[strlen(letters)] = letter;
+}
+
+static VkResult merge_caches(VkDevice device, VkPipelineCache to, uint32_t count,
+                             const VkPipelineCache *from)
+{
+    (void)device;
+    assert_int_equal(count, 1);
+    for (const char *letter = (char *)*from; *letter; letter++)
+        add_letter(to, *letter);
+    return VK_SUCCESS;
+}
+
+static const dn_vk_device lettering = {.vk = {.vkCreatePipelineCache = create_cache,
+                                              .vkDestroyPipelineCache = destroy_cache,
+                                              .vkGetPipelineCacheData = get_data,
+                                              .vkMergePipelineCaches = merge_caches}};
+
+static void compile_letter(dn_vk_cache *cache, char letter, uint64_t nanoseconds)
+{
+    add_letter(cache->handle, letter);
+    cache->unsaved_time += nanoseconds;
+    dn_vk_cache_save_if_due(&lettering, cache);
+}
+
+static void assert_saved(const char *letters)
+{
+    dn_vk_cache cache = {0};
+    dn_vk_cache_open(&lettering, &cache);
+    assert_string_equal((char *)cache.handle, letters);
+    dn_vk_cache_close(&lettering, &cache);
+}
+
+static void open_devices_add_to_one_file(void **state)
+{
+    (void)state;
+    const uint64_t long_time = UINT64_MAX / 2, short_time = 1;
+    char root[] = "/tmp/dunnage-cache-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    setenv("DUNNAGE_CACHE_DIR", root, true);
+    dn_vk_cache first = {0}, second = {0};
+    dn_vk_cache_open(&lettering, &first);
+    dn_vk_cache_open(&lettering, &second);
+
+    compile_letter(&first, 'a', long_time);
+    assert_saved("a");
+    compile_letter(&second, 'b', long_time);
+    assert_saved("ab");
+    compile_letter(&first, 'c', short_time);
+    compile_letter(&second, 'd', short_time);
+    assert_saved("ab");
+    dn_vk_cache_close(&lettering, &second);
+    dn_vk_cache_close(&lettering, &first);
+    assert_saved("abdc");
+    assert_int_equal(nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_cache_is_kept_checked_and_optional)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(the_cache_is_kept_checked_and_optional),
+                                       cmocka_unit_test(open_devices_add_to_one_file)};
     return RUN_ON_DEVICES(tests);
 }
