@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 ROOT = Path(__file__).resolve().parents[2]
 DEVICES = os.environ.get("DUNNAGE_TEST_DEVICES", "cpu,vulkan").split(",")
@@ -56,6 +56,11 @@ def make_model(nodes, inputs, weights=None, outputs="y", opset=18):
         ],
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def parse_model(graph):
+    """From a graph in ONNX's textual syntax."""
+    return parser.parse_model(f'<ir_version: 10, opset_import: ["": 18]> {graph}')
 
 
 def save(model, folder, name="model.onnx"):

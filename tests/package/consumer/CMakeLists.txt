@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES C)
+
+if(HOW STREQUAL "find_package")
+  find_package(dunnage 0.1 REQUIRED)
+else()
+  # These reach the library, which must withstand them.
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+  add_compile_options(-ffast-math)
+  if(HOW STREQUAL "FetchContent")
+    include(FetchContent)
+    FetchContent_Declare(dunnage SOURCE_DIR ${SOURCES})
+    FetchContent_MakeAvailable(dunnage)
+  else()
+    add_subdirectory(${SOURCES} _deps/dunnage-build)
+  endif()
+endif()
+
+add_executable(shared main.c rivals.c)
+target_link_libraries(shared PRIVATE dunnage::dunnage)
+add_executable(static main.c rivals.c)
+target_link_libraries(static PRIVATE dunnage::dunnage_static)
