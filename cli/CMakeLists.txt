@@ -1,4 +1,10 @@
-pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libjpeg libpng)
+set(libraries jansson libjpeg libpng)
+if(SKBUILD)
+  # A wheel goes to machines that lack these, so it takes them along where there are static ones.
+  list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  list(APPEND libraries zlib)
+endif()
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET ${libraries})
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 include(${PROJECT_SOURCE_DIR}/cmake/texts.cmake)

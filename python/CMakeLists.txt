@@ -22,4 +22,5 @@ set_target_properties(dunnage_python PROPERTIES OUTPUT_NAME _native PREFIX "" SU
 
 if(SKBUILD)
   install(TARGETS dunnage_python LIBRARY DESTINATION dunnage COMPONENT python)
+  install(TARGETS dunnage_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 endif()

@@ -4,7 +4,7 @@
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config glslc libvulkan-dev libvulkan-volk-dev
     libnanopb-dev libjpeg-dev libpng-dev libjansson-dev mesa-vulkan-drivers)
 python_packages=(python3 python3-dev python3-venv ca-certificates)
-test_packages=(abigail-tools g++ libcmocka-dev vulkan-validationlayers)
+test_packages=(git abigail-tools g++ libcmocka-dev vulkan-validationlayers)
 fuzz_packages=(clang libclang-rt-dev)
 lint_packages=(clang-format clang-tidy shellcheck)
 
