@@ -4,12 +4,10 @@ import numpy.typing as npt
 
 from . import _dtypes, _native
 from ._creation import Integers, as_tuple
-from ._elementwise import astype
 from ._errors import choose
 from ._movement import width_pairs
-from ._tensor import Operand, Tensor, matrix_product, operand, queue, result, target
-
-_SUM, _MEAN, _MAX, _VARIANCE = range(1, 5)
+from ._operands import common_type, first_tensor, operand
+from ._tensor import Operand, Tensor, queue, result, target
 
 
 def _spatial(x: Tensor, values: Integers) -> tuple[int, ...]:
@@ -59,39 +57,15 @@ def pool(
     out: Tensor | None = None,
 ) -> Tensor:
     """The "sum", "mean" or "max" of each window."""
-    on, kind = queue(x), choose("reduction", reduction, ("sum", "mean", "max")) + _SUM
+    on, kind = queue(x), choose("reduction", reduction, ("sum", "mean", "max")) + 1
     sliding = _spatial(x, window), _window(x, stride, dilation, padding), ceil_mode, count_padding
     return result(x, _native.pool(on, target(out), kind, x._handle, *sliding), out)
 
 
 def matmul(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return matrix_product(x1, x2, out)
-
-
-def _reduce(kind: int, x: Tensor, axis: Integers | None, keepdims: bool) -> Tensor:
-    on, axes = queue(x), tuple(range(x.ndim)) if axis is None else as_tuple(axis)
-    reduced = _native.reduce(on, None, kind, x._handle, axes)
-    return result(x, reduced if keepdims else _native.squeeze(reduced, axes))
-
-
-def sum(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
-    """As in NumPy, integers are added in 64 bits."""
-    if x.dtype.kind != "f":
-        x = astype(x, "uint64" if x.dtype.kind == "u" else "int64", copy=False)
-    return _reduce(_SUM, x, axis, keepdims)
-
-
-def mean(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
-    """As in NumPy, that of integers is a float64."""
-    return _reduce(_MEAN, x if x.dtype.kind == "f" else astype(x, "float64"), axis, keepdims)
-
-
-def max(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
-    return _reduce(_MAX, x, axis, keepdims)
-
-
-def var(x: Tensor, /, axis: Integers | None = None, *, keepdims: bool = False) -> Tensor:
-    return _reduce(_VARIANCE, x, axis, keepdims)
+    x, dtype = first_tensor(x1, x2), common_type(x1, x2)
+    operands = operand(x1, x.device, dtype), operand(x2, x.device, dtype)
+    return result(x, _native.matmul(queue(x), target(out), *operands), out)
 
 
 def softmax(x: Tensor, /, axis: int = -1, *, out: Tensor | None = None) -> Tensor:

@@ -1,16 +1,19 @@
 """Making tensors."""
 
+import operator
 from collections.abc import Iterable
-from typing import SupportsIndex, TypeAlias, TypeGuard
+from typing import Any, SupportsIndex, TypeAlias, TypeGuard
 
 import numpy as np
+import numpy.typing as npt
 
 from . import _native, _transfer
+from ._assignment import assign
 from ._device import Device, default_device
 from ._dlpack import exportable_copy, from_dlpack, is_exportable
 from ._dtypes import DTypeLike, as_dtype
 from ._errors import CopyNeededError
-from ._tensor import Operand, Tensor, assign, handle, queue, result
+from ._tensor import Operand, Tensor, handle, queue, result
 
 Integers: TypeAlias = int | Iterable[int]
 
@@ -21,7 +24,7 @@ def is_several(values: Integers) -> TypeGuard[Iterable[int]]:
 
 def as_tuple(values: Integers) -> tuple[int, ...]:
     if is_several(values):
-        return tuple(values)
+        return tuple(map(operator.index, values))
     if not isinstance(values, SupportsIndex):
         raise TypeError(f"expected an integer or several, not {type(values).__name__}")
     return (values.__index__(),)
@@ -174,3 +177,50 @@ def ones_like(
     exportable: bool = False,
 ) -> Tensor:
     return full_like(x, 1, dtype=dtype, device=device, exportable=exportable)
+
+
+def _uploaded(
+    array: npt.NDArray[Any], dtype: DTypeLike | None, device: Device | str | None
+) -> Tensor:
+    default = "float32" if array.dtype.kind == "f" else None
+    return asarray(array, dtype=default if dtype is None else dtype, device=device)
+
+
+def arange(
+    start: float,
+    /,
+    stop: float | None = None,
+    step: float = 1,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+) -> Tensor:
+    """The default type is int64 if all three are integers, and else float32."""
+    if stop is None:
+        start, stop = 0, start
+    return _uploaded(np.arange(start, stop, step), dtype, device)
+
+
+def linspace(
+    start: float,
+    stop: float,
+    /,
+    num: int,
+    *,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+    endpoint: bool = True,
+) -> Tensor:
+    return _uploaded(np.linspace(start, stop, num, endpoint), dtype, device)
+
+
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: DTypeLike | None = None,
+    device: Device | str | None = None,
+) -> Tensor:
+    return _uploaded(np.eye(n_rows, n_cols, k, np.float32), dtype, device)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import threading
+import weakref
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _native
+from ._errors import DeviceError
 
 if TYPE_CHECKING:
     from ._native import Handle
@@ -34,14 +38,25 @@ class Device:
     opened once and shared. Tensors on two Device objects do not mix, whatever their names.
     """
 
-    __slots__ = ("_constants", "_queue", "info")
+    __slots__ = ("__weakref__", "_constants", "_inherited", "_opened", "info")
 
     def __init__(self, id: str = "auto", *, threads: int = 0, memory_budget: int = 0) -> None:
         if memory_budget < 0:
             raise ValueError(f"memory_budget is {memory_budget}; expected 0 or more")
-        self._queue = _native.open_device(id, threads, memory_budget)
+        self._opened = _native.open_device(id, threads, memory_budget)
+        self._inherited = False
         self._constants: dict[tuple[int, str], Handle] = {}
         self.info = _info(_native.describe_device(self._queue))
+        _open.add(self)
+
+    @property
+    def _queue(self) -> Handle:
+        if self._inherited:
+            raise DeviceError(
+                f"{self} was opened before this process was forked; "
+                "pass its tensors as pickles, or use the start method 'spawn'"
+            )
+        return self._opened
 
     def counters(self) -> dict[str, int]:
         """Totals since the device was opened: kernels, allocations, uploaded_bytes and more."""
@@ -53,6 +68,15 @@ class Device:
     def __hash__(self) -> int:
         return hash(self.info.id)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return get_device, (self.info.id,)
+
+    def __copy__(self) -> Device:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Device:
+        return self
+
     def __str__(self) -> str:
         return self.info.id
 
@@ -62,6 +86,20 @@ class Device:
 
 _shared: dict[str, Device] = {}
 _opening = threading.Lock()
+_open: weakref.WeakSet[Device] = weakref.WeakSet()
+
+
+def _disown_devices() -> None:
+    """A forked child has none of their threads, so it could neither use them nor close them."""
+    global _opening
+    for device in _open:
+        device._inherited = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
+    _shared.clear()
+    _opening = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_disown_devices)
 
 
 def get_device(device: Device | str | None = None, /) -> Device:
@@ -69,6 +107,8 @@ def get_device(device: Device | str | None = None, /) -> Device:
     if isinstance(device, Device):
         return device
     name = "auto" if device is None else device
+    if not isinstance(name, str):
+        raise TypeError(f"device is a {type(name).__name__}; expected a Device or a name, as 'cpu'")
     if name not in _shared:
         with _opening:
             if name not in _shared:

@@ -117,6 +117,11 @@ def promote_number(dtype: DType, number: float) -> DType:
     return int64 if dtype is bool and not isinstance(number, builtins.bool) else dtype
 
 
+def float_for(dtype: DType) -> DType:
+    """As in NumPy, the narrowest float for a function such as sqrt of this integer type."""
+    return {16: float32, 32: float64, 64: float64}.get(dtype.bits, float16)
+
+
 def converts(result: DType, out: DType) -> builtins.bool:
     """Whether a result is cast to fit `out`: as in NumPy, where that is of no lower kind."""
     return result is not out and "buif".index(result.kind) <= "buif".index(out.kind)

@@ -1,23 +1,13 @@
-"""Ops on each element, with NumPy's broadcasting and its promotion of types."""
+"""Casts, choices and the functions of floats, which take integers as NumPy's sqrt does."""
+
+from __future__ import annotations
 
 from . import _dtypes, _native
 from ._device import Device
 from ._dtypes import DTypeLike, as_dtype
-from ._tensor import (
-    Binary,
-    Operand,
-    Tensor,
-    Unary,
-    binary,
-    common_type,
-    first_tensor,
-    operand,
-    queue,
-    result,
-    target,
-    true_divide,
-    unary,
-)
+from ._functions import Unary, unary
+from ._operands import common_type, first_tensor, operand
+from ._tensor import Operand, Tensor, queue, result, target
 
 
 def astype(
@@ -46,7 +36,7 @@ def rescale(
     x: Tensor,
     /,
     scale: Operand,
-    bias: "Operand | None" = None,
+    bias: Operand | None = None,
     *,
     dtype: DTypeLike | None = None,
     out: Tensor | None = None,
@@ -55,7 +45,9 @@ def rescale(
     type, and then cast to `dtype`."""
     on = queue(x)
     inner = scale.dtype if isinstance(scale, Tensor) else _dtypes.float32
-    wanted = as_dtype(dtype) if dtype is not None else inner if out is None else out.dtype
+    wanted = (
+        as_dtype(dtype) if dtype is not None else inner if out is None else first_tensor(out).dtype
+    )
     factor = operand(scale, x.device, inner)
     shift = None if bias is None else operand(bias, x.device, inner)
     return result(x, _native.rescale(on, target(out), x._handle, factor, shift, wanted.code), out)
@@ -66,78 +58,6 @@ def where(condition: Operand, x1: Operand, x2: Operand, /, *, out: Tensor | None
     chosen = operand(condition, x.device, _dtypes.bool)
     operands = operand(x1, x.device, dtype), operand(x2, x.device, dtype)
     return result(x, _native.where(queue(x), target(out), chosen, *operands), out)
-
-
-def divide(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """As in NumPy, integers are divided as float64."""
-    return true_divide(x1, x2, out)
-
-
-def trunc_divide(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """As `divide`, but integers stay integers, rounded towards zero."""
-    return binary(Binary.DIVIDE, x1, x2, out)
-
-
-def add(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.ADD, x1, x2, out)
-
-
-def subtract(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.SUBTRACT, x1, x2, out)
-
-
-def multiply(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.MULTIPLY, x1, x2, out)
-
-
-def remainder(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """With the divisor's sign."""
-    return binary(Binary.MOD, x1, x2, out)
-
-
-def fmod(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """With the dividend's sign."""
-    return binary(Binary.FMOD, x1, x2, out)
-
-
-def minimum(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.MIN, x1, x2, out)
-
-
-def maximum(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.MAX, x1, x2, out)
-
-
-def pow(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.POW, x1, x2, out)
-
-
-def equal(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.EQUAL, x1, x2, out)
-
-
-def less(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.LESS, x1, x2, out)
-
-
-def greater(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.GREATER, x1, x2, out)
-
-
-def logical_and(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.AND, x1, x2, out)
-
-
-def logical_or(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    return binary(Binary.OR, x1, x2, out)
-
-
-def negative(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.NEGATE, x, out)
-
-
-def logical_not(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.NOT, x, out)
 
 
 def relu(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from . import _native
 from ._device import Device, Trace, tracing
-from ._tensor import Tensor, first_tensor, handle
+from ._operands import first_tensor
+from ._tensor import Tensor, handle
 
 if TYPE_CHECKING:
     from ._native import Handle
@@ -19,7 +21,8 @@ Result = TypeVar("Result")
 _PROGRAMS_KEPT = 32
 
 
-class Report(NamedTuple):
+@dataclass(frozen=True)
+class Report:
     """What one run of a compiled graph takes."""
 
     kernels: int  # A concat counts as one.
@@ -29,6 +32,9 @@ class Report(NamedTuple):
     lower_bound_bytes: int
     no_reuse_bytes: int
     optimal: bool
+    reuse_barriers: int  # Those that only the reuse of memory forces.
+    blocks: int  # Of the arena.
+    copied_bytes: int  # Written by kernels that only move elements.
 
 
 class _Meaning(NamedTuple):

@@ -9,7 +9,9 @@ import numpy as np
 from . import _dtypes, _native
 from ._errors import choose
 from ._indexing import resolve_axis
-from ._tensor import Operand, Tensor, index_handle, operand, queue, result, share_parameters, target
+from ._operands import first_tensor, index_handle, operand
+from ._parameters import share_parameters
+from ._tensor import Operand, Tensor, queue, result, target
 from ._views import broadcast_to, reshape
 
 _MODES = ("raise", "clip", "wrap")
@@ -54,7 +56,7 @@ def take_along_axis(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `gather_elements`, after broadcasting `x` and the indices on the other axes."""
-    picks = result(x, index_handle(indices, x.device))
+    picks = result(x, index_handle(indices, first_tensor(x).device))
     axis = resolve_axis(axis, x.ndim)
     if picks.ndim != x.ndim:
         raise ValueError(f"indices has rank {picks.ndim}; expected {x.ndim}")
@@ -120,7 +122,9 @@ def scatter_elements(
 
     With `out=x`, only the updates are written.
     """
-    return _scatter(x, indices, updates, reduction, mode, out, resolve_axis(axis, x.ndim))
+    return _scatter(
+        x, indices, updates, reduction, mode, out, resolve_axis(axis, first_tensor(x).ndim)
+    )
 
 
 def scatter_nd(
@@ -135,3 +139,13 @@ def scatter_nd(
 ) -> Tensor:
     """As ONNX's ScatterND; otherwise as `scatter_elements`."""
     return _scatter(x, indices, updates, reduction, mode, out)
+
+
+def repeat(x: Tensor, repeats: Operand, /, axis: int | None = None) -> Tensor:
+    """As NumPy's. A tensor of repeats is read, since it decides the shape."""
+    source = reshape(x, -1) if axis is None else first_tensor(x)
+    extent = source.shape[resolve_axis(axis or 0, source.ndim)]
+    counts = np.asarray(repeats)
+    if counts.size and counts.dtype.kind not in "iu":
+        raise TypeError(f"the repeats are {counts.dtype}; expected integers")
+    return take(source, np.arange(extent).repeat(counts.astype(np.int64)), axis or 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -36,6 +36,18 @@ def _ports(model: Handle, *, outputs: bool) -> tuple[Port, ...]:
     )
 
 
+def _by_name(what: str, values: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
+    if values is not None and not isinstance(values, Mapping):
+        raise TypeError(f"{what} is a {type(values).__name__}; expected a dict by name")
+    return () if values is None else values.items()
+
+
+def _encoded(name: str) -> bytes:
+    if not isinstance(name, str):
+        raise TypeError(f"the name {name!r} is no string")
+    return name.encode(errors="surrogateescape")
+
+
 class Model:
     """An ONNX model, from a path or from its bytes. Threads may share it; their runs take turns."""
 
@@ -43,11 +55,13 @@ class Model:
         self, model: str | os.PathLike[str] | bytes, device: Device | str | None = "auto"
     ) -> None:
         if isinstance(model, bytes | bytearray | memoryview):
-            self._data = bytes(model)  # The library reads the weights from here.
-            parsed = _native.model_parse(self._data)
+            self._source: str | bytes = bytes(model)  # The library reads the weights from here.
+            parsed = _native.model_parse(self._source)
         else:
-            os.stat(model)  # Raises the exact kind of OSError.
+            os.stat(os.fspath(model))  # Raises the exact kind of OSError.
+            self._source = os.path.abspath(model)
             parsed = _native.model_open(model)
+        self._parsed = parsed
         self.device = get_device(device)
         self.inputs = _ports(parsed, outputs=False)
         self.outputs = _ports(parsed, outputs=True)
@@ -56,20 +70,38 @@ class Model:
         self._runner = _native.runner_create(parsed, self.device._queue)
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._source, self.device)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ([port.name for port in side] for side in (self.inputs, self.outputs))
+        return f"<dunnage.Model from {inputs} to {outputs} on {self.device}>"
+
     def _input(self, name: str, value: Operand) -> tuple[bytes, int, tuple[int, ...], object]:
         declared = self._types.get(name)
         untyped = declared is not None and not hasattr(value, "dtype")
         array = np.asarray(value, declared if untyped else None)
         dtype, stored = _transfer.stored_form(array, packed=True)
-        return name.encode(errors="surrogateescape"), dtype.code, array.shape, stored
+        return _encoded(name), dtype.code, array.shape, stored
+
+    def plan(
+        self,
+        inputs: Mapping[str, Operand] | None = None,
+        /,
+        *,
+        dims: Mapping[str, int] | None = None,
+    ) -> Report:
+        """What a run would take, with nothing allocated or compiled.
+
+        Inputs that are not given have the shapes of the file, whose named extents are in `dims`.
+        """
+        given = tuple(self._input(*item) for item in _by_name("inputs", inputs))
+        extents = tuple((_encoded(name), extent) for name, extent in _by_name("dims", dims))
+        return Report(**_native.model_plan(self._parsed, self.device._queue, given, extents))
 
     def run(self, inputs: Mapping[str, Operand] | None = None, /) -> dict[str, npt.NDArray[Any]]:
         """The outputs by name. The first run with these shapes compiles the model for them."""
-        if inputs is not None and not isinstance(inputs, Mapping):
-            raise TypeError(
-                f"inputs is a {type(inputs).__name__}; expected a dict of arrays by name"
-            )
-        given = tuple(self._input(name, value) for name, value in (inputs or {}).items())
+        given = tuple(self._input(*item) for item in _by_name("inputs", inputs))
         with self._lock:
             outputs, report = _native.runner_run(self._runner, self.device._queue, given)
             self.report = Report(**report)

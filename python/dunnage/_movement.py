@@ -6,23 +6,14 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _dtypes, _native
+from ._assignment import copy_into
 from ._creation import Integers, as_tuple
 from ._dtypes import DTypeLike, as_dtype
 from ._errors import choose
 from ._indexing import resolve_axis
-from ._tensor import (
-    LAYOUTS,
-    Quantization,
-    Tensor,
-    copy_into,
-    handle,
-    operand,
-    parameters,
-    queue,
-    result,
-    share_parameters,
-    target,
-)
+from ._operands import first_tensor, operand
+from ._parameters import checked, parameters, share_parameters
+from ._tensor import LAYOUTS, Quantization, Tensor, handle, queue, result, target
 from ._transfer import number_for
 from ._views import reshape
 
@@ -90,7 +81,7 @@ def stored_type(
 ) -> _dtypes.DType:
     """The type asked for, or else the zero point's if it has one of its own."""
     if dtype is None:
-        dtype = getattr(quantization.zero_point, "dtype", default)
+        dtype = getattr(checked(quantization).zero_point, "dtype", default)
     return as_dtype(dtype)
 
 
@@ -159,14 +150,14 @@ def pad(
 
 
 def tile(x: Tensor, repetitions: Integers, /, *, out: Tensor | None = None) -> Tensor:
-    repeats = as_tuple(repetitions)
+    on, repeats = queue(x), as_tuple(repetitions)
     source = (
         _native.unsqueeze(handle(x), range(len(repeats) - x.ndim))
         if len(repeats) > x.ndim
         else handle(x)
     )
     repeats = (1,) * (x.ndim - len(repeats)) + repeats
-    return result(x, _native.tile(queue(x), target(out), source, repeats), out)
+    return result(x, _native.tile(on, target(out), source, repeats), out)
 
 
 def roll(
@@ -183,7 +174,7 @@ def roll(
         axes *= len(amounts)
     if len(amounts) != len(axes):
         raise ValueError(f"there are {len(amounts)} shifts for {len(axes)} axes")
-    shifts = [0] * x.ndim
+    shifts = [0] * first_tensor(x).ndim
     for amount, each in zip(amounts, axes, strict=True):
         shifts[resolve_axis(each, x.ndim)] += int(amount) % max(x.shape[each], 1)
     return result(x, _native.roll(queue(x), target(out), x._handle, shifts), out)

@@ -190,3 +190,11 @@ def borrow(
     read_only: bool,
     /,
 ) -> Handle: ...
+
+# Planning
+def plan(
+    buffers: tuple[object, ...], options: tuple[int, ...], offsets: tuple[int, ...] | None, /
+) -> dict[str, Any]: ...
+def model_plan(
+    model: Handle, queue: Handle, inputs: tuple[object, ...], dims: tuple[tuple[bytes, int], ...], /
+) -> dict[str, Any]: ...

@@ -3,7 +3,9 @@
 from . import _dtypes, _native
 from ._dtypes import DTypeLike, as_dtype
 from ._movement import stored_type
-from ._tensor import Quantization, Tensor, handle, parameters, queue, result, target
+from ._operands import first_tensor
+from ._parameters import parameters
+from ._tensor import Quantization, Tensor, handle, queue, result, target
 
 
 def with_quantization(x: Tensor, /, quantization: Quantization | None) -> Tensor:
@@ -25,7 +27,7 @@ def quantize(
 
     The type defaults to the zero point's, or else int8. A quantized `out` brings both arguments.
     """
-    on, stored = queue(x), _dtypes.int8 if out is None else out.dtype
+    on, stored = queue(x), _dtypes.int8 if out is None else first_tensor(out).dtype
     if quantization is not None:
         stored = stored_type(quantization, dtype, stored)
     elif dtype is not None:
@@ -39,6 +41,6 @@ def dequantize(
 ) -> Tensor:
     """The real values, by default in the scale's type."""
     if dtype is None and out is not None:
-        dtype = out.dtype
+        dtype = first_tensor(out).dtype
     code = 0 if dtype is None else as_dtype(dtype).code
     return result(x, _native.dequantize(queue(x), target(out), x._handle, code), out)

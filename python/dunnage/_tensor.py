@@ -1,37 +1,29 @@
-"""The tensor type, and how other values become its operands."""
+"""The tensor type. The modules that do its work import it, so it reaches them through `dunnage`."""
 
 from __future__ import annotations
 
-import enum
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
+import dunnage
+
 from . import _dtypes, _native, _transfer
 from ._device import Device, get_device, queue_of, tracing
 from ._dtypes import DType
-from ._errors import UnsupportedError, choose
-from ._indexing import subscript
+from ._errors import choose
 
 if TYPE_CHECKING:
     from ._native import Handle
 
 Operand: TypeAlias = "Tensor | npt.ArrayLike"
+_Operator: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
 
 LAYOUTS = ("nchw", "nhwc", "blocked")
-
-# In the order of dunnage_unary and dunnage_binary.
-Unary = enum.IntEnum(
-    "Unary",
-    "NEGATE RELU NOT SQRT EXP ERF TANH SIGMOID GELU GELU_TANH HARD_SWISH LEAKY_RELU HARD_SIGMOID",
-)
-Binary = enum.IntEnum(
-    "Binary", "ADD SUBTRACT MULTIPLY DIVIDE MOD FMOD MIN MAX POW EQUAL LESS GREATER AND OR"
-)
 
 
 class Quantization(NamedTuple):
@@ -46,6 +38,49 @@ class Quantization(NamedTuple):
     zero_point: Any = None
     axis: int = 0
     block: int = 0
+
+
+def _is_operand(value: object) -> bool:
+    return isinstance(value, int | float | list | tuple | range) or hasattr(value, "__array__")
+
+
+def _operator(name: str, *, reflected: bool = False, in_place: bool = False) -> _Operator:
+    def apply(self: Tensor, other: Operand) -> Tensor:
+        if not _is_operand(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        if name.startswith("logical"):
+            _require_bools(dunnage._operands.common_type(self, other))
+        function: Callable[..., Tensor] = getattr(dunnage, name)
+        return (
+            function(other, self)
+            if reflected
+            else function(self, other, out=self if in_place else None)
+        )
+
+    return apply
+
+
+def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
+    return _operator(name), _operator(name, reflected=True), _operator(name, in_place=True)
+
+
+def _require_bools(dtype: DType) -> None:
+    if dtype.kind != "b":
+        raise TypeError(f"&, |, ^ and ~ take only bools, not {dtype}")
+
+
+def _method(name: str) -> Callable[..., Tensor]:
+    def apply(self: Tensor, *arguments: object, **options: object) -> Tensor:
+        function: Callable[..., Tensor] = getattr(dunnage, name)
+        return function(self, *arguments, **options)
+
+    apply.__name__, apply.__doc__ = name, f"As `dunnage.{name}`."
+    return apply
+
+
+def _one_or_many(values: tuple[Any, ...]) -> Any:  # noqa: ANN401
+    """NumPy's methods take a shape as one argument or as several."""
+    return values[0] if len(values) == 1 else values
 
 
 class Tensor:
@@ -146,18 +181,39 @@ class Tensor:
     def tolist(self) -> Any:  # noqa: ANN401
         return self.numpy().tolist()
 
-    def to_device(self, device: Device | str, /) -> Tensor:
+    def item(self) -> Any:  # noqa: ANN401
+        """The only element as a Python number; if quantized, its real value."""
+        if self.size != 1:
+            raise ValueError(f"a tensor of shape {self.shape} is not one number")
+        x = dunnage.dequantize(self, "float32") if self.quantization else self
+        if not _dtypes.in_numpy(x.dtype):
+            x = dunnage.astype(x, "float32" if x.dtype.kind == "f" else "int8")
+        return x.numpy().item()
+
+    def to_device(self, device: Device | str, /, *, stream: None = None) -> Tensor:
         """The tensor itself if it is there; else a copy, by way of the host."""
-        target = get_device(device)
-        if target is self._device:
+        if stream is not None:
+            raise ValueError(f"stream is {stream!r}; expected None")
+        there = get_device(device)
+        if there is self._device:
             return self
-        stored = _transfer.download_stored(self._device, self._handle)
-        moved = _transfer.upload_stored(target, self.dtype, self.shape, stored)
-        if (found := self.quantization) is not None:
-            scale, zero_point = (p if p is None else p.to_device(target) for p in found[:2])
-            there = found._replace(scale=scale, zero_point=zero_point)
-            moved = _native.with_quantization(moved, parameters(there, target, self.dtype))
-        return Tensor(_native.with_channels(moved, _native.channels(self._handle)), target)
+        return dunnage._host.put_together(there, *dunnage._host.take_apart(self))
+
+    def reshape(self, *shape: int | Iterable[int], copy: bool | None = None) -> Tensor:
+        return dunnage.reshape(self, _one_or_many(shape), copy=copy)
+
+    def transpose(self, *axes: int | Iterable[int] | None) -> Tensor:
+        """As NumPy's: `permute_dims`, by default with the axes reversed."""
+        order = _one_or_many(axes) if axes else None
+        return self.T if order is None else dunnage.permute_dims(self, order)
+
+    def flatten(self) -> Tensor:
+        """A copy of rank 1."""
+        return dunnage.reshape(self, -1, copy=True)
+
+    astype, copy, squeeze, clip = map(_method, ("astype", "copy", "squeeze", "clip"))
+    sum, mean, any, all = map(_method, ("sum", "mean", "any", "all"))
+    max, min, argmax, argmin = map(_method, ("max", "min", "argmax", "argmin"))
 
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
@@ -178,20 +234,27 @@ class Tensor:
         copy: bool | None = None,
     ) -> Any:  # noqa: ANN401
         """For another library's `from_dlpack`. Waits for the work on the tensor."""
-        return _dlpack.export(self, stream, max_version, dl_device, copy)
+        return dunnage._dlpack.export(self, stream, max_version, dl_device, copy)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.device_of(self._device)
+        return dunnage._dlpack.device_of(self._device)
 
     def __copy__(self) -> Tensor:
-        return result(self, _native.copy(queue(self), None, self._handle))
+        return dunnage.copy(self)
 
     def __deepcopy__(self, memo: object) -> Tensor:
-        return self.__copy__()
+        return dunnage.copy(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dunnage._host.put_together, (self._device, *dunnage._host.take_apart(self))
 
     def __repr__(self) -> str:
-        quantized = ", quantized" if self.quantization else ""
-        return f"<dunnage.Tensor {self.dtype}{list(self.shape)}{quantized} on {self._device}>"
+        return dunnage._host.text(self)
+
+    def __format__(self, specification: str) -> str:
+        if self.ndim == 0 and tracing.get() is None:
+            return format(self.item(), specification)
+        return super().__format__(specification)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -202,136 +265,63 @@ class Tensor:
         return (self[i] for i in range(len(self)))
 
     def __contains__(self, value: Operand) -> bool:
-        return bool((self == value).numpy().any())
-
-    def _item(self) -> Any:  # noqa: ANN401
-        if self.size != 1:
-            raise ValueError(f"a tensor of shape {self.shape} is not one number")
-        if self.quantization:
-            return result(
-                self, _native.dequantize(queue(self), None, self._handle, _dtypes.float32.code)
-            )._item()
-        return self.numpy().item()
+        return bool(dunnage.any(dunnage.equal(self, value)))
 
     def __bool__(self) -> bool:
-        return bool(self._item())
+        return bool(self.item())
 
     def __int__(self) -> int:
-        return int(self._item())
+        return int(self.item())
 
     def __float__(self) -> float:
-        return float(self._item())
+        return float(self.item())
 
     def __index__(self) -> int:
         if self.shape:
             raise TypeError("only a tensor of rank 0 is an index")
-        return operator.index(self._item())
+        return operator.index(self.item())
 
     def __getitem__(self, key: object) -> Tensor:
-        """A view, as in NumPy; with an array among the indices, a gather."""
-        view, array = subscript(self._handle, key)
-        if array is not None:
-            indices = index_handle(array[1], self._device)
-            view = _native.gather(queue(self), None, view, indices, array[0], 0, False)
-        return Tensor(view, self._device)
+        """A view, as in NumPy; with arrays or masks among the indices, a copy."""
+        return dunnage._subscripts.read(self, key)
 
     def __setitem__(self, key: object, value: Operand) -> None:
-        view, array = subscript(self._handle, key)
-        if array is not None:
-            raise UnsupportedError("assigning through an array of indices takes scatter_nd")
-        assign(Tensor(view, self._device), value)
+        dunnage._subscripts.write(self, key, value)
 
     def __neg__(self) -> Tensor:
-        return unary(Unary.NEGATE, self)
+        return dunnage.negative(self)
+
+    def __pos__(self) -> Tensor:
+        return dunnage.positive(self)
+
+    def __abs__(self) -> Tensor:
+        return dunnage.abs(self)
 
     def __invert__(self) -> Tensor:
-        return unary(Unary.NOT, self)
+        _require_bools(self.dtype)
+        return dunnage.logical_not(self)
 
-    def __add__(self, other: Operand) -> Tensor:
-        return binary(Binary.ADD, self, other)
+    def __divmod__(self, other: Operand) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
 
-    def __radd__(self, other: Operand) -> Tensor:
-        return binary(Binary.ADD, other, self)
+    def __rdivmod__(self, other: Operand) -> tuple[Tensor, Tensor]:
+        return dunnage.floor_divide(other, self), dunnage.remainder(other, self)
 
-    def __iadd__(self, other: Operand) -> Tensor:
-        return binary(Binary.ADD, self, other, self)
-
-    def __sub__(self, other: Operand) -> Tensor:
-        return binary(Binary.SUBTRACT, self, other)
-
-    def __rsub__(self, other: Operand) -> Tensor:
-        return binary(Binary.SUBTRACT, other, self)
-
-    def __isub__(self, other: Operand) -> Tensor:
-        return binary(Binary.SUBTRACT, self, other, self)
-
-    def __mul__(self, other: Operand) -> Tensor:
-        return binary(Binary.MULTIPLY, self, other)
-
-    def __rmul__(self, other: Operand) -> Tensor:
-        return binary(Binary.MULTIPLY, other, self)
-
-    def __imul__(self, other: Operand) -> Tensor:
-        return binary(Binary.MULTIPLY, self, other, self)
-
-    def __truediv__(self, other: Operand) -> Tensor:
-        return true_divide(self, other)
-
-    def __rtruediv__(self, other: Operand) -> Tensor:
-        return true_divide(other, self)
-
-    def __itruediv__(self, other: Operand) -> Tensor:
-        return true_divide(self, other, self)
-
-    def __mod__(self, other: Operand) -> Tensor:
-        return binary(Binary.MOD, self, other)
-
-    def __rmod__(self, other: Operand) -> Tensor:
-        return binary(Binary.MOD, other, self)
-
-    def __imod__(self, other: Operand) -> Tensor:
-        return binary(Binary.MOD, self, other, self)
-
-    def __pow__(self, other: Operand) -> Tensor:
-        return binary(Binary.POW, self, other)
-
-    def __rpow__(self, other: Operand) -> Tensor:
-        return binary(Binary.POW, other, self)
-
-    def __ipow__(self, other: Operand) -> Tensor:
-        return binary(Binary.POW, self, other, self)
-
-    def __matmul__(self, other: Operand) -> Tensor:
-        return matrix_product(self, other)
-
-    def __rmatmul__(self, other: Operand) -> Tensor:
-        return matrix_product(other, self)
-
-    def __and__(self, other: Operand) -> Tensor:
-        return binary(Binary.AND, self, other)
-
-    def __or__(self, other: Operand) -> Tensor:
-        return binary(Binary.OR, self, other)
-
-    __rand__, __ror__ = __and__, __or__
-
-    def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
-        return NotImplemented if other is None else binary(Binary.EQUAL, self, other)
-
-    def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
-        return NotImplemented if other is None else ~(self == other)
-
-    def __lt__(self, other: Operand) -> Tensor:
-        return binary(Binary.LESS, self, other)
-
-    def __gt__(self, other: Operand) -> Tensor:
-        return binary(Binary.GREATER, self, other)
-
-    def __le__(self, other: Operand) -> Tensor:
-        return (self < other) | (self == other)
-
-    def __ge__(self, other: Operand) -> Tensor:
-        return (self > other) | (self == other)
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("logical_and")
+    __or__, __ror__, __ior__ = _operators("logical_or")
+    __xor__, __rxor__, __ixor__ = _operators("logical_xor")
+    __eq__ = _operator("equal")  # type: ignore[assignment]
+    __ne__ = _operator("not_equal")  # type: ignore[assignment]
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
 
 
 def handle(x: Tensor) -> Handle:
@@ -352,161 +342,3 @@ def target(out: Tensor | None) -> Handle | None:
 def result(x: Tensor, made: Handle, out: Tensor | None = None) -> Tensor:
     """What an op on `x` returns."""
     return Tensor(made, x._device) if out is None else out
-
-
-def is_number(value: object) -> bool:
-    """NumPy's float64 is a Python float too, but has a type of its own."""
-    return isinstance(value, int | float) and not isinstance(value, np.generic)
-
-
-def operand(value: Operand, device: Device, dtype: DType) -> Handle:
-    """A value to be read, as a tensor of this type."""
-    if isinstance(value, Tensor):
-        if value.dtype is dtype:
-            return value._handle
-        return _native.cast(queue_of(device), None, value._handle, dtype.code, False)
-    if isinstance(value, int | float | np.generic):
-        return _transfer.constant(device, dtype, value)
-    return _transfer.upload(device, _transfer.array_for(dtype, value), dtype)
-
-
-def index_handle(indices: Operand, device: Device) -> Handle:
-    if isinstance(indices, Tensor):
-        return indices._handle
-    array = np.asarray(indices)
-    if array.size == 0:
-        array = array.astype(np.int64)
-    if array.dtype.kind not in "iu":
-        raise IndexError(f"indices are {array.dtype}; expected integers")
-    return _transfer.upload(device, array)
-
-
-def parameters(
-    quantization: Quantization | None, device: Device, stored: DType
-) -> tuple[Handle, Handle | None, int, int] | None:
-    """A quantization as the library takes it. A scale given as numbers becomes float32."""
-    if quantization is None:
-        return None
-    scale, zero_point, axis, block = quantization
-    if not isinstance(scale, Tensor):
-        array = np.asarray(scale)
-        narrow = array.dtype.name in ("float16", "bfloat16")
-        scale = Tensor(_transfer.upload(device, array, None if narrow else _dtypes.float32), device)
-    if zero_point is None or isinstance(zero_point, Tensor):
-        return scale._handle, target(zero_point), axis, block
-    array = np.asarray(zero_point)
-    if stored.kind != "f" and array.dtype.kind == "f":
-        if not np.all(np.isfinite(array) & (array == np.trunc(array))):
-            raise ValueError(f"a zero point is not a whole number, as those of {stored} must be")
-        array = array.astype(np.int64)
-    _dtypes.check_all_fit(stored, array)
-    zeros = _transfer.upload(device, array, stored)
-    return (
-        scale._handle,
-        zeros if array.ndim else _native.broadcast(zeros, scale.shape),
-        axis,
-        block,
-    )
-
-
-def share_parameters(x: Tensor, model: Tensor) -> Tensor:
-    """`x` under the model's parameters if their values are its own, which it waits to compare.
-
-    The library knows quantizations to be the same only when they share their tensors.
-    """
-    ours, theirs = x.quantization, model.quantization
-    if ours is None or theirs is None or ours[2:] != theirs[2:] or tracing.get() is not None:
-        return x
-    for a, b in zip(ours[:2], theirs[:2], strict=True):
-        if a is None or b is None:
-            if a is not b and any((b if a is None else a).tobytes()):
-                return x
-        elif a.dtype is not b.dtype or a.shape != b.shape or a.tobytes() != b.tobytes():
-            return x
-    return result(x, _native.with_quantization(x._handle, parameters(theirs, x._device, x.dtype)))
-
-
-def copy_into(destination: Tensor, source: Tensor) -> None:
-    try:
-        _native.copy(queue(destination), destination._handle, handle(source))
-    except ValueError:
-        alike = share_parameters(source, destination)
-        if alike is source:
-            raise
-        _native.copy(queue(destination), destination._handle, alike._handle)
-
-
-def assign(destination: Tensor, value: Operand) -> None:
-    """As NumPy's assignment. Real values are rounded to a quantized destination's parameters."""
-    on, into, shape = queue(destination), destination._handle, destination.shape
-    quantized = destination.quantization is not None
-    dtype = _dtypes.float32 if quantized else destination.dtype
-    if isinstance(value, int | float | np.generic):
-        _native.fill(on, into, _transfer.number_for(dtype, value))
-        return
-    if not isinstance(value, Tensor):
-        value = result(destination, operand(value, destination._device, dtype))
-    if value.ndim > len(shape):
-        value = result(value, _native.squeeze(value._handle, range(value.ndim - len(shape))))
-
-    if value.quantization is not None or (not quantized and value.dtype is dtype):
-        copy_into(destination, value)
-    elif quantized:
-        _native.quantize(
-            on, into, _native.broadcast(value._handle, shape), destination.dtype.code, None
-        )
-    else:
-        _native.cast(on, into, _native.broadcast(value._handle, shape), dtype.code, False)
-
-
-def common_type(a: Operand, b: Operand) -> DType:
-    if is_number(a) and not is_number(b):
-        a, b = b, a
-    first = a.dtype if isinstance(a, Tensor) else _dtypes.as_dtype(np.asarray(a).dtype)
-    if is_number(b):
-        return _dtypes.promote_number(first, b)  # type: ignore[arg-type]
-    return _dtypes.promote(
-        first, b.dtype if isinstance(b, Tensor) else _dtypes.as_dtype(np.asarray(b).dtype)
-    )
-
-
-def first_tensor(*values: object) -> Tensor:
-    for value in values:
-        if isinstance(value, Tensor):
-            return value
-    raise TypeError("expected a dunnage.Tensor among the operands; use dunnage.asarray")
-
-
-def unary(function: Unary, x: Tensor, out: Tensor | None = None, *constants: float) -> Tensor:
-    return result(x, _native.unary(queue(x), target(out), function, x._handle, *constants), out)
-
-
-def binary(
-    function: Binary, a: Operand, b: Operand, out: Tensor | None = None, dtype: DType | None = None
-) -> Tensor:
-    x = first_tensor(a, b)
-    on, into, dtype = queue(x), target(out), dtype or common_type(a, b)
-    compares = function in (Binary.EQUAL, Binary.LESS, Binary.GREATER)
-    if compares and not (_dtypes.fits(dtype, a) and _dtypes.fits(dtype, b)):
-        # Every element is on the same side of such a number, as of an infinity.
-        a, b = ((math.inf if v > 0 else -math.inf) if isinstance(v, int) else v for v in (a, b))
-        dtype = _dtypes.float32
-    operands = operand(a, x._device, dtype), operand(b, x._device, dtype)
-    if out is not None and _dtypes.converts(_dtypes.bool if compares else dtype, out.dtype):
-        _native.cast(on, into, _native.binary(on, None, function, *operands), out.dtype.code, False)
-        return out
-    return result(x, _native.binary(on, into, function, *operands), out)
-
-
-def true_divide(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
-    dtype = common_type(a, b)
-    return binary(Binary.DIVIDE, a, b, out, dtype if dtype.kind == "f" else _dtypes.float64)
-
-
-def matrix_product(a: Operand, b: Operand, out: Tensor | None = None) -> Tensor:
-    x, dtype = first_tensor(a, b), common_type(a, b)
-    operands = operand(a, x._device, dtype), operand(b, x._device, dtype)
-    return result(x, _native.matmul(queue(x), target(out), *operands), out)
-
-
-from . import _dlpack  # noqa: E402

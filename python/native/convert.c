@@ -132,6 +132,18 @@ int to_runner(PyObject *object, void *runner)
     return to_handle(object, RUNNER, runner);
 }
 
+int to_int64(PyObject *object, void *number)
+{
+    *(int64_t *)number = PyLong_AsLongLong(object);
+    return !PyErr_Occurred();
+}
+
+int to_uint64(PyObject *object, void *number)
+{
+    *(uint64_t *)number = PyLong_AsUnsignedLongLong(object);
+    return !PyErr_Occurred();
+}
+
 int to_scalar(PyObject *object, void *scalar)
 {
     dunnage_scalar *value = scalar;

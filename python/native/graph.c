@@ -99,16 +99,20 @@ FUNCTION(graph_compile)
     return wrap(resume(thread, dunnage_graph_compile(graph, &program)), PROGRAM, &program);
 }
 
+PyObject *figures_of(const dunnage_graph_report *report)
+{
+#define FIGURE(name) #name, (unsigned long long)report->name
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsN}", FIGURE(kernels), FIGURE(barriers),
+                         FIGURE(weights_bytes), FIGURE(arena_bytes), FIGURE(lower_bound_bytes),
+                         FIGURE(no_reuse_bytes), FIGURE(reuse_barriers), FIGURE(blocks),
+                         FIGURE(copied_bytes), "optimal", PyBool_FromLong(report->optimal));
+}
+
 PyObject *report_of(const dunnage_program *program)
 {
     dunnage_graph_report report = {.struct_size = sizeof report};
     const dunnage_status status = dunnage_program_describe(program, &report);
-    if (status)
-        return raise_status(status);
-#define FIGURE(name) #name, (unsigned long long)report.name
-    return Py_BuildValue("{sKsKsKsKsKsKsN}", FIGURE(kernels), FIGURE(barriers),
-                         FIGURE(weights_bytes), FIGURE(arena_bytes), FIGURE(lower_bound_bytes),
-                         FIGURE(no_reuse_bytes), "optimal", PyBool_FromLong(report.optimal));
+    return status ? raise_status(status) : figures_of(&report);
 }
 
 FUNCTION(program_report)

@@ -102,6 +102,36 @@ static bool read_input(PyObject *item, held_input *held, dunnage_model_input *in
     return false;
 }
 
+typedef struct input_list {
+    size_t count;
+    dunnage_model_input *inputs;
+    held_input *held;
+} input_list;
+
+/* The caller releases the list, even after a failure. */
+static bool read_inputs(PyObject *tuple, input_list *list)
+{
+    const size_t count = (size_t)PyTuple_Size(tuple);
+    *list = (input_list){.inputs = PyMem_Calloc(count, sizeof *list->inputs),
+                         .held = PyMem_Calloc(count, sizeof *list->held)};
+    if (!list->inputs || !list->held) {
+        PyErr_NoMemory();
+        return false;
+    }
+    while (list->count < count && read_input(PyTuple_GetItem(tuple, (Py_ssize_t)list->count),
+                                             &list->held[list->count], &list->inputs[list->count]))
+        list->count++;
+    return list->count == count;
+}
+
+static void release_inputs(input_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        PyBuffer_Release(&list->held[i].buffer);
+    PyMem_Free(list->held);
+    PyMem_Free(list->inputs);
+}
+
 /* (outputs, report). The outputs are in the arena, and hold their values until the next run. */
 static PyObject *results_of(const dunnage_program *program)
 {
@@ -125,32 +155,69 @@ FUNCTION(runner_run)
     if (!PyArg_ParseTuple(arguments, "O&O&O!", to_runner, &runner, to_queue, &queue, &PyTuple_Type,
                           &tuple))
         return NULL;
-    const size_t count = (size_t)PyTuple_Size(tuple);
-    held_input *held = PyMem_Calloc(count, sizeof *held);
-    dunnage_model_input *inputs = PyMem_Calloc(count, sizeof *inputs);
-    size_t ready = 0;
-    while (held && inputs && ready < count &&
-           read_input(PyTuple_GetItem(tuple, (Py_ssize_t)ready), &held[ready], &inputs[ready]))
-        ready++;
-
+    input_list given;
     PyObject *result = NULL;
-    if (!held || !inputs) {
-        PyErr_NoMemory();
-    } else if (ready == count) {
+    if (read_inputs(tuple, &given)) {
         dunnage_program *program;
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
-            resume(thread, dunnage_runner_run(queue, runner, count, inputs, &program));
+            resume(thread, dunnage_runner_run(queue, runner, given.count, given.inputs, &program));
         result = status ? raise_status(status) : results_of(program);
     }
-    while (ready > 0)
-        PyBuffer_Release(&held[--ready].buffer);
-    PyMem_Free(held);
-    PyMem_Free(inputs);
+    release_inputs(&given);
+    return result;
+}
+
+static PyObject *plan_model(const dunnage_model *model, dunnage_device *device,
+                            const input_list *given, const dunnage_model_build_options *options)
+{
+    dunnage_graph *graph = NULL;
+    dunnage_graph_report report = {.struct_size = sizeof report};
+    PyThreadState *thread = PyEval_SaveThread();
+    dunnage_status status = dunnage_graph_create(device, NULL, &graph);
+    if (!status)
+        status = dunnage_model_build(model, graph, given->count, given->inputs, options);
+    if (!status)
+        status = dunnage_graph_plan(graph, &report);
+    dunnage_graph_release(graph);
+    return resume(thread, status) ? raise_status(status) : figures_of(&report);
+}
+
+/* The dimensions are pairs of a name and an extent. */
+FUNCTION(model_plan)
+{
+    dunnage_model *model;
+    dunnage_queue *queue;
+    PyObject *tuple, *dimensions;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!", to_model, &model, to_queue, &queue, &PyTuple_Type,
+                          &tuple, &PyTuple_Type, &dimensions))
+        return NULL;
+    const size_t count = (size_t)PyTuple_Size(dimensions);
+    const char **names = PyMem_Calloc(count, sizeof *names);
+    int64_t *extents = PyMem_Calloc(count, sizeof *extents);
+    input_list given;
+    bool ready = read_inputs(tuple, &given) && ((names && extents) || PyErr_NoMemory());
+    for (size_t i = 0; ready && i < count; i++)
+        ready = PyArg_ParseTuple(PyTuple_GetItem(dimensions, (Py_ssize_t)i), "yO&", &names[i],
+                                 to_int64, &extents[i]);
+
+    const dunnage_model_build_options options = {sizeof options, .dimension_count = count,
+                                                 .dimension_names = names,
+                                                 .dimension_extents = extents};
+    PyObject *result =
+        ready ? plan_model(model, dunnage_queue_device(queue), &given, &options) : NULL;
+    release_inputs(&given);
+    PyMem_Free(names);
+    PyMem_Free(extents);
     return result;
 }
 
 PyMethodDef model_functions[] = {
-    ENTRY(model_open),    ENTRY(model_parse), ENTRY(model_ports),
-    ENTRY(runner_create), ENTRY(runner_run),  {0},
+    ENTRY(model_open),
+    ENTRY(model_parse),
+    ENTRY(model_ports),
+    ENTRY(model_plan),
+    ENTRY(runner_create),
+    ENTRY(runner_run),
+    {0},
 };

@@ -6,9 +6,9 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    PyMethodDef *const tables[] = {
-        device_functions, tensor_functions, op_functions,     compute_functions,
-        graph_functions,  model_functions,  dlpack_functions, NULL};
+    PyMethodDef *const tables[] = {device_functions,  tensor_functions, op_functions,
+                                   compute_functions, graph_functions,  model_functions,
+                                   dlpack_functions,  plan_functions,   NULL};
     PyObject *module = PyModule_Create(&definition);
     for (PyMethodDef *const *table = tables; module && *table; table++) {
         if (PyModule_AddFunctions(module, *table) < 0)

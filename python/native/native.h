@@ -18,7 +18,7 @@
     }
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
-    graph_functions[], model_functions[], dlpack_functions[];
+    graph_functions[], model_functions[], dlpack_functions[], plan_functions[];
 
 /* Raises the exception for a status and this thread's message. Returns NULL. */
 PyObject *raise_status(dunnage_status status);
@@ -52,6 +52,8 @@ int to_program(PyObject *object, void *program);
 int to_model(PyObject *object, void *model);
 int to_runner(PyObject *object, void *runner);
 
+int to_int64(PyObject *object, void *number);
+int to_uint64(PyObject *object, void *number);
 int to_scalar(PyObject *object, void *scalar);
 
 /* From None, which leaves the scale NULL, or (scale, zero point or None, axis, block). */
@@ -130,7 +132,8 @@ PyObject *finish(op_call *call, dunnage_status status);
 /* Raises ValueError, and returns false, unless the buffer holds just these elements, packed. */
 bool check_packed(const Py_buffer *buffer, dunnage_dtype dtype, const integers *shape);
 
-/* A dict of the program's figures. */
+/* A dict of a graph's figures; of a program's. */
+PyObject *figures_of(const dunnage_graph_report *report);
 PyObject *report_of(const dunnage_program *program);
 
 #endif

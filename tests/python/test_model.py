@@ -1,5 +1,7 @@
 """dunnage.Model. The ops of ONNX have tests of their own."""
 
+import pickle
+
 import dunnage
 import numpy as np
 import onnx.parser
@@ -54,3 +56,26 @@ def test_failures_have_their_own_types(device, tmp_path):
         with pytest.raises(ValueError, match=r"\b[xz]\b"):
             model.run(inputs)
     assert model.run({"x": np.ones((1, 2), "f4")})["sum"].tolist() == [[2, 2]]
+
+
+def test_a_plan_gives_the_report_of_a_run_without_allocating(device):
+    model = dunnage.Model(SHIFT, device=dunnage.Device(device))
+    before = model.device.counters()["allocations"]
+    x = np.ones((1000, 2), np.float32)
+    planned = model.plan(dims={"N": 1000})
+    assert planned == model.plan({"x": x})
+    assert planned.arena_bytes >= 2 * x.nbytes > model.plan(dims={"N": 1}).arena_bytes
+    assert model.device.counters()["allocations"] == before
+    model.run({"x": x})
+    assert model.report == planned
+    with pytest.raises(ValueError, match=r"\bN\b"):
+        model.plan()
+
+
+def test_a_model_is_pickled_by_its_source(device, tmp_path):
+    path = tmp_path / "shift.onnx"
+    path.write_bytes(SHIFT)
+    for source in path, SHIFT:
+        model = pickle.loads(pickle.dumps(dunnage.Model(source, device=device)))
+        assert model.device == device
+        assert model.run({"x": [[1, 2]]})["sum"].tolist() == [[2, 3]]
