@@ -134,6 +134,7 @@ class Trace(NamedTuple):
     device: Device
     graph: Handle
     queue: Handle
+    kept: list[object]  # What the graph reads until it is compiled.
 
 
 tracing: ContextVar[Trace | None] = ContextVar("tracing", default=None)

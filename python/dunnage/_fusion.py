@@ -110,7 +110,8 @@ def _compile(function: Callable[..., object], device: Device, signature: list[An
         Tensor(_declare(graph, i, each), device) if isinstance(each, _Argument) else each
         for i, each in enumerate(signature)
     ]
-    token = tracing.set(Trace(device, graph, _native.graph_queue(graph)))
+    trace = Trace(device, graph, _native.graph_queue(graph), [])
+    token = tracing.set(trace)
     try:
         returned = function(*arguments)
     finally:

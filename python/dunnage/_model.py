@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _dtypes, _native, _transfer
-from ._device import Device, get_device
+from ._device import Device, get_device, tracing
 from ._dtypes import DType
 from ._fusion import Report
-from ._tensor import Operand
+from ._tensor import Operand, Tensor
 
 if TYPE_CHECKING:
     from ._native import Handle
+
+
+_Inputs: TypeAlias = Mapping[str, Operand] | None
+_Kept = TypeVar("_Kept")
 
 
 class Port(NamedTuple):
@@ -32,7 +36,7 @@ class Port(NamedTuple):
 def _ports(model: Handle, *, outputs: bool) -> tuple[Port, ...]:
     return tuple(
         Port(name, _dtypes.BY_CODE.get(dtype), shape, optional)
-        for name, dtype, shape, optional in _native.model_ports(model, outputs)
+        for name, dtype, shape, optional, _ in _native.model_ports(model, outputs)
     )
 
 
@@ -67,6 +71,9 @@ class Model:
         self.outputs = _ports(parsed, outputs=True)
         self.report: Report | None = None  # Of the last run.
         self._types = {port.name: port.dtype for port in self.inputs}
+        self._shaping = {
+            name for name, *_, shaping in _native.model_ports(parsed, False) if shaping
+        }
         self._runner = _native.runner_create(parsed, self.device._queue)
         self._lock = threading.Lock()
 
@@ -78,15 +85,30 @@ class Model:
         return f"<dunnage.Model from {inputs} to {outputs} on {self.device}>"
 
     def _input(self, name: str, value: Operand) -> tuple[bytes, int, tuple[int, ...], object]:
+        if isinstance(value, Tensor) and value.quantization is not None:
+            raise ValueError(
+                f"input {name!r} is quantized; use dequantize, or with_quantization(x, None)"
+            )
+        trace = tracing.get()
+        if isinstance(value, Tensor) and (
+            trace or (value.device is self.device and name not in self._shaping)
+        ):
+            return _encoded(name), value.dtype.code, value.shape, value._handle
+
         declared = self._types.get(name)
         untyped = declared is not None and not hasattr(value, "dtype")
         array = np.asarray(value, declared if untyped else None)
+        if trace:
+            return self._input(name, Tensor(_transfer.upload(trace.device, array), trace.device))
         dtype, stored = _transfer.stored_form(array, packed=True)
         return _encoded(name), dtype.code, array.shape, stored
 
+    def _inputs(self, inputs: _Inputs) -> tuple[tuple[bytes, int, tuple[int, ...], object], ...]:
+        return tuple(self._input(name, value) for name, value in _by_name("inputs", inputs))
+
     def plan(
         self,
-        inputs: Mapping[str, Operand] | None = None,
+        inputs: _Inputs = None,
         /,
         *,
         dims: Mapping[str, int] | None = None,
@@ -95,17 +117,39 @@ class Model:
 
         Inputs that are not given have the shapes of the file, whose named extents are in `dims`.
         """
-        given = tuple(self._input(*item) for item in _by_name("inputs", inputs))
+        given = self._inputs(inputs)
         extents = tuple((_encoded(name), extent) for name, extent in _by_name("dims", dims))
         return Report(**_native.model_plan(self._parsed, self.device._queue, given, extents))
 
-    def run(self, inputs: Mapping[str, Operand] | None = None, /) -> dict[str, npt.NDArray[Any]]:
-        """The outputs by name. The first run with these shapes compiles the model for them."""
-        given = tuple(self._input(*item) for item in _by_name("inputs", inputs))
+    def _run(self, inputs: _Inputs, keep: Callable[[Tensor], _Kept]) -> dict[str, _Kept]:
+        """`keep` saves each output from the arena, which the next run writes over."""
+        given = self._inputs(inputs)
         with self._lock:
             outputs, report = _native.runner_run(self._runner, self.device._queue, given)
             self.report = Report(**report)
             return {
-                port.name: _transfer.download(self.device, output)
+                port.name: keep(Tensor(output, self.device))
                 for port, output in zip(self.outputs, outputs, strict=True)
             }
+
+    def run(self, inputs: _Inputs = None, /) -> dict[str, npt.NDArray[Any]]:
+        """The outputs by name. The first run with these shapes compiles the model for them."""
+        if tracing.get() is not None:
+            raise TypeError("a fused function cannot read a model's outputs; use run_on_device")
+        return self._run(inputs, Tensor.numpy)
+
+    def run_on_device(self, inputs: _Inputs = None, /) -> dict[str, Tensor]:
+        """As `run`, but gives tensors, without waiting. A fused function takes the model in."""
+        if (trace := tracing.get()) is None:
+            return self._run(inputs, Tensor.copy)
+        given = self._inputs(inputs)
+        for port in self.inputs:
+            if not port.optional and port.name not in (inputs or ()):
+                raise ValueError(f"input {port.name!r} is missing")
+        trace.kept.append(self)
+        outputs = _native.model_build(self._parsed, trace.graph, given)
+        # An output may be an input or a weight. A copy that is not needed costs a graph nothing.
+        return {
+            port.name: Tensor(output, trace.device).copy()
+            for port, output in zip(self.outputs, outputs, strict=True)
+        }

@@ -10,7 +10,7 @@ _Ints: TypeAlias = Iterable[int]
 _Out: TypeAlias = Handle | None
 _Info: TypeAlias = tuple[str, str, str, str, int, int]
 _Quantization: TypeAlias = tuple[Handle, Handle | None, int, int] | None
-_Port: TypeAlias = tuple[str, int, tuple[int | str | None, ...] | None, bool]
+_Port: TypeAlias = tuple[str, int, tuple[int | str | None, ...] | None, bool, bool]
 
 version: str
 
@@ -165,6 +165,7 @@ def program_run(
 def model_open(path: str | PathLike[str], /) -> Handle: ...
 def model_parse(data: bytes, /) -> Handle: ...
 def model_ports(model: Handle, outputs: bool, /) -> list[_Port]: ...
+def model_build(model: Handle, graph: Handle, inputs: tuple[object, ...], /) -> list[Handle]: ...
 def runner_create(model: Handle, queue: Handle, /) -> Handle: ...
 def runner_run(
     runner: Handle, queue: Handle, inputs: tuple[tuple[bytes, int, _Ints, object], ...], /

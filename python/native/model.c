@@ -60,9 +60,10 @@ FUNCTION(model_ports)
         dunnage_model_port port = {.struct_size = sizeof port};
         const dunnage_status status = outputs ? dunnage_model_describe_output(model, i, &port)
                                               : dunnage_model_describe_input(model, i, &port);
-        PyObject *item = status ? raise_status(status)
-                                : Py_BuildValue("NiNN", text_of(port.name), port.dtype,
-                                                shape_of(&port), PyBool_FromLong(port.optional));
+        PyObject *item =
+            status ? raise_status(status)
+                   : Py_BuildValue("NiNNN", text_of(port.name), port.dtype, shape_of(&port),
+                                   PyBool_FromLong(port.optional), PyBool_FromLong(port.shaping));
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0)
             Py_CLEAR(list);
     }
@@ -80,22 +81,29 @@ FUNCTION(runner_create)
                 &runner);
 }
 
-/* What a dunnage_model_input points to. */
+/* What a dunnage_model_input points to, or the tensor that has its elements. */
 typedef struct held_input {
     integers shape;
     Py_buffer buffer;
+    dunnage_tensor *tensor;
 } held_input;
 
-/* From (name, dtype, shape, packed elements). After a success the caller releases the buffer. */
+/* From (name, dtype, shape, packed elements or a tensor). After a success the caller releases the
+ * buffer. */
 static bool read_input(PyObject *item, held_input *held, dunnage_model_input *input)
 {
     const char *name;
     int dtype;
-    if (!PyArg_ParseTuple(item, "yiO&y*", &name, &dtype, to_integers, &held->shape, &held->buffer))
+    PyObject *elements;
+    if (!PyArg_ParseTuple(item, "yiO&O", &name, &dtype, to_integers, &held->shape, &elements))
         return false;
-    *input = (dunnage_model_input){
-        sizeof *input,           name, dtype, held->shape.count, held->shape.values,
-        .data = held->buffer.buf};
+    *input = (dunnage_model_input){sizeof *input, name, dtype, held->shape.count,
+                                   .shape = held->shape.values};
+    if (PyCapsule_CheckExact(elements))
+        return to_tensor(elements, &held->tensor);
+    if (PyObject_GetBuffer(elements, &held->buffer, PyBUF_SIMPLE) < 0)
+        return false;
+    input->data = held->buffer.buf;
     if (check_packed(&held->buffer, dtype, &held->shape))
         return true;
     PyBuffer_Release(&held->buffer);
@@ -147,13 +155,28 @@ static PyObject *results_of(const dunnage_program *program)
     return list ? Py_BuildValue("NN", list, report_of(program)) : NULL;
 }
 
+/* As dunnage_runner_run, but a tensor's elements stay on the device. */
+static dunnage_status run(dunnage_queue *queue, dunnage_runner *runner, const input_list *given,
+                          dunnage_program **program)
+{
+    dunnage_status status = dunnage_runner_prepare(runner, given->count, given->inputs, program);
+    for (size_t i = 0; !status && i < given->count; i++) {
+        const held_input *held = &given->held[i];
+        dunnage_tensor *input = dunnage_program_input(*program, i);
+        status = held->tensor ? dunnage_op_copy(queue, held->tensor, &input)
+                              : dunnage_tensor_write(queue, input, held->buffer.buf,
+                                                     (size_t)held->buffer.len);
+    }
+    return status ? status : dunnage_program_run(queue, *program);
+}
+
 FUNCTION(runner_run)
 {
     dunnage_runner *runner;
-    dunnage_queue *queue;
+    work_queue queue;
     PyObject *tuple;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!", to_runner, &runner, to_queue, &queue, &PyTuple_Type,
-                          &tuple))
+    if (!PyArg_ParseTuple(arguments, "O&O&O!", to_runner, &runner, to_work_queue, &queue,
+                          &PyTuple_Type, &tuple))
         return NULL;
     input_list given;
     PyObject *result = NULL;
@@ -161,9 +184,41 @@ FUNCTION(runner_run)
         dunnage_program *program;
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
-            resume(thread, dunnage_runner_run(queue, runner, given.count, given.inputs, &program));
+            resume_work(thread, queue, run(queue.handle, runner, &given, &program));
         result = status ? raise_status(status) : results_of(program);
     }
+    release_inputs(&given);
+    return result;
+}
+
+static PyObject *build_model(const dunnage_model *model, dunnage_graph *graph, input_list *given)
+{
+    const size_t count = dunnage_model_output_count(model);
+    const dunnage_model_build_options options = {
+        sizeof options, .outputs = PyMem_Calloc(count, sizeof(dunnage_tensor *))};
+    if (!options.outputs)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < given->count; i++)
+        given->inputs[i].tensor = given->held[i].tensor;
+    PyThreadState *thread = PyEval_SaveThread();
+    const dunnage_status status =
+        resume(thread, dunnage_model_build(model, graph, given->count, given->inputs, &options));
+    PyObject *list = status ? raise_status(status) : wrap_tensors(count, options.outputs);
+    PyMem_Free(options.outputs);
+    return list;
+}
+
+/* Adds the model to a graph, between tensors. The caller keeps it until the graph is compiled. */
+FUNCTION(model_build)
+{
+    dunnage_model *model;
+    dunnage_graph *graph;
+    PyObject *tuple;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!", to_model, &model, to_graph, &graph, &PyTuple_Type,
+                          &tuple))
+        return NULL;
+    input_list given;
+    PyObject *result = read_inputs(tuple, &given) ? build_model(model, graph, &given) : NULL;
     release_inputs(&given);
     return result;
 }
@@ -213,11 +268,6 @@ FUNCTION(model_plan)
 }
 
 PyMethodDef model_functions[] = {
-    ENTRY(model_open),
-    ENTRY(model_parse),
-    ENTRY(model_ports),
-    ENTRY(model_plan),
-    ENTRY(runner_create),
-    ENTRY(runner_run),
-    {0},
+    ENTRY(model_open),  ENTRY(model_parse),   ENTRY(model_ports), ENTRY(model_plan),
+    ENTRY(model_build), ENTRY(runner_create), ENTRY(runner_run),  {0},
 };

@@ -79,3 +79,37 @@ def test_a_model_is_pickled_by_its_source(device, tmp_path):
         model = pickle.loads(pickle.dumps(dunnage.Model(source, device=device)))
         assert model.device == device
         assert model.run({"x": [[1, 2]]})["sum"].tolist() == [[2, 3]]
+
+
+def test_tensors_stay_on_the_device(device):
+    model = dunnage.Model(SHIFT, device=dunnage.Device(device))
+    x = dunnage.full((2, 3), 4.0, device=model.device).T
+    first = model.run_on_device({"x": x})
+    before = model.device.counters()
+    second = model.run_on_device({"x": first["sum"]})
+    after = model.device.counters()
+    assert (after["uploaded_bytes"], after["downloaded_bytes"]) == (before["uploaded_bytes"], 0)
+    assert (first["sum"].tolist(), second["sum"].tolist()) == ([[5, 5]] * 3, [[6, 6]] * 3)
+    assert model.run({"x": x.to_device("cpu")})["sum"].tolist() == [[5, 5]] * 3
+
+
+def test_a_tensor_may_decide_a_shape(device):
+    data = serialized("f (float[4] x, int64[2] s) => (float[A, B] y) { y = Reshape(x, s) }")
+    inputs = {"x": dunnage.ones(4, device=device), "s": dunnage.asarray([4, 1], device=device)}
+    model = dunnage.Model(data, device=device)
+    assert model.run(inputs)["y"].shape == (4, 1)
+    with pytest.raises(ValueError, match="'s'"):
+        dunnage.fuse(lambda x, s: model.run_on_device({"x": x, "s": s})["y"])(*inputs.values())
+
+
+def test_a_fused_function_takes_a_model_in(device):
+    @dunnage.fuse
+    def pipeline(pixels):
+        inputs = {"x": dunnage.rescale(pixels, 0.5), "bias": 10}
+        return -dunnage.Model(bytearray(SHIFT), device=device).run_on_device(inputs)["sum"]
+
+    pixels = dunnage.asarray(np.uint8([[2, 4]]), device=device)
+    assert pipeline(pixels).tolist() == [[-11, -12]]
+    assert pipeline.report(pixels).kernels == 1
+    with pytest.raises(ValueError, match="'x' is missing"):
+        dunnage.fuse(lambda _: dunnage.Model(SHIFT, device=device).run_on_device({}))(pixels)
