@@ -32,7 +32,6 @@ def environment(prefix):
 
     folders = {
         "PATH": prefix / "bin",
-        "CMAKE_PREFIX_PATH": prefix,
         "PKG_CONFIG_PATH": libraries / "pkgconfig",
         "LD_LIBRARY_PATH": libraries,
     }
