@@ -1,7 +1,5 @@
 #include "layout/view.h"
 
-#include "base/integer.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -30,12 +28,9 @@ dunnage_status dn_view_contiguous(dunnage_dtype dtype, int rank, const int64_t *
     DN_TRY(dn_dtype_check(dtype));
     DN_TRY(dn_shape_check(rank, shape));
     dn_view result = {.dtype = dtype, .rank = rank};
-    int order[DN_MAX_RANK] = {0};
-    for (int axis = 0; axis < rank; axis++) {
+    for (int axis = 0; axis < rank; axis++)
         result.shape[axis] = shape[axis];
-        order[axis] = axis;
-    }
-    dn_view_pack(&result, order);
+    dn_view_pack_rows(&result);
     *view = result;
     return DUNNAGE_OK;
 }
@@ -48,6 +43,12 @@ void dn_view_pack(dn_view *view, const int *order)
         stride *= DN_MAX(view->shape[order[i]], 1);
     }
     view->offset = 0;
+}
+
+void dn_view_pack_rows(dn_view *view)
+{
+    static const int row_major[DN_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
+    dn_view_pack(view, row_major);
 }
 
 static bool has_direction(const dn_view *view, int axis)
@@ -68,14 +69,6 @@ void dn_view_axis_order(const dn_view *view, int *order)
     }
     for (int axis = 0, next = 0; axis < view->rank; axis++)
         order[axis] = has_direction(view, axis) ? sorted[next++] : axis;
-}
-
-int64_t dn_view_count(const dn_view *view)
-{
-    int64_t count = 1;
-    for (int axis = 0; axis < view->rank; axis++)
-        count *= view->shape[axis];
-    return count;
 }
 
 bool dn_view_is_contiguous(const dn_view *view)
@@ -109,27 +102,6 @@ bool dn_view_equal(const dn_view *a, const dn_view *b)
             return false;
     }
     return true;
-}
-
-void dn_span_extend(dn_span *span, int64_t extent, int64_t stride)
-{
-    const int64_t reach = (extent - 1) * stride;
-    span->first += DN_MIN(reach, 0);
-    span->last += DN_MAX(reach, 0);
-}
-
-dn_range dn_span_bytes(dn_span span, dunnage_dtype dtype)
-{
-    return (dn_range){(uint64_t)(span.first * dunnage_dtype_bits(dtype) / 8),
-                      dn_dtype_bytes(dtype, span.last + 1)};
-}
-
-dn_span dn_view_span(const dn_view *view)
-{
-    dn_span span = {view->offset, view->offset};
-    for (int axis = 0; axis < view->rank; axis++)
-        dn_span_extend(&span, view->shape[axis], view->strides[axis]);
-    return span;
 }
 
 dn_range dn_view_range(const dn_view *view)

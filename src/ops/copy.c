@@ -5,8 +5,8 @@
 static dunnage_status copy_alike(dunnage_queue *queue, const dunnage_tensor *source,
                                  dunnage_tensor **result)
 {
-    dn_view wanted;
-    DN_TRY(dn_view_contiguous(source->view.dtype, source->view.rank, source->view.shape, &wanted));
+    dn_view wanted = source->view;
+    dn_view_pack_rows(&wanted);
     dunnage_tensor *destination;
     DN_TRY(dn_op_begin_as(queue, &wanted, &source->quantization, source->channels, result,
                           &destination));

@@ -75,16 +75,20 @@ static int64_t distinct_count(const dunnage_tensor *tensor)
 static dunnage_status join_shapes(size_t count, const dunnage_tensor *const *inputs,
                                   dunnage_dtype dtype, dn_view *wanted)
 {
-    dn_view joint = inputs[0]->view;
+    *wanted = inputs[0]->view;
     for (size_t i = 1; i < count; i++) {
-        if (!inputs[i])
+        if (!inputs[i] || dn_view_same_shape(wanted, &inputs[i]->view))
             continue;
-        const dn_view so_far = joint, *view = &inputs[i]->view;
-        DN_REQUIRE(dn_shape_join(&joint, view), "shapes %s and %s do not broadcast together",
+        const dn_view so_far = *wanted, *view = &inputs[i]->view;
+        DN_REQUIRE(dn_shape_join(wanted, view), "shapes %s and %s do not broadcast together",
                    dn_shape_text(so_far.rank, so_far.shape).text,
                    dn_shape_text(view->rank, view->shape).text);
     }
-    return dn_view_contiguous(dtype, joint.rank, joint.shape, wanted);
+    DN_TRY(dn_dtype_check(dtype));
+    DN_TRY(dn_shape_check(wanted->rank, wanted->shape));
+    wanted->dtype = dtype;
+    dn_view_pack_rows(wanted);
+    return DUNNAGE_OK;
 }
 
 /* Finds the destination and starts its move from `source`. */
@@ -108,8 +112,10 @@ static dunnage_status begin_like(dunnage_queue *queue, size_t count,
 {
     dn_view wanted, model;
     DN_TRY(join_shapes(count, inputs, dtype, &wanted));
-    DN_TRY(dn_op_broadcast(&inputs[0]->view, wanted.rank, wanted.shape, &model));
-    dn_view_pack_like(&wanted, &model);
+    if (result && !*result) {
+        DN_TRY(dn_op_broadcast(&inputs[0]->view, wanted.rank, wanted.shape, &model));
+        dn_view_pack_like(&wanted, &model);
+    }
     return begin(queue, &wanted, inputs[0], result, task, destination);
 }
 

@@ -23,15 +23,17 @@ void dn_task_move(dn_task *task, const dunnage_tensor *destination, const dunnag
 
 dn_argument dn_task_argument(dn_task *task, const dunnage_tensor *tensor)
 {
-    const dn_view *destination = &task->job.operands[DN_DESTINATION], *view = &tensor->view;
-    dn_view stretched = {.dtype = view->dtype, .rank = destination->rank, .offset = view->offset};
-    for (int axis = 0; axis < stretched.rank; axis++) {
-        const int own = axis - (stretched.rank - view->rank);
+    const dn_view *view = &tensor->view;
+    const int operand = dn_task_add(task, tensor->storage, &task->job.operands[DN_DESTINATION]);
+    dn_view *stretched = &task->job.operands[operand];
+    stretched->dtype = view->dtype;
+    stretched->offset = view->offset;
+    for (int axis = 0; axis < stretched->rank; axis++) {
+        const int own = axis - (stretched->rank - view->rank);
         const bool repeated = own < 0 || view->shape[own] == 1;
-        stretched.shape[axis] = destination->shape[axis];
-        stretched.strides[axis] = repeated ? 0 : view->strides[own];
+        stretched->strides[axis] = repeated ? 0 : view->strides[own];
     }
-    return (dn_argument){dn_task_add(task, tensor->storage, &stretched), view->dtype, 0};
+    return (dn_argument){operand, view->dtype, 0};
 }
 
 dn_argument dn_constant(dunnage_scalar value, dunnage_dtype dtype)

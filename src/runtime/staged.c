@@ -71,9 +71,8 @@ static dn_view piece_of(const pipeline *line, const dn_view *whole, int64_t inde
 
 static dn_view packed_at(const dn_view *piece, uint64_t offset)
 {
-    static const int row_major[DN_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
     dn_view packed = *piece;
-    dn_view_pack(&packed, row_major);
+    dn_view_pack_rows(&packed);
     packed.offset = (int64_t)offset * 8 / dunnage_dtype_bits(packed.dtype);
     return packed;
 }

@@ -33,6 +33,7 @@ static void end_on_host(dn_scheduler *scheduler, dn_command *command)
     const bool held_others = command->successors.count > 0;
     dn_command_release_successors(scheduler, command);
     dn_command_retire(scheduler, command);
+    dn_scheduler_prune(scheduler);
     /* Their queues may have been flushed long ago. A failure is the next wait's to report. */
     if (held_others && !dn_scheduler_advance(scheduler))
         (void)dn_lanes_flush(scheduler);

@@ -28,6 +28,7 @@ static void retire_through(dn_scheduler *scheduler, int index, uint64_t point)
         scheduler->placed -= flight->load.commands.count;
         while (flight->load.commands.count)
             dn_command_retire(scheduler, dn_list_take(&flight->load.commands));
+        dn_scheduler_prune(scheduler);
 
         lane->retired++;
         lane->oldest = flight->next;

@@ -153,7 +153,7 @@ static bool is_live(void *scheduler, uint64_t ticket)
 }
 
 /* Pruning walks every access, so it waits until half of them could go. */
-static void prune_hazards(dn_scheduler *scheduler)
+void dn_scheduler_prune(dn_scheduler *scheduler)
 {
     dn_hazards *hazards = &scheduler->hazards;
     if (!scheduler->live)
@@ -180,7 +180,6 @@ void dn_command_retire(dn_scheduler *scheduler, dn_command *command)
     command->ticket += GENERATION;
     scheduler->live--;
     scheduler->stale_accesses += command->body.accesses.count;
-    prune_hazards(scheduler);
     dn_body_clear(&command->body);
     dn_command_drop(scheduler, command);
 }

@@ -117,6 +117,8 @@ void dn_command_drop(dn_scheduler *scheduler, dn_command *command);
 /* The command with this ticket, unless it is done. */
 dn_command *dn_command_find(const dn_scheduler *scheduler, uint64_t ticket);
 void dn_command_retire(dn_scheduler *scheduler, dn_command *command);
+/* After commands have retired: lets the hazards forget them. */
+void dn_scheduler_prune(dn_scheduler *scheduler);
 void dn_scheduler_update_suspect(dn_scheduler *scheduler);
 void dn_scheduler_wake(dn_scheduler *scheduler);
 /* DUNNAGE_DEVICE_LOST, with the message, if it is. */
