@@ -11,9 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Being woken by the driver takes about 25 µs longer than polling, which matters less and less. */
-enum { POLL_NANOSECONDS = 1000000 };
-
 /* A watchdog may strike after 2 s. The slowest devices of each kind get through this much in a
  * quarter of that. */
 #define DISCRETE_SUBMISSION_COST (16 * DN_GIB)
@@ -27,14 +24,26 @@ static dunnage_status poll_lane(dn_backend *backend, dn_lane lane, uint64_t *poi
         "ask how far the work is");
 }
 
+/* How long a wait polls before it sleeps. Being woken takes from 25 µs to, in a virtual machine,
+ * 300: a twentieth of a 256 MiB transfer. */
+static uint64_t poll_nanoseconds(const dn_vk_device *device)
+{
+    switch (device->properties.deviceType) {
+    case VK_PHYSICAL_DEVICE_TYPE_CPU:
+        return 0; /* It needs the very core that polling would take. */
+    case VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU:
+        return 10000000;
+    default:
+        return 1000000; /* It shares its power with the processor. */
+    }
+}
+
 static dunnage_status wait_lane(dn_backend *backend, dn_lane lane, uint64_t point,
                                 uint64_t deadline)
 {
     const dn_vk_device *device = dn_vk_device_of(backend);
-    /* A software device needs the very core that polling would take. */
-    const bool polls = device->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU;
     uint64_t now = dn_clock_now();
-    const uint64_t poll_end = polls ? DN_MIN(deadline, now + POLL_NANOSECONDS) : 0;
+    const uint64_t poll_end = DN_MIN(deadline, now + poll_nanoseconds(device));
     for (unsigned turn = 0; now < poll_end; turn++, now = dn_clock_now()) {
         uint64_t reached;
         DN_TRY(poll_lane(backend, lane, &reached));
