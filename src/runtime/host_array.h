@@ -26,4 +26,7 @@ bool dn_view_is_whole_bytes(const dn_view *view);
 /* Between arrays of one type and shape, which are both aligned or both whole bytes. */
 void dn_host_array_copy(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from);
 
+/* The same, but whole bytes go around the processor's caches. */
+void dn_host_array_stream(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from);
+
 #endif
