@@ -153,6 +153,8 @@ static void time_type(stopwatch *watch, trial pair, uint32_t flags, uint8_t *ord
     result->kernel_copy = 2 * rate_of(watch, kernel_copy, pair);
     if (!(flags & HOST_VISIBLE))
         return;
+    /* A first touch of each page costs more than copying it. */
+    memcpy(pair.to_bytes, ordinary, size);
     result->host_write = host_rate(watch, pair.to_bytes, ordinary, size);
     result->host_read = host_rate(watch, ordinary, pair.to_bytes, size);
 
