@@ -1,17 +1,18 @@
-/* Dunnage's half of the transfer benchmark; transfers.py runs it beside PyTorch. It prints one JSON
- * object a line, with times in seconds.
+/* Dunnage's half of the transfer benchmark, which transfers.py alternates with PyTorch's. It
+ * answers each line of its input with one of JSON, in which times are seconds.
  *
- *     bench_transfers DEVICE THREADS LARGEST_MIB [RESIDENT_SECONDS]
- */
+ *     bench_transfers DEVICE THREADS LARGEST_BYTES
+ *
+ * A line is "CASE BYTES", for one of the cases at the end. */
 #include <dunnage/dunnage.h>
 #include <dunnage/tools.h>
 
 #include <inttypes.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define MIB ((int64_t)1 << 20)
+#include <unistd.h>
 
 enum { MOST_SAMPLES = 301, FRAMES = 24 };
 
@@ -117,13 +118,12 @@ static void time_ordinary(buffers with)
     const double both = median_seconds(round_trip, &with);
     check_arrived(&with);
     dunnage_tensor_release(with.local);
-    printf("{\"case\": \"ordinary\", \"bytes\": %" PRId64
-           ", \"up\": %g, \"down\": %g, \"round_trip\": %g, \"allocation\": %g}\n",
-           with.size, up, down, both, median_seconds(allocate_100, &with) / 100);
+    printf("{\"up\": %g, \"down\": %g, \"round_trip\": %g, \"allocation\": %g}\n", up, down, both,
+           median_seconds(allocate_100, &with) / 100);
 }
 
 /* `other` holds the source's bytes. */
-static void time_pinned(const char *name, buffers *with, double set_up)
+static void time_pinned(buffers *with, double set_up)
 {
     with->local = create(with->size, DUNNAGE_MEMORY_DEVICE);
     const double up = median_seconds(upload_other, with);
@@ -133,28 +133,31 @@ static void time_pinned(const char *name, buffers *with, double set_up)
     check_arrived(with);
     dunnage_tensor_release(with->local);
     dunnage_tensor_release(with->other);
-    printf("{\"case\": \"%s\", \"bytes\": %" PRId64 ", \"up\": %g, \"down\": %g, \"set_up\": %g}\n",
-           name, with->size, up, down, set_up);
+    printf("{\"up\": %g, \"down\": %g, \"set_up\": %g}\n", up, down, set_up);
 }
 
-static void time_host_kinds(buffers with)
+static void time_host_kind(buffers with)
 {
-    double start = now();
+    const double start = now();
     with.other = create(with.size, DUNNAGE_MEMORY_HOST);
-    double set_up = now() - start;
+    const double set_up = now() - start;
     check(dunnage_tensor_write(queue, with.other, with.source, (size_t)with.size));
-    time_pinned("host", &with, set_up);
+    time_pinned(&with, set_up);
+}
 
+static void time_wrapped(buffers with)
+{
     uint8_t *lent = malloc((size_t)with.size);
     require(lent, "out of memory");
     memcpy(lent, with.source, (size_t)with.size);
-    start = now();
+    const double start = now();
     const dunnage_status status = dunnage_tensor_wrap_host(device, DUNNAGE_UINT8, 1, &with.size,
                                                            NULL, lent, NULL, &with.other);
-    set_up = now() - start;
-    if (status != DUNNAGE_UNSUPPORTED) {
+    if (status == DUNNAGE_UNSUPPORTED) {
+        puts("{}");
+    } else {
         check(status);
-        time_pinned("wrapped", &with, set_up);
+        time_pinned(&with, now() - start);
     }
     free(lent);
 }
@@ -220,9 +223,8 @@ static void time_stream(buffers with, int64_t output_size, double compute_over_t
     time_compute(&with, result);
     with.copies = 1 + (int)(8 * compute_over_transfer * transfer / time_compute(&with, result));
     const double compute = time_compute(&with, result);
-    printf("{\"case\": \"stream\", \"bytes\": %" PRId64 ", \"output_bytes\": %" PRId64
-           ", \"transfer\": %g, \"compute\": %g, \"frame\": %g}\n",
-           with.size, output_size, transfer, compute, time_frames(stream, &with, 2 * FRAMES));
+    printf("{\"output_bytes\": %" PRId64 ", \"transfer\": %g, \"compute\": %g, \"frame\": %g}",
+           output_size, transfer, compute, time_frames(stream, &with, 2 * FRAMES));
     check(dunnage_tensor_read(queue, dunnage_stream_output(stream, 0), with.back,
                               (size_t)output_size));
     check_arrived(&(buffers){output_size, with.source, .back = with.back});
@@ -232,66 +234,124 @@ static void time_stream(buffers with, int64_t output_size, double compute_over_t
     dunnage_stream_release(stream);
 }
 
-static void run_resident(buffers with, double seconds)
+static void time_streams(buffers with)
+{
+    static const struct {
+        int64_t shrinkage;
+        double compute_over_transfer;
+    } shapes[] = {{64, 0.5}, {64, 1}, {64, 2}, {1, 1}};
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        fputs(i ? ", " : "{\"shapes\": [", stdout);
+        time_stream(with, with.size / shapes[i].shrinkage, shapes[i].compute_over_transfer);
+    }
+    puts("]}");
+}
+
+static uint64_t bytes_across_bus(void)
+{
+    dunnage_counters counters = {.struct_size = sizeof counters};
+    check(dunnage_device_get_counters(device, &counters));
+    return counters.uploaded_bytes + counters.downloaded_bytes;
+}
+
+/* Answers once it is under way, and again when an empty line has stopped it. */
+static void loop(void (*run)(buffers *), buffers with)
 {
     with.local = create(with.size, DUNNAGE_MEMORY_DEVICE);
     with.other = create(with.size, DUNNAGE_MEMORY_DEVICE);
     write_ordinary(&with);
-    puts("{\"case\": \"ready\"}");
-    fflush(stdout);
-    dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    check(dunnage_device_get_counters(device, &before));
-    int64_t copied = 0;
-    for (const double end = now() + seconds; now() < end; check(dunnage_queue_finish(queue))) {
-        for (int i = 0; i < 16; i++, copied += with.size)
-            check(dunnage_op_copy(queue, with.local, &with.other));
-    }
-    check(dunnage_device_get_counters(device, &after));
-    printf("{\"case\": \"resident\", \"copied\": %" PRId64 ", \"crossed\": %" PRIu64 "}\n", copied,
-           after.uploaded_bytes + after.downloaded_bytes - before.uploaded_bytes -
-               before.downloaded_bytes);
-    fflush(stdout);
+    run(&with);
+    puts("{}");
+    const uint64_t before = bytes_across_bus();
+    const double start = now();
+    int64_t turns = 0;
+    do {
+        run(&with);
+        turns++;
+    } while (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) == 0);
+    require(getchar() == '\n', "expected an empty line");
+    printf("{\"seconds\": %g, \"turns\": %" PRId64 ", \"crossed\": %" PRIu64 "}\n", now() - start,
+           turns, bytes_across_bus() - before);
     dunnage_tensor_release(with.local);
     dunnage_tensor_release(with.other);
 }
 
-static void run_all(buffers all)
+static void copy_on_device(buffers *with)
 {
-    const int64_t largest = all.size;
-    all.size = largest < 64 * MIB ? largest : 64 * MIB;
-    all.local = create(all.size, DUNNAGE_MEMORY_DEVICE);
-    for (const double end = now() + warm_up_seconds; now() < end;)
-        round_trip(&all);
-    dunnage_tensor_release(all.local);
-    for (int shape = 0; shape < 4; shape++)
-        time_stream(all, shape < 3 ? all.size / 64 : all.size, (double[]){0.5, 1, 2, 1}[shape]);
+    for (int i = 0; i < 16; i++)
+        check(dunnage_op_copy(queue, with->local, &with->other));
+    check(dunnage_queue_finish(queue));
+}
 
-    all.size = largest < 256 * MIB ? largest : 256 * MIB;
-    time_host_kinds(all);
-    for (all.size = 4096; all.size <= largest; all.size *= 4)
-        time_ordinary(all);
+static void loop_resident(buffers with)
+{
+    loop(copy_on_device, with);
+}
+
+static void loop_round_trips(buffers with)
+{
+    loop(round_trip, with);
+}
+
+static void warm_up(buffers with)
+{
+    with.local = create(with.size, DUNNAGE_MEMORY_DEVICE);
+    for (const double end = now() + warm_up_seconds; now() < end;)
+        round_trip(&with);
+    dunnage_tensor_release(with.local);
+    puts("{}");
+}
+
+static const struct {
+    const char *name;
+    void (*answer)(buffers with);
+} cases[] = {
+    {"warm_up", warm_up},
+    {"host", time_host_kind},
+    {"wrapped", time_wrapped},
+    {"ordinary", time_ordinary},
+    {"streams", time_streams},
+    {"resident", loop_resident},
+    {"round_trips", loop_round_trips},
+};
+
+static void serve(const buffers *all, char *request)
+{
+    const size_t length = strcspn(request, " ");
+    buffers with = *all;
+    with.size = strtoll(request + length, NULL, 10);
+    require(with.size > 0 && with.size <= all->size, "a size is out of range");
+    request[length] = '\0';
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        if (strcmp(request, cases[i].name) == 0) {
+            cases[i].answer(with);
+            return;
+        }
+    }
+    require(false, "there is no such case");
 }
 
 int main(int argc, char **argv)
 {
-    require(argc == 4 || argc == 5, "expected DEVICE THREADS LARGEST_MIB [RESIDENT_SECONDS]");
-    const long threads = strtol(argv[2], NULL, 10), largest = strtol(argv[3], NULL, 10);
-    require(threads >= 0 && threads <= 1024 && largest > 0 && largest <= 1 << 20,
+    require(argc == 4, "expected DEVICE THREADS LARGEST_BYTES");
+    const long long threads = strtoll(argv[2], NULL, 10), largest = strtoll(argv[3], NULL, 10);
+    require(threads >= 0 && threads <= 1024 && largest > 0 && largest % 8 == 0,
             "a number is out of range");
     check(dunnage_device_open(
         argv[1], DUNNAGE_OPTIONS(dunnage_device_options, .threads = (int)threads), &device));
     check(dunnage_queue_create(device, NULL, &queue));
 
-    const size_t size = (size_t)largest * MIB;
+    const size_t size = (size_t)largest;
     uint64_t *words = malloc(size);
-    const buffers all = {(int64_t)size, (uint8_t *)words, .back = calloc(size, 1)};
+    const buffers all = {largest, (uint8_t *)words, .back = malloc(size)};
     require(all.source && all.back, "out of memory");
     for (size_t i = 0; i < size / sizeof *words; i++)
         words[i] = (i + 1) * 0x9e3779b97f4a7c15;
-    if (argc == 5)
-        run_resident(all, strtod(argv[4], NULL));
-    else
-        run_all(all);
+    memset(all.back, 0xff, size);
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    for (char request[64]; fgets(request, sizeof request, stdin);)
+        serve(&all, request);
 
     free(all.source);
     free(all.back);

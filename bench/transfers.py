@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any
 
 Case = dict[str, Any]
-RESIDENT_SECONDS = 4
+MIB = 1 << 20
 
 
 def median_seconds(run: Callable[[], object]) -> float:
@@ -27,31 +27,45 @@ def median_seconds(run: Callable[[], object]) -> float:
     return median(samples)
 
 
-def time_pytorch(size: int, pinned: bool, warm_up: float = 0) -> Case:
-    """Into arrays that exist already, as Dunnage is timed."""
-    import torch
+class Dunnage:
+    """The program that times Dunnage, a case at a time, so that PyTorch's turns lie between."""
 
-    source = torch.randint(1 << 62, (size // 8,))
-    back = torch.zeros_like(source)
-    if pinned:
-        source, back = source.pin_memory(), back.pin_memory()
-    local = source.cuda()
+    def __init__(self, process: "subprocess.Popen[str]") -> None:
+        self.process = process
 
-    def up() -> None:
-        local.copy_(source)
-        torch.cuda.synchronize()
+    def ask(self, request: str) -> Case:
+        print(request, file=self.process.stdin, flush=True)
+        answer = self.process.stdout and self.process.stdout.readline()
+        if not answer or not answer.endswith("\n"):
+            raise SystemExit(self.process.wait() or 1)
+        return dict(json.loads(answer))
 
-    def round_trip() -> None:
-        back.copy_(local.copy_(source))
 
-    end = time.perf_counter() + warm_up
-    while time.perf_counter() < end:
-        round_trip()
-    return {
-        "up": median_seconds(up),
-        "down": median_seconds(lambda: back.copy_(local)),
-        "round_trip": median_seconds(round_trip),
-    }
+class PyTorch:
+    """The same transfers, into arrays that exist already."""
+
+    def __init__(self, largest: int) -> None:
+        import torch
+
+        self.torch = torch
+        self.source = torch.arange(largest // 8).mul_(0x1E3779B97F4A7C15)
+        self.back = torch.zeros_like(self.source)
+        self.local = self.source.cuda()
+
+    def time(self, size: int, pinned: bool = False) -> Case:
+        source, back, local = (array[: size // 8] for array in (self.source, self.back, self.local))
+        if pinned:
+            source, back = source.pin_memory(), back.pin_memory()
+
+        def up() -> None:
+            local.copy_(source)
+            self.torch.cuda.synchronize()
+
+        return {
+            "up": median_seconds(up),
+            "down": median_seconds(lambda: back.copy_(local)),
+            "round_trip": median_seconds(lambda: back.copy_(local.copy_(source))),
+        }
 
 
 def size_text(size: int) -> str:
@@ -62,61 +76,65 @@ def rates(size: int, case: Case) -> str:
     return f"{size / case['up'] / 1e9:.1f} | {size / case['down'] / 1e9:.1f}"
 
 
-def print_pinned(cases: list[Case], alone: bool) -> None:
-    print("| Memory | Size | Up, GB/s | Down | To set up, ms |\n|---|---|---|---|---|")
-    size = cases[0]["bytes"]
-    for case in cases:
-        set_up = case["set_up"] * 1e3
-        print(f"| {case['case']} | {size_text(size)} | {rates(size, case)} | {set_up:.0f} |")
-    if not alone:
-        peer = time_pytorch(size, pinned=True, warm_up=0.5)
-        print(f"| PyTorch, pinned | {size_text(size)} | {rates(size, peer)} | |")
-
-
-def print_ordinary(cases: list[Case], alone: bool) -> None:
-    titles = ["Size", "Pooled allocation, ns", "Up, GB/s", "Down", "Round trip, µs"]
-    titles += [] if alone else ["PyTorch up", "Down", "Round trip", "Ratio of round trips"]
+def print_titles(*titles: str) -> None:
     print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
-    for case in cases:
-        size, trip = case["bytes"], case["round_trip"]
+
+
+def print_pinned(dunnage: Dunnage, pytorch: PyTorch | None, size: int) -> None:
+    print_titles(f"{size_text(size)} of", "Up, GB/s", "Down", "To set up, ms")
+    for memory in ("wrapped", "host"):
+        if case := dunnage.ask(f"{memory} {size}"):
+            print(f"| {memory} | {rates(size, case)} | {case['set_up'] * 1e3:.0f} |")
+    if pytorch:
+        print(f"| PyTorch, pinned | {rates(size, pytorch.time(size, pinned=True))} | |")
+
+
+def print_ordinary(dunnage: Dunnage, pytorch: PyTorch | None, largest: int) -> None:
+    peer_titles = ["PyTorch up", "Down", "Round trip", "Ratio of round trips"] if pytorch else []
+    print_titles(
+        "Size", "Pooled allocation, ns", "Up, GB/s", "Down", "Round trip, µs", *peer_titles
+    )
+    size = 4096
+    while size <= largest:
+        case = dunnage.ask(f"ordinary {size}")
         row = f"| {size_text(size)} | {case['allocation'] * 1e9:.0f} | {rates(size, case)}"
-        row += f" | {trip * 1e6:.0f} |"
-        if not alone:
-            peer = time_pytorch(size, pinned=False)
+        row += f" | {case['round_trip'] * 1e6:.0f} |"
+        if pytorch:
+            peer = pytorch.time(size)
             row += f" {rates(size, peer)} | {peer['round_trip'] * 1e6:.0f}"
-            row += f" | {trip / peer['round_trip']:.2f} |"
+            row += f" | {case['round_trip'] / peer['round_trip']:.2f} |"
         print(row)
+        size *= 4
 
 
-def print_streams(cases: list[Case]) -> None:
-    print("\n| Frame in, out | Transfers alone, ms | Compute alone | Stream | Over the longer |")
-    print("|---|---|---|---|---|")
-    for case in cases:
+def print_streams(dunnage: Dunnage, size: int) -> None:
+    print_titles(
+        "Frame in, out", "Transfers alone, ms", "Compute alone", "Stream", "Over the longer"
+    )
+    for case in dunnage.ask(f"streams {size}")["shapes"]:
         times = " | ".join(f"{case[name] * 1e3:.2f}" for name in ("transfer", "compute", "frame"))
         ratio = case["frame"] / max(case["transfer"], case["compute"])
-        sizes = f"{size_text(case['bytes'])}, {size_text(case['output_bytes'])}"
-        print(f"| {sizes} | {times} | {ratio:.2f} |")
+        print(f"| {size_text(size)}, {size_text(case['output_bytes'])} | {times} | {ratio:.2f} |")
 
 
 def watch_bus() -> str:
-    """What the card itself counts, while the resident loop runs."""
-    command = ["nvidia-smi", "dmon", "--select", "t", "--count", str(RESIDENT_SECONDS - 2)]
+    """What the card itself counts, each way."""
+    command = ["nvidia-smi", "dmon", "--select", "t", "--count", "2"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     samples = [line.split()[1:3] for line in lines if not line.startswith("#")]
-    return ", ".join(f"{received} in and {sent} out" for received, sent in samples)
+    return " | ".join(", ".join(way) for way in zip(*samples, strict=True))
 
 
-def print_resident(command: list[str], alone: bool) -> None:
-    seconds = 0.2 if alone else RESIDENT_SECONDS
-    with subprocess.Popen([*command, str(seconds)], stdout=subprocess.PIPE, text=True) as loop:
-        if not loop.stdout or not loop.stdout.readline():
-            raise SystemExit(1)
-        bus = "" if alone else f" nvidia-smi dmon, in MB/s: {watch_bus()}."
-        case = json.loads(loop.stdout.readline())
-    print(
-        f"\nA resident loop copied {case['copied'] / 1e9:.1f} GB in {seconds} s. By the counters,"
-        f" {case['crossed']} bytes crossed the bus.{bus}"
-    )
+def print_loops(dunnage: Dunnage, size: int, alone: bool) -> None:
+    """The loop of round trips shows that both witnesses do see traffic."""
+    card_titles = [] if alone else ["nvidia-smi dmon, MB/s in", "Out"]
+    print_titles("Loop", "Turns", "By the counters, MB/s", *card_titles)
+    for name in ("resident", "round_trips"):
+        dunnage.ask(f"{name} {size}")
+        card = "" if alone else f" {watch_bus()} |"
+        case = dunnage.ask("")
+        counted = case["crossed"] / case["seconds"] / 1e6
+        print(f"| {name.replace('_', ' ')} | {case['turns']} | {counted:g} |{card}")
 
 
 def main() -> None:
@@ -130,17 +148,17 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave PyTorch and nvidia-smi out")
     arguments = parser.parse_args()
 
-    command = [arguments.program, arguments.device, str(arguments.threads)]
-    finished = subprocess.run(
-        [*command, str(arguments.largest)], stdout=subprocess.PIPE, check=False
-    )
-    if finished.returncode:
-        raise SystemExit(finished.returncode)
-    cases = [json.loads(line) for line in finished.stdout.splitlines()]
-    print_pinned([case for case in cases if "set_up" in case], arguments.alone)
-    print_ordinary([case for case in cases if case["case"] == "ordinary"], arguments.alone)
-    print_streams([case for case in cases if case["case"] == "stream"])
-    print_resident([*command, str(min(arguments.largest, 256))], arguments.alone)
+    largest = arguments.largest * MIB
+    command = [arguments.program, arguments.device, str(arguments.threads), str(largest)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        dunnage, pytorch = Dunnage(process), None if arguments.alone else PyTorch(largest)
+        dunnage.ask(f"warm_up {min(largest, 64 * MIB)}")
+        print_streams(dunnage, min(largest, 64 * MIB))
+        print_pinned(dunnage, pytorch, min(largest, 256 * MIB))
+        print_ordinary(dunnage, pytorch, largest)
+        print_loops(dunnage, min(largest, 256 * MIB), arguments.alone)
 
 
 if __name__ == "__main__":
