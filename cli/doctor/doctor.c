@@ -124,9 +124,9 @@ static json_t *results_json(const dunnage_device_info *info, const doctor_result
         failed |= json_array_append_new(choices, verdict_json(&verdicts[i]));
         agrees &= verdicts[i].agrees;
     }
-    json_t *root = json_pack("{ss ss ss sb so so so}", "device", info->id, "name", info->name,
-                             "kind", cli_device_kind_name(info->kind), "agrees", agrees, "choices",
-                             choices, "types", types, "sizes", sizes);
+    json_t *root = cli_device_json(info);
+    failed |= json_object_update_new(root, json_pack("{sb so so so}", "agrees", agrees, "choices",
+                                                     choices, "types", types, "sizes", sizes));
     if (!failed && cli_add_memory_table(root, &results->table, &results->choices))
         return root;
     json_decref(root);
@@ -164,7 +164,7 @@ static int run(int argc, char **argv)
     const cli_option options[] = {
         CLI_DEVICE_OPTIONS(&choice),
         {"largest", "BYTES", "The largest size (default: up to 256MiB)", .bytes = &largest},
-        {"json", NULL, "Print a JSON object", .flag = &json},
+        {"json", NULL, "Print the report as JSON", .flag = &json},
         {0},
     };
     int status;
