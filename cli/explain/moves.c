@@ -154,7 +154,7 @@ const explain_op explain_moves[] = {
     {"blocked", NULL, "(BLOCK)", "With the channels in blocks, as NC/4HW4", to_blocked, 1, 1,
      .reason = laid_out},
     {"pad", NULL, "(WIDTHS[,MODE])", "As NumPy's; constant, edge, reflect or wrap", pad, 1,
-     2 * EXPLAIN_MAX_RANK, .takes_word = true, .reason = "the storage has no room for a border"},
+     2 * EXPLAIN_MAX_RANK, .takes_word = true, .reason = "no stride can reach a border that is not in the storage"},
     {"tile", NULL, "(REPEATS)", "Repeat the tensor along each axis", tile, 1, EXPLAIN_MAX_RANK,
      .reason = "a stride can repeat one element, but not a run of them"},
     {"roll", NULL, "(SHIFTS[,axis=A])", "Rotate along each axis, or along one", roll, 1,
