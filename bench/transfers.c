@@ -189,6 +189,8 @@ static double time_frames(dunnage_stream *stream, buffers *with, int frames)
     }
     while (dunnage_stream_pending(stream))
         check(dunnage_stream_receive(stream));
+    /* With no compute, no output waits for the uploads. */
+    check(dunnage_queue_finish(dunnage_stream_queue(stream)));
     return (now() - start) / frames;
 }
 
