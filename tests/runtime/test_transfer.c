@@ -240,6 +240,25 @@ static void staging_stays_small_whatever_is_loaded(void **state)
     close_test_device(&on);
 }
 
+static void more_than_a_ring_round_trips_at_any_alignment(void **state)
+{
+    if (!is_discrete(*state))
+        skip();
+    test_device on = reopen_test_device(*state, (dunnage_device_options){.threads = 2});
+    const int64_t size = 33 * MIB + 5;
+    uint8_t *data = noise(size + 1, 1), *back = calloc((size_t)size + 4, 1);
+    assert_non_null(back);
+    dunnage_tensor *tensor = new_bytes(&on, size, DUNNAGE_MEMORY_DEVICE);
+    write_bytes(&on, tensor, data + 1);
+    assert_ok(dunnage_tensor_read(on.queue, tensor, back + 3, (size_t)size));
+    assert_true(memcmp(back + 3, data + 1, (size_t)size) == 0);
+    assert_true(back[2] == 0 && back[size + 3] == 0);
+    dunnage_tensor_release(tensor);
+    free(data);
+    free(back);
+    close_test_device(&on);
+}
+
 static void one_thread_pins_large_memory_instead_of_copying_it(void **state)
 {
     if (!is_discrete(*state))
@@ -416,6 +435,7 @@ int main(void)
         cmocka_unit_test(a_dropped_flush_shows_where_memory_is_not_coherent),
         cmocka_unit_test(the_source_is_free_on_return),
         cmocka_unit_test(staging_stays_small_whatever_is_loaded),
+        cmocka_unit_test(more_than_a_ring_round_trips_at_any_alignment),
         cmocka_unit_test(one_thread_pins_large_memory_instead_of_copying_it),
         cmocka_unit_test(staging_is_used_only_where_it_buys_something),
         cmocka_unit_test(small_uploads_share_submissions),
