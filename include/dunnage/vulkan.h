@@ -20,7 +20,7 @@ typedef struct dunnage_vulkan_handles {
     VkInstance instance;
     VkPhysicalDevice physical_device;
     VkDevice device;
-    uint32_t queue_family; /* One that can compute. */
+    uint32_t queue_family; /* One that can compute; without graphics, it may be faster. */
     VkQueue queue;
     PFN_vkGetInstanceProcAddr get_instance_proc_addr; /* Default: the system's loader's. */
     /* Called around each use of the queue, from any thread, if the application uses it too. Do not

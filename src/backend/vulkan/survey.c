@@ -200,6 +200,13 @@ static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice p
     };
 }
 
+/* Beside graphics, NVIDIA's driver leaves compute work half of a compute unit's shared memory, and
+ * so half as many workgroups. */
+static bool is_for_compute_alone(const VkQueueFamilyProperties *family)
+{
+    return !(family->queueFlags & VK_QUEUE_GRAPHICS_BIT) && family->timestampValidBits;
+}
+
 static void survey_families(const dn_vk_instance *instance, VkPhysicalDevice physical,
                             dn_vk_survey *survey)
 {
@@ -209,7 +216,9 @@ static void survey_families(const dn_vk_instance *instance, VkPhysicalDevice phy
     uint32_t compute = survey->family_count, transfer = survey->family_count;
     for (uint32_t i = survey->family_count; i-- > 0;) {
         const VkQueueFlags flags = survey->families[i].queueFlags;
-        if (flags & VK_QUEUE_COMPUTE_BIT)
+        if (flags & VK_QUEUE_COMPUTE_BIT && (compute == survey->family_count ||
+                                             is_for_compute_alone(&survey->families[i]) >=
+                                                 is_for_compute_alone(&survey->families[compute])))
             compute = i;
         if ((flags & ~(VkQueueFlags)(VK_QUEUE_SPARSE_BINDING_BIT | VK_QUEUE_PROTECTED_BIT)) ==
             VK_QUEUE_TRANSFER_BIT)
