@@ -1,13 +1,20 @@
 """The compute ops of inference. Shapes are [batch, channels, spatial...], whatever the strides."""
 
+import math
+
+import numpy as np
 import numpy.typing as npt
 
 from . import _dtypes, _native
 from ._creation import Integers, as_tuple
+from ._elementwise import exp
 from ._errors import choose
+from ._functions import converted, deliver
 from ._movement import width_pairs
 from ._operands import common_type, first_tensor, operand
 from ._tensor import Operand, Tensor, queue, result, target
+
+_PRODUCTS_AT_ONCE = 1 << 22
 
 
 def _spatial(x: Tensor, values: Integers) -> tuple[int, ...]:
@@ -62,13 +69,34 @@ def pool(
     return result(x, _native.pool(on, target(out), kind, x._handle, *sliding), out)
 
 
+def _sum_of_products(a: Tensor, b: Tensor) -> Tensor:
+    """A matrix product from elementwise ops, a slab of the inner axis at a time."""
+    if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
+        raise ValueError(f"shapes {a.shape} and {b.shape} cannot be multiplied as matrices")
+    rows = (a if a.ndim > 1 else a[None])[..., :, None, :]
+    columns = (b.mT if b.ndim > 1 else b[None])[..., None, :, :]
+    count = math.prod(np.broadcast_shapes(rows.shape[:-1], columns.shape[:-1]))
+    step = max(_PRODUCTS_AT_ONCE // max(count, 1), 1)
+    total = (rows[..., :step] * columns[..., :step]).sum(-1)
+    for first in range(step, a.shape[-1], step):
+        total += (rows[..., first : first + step] * columns[..., first : first + step]).sum(-1)
+    added = [axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1]
+    return converted(total.squeeze(added), a.dtype)
+
+
 def matmul(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    """Only float32, float16 and bfloat16 have a kernel. NumPy's other types are far slower."""
     x, dtype = first_tensor(x1, x2), common_type(x1, x2)
     operands = operand(x1, x.device, dtype), operand(x2, x.device, dtype)
+    if _dtypes.in_numpy(dtype) and dtype not in (_dtypes.float32, _dtypes.float16):
+        return deliver(_sum_of_products(*(result(x, each) for each in operands)), out)
     return result(x, _native.matmul(queue(x), target(out), *operands), out)
 
 
 def softmax(x: Tensor, /, axis: int = -1, *, out: Tensor | None = None) -> Tensor:
+    if first_tensor(x).dtype is _dtypes.float64:
+        powers = exp(x - x.max(axis, keepdims=True))
+        return deliver(powers / powers.sum(axis, keepdims=True), out)
     return result(x, _native.softmax(queue(x), target(out), x._handle, axis), out)
 
 

@@ -11,7 +11,7 @@ from . import _native, _transfer
 from ._assignment import assign
 from ._device import Device, default_device
 from ._dlpack import exportable_copy, from_dlpack, is_exportable
-from ._dtypes import DTypeLike, as_dtype
+from ._dtypes import DType, DTypeLike, as_dtype
 from ._errors import CopyNeededError
 from ._tensor import Operand, Tensor, handle, queue, result
 
@@ -30,6 +30,20 @@ def as_tuple(values: Integers) -> tuple[int, ...]:
     return (values.__index__(),)
 
 
+def _copied(obj: object, dtype: DType | None, device: Device) -> Tensor:
+    """By NumPy where it can: DLPack is for the types and the devices that it lacks."""
+    has_dlpack = hasattr(obj, "__dlpack__")
+    if has_dlpack and not hasattr(obj, "__array__"):
+        return from_dlpack(obj, device=device, copy=True)
+    try:
+        array = np.asarray(obj) if dtype is None else _transfer.array_for(dtype, obj)
+    except TypeError:
+        if not has_dlpack:
+            raise
+        return from_dlpack(obj, device=device, copy=True)
+    return Tensor(_transfer.upload(device, array, dtype), device)
+
+
 def asarray(
     obj: Operand,
     /,
@@ -46,15 +60,12 @@ def asarray(
     wanted = None if dtype is None else as_dtype(dtype)
     if isinstance(obj, Tensor):
         x = obj
-    elif hasattr(obj, "__dlpack__") and (copy is False or not isinstance(obj, np.ndarray)):
-        target = device if copy is False else default_device(device)
-        x = from_dlpack(obj, device=target, copy=copy is not False)
-    elif copy is False:
-        raise CopyNeededError(f"a {type(obj).__name__} becomes a tensor only by a copy")
+    elif copy is not False:
+        x = _copied(obj, wanted, default_device(device))
+    elif hasattr(obj, "__dlpack__"):
+        x = from_dlpack(obj, device=device, copy=False)
     else:
-        target = default_device(device)
-        array = np.asarray(obj) if wanted is None else _transfer.array_for(wanted, obj)
-        x = Tensor(_transfer.upload(target, array, wanted), target)
+        raise CopyNeededError(f"a {type(obj).__name__} becomes a tensor only by a copy")
 
     made = x if device is None else x.to_device(device)
     if wanted is not None and wanted is not made.dtype:

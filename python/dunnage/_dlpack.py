@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _cuda, _dtypes, _native, _transfer
 from ._device import Device, default_device, get_device, tracing
 from ._errors import CopyNeededError
-from ._tensor import Tensor
+from ._parameters import parameters
+from ._tensor import Tensor, queue
 
 if TYPE_CHECKING:
     from ._native import Handle
@@ -65,7 +66,9 @@ def exportable_copy(x: Tensor, device: Device) -> Tensor:
     if device is not x.device:
         return x.to_device(device)
     made = _transfer.create(device, x.dtype, x.shape, exportable=True)
-    return Tensor(_native.copy(device._queue, made, x._handle), device)
+    made = _native.with_quantization(made, parameters(x.quantization, device, x.dtype))
+    made = _native.with_channels(made, _native.channels(x._handle))
+    return Tensor(_native.copy(queue(x), made, x._handle), device)
 
 
 def _reason_to_copy(x: Tensor, versioned: bool) -> str | None:

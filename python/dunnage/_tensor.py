@@ -221,7 +221,7 @@ class Tensor:
         if copy is not False:
             return np.asarray(self.numpy(), dtype)
         on_cpu, same = self._device.info.kind == "cpu", dtype is None or self.dtype == dtype
-        if not (on_cpu and same and _dtypes.in_numpy(self.dtype)):
+        if not (on_cpu and same and _dtypes.in_numpy(self.dtype)) or self.quantization:
             raise ValueError("this tensor becomes such an array only by a copy")
         return np.from_dlpack(self, copy=False)
 
@@ -275,6 +275,9 @@ class Tensor:
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:  # noqa: ANN401
+        return round(self.item(), digits)
 
     def __index__(self) -> int:
         if self.shape:

@@ -127,7 +127,7 @@ def test_reductions_of_nothing(device):
         "np.reshape(x, 6)", "np.transpose(x)", "np.clip(x, 2, 4)", "np.squeeze(x[:1])",
         "np.concatenate([x, x])", "np.var(x)", "np.array(x, dtype=float)",
         "xp.repeat(x, 2)", "xp.repeat(x, [2, 0, 1], axis=1)", "xp.nonzero(x % 2)[1]",
-        "xp.broadcast_arrays(x[:, :1], x[0])[0]",
+        "xp.broadcast_arrays(x[:, :1], x[0])[0]", "round(x[0, 0] / 3, 2)",
     ],
 )  # fmt: skip
 def test_expressions(device, expression):
@@ -137,6 +137,30 @@ def test_expressions(device, expression):
         eval(expression, {"np": np, "xp": xp, "x": v}) for xp, v in ((dunnage, x), (np, array))
     )
     np.testing.assert_array_equal(np.asarray(found), np.asarray(expected), strict=True)
+
+
+@pytest.mark.parametrize("name", ["bool", "int8", "uint64", "float64"])
+def test_matrix_products_of_types_with_no_kernel(device, name, monkeypatch):
+    monkeypatch.setattr(dunnage._compute, "_PRODUCTS_AT_ONCE", 20)
+    rng = np.random.default_rng(0)
+    for shapes in (
+        ((2, 5), (5, 4)),
+        (5, 5),
+        ((3, 2, 5), 5),
+        (5, (3, 5, 2)),
+        ((2, 1, 1, 0), (3, 0, 2)),
+    ):
+        a, b = (
+            rng.integers(0, 2 if name == "bool" else 99, shape).astype(name) for shape in shapes
+        )
+        assert_same(dunnage.asarray(a, device=device) @ b, a @ b)
+    with pytest.raises(ValueError, match=r"\(2, 1\) and \(3, 2\)"):
+        dunnage.ones((2, 1), dtype=name, device=device) @ np.ones((3, 2), name)
+
+
+def test_softmax_of_float64(device):
+    found = dunnage.softmax(dunnage.asarray([[1000, 1000 + np.log(3)]], device=device))
+    np.testing.assert_allclose(found, [[0.25, 0.75]], 1e-6)
 
 
 def test_ranges(device):

@@ -78,6 +78,15 @@ def test_a_mapping_lasts_as_long_as_its_capsule(tensor, driver):
         dunnage.empty(3, device=tensor.device).__dlpack__(copy=False)
 
 
+def test_an_exportable_copy_keeps_a_quantization(tensor, driver):
+    x = dunnage.quantize(dunnage.ones(2, device=tensor.device), dunnage.Quantization([0.5, 0.25]))
+    made = dunnage.asarray(x, exportable=True)
+    assert dunnage.dequantize(made).tolist() == [1, 1]
+    capsule = dunnage.with_quantization(made, None).__dlpack__(copy=False)
+    assert "mapping" in driver.held
+    del capsule
+
+
 @pytest.mark.parametrize(
     ("status", "error"), [(UNKNOWN, BufferError), (OUT_OF_MEMORY, MemoryError)]
 )

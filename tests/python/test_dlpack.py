@@ -142,6 +142,18 @@ def test_asarray_shares_only_when_told_to():
             dunnage.asarray(value, copy=False, **options)
 
 
+def test_asarray_takes_what_numpy_cannot(device):
+    class Refusing(Legacy):
+        def __array__(self, dtype=None, copy=None):
+            raise TypeError("as PyTorch does for bfloat16")
+
+    array = np.arange(3)
+    made = [dunnage.asarray(kind(array), dtype="int8", device=device) for kind in (Legacy, Refusing)]
+    array[:] = 0
+    for x in made:
+        assert_same(x, np.int8([0, 1, 2]))
+
+
 def test_read_only_memory_stays_so():
     array = np.arange(4)
     array.flags.writeable = False
