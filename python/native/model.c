@@ -251,7 +251,9 @@ FUNCTION(model_plan)
     const char **names = PyMem_Calloc(count, sizeof *names);
     int64_t *extents = PyMem_Calloc(count, sizeof *extents);
     input_list given;
-    bool ready = read_inputs(tuple, &given) && ((names && extents) || PyErr_NoMemory());
+    bool ready = read_inputs(tuple, &given) && names && extents;
+    if (!names || !extents)
+        PyErr_NoMemory();
     for (size_t i = 0; ready && i < count; i++)
         ready = PyArg_ParseTuple(PyTuple_GetItem(dimensions, (Py_ssize_t)i), "yO&", &names[i],
                                  to_int64, &extents[i]);

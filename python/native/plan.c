@@ -73,7 +73,9 @@ FUNCTION(plan)
     const Py_ssize_t count = PyTuple_Size(tuple);
     dunnage_plan_buffer *buffers = PyMem_Calloc((size_t)count, sizeof *buffers);
     uint64_t *offsets = PyMem_Calloc((size_t)count, sizeof *offsets);
-    bool ready = (buffers && offsets) || PyErr_NoMemory();
+    bool ready = buffers && offsets;
+    if (!ready)
+        PyErr_NoMemory();
     for (Py_ssize_t i = 0; ready && i < count; i++)
         ready = read_buffer(PyTuple_GetItem(tuple, i), &buffers[i]) &&
                 (given == Py_None || to_uint64(PyTuple_GetItem(given, i), &offsets[i]));

@@ -148,7 +148,9 @@ def test_asarray_takes_what_numpy_cannot(device):
             raise TypeError("as PyTorch does for bfloat16")
 
     array = np.arange(3)
-    made = [dunnage.asarray(kind(array), dtype="int8", device=device) for kind in (Legacy, Refusing)]
+    made = [
+        dunnage.asarray(kind(array), dtype="int8", device=device) for kind in (Legacy, Refusing)
+    ]
     array[:] = 0
     for x in made:
         assert_same(x, np.int8([0, 1, 2]))
