@@ -70,7 +70,7 @@ BY_CODE = {value.code: value for value in BY_NAME.values()}
 
 def in_numpy(dtype: DType) -> builtins.bool:
     """Whether NumPy has the type without ml_dtypes."""
-    return hasattr(np, dtype.name) or dtype is bool
+    return dtype is bool or hasattr(np, dtype.name)  # NumPy 1 warns when asked for np.bool.
 
 
 @functools.cache
