@@ -4,9 +4,16 @@
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config glslc libvulkan-dev libvulkan-volk-dev
     libnanopb-dev libjpeg-dev libpng-dev libjansson-dev mesa-vulkan-drivers)
 python_packages=(python3 python3-dev python3-venv ca-certificates)
-test_packages=(git abigail-tools g++ libcmocka-dev vulkan-validationlayers)
+test_packages=(abigail-tools g++ git libcmocka-dev vulkan-validationlayers)
 fuzz_packages=(clang libclang-rt-dev)
 lint_packages=(clang-format clang-tidy shellcheck)
+
+# Ubuntu's Chromium is a snap, which installs in no container. There the tests of the pages take a
+# browser that they find, and otherwise say that they were skipped.
+browser_packages=()
+if grep -qs '^ID=debian$' /etc/os-release; then
+    browser_packages=(chromium-headless-shell)
+fi
 
 python=$PWD/build/venv/bin/python
 
@@ -29,8 +36,10 @@ need_programs() {
     for package; do
         case $package in
         gcc) program=cc ;;
+        g++) program=c++ ;;
         ninja-build) program=ninja ;;
-        cmake | pkg-config | glslc | python3 | clang | clang-format | clang-tidy | shellcheck)
+        abigail-tools) program=abidiff ;;
+        cmake | pkg-config | glslc | git | python3 | clang | clang-format | clang-tidy | shellcheck)
             program=$package ;;
         *) continue ;;
         esac
@@ -41,6 +50,7 @@ need_programs() {
 }
 
 need_packages() {
+    (($#)) || return 0
     if ! has_apt; then
         need_programs "$@"
         return
@@ -61,14 +71,6 @@ need_packages() {
     "${apt[@]}" update >&2 || say "could not refresh every package list; trying with what there is"
     "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2 ||
         fail "could not install ${missing[*]} (Debian 12 and Ubuntu 24.04 or later have them)"
-}
-
-# Ubuntu's Chromium is a snap, which installs in no container. There the tests of the pages take a
-# browser that they find, and otherwise say that they were skipped.
-need_browser() {
-    if grep -qs '^ID=debian$' /etc/os-release; then
-        need_packages chromium-headless-shell
-    fi
 }
 
 # need_python NAME...: installs requirements/NAME.txt into build/venv, unless it is there already.
