@@ -82,11 +82,11 @@ def _buffers(buffers: _Buffers) -> tuple[object, ...]:
     return tuple(found)
 
 
-def _limits(alignment: int, capacity: int | None, block_bytes: int | None) -> tuple[int, ...]:
+def _limits(alignment: int, capacity: int | None, largest_block: int | None) -> tuple[int, ...]:
     return (
         _count("alignment", alignment),
         _count("capacity", capacity),
-        _count("block_bytes", block_bytes),
+        _count("largest_block", largest_block),
     )
 
 
@@ -101,20 +101,20 @@ def plan(
     *,
     alignment: int = 1,
     capacity: int | None = None,
-    block_bytes: int | None = None,
+    largest_block: int | None = None,
     effort: int | None = None,
     time_limit: float | None = None,
 ) -> Plan:
     """The smallest plan that `effort` steps find, or the first within `capacity`.
 
     A buffer is a PlanBuffer or its first fields, such as (lower, upper, size). None crosses a
-    multiple of `block_bytes`. The plan is always valid, but above the capacity unless its verdict
+    multiple of `largest_block`. The plan is always valid, but above the capacity unless its verdict
     is "fits". With a `time_limit`, in seconds, it depends on the machine.
     """
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit is {time_limit}; expected more than 0 seconds")
     nanoseconds = 0 if time_limit is None else math.ceil(min(time_limit * 1e9, 2**62))
-    options = *_limits(alignment, capacity, block_bytes), _count("effort", effort), nanoseconds
+    options = *_limits(alignment, capacity, largest_block), _count("effort", effort), nanoseconds
     return _plan(_native.plan(_buffers(buffers), options, None))
 
 
@@ -125,11 +125,11 @@ def check_plan(
     *,
     alignment: int = 1,
     capacity: int | None = None,
-    block_bytes: int | None = None,
+    largest_block: int | None = None,
 ) -> Plan:
     """The figures of a plan from any source. An invalid one raises ValueError, naming buffers."""
     problem = _buffers(buffers)
     given = tuple(_count("an offset", operator.index(offset), 0) for offset in offsets)
     if len(given) != len(problem):
         raise ValueError(f"there are {len(given)} offsets for {len(problem)} buffers")
-    return _plan(_native.plan(problem, (*_limits(alignment, capacity, block_bytes), 0, 0), given))
+    return _plan(_native.plan(problem, (*_limits(alignment, capacity, largest_block), 0, 0), given))

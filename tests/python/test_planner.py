@@ -29,7 +29,7 @@ def test_a_plan_and_its_figures():
 def test_each_constraint_holds():
     pair = [(0, 1, 10), (0, 1, 10)]
     assert sorted(dunnage.plan(pair, alignment=64).offsets) == [0, 64]
-    assert sorted(dunnage.plan(pair, block_bytes=16).offsets) == [0, 16]
+    assert sorted(dunnage.plan(pair, largest_block=16).offsets) == [0, 16]
     assert dunnage.plan([PlanBuffer(0, 1, 4, pin=1), PlanBuffer(0, 1, 4, 7)]).offsets == (1, 7)
     assert dunnage.plan(pair, capacity=19).verdict == "impossible"
     for gap, arena in ((2, 4), 10), (PlanGap(2, 4, kept_from=0, kept_to=3), 13):
@@ -67,7 +67,7 @@ def test_an_invalid_plan_names_its_buffers():
     named = [PlanBuffer(0, 2, 8, name="first"), PlanBuffer(1, 3, 8, name="zweite Größe")]
     with pytest.raises(ValueError, match=r"first.*Größe|Größe.*first"):
         dunnage.check_plan(named, [0, 4])
-    for options in {"alignment": 16}, {"capacity": 15}, {"block_bytes": 12}:
+    for options in {"alignment": 16}, {"capacity": 15}, {"largest_block": 12}:
         with pytest.raises(ValueError):
             dunnage.check_plan(named, [0, 8], **options)
     with pytest.raises(ValueError, match="1 offsets for 2 buffers"):
