@@ -2,12 +2,13 @@
  * kind and DUNNAGE_TEST_SEED the first one's seed; DUNNAGE_TEST_ONLY is a pattern of test names. */
 #include "base/hash.h"
 #include "support/check_move.h"
+#include "support/large_move.h"
 #include "support/random_move.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_FAILURES = 3 };
+enum { MOST_FAILURES = 3, FIRST_LARGE_KIND = 8 };
 
 static uint64_t setting(const char *name, uint64_t otherwise)
 {
@@ -19,7 +20,8 @@ static void check_random(void **state, void (*generate)(move_case *), uint64_t k
 {
     const test_device *device = *state;
     /* Most cases need a pipeline of their own, which takes longer than all else. */
-    const uint64_t count = setting("DUNNAGE_TEST_MOVES", is_cpu_device(device) ? 200 : 40);
+    const uint64_t usual = kind >= FIRST_LARGE_KIND ? 12 : is_cpu_device(device) ? 200 : 40;
+    const uint64_t count = setting("DUNNAGE_TEST_MOVES", usual);
     const uint64_t first = setting("DUNNAGE_TEST_SEED", 0);
     int failures = 0;
     for (uint64_t seed = first; seed < first + count && failures < MOST_FAILURES; seed++) {
@@ -71,12 +73,35 @@ static void pads(void **state)
     check_random(state, random_padded, 7);
 }
 
+static void large_transposes(void **state)
+{
+    check_random(state, large_transpose, FIRST_LARGE_KIND);
+}
+
+static void large_rows(void **state)
+{
+    check_random(state, large_row_copy, FIRST_LARGE_KIND + 1);
+}
+
+static void large_pictures(void **state)
+{
+    check_random(state, large_picture, FIRST_LARGE_KIND + 2);
+}
+
+static void large_picks(void **state)
+{
+    check_random(state, large_pick, FIRST_LARGE_KIND + 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(copies),   cmocka_unit_test(maps),    cmocka_unit_test(gathers),
-        cmocka_unit_test(scatters), cmocka_unit_test(concats), cmocka_unit_test(chains),
-        cmocka_unit_test(pads),
+        cmocka_unit_test(copies),      cmocka_unit_test(maps),
+        cmocka_unit_test(gathers),     cmocka_unit_test(scatters),
+        cmocka_unit_test(concats),     cmocka_unit_test(chains),
+        cmocka_unit_test(pads),        cmocka_unit_test(large_transposes),
+        cmocka_unit_test(large_rows),  cmocka_unit_test(large_pictures),
+        cmocka_unit_test(large_picks),
     };
     cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
     return RUN_ON_DEVICES(tests);

@@ -1,7 +1,10 @@
 /* Which shader runs a move, and how a move is split. No device is needed. */
+#include "backend/vulkan/kernels/move/group_order.h"
+#include "backend/vulkan/kernels/move/plane.h"
 #include "backend/vulkan/kernels/move/tiling.h"
 #include "base/hash.h"
 #include "support/check.h"
+#include "support/large_move.h"
 
 #include <string.h>
 
@@ -84,7 +87,13 @@ static void kernels_follow_the_normalised_problem(void **state)
     assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(1001, 1)),
                          "move_rows");
     assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(1, 999)),
+                         "move_plane");
+    assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(999, -1)),
+                         "move_rows");
+    assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(9999, 7), DUNNAGE_LIST(1, 9999)),
                          "move_tile_plain");
+    assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(256, 256), DUNNAGE_LIST(1, 256)),
+                         "move_turn");
     assert_one_launch_of(copy_of(DUNNAGE_INT4, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(1, 999)),
                          "move_general_plain");
 
@@ -93,6 +102,42 @@ static void kernels_follow_the_normalised_problem(void **state)
     gather.move.indexing =
         (dn_indexing){.operand = 2, .count = 1, .extents = {4000}, .strides = {1}};
     assert_one_launch_of(gather, "move_pick");
+}
+
+static int count_reaching(void (*generate)(move_case *), const char *shader)
+{
+    int count = 0;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        move_case c = {.random = dn_hash_mix(seed)};
+        generate(&c);
+        count += strcmp(encode(1, &c.tasks.items->job).first.shader->name, shader) == 0;
+        move_case_free(&c);
+    }
+    return count;
+}
+
+/* Else the random tests would pass without having run a kernel. */
+static void large_cases_reach_their_kernels(void **state)
+{
+    (void)state;
+    assert_in_range(count_reaching(large_transpose, "move_plane"), 25, 100);
+    assert_in_range(count_reaching(large_transpose, "move_tile_plain"), 15, 100);
+    assert_in_range(count_reaching(large_transpose, "move_turn"), 10, 100);
+    assert_in_range(count_reaching(large_row_copy, "move_rows"), 50, 100);
+    assert_in_range(count_reaching(large_picture, "move_general_plain"), 50, 100);
+    assert_in_range(count_reaching(large_pick, "move_pick"), 50, 100);
+}
+
+static void only_short_rows_with_far_neighbours_take_turns(void **state)
+{
+    (void)state;
+    const dn_job far = copy_of(DUNNAGE_INT8, DUNNAGE_LIST(6, 99999, 71), DUNNAGE_LIST(71, 426, 1));
+    const dn_job near = copy_of(DUNNAGE_INT8, DUNNAGE_LIST(6, 999, 71), DUNNAGE_LIST(71, 426, 1));
+    const dn_job wide =
+        copy_of(DUNNAGE_INT8, DUNNAGE_LIST(6, 9999, 999), DUNNAGE_LIST(999, 5994, 1));
+    assert_int_equal(dn_group_order_ways(&far), 6);
+    assert_int_equal(dn_group_order_ways(&near), 1);
+    assert_int_equal(dn_group_order_ways(&wide), 1);
 }
 
 static void small_moves_share_one_pipeline(void **state)
@@ -165,6 +210,14 @@ static void tiles_fit_the_least_device(void **state)
         assert_in_range(tiling.bytes, 1, least_gpu.shared_bytes);
         for (int axis = 0; axis < 4; axis++)
             assert_in_range(tiling.extents[axis], 1, shape[axis]);
+
+        dn_vk_limits limits = least_gpu;
+        limits.group_threads <<= round % 3;
+        recorder seen = {.encoder = {&limits, record_launch, record_barrier}};
+        dn_plane plane;
+        if (dn_plane_find(&job, &plane))
+            assert_ok(dn_vk_encode_plane(&seen.encoder, &work, &plane));
+        assert_in_range(4 * seen.first.constants[2], 0, limits.shared_bytes);
     }
 }
 
@@ -188,6 +241,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kernels_follow_the_normalised_problem),
+        cmocka_unit_test(large_cases_reach_their_kernels),
+        cmocka_unit_test(only_short_rows_with_far_neighbours_take_turns),
         cmocka_unit_test(small_moves_share_one_pipeline),
         cmocka_unit_test(a_concat_takes_a_launch_for_each_128_parts),
         cmocka_unit_test(moves_past_31_bits_are_split),

@@ -66,6 +66,26 @@ uint word_of(uvec4 packed, uint i)
     return (i & 1) != 0 ? pair.y : pair.x;
 }
 
+// The 16 bytes after byte `skipped` % 4 of `before`, and on into `words`. A multiplication shifts a
+// word into two, and on GPUs runs beside the selections and masks around it.
+uvec4 shift_in(uint before, uvec4 words, uint skipped)
+{
+    const uint factor = 0x01000000u >> skipped % 4 * 8;
+    uvec4 carried, unused;
+    umulExtended(uvec4(before, words.xyz), uvec4(factor), carried, unused);
+    return words * factor + carried;
+}
+
+// The 16 bytes after byte `skipped` of `low`, and on into `high`, for elements of `bits`.
+uvec4 funnel(uvec4 low, uvec4 high, uint skipped, uint bits)
+{
+    const bool by_two = (skipped & 8) != 0, by_one = bits == 64 || (skipped & 4) != 0;
+    const uvec4 near = by_two ? uvec4(low.zw, high.xy) : low;
+    const uvec2 far = by_two ? high.zw : high.xy;
+    const uvec4 words = by_one ? uvec4(near.zw, far) : uvec4(near.yzw, far.x);
+    return bits >= 32 ? words : shift_in(by_one ? near.y : near.x, words, skipped);
+}
+
 // The bytes [begin, end) that lie within one word.
 void store_word_part(uvec2 base, uint chunk, uvec4 value, uint begin, uint end, uint bits)
 {

@@ -3,6 +3,7 @@
 #include "program.glsl"
 
 #include "axis_map.glsl"
+#include "group_order.glsl"
 #include "index.glsl"
 
 layout(local_size_x_id = 9) in;
@@ -18,6 +19,8 @@ layout(constant_id = 17) const uint INDEXING = 0;
 layout(constant_id = 18) const uint ACCESS = 0; // Two bits for each operand.
 // Runs are aligned pieces of a contiguous destination, and may end in the next row.
 layout(constant_id = 19) const bool STRADDLES = false;
+// A thread's runs differ only on the axis after RANK, and so share the work of being located.
+layout(constant_id = 20) const bool BY_PLANES = false;
 
 const uint VALUES = WIDTH * RUNS;
 const uint ACCESS_STRIDED = 0, ACCESS_SAME = 1, ACCESS_PACKED = 2, ACCESS_REVERSED = 3;
@@ -34,6 +37,7 @@ struct Axis {
 
 struct Parameters {
     Program program;
+    GroupOrder order;
     uvec2 map_modes;
     uint rank, indexing;
     uint run_count;
@@ -111,6 +115,15 @@ Run locate(uint run)
     const uint column = start - row * p.axes[0].extent;
     return Run(locate_row(row), locate_row(row + uint(STRADDLES && column + WIDTH > p.axes[0].extent)),
                column);
+}
+
+Run in_plane(Run run, uint plane)
+{
+    [[unroll]] for (uint operand = 0; operand < MAX_OPERANDS; operand++) {
+        run.head.offsets[operand] += plane * p.axes[RANK].strides[operand];
+        run.tail.offsets[operand] += plane * p.axes[RANK].strides[operand];
+    }
+    return run;
 }
 
 bool is_in_tail(uint r, uint v)
@@ -245,8 +258,9 @@ void scatter(uvec2 displacement, uint offset, uvec2 update)
 void store_run(uint r, uint run)
 {
     const uint bits = bits_of(destination_dtype());
-    const uint at = STRADDLES ? p.program.origins[0] + start_of(run) : offset_of(r, 0, 0);
-    const int moved = STRADDLES ? clamp(start_of(run), 0, int(p.last_start)) - start_of(run) : 0;
+    const bool is_flat = STRADDLES && !BY_PLANES;
+    const uint at = is_flat ? p.program.origins[0] + start_of(run) : offset_of(r, 0, 0);
+    const int moved = is_flat ? clamp(start_of(run), 0, int(p.last_start)) - start_of(run) : 0;
     uvec4 packed = uvec4(0);
     [[unroll]] for (uint v = 0; v < WIDTH; v++)
         put_element(packed, v, bits, value[r * WIDTH + v]);
@@ -269,7 +283,8 @@ void move_runs(uint first, uint end)
     uvec2 displacements[RUNS];
     bool valid[RUNS];
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
-        runs[r] = locate(min(first + r * gl_WorkGroupSize.x, end - 1));
+        runs[r] = BY_PLANES && r > 0 ? in_plane(runs[0], r)
+                                     : locate(min(first + r * gl_WorkGroupSize.x, end - 1));
         valid[r] = true;
         displacements[r] = INDEX_USE == UNINDEXED ? WIDE_ZERO : displacement_of(r, valid[r]);
     }
@@ -284,7 +299,7 @@ void move_runs(uint first, uint end)
     }
     run_steps();
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
-        const uint run = first + r * gl_WorkGroupSize.x;
+        const uint run = first + (BY_PLANES ? 0 : r * gl_WorkGroupSize.x);
         if (run < end && gathers)
             store_run(r, run);
         else if (run < end && valid[r])
@@ -295,7 +310,8 @@ void move_runs(uint first, uint end)
 // In order, a thread applies all the updates that can land on the same elements, turn by turn.
 void main()
 {
-    const uint run = group_index() * gl_WorkGroupSize.x * RUNS + gl_LocalInvocationIndex;
+    const uint group = SPECIALISED ? ordered_group(p.order) : group_index();
+    const uint run = group * gl_WorkGroupSize.x * (BY_PLANES ? 1 : RUNS) + gl_LocalInvocationIndex;
     const bool in_order = INDEX_USE == SCATTER_IN_ORDER;
     if (run >= p.run_count)
         return;

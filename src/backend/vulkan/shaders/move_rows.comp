@@ -3,6 +3,7 @@
 // aligned 16-byte chunk, cut from the two aligned chunks that hold its bytes in the source. Rows
 // that follow each other in the destination form one run, so a chunk may straddle two of them.
 #include "axis_map.glsl"
+#include "group_order.glsl"
 #include "index.glsl"
 
 layout(local_size_x_id = 0) in;
@@ -14,6 +15,7 @@ layout(constant_id = 5) const uint INDEX_DTYPE = 0; // 0 without a gather.
 layout(constant_id = 6) const uint INDEX_MODE = 0;
 layout(constant_id = 7) const bool ONE_RUN = false;
 layout(constant_id = 8) const bool STRADDLES = false;
+layout(constant_id = 9) const bool REVERSED = false; // The source's rows run backwards.
 
 // The last axis comes first. Strides count bytes, but the indices' count elements.
 struct Axis {
@@ -25,6 +27,7 @@ struct Axis {
 struct Parameters {
     uvec2 destination, source, indices, fault, index_extent;
     uvec2 border; // Repeated to fill 64 bits.
+    GroupOrder order;
     uvec2 per_run, per_row;
     uint destination_origin, source_origin, index_origin, indexed_stride;
     uint chunks, chunks_per_run, rows_per_run, run_bytes, row_bytes;
@@ -80,22 +83,6 @@ uvec4 mask_between(int begin, int end)
     return ((from_begin & ~from_end & 0x80808080) >> 7) * 255;
 }
 
-// The 16 bytes after byte `skipped` of `low`, and on into `high`. A multiplication shifts a word
-// into two, and on GPUs runs beside the selections.
-uvec4 funnel(uvec4 low, uvec4 high, uint skipped)
-{
-    const bool by_two = (skipped & 8) != 0, by_one = (skipped & 4) != 0;
-    const uvec4 near = by_two ? uvec4(low.zw, high.xy) : low;
-    const uvec2 far = by_two ? high.zw : high.xy;
-    const uvec4 words = by_one ? uvec4(near.zw, far) : uvec4(near.yzw, far.x);
-    if (BITS >= 32)
-        return words;
-    const uint factor = 0x01000000u >> skipped % 4 * 8;
-    uvec4 carried, unused;
-    umulExtended(uvec4(by_one ? near.y : near.x, words.xyz), uvec4(factor), carried, unused);
-    return words * factor + carried;
-}
-
 // What a row gives to a chunk: the bytes [begin, end), still as they were loaded.
 struct Piece {
     uvec4 low, high;
@@ -108,27 +95,37 @@ Piece fetch(uint row_number, int column, bool exists)
 {
     Piece piece;
     const Row row = locate(row_number, exists);
-    const uint before = row.source + uint(column + p.source_column - 1);
+    const uint before =
+        row.source + uint(REVERSED ? int(BITS / 8) - 16 - column : column + p.source_column) - 1;
     piece.skipped = before % 16;
     piece.begin = clamp(p.first_column - column, 0, 16);
     piece.end = exists && !row.on_border ? clamp(p.end_column - column, 0, 16) : 0;
     const bool any = piece.begin < piece.end;
-    if (any && piece.skipped + piece.begin < 15)
+    if (any && piece.skipped + (REVERSED ? 16 - piece.end : piece.begin) < 15)
         piece.low = Quads(p.source).at[before / 16];
-    if (any && piece.skipped + piece.end > 15)
+    if (any && piece.skipped + (REVERSED ? 16 - piece.begin : piece.end) > 15)
         piece.high = Quads(p.source).at[(before + 16) / 16];
     return piece;
+}
+
+uvec4 reversed(uvec4 chunk)
+{
+    uvec4 result = uvec4(0);
+    [[unroll]] for (uint i = 0; i < 128 / BITS; i++)
+        put_element(result, i, BITS, element_of(chunk, 128 / BITS - 1 - i, BITS));
+    return result;
 }
 
 uvec4 merge(uvec4 chunk, Piece piece, bool masked)
 {
     const uvec4 mask = masked ? mask_between(piece.begin, piece.end) : uvec4(~0u);
-    return chunk & ~mask | funnel(piece.low, piece.high, piece.skipped) & mask;
+    const uvec4 bytes = funnel(piece.low, piece.high, piece.skipped, BITS);
+    return chunk & ~mask | (REVERSED ? reversed(bytes) : bytes) & mask;
 }
 
 void main()
 {
-    const uint item = group_index() * gl_WorkGroupSize.x + gl_LocalInvocationIndex;
+    const uint item = ordered_group(p.order) * gl_WorkGroupSize.x + gl_LocalInvocationIndex;
     const uint run = ONE_RUN ? 0 : divide(item, p.per_run);
     const uint start = locate(run * p.rows_per_run, false).destination;
     const int position = int((item - run * p.chunks_per_run) * 16 - start % 16);

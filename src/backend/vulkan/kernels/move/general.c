@@ -1,4 +1,5 @@
 #include "backend/vulkan/kernels/move/axis_map.h"
+#include "backend/vulkan/kernels/move/group_order.h"
 #include "backend/vulkan/kernels/move/program.h"
 
 #include "layout/element.h"
@@ -12,6 +13,7 @@ enum { UNINDEXED, GATHER, SCATTER, SCATTER_WORDS, SCATTER_WITHIN_WORDS, SCATTER_
 
 typedef struct general_parameters {
     dn_vk_program program;
+    dn_group_order order;
     uint64_t map_modes;
     uint32_t rank, indexing;
     uint32_t run_count;
@@ -30,7 +32,8 @@ typedef struct general_parameters {
 } general_parameters;
 
 enum {
-    MOST_VALUES = 16, /* In a thread's registers. */
+    MOST_VALUES = 16,       /* In a thread's registers. */
+    MOST_PLANE_VALUES = 24, /* Those of several planes share their coordinates. */
     /* Updates that one thread applies in a launch. Some drivers cap a shader's loop iterations. */
     TURNS_PER_LAUNCH = 256,
 };
@@ -151,6 +154,39 @@ static int runs_per_thread(const dn_job *job, int width)
     return DN_MAX(DN_MIN(DN_MIN(runs, 8), MOST_VALUES / width), 1);
 }
 
+/* What one thread moves: `runs` runs of `width` elements. */
+typedef struct thread_share {
+    int width, runs;
+    bool straddles;
+    int plane_axis; /* The one along which its runs differ, or -1 where they follow the others'. */
+} thread_share;
+
+/* The axis of a few channels that lie side by side in the source, as a picture's do, or -1. */
+static int interleaved_axis(const dn_job *job)
+{
+    const dn_view *from = dn_move_source(job);
+    for (int axis = 0; !dn_move_is_indexed(job) && axis < from->rank - 1; axis++) {
+        if (dn_abs(from->strides[axis]) == 1 && from->shape[axis] <= DN_VK_FEW_CHANNELS &&
+            job->move.maps[axis].mode == DN_MAP_NONE && dn_view_last_stride(from) != 0)
+            return axis;
+    }
+    return -1;
+}
+
+static thread_share share_of(const dn_job *job)
+{
+    const dn_view *to = dn_move_destination(job);
+    const int whole_width = dn_vk_general_width(job), axis = interleaved_axis(job);
+    int width = DN_MAX(straddling_width(job), whole_width);
+    if (axis < 0)
+        return (thread_share){width, runs_per_thread(job, width), width > whole_width, -1};
+
+    while ((to->offset | to->strides[axis]) % width != 0 ||
+           width * to->shape[axis] > MOST_PLANE_VALUES)
+        width /= 2;
+    return (thread_share){width, (int)to->shape[axis], width > whole_width, axis};
+}
+
 static void add_axis(general_parameters *parameters, const dn_job *job, int axis)
 {
     const int slot = (int)parameters->rank++;
@@ -165,13 +201,15 @@ static void add_axis(general_parameters *parameters, const dn_job *job, int axis
         parameters->program.border_axes[s] |= (job->steps[s].axes >> axis & 1) << slot;
 }
 
-/* From the last axis to the first, with those of an ordered scatter's turns after the others. */
-static void add_axes(general_parameters *parameters, const dn_job *job, bool in_order)
+/* From the last axis to the first, with those that one thread walks after the others: an ordered
+ * scatter's turns, or the planes. */
+static void add_axes(general_parameters *parameters, const dn_job *job, bool in_order,
+                     int plane_axis)
 {
     const dn_view *to = dn_move_destination(job);
     for (int turning = 0; turning < 2; turning++) {
         for (int axis = to->rank - 1; axis >= 0; axis--) {
-            if ((in_order && to->strides[axis] == 0) == turning)
+            if ((axis == plane_axis || (in_order && to->strides[axis] == 0)) == turning)
                 add_axis(parameters, job, axis);
         }
     }
@@ -204,35 +242,36 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
 {
     const dn_job *job = work->job;
     const uint32_t use = index_use(job), threads = dn_vk_move_threads(encoder->limits);
-    const int whole_width = specialised ? dn_vk_general_width(job) : 1;
-    const int width = specialised ? DN_MAX(straddling_width(job), whole_width) : 1;
-    const bool straddles = width > whole_width;
-    const int64_t count = dn_view_count(dn_move_destination(job));
+    const thread_share share = specialised ? share_of(job) : (thread_share){1, 1, false, -1};
+    const int width = share.width, runs = share.runs;
+    const bool straddles = share.straddles, by_planes = share.plane_axis >= 0;
+    const int64_t count = dn_view_count(dn_move_destination(job)) / (by_planes ? runs : 1);
     const int64_t lead = straddles ? dn_move_destination(job)->offset % width : 0;
-    const int runs = specialised ? runs_per_thread(job, width) : 1;
     const int64_t turns = use == SCATTER_IN_ORDER ? scatter_turns(job) : 1;
 
     general_parameters parameters = {.program = dn_vk_program_of(work),
                                      .run_count =
                                          (uint32_t)(dn_divide_up(lead + count, width) / turns),
                                      .last_start = (uint32_t)(count - width)};
-    add_axes(&parameters, job, use == SCATTER_IN_ORDER);
+    add_axes(&parameters, job, use == SCATTER_IN_ORDER, share.plane_axis);
     if (dn_move_is_indexed(job))
         add_indexing(&parameters, work);
 
-    dn_vk_launch launch = {
-        .shader = shader_for(job),
-        .parameters = &parameters,
-        .parameter_size =
-            offsetof(general_parameters, axes) + parameters.rank * sizeof *parameters.axes,
-        .groups = (uint32_t)dn_divide_up(parameters.run_count, threads * (int64_t)runs)};
+    dn_vk_launch launch = {.shader = shader_for(job),
+                           .parameters = &parameters,
+                           .parameter_size = offsetof(general_parameters, axes) +
+                                             parameters.rank * sizeof *parameters.axes,
+                           .groups = (uint32_t)dn_divide_up(
+                               parameters.run_count, threads * (int64_t)(by_planes ? 1 : runs))};
     dn_vk_program_specialise(specialised ? &parameters.program : NULL, &launch);
     DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs, use,
                      joins[job->move.indexing.reduction].step);
     if (specialised) {
-        DN_VK_SPECIALISE(&launch, parameters.rank, (uint32_t)parameters.map_modes,
+        parameters.order =
+            dn_group_order_of(by_planes ? 1 : dn_group_order_ways(job), &launch.groups);
+        DN_VK_SPECIALISE(&launch, parameters.rank - by_planes, (uint32_t)parameters.map_modes,
                          (uint32_t)(parameters.map_modes >> 32), parameters.indexing,
-                         access_word(job, width, straddles), straddles);
+                         access_word(job, width, straddles), straddles, by_planes);
     }
 
     for (int64_t turn = 0; turn < turns; turn += TURNS_PER_LAUNCH) {

@@ -1,4 +1,5 @@
 /* Chooses the kernel for a move, by properties of the normalised problem. */
+#include "backend/vulkan/kernels/move/plane.h"
 #include "backend/vulkan/kernels/move/program.h"
 #include "backend/vulkan/kernels/move/split.h"
 #include "backend/vulkan/kernels/move/tiling.h"
@@ -9,10 +10,9 @@ enum {
     /* On a software device, one with steps takes seconds. */
     SMALL_SOFTWARE_ELEMENTS = 1 << 18,
     /* Shorter rows waste part of what memory delivers, unless a tile joins their neighbours. */
-    LONG_ROW_BYTES = 256,
+    LONG_ROW_BYTES = 64,
     /* The first-level cache serves elements this close, as a picture's channels are. */
     CLOSE_STRIDE_BYTES = 4,
-    FEW_PLANES = 4,
 };
 
 dunnage_status dn_vk_check_move(const dn_vk_limits *limits, const dn_job *job)
@@ -31,21 +31,24 @@ dunnage_status dn_vk_check_move(const dn_vk_limits *limits, const dn_job *job)
 static bool joins_few_planes(const dn_job *job)
 {
     const dn_view *to = dn_move_destination(job);
-    return to->rank > 1 && dn_view_last_extent(to) <= FEW_PLANES && dn_view_is_contiguous(to) &&
-           dn_move_source(job)->strides[to->rank - 2] == 1;
+    return to->rank > 1 && dn_view_last_extent(to) <= DN_VK_FEW_CHANNELS &&
+           dn_view_is_contiguous(to) && dn_move_source(job)->strides[to->rank - 2] == 1;
 }
 
-/* Whether neighbouring threads would read neighbouring bytes, with no tile in between. */
-static bool source_follows(const dn_job *job)
+/* Whether neighbouring threads, which follow the destination, would read scattered bytes. */
+static bool needs_tile(const dn_job *job)
 {
     const dn_view *from = dn_move_source(job);
     const int64_t stride = dn_abs(dn_view_last_stride(from)), bytes = dn_view_element_bytes(from);
+    if (stride <= 1) {
+        const int nearest = dn_view_nearest_rows(from);
+        return nearest >= 0 && nearest != from->rank - 2 &&
+               dn_view_last_extent(from) * bytes < LONG_ROW_BYTES;
+    }
     if (job->step_count > 0 && stride * bytes <= CLOSE_STRIDE_BYTES)
-        return true;
+        return false;
     /* Words are cheap enough to load one by one: every other, or from a few planes in turn. */
-    if (bytes >= 4 && (stride == 2 || joins_few_planes(job)))
-        return true;
-    return stride == 0 || (stride == 1 && dn_view_last_extent(from) * bytes >= LONG_ROW_BYTES);
+    return bytes < 4 || (stride != 2 && !joins_few_planes(job));
 }
 
 /* Whether the general kernel would move whole chunks on the wider side. */
@@ -67,15 +70,15 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
         return dn_vk_encode_pick(encoder, work);
     if (dn_vk_turn_suits(job))
         return dn_vk_encode_turn(encoder, work);
-
-    const bool whole_chunks = moves_whole_chunks(job);
-    const bool rows = !whole_chunks && dn_vk_rows_suits(job);
-    const bool direct = source_follows(job) &&
-                        (whole_chunks || rows || job->step_count > 0 || joins_few_planes(job));
+    dn_plane plane;
+    if (dn_plane_find(job, &plane))
+        return dn_vk_encode_plane(encoder, work, &plane);
     dn_tiling tiling;
-    if (!direct && dn_tiling_choose(encoder->limits, work, &tiling))
+    if (needs_tile(job) && dn_tiling_choose(encoder->limits, work, &tiling))
         return dn_vk_encode_tile(encoder, work, &tiling);
-    return rows ? dn_vk_encode_row_move(encoder, work) : dn_vk_encode_general(encoder, work, true);
+    if (!moves_whole_chunks(job) && dn_vk_rows_suits(job))
+        return dn_vk_encode_row_move(encoder, work);
+    return dn_vk_encode_general(encoder, work, true);
 }
 
 static bool is_small(const dn_vk_limits *limits, const dn_job *job)

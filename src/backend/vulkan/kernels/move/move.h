@@ -11,6 +11,9 @@
 /* What one thread loads or stores at once. */
 enum { DN_VK_CHUNK_BYTES = 16, DN_VK_CHUNK_BITS = 128 };
 
+/* Up to this many interleaved channels are split or joined within one thread. */
+enum { DN_VK_FEW_CHANNELS = 4 };
+
 /* Offsets and counts stay below this, which leaves room to round them up within 31 bits. */
 #define DN_VK_INDEX_LIMIT (2 * DN_GIB - DN_MIB)
 
@@ -52,6 +55,13 @@ static inline bool dn_move_is_indexed(const dn_job *job)
     return job->move.indexing.operand != DN_NO_OPERAND;
 }
 
+/* Whether it copies whole bytes from one view to another, and no more. */
+static inline bool dn_move_is_plain_copy(const dn_job *job)
+{
+    return !job->step_count && !dn_move_is_indexed(job) && !dn_move_has_maps(job) &&
+           dunnage_dtype_bits(dn_move_destination(job)->dtype) >= 8;
+}
+
 static inline int64_t dn_view_last_extent(const dn_view *view)
 {
     return view->shape[view->rank - 1];
@@ -70,6 +80,9 @@ static inline int64_t dn_view_element_bytes(const dn_view *view)
 
 /* Whether every row of the last axis starts at a multiple of `width`, a power of two. */
 bool dn_view_rows_align(const dn_view *view, int64_t width);
+
+/* The axis, other than the last, along which the view's rows lie closest; -1 if it has one row. */
+int dn_view_nearest_rows(const dn_view *view);
 
 /* Whether 32 bits reach across the span. */
 bool dn_vk_span_fits(dn_span span, dunnage_dtype dtype);

@@ -15,7 +15,7 @@ typedef struct pick_parameters {
 
 enum {
     MOST_PLACES = 16,        /* In a thread's registers. */
-    MOST_SLABS = 8,          /* For one workgroup. */
+    MOST_SLABS = 8,          /* For one workgroup, of words; narrower elements get more. */
     LONGEST_ROW_BYTES = 128, /* Longer rows use whole lines without being staged. */
     SHARED_GRAIN = 4096,     /* Sizes are rounded to this, to keep pipelines few. */
 };
@@ -71,7 +71,10 @@ static int64_t outers_per_slab(const dn_vk_limits *limits, const dn_job *job, ou
     const int64_t outers = DN_MIN((int64_t)dn_vk_move_threads(limits) * MOST_PLACES / one.columns,
                                   room / DN_MAX(from->strides[0], one.source));
     /* A multiple of a power of two keeps the slabs aligned. */
-    const int64_t grain = outers >= 64 ? 16 : outers >= 8 ? 4 : 1;
+    int64_t grain = 1;
+    while (grain * 2 <= outers &&
+           grain * one.columns * dn_view_element_bytes(to) % DN_VK_CHUNK_BYTES != 0)
+        grain *= 2;
     return DN_MAX(outers - outers % grain, 1);
 }
 
@@ -117,16 +120,17 @@ dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work)
     const int64_t edges = to->offset | outers * to->strides[0] | columns |
                           to->shape[0] % outers * one.columns | DN_VK_CHUNK_BYTES / bytes;
     const int64_t width = edges & -edges;
+    const int64_t per_word = DN_MAX(4 / bytes, 1),
+                  places = DN_MIN(MOST_PLACES / 2 * per_word, MOST_PLACES);
     int64_t threads = 128;
-    while (threads * 2 <= limits->group_threads &&
-           threads * MOST_PLACES / 2 < DN_MAX(columns, staged / 8))
+    while (threads * 2 <= limits->group_threads && threads * places < DN_MAX(columns, staged / 8))
         threads *= 2;
     const int64_t column_blocks = dn_divide_up(columns, threads * MOST_PLACES);
     /* Slabs that share their indices save that traffic, while enough workgroups remain. */
     pick_parameters parameters = parameters_of(work, one);
     const int64_t spare = parameters.index_pitch ? 1 : slabs / (8 * (int64_t)limits->compute_units);
     parameters.outers_per_slab = (uint32_t)outers;
-    parameters.slabs_per_group = (uint32_t)DN_MAX(DN_MIN(spare, MOST_SLABS), 1);
+    parameters.slabs_per_group = (uint32_t)DN_MAX(DN_MIN(spare, MOST_SLABS * per_word), 1);
     parameters.column_blocks = (uint32_t)column_blocks;
 
     dn_vk_launch launch = {

@@ -8,6 +8,17 @@ bool dn_view_rows_align(const dn_view *view, int64_t width)
     return (starts & (width - 1)) == 0;
 }
 
+int dn_view_nearest_rows(const dn_view *view)
+{
+    int nearest = -1;
+    for (int axis = 0; axis < view->rank - 1; axis++) {
+        const int64_t stride = dn_abs(view->strides[axis]);
+        if (stride != 0 && (nearest < 0 || stride <= dn_abs(view->strides[nearest])))
+            nearest = axis;
+    }
+    return nearest;
+}
+
 bool dn_vk_span_fits(dn_span span, dunnage_dtype dtype)
 {
     return (span.last - span.first) * DN_MAX(dunnage_dtype_bits(dtype) / 8, 1) < DN_VK_INDEX_LIMIT;

@@ -1,4 +1,5 @@
 #include "backend/vulkan/kernels/move/axis_map.h"
+#include "backend/vulkan/kernels/move/group_order.h"
 
 #include "shaders.h"
 
@@ -6,6 +7,7 @@
 typedef struct rows_parameters {
     uint64_t destination, source, indices, fault, index_extent;
     uint64_t border;
+    dn_group_order order;
     dn_vk_divisor per_run, per_row;
     uint32_t destination_origin, source_origin, index_origin, indexed_stride;
     uint32_t chunks, chunks_per_run, rows_per_run, run_bytes, row_bytes;
@@ -17,10 +19,12 @@ typedef struct rows_parameters {
     } axes[DN_MAX_RANK];
 } rows_parameters;
 
-static bool last_map_suits(const dn_job *job)
+static bool last_axis_suits(const dn_job *job)
 {
     const dn_axis_map *map = &job->move.maps[dn_move_source(job)->rank - 1];
-    return map->mode == DN_MAP_NONE || (map->mode == DN_MAP_BORDER && map->step == 1);
+    const int64_t stride = dn_view_last_stride(dn_move_source(job));
+    return map->mode == DN_MAP_NONE ? dn_abs(stride) == 1
+                                    : map->mode == DN_MAP_BORDER && map->step == 1 && stride == 1;
 }
 
 static bool indexing_suits(const dn_job *job)
@@ -36,9 +40,8 @@ bool dn_vk_rows_suits(const dn_job *job)
 {
     const dn_view *to = dn_move_destination(job);
     return dn_move_is_bitwise(job) && job->step_count <= 1 && dn_view_last_stride(to) == 1 &&
-           dn_view_last_stride(dn_move_source(job)) == 1 &&
            dn_view_last_extent(to) * dn_view_element_bytes(to) >= DN_VK_CHUNK_BYTES &&
-           last_map_suits(job) && indexing_suits(job);
+           last_axis_suits(job) && indexing_suits(job);
 }
 
 static uint64_t repeated_border(const dn_job *job)
@@ -125,9 +128,11 @@ dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work
                            .parameters = &parameters,
                            .parameter_size = sizeof parameters,
                            .groups = (uint32_t)dn_divide_up(parameters.chunks, threads)};
-    DN_VK_SPECIALISE(
-        &launch, threads, (uint32_t)bytes * 8, (uint32_t)to->rank, (uint32_t)modes,
-        (uint32_t)(modes >> 32), indexed ? job->operands[job->move.indexing.operand].dtype : 0,
-        job->move.indexing.mode, parameters.chunks == parameters.chunks_per_run, straddles);
+    parameters.order = dn_group_order_of(dn_group_order_ways(job), &launch.groups);
+    DN_VK_SPECIALISE(&launch, threads, (uint32_t)bytes * 8, (uint32_t)to->rank, (uint32_t)modes,
+                     (uint32_t)(modes >> 32),
+                     indexed ? job->operands[job->move.indexing.operand].dtype : 0,
+                     job->move.indexing.mode, parameters.chunks == parameters.chunks_per_run,
+                     straddles, dn_view_last_stride(from) < 0);
     return encoder->launch(encoder, &launch);
 }

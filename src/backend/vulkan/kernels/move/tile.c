@@ -30,7 +30,7 @@ typedef struct tile_parameters {
     } grid[DN_MAX_RANK];
 } tile_parameters;
 
-enum { SHARED_GRAIN = 2048 }; /* Sizes are rounded to this, to keep pipelines few. */
+enum { SHARED_GRAIN = 1024 }; /* Sizes are rounded to this, to keep pipelines few. */
 
 static uint32_t reciprocal_of(const dn_tiling *tiling, const dn_axis_list *list, int level)
 {
@@ -126,7 +126,9 @@ dunnage_status dn_vk_encode_tile(dn_vk_encoder *encoder, const dn_work *work,
     set_levels(parameters.row_levels, job, tiling, &destination->row_axes);
     const uint32_t grid_axes = set_grid(&parameters, job, tiling);
 
-    const uint32_t threads = dn_vk_move_threads(encoder->limits);
+    /* Bytes cost the most instructions, so fewer threads share the cost of finding the tile. */
+    const uint32_t threads =
+        dn_view_element_bytes(to) == 1 ? 128 : dn_vk_move_threads(encoder->limits);
     const int64_t values = DN_VK_CHUNK_BYTES / dn_view_element_bytes(to);
     const bool aligned = destination->aligned && destination->run_bytes % DN_VK_CHUNK_BYTES == 0;
     const bool straight = aligned && tiling->extents[to->rank - 1] % values == 0;

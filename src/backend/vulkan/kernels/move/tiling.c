@@ -6,7 +6,7 @@
 
 enum {
     SECTOR_BYTES = 32,       /* The least that memory transfers: a smaller gap is loaded anyway. */
-    BYTES_PER_THREAD = 64,   /* Four chunks in flight. */
+    TILE_BYTES = 8192,       /* Several fit a compute unit, so that some load while others store. */
     MOST_ELEMENTS = 1 << 15, /* The shader's divisions are exact below twice this. */
     BANKS = 32,
 };
@@ -215,17 +215,12 @@ bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_tiling
         works_in_place(work))
         return false;
 
-    /* Smaller tiles overlap their loads and stores better, but bytes and ragged rows need the
-     * longer runs of a large one. */
-    const bool ragged = to_bytes == 1 || !dn_view_rows_align(to, DN_VK_CHUNK_BYTES / to_bytes);
-    const int64_t budget =
-        (int64_t)dn_vk_move_threads(limits) * BYTES_PER_THREAD / (ragged ? 1 : 2);
-    const int64_t limit = DN_MIN(limits->shared_bytes, 2 * budget);
+    const int64_t limit = DN_MIN(limits->shared_bytes, 2 * TILE_BYTES);
     *tiling = (dn_tiling){0};
     for (int axis = 0; axis < to->rank; axis++)
         tiling->extents[axis] = 1;
     resize(tiling, job, to->rank - 1, DN_MIN(dn_view_last_extent(to), 2), limit);
-    grow(tiling, job, budget / DN_MAX(to_bytes, from_bytes), limit);
+    grow(tiling, job, TILE_BYTES / DN_MAX(to_bytes, from_bytes), limit);
     balance(tiling, job, limit);
     pad_rows(tiling, job, limit);
     return volume_of(tiling, job) * from_bytes * 6 >= tiling->bytes;

@@ -3,11 +3,11 @@
 #include "shaders.h"
 
 enum {
-    MOST_CHANNELS = 4,
-    /* In a transpose, 32 neighbouring threads cover this many chunks of each side's rows, so that
-     * they use whole sectors, and a workgroup covers a square of the last. */
-    DESTINATION_LANES = 8,
-    SOURCE_LANES = 4,
+    /* In a transpose, 32 neighbouring threads cover this many chunks of each side's rows: reading
+     * needs whole lines, and writing only whole sectors. A workgroup covers a square of the last.
+     */
+    DESTINATION_LANES = 4,
+    SOURCE_LANES = 8,
     GROUP_SIDE = 16,
 };
 
@@ -39,7 +39,7 @@ typedef struct turn {
 static int64_t block_extent(const dn_view *view, int axis, int other_axis, int64_t width)
 {
     const int64_t extent = view->shape[axis];
-    return extent <= MOST_CHANNELS && view->strides[other_axis] == extent ? extent : width;
+    return extent <= DN_VK_FEW_CHANNELS && view->strides[other_axis] == extent ? extent : width;
 }
 
 static bool side_aligns(const dn_view *view, int axis, int other_axis, int64_t extent,
@@ -60,8 +60,7 @@ static bool find_turn(const dn_job *job, turn *found)
     int from_axis = to_axis - 1;
     while (from_axis >= 0 && from->strides[from_axis] != 1)
         from_axis--;
-    if (job->step_count || dn_move_is_indexed(job) || dn_move_has_maps(job) || from_axis < 0 ||
-        to->strides[to_axis] != 1 || dn_view_element_bytes(to) == 0)
+    if (!dn_move_is_plain_copy(job) || from_axis < 0 || to->strides[to_axis] != 1)
         return false;
 
     const int64_t width = DN_VK_CHUNK_BYTES / dn_view_element_bytes(to);
@@ -78,12 +77,12 @@ bool dn_vk_turn_suits(const dn_job *job)
     if (!find_turn(job, &block))
         return false;
     const int64_t *shape = dn_move_destination(job)->shape;
-    if (block.from_extent == shape[block.from_axis] && block.from_extent <= MOST_CHANNELS)
+    if (block.from_extent == shape[block.from_axis] && block.from_extent <= DN_VK_FEW_CHANNELS)
         return true;
-    /* Interleaving stores parts of sectors, which costs more than loading words one by one. */
-    if (block.to_extent == shape[block.to_axis] && block.to_extent <= MOST_CHANNELS)
-        return block.to_extent == 2 || block.width > MOST_CHANNELS;
-    return (shape[block.from_axis] | shape[block.to_axis]) % (SOURCE_LANES * block.width) == 0;
+    /* Interleaving stores parts of sectors, which more than two planes make too small. */
+    if (block.to_extent == shape[block.to_axis] && block.to_extent <= DN_VK_FEW_CHANNELS)
+        return block.to_extent == 2;
+    return (shape[block.from_axis] | shape[block.to_axis]) % (DESTINATION_LANES * block.width) == 0;
 }
 
 /* Splits off up to `most` leading positions, as far as a power of two divides the extent. */
