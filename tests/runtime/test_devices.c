@@ -1,7 +1,7 @@
 #include "support/check.h"
 
 #include "backend/vulkan/instance.h"
-#include "backend/vulkan/spirv.h"
+#include "backend/vulkan/spirv/interface.h"
 #include "shaders.h"
 
 #include <stdlib.h>

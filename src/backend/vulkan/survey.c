@@ -196,6 +196,7 @@ static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice p
         .subgroup_threads = v11.subgroupSize,
         .compute_units = units ? units : likely_compute_units(info->kind),
         .software = info->kind == DUNNAGE_DEVICE_SOFTWARE,
+        .packs_to_nearest = v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY,
         .float64 = survey->features.core.features.shaderFloat64,
     };
 }

@@ -1,6 +1,6 @@
 /* Making a pipeline of a user's SPIR-V, once it is known to fit its parameters and the device. */
 #include "backend/vulkan/pipelines.h"
-#include "backend/vulkan/spirv.h"
+#include "backend/vulkan/spirv/interface.h"
 #include "backend/vulkan/user.h"
 #include "base/integer.h"
 

@@ -1,12 +1,13 @@
 #include "backend/vulkan/variants.h"
 
 #include "backend/vulkan/pipelines.h"
+#include "backend/vulkan/spirv/specialise.h"
 #include "base/hash.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SOFTWARE_DEVICE_CONSTANT = 63 }; /* Its number in shaders/common.glsl. */
+enum { FIRST_DEVICE_CONSTANT = 62 }; /* Its number in shaders/common.glsl. */
 
 void dn_vk_variants_destroy(const dn_vk_device *device, dn_vk_variants *variants)
 {
@@ -100,25 +101,32 @@ dunnage_status dn_vk_variant_find(dn_vk_device *device, const dn_vk_launch *laun
 
 static VkResult compile(dn_vk_device *device, dn_vk_variant *variant)
 {
-    const uint32_t count = variant->constant_count;
-    uint32_t values[DN_VK_MAX_CONSTANTS + 1];
-    VkSpecializationMapEntry entries[DN_VK_MAX_CONSTANTS + 1];
-    memcpy(values, variant->constants, count * sizeof *values);
-    values[count] = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    for (uint32_t i = 0; i <= count; i++) {
-        entries[i] = (VkSpecializationMapEntry){i < count ? i : SOFTWARE_DEVICE_CONSTANT,
+    const uint32_t of_device[] = {device->limits.packs_to_nearest,
+                                  device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU};
+    const uint32_t own = variant->constant_count, count = own + DN_COUNT_OF(of_device);
+    uint32_t values[DN_VK_MAX_CONSTANTS + DN_COUNT_OF(of_device)];
+    VkSpecializationMapEntry entries[DN_COUNT_OF(values)];
+    for (uint32_t i = 0; i < count; i++) {
+        values[i] = i < own ? variant->constants[i] : of_device[i - own];
+        entries[i] = (VkSpecializationMapEntry){i < own ? i : FIRST_DEVICE_CONSTANT + i - own,
                                                 i * (uint32_t)sizeof i, sizeof i};
     }
-    const VkSpecializationInfo constants = {count + 1, entries, (count + 1) * sizeof *values,
-                                            values};
-    const dn_vk_pipeline_source source = {.code = variant->shader->code,
-                                          .size = variant->shader->size,
+    const VkSpecializationInfo constants = {count, entries, count * sizeof *values, values};
+    const dn_vk_shader *shader = variant->shader;
+    dn_spirv_words cut = {0};
+    /* The whole shader does the same, and only takes longer to compile. */
+    const bool whole =
+        dn_spirv_specialise(shader->code, shader->size / sizeof *shader->code, &constants, &cut);
+    const dn_vk_pipeline_source source = {.code = whole ? shader->code : cut.items,
+                                          .size =
+                                              whole ? shader->size : cut.count * sizeof *cut.items,
                                           .entry = "main",
                                           .constants = &constants,
                                           .layout = device->pipelines->layout,
                                           .flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT};
     VkPipeline pipeline;
     const VkResult result = dn_vk_pipeline_create(device, &source, &pipeline);
+    free(cut.items);
     if (!result)
         variant->pipeline = pipeline;
     return result;

@@ -3,8 +3,8 @@
 #include "support/check.h"
 
 /* The least that Vulkan promises, and a large GPU. */
-static const dn_vk_limits small = {16384, 128, 4, 1, false, false},
-                          large = {49152, 1024, 32, 132, true, false};
+static const dn_vk_limits small = {16384, 128, 4, 1, .float64 = false},
+                          large = {49152, 1024, 32, 132, .float64 = true};
 
 static dn_view floats(int rank, const int64_t *shape)
 {

@@ -12,6 +12,7 @@ typedef struct dn_vk_limits {
     uint32_t subgroup_threads;
     uint32_t compute_units; /* An estimate where the driver does not say. */
     bool float64;           /* shaderFloat64 is enabled. */
+    bool packs_to_nearest;  /* packHalf2x16 rounds to nearest even, and keeps denormals. */
     bool software; /* It runs on the CPU, and compiles so slowly that short code beats fast code. */
 } dn_vk_limits;
 

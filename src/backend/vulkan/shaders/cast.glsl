@@ -146,7 +146,7 @@ uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
     if (float_holds(from) && float_holds(to) && to != FLOAT8_E4M3FN && to != FLOAT8_E5M2) {
         // Unpacking a float16 NaN may lose its sign.
         float x = to_float(bits.x, from);
-        if (is_float(from) && is_nan(x))
+        if (is_float(from) && from != FLOAT32 && is_nan(x))
             x = uintBitsToFloat(bits.x << 32 - bits_of(from) & SIGN_BIT | NAN_BITS);
         switch (to) {
         case FLOAT32: return uvec2(floatBitsToUint(x), 0);

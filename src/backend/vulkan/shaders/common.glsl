@@ -21,6 +21,9 @@ uint group_index()
     return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
 }
 
+// As in dn_vk_limits.
+layout(constant_id = 62) const bool PACKS_TO_NEAREST = false;
+
 // Mesa's software driver compiles a shader anew for each launch if its branches or arrays follow
 // from parameters alone. Read at this index, they do not; on other devices it is a plain 0.
 layout(constant_id = 63) const bool SOFTWARE_DEVICE = false;

@@ -119,14 +119,14 @@ double power_of(double x, double y)
 
 double unit_interval(double x)
 {
-    return x < 0 ? 0 : x > 1 ? 1 : x;
+    return is_nan(x) ? x : x < 0 ? 0 : x > 1 ? 1 : x;
 }
 
 // As the float32 one of steps.glsl.
 double apply_step(uint op, double x, double a, double b)
 {
     switch (op) {
-    case STEP_RELU: return x < 0 ? 0 : x;
+    case STEP_RELU: return is_nan(x) ? x : x < 0 ? 0 : x;
     case STEP_SQRT: return sqrt(x);
     case STEP_EXP: return exp_of(x);
     case STEP_ERF: return erf_of(x);
@@ -148,8 +148,8 @@ double apply_step(uint op, double x, double a, double b)
             return rest;
         return rest == 0 ? with_sign_of(0.0lf, a) : (rest < 0) != (a < 0) ? rest + a : rest;
     }
-    case STEP_MIN: return is_nan(a) || a < x ? a : x;
-    case STEP_MAX: return is_nan(a) || a > x ? a : x;
+    case STEP_MIN: return is_nan(a) ? a : is_nan(x) ? x : a < x ? a : x;
+    case STEP_MAX: return is_nan(a) ? a : is_nan(x) ? x : a > x ? a : x;
     case STEP_POW: return power_of(x, a);
     default: return x;
     }

@@ -135,7 +135,7 @@ Result quantize(float x, float scale, uvec2 zero_point, uint dtype)
     [[dont_flatten]] if (is_float(dtype) || !rounds_rightly(quotient, x, scale))
         quotient = divide_exactly(x, scale);
     if (is_nan(quotient) && !is_float(dtype))
-        return Result(zero_point, dtype);
+        quotient = 0;
     if (!float_holds(dtype))
         return Result(add_zero_point(roundEven(quotient), zero_point, dtype), dtype);
     precise float sum = (is_float(dtype) ? quotient : roundEven(quotient)) + to_float(zero_point.x, dtype);

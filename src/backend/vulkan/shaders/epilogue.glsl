@@ -16,12 +16,6 @@ layout(constant_id = 14) const uint STEP_6 = 0;
 layout(constant_id = 15) const uint STEP_7 = 0;
 layout(constant_id = 16) const uint STEP_COUNT = 0;
 
-uint step_at(uint s)
-{
-    return s == 0 ? STEP_0 : s == 1 ? STEP_1 : s == 2 ? STEP_2 : s == 3 ? STEP_3
-         : s == 4 ? STEP_4 : s == 5 ? STEP_5 : s == 6 ? STEP_6 : STEP_7;
-}
-
 // Four neighbouring columns of the destination, of which the first `count` exist.
 struct Result {
     vec4 value;
@@ -31,10 +25,10 @@ struct Result {
 
 Result results[RESULTS];
 
-vec4 run_step(uint s, Result result)
+vec4 run_step(uint s, uint word, Result result)
 {
-    const uint op = step_at(s) & 0xff, dtype = step_at(s) >> 8 & 0xff, m = step_at(s) >> 16 & 0xff;
-    const bool swapped = step_at(s) >> 24 != 0;
+    const uint op = word & 0xff, dtype = word >> 8 & 0xff, m = word >> 16 & 0xff;
+    const bool swapped = word >> 24 != 0;
     vec4 a = vec4(step_constants[s].x);
     if (m != DESTINATION)
         a = load_quad(m, row_offset(m, result.row), result.column, result.count);
@@ -45,14 +39,25 @@ vec4 run_step(uint s, Result result)
     return decode(dtype, encode(dtype, x));
 }
 
+void run_step_on_all(uint s, uint word)
+{
+    [[unroll]] for (uint i = 0; i < RESULTS; i++)
+        results[i].value = run_step(s, word, results[i]);
+}
+
 // An argument may be the destination's own memory, so no compiler moves a load above a store. With
 // the stores last, all the loads are in flight together.
 void finish_results()
 {
-    [[unroll]] for (uint s = 0; s < STEP_COUNT; s++) {
-        [[unroll]] for (uint i = 0; i < RESULTS; i++)
-            results[i].value = run_step(s, results[i]);
-    }
+    // A loop would hide which step is which until the driver had unrolled it.
+    if (STEP_COUNT > 0) run_step_on_all(0, STEP_0);
+    if (STEP_COUNT > 1) run_step_on_all(1, STEP_1);
+    if (STEP_COUNT > 2) run_step_on_all(2, STEP_2);
+    if (STEP_COUNT > 3) run_step_on_all(3, STEP_3);
+    if (STEP_COUNT > 4) run_step_on_all(4, STEP_4);
+    if (STEP_COUNT > 5) run_step_on_all(5, STEP_5);
+    if (STEP_COUNT > 6) run_step_on_all(6, STEP_6);
+    if (STEP_COUNT > 7) run_step_on_all(7, STEP_7);
     [[unroll]] for (uint i = 0; i < RESULTS; i++) {
         store_quad(DESTINATION, row_offset(DESTINATION, results[i].row), results[i].column,
                    results[i].count, results[i].value);

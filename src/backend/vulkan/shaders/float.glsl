@@ -2,6 +2,8 @@
 #ifndef FLOAT_GLSL
 #define FLOAT_GLSL
 
+#include "common.glsl"
+
 const uint SIGN_BIT = 0x80000000u, INFINITY_BITS = 0x7f800000u, NAN_BITS = 0x7fc00000u;
 
 uint magnitude_bits(float x)
@@ -25,10 +27,12 @@ float from_float16(uint bits)
     return unpackHalf2x16(bits).x;
 }
 
-// packHalf2x16 rounds as the driver likes, so it is given a value that needs no rounding. Adding
+// packHalf2x16 rounds as the driver likes, so most are given a value that needs no rounding. Adding
 // 2^13 times the value's own power of two pushes the surplus bits out, to nearest even.
 uint to_float16(float x)
 {
+    if (PACKS_TO_NEAREST)
+        return is_nan(x) ? floatBitsToUint(x) >> 16 & 0x8000 | 0x7e00 : packHalf2x16(vec2(x, 0));
     const uint power = clamp(floatBitsToUint(x) & INFINITY_BITS, 113u << 23, 143u << 23);
     const float push = uintBitsToFloat(power + (13u << 23));
     precise float rounded = (abs(x) + push) - push;

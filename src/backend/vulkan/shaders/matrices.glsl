@@ -182,11 +182,15 @@ void store_quad(uint m, uint row_start, uint column, int count, vec4 x)
     }
 }
 
-// The larger, or NaN if either is.
+bvec4 are_nan(vec4 x)
+{
+    return greaterThan(floatBitsToUint(x) & ~SIGN_BIT, uvec4(INFINITY_BITS));
+}
+
+// The larger, or NaN if either is. The inner choice may become max(), which loses NaN.
 vec4 max_of(vec4 a, vec4 b)
 {
-    const bvec4 nan = bvec4(is_nan(b.x), is_nan(b.y), is_nan(b.z), is_nan(b.w));
-    return mix(mix(a, b, greaterThan(b, a)), b, nan);
+    return mix(mix(mix(a, b, greaterThan(b, a)), a, are_nan(a)), b, are_nan(b));
 }
 
 #endif

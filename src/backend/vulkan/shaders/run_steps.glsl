@@ -34,21 +34,26 @@ Step step_of(uint word)
 
 #ifndef PLAIN
 
+Result result_of(Step step, uvec2 x, uvec2 a, uvec2 b, bool on_border)
+{
+    const uvec2 left = step.swapped ? a : x, right = step.swapped ? x : a;
+    if (step.op <= STEP_BORDER)
+        return Result(step.op == STEP_SET || on_border ? a : x, step.to);
+    if (step.op == STEP_WHERE)
+        return Result(b.x != 0 ? left : right, step.from);
+    if (step.op == STEP_QUANTIZE)
+        return quantize(to_float(x.x, step.from), to_float(a.x, step.a_dtype), b, step.to);
+    if (step.op == STEP_DEQUANTIZE)
+        return dequantize(x, step.from, to_float(a.x, step.a_dtype), b);
+    if (step.op >= STEP_NEGATE)
+        return arithmetic_step(step.op, step.from, left, right, b);
+    return Result(x, step.from);
+}
+
 // Every step ends in the one cast, which keeps the unspecialised shader small.
 uvec2 run_step(Step step, uvec2 x, uvec2 a, uvec2 b, bool on_border)
 {
-    const uvec2 left = step.swapped ? a : x, right = step.swapped ? x : a;
-    Result result = Result(x, step.from);
-    if (step.op <= STEP_BORDER)
-        result = Result(step.op == STEP_SET || on_border ? a : x, step.to);
-    else if (step.op == STEP_WHERE)
-        result.bits = b.x != 0 ? left : right;
-    else if (step.op == STEP_QUANTIZE)
-        result = quantize(to_float(x.x, step.from), to_float(a.x, step.a_dtype), b, step.to);
-    else if (step.op == STEP_DEQUANTIZE)
-        result = dequantize(x, step.from, to_float(a.x, step.a_dtype), b);
-    else if (step.op >= STEP_NEGATE)
-        result = arithmetic_step(step.op, step.from, left, right, b);
+    const Result result = result_of(step, x, a, b, on_border);
     return cast_element(result.bits, result.dtype, step.to,
                         step.op == STEP_CAST_SATURATE || step.op == STEP_QUANTIZE);
 }
@@ -90,7 +95,7 @@ void run_step_on_all(uint s, uint word)
 #endif
 }
 
-// Written out, since drivers do not unroll a loop that holds other loops.
+// Written out, since a loop would hide which step is which until the driver had unrolled it.
 void run_steps()
 {
     if (!SPECIALISED) {

@@ -14,10 +14,15 @@ const uint STEP_SET = 1, STEP_BORDER = 2, STEP_WHERE = 3, STEP_CAST = 4, STEP_CA
            STEP_POW = 29, STEP_EQUAL = 30, STEP_LESS = 31, STEP_GREATER = 32, STEP_AND = 33,
            STEP_OR = 34;
 
-// Unlike clamp(), it lets NaN through.
+// Drivers turn a choice between the two sides of a comparison into min() or max(), which lose NaN.
+float relu_of(float x)
+{
+    return floatBitsToUint(x) - (SIGN_BIT + 1) < INFINITY_BITS ? 0 : x;
+}
+
 float unit_interval(float x)
 {
-    return x < 0 ? 0 : x > 1 ? 1 : x;
+    return is_nan(x) ? x : x < 0 ? 0 : x > 1 ? 1 : x;
 }
 
 float gelu_of(float x)
@@ -32,7 +37,7 @@ float apply_step(uint op, float x, float a, float b)
 {
     switch (op) {
     case STEP_NEGATE: return uintBitsToFloat(floatBitsToUint(x) ^ SIGN_BIT);
-    case STEP_RELU: return x < 0 ? 0 : x;
+    case STEP_RELU: return relu_of(x);
     case STEP_SQRT: return sqrt(x);
     case STEP_EXP: return exp(x);
     case STEP_ERF: return erf_of(x);
@@ -54,8 +59,8 @@ float apply_step(uint op, float x, float a, float b)
             return rest;
         return rest == 0 ? with_sign_of(0, a) : (rest < 0) != (a < 0) ? rest + a : rest;
     }
-    case STEP_MIN: return is_nan(a) || a < x ? a : x;
-    case STEP_MAX: return is_nan(a) || a > x ? a : x;
+    case STEP_MIN: return is_nan(a) ? a : is_nan(x) ? x : a < x ? a : x;
+    case STEP_MAX: return is_nan(a) ? a : is_nan(x) ? x : a > x ? a : x;
     case STEP_POW: return power_of(x, a);
     default: return x;
     }

@@ -1,7 +1,7 @@
 /* What a user's SPIR-V asks of its pipeline. A mismatch there is undefined behaviour in the driver,
  * so it is read here first. This does not validate the rest of the module. */
-#ifndef DN_BACKEND_VULKAN_SPIRV_H
-#define DN_BACKEND_VULKAN_SPIRV_H
+#ifndef DN_BACKEND_VULKAN_SPIRV_INTERFACE_H
+#define DN_BACKEND_VULKAN_SPIRV_INTERFACE_H
 
 #include "backend/user.h"
 

@@ -1,42 +1,11 @@
-#include "backend/vulkan/spirv.h"
+#include "backend/vulkan/spirv/interface.h"
+
+#include "backend/vulkan/spirv/codes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* The numbers of the SPIR-V specification that matter here. */
-enum { MAGIC = 0x07230203, NEWEST_VERSION = 0x00010500, HEADER_WORDS = 5, MOST_IDS = 4194304 };
-
-enum {
-    OP_ENTRY_POINT = 15,
-    OP_EXECUTION_MODE = 16,
-    OP_CAPABILITY = 17,
-    OP_TYPE_IMAGE = 25,
-    OP_TYPE_SAMPLED_IMAGE = 27,
-    OP_TYPE_STRUCT = 30,
-    OP_TYPE_POINTER = 32,
-    OP_CONSTANT = 43,
-    OP_CONSTANT_COMPOSITE = 44,
-    OP_SPEC_CONSTANT = 50,
-    OP_SPEC_CONSTANT_COMPOSITE = 51,
-    OP_VARIABLE = 59,
-    OP_IMAGE_TEXEL_POINTER = 60,
-    OP_LOAD = 61,
-    OP_STORE = 62,
-    OP_COPY_MEMORY = 63,
-    OP_ACCESS_CHAIN = 65,
-    OP_IN_BOUNDS_ACCESS_CHAIN = 66,
-    OP_ARRAY_LENGTH = 68,
-    OP_DECORATE = 71,
-    OP_COPY_OBJECT = 83,
-    OP_IMAGE_WRITE = 99,
-    OP_ATOMIC_LOAD = 227,
-    OP_ATOMIC_STORE = 228,
-    OP_ATOMIC_XOR = 242,
-};
-
-enum { MODEL_COMPUTE = 5, MODE_LOCAL_SIZE = 17, BUILT_IN_WORKGROUP_SIZE = 25, DIM_2D = 1 };
-enum { SPEC_ID = 1, BUFFER_BLOCK = 3, BUILT_IN = 11, BINDING = 33, DESCRIPTOR_SET = 34 };
-enum { CLASS_UNIFORM_CONSTANT = 0, CLASS_UNIFORM = 2, CLASS_STORAGE_BUFFER = 12 };
+enum { NEWEST_VERSION = 0x00010500, MOST_IDS = 4194304 };
 
 /* What is known of an id. Whichever fields suit its kind are set. */
 typedef struct id_facts {
@@ -232,7 +201,6 @@ static dunnage_status list_bindings(const reader *r)
 
 static dunnage_status read_instructions(reader *r, const uint32_t *words, size_t count)
 {
-    enum { OP_FUNCTION_END = 56 };
     uint32_t opcode = 0;
     for (size_t at = HEADER_WORDS; at < count; at += r->length) {
         opcode = words[at] & 0xffff;
