@@ -46,7 +46,7 @@ def peers_for(arguments: argparse.Namespace) -> Callable[[Problem, int], Timings
 def compare(case: dict[str, Any], time_peers: Callable[[Problem, int], Timings]) -> Row:
     problem = Problem(**case["problem"])
     timings = time_peers(problem, case["bytes"])
-    ceiling = timings.ceiling or case["bytes"] / case["ceiling_bytes_per_second"]
+    ceiling = timings.ceiling or case["bytes"] / case["ceiling_gb_s"] / 1e9
     seconds = {"Dunnage": case["seconds"], **timings.peers}
     return Row(problem, {name: ceiling / value for name, value in seconds.items()})
 
@@ -82,10 +82,10 @@ def main() -> None:
     report = time_dunnage(arguments)
     time_peers = peers_for(arguments)
     rows = [compare(case, time_peers) for case in report["cases"]]
-    print(f"{report['device']}, {report['driver']}. Speed as a share of the ceiling:\n")
+    print(f"{report['device_name']}, {report['device_driver']}. Speed as a share of the ceiling:\n")
     print_table(rows)
     if arguments.chart:
-        arguments.chart.write_text(draw_chart(report["device"], rows), encoding="utf-8")
+        arguments.chart.write_text(draw_chart(report["device_name"], rows), encoding="utf-8")
 
 
 if __name__ == "__main__":

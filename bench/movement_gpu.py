@@ -1,7 +1,9 @@
 """PyTorch's side of the movement benchmark, on a CUDA device."""
 
 from collections.abc import Callable
+from functools import partial
 from statistics import median
+from time import monotonic
 
 import torch
 from movement_problem import HOT_POSITIONS, Problem, Timings
@@ -9,6 +11,7 @@ from torch.nn import functional
 
 SAMPLES = 7
 REPEATS = 12
+WARM_UP_SECONDS = 0.2
 PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
 
 
@@ -26,6 +29,14 @@ def median_seconds(run: Callable[[], object]) -> float:
         end.synchronize()
         samples.append(float(start.elapsed_time(end)) / 1e3 / REPEATS)
     return median(samples[2:])
+
+
+def warm_up(run: Callable[[], object]) -> None:
+    """The GPU slows down while the host compiles."""
+    end = monotonic() + WARM_UP_SECONDS
+    while monotonic() < end:
+        run()
+        torch.cuda.synchronize()
 
 
 def noise(shape: list[int], dtype: str) -> torch.Tensor:
@@ -77,13 +88,14 @@ def function_of(problem: Problem) -> Callable[..., torch.Tensor]:
 def time_peers(problem: Problem, traffic: int, with_compiler: bool) -> Timings:
     inputs = [noise(shape, problem.dtype) for shape in problem.input_shapes]
     eager = function_of(problem)
-    peers = {"PyTorch eager": median_seconds(lambda: eager(*inputs))}
+    functions = {"PyTorch eager": eager}
     if with_compiler:
         torch.compiler.reset()
-        compiled = torch.compile(eager, dynamic=False)
+        functions["torch.compile"] = compiled = torch.compile(eager, dynamic=False)
         torch.testing.assert_close(compiled(*inputs), eager(*inputs))
-        peers["torch.compile"] = median_seconds(lambda: compiled(*inputs))
 
     source = noise([traffic // 2], "uint8")
-    destination = torch.empty_like(source)
-    return Timings(peers, median_seconds(lambda: destination.copy_(source)))
+    copy = partial(torch.empty_like(source).copy_, source)
+    warm_up(copy)
+    peers = {name: median_seconds(partial(peer, *inputs)) for name, peer in functions.items()}
+    return Timings(peers, median_seconds(copy))

@@ -83,7 +83,7 @@ static int run(int argc, char **argv)
         {"seed", "N", "Of the sweep (default: 1)", .number = &chosen.seed},
         {"only", "TEXT", "Only cases whose name or input holds this", .text = &chosen.only},
         {"shrink", "N", "Make each problem about N times smaller", .number = &chosen.shrink},
-        {"json", NULL, "Print one JSON object", .flag = &chosen.json},
+        {"json", NULL, "Print the report as JSON", .flag = &chosen.json},
         CLI_DEVICE_OPTIONS(&chosen.device),
         {0},
     };
@@ -113,7 +113,7 @@ static int run(int argc, char **argv)
 const cli_command cli_bench = {
     .name = "bench",
     .arguments = "",
-    .summary = "Time the movement kernels against a plain copy, and check their results.\n"
+    .summary = "Time the movement kernels against a plain copy, and check their results\n\n"
                "Speeds count the bytes read and the bytes written.",
     .example = "dunnage bench --device vulkan --only transpose",
     .run = run,

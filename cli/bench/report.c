@@ -1,5 +1,7 @@
 #include "bench/report.h"
 
+#include "device.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -28,7 +30,7 @@ static json_t *cases_json(size_t count, const bench_problem *problems, const ben
         json_t *entry = json_pack(
             "{so sI sI sf sf sf}", "problem", bench_problem_json(&problems[i]), "bytes",
             (json_int_t)bench_useful_bytes(&problems[i]), "kernels", (json_int_t)results[i].kernels,
-            "seconds", results[i].seconds, "ceiling_bytes_per_second", results[i].ceiling, "ratio",
+            "seconds", results[i].seconds, "ceiling_gb_s", results[i].ceiling / 1e9, "ratio",
             speed_of(&problems[i], &results[i]) / results[i].ceiling);
         if (json_array_append_new(cases, entry)) {
             json_decref(cases);
@@ -48,11 +50,17 @@ int bench_report(const dunnage_device_info *device, size_t count, const bench_pr
         ratios[i] = speed_of(&problems[i], &results[i]) / results[i].ceiling;
     const summary all = summarise(count, ratios);
     free(ratios);
-    if (json)
-        return cli_print_json(json_pack("{ss ss so sf sf sf}", "device", device->name, "driver",
-                                        device->driver, "cases",
-                                        cases_json(count, problems, results), "geometric_mean",
-                                        all.mean, "median", all.median, "least", all.least));
+    if (json) {
+        json_t *root = cli_device_json(device);
+        json_t *figures =
+            json_pack("{so sf sf sf}", "cases", cases_json(count, problems, results),
+                      "geometric_mean", all.mean, "median", all.median, "least", all.least);
+        if (json_object_update_new(root, figures)) {
+            json_decref(root);
+            root = NULL;
+        }
+        return cli_print_json(root);
+    }
 
     printf("%s (%s). The ceiling is %s of as many bytes.\n\n%-27s %-33s %9s %8s %8s\n",
            device->name, device->id,
