@@ -1,7 +1,10 @@
 /* What every other header needs: statuses, element types, handles and the API's conventions.
  *
  * - A call that can fail returns a status and leaves a message for dunnage_error_message(). It then
- *   changes none of its outputs. The library never aborts and never prints.
+ *   changes none of its outputs. The library never aborts and never prints. A call that returns no
+ *   status checks nothing, and needs a valid handle.
+ * - Unless its comment says otherwise, a call waits for no work on the device, and is done with the
+ *   arrays, structs and text that it was given when it returns.
  * - A handle that arrives through a `**` parameter is the caller's to release; one that is a
  *   function's return value is borrowed, unless the comment says otherwise. Objects keep alive what
  *   they need, so handles can be released in any order. Releasing NULL is harmless.

@@ -95,6 +95,11 @@ DUNNAGE_API dunnage_status dunnage_graph_add_constant_copy(dunnage_graph *graph,
                                                            const int64_t *shape, const void *data,
                                                            dunnage_tensor **tensor);
 
+/* Makes the graph an owner of something, such as its constants' data: it calls `release` when it is
+ * released itself. After a failure it does not. */
+DUNNAGE_API dunnage_status dunnage_graph_keep(dunnage_graph *graph, void (*release)(void *context),
+                                              void *context);
+
 /* A contiguous tensor whose content is undefined, for ops and users' kernels to write. */
 DUNNAGE_API dunnage_status dunnage_graph_add_tensor(dunnage_graph *graph, dunnage_dtype dtype,
                                                     int rank, const int64_t *shape,

@@ -77,8 +77,8 @@ typedef struct dunnage_model_build_options {
 
 /* Adds the model to `graph`. The graph's inputs are the given ones, in their order, and then the
  * rest that are not optional, in the shapes that the file declares; its outputs are the model's.
- * Weights are not copied, so the model must live until the graph is compiled. */
-DUNNAGE_API dunnage_status dunnage_model_build(const dunnage_model *model, dunnage_graph *graph,
+ * The graph keeps the model alive. After a failure it may hold a part of the model. */
+DUNNAGE_API dunnage_status dunnage_model_build(dunnage_model *model, dunnage_graph *graph,
                                                size_t count, const dunnage_model_input *inputs,
                                                const dunnage_model_build_options *options);
 

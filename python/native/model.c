@@ -191,7 +191,7 @@ FUNCTION(runner_run)
     return result;
 }
 
-static PyObject *build_model(const dunnage_model *model, dunnage_graph *graph, input_list *given)
+static PyObject *build_model(dunnage_model *model, dunnage_graph *graph, input_list *given)
 {
     const size_t count = dunnage_model_output_count(model);
     const dunnage_model_build_options options = {
@@ -208,7 +208,7 @@ static PyObject *build_model(const dunnage_model *model, dunnage_graph *graph, i
     return list;
 }
 
-/* Adds the model to a graph, between tensors. The caller keeps it until the graph is compiled. */
+/* Adds the model to a graph, between tensors. */
 FUNCTION(model_build)
 {
     dunnage_model *model;
@@ -223,8 +223,8 @@ FUNCTION(model_build)
     return result;
 }
 
-static PyObject *plan_model(const dunnage_model *model, dunnage_device *device,
-                            const input_list *given, const dunnage_model_build_options *options)
+static PyObject *plan_model(dunnage_model *model, dunnage_device *device, const input_list *given,
+                            const dunnage_model_build_options *options)
 {
     dunnage_graph *graph = NULL;
     dunnage_graph_report report = {.struct_size = sizeof report};

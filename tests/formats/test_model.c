@@ -2,9 +2,12 @@
 #include "formats/onnx/schema.h"
 #include "support/sketch.h"
 
+#include <dunnage/tools.h>
+
 #include <pb_encode.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { WIDTH = 16, MOST_ROWS = 40, ONNX_FLOAT = 1, ONNX_INT64 = 7 };
 
@@ -285,6 +288,37 @@ static void a_model_goes_between_other_ops(void **state)
     sketch_free(&direct);
 }
 
+/* Releasing the model would unmap the file, from which compiling uploads the weights. */
+static void a_graph_keeps_its_model(void **state)
+{
+    const test_device *on = *state;
+    char path[] = "/tmp/dunnage-model-XXXXXX";
+    assert_int_equal(close(mkstemp(path)), 0);
+    assert_ok(dn_file_write(path, 1, &(dn_bytes){model_file()->bytes, model_file()->size}));
+    dunnage_model *model;
+    assert_ok(dunnage_model_open(path, NULL, &model));
+    assert_int_equal(unlink(path), 0);
+
+    const dunnage_model_input inputs[] = {
+        {sizeof *inputs, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, WIDTH), .data = NULL},
+        {sizeof *inputs, "shape", DUNNAGE_INT64, DUNNAGE_LIST(2), .data = (int64_t[]){-1, 1}},
+    };
+    dunnage_graph *graph;
+    dunnage_program *program;
+    assert_ok(dunnage_graph_create(on->device, NULL, &graph));
+    assert_ok(dunnage_model_build(model, graph, 2, inputs, NULL));
+    dunnage_model_release(model);
+    assert_ok(dunnage_graph_compile(graph, &program));
+    dunnage_graph_release(graph);
+
+    float y[WIDTH];
+    assert_ok(dunnage_op_fill(on->queue, dunnage_program_input(program, 0), dunnage_real(2)));
+    assert_ok(dunnage_program_run(on->queue, program));
+    assert_ok(dunnage_tensor_read(on->queue, dunnage_program_output(program, 0), y, sizeof y));
+    assert_true(y[WIDTH - 1] == 2 * (WIDTH - 1));
+    dunnage_program_release(program);
+}
+
 static void a_wrong_tensor_is_refused(void **state)
 {
     sketch s = sketch_graph(*state, NULL);
@@ -364,6 +398,7 @@ int main(void)
         cmocka_unit_test(memory_does_not_grow_as_shapes_vary),
         cmocka_unit_test(wrong_inputs_are_named),
         cmocka_unit_test(a_model_goes_between_other_ops),
+        cmocka_unit_test(a_graph_keeps_its_model),
         cmocka_unit_test(a_wrong_tensor_is_refused),
         cmocka_unit_test(dimensions_go_by_name_or_by_position),
         cmocka_unit_test(a_cut_file_is_refused),

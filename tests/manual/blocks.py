@@ -9,6 +9,7 @@ import re
 import shlex
 import subprocess
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -154,7 +155,11 @@ class Page:
     def run_python(self, block):
         compile(block.code, self.name, "exec")
         imported = [name for name in TOO_LARGE_TO_INSTALL if re.search(rf"\b{name}\b", block.code)]
-        if all(importlib.util.find_spec(name) for name in imported):
+        if missing := [name for name in imported if not importlib.util.find_spec(name)]:
+            warnings.warn(
+                f"{self.name}:{block.line} is only compiled, without {missing}", stacklevel=1
+            )
+        else:
             self.python += "\n" * (block.line - 1 - self.python.count("\n")) + block.code
 
     @staticmethod

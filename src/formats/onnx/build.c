@@ -197,13 +197,20 @@ static dunnage_status add_all(builder *build, const dunnage_model_build_options 
     return DUNNAGE_OK;
 }
 
-dunnage_status dunnage_model_build(const dunnage_model *model, dunnage_graph *graph, size_t count,
+static void release_model(void *model)
+{
+    dunnage_model_release(model);
+}
+
+dunnage_status dunnage_model_build(dunnage_model *model, dunnage_graph *graph, size_t count,
                                    const dunnage_model_input *inputs,
                                    const dunnage_model_build_options *options)
 {
     DN_REQUIRE(model && graph, "model_build: %s is NULL", model ? "graph" : "model");
     dunnage_model_build_options known;
     DN_TRY(DN_SIZED_READ(options, &known));
+    DN_TRY(dunnage_graph_keep(graph, release_model, model)); /* Its weights are not copied. */
+    dunnage_model_retain(model);
 
     builder build = {.model = model};
     dunnage_status status = dn_onnx_match_arguments(model, count, inputs, &build.arguments);
