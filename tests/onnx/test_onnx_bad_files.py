@@ -1,7 +1,9 @@
 """Files that are damaged, hostile or beyond the library each give one clear line."""
 
-import contextlib
-import resource
+import pickle
+import re
+import subprocess
+import sys
 
 import dunnage
 import numpy as np
@@ -9,6 +11,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 from onnx_support import (
+    ROOT,
     assert_one_line_failure,
     cli,
     cli_json,
@@ -19,15 +22,13 @@ from onnx_support import (
     node,
     save,
 )
+from run_capped import cap
 
 X = floats(2, 3)
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 102400\n"
 
 
 def run_capped(path, *arguments):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_AS, (10**9, 10**9))
-
     return cli(
         "run", path, *arguments, "--device", "cpu", "--threads", 2, preexec_fn=cap, timeout=60
     )
@@ -44,23 +45,77 @@ def affine():
     return make_model(nodes, {"x": X}, {"w": floats(3, 4), "b": floats(4)})
 
 
-def test_a_model_cut_at_any_byte_is_refused():
-    whole = affine().SerializeToString()
-    for size in range(len(whole)):
-        with pytest.raises(ValueError, match=r"truncated|empty"):
-            dunnage.Model(whole[:size], device="cpu")
+def outcomes_under_the_cap(models):
+    command = [sys.executable, ROOT / "tests" / "support" / "run_capped.py"]
+    work = pickle.dumps((models, {"x": X}))
+    finished = subprocess.run(command, input=work, stdout=subprocess.PIPE, check=True, timeout=300)
+    outcomes = finished.stdout.decode().splitlines()
+    assert len(outcomes) == len(models)
+    return outcomes
 
 
-def test_a_model_with_any_byte_changed_runs_or_is_refused():
-    whole, ran = affine().SerializeToString(), 0
-    for position in range(len(whole)):
-        for flip in (0x01, 0x80):
-            changed = bytearray(whole)
-            changed[position] ^= flip
-            with contextlib.suppress(ValueError, MemoryError):
-                dunnage.Model(bytes(changed), device="cpu").run({"x": X})
-                ran += 1
-    assert 2 * 16 * 4 <= ran < 2 * len(whole)  # Any change to the 16 weights is valid.
+def with_a_bit_of_everything():
+    nodes = [
+        node("Shape", "x", "shape"),
+        node("Constant", "", "ones", value_ints=[1, 1]),
+        node("Concat", "ones shape", "planes", axis=0),
+        node("Reshape", "x planes", "picture"),
+        node("Conv", "picture kernel", "features", pads=[1, 1, 1, 1], strides=[1, 2]),
+        node("Tile", "features repeats", "tiled"),
+        node("Einsum", "tiled tiled", equation="...ij,...kj->...ik"),
+    ]
+    return make_model(nodes, {"x": X}, {"kernel": floats(2, 1, 2, 2), "repeats": ints(1, 1, 2, 1)})
+
+
+each_model = pytest.mark.parametrize("make", [affine, with_a_bit_of_everything])
+
+
+@each_model
+def test_a_model_cut_at_any_byte_is_refused_under_a_memory_cap(make):
+    whole = make().SerializeToString()
+    *cut, uncut = outcomes_under_the_cap([whole[:size] for size in range(len(whole) + 1)])
+    assert [outcome for outcome in cut if not re.search("truncated|empty", outcome)] == []
+    assert uncut == "ran"
+
+
+@each_model
+def test_a_model_with_any_byte_changed_runs_or_is_refused_under_a_memory_cap(make):
+    whole = make().SerializeToString()
+    changed = [
+        whole[:at] + bytes([whole[at] ^ flip]) + whole[at + 1 :]
+        for at in range(len(whole))
+        for flip in (0x01, 0x80)
+    ]
+    # Any change to the weights, of which there are 8 or more, is valid.
+    assert 2 * 8 * 4 <= outcomes_under_the_cap(changed).count("ran") < len(changed)
+
+
+def growing_to(n):
+    """Models whose result, or a step towards it, has about n elements."""
+    picture = node("Reshape", "x planes", "p")
+    ways = [
+        ([node("Tile", "x k")], ints(1, n)),
+        ([node("Expand", "x k")], ints(n, 1, 1)),
+        ([node("Pad", "x k")], ints(0, 0, 0, n)),
+        ([node("ConstantOfShape", "k")], ints(n)),
+        ([node("Range", "zero k one")], np.int64(n)),
+        ([node("Resize", "x - - k")], ints(2, n)),
+        ([node("Expand", "x k", "e"), node("CumSum", "e zero")], ints(n, 1, 1)),
+        ([picture, node("Conv", "p k", pads=[0, 0, 0, n])], floats(1, 1, 1, 1)),
+        ([picture, node("ConvTranspose", "p k", strides=[1, n])], floats(1, 1, 1, 1)),
+    ]
+    known = {"zero": np.int64(0), "one": np.int64(1), "planes": ints(1, 1, 2, 3)}
+    return [make_model(way, {"x": X}, {"k": k, **known}).SerializeToString() for way, k in ways]
+
+
+def test_a_huge_dimension_is_refused_under_a_memory_cap():
+    # The first size is one that only the cap refuses. Afterwards small models still run.
+    models = [model for n in (2**28, 2**40, 2**62, 8) for model in growing_to(n)]
+    outcomes, ways = outcomes_under_the_cap(models), len(growing_to(1))
+    assert "the system refused" in outcomes[0]
+    clear = r"\d+ bytes|limit|overflow|expected 0 to|expected 1 to|cannot resize"
+    assert [outcome for outcome in outcomes[:-ways] if not re.search(clear, outcome)] == []
+    assert outcomes[-ways:] == ["ran"] * ways
 
 
 def with_huge_initializer(**fields):

@@ -41,6 +41,10 @@ def run(model, inputs, device):
 
 
 STATISTICS = [floats(4, seed=seed) ** 2 for seed in range(4)]
+EDGES = f32(
+    -np.inf, -3e9, -2.5, -1.5, -1, -0.5, -1e-30, 0, 0.49999997, 0.5, 1.5, 2**23 - 0.5, np.nan
+)
+BYTES = np.random.default_rng(0).integers(200, 256, (2, 70, 5, 6), np.uint8)
 FORMS = [
     form("Squeeze", 11, X[:1, :, :1], axes=[-2]),
     form("Squeeze", 13, X[:1, :, :1]),
@@ -85,6 +89,23 @@ FORMS = [
     form("AveragePool", 7, X, kernel_shape=[3, 2], pads=[1, 0, 1, 1], count_include_pad=1),
     form("AveragePool", 19, X, kernel_shape=[2, 3], strides=[2, 2], pads=[0] * 4, ceil_mode=1,
          count_include_pad=1),
+    form("AveragePool", 19, X, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1,
+         count_include_pad=1),
+    form("ConvTranspose", 11, X, floats(4, 3, 3, 4), floats(6), group=2, strides=[2, 3],
+         dilations=[3, 2], pads=[2, 0, 1, 3], output_padding=[1, 2]),
+    form("ConvTranspose", 11, X, floats(4, 2, 4, 3), strides=[3, 2], output_shape=[13, 12]),
+    form("ConvTranspose", 11, X[:, :, 0], floats(4, 2, 2), floats(2), strides=[5]),
+    form("ConvTranspose", 11, X, floats(4, 1, 3, 4), strides=[2, 2], auto_pad="SAME_LOWER"),
+    form("ConvInteger", 10, BYTES, BYTES[:, :35, :3, :4], np.uint8(3), group=2, pads=[1, 0, 0, 2]),
+    form("MatMulInteger", 10, BYTES.reshape(2, -1), BYTES.reshape(-1, 2), None, np.uint8([1, 9])),
+    form("Einsum", 12, X, floats(2, 4, 3, 6), equation="bhqd, bhkd -> bhqk"),
+    form("GroupNormalization", 21, X, *STATISTICS[:2], num_groups=2),
+    form("InstanceNormalization", 7, X[:, :, 0], *STATISTICS[:2]),
+    form("CumSum", 14, BYTES.astype(np.int64), np.int32(1), exclusive=1, reverse=1),
+    form("ReduceProd", 13, ints(3, -5, 2**40, 7, 1), keepdims=0),
+    form("ReduceMin", 13, np.int32([[5, -(2**31)], [2**31 - 1, 0]]), axes=[1]),
+    form("ReduceMin", 13, BYTES, axes=[1]),
+    form("ArgMin", 13, BYTES, axis=1),
     form("GlobalAveragePool", 7, X[:, :, 0]),
     form("Upsample", 7, X, scales=[1.0, 1.0, 2.0, 3.0]),
     form("Upsample", 9, X, f32(1, 1, 2, 1.5), mode="linear"),
@@ -118,6 +139,26 @@ def test_a_form_matches_onnx_runtime(case, device):
 
 
 BY_HAND = [
+    (form("Floor", 13, EDGES), np.floor(EDGES)),
+    (form("Ceil", 13, EDGES), np.ceil(EDGES)),
+    (form("Round", 13, EDGES), np.round(EDGES)),
+    (form("Sign", 13, EDGES), np.sign(EDGES)),
+    (form("Abs", 13, np.uint8([0, 200])), np.uint8([0, 200])),
+    (form("ArgMax", 13, EDGES), ints(len(EDGES) - 1)),
+    (form("Trilu", 14, ints([1, 2], [3, 4]), np.int64(INT64_MIN)), ints([1, 2], [3, 4])),
+    (form("PRelu", 6, f32([[-1, 1], [-1, -2]]), f32(2, 3)), f32([[-2, 1], [-3, -6]])),
+    (
+        form(
+            "GroupNormalization",
+            18,
+            f32([1, 3, 5, 1]),
+            f32(2, 3),
+            f32(0, 1),
+            num_groups=2,
+            epsilon=0.0,
+        ),
+        f32([-2, 2, 4, -2]),
+    ),
     (form("Add", 6, X, floats(4), broadcast=1, axis=1), X + floats(4)[:, None, None]),
     (form("Mul", 6, X, floats(5, 6), broadcast=1), X * floats(5, 6)),
     (form("Less", 6, X, floats(2, 4), broadcast=1, axis=0), floats(2, 4)[..., None, None] > X),
@@ -139,6 +180,21 @@ BY_HAND = [
 @pytest.mark.parametrize(("case", "expected"), BY_HAND, ids=[name_of(c) for c, _ in BY_HAND])
 def test_a_form_gives_what_the_specification_says(case, expected, device):
     np.testing.assert_array_equal(run(*case, device)[0], expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("...ij,...k,kkl->l...i", [(2, 4, 5, 6), (4, 3), (3, 3, 2)]),
+        ("cBa,aD", [(4, 5, 6), (6, 2)]),
+        ("ab,bc,cd,da", [(2, 3), (1, 4), (4, 5), (5, 2)]),
+        ("ia,ib,->aib", [(2, 3), (2, 0), ()]),
+    ],
+)
+def test_einsum_matches_numpy(equation, shapes):
+    operands = [np.asarray(10 * floats(*shape)).astype(np.int64) for shape in shapes]
+    actual = run(*form("Einsum", 12, *operands, equation=equation), "cpu")[0]
+    np.testing.assert_array_equal(actual, np.einsum(equation, *operands), strict=True)
 
 
 @on_each_device
@@ -191,6 +247,16 @@ WRONG = [
     (form("Gather", 13, X, ints(0, 7)), "7"),
     (form("Conv", 13, X, floats(1, 4, 2, 2), strides=[0, 1]), "strides has the value 0"),
     (form("Conv", 13, X, floats(1, 4, 2, 2), kernel_shape=[3, 3]), "kernel_shape differs"),
+    (form("ConvTranspose", 13, X, floats(3, 4, 2, 2)), "does not suit 4 channels"),
+    (form("Einsum", 13, X, equation="abc"), "input 0 has 4 axes"),
+    (form("Einsum", 13, X, equation="abcd,e"), "one term for each input"),
+    (form("Einsum", 13, X, equation="abcd->az"), "'z' is repeated, or is in no input"),
+    (form("Einsum", 13, X, equation="aacd"), "labelled 'a' differ"),
+    (form("Einsum", 13, X, floats(7), equation="abcd,d"), "does not broadcast"),
+    (form("Einsum", 13, X, equation="ab.d"), "stray '.'"),
+    (form("GroupNormalization", 21, X, X, X, num_groups=3), "do not make 3 groups"),
+    (form("MatMulInteger", 13, X, X), "expected int8 or uint8"),
+    (form("ArgMax", 13, X[:0]), "the axis is empty"),
     (form("MaxPool", 13, X[0, 0], kernel_shape=[2]), "1 to 3 more axes"),
     (form("Resize", 13, X), "either scales or sizes"),
     (form("Resize", 13, X, None, f32(1, 1, np.nan, 1)), "cannot resize"),

@@ -86,3 +86,13 @@ def test_minilm_at_three_sequence_lengths(device):
             "token_type_ids": random.integers(0, 2, (batch, length)),
         }
         assert_matches(model.run(inputs)["last_hidden_state"], reference.run(None, inputs)[0])
+
+
+def test_the_dynamically_quantized_minilm():
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    ids = np.array([[101, 1996, 4937, 2938, 2006, 1996, 13523, 102]])
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+    actual = dunnage.Model(path, device="cpu").run(inputs)["last_hidden_state"]
+    expected = reference_session(path).run(None, inputs)[0]
+    # A last bit that differs can move a value to the next of 256 levels, in each of 24 places.
+    assert_matches(actual, expected, 0.05)

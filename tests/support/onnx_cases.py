@@ -8,15 +8,10 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx_support import ROOT
 
 MANUAL = (ROOT / "docs" / "onnx.md").read_text()
-
-
-def documented_ops(family):
-    row = re.search(rf"^\| {family} \| (.*) \|$", MANUAL, re.MULTILINE)
-    return set(row[1].split(", "))
-
-
-MOVEMENT = documented_ops("Movement")
-OPS = MOVEMENT | documented_ops("Compute")
+TABLE = re.search(r"\| Family \| Ops \|\n.*\n((?:\|.*\n)+)", MANUAL)[1]
+FAMILIES = {name: set(ops.split(", ")) for name, ops in re.findall(r"\| (\w+) \| (.*) \|", TABLE)}
+MOVEMENT = FAMILIES["Movement"]
+OPS = set().union(*FAMILIES.values())
 
 
 @functools.cache

@@ -43,17 +43,23 @@ float dn_import_float(dn_import *node, const char *name, float fallback)
     return value;
 }
 
-int dn_import_choice(dn_import *node, const char *name, const char *const *choices)
+dn_bytes dn_import_string(dn_import *node, const char *name)
 {
     dn_pb_reader field;
-    if (!find_value(node, name, DN_ATTRIBUTE_STRING, &field) || field.bytes.size == 0)
+    return find_value(node, name, DN_ATTRIBUTE_STRING, &field) ? field.bytes : (dn_bytes){0};
+}
+
+int dn_import_choice(dn_import *node, const char *name, const char *const *choices)
+{
+    const dn_bytes text = dn_import_string(node, name);
+    if (text.size == 0)
         return 0;
     for (int i = 0; choices[i]; i++) {
-        if (dn_text_is(field.bytes, choices[i]))
+        if (dn_text_is(text, choices[i]))
             return i;
     }
-    dn_import_try(node, DN_FAIL(DUNNAGE_UNSUPPORTED, "the %s '%.*s' is not supported", name,
-                                DN_TEXT(field.bytes)));
+    dn_import_try(
+        node, DN_FAIL(DUNNAGE_UNSUPPORTED, "the %s '%.*s' is not supported", name, DN_TEXT(text)));
     return 0;
 }
 

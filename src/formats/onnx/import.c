@@ -194,13 +194,6 @@ dunnage_tensor *dn_import_widen(dn_import *node, dunnage_tensor *x)
     return narrow ? dn_import_cast(node, x, DUNNAGE_FLOAT32) : x;
 }
 
-dunnage_tensor *dn_import_with_number(dn_import *node, dunnage_binary function, dunnage_tensor *x,
-                                      double number)
-{
-    dunnage_tensor *y = dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(number));
-    return DN_OP(node, dunnage_op_binary, function, x, y);
-}
-
 static void release_temporaries(dn_import *node)
 {
     for (size_t i = 0; i < node->tensors.count; i++)

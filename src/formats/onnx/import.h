@@ -72,6 +72,9 @@ void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tenso
 int64_t dn_import_int(dn_import *node, const char *name, int64_t fallback);
 float dn_import_float(dn_import *node, const char *name, float fallback);
 
+/* Empty if it is absent. */
+dn_bytes dn_import_string(dn_import *node, const char *name);
+
 /* The position of a string in `choices`, which ends with NULL and starts with the default. */
 int dn_import_choice(dn_import *node, const char *name, const char *const *choices);
 
@@ -124,7 +127,32 @@ dunnage_tensor *dn_import_cast(dn_import *node, dunnage_tensor *x, dunnage_dtype
 /* `x` as float32 if it is a narrower float. */
 dunnage_tensor *dn_import_widen(dn_import *node, dunnage_tensor *x);
 
-/* `x` and a number of its type. */
+/* ---- Pieces of formulas ---- */
+
+dunnage_tensor *dn_import_unary(dn_import *node, dunnage_unary function, dunnage_tensor *x);
+dunnage_tensor *dn_import_binary(dn_import *node, dunnage_binary function, dunnage_tensor *a,
+                                 dunnage_tensor *b);
+dunnage_tensor *dn_import_abs(dn_import *node, dunnage_tensor *x);
+
+/* Of any type that holds numbers. */
+dunnage_tensor *dn_import_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b);
+
+/* Over one axis; over those from `first` on. They stay, with extent 1. */
+dunnage_tensor *dn_import_reduce_axis(dn_import *node, dunnage_reduction reduction,
+                                      dunnage_tensor *x, int64_t axis);
+dunnage_tensor *dn_import_reduce_from(dn_import *node, dunnage_reduction reduction,
+                                      dunnage_tensor *x, int first);
+
+/* Each element's position on an axis, as int32, to broadcast over a tensor of this shape. */
+dunnage_tensor *dn_import_positions(dn_import *node, const dn_import_type *type, int axis);
+
+/* A list, to broadcast along this axis of a tensor of this rank. */
+dunnage_tensor *dn_import_along(dn_import *node, dunnage_tensor *list, int axis, int rank);
+
+/* A scalar of the type of `x`. */
+dunnage_tensor *dn_import_number_like(dn_import *node, const dunnage_tensor *x, double number);
+
+/* `x` and such a scalar. */
 dunnage_tensor *dn_import_with_number(dn_import *node, dunnage_binary function, dunnage_tensor *x,
                                       double number);
 

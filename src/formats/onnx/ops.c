@@ -5,8 +5,11 @@ const dn_onnx_op dn_onnx_constant_op = {.name = "Constant"};
 const dn_onnx_op *dn_onnx_find_op(dn_bytes op_type)
 {
     static const dn_onnx_op *const families[] = {
-        dn_onnx_shape_ops,  dn_onnx_elementwise_ops, dn_onnx_movement_ops, dn_onnx_conversion_ops,
-        dn_onnx_window_ops, dn_onnx_algebra_ops,     dn_onnx_resize_ops,
+        dn_onnx_shape_ops,      dn_onnx_elementwise_ops,   dn_onnx_activation_ops,
+        dn_onnx_movement_ops,   dn_onnx_conversion_ops,    dn_onnx_window_ops,
+        dn_onnx_transposed_ops, dn_onnx_algebra_ops,       dn_onnx_einsum_ops,
+        dn_onnx_reduce_ops,     dn_onnx_normalization_ops, dn_onnx_integer_ops,
+        dn_onnx_resize_ops,
     };
 
     if (dn_text_is(op_type, dn_onnx_constant_op.name))

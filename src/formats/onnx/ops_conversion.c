@@ -9,7 +9,7 @@ static dunnage_tensor *zero_outside(dn_import *node, dunnage_tensor *x, double l
     x = dn_import_widen(node, x);
     dunnage_tensor *above = dn_import_with_number(node, DUNNAGE_GREATER, x, lowest - 1);
     dunnage_tensor *below = dn_import_with_number(node, DUNNAGE_LESS, x, highest + 1);
-    dunnage_tensor *inside = DN_OP(node, dunnage_op_binary, DUNNAGE_AND, above, below);
+    dunnage_tensor *inside = dn_import_binary(node, DUNNAGE_AND, above, below);
     dunnage_tensor *zero = dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(0));
     return DN_OP(node, dunnage_op_where, inside, x, zero);
 }
@@ -81,10 +81,10 @@ static dunnage_tensor *quantize_unsaturated(dn_import *node, dunnage_tensor *x, 
 {
     const dn_import_type type = dn_import_type_of(x);
     dunnage_tensor *scale = spread(node, quantization->scale, *quantization, &type);
-    x = DN_OP(node, dunnage_op_binary, DUNNAGE_DIVIDE, dn_import_widen(node, x), scale);
+    x = dn_import_binary(node, DUNNAGE_DIVIDE, dn_import_widen(node, x), scale);
     if (quantization->zero_point)
-        x = DN_OP(node, dunnage_op_binary, DUNNAGE_ADD, x,
-                  spread(node, quantization->zero_point, *quantization, &type));
+        x = dn_import_binary(node, DUNNAGE_ADD, x,
+                             spread(node, quantization->zero_point, *quantization, &type));
     return dn_import_cast(node, x, dtype);
 }
 

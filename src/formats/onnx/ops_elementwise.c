@@ -35,13 +35,13 @@ static dunnage_tensor *import_reciprocal(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
     dunnage_tensor *one = dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(1));
-    return DN_OP(node, dunnage_op_binary, DUNNAGE_DIVIDE, one, x);
+    return dn_import_binary(node, DUNNAGE_DIVIDE, one, x);
 }
 
 static dunnage_tensor *import_is_nan(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
-    dunnage_tensor *is_number = DN_OP(node, dunnage_op_binary, DUNNAGE_EQUAL, x, x);
+    dunnage_tensor *is_number = dn_import_binary(node, DUNNAGE_EQUAL, x, x);
     return DN_OP(node, dunnage_op_unary, DUNNAGE_NOT, is_number, NULL);
 }
 
@@ -55,23 +55,26 @@ static dunnage_tensor *second_operand(dn_import *node, const dunnage_tensor *a)
     if (own_rank == 0)
         return b;
     const int axis = dn_import_axis(node, dn_import_int(node, "axis", rank - own_rank), rank);
-    for (int end = axis + own_rank; end < rank; end++)
-        b = DN_VIEW(node, dunnage_tensor_unsqueeze, b, DUNNAGE_LIST(-1));
-    return b;
+    return dn_import_along(node, b, axis + own_rank - 1, rank);
 }
 
 static dunnage_tensor *import_binary(dn_import *node)
 {
     dunnage_tensor *a = dn_import_input(node, 0), *b = second_operand(node, a);
-    return DN_OP(node, dunnage_op_binary, (dunnage_binary)node->variant, a, b);
+    return dn_import_binary(node, (dunnage_binary)node->variant, a, b);
 }
 
 static dunnage_tensor *import_or_equal(dn_import *node)
 {
     dunnage_tensor *strictly = import_binary(node);
-    dunnage_tensor *equal = DN_OP(node, dunnage_op_binary, DUNNAGE_EQUAL, dn_import_input(node, 0),
-                                  dn_import_input(node, 1));
-    return DN_OP(node, dunnage_op_binary, DUNNAGE_OR, strictly, equal);
+    dunnage_tensor *equal =
+        dn_import_binary(node, DUNNAGE_EQUAL, dn_import_input(node, 0), dn_import_input(node, 1));
+    return dn_import_binary(node, DUNNAGE_OR, strictly, equal);
+}
+
+static dunnage_tensor *import_xor(dn_import *node)
+{
+    return dn_import_unary(node, DUNNAGE_NOT, import_binary(node));
 }
 
 static dunnage_tensor *import_mod(dn_import *node)
@@ -91,23 +94,29 @@ static dunnage_tensor *import_pow(dn_import *node)
     else if (exponent_dtype != dtype)
         base = dn_import_widen(node, base);
     exponent = dn_import_cast(node, exponent, dn_import_type_of(base).dtype);
-    return dn_import_cast(node, DN_OP(node, dunnage_op_binary, DUNNAGE_POW, base, exponent), dtype);
+    return dn_import_cast(node, dn_import_binary(node, DUNNAGE_POW, base, exponent), dtype);
 }
 
 static dunnage_tensor *import_variadic(dn_import *node)
 {
     dunnage_tensor *result = dn_import_input(node, 0);
     for (uint32_t i = 1; i < node->source->input_count; i++)
-        result = DN_OP(node, dunnage_op_binary, (dunnage_binary)node->variant, result,
-                       dn_import_input(node, i));
+        result =
+            dn_import_binary(node, (dunnage_binary)node->variant, result, dn_import_input(node, i));
     return result;
+}
+
+static dunnage_tensor *import_mean(dn_import *node)
+{
+    return dn_import_with_number(node, DUNNAGE_DIVIDE, import_variadic(node),
+                                 node->source->input_count);
 }
 
 static dunnage_tensor *apply_bound(dn_import *node, dunnage_binary function, dunnage_tensor *x,
                                    const char *name, uint32_t index)
 {
     if (dn_import_has_input(node, index))
-        return DN_OP(node, dunnage_op_binary, function, x, dn_import_input(node, index));
+        return dn_import_binary(node, function, x, dn_import_input(node, index));
     const float bound = dn_import_float(node, name, NAN);
     return isnan(bound) ? x : dn_import_with_number(node, function, x, bound);
 }
@@ -138,9 +147,11 @@ const dn_onnx_op dn_onnx_elementwise_ops[] = {
     {"GreaterOrEqual", import_or_equal, .variant = DUNNAGE_GREATER},
     {"And", import_binary, .variant = DUNNAGE_AND},
     {"Or", import_binary, .variant = DUNNAGE_OR},
+    {"Xor", import_xor, .variant = DUNNAGE_EQUAL},
     {"Min", import_variadic, .variant = DUNNAGE_MIN},
     {"Max", import_variadic, .variant = DUNNAGE_MAX},
     {"Sum", import_variadic, .variant = DUNNAGE_ADD},
+    {"Mean", import_mean, .variant = DUNNAGE_ADD},
     {"Clip", .import = import_clip},
     {"Where", .import = import_where},
     {"Neg", import_unary, .variant = DUNNAGE_NEGATE},

@@ -83,6 +83,21 @@ static dunnage_tensor *import_tile(dn_import *node)
     return DN_OP(node, dunnage_op_tile, x, repeats.items);
 }
 
+static dunnage_tensor *import_triangle(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const dn_import_type type = dn_import_type_of(x);
+    const int64_t k = dn_import_has_input(node, 1) ? dn_import_scalar_input(node, 1).integer : 0;
+    if (!DN_EXPECT(node, type.rank >= 2, "the input's rank is %d; expected 2 or more", type.rank))
+        return NULL;
+    dunnage_tensor *columns = dn_import_positions(node, &type, type.rank - 1);
+    dunnage_tensor *rows = dn_import_positions(node, &type, type.rank - 2);
+    dunnage_tensor *diagonals = dn_import_binary(node, DUNNAGE_SUBTRACT, columns, rows);
+    const dunnage_binary side = dn_import_int(node, "upper", 1) ? DUNNAGE_LESS : DUNNAGE_GREATER;
+    dunnage_tensor *outside = dn_import_with_number(node, side, diagonals, (double)k);
+    return DN_OP(node, dunnage_op_where, outside, dn_import_number_like(node, x, 0), x);
+}
+
 enum { DEPTH_TO_SPACE, SPACE_TO_DEPTH };
 
 static dunnage_tensor *import_blocks(dn_import *node)
@@ -167,10 +182,10 @@ static dunnage_tensor *scatter_mean(dn_import *node, dunnage_tensor *x, dunnage_
     dunnage_tensor *count =
         scatter(node, ones_like(node, x), ones_like(node, updates), DUNNAGE_SCATTER_ADD);
     if (integer) {
-        dunnage_tensor *excess = DN_OP(node, dunnage_op_binary, DUNNAGE_MOD, sum, count);
-        sum = DN_OP(node, dunnage_op_binary, DUNNAGE_SUBTRACT, sum, excess);
+        dunnage_tensor *excess = dn_import_binary(node, DUNNAGE_MOD, sum, count);
+        sum = dn_import_binary(node, DUNNAGE_SUBTRACT, sum, excess);
     }
-    return dn_import_cast(node, DN_OP(node, dunnage_op_binary, DUNNAGE_DIVIDE, sum, count), dtype);
+    return dn_import_cast(node, dn_import_binary(node, DUNNAGE_DIVIDE, sum, count), dtype);
 }
 
 static dunnage_tensor *import_scatter(dn_import *node)
@@ -196,6 +211,7 @@ const dn_onnx_op dn_onnx_movement_ops[] = {
     {"Concat", .import = import_concat},
     {"Pad", import_pad, .host_operands = ~DN_OPERAND(0)},
     {"Tile", import_tile, .host_operands = DN_OPERAND(1)},
+    {"Trilu", import_triangle, .host_operands = DN_OPERAND(1)},
     {"DepthToSpace", import_blocks, .variant = DEPTH_TO_SPACE},
     {"SpaceToDepth", import_blocks, .variant = SPACE_TO_DEPTH},
     {"Gather", .import = import_gather},

@@ -176,8 +176,8 @@ static dunnage_tensor *interpolate(dn_import *node, const resize_method *method,
 
     const int64_t axis = along->axis;
     if (shape[0] > 2) {
-        x = DN_OP(node, dunnage_op_binary, DUNNAGE_MULTIPLY, gather(node, x, indices, along->axis),
-                  weights);
+        x = dn_import_binary(node, DUNNAGE_MULTIPLY, gather(node, x, indices, along->axis),
+                             weights);
         x = DN_OP(node, dunnage_op_reduce, DUNNAGE_REDUCE_SUM, x, 1, &axis);
         return DN_VIEW(node, dunnage_tensor_squeeze, x, 1, &axis);
     }
@@ -186,10 +186,10 @@ static dunnage_tensor *interpolate(dn_import *node, const resize_method *method,
     for (int tap = 0; tap < 2; tap++) {
         dunnage_tensor *row = DN_VIEW(node, dunnage_tensor_select, indices, 0, tap);
         dunnage_tensor *factor = DN_VIEW(node, dunnage_tensor_select, weights, 0, tap);
-        terms[tap] = DN_OP(node, dunnage_op_binary, DUNNAGE_MULTIPLY,
-                           gather(node, x, row, along->axis), factor);
+        terms[tap] =
+            dn_import_binary(node, DUNNAGE_MULTIPLY, gather(node, x, row, along->axis), factor);
     }
-    return DN_OP(node, dunnage_op_binary, DUNNAGE_ADD, terms[0], terms[1]);
+    return dn_import_binary(node, DUNNAGE_ADD, terms[0], terms[1]);
 }
 
 static dunnage_tensor *extrapolate(dn_import *node, const resize_method *method,

@@ -1,0 +1,224 @@
+/* Einsum. Each operand is put in an order that makes its product with the next a batched MatMul. */
+#include "base/integer.h"
+#include "formats/onnx/import.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+/* Letters label axes. Those that "..." stands for take the numbers up to this, from the last. */
+enum { LAST_UNNAMED = DN_MAX_RANK, LABEL_COUNT = 128, MOST_OPERANDS = 16, LONGEST_EQUATION = 512 };
+
+/* A tensor, with a label for each axis. */
+typedef struct term {
+    dunnage_tensor *x;
+    char labels[3 * DN_MAX_RANK + 1];
+} term;
+
+static void add_label(char *labels, char label)
+{
+    const size_t length = strlen(labels);
+    labels[length] = label;
+    labels[length + 1] = '\0';
+}
+
+static int axis_of(const term *t, char label)
+{
+    const char *found = strchr(t->labels, label);
+    return found ? (int)(found - t->labels) : -1;
+}
+
+static int64_t extent_of(const term *t, char label)
+{
+    return axis_of(t, label) < 0 ? 1 : dn_import_type_of(t->x).shape[axis_of(t, label)];
+}
+
+/* Reads one term's labels, with `unnamed` axes for its "...". Returns what follows it. */
+static const char *read_labels(dn_import *node, const char *text, int unnamed, char *labels)
+{
+    for (; *text && !strchr(",-", *text); text++) {
+        const bool dots = strncmp(text, "...", 3) == 0;
+        if (!DN_EXPECT(node, dots || isalpha((unsigned char)*text), "the equation has a stray '%c'",
+                       *text) ||
+            !DN_EXPECT(node, (int)strlen(labels) + (dots ? unnamed : 1) <= DN_MAX_RANK,
+                       "the equation has a term of more than %d axes", DN_MAX_RANK))
+            break;
+        if (!dots)
+            add_label(labels, *text);
+        for (int back = unnamed - 1; dots && back >= 0; back--)
+            add_label(labels, (char)(LAST_UNNAMED - back));
+        text += dots ? 2 : 0;
+    }
+    return text;
+}
+
+/* A label that comes twice names a diagonal, whose stride is the sum of both axes'. */
+static void take_diagonals(dn_import *node, term *t)
+{
+    const dn_import_type type = dn_import_type_of(t->x);
+    int64_t shape[DN_MAX_RANK] = {0}, strides[DN_MAX_RANK] = {0};
+    term distinct = {0};
+    for (int axis = 0; axis < type.rank; axis++) {
+        const char label = t->labels[axis];
+        if (!DN_EXPECT(node, extent_of(t, label) == type.shape[axis],
+                       "the axes labelled '%c' differ in extent", label))
+            return;
+        if (axis_of(&distinct, label) < 0)
+            add_label(distinct.labels, label);
+        shape[axis_of(&distinct, label)] = type.shape[axis];
+        strides[axis_of(&distinct, label)] += dunnage_tensor_strides(t->x)[axis];
+    }
+    distinct.x = DN_VIEW(node, dunnage_tensor_restride, t->x, (int)strlen(distinct.labels), shape,
+                         strides, dunnage_tensor_offset(t->x));
+    *t = distinct;
+}
+
+/* The term with its axes in the order of `labels`. It is summed over those that they lack. */
+static term arrange(dn_import *node, term t, const char *labels)
+{
+    int64_t order[DN_MAX_RANK], summed[DN_MAX_RANK];
+    int kept = 0, count = 0;
+    term result = {0};
+    for (; *labels; labels++) {
+        order[kept++] = axis_of(&t, *labels);
+        add_label(result.labels, *labels);
+    }
+    for (int axis = 0; t.labels[axis]; axis++) {
+        if (axis_of(&result, t.labels[axis]) < 0) {
+            order[kept + count] = axis;
+            summed[count] = kept + count;
+            count++;
+        }
+    }
+    result.x = DN_VIEW(node, dunnage_tensor_permute, t.x, kept + count, order);
+    if (count)
+        result.x = DN_OP(node, dunnage_op_reduce, DUNNAGE_REDUCE_SUM, result.x, count, summed);
+    result.x = DN_VIEW(node, dunnage_tensor_squeeze, result.x, count, summed);
+    return result;
+}
+
+enum { BATCH, ROWS, INNER, COLUMNS, ROLE_COUNT };
+
+typedef struct roles {
+    char labels[ROLE_COUNT][DN_MAX_RANK + 1];
+    int64_t extents[LABEL_COUNT]; /* With those of 1 stretched to the other term's. */
+} roles;
+
+/* The labels of the batch and then of two more roles, and their extents. Returns how many. */
+static int list_roles(const roles *all, int first, int second, char *labels, int64_t *shape)
+{
+    const int rank =
+        sprintf(labels, "%s%s%s", all->labels[BATCH], all->labels[first], all->labels[second]);
+    for (int axis = 0; axis < rank; axis++)
+        shape[axis] = all->extents[(int)labels[axis]];
+    return rank;
+}
+
+static dunnage_tensor *as_matrices(dn_import *node, term t, const roles *all, int down, int across)
+{
+    char labels[sizeof t.labels];
+    int64_t shape[DN_MAX_RANK];
+    const int rank = list_roles(all, down, across, labels, shape);
+    dunnage_tensor *x = arrange(node, t, labels).x;
+    x = DN_VIEW(node, dunnage_tensor_broadcast, x, rank, shape);
+    const dn_import_type type = dn_import_type_of(x);
+    const int rows = (int)strlen(all->labels[BATCH]),
+              columns = rows + (int)strlen(all->labels[down]);
+    const int64_t matrices[] = {dn_import_product(&type, 0, rows),
+                                dn_import_product(&type, rows, columns),
+                                dn_import_product(&type, columns, rank)};
+    return DN_OP(node, dunnage_op_reshape, x, 3, matrices);
+}
+
+/* `uses` counts, for each label, the later terms that have it, the result among them. */
+static term contract(dn_import *node, term a, term b, const int *uses)
+{
+    roles all = {0};
+    for (int i = 1; i < LABEL_COUNT; i++) {
+        const char label = (char)i;
+        const bool in_a = axis_of(&a, label) >= 0, in_b = axis_of(&b, label) >= 0;
+        all.extents[i] = extent_of(&a, label) == 1 ? extent_of(&b, label) : extent_of(&a, label);
+        if (in_a && in_b)
+            add_label(all.labels[uses[i] ? BATCH : INNER], label);
+        else if ((in_a || in_b) && uses[i])
+            add_label(all.labels[in_a ? ROWS : COLUMNS], label);
+    }
+    term result = {0};
+    int64_t shape[2 * DN_MAX_RANK];
+    const int rank = list_roles(&all, ROWS, COLUMNS, result.labels, shape);
+    dunnage_tensor *left = as_matrices(node, a, &all, ROWS, INNER);
+    dunnage_tensor *right = as_matrices(node, b, &all, INNER, COLUMNS);
+    result.x = DN_OP(node, dunnage_op_reshape, dn_import_matmul(node, left, right), rank, shape);
+    return result;
+}
+
+static void count_uses(const char *labels, int change, int *uses)
+{
+    for (; *labels; labels++)
+        uses[(int)*labels] += change;
+}
+
+static const char *read_operand(dn_import *node, const char *text, uint32_t index, term *t)
+{
+    t->x = dn_import_input(node, index);
+    const int rank = dn_import_type_of(t->x).rank;
+    term named = {0};
+    read_labels(node, text, 0, named.labels);
+    text = read_labels(node, text, DN_MAX(rank - (int)strlen(named.labels), 0), t->labels);
+    (void)DN_EXPECT(node, (int)strlen(t->labels) == rank,
+                    "input %u has %d axes, which its term of the equation does not", index, rank);
+    return text;
+}
+
+/* Where the equation gives none: the unnamed axes, and then the letters that came once. */
+static void read_result(dn_import *node, const char *text, const int *uses, term *result)
+{
+    int unnamed = 0;
+    for (int i = 1; i < LABEL_COUNT; i++) {
+        unnamed += i <= LAST_UNNAMED && uses[i];
+        if (!*text && (i <= LAST_UNNAMED ? uses[i] : uses[i] == 1) &&
+            DN_EXPECT(node, strlen(result->labels) < DN_MAX_RANK, "the result has too many axes"))
+            add_label(result->labels, (char)i);
+    }
+    if (strncmp(text, "->", 2) == 0)
+        text = read_labels(node, text + 2, unnamed, result->labels);
+    (void)DN_EXPECT(node, !*text, "the equation does not have one term for each input");
+    for (const char *label = result->labels; *label; label++)
+        (void)DN_EXPECT(node, uses[(int)*label] && !strchr(label + 1, *label),
+                        "the result's label '%c' is repeated, or is in no input", *label);
+}
+
+static dunnage_tensor *import_einsum(dn_import *node)
+{
+    const dn_bytes given = dn_import_string(node, "equation");
+    const uint32_t count = node->source->input_count;
+    if (count < 1 || count > MOST_OPERANDS || given.size >= LONGEST_EQUATION)
+        return dn_import_refuse(node, "an equation of this size");
+    char equation[LONGEST_EQUATION] = "";
+    for (size_t i = 0, length = 0; i < given.size; i++) {
+        if (((const char *)given.data)[i] != ' ')
+            equation[length++] = ((const char *)given.data)[i];
+    }
+
+    term terms[MOST_OPERANDS] = {0}, result = {0};
+    int uses[LABEL_COUNT] = {0};
+    const char *text = equation;
+    for (uint32_t i = 0; i < count; i++) {
+        text = read_operand(node, text + (i > 0 && *text == ','), i, &terms[i]);
+        count_uses(terms[i].labels, 1, uses);
+    }
+    read_result(node, text, uses, &result);
+    count_uses(result.labels, 1, uses);
+
+    for (uint32_t i = 0; i < count && !node->status; i++) {
+        count_uses(terms[i].labels, -1, uses);
+        take_diagonals(node, &terms[i]);
+        if (i > 0 && !node->status)
+            terms[i] = contract(node, terms[i - 1], terms[i], uses);
+    }
+    return node->status ? NULL : arrange(node, terms[count - 1], result.labels).x;
+}
+
+const dn_onnx_op dn_onnx_einsum_ops[] = {
+    {"Einsum", .import = import_einsum},
+    {0},
+};

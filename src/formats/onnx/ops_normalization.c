@@ -1,0 +1,144 @@
+/* Softmax and the normalizations. */
+#include "formats/onnx/import.h"
+
+#include <inttypes.h>
+
+/* ONNX defines softmax by the five ops below, each rounded to the tensor's type, and its tests hold
+ * float16 to that within one unit. So the kernel serves where that rounding does not show, and
+ * where a float16 sum could overflow. */
+static dunnage_tensor *softmax(dn_import *node, dunnage_tensor *x, int axis)
+{
+    enum { LARGEST_FLOAT16 = 65504 };
+    const dn_import_type type = dn_import_type_of(x);
+    if (type.dtype != DUNNAGE_FLOAT64 &&
+        (type.dtype != DUNNAGE_FLOAT16 || type.shape[axis] > LARGEST_FLOAT16))
+        return DN_OP(node, dunnage_op_softmax, x, axis);
+    dunnage_tensor *largest = dn_import_reduce_axis(node, DUNNAGE_REDUCE_MAX, x, axis);
+    x = dn_import_binary(node, DUNNAGE_SUBTRACT, x, largest);
+    x = DN_OP(node, dunnage_op_unary, DUNNAGE_EXP, x, NULL);
+    dunnage_tensor *sum = dn_import_reduce_axis(node, DUNNAGE_REDUCE_SUM, x, axis);
+    return dn_import_binary(node, DUNNAGE_DIVIDE, x, sum);
+}
+
+/* Before opset 13, the axes from `axis` on count as one. */
+static dunnage_tensor *import_softmax(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const dn_import_type type = dn_import_type_of(x);
+    const bool merges = node->opset < 13;
+    const int axis = dn_import_axis(node, dn_import_int(node, "axis", merges ? 1 : -1), type.rank);
+    if (!merges || dn_import_product(&type, axis + 1, type.rank) == 1)
+        return softmax(node, x, axis);
+    const int64_t rows[] = {dn_import_product(&type, 0, axis),
+                            dn_import_product(&type, axis, type.rank)};
+    x = softmax(node, DN_OP(node, dunnage_op_reshape, x, 2, rows), 1);
+    return DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape);
+}
+
+static dunnage_tensor *import_batch_norm(dn_import *node)
+{
+    bool training = dn_import_int(node, "training_mode", 0);
+    for (uint32_t i = 1; i < node->source->output_count; i++)
+        training |= dn_import_wants_output(node, i);
+    if (training)
+        return dn_import_refuse(node, "training mode");
+
+    dunnage_tensor *x = dn_import_input(node, 0), *parameters[4];
+    const dn_import_type type = dn_import_type_of(x);
+    /* With spatial = 0, each element of a sample is a channel. */
+    const bool flat = type.rank == 1 || !dn_import_int(node, "spatial", 1);
+    if (flat)
+        x = DN_OP(node, dunnage_op_reshape, x,
+                  DUNNAGE_LIST(type.shape[0], dn_import_product(&type, 1, type.rank)));
+    for (uint32_t i = 0; i < DN_COUNT_OF(parameters); i++)
+        parameters[i] =
+            DN_OP(node, dunnage_op_reshape, dn_import_input(node, 1 + i), DUNNAGE_LIST(-1));
+    const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
+    x = DN_OP(node, dunnage_op_batch_norm, x, parameters[0], parameters[1], parameters[2],
+              parameters[3], epsilon);
+    return flat ? DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape) : x;
+}
+
+static dunnage_tensor *import_layer_norm(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const int axis =
+        dn_import_axis(node, dn_import_int(node, "axis", -1), dn_import_type_of(x).rank);
+    const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
+    const dunnage_dtype given = dn_import_dtype(node, "stash_type");
+    const dunnage_dtype stash = given ? given : DUNNAGE_FLOAT32;
+
+    if (dn_import_wants_output(node, 1)) {
+        dunnage_tensor *mean =
+            dn_import_reduce_from(node, DUNNAGE_REDUCE_MEAN, dn_import_widen(node, x), axis);
+        dn_import_set_output(node, 1, dn_import_cast(node, mean, stash));
+    }
+    if (dn_import_wants_output(node, 2)) {
+        dunnage_tensor *y =
+            dn_import_reduce_from(node, DUNNAGE_REDUCE_VARIANCE, dn_import_widen(node, x), axis);
+        y = dn_import_with_number(node, DUNNAGE_ADD, y, epsilon);
+        y = dn_import_with_number(node, DUNNAGE_POW, y, -0.5);
+        dn_import_set_output(node, 2, dn_import_cast(node, y, stash));
+    }
+    return DN_OP(node, dunnage_op_layer_norm, x, dn_import_input(node, 1),
+                 dn_import_optional_input(node, 2), axis, epsilon);
+}
+
+static dunnage_tensor *import_rms_norm(dn_import *node)
+{
+    dunnage_tensor *given = dn_import_input(node, 0), *scale = dn_import_input(node, 1);
+    const dn_import_type type = dn_import_type_of(given);
+    const int axis = dn_import_axis(node, dn_import_int(node, "axis", -1), type.rank);
+    dunnage_tensor *x = dn_import_widen(node, given);
+    dunnage_tensor *y = dn_import_binary(node, DUNNAGE_MULTIPLY, x, x);
+    y = dn_import_reduce_from(node, DUNNAGE_REDUCE_MEAN, y, axis);
+    y = dn_import_with_number(node, DUNNAGE_ADD, y, dn_import_float(node, "epsilon", 1e-5F));
+    y = dn_import_binary(node, DUNNAGE_DIVIDE, x, dn_import_unary(node, DUNNAGE_SQRT, y));
+    y = dn_import_cast(node, y, dn_import_type_of(scale).dtype);
+    scale = DN_VIEW(node, dunnage_tensor_broadcast, scale, type.rank, type.shape);
+    return dn_import_binary(node, DUNNAGE_MULTIPLY, y, scale);
+}
+
+/* A value for each channel, or before opset 21 for each group, to broadcast over `grouped`. */
+static dunnage_tensor *group_parameter(dn_import *node, uint32_t index,
+                                       const dn_import_type *grouped)
+{
+    const int64_t shape[] = {grouped->shape[1], -1, 1};
+    return DN_OP(node, dunnage_op_reshape, dn_import_input(node, index), 3, shape);
+}
+
+enum { BY_INSTANCE, BY_GROUP };
+
+/* A layer normalization of [batch, groups, channels of a group, places]. */
+static dunnage_tensor *import_group_norm(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    const dn_import_type type = dn_import_type_of(x);
+    const int64_t channels = type.shape[1];
+    const int64_t groups =
+        node->variant == BY_GROUP ? dn_import_int(node, "num_groups", 0) : channels;
+    if (!DN_EXPECT(node, type.rank >= 2, "the input has no channel axis") ||
+        !DN_EXPECT(node, groups > 0 && channels % groups == 0,
+                   "%" PRId64 " channels do not make %" PRId64 " groups", channels, groups))
+        return NULL;
+    const dn_import_type grouped = {
+        type.dtype,
+        4,
+        {type.shape[0], groups, channels / groups, dn_import_product(&type, 2, type.rank)}};
+    x = DN_OP(node, dunnage_op_reshape, x, grouped.rank, grouped.shape);
+    dunnage_tensor *scale = group_parameter(node, 1, &grouped);
+    dunnage_tensor *bias = group_parameter(node, 2, &grouped);
+    const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
+    x = DN_OP(node, dunnage_op_layer_norm, x, scale, bias, 2, epsilon);
+    return DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape);
+}
+
+const dn_onnx_op dn_onnx_normalization_ops[] = {
+    {"Softmax", .import = import_softmax},
+    {"BatchNormalization", .import = import_batch_norm},
+    {"LayerNormalization", .import = import_layer_norm},
+    {"RMSNormalization", .import = import_rms_norm},
+    {"InstanceNormalization", import_group_norm, .variant = BY_INSTANCE},
+    {"GroupNormalization", import_group_norm, .variant = BY_GROUP},
+    {0},
+};
