@@ -70,12 +70,22 @@ static int fail_with_open_dimensions(const planning *p)
 /* A pipe cannot be read again, and has no folder for external data. */
 static dunnage_status open_model(const char *path, const dn_file *file, dunnage_model **model)
 {
-    const dunnage_model_options options = {.struct_size = sizeof options,
-                                           .allow_missing_ops = true};
+    const dunnage_model_options options = {
+        .struct_size = sizeof options, .allow_missing_ops = true, .allow_missing_weights = true};
     struct stat facts;
     if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
         return dunnage_model_parse(file->data, file->size, &options, model);
     return dunnage_model_open(path, &options, model);
+}
+
+static int open_device(const cli_device_choice *choice, dunnage_device **device)
+{
+    if (!choice->profile || choice->id)
+        return cli_open_device(&cli_plan, choice, device);
+    dunnage_device_profile profile;
+    if (cli_read_profile(choice->profile, &profile))
+        return CLI_FAILURE;
+    return dn_device_open_stand_in(&profile, device) ? cli_fail_library() : CLI_SUCCESS;
 }
 
 static int build_graph(const plan_request *request, const dn_file *file, planning *p)
@@ -85,7 +95,7 @@ static int build_graph(const plan_request *request, const dn_file *file, plannin
     if (!exit_status)
         exit_status = parse_dimensions(&request->dimensions, p);
     if (!exit_status)
-        exit_status = cli_open_device(&cli_plan, &request->device, &p->device);
+        exit_status = open_device(&request->device, &p->device);
     if (exit_status)
         return exit_status;
 

@@ -84,7 +84,8 @@ DUNNAGE_API dunnage_status dunnage_graph_add_input(dunnage_graph *graph, const c
 /* A read-only tensor of packed row-major elements at any alignment. Whatever follows from constants
  * alone is computed once, when the graph is compiled. `data` is not copied, and must stay valid and
  * unchanged until then. A workspace knows constants by their address, so with one, the same address
- * must hold the same elements in all of its graphs. */
+ * must hold the same elements in all of its graphs. With `data` NULL, the graph can be planned but
+ * not compiled. */
 DUNNAGE_API dunnage_status dunnage_graph_add_constant(dunnage_graph *graph, dunnage_dtype dtype,
                                                       int rank, const int64_t *shape,
                                                       const void *data, dunnage_tensor **tensor);

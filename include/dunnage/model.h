@@ -14,6 +14,8 @@ typedef struct dunnage_model_options {
     /* Accept ops that the library lacks. A graph built from such a model can be planned, if the
      * file gives the shapes of their results, but not compiled. */
     bool allow_missing_ops;
+    /* Likewise accept external data whose file is absent, or is a Git LFS pointer. */
+    bool allow_missing_weights;
 } dunnage_model_options;
 
 /* Maps the file, and the external data files that it names, which must lie below its folder. They

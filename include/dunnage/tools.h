@@ -79,6 +79,10 @@ typedef struct dn_memory_choices {
 /* What a device with this table does. Fails for a table that no device could have. */
 dunnage_status dn_memory_explain(const dunnage_device_profile *table, dn_memory_choices *choices);
 
+/* A device for which graphs are planned as for this GPU, with no Vulkan. It is for nothing else. */
+dunnage_status dn_device_open_stand_in(const dunnage_device_profile *profile,
+                                       dunnage_device **device);
+
 /* `size` bytes in a new block of exactly this type, for measuring it. `*mapped` is NULL if the host
  * cannot reach it. */
 dunnage_status dn_tensor_create_in_type(dunnage_device *device, int type, uint64_t size,

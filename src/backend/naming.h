@@ -16,4 +16,6 @@ void dn_cpu_name_moves(size_t count, const dn_work *works, dn_kernel_tally *tall
 dunnage_status dn_vk_name_moves(const dn_backend *backend, size_t count, const dn_work *works,
                                 dn_kernel_tally *tally);
 
+int dn_vk_typical_weight_panel(void);
+
 #endif

@@ -168,7 +168,7 @@ static dunnage_status add_constant(dunnage_graph *graph, declaration declared, c
     dn_view view;
     DN_TRY(dn_view_contiguous(declared.dtype, declared.rank, declared.shape, &view));
     const size_t size = dn_dtype_bytes(view.dtype, dn_view_count(&view));
-    DN_REQUIRE(data || size == 0, "data is NULL; expected %zu bytes", size);
+    DN_REQUIRE(data || size == 0 || !copied, "data is NULL; expected %zu bytes", size);
     void *copy = NULL;
     if (copied && size > 0) {
         if (!(copy = malloc(size)))

@@ -105,6 +105,11 @@ static dunnage_status check_compilable(const dn_blueprint *blueprint)
             return DN_FAIL(DUNNAGE_UNSUPPORTED, "'%s' is a placeholder, which can only be planned",
                            dn_ir_label(ir, ir->nodes.items[n].label));
     }
+    for (size_t v = 0; v < ir->values.count; v++) {
+        const dn_value *value = &ir->values.items[v];
+        DN_REQUIRE(value->kind != DN_VALUE_GIVEN || value->data || !value->size,
+                   "a constant's data is NULL, so the graph can only be planned");
+    }
     return DUNNAGE_OK;
 }
 

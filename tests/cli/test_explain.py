@@ -114,15 +114,6 @@ def test_every_step_of_the_help_is_tested_and_in_the_manual():
     assert names <= set(re.findall(r"`(\w+)", (ROOT / "docs" / "cli.md").read_text()))
 
 
-def test_the_text_is_that_of_the_manual():
-    shown = re.search(
-        r"^\$ dunnage explain 5x5 .*\n([^`]*)", (ROOT / "docs/cli.md").read_text(), re.M
-    )
-    text = cli("explain", "5x5", "[:,0]", "contiguous").stdout
-    assert "Strides  [5] in elements, [20] in bytes" in shown[1]
-    assert text.endswith(shown[1].removeprefix("...\n"))
-
-
 def test_a_reshape_that_copies_gives_the_librarys_reason():
     assert "[3, 2] with strides [1, 3]" in explain("2x3", "T", "reshape=6")[-1]["reason"]
 

@@ -7,6 +7,7 @@ import os
 import numpy as np
 import pytest
 from onnx_support import (
+    DEVICES,
     assert_one_line_failure,
     cli,
     cli_json,
@@ -90,6 +91,29 @@ def test_open_dimensions_are_asked_for_together_and_taken_once(tmp_path):
     plan += ["--dim", "a:1=3"]
     assert cli(*plan).returncode == 0
     assert_one_line_failure(cli(*plan, "--dim", "batch=4"), "'batch' is given twice\n")
+
+
+def test_a_profile_needs_no_vulkan_and_gives_vulkans_plan(tmp_path, monkeypatch):
+    card = {
+        "deviceName": "A card",
+        "deviceType": "integrated",
+        "memoryHeaps": [{"size": 1 << 30, "flags": 1}],
+        "memoryTypes": [{"propertyFlags": 15, "heapIndex": 0}],
+        "limits": {"maxMemoryAllocationSize": 1 << 20},
+    }
+    (tmp_path / "card.json").write_text(json.dumps(card))
+    nodes = [node("Conv", "x w", "c", pads=[1] * 4), node("Relu", "c")]
+    model = make_model(nodes, {"x": floats(1, 40, 70, 70)}, {"w": floats(40, 40, 3, 3)})
+    plan = ["plan", save(model, tmp_path), "--profile", tmp_path / "card.json"]
+    with monkeypatch.context() as without:
+        for variable in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES"):
+            without.setenv(variable, str(tmp_path / "none.json"))
+        assert cli(*plan, "--device", "vulkan").returncode == 1
+        report = cli_json(*plan)
+    assert (report["device_name"], report["blocks"]) == ("A card", 2)
+    if "vulkan" in DEVICES:
+        unlike = dict.fromkeys(["seconds", "device", "device_driver"])
+        assert report | unlike == cli_json(*plan, "--device", "vulkan") | unlike
 
 
 def test_a_model_from_a_pipe():

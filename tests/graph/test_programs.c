@@ -255,6 +255,18 @@ static void a_placeholder_can_only_be_planned(void **state)
     sketch_free(&s);
 }
 
+static void a_constant_without_data_can_only_be_planned(void **state)
+{
+    sketch s = sketch_graph(*state, NULL);
+    tensor absent = SKETCH(&s, dunnage_graph_add_constant, s.graph, F32, DUNNAGE_LIST(1), NULL);
+    sketch_output(&s,
+                  sketch_binary(&s, DUNNAGE_ADD, sketch_input(&s, F32, DUNNAGE_LIST(64)), absent));
+    assert_int_equal(sketch_plan(&s).arena_bytes, sizeof(float[64]));
+    dunnage_program *program;
+    assert_fails(dunnage_graph_compile(s.graph, &program), INVALID, "can only be planned");
+    sketch_free(&s);
+}
+
 static void gather_past_the_end(sketch *s, tensor table)
 {
     const int32_t index = 4;
@@ -296,8 +308,8 @@ static void misuse_is_refused(void **state)
     assert_fails(dunnage_graph_create(device->device,
                                       DUNNAGE_OPTIONS(dunnage_graph_options, .layout = 9), &graph),
                  INVALID, "layout is 9");
-    assert_fails(dunnage_graph_add_constant(s.graph, F32, DUNNAGE_LIST(4), NULL, &made), INVALID,
-                 "data is NULL");
+    assert_fails(dunnage_graph_add_constant_copy(s.graph, F32, DUNNAGE_LIST(4), NULL, &made),
+                 INVALID, "data is NULL");
     assert_fails(dunnage_graph_add_input(s.graph, "x", F32, DUNNAGE_LIST(-1), &made), INVALID,
                  "negative");
     assert_fails(
@@ -325,6 +337,7 @@ int main(void)
         cmocka_unit_test(wrong_bindings_are_refused),
         cmocka_unit_test(a_workspace_shares_weights_and_arena),
         cmocka_unit_test(a_placeholder_can_only_be_planned),
+        cmocka_unit_test(a_constant_without_data_can_only_be_planned),
         cmocka_unit_test(a_bad_index_is_reported),
         cmocka_unit_test(misuse_is_refused),
     };

@@ -289,6 +289,28 @@ class TestExternalData:
         self.point(path, **entries)
         assert_one_line_failure(run_capped(path, x), "'w'", words)
 
+    @pytest.mark.parametrize("content", [None, LFS_POINTER])
+    def test_a_plan_does_not_need_it(self, path, content):
+        expected = cli_json("plan", path, "--device", "cpu")
+        (path.parent / "data" / "w.bin").unlink()
+        if content:
+            (path.parent / "data" / "w.bin").write_bytes(content)
+        report = cli_json("plan", path, "--device", "cpu")
+        assert report | {"seconds": 0} == expected | {"seconds": 0}
+        assert report["weights_bytes"] >= 64
+
+    def test_a_plan_needs_what_decides_a_shape(self, path):
+        nodes = [
+            node("Gather", "x first", "row"),
+            node("Mul", "row half", "h"),
+            node("Tile", "h r"),
+        ]
+        weights = {"first": np.int64(0), "half": np.float32(0.5), "r": ints(2)}
+        model = make_model(nodes, {"x": X}, weights)
+        onnx.save(model, path, save_as_external_data=True, location="w.bin", size_threshold=0)
+        (path.parent / "w.bin").unlink()
+        assert_one_line_failure(cli("plan", path), "'r' decide a shape", "external data is missing")
+
     def test_a_git_lfs_pointer_is_named_even_if_it_is_long_enough(self, path, x):
         (path.parent / "data" / "w.bin").write_bytes(LFS_POINTER)
         assert_one_line_failure(run_capped(path, x), "w.bin", "Git LFS pointer")

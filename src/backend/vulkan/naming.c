@@ -9,6 +9,11 @@ static const dn_vk_limits typical_gpu = {.shared_bytes = 48 << 10,
                                          .compute_units = 64,
                                          .float64 = true};
 
+int dn_vk_typical_weight_panel(void)
+{
+    return dn_vk_weight_panel(&typical_gpu);
+}
+
 typedef struct namer {
     dn_vk_encoder base;
     dn_kernel_tally *tally;

@@ -6,9 +6,25 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* For weights that a plan can do without, a file that is absent is left empty. */
+static dunnage_status open_file(const dunnage_model *model, const char *path, dn_bytes location,
+                                dn_file *file)
+{
+    char *relative = strndup(location.data, location.size);
+    if (!relative)
+        return DN_FAIL_MEMORY();
+    const dunnage_status status = dn_file_open_below(path, relative, file);
+    free(relative);
+    const bool excused = status == DUNNAGE_IO_ERROR && model->allow_missing_weights;
+    return excused ? DUNNAGE_OK : dn_within("external data", status);
+}
+
 static dunnage_status open_external(dunnage_model *model, const char *path, dn_bytes location,
                                     dn_bytes *content)
 {
+    *content = (dn_bytes){0};
+    if (!path && model->allow_missing_weights)
+        return DUNNAGE_OK;
     if (!path)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "a model in memory cannot have external data");
     if (location.size == 0 || memchr(location.data, '\0', location.size))
@@ -18,13 +34,7 @@ static dunnage_status open_external(dunnage_model *model, const char *path, dn_b
 
     if (number == model->external_files.count) {
         DN_TRY(DN_ARRAY_PUSH(&model->external_files, (dn_file){0}));
-        char *relative = strndup(location.data, location.size);
-        if (!relative)
-            return DN_FAIL_MEMORY();
-        const dunnage_status status =
-            dn_file_open_below(path, relative, &model->external_files.items[number]);
-        free(relative);
-        DN_TRY(dn_within("external data", status));
+        DN_TRY(open_file(model, path, location, &model->external_files.items[number]));
     }
     const dn_file *file = &model->external_files.items[number];
     *content = (dn_bytes){file->data, file->size};
@@ -46,6 +56,10 @@ static dunnage_status decode_tensor(dunnage_model *model, const char *path, dn_b
     DN_TRY(open_external(model, path, external.location, &content));
     const uint64_t offset = (uint64_t)external.offset;
     dunnage_status status = dn_file_check_pointer(content);
+    if (model->allow_missing_weights && (status || content.size == 0)) {
+        array->data = array->size ? NULL : "";
+        return DUNNAGE_OK;
+    }
     if (!status && (offset > content.size || array->size > content.size - offset))
         status = DN_FAIL(DUNNAGE_BAD_FILE, "the file is truncated: it has %zu bytes of %" PRIu64,
                          content.size, offset + array->size);

@@ -95,7 +95,8 @@ const dn_ndarray *dn_import_known_input(const dn_import *node, uint32_t index)
     /* A given input may change from run to run. */
     const dn_onnx_value *declared = &node->values->model->values.items[value];
     const dn_ndarray *array = node->values->forms[value].array;
-    return declared->input && array != declared->constant ? NULL : array;
+    return !array || !array->data || (declared->input && array != declared->constant) ? NULL
+                                                                                      : array;
 }
 
 bool dn_import_wants_output(const dn_import *node, uint32_t index)

@@ -29,6 +29,7 @@ static dunnage_status load(dunnage_model *model, dn_bytes content, const char *p
     dunnage_model_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
     model->allow_missing_ops = options.allow_missing_ops;
+    model->allow_missing_weights = options.allow_missing_weights;
 
     DN_TRY(dn_onnx_read(model, content));
     DN_TRY(dn_onnx_link(model));

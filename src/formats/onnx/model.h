@@ -64,7 +64,7 @@ typedef DN_ARRAY(dn_onnx_port) dn_onnx_ports;
 struct dunnage_model {
     dn_refcount references;
     dn_file file; /* Empty if the caller owns the bytes. */
-    bool allow_missing_ops;
+    bool allow_missing_ops, allow_missing_weights;
     int64_t opset;
 
     dn_names names;

@@ -86,8 +86,10 @@ dunnage_status dn_onnx_values_array(dn_onnx_values *values, uint32_t value,
     }
     if (!forms->array || !forms->array->data) {
         const dn_bytes name = dn_onnx_name(values->model, value);
-        return DN_FAIL(DUNNAGE_UNSUPPORTED,
-                       "the elements of '%.*s' decide a shape, and are not known", DN_TEXT(name));
+        const bool weight =
+            forms->array && forms->array == values->model->values.items[value].constant;
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "the elements of '%.*s' decide a shape, and %s",
+                       DN_TEXT(name), weight ? "their external data is missing" : "are not known");
     }
     *array = forms->array;
     return DUNNAGE_OK;
@@ -99,9 +101,12 @@ dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, boo
     dn_onnx_forms *forms = &values->forms[value];
     dunnage_tensor **form = on_host ? &forms->on_host : &forms->traced;
     if (!*form) {
-        const dn_ndarray *array;
-        DN_TRY(dn_onnx_values_array(values, value, &array));
-        if (!on_host && array == values->model->values.items[value].constant)
+        const dn_ndarray *array = forms->array;
+        const bool weight =
+            !on_host && array && array == values->model->values.items[value].constant;
+        if (!weight)
+            DN_TRY(dn_onnx_values_array(values, value, &array));
+        if (weight)
             DN_TRY(dunnage_graph_add_constant(values->graph, array->dtype, array->rank,
                                               array->shape, array->data, form));
         else

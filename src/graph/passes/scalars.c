@@ -35,7 +35,7 @@ static filling find_number(const dn_ir *ir, const filling *fillings, const dn_te
         return filled->number.dtype == view->dtype ? *filled : (filling){0};
     }
     const dn_span span = dn_view_span(view);
-    if (span.first != span.last)
+    if (span.first != span.last || !value->data)
         return (filling){0};
     return (filling){true, {DN_NO_OPERAND, view->dtype, element_at(value->data, view)}};
 }
