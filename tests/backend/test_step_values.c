@@ -1,8 +1,10 @@
 /* Every cast and every step on every device, at the values where they are hardest to get right.
  * DUNNAGE_TEST_ONLY is a pattern of test names. */
+#include "backend/vulkan/device.h"
 #include "base/integer.h"
 #include "layout/element.h"
 #include "layout/float_format.h"
+#include "runtime/device.h"
 #include "support/check_move.h"
 #include "support/random_operands.h"
 
@@ -89,20 +91,24 @@ typedef struct input {
     value_list values; /* Empty for an argument that the step keeps as it is. */
 } input;
 
-/* Runs one step on every combination of x, a and b, and frees their lists. */
-static int count_failure(void **state, dn_step step, input x, input a, input b)
-{
-    const input inputs[] = {x, a, b};
-    int64_t count = 1, period = 1;
-    for (size_t k = 0; k < DN_COUNT_OF(inputs); k++)
-        count *= (int64_t)DN_MAX(inputs[k].values.count, 1);
+enum { INPUTS = 3, SPECIALISED_COUNT = 1 << 14 /* As kernels/move/move.c has it. */ };
 
+static bool is_real_gpu(const test_device *on)
+{
+    return !is_cpu_device(on) && !dn_vk_device_of(on->device->backend)->limits.software;
+}
+
+/* The combinations of the inputs' values repeat until there are `count`. */
+static bool step_agrees(const test_device *on, dn_step step, const input inputs[INPUTS],
+                        int64_t count)
+{
+    int64_t period = 1;
     move_case c = {0};
     dn_view view = {step.dtype, 1, 0, {count}, {1}};
     move_case_add_buffer(&c, &view);
     move_task *task = move_case_add_task(&c, &view);
     dn_argument source = {0}, *arguments[] = {&source, &step.a, &step.b};
-    for (size_t k = 0; k < DN_COUNT_OF(inputs); k++) {
+    for (size_t k = 0; k < INPUTS; k++) {
         const value_list *list = &inputs[k].values;
         if (!list->count)
             continue;
@@ -113,11 +119,27 @@ static int count_failure(void **state, dn_step step, input x, input a, input b)
                             list->items[(size_t)(i / period) % list->count]);
         *arguments[k] = (dn_argument){move_task_add_operand(task, &view, buffer), view.dtype, 0};
         period *= (int64_t)list->count;
-        free(list->items);
     }
     task->job.move.source = source.operand;
     task->job.steps[task->job.step_count++] = step;
-    return !check_move(*state, &c);
+    return check_move(on, &c);
+}
+
+/* Runs one step on every combination of x, a and b, and frees their lists. A GPU runs it again at a
+ * size that gets a pipeline of its own, where the driver optimises the step by itself. */
+static int count_failure(void **state, dn_step step, input x, input a, input b)
+{
+    const test_device *on = *state;
+    const input inputs[INPUTS] = {x, a, b};
+    int64_t count = 1;
+    for (size_t k = 0; k < INPUTS; k++)
+        count *= (int64_t)DN_MAX(inputs[k].values.count, 1);
+    bool agrees = step_agrees(on, step, inputs, count);
+    if (is_real_gpu(on) && count < SPECIALISED_COUNT)
+        agrees &= step_agrees(on, step, inputs, SPECIALISED_COUNT);
+    for (size_t k = 0; k < INPUTS; k++)
+        free(inputs[k].values.items);
+    return !agrees;
 }
 
 static input edges_of(void **state, dunnage_dtype dtype)

@@ -143,17 +143,29 @@ def run_batch(device, fused_every, deadline, seeds):
         return tally, failures + list(check(claims))
 
 
-def run(device, count, first_seed=0, fused_every=0, workers=1, seconds=math.inf):
-    """Chain i has the seed `first_seed` + i. Gives a tally of what ran, and the failures."""
+def run_batches(work, batches, workers):
+    if workers == 1:
+        yield from map(work, batches)
+    else:
+        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+            yield from pool.map(work, batches)
+
+
+def run(device, count, first_seed=0, fused_every=0, workers=1, seconds=math.inf, report=None):
+    """Chain i has the seed `first_seed` + i. Gives a tally of what ran, and the failures.
+
+    After each batch, `report` is called with the tally so far and the batch's failures.
+    """
     seeds = range(first_seed, first_seed + count)
     batches = [seeds[start : start + BATCH] for start in range(0, count, BATCH)]
     work = functools.partial(run_batch, device, fused_every, time.time() + seconds)
-    if workers == 1:
-        results = list(map(work, batches))
-    else:
-        with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-            results = list(pool.map(work, batches))
-    return sum((tally for tally, _ in results), Counter()), [f for _, some in results for f in some]
+    tally, failures = Counter(), []
+    for batch_tally, batch_failures in run_batches(work, batches, workers):
+        tally += batch_tally
+        failures += batch_failures
+        if report and (batch_tally or batch_failures):
+            report(tally, batch_failures)
+    return tally, failures
 
 
 def main():
@@ -166,10 +178,21 @@ def main():
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no chain later")
     given = parser.parse_args()
     start = time.perf_counter()
+
+    def report(tally, failures):
+        for failure in sorted(failures, key=len)[:3]:
+            print(failure)
+        print(f"{tally['chains']} chains in {time.perf_counter() - start:.0f} s", flush=True)
+
     tally, failures = run(
-        given.device, given.chains, given.seed, given.fused_every, given.workers, given.seconds
+        given.device,
+        given.chains,
+        given.seed,
+        given.fused_every,
+        given.workers,
+        given.seconds,
+        report,
     )
-    print(*sorted(failures, key=len)[:10], sep="\n")
     print(", ".join(f"{name}: {count}" for name, count in sorted(tally.items())))
     seconds = time.perf_counter() - start
     print(f"{len(failures)} failures on {dunnage.get_device(given.device)!r} in {seconds:.0f} s")

@@ -216,10 +216,11 @@ static dunnage_status instantiate(const dn_spirv_instance *caller, uint32_t id, 
 static dunnage_status call(dn_spirv_instance *self, const uint32_t *instruction)
 {
     const uint32_t count = dn_spirv_length(instruction) - 4, *arguments = instruction + 4;
-    dn_spirv_instance **callee = &dn_spirv_local_of(self, instruction[2])->callee;
-    DN_TRY(instantiate(self, instruction[3], count, arguments, callee));
-    assign(self, instruction[2], (*callee)->cells);
-    const dn_spirv_cell *parameter = (*callee)->cells + (*callee)->function->cells;
+    dn_spirv_instance *callee;
+    DN_TRY(instantiate(self, instruction[3], count, arguments, &callee));
+    dn_spirv_local_of(self, instruction[2])->callee = callee;
+    assign(self, instruction[2], callee->cells);
+    const dn_spirv_cell *parameter = callee->cells + callee->function->cells;
     for (uint32_t i = 0; i < count; i++) {
         const dn_spirv_id *argument = dn_spirv_facts(self, arguments[i]);
         for (uint32_t k = 0; argument->variable && k < argument->cells; k++)

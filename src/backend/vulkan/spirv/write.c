@@ -14,10 +14,8 @@ typedef struct writer {
 
 static void append(writer *w, dn_spirv_words *to, const uint32_t *words, size_t count)
 {
-    if (w->status || (w->status = DN_ARRAY_RESERVE(to, to->count + count)))
-        return;
-    memcpy(to->items + to->count, words, count * sizeof *words);
-    to->count += count;
+    for (size_t i = 0; !w->status && i < count; i++)
+        w->status = DN_ARRAY_PUSH(to, words[i]);
 }
 
 static void emit(writer *w, dn_spirv_words *to, const uint32_t *instruction)

@@ -1,0 +1,106 @@
+#include "support/bytes.h"
+
+#include "backend/vulkan/kernels/kernels.h"
+#include "backend/vulkan/spirv/module.h"
+#include "backend/vulkan/spirv/specialise.h"
+#include "shaders.h"
+
+#include <stdlib.h>
+
+static const uint32_t folding[] =
+#include "folding.inc"
+    ;
+
+enum { CONSTANTS = 3, RESULTS = 4 * 64 };
+
+/* The caller frees the items. */
+static dn_spirv_words cut_for(const uint32_t values[CONSTANTS])
+{
+    static const VkSpecializationMapEntry entries[CONSTANTS] = {{0, 0, 4}, {1, 4, 4}, {2, 8, 4}};
+    const VkSpecializationInfo constants = {CONSTANTS, entries, CONSTANTS * sizeof *values, values};
+    dn_spirv_words cut = {0};
+    assert_ok(dn_spirv_specialise(folding, DN_COUNT_OF(folding), &constants, &cut));
+    return cut;
+}
+
+static void run(const test_device *on, const uint32_t *words, size_t count,
+                const uint32_t values[CONSTANTS], uint32_t results[RESULTS])
+{
+    const dunnage_specialization constants[] = {{0, values[0]}, {1, values[1]}, {2, values[2]}};
+    const dunnage_parameter buffer = {sizeof buffer, DUNNAGE_ACCESS_READ_WRITE,
+                                      .passing = DUNNAGE_AS_STORAGE_BUFFER};
+    dunnage_kernel *kernel;
+    assert_ok(dunnage_kernel_create(
+        on->device,
+        DUNNAGE_OPTIONS(dunnage_kernel_options, .spirv = words, .spirv_size = count * sizeof *words,
+                        .parameter_count = 1, .parameters = &buffer,
+                        .specialization_count = CONSTANTS, .specializations = constants),
+        &kernel));
+    dunnage_tensor *x = vector_from(on->queue, RESULTS, 0);
+    assert_ok(dunnage_kernel_launch(
+        on->queue, kernel, DUNNAGE_LIST(1),
+        DUNNAGE_OPTIONS(dunnage_launch_options, .tensor_count = 1, .tensors = &x)));
+    assert_ok(dunnage_tensor_read(on->queue, x, results, RESULTS * sizeof *results));
+    dunnage_kernel_release(kernel);
+    RELEASE(x);
+}
+
+static void a_cut_shader_gives_what_the_whole_one_does(void **state)
+{
+    const test_device *on = *state;
+    if (table_of(on).kind == DUNNAGE_DEVICE_CPU)
+        skip();
+    static const uint32_t cases[][CONSTANTS] = {{0, 0, 0}, {1, 0, 1}, {0, 9, 1},          {3, 1, 0},
+                                                {5, 5, 1}, {2, 7, 0}, {0xfffffff7, 35, 1}};
+    for (size_t i = 0; i < DN_COUNT_OF(cases); i++) {
+        uint32_t expected[RESULTS], found[RESULTS];
+        const dn_spirv_words cut = cut_for(cases[i]);
+        run(on, folding, DN_COUNT_OF(folding), cases[i], expected);
+        run(on, cut.items, cut.count, cases[i], found);
+        assert_memory_equal(found, expected, sizeof expected);
+        free(cut.items);
+    }
+}
+
+static int count_opcode(uint32_t a, uint32_t opcode)
+{
+    const dn_spirv_words cut = cut_for((uint32_t[CONSTANTS]){a});
+    int count = 0;
+    DN_SPIRV_EACH (instruction, cut.items + HEADER_WORDS, cut.items + cut.count)
+        count += dn_spirv_opcode(instruction) == opcode;
+    free(cut.items);
+    return count;
+}
+
+static void constants_reach_through_calls_and_structs(void **state)
+{
+    (void)state;
+    assert_int_equal(count_opcode(5, OP_ATOMIC_XOR), 1);
+    assert_int_equal(count_opcode(4, OP_ATOMIC_XOR), 0);
+    assert_int_equal(count_opcode(4, OP_U_DIV), 0);
+}
+
+/* One that is not would still run, and only take far longer to compile. */
+static void every_shader_of_the_library_is_understood(void **state)
+{
+    (void)state;
+    const dn_vk_shader *const shaders[] = {DN_SHADERS};
+    for (size_t i = 0; i < DN_COUNT_OF(shaders); i++) {
+        dn_spirv_words cut = {0};
+        assert_ok(
+            dn_within(shaders[i]->name,
+                      dn_spirv_specialise(shaders[i]->code, shaders[i]->size / sizeof(uint32_t),
+                                          &(VkSpecializationInfo){0}, &cut)));
+        free(cut.items);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_cut_shader_gives_what_the_whole_one_does),
+        cmocka_unit_test(constants_reach_through_calls_and_structs),
+        cmocka_unit_test(every_shader_of_the_library_is_understood),
+    };
+    return RUN_ON_DEVICES(tests);
+}
