@@ -1,3 +1,4 @@
+#include "backend/placement.h"
 #include "backend/vulkan/device.h"
 #include "base/hash.h"
 #include "base/thread.h"
@@ -174,8 +175,13 @@ static bool survives_a_kernel(const test_device *on, uint64_t seed)
 static void a_dropped_flush_shows_where_memory_is_not_coherent(void **state)
 {
     const test_device *on = *state;
-    const bool coherent = !on->profile || !on->profile->non_coherent_atom;
     dn_memory *memory = on->device->backend->memory;
+    const dunnage_device_profile *table = &memory->table;
+    dn_memory_choices choices;
+    assert_ok(dn_memory_explain(table, &choices));
+    const int own = choices.device.type;
+    const int written = dn_route_upload(table, own, 512).direct ? own : choices.upload.type;
+    const int read = dn_route_readback(table, own, 512).direct ? own : choices.readback.type;
     const dn_memory saved = {.flush = memory->flush, .invalidate = memory->invalidate};
     assert_true(survives_a_kernel(on, 1));
     memory->flush = do_nothing;
@@ -184,8 +190,9 @@ static void a_dropped_flush_shows_where_memory_is_not_coherent(void **state)
     memory->invalidate = do_nothing;
     const bool without_invalidate = survives_a_kernel(on, 3);
     memory->invalidate = saved.invalidate;
-    assert_int_equal(without_flush, coherent);
-    assert_int_equal(without_invalidate, coherent);
+    assert_int_equal(without_flush, !on->profile || dn_type_has(table, written, DN_TYPE_COHERENT));
+    assert_int_equal(without_invalidate,
+                     !on->profile || dn_type_has(table, read, DN_TYPE_COHERENT));
 }
 
 /* More than fills the ring, so that it must wait for its own earlier pieces. */
