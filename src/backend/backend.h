@@ -87,7 +87,7 @@ typedef struct dn_backend_calls {
                                     dn_code *code);
 
     /* A batch is for submitting, or else for replaying on the compute lane, which several others
-     * may do at once. */
+     * may do at once. Its entries' code must last as long as it can run. */
     dunnage_status (*batch_create)(dn_backend *backend, dn_lane lane, bool replayed,
                                    dn_batch **batch);
     void (*batch_destroy)(dn_batch *batch);

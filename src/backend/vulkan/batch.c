@@ -134,6 +134,7 @@ dunnage_status dn_vk_batch_work(dn_vk_batch *batch, uint64_t cost, VkCommandBuff
     DN_TRY(charge(batch, cost));
     DN_TRY(open_buffer(batch));
     batch->unordered = batch->unseen = true;
+    batch->work_count++;
     *commands = batch->open;
     return DUNNAGE_OK;
 }
@@ -193,10 +194,48 @@ dunnage_status dn_vk_prepare_barrier(dn_code *code)
     return DUNNAGE_OK;
 }
 
+static dunnage_status record_timestamp(dn_vk_batch *batch, size_t query)
+{
+    DN_TRY(open_buffer(batch));
+    batch->device->vk.vkCmdWriteTimestamp(batch->open, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                                          batch->queries, (uint32_t)query);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status record_entry(dn_vk_batch *batch, const dn_entry *entry)
+{
+    const bool timed = entry->times && batch->queries;
+    if (entry->barrier)
+        DN_TRY(dn_vk_batch_barrier(batch));
+    if (timed)
+        DN_TRY(record_timestamp(batch, 2 * batch->timed.count));
+    const dn_vk_op *op;
+    for (size_t position = 0; (op = dn_code_next(entry->code, &position));)
+        DN_TRY(op->record(batch, op));
+    if (!timed)
+        return DUNNAGE_OK;
+    DN_TRY(record_timestamp(batch, 2 * batch->timed.count + 1));
+    return DN_ARRAY_PUSH(&batch->timed, entry->times);
+}
+
 typedef struct replay_op {
     dn_vk_op base;
     const dn_vk_batch *batch;
 } replay_op;
+
+static dunnage_status record_inlined(dn_vk_batch *batch, const dn_vk_op *op)
+{
+    const dn_vk_batch *replayed = ((const replay_op *)op)->batch;
+    if (replayed->pages.count) {
+        batch->borrowed = replayed->pages.items[0];
+        batch->borrowed.used = 0;
+    }
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < replayed->inlined_count; i++)
+        status = record_entry(batch, &replayed->inlined[i]);
+    batch->borrowed = (dn_vk_page){0};
+    return status ? status : dn_vk_batch_barrier(batch);
+}
 
 static dunnage_status record_replay(dn_vk_batch *batch, const dn_vk_op *op)
 {
@@ -223,32 +262,9 @@ dunnage_status dn_vk_prepare_replay(dn_batch *base, dn_code *code)
     replay_op *op = dn_code_append(code, sizeof *op);
     if (!op)
         return DUNNAGE_OUT_OF_MEMORY;
-    *op = (replay_op){{record_replay, batch->stages}, batch};
+    *op =
+        (replay_op){{batch->inlined_count ? record_inlined : record_replay, batch->stages}, batch};
     return DUNNAGE_OK;
-}
-
-static dunnage_status record_timestamp(dn_vk_batch *batch, size_t query)
-{
-    DN_TRY(open_buffer(batch));
-    batch->device->vk.vkCmdWriteTimestamp(batch->open, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
-                                          batch->queries, (uint32_t)query);
-    return DUNNAGE_OK;
-}
-
-static dunnage_status record_entry(dn_vk_batch *batch, const dn_entry *entry)
-{
-    const bool timed = entry->times && batch->queries;
-    if (entry->barrier)
-        DN_TRY(dn_vk_batch_barrier(batch));
-    if (timed)
-        DN_TRY(record_timestamp(batch, 2 * batch->timed.count));
-    const dn_vk_op *op;
-    for (size_t position = 0; (op = dn_code_next(entry->code, &position));)
-        DN_TRY(op->record(batch, op));
-    if (!timed)
-        return DUNNAGE_OK;
-    DN_TRY(record_timestamp(batch, 2 * batch->timed.count + 1));
-    return DN_ARRAY_PUSH(&batch->timed, entry->times);
 }
 
 static dunnage_status reset(dn_vk_batch *batch)
@@ -261,8 +277,17 @@ static dunnage_status reset(dn_vk_batch *batch)
     batch->buffers_used = batch->buffers.count = batch->parts.count = batch->timed.count = 0;
     batch->open = VK_NULL_HANDLE;
     batch->stages = 0;
+    batch->work_count = batch->inlined_count = 0;
     batch->unordered = batch->unseen = false;
     return DN_ARRAY_PUSH(&batch->parts, (dn_vk_part){0});
+}
+
+/* Descriptor sets and further pages would have to be allocated again, which a replay must not. */
+static bool suits_inlining(const dn_vk_batch *batch, size_t entry_count)
+{
+    return batch->replayed && entry_count <= DN_VK_MOST_INLINED &&
+           batch->work_count <= DN_VK_MOST_INLINED && batch->page_in_use == 0 &&
+           batch->sets_used == 0 && batch->stages == VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT;
 }
 
 dunnage_status dn_vk_batch_record(dn_batch *base, size_t count, const dn_entry *entries)
@@ -277,6 +302,8 @@ dunnage_status dn_vk_batch_record(dn_batch *base, size_t count, const dn_entry *
     }
     for (size_t i = 0; i < count; i++)
         DN_TRY(record_entry(batch, &entries[i]));
+    for (size_t i = 0; suits_inlining(batch, count) && i < count; i++)
+        batch->inlined[batch->inlined_count++] = entries[i];
     DN_TRY(dn_vk_batch_publish(batch));
     DN_TRY(close_buffer(batch));
     return dn_vk_scratch_flush(batch);

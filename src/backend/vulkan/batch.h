@@ -32,6 +32,10 @@ typedef struct dn_vk_page {
     VkDescriptorSet set;
 } dn_vk_page;
 
+/* Changing command buffers costs a device about as much as recording this many launches costs the
+ * host, so a replay of no more is recorded anew in the batch that holds it. */
+enum { DN_VK_MOST_INLINED = 4 };
+
 struct dn_vk_batch {
     dn_batch base;
     dn_vk_device *device;
@@ -51,12 +55,15 @@ struct dn_vk_batch {
     DN_ARRAY(dn_times *) timed; /* Each has two queries. */
     VkPipelineStageFlags stages;
     uint64_t submitted_at;
+    size_t work_count, inlined_count;
+    dn_entry inlined[DN_VK_MOST_INLINED]; /* All the entries, if replays record them anew. */
 
     /* While it records. */
     VkCommandBuffer open;
     VkPipeline bound;
-    bool unordered; /* Work has been recorded since the last barrier. */
-    bool unseen;    /* ... since the last barrier that reaches the host. */
+    dn_vk_page borrowed; /* During an inlined replay, the page that holds its parameters already. */
+    bool unordered;      /* Work has been recorded since the last barrier. */
+    bool unseen;         /* ... since the last barrier that reaches the host. */
 };
 
 /* For ops: the command buffer in which to record work of this cost. */

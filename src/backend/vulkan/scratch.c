@@ -71,19 +71,30 @@ static dunnage_status add_page(dn_vk_batch *batch)
     return status;
 }
 
+static uint32_t take_room(const dn_vk_device *device, dn_vk_page *page, size_t size)
+{
+    const uint64_t alignment = device->properties.limits.minUniformBufferOffsetAlignment;
+    const uint64_t offset = page->used;
+    page->used = dn_round_up(offset + size, DN_MAX(alignment, 16));
+    return (uint32_t)offset;
+}
+
 dunnage_status dn_vk_batch_parameters(dn_vk_batch *batch, const void *data, size_t size,
                                       const dn_vk_page **page, uint32_t *offset)
 {
+    /* The same requests come in the same order as when that page was filled. */
+    if (batch->borrowed.block) {
+        *page = &batch->borrowed;
+        *offset = take_room(batch->device, &batch->borrowed, size);
+        return DUNNAGE_OK;
+    }
     if (batch->page_in_use == batch->pages.count)
         DN_TRY(add_page(batch));
     dn_vk_page *current = &batch->pages.items[batch->page_in_use];
-    memcpy(current->block->mapped + current->used, data, size);
     *page = current;
-    *offset = (uint32_t)current->used;
-
+    *offset = take_room(batch->device, current, size);
+    memcpy(current->block->mapped + *offset, data, size);
     /* A descriptor's whole window must lie within the buffer, however little of it is read. */
-    const uint64_t alignment = batch->device->properties.limits.minUniformBufferOffsetAlignment;
-    current->used = dn_round_up(current->used + size, DN_MAX(alignment, 16));
     batch->page_in_use += current->used + DN_VK_PARAMETER_BYTES > current->block->size;
     return DUNNAGE_OK;
 }

@@ -138,6 +138,46 @@ static void long_work_is_cut_into_submissions(void **state)
     close_test_device(&on);
 }
 
+/* Replays a chain of additions twice, and gives what was recorded for that. */
+static const char *replay_additions(const test_device *on, int count)
+{
+    dunnage_tensor *sum = vector_of(on->queue, 0), *terms[5];
+    dunnage_recording *recording;
+    assert_ok(dunnage_recording_create(on->device, &recording));
+    for (int i = 0; i < count; i++) {
+        terms[i] = vector_of(on->queue, 1 << i);
+        assert_ok(dunnage_op_binary(dunnage_recording_queue(recording), DUNNAGE_ADD, sum, terms[i],
+                                    &sum));
+    }
+    assert_ok(dunnage_recording_finish(recording));
+    assert_ok(dunnage_queue_finish(on->queue));
+
+    static char seen[sizeof events];
+    memset(events, 0, sizeof events);
+    const uint64_t blocks = counters_of(on->device).driver_allocations;
+    assert_ok(dunnage_recording_replay(on->queue, recording));
+    assert_ok(dunnage_recording_replay(on->queue, recording));
+    dunnage_recording_release(recording);
+    assert_ok(dunnage_queue_finish(on->queue));
+    memcpy(seen, events, sizeof seen);
+    assert_int_equal(counters_of(on->device).driver_allocations, blocks);
+    assert_vector(on->queue, sum, 2 * ((1 << count) - 1));
+    for (int i = 0; i < count; i++)
+        dunnage_tensor_release(terms[i]);
+    dunnage_tensor_release(sum);
+    return seen;
+}
+
+static void only_a_short_replay_is_recorded_anew(void **state)
+{
+    dn_vk_device *device;
+    test_device on = watch(*state, &device);
+    assert_string_equal(replay_additions(&on, 1), "DBDBHS");
+    assert_string_equal(replay_additions(&on, 4), "DBDBDBDBDBDBDBDBHS");
+    assert_string_equal(replay_additions(&on, 5), "S");
+    close_test_device(&on);
+}
+
 static void a_submission_that_lacks_memory_is_tried_again(void **state)
 {
     dn_vk_device *device;
@@ -199,6 +239,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(hazards_become_memory_barriers_and_waits),
         cmocka_unit_test(long_work_is_cut_into_submissions),
+        cmocka_unit_test(only_a_short_replay_is_recorded_anew),
         cmocka_unit_test(a_submission_that_lacks_memory_is_tried_again),
         cmocka_unit_test(once_the_device_is_lost_every_wait_fails),
     };
