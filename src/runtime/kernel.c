@@ -92,7 +92,7 @@ static dunnage_status create(dunnage_device *device, const dunnage_kernel_option
     DN_REQUIRE(device, "device is NULL");
     DN_REQUIRE(kernel, "kernel is NULL; expected where to put it");
     dunnage_kernel_options options;
-    dunnage_parameter parameters[DN_MAX_PARAMETERS];
+    dunnage_parameter parameters[DN_MAX_PARAMETERS] = {0};
     DN_TRY(DN_SIZED_READ(given, &options));
     DN_TRY(read_parameters(&options, parameters));
     DN_TRY(check_options(&options));

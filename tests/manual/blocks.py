@@ -85,7 +85,8 @@ class Page:
     def __init__(self, name, text, prefix, folder):
         self.name, self.prefix, self.folder = name, prefix, folder
         self.blocks = list(blocks_of(text))
-        self.options = {"cwd": folder, "env": environment(prefix) | {"HOME": str(folder)}}
+        own = {"HOME": str(folder), "CMAKE_GENERATOR": "Ninja"}  # ./dev does not install make.
+        self.options = {"cwd": folder, "env": environment(prefix) | own}
         self.python = ""  # The blocks so far, which later ones build on.
 
     def check(self):
