@@ -104,20 +104,6 @@ static dunnage_status pipeline_close(pipeline *line, dunnage_status status)
     return status;
 }
 
-/* The host's half of a piece. A download that outgrows the ring outgrows the caches too, so it goes
- * around them. A short upload does, since the device would have to fetch its lines from the cores;
- * a long one is bound by the host's memory, which the caches spare a write and a read. */
-static void copy_on_host(const pipeline *line, const dn_host_array *to, const dn_host_array *from,
-                         bool upward)
-{
-    const dn_cpu *cpu = dn_staging_cpu(line->whole.storage->device->staging);
-    const bool outgrows_ring = line->pieces > DN_RING_PIECES;
-    if (upward ? !outgrows_ring : outgrows_ring)
-        dn_host_array_stream(cpu, to, from);
-    else
-        dn_host_array_copy(cpu, to, from);
-}
-
 /* Enqueues the device's half of a piece, from the ring at `offset` or to it. */
 static dunnage_status enqueue(const pipeline *line, int64_t index, uint64_t offset, bool upward)
 {
@@ -156,7 +142,8 @@ static dunnage_status upload_piece(const pipeline *line, int64_t index)
     uint64_t offset;
     DN_TRY(dn_ring_reserve(line->ring, size, &offset));
     const dn_host_array to = {block->mapped, packed_at(&from.view, offset)};
-    copy_on_host(line, &to, &from, true);
+    /* The device would have to fetch cached lines from the cores. */
+    dn_host_array_stream(dn_staging_cpu(device->staging), &to, &from);
     DN_TRY(device->backend->memory->flush(device->backend, block, offset, size));
     DN_TRY(enqueue(line, index, offset, true));
     return size >= EAGER_UPLOAD ? dunnage_queue_flush(line->whole.queue) : DUNNAGE_OK;
@@ -185,7 +172,11 @@ static dunnage_status collect_piece(const pipeline *line, int64_t index)
     DN_TRY(dn_device_await(device, block, (dn_range){offset, offset + size}, false));
     DN_TRY(device->backend->memory->invalidate(device->backend, block, offset, size));
     const dn_host_array from = {block->mapped, packed_at(&to.view, offset)};
-    copy_on_host(line, &to, &from, false);
+    /* What outgrows the ring would only pass through the caches; less is likely to be used next. */
+    if (line->pieces > DN_RING_PIECES)
+        dn_host_array_stream(dn_staging_cpu(device->staging), &to, &from);
+    else
+        dn_host_array_copy(dn_staging_cpu(device->staging), &to, &from);
     return DUNNAGE_OK;
 }
 
