@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_SAMPLES = 301, FRAMES = 24 };
+enum { MOST_SAMPLES = 301, FRAMES = 48, COMPUTE_FRAMES = 12, STREAM_ROUNDS = 3 };
 
 /* An idle GPU, and its link, run at a fraction of their speed. */
 static const double warm_up_seconds = 0.5, case_seconds = 0.05;
@@ -197,10 +197,10 @@ static double time_frames(dunnage_stream *stream, buffers *with, int frames)
 static double time_compute(buffers *with, dunnage_tensor *output)
 {
     const double start = now();
-    for (int frame = 0; frame < FRAMES; frame++)
+    for (int frame = 0; frame < COMPUTE_FRAMES; frame++)
         check(work(with, queue, &with->local, &output));
     check(dunnage_queue_finish(queue));
-    return (now() - start) / FRAMES;
+    return (now() - start) / COMPUTE_FRAMES;
 }
 
 /* Frames lie in the slots already, as a decoder that writes through a mapping leaves them. */
@@ -220,13 +220,21 @@ static void time_stream(buffers with, int64_t output_size, double compute_over_t
         time_frames(stream, &with, 1);
     }
 
-    const double transfer = time_frames(stream, &with, 2 * FRAMES);
+    const double probe = time_frames(stream, &with, COMPUTE_FRAMES);
     with.copies = 8;
     time_compute(&with, result);
-    with.copies = 1 + (int)(8 * compute_over_transfer * transfer / time_compute(&with, result));
-    const double compute = time_compute(&with, result);
+    const int copies = 1 + (int)(8 * compute_over_transfer * probe / time_compute(&with, result));
+    double transfer[STREAM_ROUNDS], compute[STREAM_ROUNDS], frame[STREAM_ROUNDS];
+    for (int round = 0; round < STREAM_ROUNDS; round++) {
+        with.copies = 0;
+        transfer[round] = time_frames(stream, &with, FRAMES);
+        with.copies = copies;
+        compute[round] = time_compute(&with, result);
+        frame[round] = time_frames(stream, &with, FRAMES);
+    }
     printf("{\"output_bytes\": %" PRId64 ", \"transfer\": %g, \"compute\": %g, \"frame\": %g}",
-           output_size, transfer, compute, time_frames(stream, &with, 2 * FRAMES));
+           output_size, dn_sort_for_median(STREAM_ROUNDS, transfer),
+           dn_sort_for_median(STREAM_ROUNDS, compute), dn_sort_for_median(STREAM_ROUNDS, frame));
     check(dunnage_tensor_read(queue, dunnage_stream_output(stream, 0), with.back,
                               (size_t)output_size));
     check_arrived(&(buffers){output_size, with.source, .back = with.back});
