@@ -46,13 +46,14 @@ static void test_sizes_around_the_tiles(void **state)
     }
 }
 
+/* The largest, and one that joins its slices in two rounds, on rows that are not aligned. */
 static void test_the_tiles_of_a_gpu(void **state)
 {
     imitate_gpu(*state, true);
-    check_product(FLOATS(ROW_MAJOR, 500, 36), FLOATS(ROW_MAJOR, 36, 504),
-                  FLOATS(ROW_MAJOR, 500, 504));
-    check_product(FLOATS(ROW_MAJOR, 100, 520), FLOATS(ROW_MAJOR, 520, 124),
-                  FLOATS(ROW_MAJOR, 100, 124));
+    check_product(FLOATS(ROW_MAJOR, 250, 60), FLOATS(ROW_MAJOR, 60, 252),
+                  FLOATS(ROW_MAJOR, 250, 252));
+    check_product(FLOATS(ROW_MAJOR, 250, 156), FLOATS(ROW_MAJOR, 156, 126),
+                  FLOATS(ROW_MAJOR, 250, 126));
     imitate_gpu(*state, false);
 }
 

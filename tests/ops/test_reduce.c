@@ -162,6 +162,18 @@ static void test_layer_norm(void **state)
     reals_release(&bias);
 }
 
+/* Its lanes hold a row in their registers, whether or not that is aligned. */
+static void test_the_kernels_of_a_gpu(void **state)
+{
+    imitate_gpu(*state, true);
+    reals scale = FLOATS(ROW_MAJOR, 200), bias = FLOATS(ROW_MAJOR, 200);
+    check_normalised(FLOATS(ROW_MAJOR, 300, 197), 1, NULL, NULL);
+    check_normalised(FLOATS(ROW_MAJOR, 300, 200), 1, &scale, &bias);
+    reals_release(&scale);
+    reals_release(&bias);
+    imitate_gpu(*state, false);
+}
+
 /* On lavapipe each step costs loop turns, which run out silently. */
 static void test_many_steps_on_a_long_row(void **state)
 {
@@ -236,6 +248,7 @@ int main(void)
         cmocka_unit_test(test_types_that_float32_cannot_hold),
         cmocka_unit_test(test_softmax),
         cmocka_unit_test(test_layer_norm),
+        cmocka_unit_test(test_the_kernels_of_a_gpu),
         cmocka_unit_test(test_many_steps_on_a_long_row),
         cmocka_unit_test(test_batch_norm),
         cmocka_unit_test(test_refusals),

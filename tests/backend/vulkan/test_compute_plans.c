@@ -57,6 +57,18 @@ static void test_only_small_products_split_their_depth(void **state)
     (void)state;
     assert_true(tile_for(&large, product(40, 4000, 500)).slices >= 8);
     assert_int_equal(tile_for(&large, product(8192, 512, 8192)).slices, 1);
+    assert_int_equal(tile_for(&large, product(100000, 64, 256)).slices, 1);
+}
+
+/* tests/ops/test_matmul.c relies on these choices, to run those tiles where there is no GPU. */
+static void test_the_imitated_gpu_takes_large_tiles(void **state)
+{
+    (void)state;
+    dn_vk_limits imitated = large;
+    imitated.compute_units = 16;
+    assert_int_equal(tile_for(&imitated, product(250, 60, 252)).columns, 64);
+    const dn_vk_tile sliced = tile_for(&imitated, product(250, 156, 126));
+    assert_true(sliced.slices > 1 && sliced.thread_rows > 4);
 }
 
 typedef struct row_count {
@@ -118,6 +130,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_tiles_keep_to_the_limits),
         cmocka_unit_test(test_only_small_products_split_their_depth),
+        cmocka_unit_test(test_the_imitated_gpu_takes_large_tiles),
         cmocka_unit_test(test_a_job_above_32_bits_is_split),
         cmocka_unit_test(test_refusals),
     };

@@ -16,7 +16,7 @@ layout(constant_id = 14) const uint STEP_6 = 0;
 layout(constant_id = 15) const uint STEP_7 = 0;
 layout(constant_id = 16) const uint STEP_COUNT = 0;
 
-// Four neighbouring columns of the destination, of which the first `count` exist.
+// Four columns of the destination, whose row has `count` from the first of them on.
 struct Result {
     vec4 value;
     uint row, column;

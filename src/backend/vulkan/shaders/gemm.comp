@@ -6,24 +6,22 @@
 #version 460
 #include "sliding.glsl"
 
-// All are powers of two. A quad is four neighbouring columns.
+// All are powers of two. A quad is four columns, and a thread sums one for each of its rows.
 layout(local_size_x_id = 18) in;
 layout(constant_id = 19) const uint TILE_ROWS = 4;
 layout(constant_id = 20) const uint TILE_QUADS = 1;
 layout(constant_id = 21) const uint THREAD_ROWS = 4;
-layout(constant_id = 22) const uint THREAD_QUADS = 1;
-layout(constant_id = 23) const uint SLICES = 1;
-layout(constant_id = 24) const uint STAGE_QUADS = 1;
-layout(constant_id = 25) const uint INPUT_PITCH = 4;
-layout(constant_id = 26) const uint WEIGHT_PITCH = 1;
-layout(constant_id = 27) const uint SHARED_QUADS = 8;
+layout(constant_id = 22) const uint SLICES = 1;
+layout(constant_id = 23) const uint STAGE_QUADS = 1;
+layout(constant_id = 24) const uint INPUT_PITCH = 4;
+layout(constant_id = 25) const uint WEIGHT_PITCH = 1;
+layout(constant_id = 26) const uint SHARED_QUADS = 8;
 // Neighbouring threads load neighbouring rows, not quads, where that is how the operand lies.
-layout(constant_id = 28) const bool INPUT_BY_ROWS = false;
-layout(constant_id = 29) const bool WEIGHTS_BY_ROWS = false;
+layout(constant_id = 27) const bool INPUT_BY_ROWS = false;
+layout(constant_id = 28) const bool WEIGHTS_BY_ROWS = false;
 
-const uint ACROSS = TILE_QUADS / THREAD_QUADS, DOWN = TILE_ROWS / THREAD_ROWS;
-const uint THREADS = ACROSS * DOWN * SLICES, STAGE = 4 * STAGE_QUADS;
-const uint SUMS = THREAD_ROWS * THREAD_QUADS;
+const uint DOWN = TILE_ROWS / THREAD_ROWS, SLICE_THREADS = DOWN * TILE_QUADS;
+const uint THREADS = SLICE_THREADS * SLICES, STAGE = 4 * STAGE_QUADS;
 
 // The rows of each block that one load of all threads covers, and the loads that it so takes.
 const uint INPUT_STEP = TILE_ROWS < THREADS / STAGE_QUADS ? TILE_ROWS : THREADS / STAGE_QUADS;
@@ -54,7 +52,7 @@ uint input_starts[INPUT_LOADS];
 uvec3 corners[INPUT_LOADS];
 uvec4 weight_columns;
 uvec4 next_input[INPUT_LOADS], next_weights[WEIGHT_LOADS];
-vec4 sums[SUMS];
+vec4 sums[THREAD_ROWS];
 
 // The first row of a block that this thread loads, and its quad. It keeps to that quad, since
 // finding a column costs divisions.
@@ -91,12 +89,12 @@ void fetch_input(uint first)
 
 void fetch_weights(uint first)
 {
-    const int count = int(shape.columns - first_column - 4 * weight_place().y);
+    const int count = int(shape.columns - first_column - column_of(WEIGHTS, weight_place().y));
     [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
         const uint k = first + weight_place().x + load * WEIGHT_STEP;
         const uint start = row_offset(WEIGHTS, batch * shape.depth + k);
-        next_weights[load] =
-            fetch_at(WEIGHTS, start + weight_columns, first_of_four(k < shape.depth ? count : 0));
+        const bvec4 wanted = existing(WEIGHTS, k < shape.depth ? count : 0);
+        next_weights[load] = fetch_at(WEIGHTS, start + weight_columns, wanted);
     }
 }
 
@@ -124,7 +122,7 @@ void share_stage()
     }
 }
 
-// A thread's rows are DOWN apart and its quads ACROSS, so neighbours read neighbouring banks.
+// A thread's rows are DOWN apart, so neighbours read neighbouring banks.
 void multiply_stage(uint across, uint down, uint slice)
 {
     [[unroll]] for (uint turn = 0; turn < STAGE_QUADS / SLICES; turn++) {
@@ -133,14 +131,9 @@ void multiply_stage(uint across, uint down, uint slice)
         [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++)
             inputs[i] = staged[quad * INPUT_PITCH + down + i * DOWN];
         [[unroll]] for (uint k = 0; k < 4; k++) {
-            [[unroll]] for (uint j = 0; j < THREAD_QUADS; j++) {
-                const vec4 weights =
-                    staged[WEIGHTS_AT + (4 * quad + k) * WEIGHT_PITCH + across + j * ACROSS];
-                [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++) {
-                    const uint sum = i * THREAD_QUADS + j;
-                    sums[sum] = fma(vec4(inputs[i][k]), weights, sums[sum]);
-                }
-            }
+            const vec4 weights = staged[WEIGHTS_AT + (4 * quad + k) * WEIGHT_PITCH + across];
+            [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++)
+                sums[i] = fma(vec4(inputs[i][k]), weights, sums[i]);
         }
     }
 }
@@ -148,17 +141,18 @@ void multiply_stage(uint across, uint down, uint slice)
 // The total, in a fixed order, of what the slices' threads at this one's place have as sums[held].
 vec4 joined_sum(uint held)
 {
-    const uint at = held * THREADS + gl_LocalInvocationID.x % (ACROSS * DOWN);
+    const uint at = held * THREADS + gl_LocalInvocationID.x % SLICE_THREADS;
     vec4 total = staged[at];
     [[unroll]] for (uint slice = 1; slice < SLICES; slice++)
-        total += staged[at + slice * ACROSS * DOWN];
+        total += staged[at + slice * SLICE_THREADS];
     return total;
 }
 
 // Each round takes the first sums and moves the others up, so that the steps' code is there once.
 void finish_tile(uint across, uint down, uint slice)
 {
-    [[dont_unroll]] for (uint first = 0; first < SUMS; first += ROUND) {
+    const uint column = first_column + column_of(DESTINATION, across);
+    [[dont_unroll]] for (uint first = 0; first < THREAD_ROWS; first += ROUND) {
         if (SLICES > 1) {
             barrier();
             [[unroll]] for (uint i = 0; i < ROUND; i++)
@@ -167,9 +161,8 @@ void finish_tile(uint across, uint down, uint slice)
         }
         if (slice < ROUND) {
             [[unroll]] for (uint i = 0; i < RESULTS; i++) {
-                const uint held = i * SLICES + slice, sum = first + held;
-                const uint row = first_row + down + sum / THREAD_QUADS * DOWN;
-                const uint column = first_column + 4 * (across + held % THREAD_QUADS * ACROSS);
+                const uint held = i * SLICES + slice;
+                const uint row = first_row + down + (first + held) * DOWN;
                 results[i] = Result(SLICES > 1 ? joined_sum(held) : sums[i],
                                     batch * shape.batch_rows + row,
                                     batch * shape.batch_columns + column,
@@ -177,7 +170,7 @@ void finish_tile(uint across, uint down, uint slice)
             }
             finish_results();
         }
-        [[unroll]] for (uint i = ROUND; i < SUMS; i++)
+        [[unroll]] for (uint i = ROUND; i < THREAD_ROWS; i++)
             sums[i - ROUND] = sums[i];
     }
 }
@@ -198,13 +191,16 @@ void main()
         input_starts[load] = row_offset(INPUT, batch * shape.batch_rows + row);
         corners[load] = corner_of(shape.sliding, row);
     }
-    weight_columns = column_offsets(WEIGHTS, first_column + 4 * weight_place().y);
-    [[unroll]] for (uint i = 0; i < SUMS; i++)
+    weight_columns = column_offsets(WEIGHTS, first_column + column_of(WEIGHTS, weight_place().y));
+    [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++)
         sums[i] = vec4(0);
 
-    const uint thread = gl_LocalInvocationID.x;
-    const uint across = thread % ACROSS, down = thread / ACROSS % DOWN;
-    const uint slice = SLICES == 1 ? 0 : thread / (ACROSS * DOWN);
+    // Pairs of threads read the same weights, and alternate threads the same input. Shared memory
+    // serves that sooner than a run of different quads.
+    const uint thread = gl_LocalInvocationID.x, pair = DOWN > 1 ? 2 : 1;
+    const uint across = thread / pair % TILE_QUADS;
+    const uint down = (thread % pair + thread / (pair * TILE_QUADS) * pair) % DOWN;
+    const uint slice = SLICES == 1 ? 0 : thread / SLICE_THREADS;
     // The first turn only fetches, so that the code for that is there once.
     [[dont_unroll]] for (uint first = 0;; first += STAGE) {
         fetch_stage(first);

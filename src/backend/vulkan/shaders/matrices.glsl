@@ -48,7 +48,14 @@ uint row_rank(uint m) { return format_of(m) >> 8 & 0xf; }
 uint column_rank(uint m) { return format_of(m) >> 12 & 0xf; }
 uint first_axis(uint m) { return format_of(m) >> 16 & 0xff; }
 uint bytes_of(uint m) { return bits_of(dtype_of(m)) / 8; }
-bool has_quads(uint m) { return format_of(m) >> 24 != 0; }
+bool has_quads(uint m) { return (format_of(m) >> 24 & 1) != 0; }
+
+// How far apart a thread's four columns are. Where rows are not aligned, neighbouring threads take
+// neighbouring columns instead, so that together they still write whole lines.
+uint spacing_of(uint m) { return 1u << (format_of(m) >> 25); }
+
+// The first column of the four that a thread takes, as the `index`th of a run of such threads.
+uint column_of(uint m, uint index) { return spacing_of(m) > 1 ? index : 4 * index; }
 
 uint walk(uint index, uint rank, uint first, uint outer_stride)
 {
@@ -93,21 +100,21 @@ void store_bits(uint m, uint offset, uint bits)
         Bytes(address).at[offset] = uint8_t(bits);
 }
 
-// Of four neighbouring columns. Where they are one quad, only the first counts.
+// Of four columns. Where they are one quad, only the first counts.
 uvec4 column_offsets(uint m, uint column)
 {
     uvec4 offsets = uvec4(column_offset(m, column));
     if (!has_quads(m)) {
         [[unroll]] for (uint i = 1; i < 4; i++)
-            offsets[i] = column_offset(m, column + i);
+            offsets[i] = column_offset(m, column + i * spacing_of(m));
     }
     return offsets;
 }
 
-// None for a count of 0 or less.
-bvec4 first_of_four(int count)
+// Which of four columns exist, if a row has `count` from the first on. None for 0 or less.
+bvec4 existing(uint m, int count)
 {
-    return lessThan(ivec4(0, 1, 2, 3), ivec4(count));
+    return lessThan(ivec4(0, 1, 2, 3) * int(spacing_of(m)), ivec4(count));
 }
 
 // Four columns as they are stored, or zeros. Converting them would wait for the load, so that is
@@ -162,23 +169,24 @@ vec4 decode_quad(uint m, uvec4 bits)
 vec4 load_quad(uint m, uint row_start, uint column, int count)
 {
     const uvec4 offsets = row_start + column_offsets(m, column);
-    return decode_quad(m, fetch_at(m, offsets, first_of_four(count)));
+    return decode_quad(m, fetch_at(m, offsets, existing(m, count)));
 }
 
 void store_quad(uint m, uint row_start, uint column, int count, vec4 x)
 {
     const uvec4 bits = encode(dtype_of(m), x);
-    if (has_quads(m)) {
-        const uint quad = (row_start + column_offset(m, column)) / 4;
-        if (count > 0 && bytes_of(m) == 4)
-            Quads(matrices[m].address).at[quad] = bits;
-        else if (count > 0)
-            Pairs(matrices[m].address).at[quad] = bits.xz | bits.yw << 16;
-    } else {
-        [[unroll]] for (int i = 0; i < 4; i++) {
-            if (i < count)
-                store_bits(m, row_start + column_offset(m, column + i), bits[i]);
+    const uvec4 offsets = row_start + column_offsets(m, column);
+    const bvec4 wanted = existing(m, count);
+    if (!has_quads(m)) {
+        [[unroll]] for (uint i = 0; i < 4; i++) {
+            if (wanted[i])
+                store_bits(m, offsets[i], bits[i]);
         }
+    } else if (wanted.x) {
+        if (bytes_of(m) == 4)
+            Quads(matrices[m].address).at[offsets.x / 4] = bits;
+        else
+            Pairs(matrices[m].address).at[offsets.x / 4] = bits.xz | bits.yw << 16;
     }
 }
 

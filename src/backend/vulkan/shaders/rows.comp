@@ -1,14 +1,32 @@
-// Reductions, softmax and standardising, in float32. A row is read once for each statistic, from
-// the cache after the first time.
+// Reductions, softmax and standardising, in float32. A row that takes one turn stays in registers.
+// A longer one is read again for each statistic, from the cache.
 #version 460
 #define Value float
 #include "lanes.glsl"
+
+layout(constant_id = 24) const bool ONE_TURN = false;
 
 const uint RESULTS = MODE < SOFTMAX ? 1 : TURN_QUADS;
 
 #include "epilogue.glsl"
 
 const uint OF_VALUES = 0, OF_SQUARES = 1, OF_EXPONENTIALS = 2;
+
+vec4 held[TURN_QUADS];
+
+uint own_column(uint first, uint i)
+{
+    return first + 4 * i * LANES + column_of(INPUT, own_lane());
+}
+
+void load_turn(uint first)
+{
+    const uint start = row_offset(INPUT, own_row());
+    [[unroll]] for (uint i = 0; i < TURN_QUADS; i++) {
+        const uint column = own_column(first, i);
+        held[i] = load_quad(INPUT, start, column, columns_from(column));
+    }
+}
 
 float combine(bool largest, float a, float b)
 {
@@ -18,18 +36,17 @@ float combine(bool largest, float a, float b)
 // The sum or the maximum, over the row, of a function of each value's distance from `centre`.
 float reduce_row(bool largest, uint function, float centre)
 {
-    const uint start = row_offset(INPUT, own_row());
     const vec4 nothing = vec4(largest ? uintBitsToFloat(SIGN_BIT | INFINITY_BITS) : 0);
     vec4 total = nothing;
-    [[dont_unroll]] for (uint first = 0; first < shape.depth; first += TURN) {
+    [[dont_unroll]] for (uint first = 0; first < (ONE_TURN ? 1 : shape.depth); first += TURN) {
+        if (!ONE_TURN)
+            load_turn(first);
         vec4 turn = nothing;
         [[unroll]] for (uint i = 0; i < TURN_QUADS; i++) {
-            const uint column = first + 4 * (i * LANES + own_lane());
-            const int count = columns_from(column);
-            vec4 x = load_quad(INPUT, start, column, count);
+            vec4 x = held[i];
             if (function != OF_VALUES)
                 x = function == OF_SQUARES ? (x - centre) * (x - centre) : exp(x - centre);
-            x = mix(nothing, x, first_of_four(count));
+            x = mix(nothing, x, existing(INPUT, columns_from(own_column(first, i))));
             turn = largest ? max_of(turn, x) : turn + x;
         }
         total = largest ? max_of(total, turn) : total + turn;
@@ -41,19 +58,19 @@ float reduce_row(bool largest, uint function, float centre)
 // Each turn finishes some of a row's columns, or its one result.
 void write_row(float value, float factor)
 {
-    const uint start = row_offset(INPUT, own_row());
-    const bool reduced = MODE < SOFTMAX;
-    [[dont_unroll]] for (uint first = 0; first < (reduced ? 1 : shape.depth); first += TURN) {
+    const bool reduced = MODE < SOFTMAX, once = reduced || ONE_TURN;
+    [[dont_unroll]] for (uint first = 0; first < (once ? 1 : shape.depth); first += TURN) {
+        if (!once)
+            load_turn(first);
         [[unroll]] for (uint i = 0; i < RESULTS; i++) {
-            const uint column = first + 4 * (i * LANES + own_lane());
             if (reduced) {
                 const int count = int(own_lane() == 0 && own_row() < shape.rows);
                 results[i] = Result(vec4(value), own_row(), 0, count);
                 continue;
             }
-            const int count = columns_from(column);
-            const vec4 x = load_quad(INPUT, start, column, count) - value;
-            results[i] = Result((MODE == SOFTMAX ? exp(x) : x) * factor, own_row(), column, count);
+            const uint column = own_column(first, i);
+            const vec4 x = MODE == SOFTMAX ? exp(held[i] - value) : held[i] - value;
+            results[i] = Result(x * factor, own_row(), column, columns_from(column));
         }
         finish_results();
     }
@@ -61,6 +78,8 @@ void write_row(float value, float factor)
 
 void main()
 {
+    if (ONE_TURN)
+        load_turn(0);
     const bool largest = MODE == MAX || MODE == SOFTMAX;
     float centre = reduce_row(largest, OF_VALUES, 0), spread = 0;
     if (MODE != SUM && !largest)

@@ -30,9 +30,11 @@ typedef struct dn_vk_sliding {
     dn_vk_divisor by_places[DN_MAX_SPATIAL], by_taps[DN_MAX_SPATIAL];
 } dn_vk_sliding;
 
-/* Fills in the matrices, and appends the specialization constants of the operands and the steps. */
-void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, dn_vk_matrices *matrices,
-                         dn_vk_launch *launch);
+/* Fills in the matrices, and appends the specialization constants of the operands and the steps.
+ * `across`, a power of two, counts the threads that share a row of results four columns at a time:
+ * see spacing_of() in matrices.glsl. With 1, a thread's columns are always neighbours. */
+void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_t across,
+                         dn_vk_matrices *matrices, dn_vk_launch *launch);
 
 dn_vk_sliding dn_vk_sliding_of(const dn_problem *problem);
 
@@ -42,7 +44,7 @@ void dn_vk_add_constants(dn_vk_launch *launch, size_t count, const uint32_t *con
 /* How gemm.comp divides its work. All are powers of two. */
 typedef struct dn_vk_tile {
     uint32_t rows, columns;
-    uint32_t thread_rows, thread_columns; /* 4 or 8. */
+    uint32_t thread_rows; /* 4 or 8, of four columns each. */
     uint32_t slices;
     uint32_t stage; /* The depth in shared memory: at least 4 for each slice. */
 } dn_vk_tile;

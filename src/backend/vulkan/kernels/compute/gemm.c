@@ -58,7 +58,7 @@ dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
                            .parameters = &parameters,
                            .parameter_size = sizeof parameters,
                            .groups = parameters.shape.tiles * parameters.shape.batches};
-    dn_vk_bind_matrices(work, problem, &parameters.matrices, &launch);
+    dn_vk_bind_matrices(work, problem, tile->columns / 4, &parameters.matrices, &launch);
 
     const bool weights_by_rows = dn_matrix_is_column_major(&problem->operands[DN_WEIGHTS]);
     const uint32_t constants[] = {
@@ -67,7 +67,6 @@ dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
         tile->rows,
         tile->columns / 4,
         tile->thread_rows,
-        tile->thread_columns / 4,
         tile->slices,
         tile->stage / 4,
         dn_vk_tile_input_pitch(tile),

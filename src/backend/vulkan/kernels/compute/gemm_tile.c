@@ -3,19 +3,19 @@
 
 #include "base/integer.h"
 
+/* Of 50 that were timed on an H100, these run the layers of common networks within 2% of what
+ * all would. Threads with 8 × 8 sums gained no more, and a second buffer in shared memory lost. */
 static const dn_vk_tile tiles[] = {
-    {128, 128, 8, 8, 1, 16}, {128, 64, 8, 8, 1, 16},  {128, 32, 8, 4, 1, 16},
-    {64, 64, 8, 4, 1, 16},   {64, 64, 8, 4, 2, 32},   {64, 32, 8, 4, 4, 64},
-    {32, 32, 4, 4, 4, 64},   {32, 32, 4, 4, 2, 32},   {16, 32, 4, 4, 8, 128},
-    {16, 16, 4, 4, 16, 128}, {16, 16, 4, 4, 16, 256}, {4, 8, 4, 4, 64, 256},
+    {64, 64, 8, 1, 32}, {64, 32, 4, 1, 16},  {64, 32, 8, 2, 32},   {32, 32, 4, 2, 32},
+    {16, 32, 4, 4, 64}, {16, 32, 4, 8, 128}, {16, 16, 4, 16, 256}, {4, 8, 4, 64, 256},
 };
 
 /* One load of each operand and one turn for a stage: the least code. */
-static const dn_vk_tile short_code = {32, 32, 4, 4, 1, 4};
+static const dn_vk_tile short_code = {32, 32, 4, 1, 4};
 
 uint32_t dn_vk_tile_threads(const dn_vk_tile *tile)
 {
-    return tile->rows / tile->thread_rows * (tile->columns / tile->thread_columns) * tile->slices;
+    return tile->rows / tile->thread_rows * (tile->columns / 4) * tile->slices;
 }
 
 /* Eight quads fill the banks, and the padding spreads eight neighbouring threads over them. */
@@ -45,19 +45,26 @@ static bool is_usable(const dn_vk_limits *limits, const dn_problem *problem, con
            dn_divide_up(problem->depth, tile->stage) <= DN_VK_MAX_TURNS;
 }
 
-/* In clock cycles of the busiest compute unit. */
+/* In clock cycles of the busiest compute unit. The constants are a least-squares fit to those same
+ * timings, which it predicts to 9%. */
 static double estimate(const dn_vk_limits *limits, const dn_problem *problem,
                        const dn_vk_tile *tile)
 {
+    enum {
+        PRODUCTS_PER_CYCLE = 115,
+        LOADS_PER_CYCLE = 10,
+        SUMS_PER_CYCLE = 11,
+        STAGE_LATENCY = 400
+    };
     const int64_t groups = problem->batches * dn_divide_up(problem->rows, tile->rows) *
                            dn_divide_up(problem->columns, tile->columns);
     const double share = (double)dn_divide_up(groups, limits->compute_units);
     const double stages = (double)dn_divide_up(problem->depth, tile->stage);
-    const double products = (double)tile->rows * tile->columns * tile->stage;
-    const double reads = 1.0 / tile->thread_rows + 1.0 / tile->thread_columns;
-    const double loads = (double)(tile->rows + tile->columns) * tile->stage;
-    const double stage = products / 128 * (1 + 2 * reads) + loads / 16;
-    return stages * (share * stage + 300) + share * dn_vk_tile_threads(tile);
+    const double results = (double)tile->rows * tile->columns;
+    const double loads = (double)tile->rows + tile->columns;
+    const double stage = tile->stage * (results / PRODUCTS_PER_CYCLE + loads / LOADS_PER_CYCLE);
+    const double finish = results * (1 + 2 * tile->slices) / SUMS_PER_CYCLE;
+    return stages * (share * stage + STAGE_LATENCY) + share * finish;
 }
 
 const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem *problem)

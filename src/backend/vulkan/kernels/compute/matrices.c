@@ -32,8 +32,18 @@ static bool has_quads(const dn_job *job, const dn_problem *problem, int operand)
     return (bits == 16 || bits == 32) && run % 4 == 0 && dn_matrix_has_vectors(matrix, 4);
 }
 
+/* Only where the results are written one by one, although their rows are contiguous. A product's
+ * input has other columns, and so has no part in this. */
+static uint32_t spacing_of(const dn_job *job, const dn_problem *problem, int operand,
+                           uint32_t across)
+{
+    const bool ragged = dn_walk_stride(&problem->operands[DN_DESTINATION].columns) == 1 &&
+                        !has_quads(job, problem, DN_DESTINATION);
+    return ragged && !(problem->kind == DN_PROBLEM_GEMM && operand == DN_INPUT) ? across : 1;
+}
+
 static uint32_t bind_operand(const dn_work *work, const dn_problem *problem, int operand,
-                             dn_vk_matrices *matrices, uint32_t *axis_count)
+                             uint32_t across, dn_vk_matrices *matrices, uint32_t *axis_count)
 {
     const dn_matrix *matrix = &problem->operands[operand];
     const int64_t base = dn_view_span(&work->job->operands[operand]).first & -4;
@@ -46,8 +56,10 @@ static uint32_t bind_operand(const dn_work *work, const dn_problem *problem, int
     const uint32_t first_axis = *axis_count;
     const uint32_t row_rank = add_inner_axes(&matrix->rows, matrices, axis_count);
     const uint32_t column_rank = add_inner_axes(&matrix->columns, matrices, axis_count);
-    return matrix->dtype | row_rank << 8 | column_rank << 12 | first_axis << 16 |
-           (uint32_t)has_quads(work->job, problem, operand) << 24;
+    const uint32_t spacing = spacing_of(work->job, problem, operand, across);
+    const uint32_t quads = spacing == 1 && has_quads(work->job, problem, operand);
+    return matrix->dtype | row_rank << 8 | column_rank << 12 | first_axis << 16 | quads << 24 |
+           (uint32_t)__builtin_ctz(spacing) << 25;
 }
 
 static float constant_of(const dn_argument *argument)
@@ -55,13 +67,13 @@ static float constant_of(const dn_argument *argument)
     return argument->bits ? (float)dn_element_to_double(argument->bits, argument->dtype) : 0;
 }
 
-void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, dn_vk_matrices *matrices,
-                         dn_vk_launch *launch)
+void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_t across,
+                         dn_vk_matrices *matrices, dn_vk_launch *launch)
 {
     const dn_job *job = work->job;
     uint32_t formats[DN_MAX_OPERANDS] = {0}, axis_count = 0;
     for (int i = 0; i < job->operand_count; i++)
-        formats[i] = bind_operand(work, problem, i, matrices, &axis_count);
+        formats[i] = bind_operand(work, problem, i, across, matrices, &axis_count);
     dn_vk_add_constants(launch, DN_COUNT_OF(formats), formats);
 
     uint32_t steps[DN_MAX_STEPS + 1] = {[DN_MAX_STEPS] = (uint32_t)job->step_count};

@@ -39,7 +39,8 @@ static int64_t most_quads(const dn_vk_limits *limits, const dn_job *job)
     return DN_VK_MAX_TURNS / turns * MAX_TURN_QUADS;
 }
 
-/* Joining lanes costs barriers, so a row gets as few as keep the device busy and its reads whole.
+/* Joining lanes costs barriers, so a row gets as few as keep the device busy and its reads whole,
+ * and hold it in their registers if its elements are neighbours.
  */
 static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_problem *problem, bool by_rows,
                              uint32_t threads)
@@ -47,7 +48,7 @@ static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_problem *probl
     enum { BUSY_THREADS = 512, WHOLE_LINE = 8, SHORT_LOOP = 64 };
     const int64_t quads = dn_divide_up(problem->depth, 4);
     const int64_t to_fill = dn_divide_up(limits->compute_units * BUSY_THREADS, problem->rows);
-    int64_t wanted = dn_divide_up(quads, MAX_TURN_QUADS * (by_rows ? SHORT_LOOP : 2));
+    int64_t wanted = dn_divide_up(quads, MAX_TURN_QUADS * (by_rows ? SHORT_LOOP : 1));
     wanted = DN_MAX(wanted, DN_MIN(DN_MAX(to_fill, by_rows ? 1 : WHOLE_LINE), quads));
     uint32_t lanes = 1;
     while (lanes < wanted && lanes < threads)
@@ -87,11 +88,16 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
                            .parameters = &parameters,
                            .parameter_size = sizeof parameters,
                            .groups = (uint32_t)dn_divide_up(problem->rows, threads / lanes)};
-    dn_vk_bind_matrices(work, problem, &parameters.matrices, &launch);
+    dn_vk_bind_matrices(work, problem, lanes, &parameters.matrices, &launch);
     const uint32_t constants[] = {
-        0,       threads,         mode_of(work->job),
-        lanes,   threads / lanes, (uint32_t)DN_MIN(lane_quads, MAX_TURN_QUADS),
+        0,
+        threads,
+        mode_of(work->job),
+        lanes,
+        threads / lanes,
+        (uint32_t)DN_MIN(lane_quads, MAX_TURN_QUADS),
         by_rows,
+        !rolled && lane_quads <= MAX_TURN_QUADS,
     };
     dn_vk_add_constants(&launch, DN_COUNT_OF(constants), constants);
     return encoder->launch(encoder, &launch);

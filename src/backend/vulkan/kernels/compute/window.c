@@ -69,7 +69,7 @@ dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
                            .parameters = &parameters,
                            .parameter_size = sizeof parameters,
                            .groups = (uint32_t)dn_divide_up(problem->rows * quads, THREADS)};
-    dn_vk_bind_matrices(work, problem, &parameters.matrices, &launch);
+    dn_vk_bind_matrices(work, problem, 1, &parameters.matrices, &launch);
     const uint32_t constants[] = {
         problem->padded || mode == ARGMAX ? (uint32_t)problem->spatial_rank : 0,
         THREADS,
