@@ -1,6 +1,7 @@
 /* Device profiles as JSON, under Vulkan's own field names. */
 #include "device.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The first failure is printed; what is read after it is zero, and is not used. */
@@ -17,8 +18,11 @@ static void refuse(reader *from, const char *name, const char *expected)
 
 static uint64_t number(reader *from, const json_t *value, const char *name, uint64_t most)
 {
-    const json_int_t integer = json_integer_value(value);
-    if (json_is_integer(value) && integer >= 0 && (uint64_t)integer <= most)
+    /* Scripts write 4e9 and 4096.0 too. */
+    const double real = json_real_value(value);
+    const bool whole = json_is_real(value) && fabs(real) <= 0x1p53 && real == floor(real);
+    const json_int_t integer = whole ? (json_int_t)real : json_integer_value(value);
+    if ((whole || json_is_integer(value)) && integer >= 0 && (uint64_t)integer <= most)
         return (uint64_t)integer;
     refuse(from, name, most == UINT32_MAX ? "a whole number below 2^32" : "a whole number");
     return 0;

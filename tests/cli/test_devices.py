@@ -86,6 +86,12 @@ def test_without_vulkan_there_is_still_the_cpu_and_a_profile(tmp_path, monkeypat
     assert device["placement"] == {"device": 1, "upload": 0, "readback": 0}
 
 
+def test_a_whole_number_may_have_a_point_or_an_exponent(tmp_path):
+    text = json.dumps(CARD).replace(str(1 << 32), "4e9").replace(str(1 << 33), "8000000000.0")
+    [device] = cli_json("devices", "--profile", save(tmp_path, text))
+    assert [heap["size"] for heap in device["memory_heaps"]] == [4 * 10**9, 8 * 10**9]
+
+
 @pytest.mark.parametrize(
     ("profile", "words"),
     [
@@ -95,6 +101,7 @@ def test_without_vulkan_there_is_still_the_cpu_and_a_profile(tmp_path, monkeypat
         (CARD | {"memoryTypes": []}, "memoryTypes"),
         (CARD | {"memoryTypes": CARD["memoryTypes"] * 17}, "1 to 32"),
         (CARD | {"memoryHeaps": [{"size": -1, "flags": 1}]}, "size must be"),
+        (CARD | {"memoryHeaps": [{"size": 4096.5, "flags": 1}]}, "size must be"),
         (CARD | {"memoryHeaps": CARD["memoryHeaps"][:1]}, "is in heap 1"),
         (CARD | {"memoryTypes": CARD["memoryTypes"][1:]}, "host-visible"),
         (CARD | {"limits": {"nonCoherentAtomSize": 3}}, "atom is 3"),
