@@ -114,9 +114,10 @@ static VkResult compile(dn_vk_device *device, dn_vk_variant *variant)
     const VkSpecializationInfo constants = {count, entries, count * sizeof *values, values};
     const dn_vk_shader *shader = variant->shader;
     dn_spirv_words cut = {0};
-    /* The whole shader does the same, and only takes longer to compile. */
-    const bool whole =
+    const dunnage_status status =
         dn_spirv_specialise(shader->code, shader->size / sizeof *shader->code, &constants, &cut);
+    /* Another glslc may write what is not understood. Then compiling only takes longer. */
+    const bool whole = status == DUNNAGE_UNSUPPORTED;
     const dn_vk_pipeline_source source = {.code = whole ? shader->code : cut.items,
                                           .size =
                                               whole ? shader->size : cut.count * sizeof *cut.items,
@@ -125,7 +126,8 @@ static VkResult compile(dn_vk_device *device, dn_vk_variant *variant)
                                           .layout = device->pipelines->layout,
                                           .flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT};
     VkPipeline pipeline;
-    const VkResult result = dn_vk_pipeline_create(device, &source, &pipeline);
+    const VkResult result = status && !whole ? VK_ERROR_OUT_OF_HOST_MEMORY
+                                             : dn_vk_pipeline_create(device, &source, &pipeline);
     free(cut.items);
     if (!result)
         variant->pipeline = pipeline;

@@ -21,12 +21,16 @@ typedef struct dn_spirv_analysis {
     dn_spirv_cell *cells;          /* Of the module's own values. */
     dn_spirv_instance **instances; /* A list at each function's id. */
     dn_spirv_instance *entry;
+    struct dn_spirv_slab *slabs;
 } dn_spirv_analysis;
+
+/* Zeroed memory that lasts as long as the analysis, or NULL. */
+void *dn_spirv_allocate(dn_spirv_analysis *analysis, size_t size);
 
 struct dn_spirv_instance {
     dn_spirv_analysis *analysis;
     const dn_spirv_id *function;
-    dn_spirv_instance *next;
+    dn_spirv_instance *next, *next_written;
     dn_spirv_cell *arguments, *cells;
     bool changed; /* In this round of a pass that runs until nothing does. */
     bool marked, has_effects;

@@ -2,7 +2,6 @@
  * function until nothing more has to be taken back. */
 #include "backend/vulkan/spirv/instance.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static void meet(dn_spirv_instance *self, dn_spirv_cell *cell, dn_spirv_cell value)
@@ -161,9 +160,9 @@ static void follow_branch(dn_spirv_instance *self, uint32_t block, const uint32_
 
 static dunnage_status run(dn_spirv_instance *self);
 
-static dn_spirv_cell *unset_cells(size_t count)
+static dn_spirv_cell *unset_cells(dn_spirv_analysis *analysis, size_t count)
 {
-    dn_spirv_cell *cells = malloc(count * sizeof *cells);
+    dn_spirv_cell *cells = dn_spirv_allocate(analysis, count * sizeof *cells);
     for (size_t i = 0; cells && i < count; i++)
         cells[i] = DN_SPIRV_UNSET;
     return cells;
@@ -192,14 +191,12 @@ static dunnage_status instantiate(const dn_spirv_instance *caller, uint32_t id, 
             return DUNNAGE_OK;
     }
     const dn_spirv_id *function = dn_spirv_facts(caller, id);
-    dn_spirv_instance *made =
-        calloc(1, sizeof *made + (function->local_count + 1) * sizeof *made->locals);
-    dn_spirv_cell *cells = unset_cells(function->cell_count + function->parameter_cells);
-    if (!made || !cells) {
-        free(made);
-        free(cells);
+    dn_spirv_instance *made = dn_spirv_allocate(
+        caller->analysis, sizeof *made + (function->local_count + 1) * sizeof *made->locals);
+    dn_spirv_cell *cells =
+        unset_cells(caller->analysis, function->cell_count + function->parameter_cells);
+    if (!made || !cells)
         return DN_FAIL_MEMORY();
-    }
     *made = (dn_spirv_instance){caller->analysis, function, *list,
                                 .arguments = cells + function->cell_count, .cells = cells};
     *callee = *list = made;
@@ -346,8 +343,9 @@ dunnage_status dn_spirv_propagate(dn_spirv_analysis *analysis,
                                   const VkSpecializationInfo *constants)
 {
     const dn_spirv_module *module = &analysis->module;
-    analysis->cells = unset_cells(module->cell_count);
-    analysis->instances = calloc(module->words[BOUND_WORD], sizeof(dn_spirv_instance *));
+    analysis->cells = unset_cells(analysis, module->cell_count);
+    analysis->instances =
+        dn_spirv_allocate(analysis, module->words[BOUND_WORD] * sizeof(dn_spirv_instance *));
     if (!analysis->cells || !analysis->instances)
         return DN_FAIL_MEMORY();
     dn_spirv_instance scope = {.analysis = analysis};

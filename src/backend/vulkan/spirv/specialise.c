@@ -1,21 +1,40 @@
 #include "backend/vulkan/spirv/specialise.h"
 
 #include "backend/vulkan/spirv/instance.h"
+#include "base/integer.h"
 
 #include <stdlib.h>
 
+enum { SLAB_WORDS = 1 << 17 };
+
+typedef struct dn_spirv_slab {
+    struct dn_spirv_slab *previous;
+    size_t free;
+    uint64_t words[];
+} slab;
+
+void *dn_spirv_allocate(dn_spirv_analysis *analysis, size_t size)
+{
+    const size_t words = size / sizeof(uint64_t) + 1;
+    slab *last = analysis->slabs;
+    if (!last || last->free < words) {
+        const size_t room = DN_MAX(words, (size_t)SLAB_WORDS);
+        last = calloc(1, sizeof *last + room * sizeof *last->words);
+        if (!last)
+            return NULL;
+        *last = (slab){analysis->slabs, room};
+        analysis->slabs = last;
+    }
+    last->free -= words;
+    return &last->words[last->free];
+}
+
 static void destroy(dn_spirv_analysis *analysis)
 {
-    for (uint32_t id = 0; analysis->instances && id < analysis->module.words[BOUND_WORD]; id++) {
-        for (dn_spirv_instance *instance = analysis->instances[id], *next; instance;
-             instance = next) {
-            next = instance->next;
-            free(instance->cells);
-            free(instance);
-        }
+    for (slab *last = analysis->slabs, *previous; last; last = previous) {
+        previous = last->previous;
+        free(last);
     }
-    free(analysis->instances);
-    free(analysis->cells);
     free(analysis->module.ids);
 }
 

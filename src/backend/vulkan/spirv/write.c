@@ -7,15 +7,17 @@
 typedef struct writer {
     const dn_spirv_module *module;
     dn_spirv_words *head, declarations, code; /* The head ends with the decorations. */
-    DN_ARRAY(dn_spirv_instance *) queue;
+    dn_spirv_instance *last_named;            /* The end of the list of those to write. */
     uint32_t next_id;
     dunnage_status status; /* Once it is a failure, nothing more is written. */
 } writer;
 
 static void append(writer *w, dn_spirv_words *to, const uint32_t *words, size_t count)
 {
+    if (!w->status)
+        w->status = DN_ARRAY_RESERVE(to, to->count + count);
     for (size_t i = 0; !w->status && i < count; i++)
-        w->status = DN_ARRAY_PUSH(to, words[i]);
+        to->items[to->count++] = words[i];
 }
 
 static void emit(writer *w, dn_spirv_words *to, const uint32_t *instruction)
@@ -89,9 +91,9 @@ static uint32_t name_of(writer *w, dn_spirv_instance *self, uint32_t id)
 
 static uint32_t name_function(writer *w, dn_spirv_instance *instance)
 {
-    if (!instance->name && !w->status) {
-        instance->name = w->queue.count ? w->next_id++ : w->module->entry;
-        w->status = DN_ARRAY_PUSH(&w->queue, instance);
+    if (!instance->name) {
+        instance->name = w->next_id++;
+        w->last_named = w->last_named->next_written = instance;
     }
     return instance->name;
 }
@@ -164,7 +166,12 @@ static void write_function(writer *w, dn_spirv_instance *self)
 dunnage_status dn_spirv_write(const dn_spirv_analysis *analysis, dn_spirv_words *result)
 {
     const dn_spirv_module *module = &analysis->module;
-    writer w = {.module = module, .head = result, .next_id = module->words[BOUND_WORD]};
+    writer w = {module, result, .last_named = analysis->entry,
+                .next_id = module->words[BOUND_WORD]};
+    const size_t likely = 4 * (size_t)(module->functions - module->words);
+    if (DN_ARRAY_RESERVE(result, likely) || DN_ARRAY_RESERVE(&w.declarations, likely) ||
+        DN_ARRAY_RESERVE(&w.code, likely))
+        w.status = DUNNAGE_OUT_OF_MEMORY;
     append(&w, result, module->words, HEADER_WORDS);
     DN_SPIRV_EACH (instruction, module->words + HEADER_WORDS, module->declarations) {
         const uint32_t opcode = dn_spirv_opcode(instruction);
@@ -174,9 +181,9 @@ dunnage_status dn_spirv_write(const dn_spirv_analysis *analysis, dn_spirv_words 
     }
     append(&w, &w.declarations, module->declarations,
            (size_t)(module->functions - module->declarations));
-    name_function(&w, analysis->entry);
-    for (size_t i = 0; i < w.queue.count; i++)
-        write_function(&w, w.queue.items[i]);
+    analysis->entry->name = module->entry;
+    for (dn_spirv_instance *next = analysis->entry; next && !w.status; next = next->next_written)
+        write_function(&w, next);
 
     append(&w, result, w.declarations.items, w.declarations.count);
     append(&w, result, w.code.items, w.code.count);
@@ -184,6 +191,5 @@ dunnage_status dn_spirv_write(const dn_spirv_analysis *analysis, dn_spirv_words 
         result->items[BOUND_WORD] = w.next_id;
     free(w.declarations.items);
     free(w.code.items);
-    free(w.queue.items);
     return w.status;
 }
