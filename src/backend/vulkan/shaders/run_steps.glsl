@@ -16,8 +16,13 @@ uint outline(uint first, uint bits)
     return field(SPECIALISED ? OUTLINE : p.program.outline, first, bits);
 }
 
-uint destination_dtype() { return outline(0, 5); }
-uint source_dtype() { return outline(5, 5); }
+uint dtype_or_sole(uint dtype)
+{
+    return SOLE_DTYPE != 0 ? SOLE_DTYPE : dtype;
+}
+
+uint destination_dtype() { return dtype_or_sole(outline(0, 5)); }
+uint source_dtype() { return dtype_or_sole(outline(5, 5)); }
 uint source_operand() { return outline(10, 3); }
 uint step_count() { return outline(13, 4); }
 
@@ -28,8 +33,9 @@ struct Step {
 
 Step step_of(uint word)
 {
-    return Step(field(word, 0, 6), field(word, 6, 5), field(word, 11, 5), field(word, 16, 3),
-                field(word, 19, 5), field(word, 24, 3), field(word, 27, 1) != 0);
+    return Step(field(word, 0, 6), dtype_or_sole(field(word, 6, 5)), dtype_or_sole(field(word, 11, 5)),
+                field(word, 16, 3), dtype_or_sole(field(word, 19, 5)), field(word, 24, 3),
+                field(word, 27, 1) != 0);
 }
 
 #ifndef PLAIN

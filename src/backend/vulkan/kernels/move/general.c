@@ -263,7 +263,10 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
                                              parameters.rank * sizeof *parameters.axes,
                            .groups = (uint32_t)dn_divide_up(
                                parameters.run_count, threads * (int64_t)(by_planes ? 1 : runs))};
-    dn_vk_program_specialise(specialised ? &parameters.program : NULL, &launch);
+    if (specialised)
+        dn_vk_program_specialise(&parameters.program, &launch);
+    else
+        dn_vk_program_interpret(job, &launch);
     DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs, use,
                      joins[job->move.indexing.reduction].step);
     if (specialised) {

@@ -81,8 +81,11 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
     return dn_vk_encode_general(encoder, work, true);
 }
 
+/* Each reduction would need an interpreter of its own, which takes as long as fifty pipelines. */
 static bool is_small(const dn_vk_limits *limits, const dn_job *job)
 {
+    if (job->move.indexing.reduction != DUNNAGE_SCATTER_REPLACE)
+        return false;
     return dn_view_count(dn_move_destination(job)) <
            (limits->software && !dn_vk_is_plain(job) ? SMALL_SOFTWARE_ELEMENTS : SMALL_ELEMENTS);
 }

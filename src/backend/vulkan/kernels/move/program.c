@@ -50,9 +50,25 @@ dn_vk_program dn_vk_program_of(const dn_work *work)
 
 void dn_vk_program_specialise(const dn_vk_program *program, dn_vk_launch *launch)
 {
-    DN_VK_SPECIALISE(launch, program ? program->outline : 0);
+    DN_VK_SPECIALISE(launch, program->outline);
     for (int s = 0; s < DN_MAX_STEPS; s++)
-        DN_VK_SPECIALISE(launch, program ? program->steps[s] : 0);
+        DN_VK_SPECIALISE(launch, program->steps[s]);
+}
+
+static bool is_all_float32(const dn_job *job)
+{
+    dunnage_dtype dtype = dn_move_source(job)->dtype;
+    for (int s = 0; dtype == DUNNAGE_FLOAT32 && s < job->step_count; s++) {
+        const dn_step *step = &job->steps[s];
+        dtype = step->dtype == dtype ? first_argument_dtype(step, dtype) : step->dtype;
+    }
+    return dtype == DUNNAGE_FLOAT32;
+}
+
+void dn_vk_program_interpret(const dn_job *job, dn_vk_launch *launch)
+{
+    const bool narrow = !dn_vk_is_plain(job) && is_all_float32(job);
+    dn_vk_program_specialise(&(dn_vk_program){.outline = narrow ? DUNNAGE_FLOAT32 : 0}, launch);
 }
 
 bool dn_vk_is_plain(const dn_job *job)

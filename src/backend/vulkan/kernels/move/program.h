@@ -16,8 +16,10 @@ typedef struct dn_vk_program {
 /* All but the border axes, which depend on the order that a kernel gives the axes. */
 dn_vk_program dn_vk_program_of(const dn_work *work);
 
-/* Sets a launch's first constants. A NULL program makes the shader interpret its parameters. */
+/* Either sets a launch's first constants: to the program, or so that the shader interprets its
+ * parameters. Steps that stay in float32 have an interpreter that compiles far sooner. */
 void dn_vk_program_specialise(const dn_vk_program *program, dn_vk_launch *launch);
+void dn_vk_program_interpret(const dn_job *job, dn_vk_launch *launch);
 
 /* Whether the job only copies bits and sets constants, for which there are smaller shaders. */
 bool dn_vk_is_plain(const dn_job *job);
