@@ -52,7 +52,7 @@ static void grow_to(move_case *c, dn_view *view, int axis)
 
 void large_transpose(move_case *c)
 {
-    const bool aligned = move_case_once_in(c, 4);
+    const bool aligned = move_case_once_in(c, 2);
     dn_view view = {.dtype = random_whole_bytes(c)};
     view.rank = (int)RANDOM_PICK(c, 2, 2, 3, 3, 4, 5);
     const int last = view.rank - 1, turned = (int)move_case_below(c, last);
@@ -64,6 +64,8 @@ void large_transpose(move_case *c)
     }
     if (aligned)
         view.shape[turned] = view.shape[last] = 64;
+    if (aligned && !move_case_once_in(c, 3))
+        view.shape[move_case_once_in(c, 2) ? turned : last] = 2 + move_case_below(c, 3);
     if (view.rank > 2 && move_case_once_in(c, 2)) {
         const int first = order[0];
         order[0] = order[last - 1];

@@ -92,8 +92,8 @@ static void kernels_follow_the_normalised_problem(void **state)
                          "move_rows");
     assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(9999, 7), DUNNAGE_LIST(1, 9999)),
                          "move_tile_plain");
-    assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(256, 256), DUNNAGE_LIST(1, 256)),
-                         "move_turn");
+    assert_one_launch_of(copy_of(DUNNAGE_INT8, DUNNAGE_LIST(3, 8192), DUNNAGE_LIST(1, 3)),
+                         "move_channels");
     assert_one_launch_of(copy_of(DUNNAGE_INT4, DUNNAGE_LIST(999, 999), DUNNAGE_LIST(1, 999)),
                          "move_general_plain");
 
@@ -122,7 +122,7 @@ static void large_cases_reach_their_kernels(void **state)
     (void)state;
     assert_in_range(count_reaching(large_transpose, "move_plane"), 25, 100);
     assert_in_range(count_reaching(large_transpose, "move_tile_plain"), 15, 100);
-    assert_in_range(count_reaching(large_transpose, "move_turn"), 10, 100);
+    assert_in_range(count_reaching(large_transpose, "move_channels"), 10, 100);
     assert_in_range(count_reaching(large_row_copy, "move_rows"), 50, 100);
     assert_in_range(count_reaching(large_picture, "move_general_plain"), 50, 100);
     assert_in_range(count_reaching(large_pick, "move_pick"), 50, 100);

@@ -68,8 +68,8 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
     const dn_job *job = work->job;
     if (dn_vk_pick_suits(encoder->limits, job))
         return dn_vk_encode_pick(encoder, work);
-    if (dn_vk_turn_suits(job))
-        return dn_vk_encode_turn(encoder, work);
+    if (dn_vk_channels_suits(job))
+        return dn_vk_encode_channels(encoder, work);
     dn_plane plane;
     if (dn_plane_find(job, &plane))
         return dn_vk_encode_plane(encoder, work, &plane);

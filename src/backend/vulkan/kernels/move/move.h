@@ -23,8 +23,8 @@ dunnage_status dn_vk_encode_linear(dn_vk_encoder *encoder, const dn_work *work);
 bool dn_vk_rows_suits(const dn_job *job);
 dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work);
 
-bool dn_vk_turn_suits(const dn_job *job);
-dunnage_status dn_vk_encode_turn(dn_vk_encoder *encoder, const dn_work *work);
+bool dn_vk_channels_suits(const dn_job *job);
+dunnage_status dn_vk_encode_channels(dn_vk_encoder *encoder, const dn_work *work);
 
 bool dn_vk_pick_suits(const dn_vk_limits *limits, const dn_job *job);
 dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work);

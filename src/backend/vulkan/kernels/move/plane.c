@@ -35,9 +35,6 @@ enum {
     SECTOR_BYTES = 32,    /* Two tiles that share one both write it, at twice the cost. */
     SHORTEST_BYTES = 64,  /* The tile kernel is better at joining shorter rows. */
     ENOUGH_BYTES = 16384, /* A side this long gains nothing from another axis. */
-    /* What a run's two ends cost, as bytes moved. */
-    SOURCE_RUN_COST = 32,
-    DESTINATION_RUN_COST = 96,
     BANKS = 32,
     BANK_SKEW = 5,      /* Between the chunks that neighbouring threads load. */
     SHARED_GRAIN = 256, /* Words. Sizes are rounded to this, to keep pipelines few. */
@@ -118,12 +115,12 @@ static tile tile_of(const dn_plane *plane, int64_t bytes, int64_t threads, int64
     return found;
 }
 
-/* A tile takes as long as a full one, however little of it is used. */
+/* A tile takes as long as a full one, however little of it is used, and each run wastes about a
+ * sector at its ends. */
 static int64_t cost_of(const dn_plane *plane, tile chosen, int64_t threads)
 {
-    return chosen.down * chosen.across *
-               (threads * THREAD_BYTES + chosen.height * SOURCE_RUN_COST) +
-           chosen.down * plane->width.extent * DESTINATION_RUN_COST;
+    return chosen.down * chosen.across * (threads * THREAD_BYTES + chosen.height * SECTOR_BYTES) +
+           chosen.down * plane->width.extent * SECTOR_BYTES;
 }
 
 static tile choose_tile(const dn_plane *plane, int64_t bytes, int64_t threads)
