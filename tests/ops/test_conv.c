@@ -141,6 +141,7 @@ static void test_the_kernels_of_a_gpu(void **state)
     imitate_gpu(*state, true);
     CHECK(.rank = 4, .x = {1, 36, 7, 7}, .outputs = 72, .window = {3, 3}, SAME, NHWC,
           .constant = true);
+    CHECK(.rank = 4, .x = {1, 20, 9, 9}, .outputs = 40, .window = {2, 2});
     CHECK(.rank = 4, .x = {1, 8, 7, 7}, .outputs = 8, .window = {5, 5}, .groups = 8, SAME, NHWC,
           .constant = true);
     imitate_gpu(*state, false);

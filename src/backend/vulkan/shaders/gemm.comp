@@ -16,9 +16,10 @@ layout(constant_id = 23) const uint STAGE_QUADS = 1;
 layout(constant_id = 24) const uint INPUT_PITCH = 4;
 layout(constant_id = 25) const uint WEIGHT_PITCH = 1;
 layout(constant_id = 26) const uint SHARED_QUADS = 8;
-// Neighbouring threads load neighbouring rows, not quads, where that is how the operand lies.
+// Neighbouring threads take neighbouring rows, not quads, where that is how the operand lies.
 layout(constant_id = 27) const bool INPUT_BY_ROWS = false;
 layout(constant_id = 28) const bool WEIGHTS_BY_ROWS = false;
+layout(constant_id = 29) const bool RESULTS_BY_ROWS = false;
 
 const uint DOWN = TILE_ROWS / THREAD_ROWS, SLICE_THREADS = DOWN * TILE_QUADS;
 const uint THREADS = SLICE_THREADS * SLICES, STAGE = 4 * STAGE_QUADS;
@@ -29,7 +30,9 @@ const uint WEIGHT_STEP = STAGE < THREADS / TILE_QUADS ? STAGE : THREADS / TILE_Q
 const uint INPUT_LOADS = TILE_ROWS / INPUT_STEP, WEIGHT_LOADS = STAGE / WEIGHT_STEP;
 
 // A tile is finished in rounds, of four sums from each thread, which the slices share out.
+// The sums go through shared memory if another thread is to finish them.
 const uint ROUND = 4, RESULTS = SLICES < ROUND ? ROUND / SLICES : 1;
+const bool EXCHANGED = SLICES > 1 || RESULTS_BY_ROWS;
 
 struct Shape {
     uint rows, columns, depth, batches;
@@ -138,7 +141,7 @@ void multiply_stage(uint across, uint down, uint slice)
     }
 }
 
-// The total, in a fixed order, of what the slices' threads at this one's place have as sums[held].
+// The total, in a fixed order, of what the slices have handed this thread as their sums[held].
 vec4 joined_sum(uint held)
 {
     const uint at = held * THREADS + gl_LocalInvocationID.x % SLICE_THREADS;
@@ -151,19 +154,25 @@ vec4 joined_sum(uint held)
 // Each round takes the first sums and moves the others up, so that the steps' code is there once.
 void finish_tile(uint across, uint down, uint slice)
 {
+    uint finisher = gl_LocalInvocationID.x;
+    if (RESULTS_BY_ROWS) {
+        finisher = slice * SLICE_THREADS + across * DOWN + down;
+        down = gl_LocalInvocationID.x % DOWN;
+        across = gl_LocalInvocationID.x / DOWN % TILE_QUADS;
+    }
     const uint column = first_column + column_of(DESTINATION, across);
     [[dont_unroll]] for (uint first = 0; first < THREAD_ROWS; first += ROUND) {
-        if (SLICES > 1) {
+        if (EXCHANGED) {
             barrier();
             [[unroll]] for (uint i = 0; i < ROUND; i++)
-                staged[i * THREADS + gl_LocalInvocationID.x] = sums[i];
+                staged[i * THREADS + finisher] = sums[i];
             barrier();
         }
         if (slice < ROUND) {
             [[unroll]] for (uint i = 0; i < RESULTS; i++) {
                 const uint held = i * SLICES + slice;
                 const uint row = first_row + down + (first + held) * DOWN;
-                results[i] = Result(SLICES > 1 ? joined_sum(held) : sums[i],
+                results[i] = Result(EXCHANGED ? joined_sum(held) : sums[i],
                                     batch * shape.batch_rows + row,
                                     batch * shape.batch_columns + column,
                                     row < shape.rows ? int(shape.columns - column) : 0);

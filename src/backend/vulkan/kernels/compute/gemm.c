@@ -74,6 +74,7 @@ dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
         dn_vk_tile_shared_quads(tile, weights_by_rows),
         dn_matrix_is_column_major(&problem->operands[DN_INPUT]),
         weights_by_rows,
+        dn_matrix_is_column_major(&problem->operands[DN_DESTINATION]),
     };
     dn_vk_add_constants(&launch, DN_COUNT_OF(constants), constants);
     return encoder->launch(encoder, &launch);

@@ -34,7 +34,7 @@ uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows)
     enum { ROUND = 4 };
     const uint32_t staged = tile->stage / 4 * dn_vk_tile_input_pitch(tile) +
                             tile->stage * dn_vk_tile_weight_pitch(tile, by_rows);
-    return DN_MAX(staged, tile->slices > 1 ? ROUND * dn_vk_tile_threads(tile) : 0);
+    return DN_MAX(staged, ROUND * dn_vk_tile_threads(tile));
 }
 
 static bool is_usable(const dn_vk_limits *limits, const dn_problem *problem, const dn_vk_tile *tile)
