@@ -145,6 +145,24 @@ def test_many_updates_meet_on_few_elements(device, name):
         assert np.array_equal(result.numpy(), expected)
 
 
+@pytest.mark.parametrize("name", ["int64", "uint64"])
+def test_64_bit_updates_carry_and_compare_across_their_halves(device, name):
+    random = np.random.default_rng(0)
+
+    def draw(count):
+        highs = random.choice(np.array([0, 1, 2**31 - 1, 2**31, 2**32 - 1], np.uint64), count)
+        return (highs << 32 | random.integers(0, 2**32, count, np.uint64)).astype(name)
+
+    x, bins, updates = draw(500), random.integers(0, 500, 3000), draw(3000)
+    for reduction, join in {"add": np.add, "min": np.minimum, "max": np.maximum}.items():
+        expected = x.copy()
+        join.at(expected, bins, updates)
+        on_device = dunnage.asarray(x, device=device)
+        assert_same(
+            dunnage.scatter_elements(on_device, bins, updates, reduction=reduction), expected
+        )
+
+
 def test_a_scatter_reads_overlapping_updates_first(device):
     x = dunnage.asarray([1, 2, 0, 3], device=device)
     assert_same(dunnage.scatter_elements(x[::-1], x[:2], x[2:], out=x), [3, 0, 3, 1])

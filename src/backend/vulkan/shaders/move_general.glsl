@@ -25,7 +25,7 @@ layout(constant_id = 20) const bool BY_PLANES = false;
 const uint VALUES = WIDTH * RUNS;
 const uint ACCESS_STRIDED = 0, ACCESS_SAME = 1, ACCESS_PACKED = 2, ACCESS_REVERSED = 3;
 const uint UNINDEXED = 0, GATHER = 1, SCATTER = 2, SCATTER_WORDS = 3, SCATTER_WITHIN_WORDS = 4,
-           SCATTER_IN_ORDER = 5;
+           SCATTER_IN_ORDER = 5, SCATTER_HALVES = 6;
 
 // The last axis comes first.
 struct Axis {
@@ -44,7 +44,7 @@ struct Parameters {
     uint index_spacing;
     uint last_start;           // STRADDLES only: of a run that ends with the destination.
     uint identity;             // SCATTER_WORDS only: the value that joins to no effect.
-    uint first_turn, end_turn; // SCATTER_IN_ORDER only.
+    uint first_turn, end_turn; // Of SCATTER_IN_ORDER, or of the two of SCATTER_HALVES.
     uvec2 fault;
     uvec2 index_extents[MAX_RANK], index_strides[MAX_RANK];
     Axis axes[MAX_RANK];
@@ -239,6 +239,42 @@ void join_within_word(Words word, int shift, int bits, uvec2 update)
     } while (seen != expected);
 }
 
+layout(buffer_reference, buffer_reference_align = 4) buffer SignedWords { int at[]; };
+
+// Whether the update's high half displaced the element's.
+bool wins_high_half(Words halves, uint high)
+{
+    if (destination_dtype() == INT64) {
+        SignedWords signed = SignedWords(halves);
+        return SCATTER_STEP == STEP_MIN ? atomicMin(signed.at[1], int(high)) > int(high)
+                                        : atomicMax(signed.at[1], int(high)) < int(high);
+    }
+    return SCATTER_STEP == STEP_MIN ? atomicMin(halves.at[1], high) > high
+                                    : atomicMax(halves.at[1], high) < high;
+}
+
+// The first turn settles the high half. In the second, only updates that have that high half compete
+// for the low one, so the element is some update's, whole.
+void scatter_halves(Words halves, uvec2 update)
+{
+    if (SCATTER_STEP == STEP_ADD) {
+        const bool carries = atomicAdd(halves.at[0], update.x) > ~update.x;
+        atomicAdd(halves.at[1], update.y + uint(carries));
+    } else if (p.first_turn == 0) {
+        if (SCATTER_STEP == 0)
+            halves.at[1] = update.y;
+        else if (wins_high_half(halves, update.y))
+            halves.at[0] = SCATTER_STEP == STEP_MIN ? ~0u : 0;
+    } else if (halves.at[1] == update.y) {
+        if (SCATTER_STEP == 0)
+            halves.at[0] = update.x;
+        else if (SCATTER_STEP == STEP_MIN)
+            atomicMin(halves.at[0], update.x);
+        else
+            atomicMax(halves.at[0], update.x);
+    }
+}
+
 void scatter(uvec2 displacement, uint offset, uvec2 update)
 {
     const uint bits = bits_of(destination_dtype());
@@ -247,7 +283,9 @@ void scatter(uvec2 displacement, uint offset, uvec2 update)
     const uint at = offset + left_over;
     int shift;
     Words word = word_around(base, at, min(bits, 32), shift);
-    if (INDEX_USE == SCATTER_WORDS)
+    if (INDEX_USE == SCATTER_HALVES)
+        scatter_halves(Words(advance(base, at * 8)), update);
+    else if (INDEX_USE == SCATTER_WORDS)
         join_word(word, update.x);
     else if (INDEX_USE == SCATTER_WITHIN_WORDS || (INDEX_USE == SCATTER && bits == 4))
         join_within_word(word, shift, int(bits), update);

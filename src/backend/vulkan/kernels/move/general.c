@@ -9,7 +9,15 @@
 
 /* These mirror shaders/move_general.glsl. */
 enum { ACCESS_STRIDED, ACCESS_SAME, ACCESS_PACKED, ACCESS_REVERSED };
-enum { UNINDEXED, GATHER, SCATTER, SCATTER_WORDS, SCATTER_WITHIN_WORDS, SCATTER_IN_ORDER };
+enum {
+    UNINDEXED,
+    GATHER,
+    SCATTER,
+    SCATTER_WORDS,
+    SCATTER_WITHIN_WORDS,
+    SCATTER_IN_ORDER,
+    SCATTER_HALVES
+};
 
 typedef struct general_parameters {
     dn_vk_program program;
@@ -59,17 +67,21 @@ static int64_t scatter_turns(const dn_job *job)
     return turns;
 }
 
-/* In order is exact but serial. It is the only way for 64-bit elements, which have no atomics and
- * whose stores Vulkan does not promise to be whole. */
+/* In order is exact but serial. 64-bit elements have no atomics, and Vulkan does not promise that
+ * their stores are whole, so for them the only other way is to take their halves apart. */
 static uint32_t index_use(const dn_job *job)
 {
     if (!job->move.indexing.scatter)
         return dn_move_is_indexed(job) ? GATHER : UNINDEXED;
-    const int bits = dunnage_dtype_bits(dn_move_destination(job)->dtype);
-    if (bits == 64)
-        return SCATTER_IN_ORDER;
-    if (job->move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
-        return SCATTER;
+    const dunnage_dtype dtype = dn_move_destination(job)->dtype;
+    const dunnage_scatter_reduction reduction = job->move.indexing.reduction;
+    const int bits = dunnage_dtype_bits(dtype);
+    if (reduction == DUNNAGE_SCATTER_REPLACE)
+        return bits == 64 ? SCATTER_HALVES : SCATTER;
+    if (bits == 64) {
+        const bool has_halves = !dn_dtype_is_float(dtype) && reduction != DUNNAGE_SCATTER_MULTIPLY;
+        return has_halves ? SCATTER_HALVES : SCATTER_IN_ORDER;
+    }
     if (scatter_turns(job) <= TURNS_PER_LAUNCH)
         return SCATTER_IN_ORDER;
     return bits == 32 ? SCATTER_WORDS : SCATTER_WITHIN_WORDS;
@@ -238,6 +250,18 @@ static const dn_vk_shader *shader_for(const dn_job *job)
     return dn_vk_needs_float64(job) ? &dn_shader_move_general_float64 : &dn_shader_move_general;
 }
 
+/* The high halves are settled first, and then the low ones. A sum needs only one launch. */
+static dunnage_status launch_halves(dn_vk_encoder *encoder, const dn_job *job,
+                                    const dn_vk_launch *launch, general_parameters *parameters)
+{
+    DN_TRY(encoder->launch(encoder, launch));
+    if (job->move.indexing.reduction == DUNNAGE_SCATTER_ADD)
+        return DUNNAGE_OK;
+    DN_TRY(encoder->barrier(encoder));
+    parameters->first_turn = 1;
+    return encoder->launch(encoder, launch);
+}
+
 dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, bool specialised)
 {
     const dn_job *job = work->job;
@@ -277,6 +301,8 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
                          access_word(job, width, straddles), straddles, by_planes);
     }
 
+    if (use == SCATTER_HALVES)
+        return launch_halves(encoder, job, &launch, &parameters);
     for (int64_t turn = 0; turn < turns; turn += TURNS_PER_LAUNCH) {
         if (turn > 0)
             DN_TRY(encoder->barrier(encoder));
