@@ -81,3 +81,19 @@ def test_a_function_that_is_declared_and_missing_fails(prefix, tmp_path):
     finished = check(library_folder(prefix) / "libdunnage.so", *options)
     assert finished.returncode == 1
     assert "differ in: dunnage_version_number" in finished.stdout
+
+
+def test_a_view_keeps_its_layout_for_compiled_shaders(prefix):
+    shader = ROOT / "examples/kernel.comp"
+    code = run("glslc", "--target-env=vulkan1.2", f"-I{prefix}/include", "-S", shader, "-o", "-")
+    names = re.findall(r'OpMemberName %DunnageView \d+ "(\w+)"', code)
+    offsets = map(int, re.findall(r"OpMemberDecorate %DunnageView \d+ Offset (\d+)", code))
+    released = {
+        "address": 0,
+        "element_bytes": 8,
+        "count": 12,
+        "rank": 16,
+        "shape": 20,
+        "strides": 68,
+    }
+    assert released.items() <= dict(zip(names, offsets, strict=True)).items()
