@@ -1,6 +1,7 @@
 # What `cmake --install` gives. Nothing in it names the prefix, so the tree can be moved.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
+include(cmake/licences.cmake)
 
 install(TARGETS dunnage_shared dunnage_static EXPORT dunnage
         LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
@@ -10,6 +11,7 @@ install(DIRECTORY include/dunnage TYPE INCLUDE COMPONENT development PATTERN too
 if(DUNNAGE_CLI)
   install(TARGETS dunnage_cli COMPONENT cli)
 endif()
+dunnage_install_licences(licences ${CMAKE_INSTALL_DOCDIR}/licences nanopb volk)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/dunnage)
 write_basic_package_version_file(dunnage-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -23,4 +23,7 @@ set_target_properties(dunnage_python PROPERTIES OUTPUT_NAME _native PREFIX "" SU
 if(SKBUILD)
   install(TARGETS dunnage_python LIBRARY DESTINATION dunnage COMPONENT python)
   install(TARGETS dunnage_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  include(${PROJECT_SOURCE_DIR}/cmake/licences.cmake)
+  dunnage_install_licences(python ${SKBUILD_METADATA_DIR}/licenses
+                           jansson libjpeg libpng nanopb volk zlib)
 endif()

@@ -57,6 +57,13 @@ def test_what_is_installed(prefix):
         assert str(ROOT) not in path.read_text()
 
 
+@pytest.mark.skipif(not shutil.which("dpkg"), reason="licences may be packaged apart")
+@pytest.mark.parametrize("name", ["nanopb", "volk"])
+def test_the_licences_of_what_is_linked_in(prefix, name):
+    text = (prefix / f"share/doc/dunnage/licences/{name}.txt").read_text().lower()
+    assert name in text and "copyright" in text
+
+
 def test_both_libraries_show_the_api_alone(prefix):
     def symbols(table, name):
         listed = run("nm", table, "--defined-only", library_folder(prefix) / name)

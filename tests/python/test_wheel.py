@@ -84,6 +84,14 @@ def test_it_needs_only_the_c_library(home):
         assert set(needed) == {"c", "m"}
 
 
+@pytest.mark.skipif(not shutil.which("dpkg"), reason="licences may be packaged apart")
+def test_it_has_the_licences_of_what_it_links(home):
+    (folder,) = home.glob("venv/lib/*/site-packages/dunnage-*.dist-info/licenses")
+    texts = {path.stem: path.read_text().lower() for path in folder.iterdir()}
+    assert set(texts) == {"jansson", "libjpeg", "libpng", "nanopb", "volk", "zlib"}
+    assert all(name in text and "copyright" in text for name, text in texts.items())
+
+
 def test_a_build_that_lacks_something_says_what_to_install(url, tmp_path):
     hidden = "--config-settings=cmake.define.CMAKE_IGNORE_PATH=/usr/include;/include"
     message = run(*BUILD, hidden, url, cwd=tmp_path, succeeds=False)
