@@ -7,7 +7,7 @@
 enum {
     /* Making a pipeline takes tens of milliseconds, so jobs this small share a few. */
     SMALL_ELEMENTS = 1 << 14,
-    /* On a software device, one with steps takes seconds. */
+    /* On a software device, one with steps takes hundreds. */
     SMALL_SOFTWARE_ELEMENTS = 1 << 18,
     /* Shorter rows waste part of what memory delivers, unless a tile joins their neighbours. */
     LONG_ROW_BYTES = 64,
