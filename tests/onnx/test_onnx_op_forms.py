@@ -254,6 +254,7 @@ WRONG = [
     (form("Einsum", 13, X, equation="aacd"), "labelled 'a' differ"),
     (form("Einsum", 13, X, floats(7), equation="abcd,d"), "does not broadcast"),
     (form("Einsum", 13, X, equation="ab.d"), "stray '.'"),
+    (form("Einsum", 13, X, equation=b"abc\xe9"), "stray"),
     (form("GroupNormalization", 21, X, X, X, num_groups=3), "do not make 3 groups"),
     (form("MatMulInteger", 13, X, X), "expected int8 or uint8"),
     (form("ArgMax", 13, X[:0]), "the axis is empty"),

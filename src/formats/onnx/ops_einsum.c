@@ -2,7 +2,6 @@
 #include "base/integer.h"
 #include "formats/onnx/import.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 /* Letters label axes. Those that "..." stands for take the numbers up to this, from the last. */
@@ -32,13 +31,18 @@ static int64_t extent_of(const term *t, char label)
     return axis_of(t, label) < 0 ? 1 : dn_import_type_of(t->x).shape[axis_of(t, label)];
 }
 
+/* Not isalpha(), which in some locales takes bytes past the last label. */
+static bool is_letter(char c)
+{
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
 /* Reads one term's labels, with `unnamed` axes for its "...". Returns what follows it. */
 static const char *read_labels(dn_import *node, const char *text, int unnamed, char *labels)
 {
     for (; *text && !strchr(",-", *text); text++) {
         const bool dots = strncmp(text, "...", 3) == 0;
-        if (!DN_EXPECT(node, dots || isalpha((unsigned char)*text), "the equation has a stray '%c'",
-                       *text) ||
+        if (!DN_EXPECT(node, dots || is_letter(*text), "the equation has a stray '%c'", *text) ||
             !DN_EXPECT(node, (int)strlen(labels) + (dots ? unnamed : 1) <= DN_MAX_RANK,
                        "the equation has a term of more than %d axes", DN_MAX_RANK))
             break;
