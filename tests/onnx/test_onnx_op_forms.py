@@ -97,6 +97,7 @@ FORMS = [
     form("ConvTranspose", 11, X[:, :, 0], floats(4, 2, 2), floats(2), strides=[5]),
     form("ConvTranspose", 11, X, floats(4, 1, 3, 4), strides=[2, 2], auto_pad="SAME_LOWER"),
     form("ConvInteger", 10, BYTES, BYTES[:, :35, :3, :4], np.uint8(3), group=2, pads=[1, 0, 0, 2]),
+    form("ConvInteger", 10, BYTES[:0], BYTES[:, :35, :3, :4], group=2),
     form("MatMulInteger", 10, BYTES.reshape(2, -1), BYTES.reshape(-1, 2), None, np.uint8([1, 9])),
     form("Einsum", 12, X, floats(2, 4, 3, 6), equation="bhqd, bhkd -> bhqk"),
     form("GroupNormalization", 21, X, *STATISTICS[:2], num_groups=2),

@@ -95,11 +95,12 @@ static dunnage_tensor *channels_of(dn_import *node, dunnage_tensor *x, int64_t g
                                    int64_t length)
 {
     dn_import_type type = dn_import_type_of(x);
+    const int64_t places = dn_import_product(&type, 2, type.rank);
     x = DN_OP(node, dunnage_op_reshape, x,
-              DUNNAGE_LIST(type.shape[0], groups, -1, dn_import_product(&type, 2, type.rank)));
-    type.shape[1] = -1;
-    return DN_OP(node, dunnage_op_reshape, part_of(node, x, 2, part, length), type.rank,
-                 type.shape);
+              DUNNAGE_LIST(type.shape[0], groups, type.shape[1] / groups, places));
+    x = part_of(node, x, 2, part, length);
+    type.shape[1] = groups * dn_import_type_of(x).shape[2];
+    return DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape);
 }
 
 /* A part has at least one channel, so a window of more than 256 elements may round. */
