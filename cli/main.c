@@ -1,6 +1,7 @@
 #include "commands.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 static const cli_command *const commands[] = {
@@ -42,6 +43,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then reported like a full disk. */
     const int exit_status = dispatch(argc, argv);
     if (fflush(stdout) || ferror(stdout))
         return cli_fail("cannot write to standard output: %s", strerror(errno));

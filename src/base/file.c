@@ -93,14 +93,41 @@ static bool write_all(int descriptor, dn_bytes bytes)
     return true;
 }
 
-static bool write_parts(const char *path, int flags, size_t count, const dn_bytes *parts)
+typedef struct contents {
+    size_t count;
+    const dn_bytes *parts;
+    const struct stat *replaced; /* The file whose permissions are kept, or NULL. */
+} contents;
+
+static bool fill(int descriptor, const contents *what)
+{
+    if (what->replaced)
+        fchmod(descriptor, what->replaced->st_mode & 0777); /* Not every file system has them. */
+    bool written = true;
+    for (size_t i = 0; written && i < what->count; i++)
+        written = write_all(descriptor, what->parts[i]);
+    return written;
+}
+
+static bool write_named(const char *path, int flags, const contents *what)
 {
     const int descriptor = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
     if (descriptor < 0)
         return false;
-    bool written = true;
-    for (size_t i = 0; written && i < count; i++)
-        written = write_all(descriptor, parts[i]);
+    const bool written = fill(descriptor, what);
+    return !close(descriptor) && written;
+}
+
+/* The file gets its name last, so that a signal leaves no half of it. Some file systems cannot. */
+static bool write_then_name(const char *folder, const char *path, const contents *what)
+{
+    const int descriptor = open(folder, O_WRONLY | O_CLOEXEC | O_TMPFILE, 0666);
+    if (descriptor < 0)
+        return false;
+    char self[32];
+    snprintf(self, sizeof self, "/proc/self/fd/%d", descriptor);
+    const bool written =
+        fill(descriptor, what) && !linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
     return !close(descriptor) && written;
 }
 
@@ -108,15 +135,23 @@ dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *par
 {
     /* A rename would replace a device, a pipe or a link, where the user means what is behind it. */
     struct stat facts;
-    if (!stat(path, &facts) && !S_ISREG(facts.st_mode))
-        return write_parts(path, 0, count, parts) ? DUNNAGE_OK : fail_with_errno("write", path);
+    const bool exists = !stat(path, &facts);
+    if (exists && !S_ISREG(facts.st_mode))
+        return write_named(path, 0, &(contents){count, parts, NULL})
+                   ? DUNNAGE_OK
+                   : fail_with_errno("write", path);
     char resolved[PATH_MAX];
     const char *target = realpath(path, resolved) ? resolved : path;
 
-    char draft[PATH_MAX + 32];
+    char folder[PATH_MAX], draft[PATH_MAX + 32];
+    const char *slash = strrchr(target, '/');
+    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash + 1 - target) : 0, target);
     const uint64_t unique = dn_hash_mix(dn_clock_now() ^ (uint64_t)getpid() << 40);
-    snprintf(draft, sizeof draft, "%s.%016" PRIx64, target, unique);
-    if (write_parts(draft, O_CREAT | O_EXCL, count, parts) && !rename(draft, target))
+    snprintf(draft, sizeof draft, "%s/.dunnage-%016" PRIx64, folder, unique);
+
+    const contents what = {count, parts, exists ? &facts : NULL};
+    if ((write_then_name(folder, draft, &what) || write_named(draft, O_CREAT | O_EXCL, &what)) &&
+        !rename(draft, target))
         return DUNNAGE_OK;
     const dunnage_status status = fail_with_errno("write", path);
     unlink(draft);
@@ -127,7 +162,8 @@ dunnage_status dn_folder_create(const char *path)
 {
     char prefix[PATH_MAX];
     const size_t length = strlen(path);
-    DN_REQUIRE(length > 0 && length < sizeof prefix, "a folder's path has %zu bytes", length);
+    DN_REQUIRE(length > 0, "the folder's name is empty");
+    DN_REQUIRE(length < sizeof prefix, "the folder's path is too long, at %zu bytes", length);
     for (size_t end = 1; end <= length; end++) {
         if (end < length && path[end] != '/')
             continue;
