@@ -1,4 +1,5 @@
 #include "base/integer.h"
+#include "formats/names.h"
 #include "formats/plan_table.h"
 
 #include <errno.h>
@@ -139,6 +140,37 @@ static dunnage_status check_for_sums(const dn_plan_table *table)
     return DUNNAGE_OK;
 }
 
+static dunnage_status fail_repeated_id(const dn_plan_table *table, size_t index)
+{
+    const char *id = table->buffers[index].name;
+    size_t first = 0;
+    while (!table->buffers[first].name || strcmp(table->buffers[first].name, id) != 0)
+        first++;
+    return DN_FAIL(DUNNAGE_BAD_FILE,
+                   "line %zu: the id '%.60s' repeats line %zu; rename a second buffer, or give one "
+                   "that pauses a single row with gaps",
+                   dn_plan_table_line(table, index), id, dn_plan_table_line(table, first));
+}
+
+/* Two rows of one id may mean one buffer, which must keep its offset, or two. */
+static dunnage_status check_ids(const dn_plan_table *table)
+{
+    dn_names ids = {0};
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < table->count; i++) {
+        const char *id = table->buffers[i].name;
+        if (!id || !*id)
+            continue;
+        const size_t known = ids.texts.count;
+        uint32_t number;
+        status = dn_names_add(&ids, (dn_bytes){id, strlen(id)}, &number);
+        if (!status && number < known)
+            status = fail_repeated_id(table, i);
+    }
+    dn_names_free(&ids);
+    return status;
+}
+
 static dunnage_status read_buffers(dn_plan_table *table)
 {
     dn_plan_source *source = table->source;
@@ -157,6 +189,7 @@ static dunnage_status read_buffers(dn_plan_table *table)
     }
     for (size_t i = 0, gap = 0; i < table->count; gap += table->buffers[i++].gap_count)
         table->buffers[i].gaps = table->buffers[i].gap_count ? source->gaps.items + gap : NULL;
+    DN_TRY(check_ids(table));
     return table->count > 2 ? check_for_sums(table) : DUNNAGE_OK;
 }
 
@@ -203,7 +236,9 @@ dunnage_status dn_plan_table_parse(const void *data, size_t size, dn_plan_table 
         return DN_FAIL_MEMORY();
 
     dn_csv_text text = {0};
-    dunnage_status status = dn_csv_decode(data, size, &text);
+    dunnage_status status = dn_file_check_pointer((dn_bytes){data, size});
+    if (!status)
+        status = dn_csv_decode(data, size, &text);
     if (!status)
         status = read_rows(table->source, text.items);
     free(text.items);

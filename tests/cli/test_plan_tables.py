@@ -76,6 +76,8 @@ def test_the_same_table_gives_the_same_plan(tmp_path, name):
         (PLAIN.replace(",700", ""), ["line 4", "size is missing"]),
         (PLAIN.replace("3,9", "9,3"), ["line 4", "upper 3 is before lower 9"]),
         (PLAIN.replace("b,", '"b,'), ["line 3", "never closed"]),
+        (PLAIN + "b,20,30,8\n", ["line 5", "'b' repeats line 3"]),
+        ("version https://git-lfs.github.com/spec/v1\nsize 9\n", ["Git LFS pointer"]),
         (PLAIN + "Total,5,1512,2001724\n", ["line 5", "row of sums"]),
         ("id,lower,upper,size,gaps\na,0,9,4,3\n", ["line 2", "gaps '3'"]),
         ("id,lower,upper,size,gaps\na,0,9,4,2-5 4-6\n", ["line 2", "overlaps another"]),

@@ -6,7 +6,7 @@
 #define DN_FORMATS_ONNX_MODEL_H
 
 #include "base/refcount.h"
-#include "formats/onnx/names.h"
+#include "formats/names.h"
 #include "formats/onnx/schema.h"
 #include "formats/tensor_proto.h"
 

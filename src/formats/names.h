@@ -1,6 +1,6 @@
 /* Numbers names in the order of their first sight. Zero-initialised, the table is empty. */
-#ifndef DN_FORMATS_ONNX_NAMES_H
-#define DN_FORMATS_ONNX_NAMES_H
+#ifndef DN_FORMATS_NAMES_H
+#define DN_FORMATS_NAMES_H
 
 #include "base/array.h"
 #include "formats/text.h"

@@ -1,4 +1,4 @@
-#include "formats/onnx/names.h"
+#include "formats/names.h"
 
 #include "base/hash.h"
 
