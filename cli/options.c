@@ -22,24 +22,57 @@ static void print_help(const cli_command *command, const cli_option *options)
     printf("\nExample:\n  %s\n", command->example);
 }
 
-static bool parse_number(const char *text, bool with_unit, uint64_t *number)
+static bool take_digits(const char **text, uint64_t *number)
+{
+    if (!isdigit((unsigned char)**text))
+        return false;
+    char *end;
+    errno = 0;
+    *number = strtoull(*text, &end, 10);
+    *text = end;
+    return !errno;
+}
+
+static uint64_t unit_named(const char *name)
 {
     static const struct {
-        const char *suffix;
-        uint64_t factor;
-    } units[] = {{"", 1},           {"KB", 1000},      {"MB", 1000000},  {"GB", 1000000000},
-                 {"KiB", 1U << 10}, {"MiB", 1U << 20}, {"GiB", 1U << 30}};
+        const char *name;
+        uint64_t bytes;
+    } units[] = {{"", 1},           {"B", 1},           {"KB", 1000},
+                 {"MB", 1000000},   {"GB", 1000000000}, {"KiB", 1U << 10},
+                 {"MiB", 1U << 20}, {"GiB", 1U << 30}};
 
-    char *suffix;
-    errno = 0;
-    const uint64_t value = strtoull(text, &suffix, 10);
-    if (!isdigit((unsigned char)*text) || errno)
-        return false;
-    for (size_t i = 0; i < (with_unit ? sizeof units / sizeof *units : 1); i++) {
-        if (strcasecmp(suffix, units[i].suffix) == 0)
-            return !__builtin_mul_overflow(value, units[i].factor, number);
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
+        if (strcasecmp(name, units[i].name) == 0)
+            return units[i].bytes;
     }
-    return false;
+    return 0;
+}
+
+/* A fraction needs a unit, as "1.024" may mean thousands. It is rounded down to whole bytes. */
+static bool parse_size(const char *text, uint64_t *bytes)
+{
+    uint64_t digits, divisor = 1;
+    if (!take_digits(&text, &digits))
+        return false;
+    if (text[0] == '.' && isdigit((unsigned char)text[1])) {
+        for (text++; isdigit((unsigned char)*text); text++) {
+            if (digits > UINT32_MAX || divisor > UINT32_MAX)
+                return false;
+            digits = 10 * digits + (uint64_t)(*text - '0');
+            divisor *= 10;
+        }
+    }
+    const uint64_t unit = unit_named(text + strspn(text, " "));
+    if (unit == 0 || (unit == 1 && divisor > 1) || __builtin_mul_overflow(digits, unit, bytes))
+        return false;
+    *bytes /= divisor;
+    return true;
+}
+
+static bool parse_whole_number(const char *text, uint64_t *number)
+{
+    return take_digits(&text, number) && !*text;
 }
 
 static int store(const cli_command *command, const cli_option *option, char *value)
@@ -52,8 +85,8 @@ static int store(const cli_command *command, const cli_option *option, char *val
             return cli_fail("out of memory");
         items[option->list->count++] = value;
         option->list->items = items;
-    } else if (!parse_number(value, option->bytes,
-                             option->bytes ? option->bytes : option->number)) {
+    } else if (option->bytes ? !parse_size(value, option->bytes)
+                             : !parse_whole_number(value, option->number)) {
         return cli_fail_usage(command, "--%s takes %s, not '%s'", option->name,
                               option->bytes ? "a size such as 4096 or 16MiB" : "a whole number",
                               value);

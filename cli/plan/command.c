@@ -58,12 +58,16 @@ static int make_plan(const plan_request *request, plan_result *result)
 
 static int deliver(const plan_request *request, const plan_result *result)
 {
-    if (request->output && dn_plan_table_write(&result->table, result->offsets, request->output))
+    /* A plan past the capacity must not be taken for a result. Its page shows what is in the way.
+     */
+    const bool fits = result->report.verdict == DUNNAGE_PLAN_FITS;
+    if (fits && request->output &&
+        dn_plan_table_write(&result->table, result->offsets, request->output))
         return cli_fail_library();
     int exit_status = request->html ? plan_write_html(request, result) : CLI_SUCCESS;
     if (!exit_status)
         exit_status = plan_print(request, result);
-    if (exit_status || result->report.verdict == DUNNAGE_PLAN_FITS)
+    if (exit_status || fits)
         return exit_status;
 
     fflush(stdout);

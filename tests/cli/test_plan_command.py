@@ -44,6 +44,23 @@ def test_capacity(table):
     assert "proven impossible" in finished.stderr
 
 
+def test_a_plan_that_does_not_fit_is_drawn_but_not_written(table, tmp_path):
+    plan, page = tmp_path / "plan.csv", tmp_path / "plan.html"
+    assert cli("plan", table, "--capacity", 49, "--output", plan, "--html", page).returncode == 1
+    assert (plan.exists(), page.exists()) == (False, True)
+
+
+@pytest.mark.parametrize(("text", "size"), [("1.5KiB", 1536), ("2.01 MB", 2010000), ("7B", 7)])
+def test_sizes_as_people_write_them(table, text, size):
+    table.write_text("lower,upper,size\n0,1,1\n0,1,1\n")
+    assert cli_json("plan", table, "--alignment", text)["arena_bytes"] == size + 1
+
+
+@pytest.mark.parametrize("text", ["1.024", "8M", "1.KB", "1e3", "20000000000GiB"])
+def test_a_doubtful_size_is_refused(table, text):
+    assert_one_line_failure(cli("plan", table, "--capacity", text), f"'{text}'", status=2)
+
+
 def test_check(table, tmp_path):
     plan = tmp_path / "plan.csv"
     assert_one_line_failure(cli("plan", table, "--check"), "line 2", "no offset")
