@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import resource
 import subprocess
 
 import numpy as np
@@ -204,6 +205,7 @@ def test_without_vulkan_auto_takes_the_cpu_and_vulkan_fails():
     ("arguments", "words"),
     [
         (["gone.onnx", "x.npy"], "cannot open gone.onnx"),
+        (["x.npy", "neg.onnx"], "x.npy: the file is a NumPy array, not an ONNX model"),
         (["neg.onnx", "gone.npy"], "cannot open gone.npy"),
         (["neg.onnx", "."], "Is a directory"),
         (["neg.onnx"], "input 'x' has no file"),
@@ -231,6 +233,15 @@ def test_a_failure_is_one_line(arguments, words, tmp_path):
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
     (tmp_path / "notes.txt").write_text("1, 2, 3\n")
     assert_one_line_failure(run(*arguments), words)
+
+
+def test_a_write_that_is_cut_short_is_one_line_and_leaves_nothing(tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (130, 130))
+
+    arguments = "run", "neg.onnx", "x.npy", "--device", "cpu", "--output", "out"
+    assert_one_line_failure(cli(*arguments, preexec_fn=limit), "cannot write out/output_0.npy")
+    assert not list((tmp_path / "out").iterdir())
 
 
 @pytest.mark.parametrize(

@@ -125,8 +125,12 @@ def test_a_float16_model_is_right_to_its_precision(device):
 
 
 @on_each_device
-@pytest.mark.parametrize("per_channel", [False, True])
-def test_a_qdq_model_is_right_to_one_step(device, per_channel, tmp_path):
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"per_channel": True}, {"extra_options": {"UseQDQContribOps": True}}],
+    ids=["per tensor", "per channel", "com.microsoft"],
+)
+def test_a_qdq_model_is_right_to_one_step(device, options, tmp_path):
     class Calibration(quantization.CalibrationDataReader):
         batches = iter([{"x": floats(2, 3, 8, 8, seed=seed)} for seed in range(4)])
 
@@ -134,9 +138,7 @@ def test_a_qdq_model_is_right_to_one_step(device, per_channel, tmp_path):
             return next(self.batches, None)
 
     path = tmp_path / "qdq.onnx"
-    quantization.quantize_static(
-        classifier(np.float32), path, Calibration(), per_channel=per_channel
-    )
+    quantization.quantize_static(classifier(np.float32), path, Calibration(), **options)
     inputs = {"x": floats(2, 3, 8, 8)}
     expected = reference_session(path).run(None, inputs)[0]
     actual = dunnage.Model(str(path), device=device).run(inputs)["y"]

@@ -123,13 +123,22 @@ static dunnage_status fail_defined_twice(const dunnage_model *model, uint32_t va
     return DN_FAIL(DUNNAGE_BAD_FILE, "the tensor '%.*s' is defined twice", DN_TEXT(name));
 }
 
+static const dn_onnx_op *find_op(const dn_onnx_identity *node)
+{
+    /* ONNX Runtime's quantizer takes these two from its own domain for 4 and 16 bits. */
+    const bool is_twin = dn_text_is(node->domain, "com.microsoft") &&
+                         (dn_text_is(node->op_type, "QuantizeLinear") ||
+                          dn_text_is(node->op_type, "DequantizeLinear"));
+    return node->domain.size == 0 || is_twin ? dn_onnx_find_op(node->op_type) : NULL;
+}
+
 static dunnage_status read_node(dunnage_model *model, dn_bytes message)
 {
     DN_TRY(check_limit(model->nodes.count, DN_ONNX_MAX_NODES, "nodes"));
     const dn_onnx_identity identity = dn_onnx_identify(message);
     dn_onnx_node node = {
         .message = message,
-        .op = identity.domain.size ? NULL : dn_onnx_find_op(identity.op_type),
+        .op = find_op(&identity),
         .first_edge = (uint32_t)model->edges.count,
     };
     DN_TRY(read_edges(model, message, DN_NODE_INPUT, &node.input_count));
@@ -273,6 +282,8 @@ static dunnage_status read_opset(dunnage_model *model, dn_bytes message)
 dunnage_status dn_onnx_read(dunnage_model *model, dn_bytes file)
 {
     DN_TRY(dn_file_check_mistakes(file));
+    if (dn_npy_has_signature(file))
+        return DN_FAIL(DUNNAGE_BAD_FILE, "the file is a NumPy array, not an ONNX model");
     dn_bytes graph = {0};
     dn_pb_reader field = dn_pb_read(file);
     while (dn_pb_find(&field, DN_MODEL_GRAPH))
