@@ -97,7 +97,8 @@ DUNNAGE_API dunnage_status dunnage_graph_add_constant_copy(dunnage_graph *graph,
                                                            dunnage_tensor **tensor);
 
 /* Makes the graph an owner of something, such as its constants' data: it calls `release` when it is
- * released itself. After a failure it does not. */
+ * released itself. If it was given a workspace, its programs are owners too, so that the address
+ * is not used again. After a failure nothing is called. */
 DUNNAGE_API dunnage_status dunnage_graph_keep(dunnage_graph *graph, void (*release)(void *context),
                                               void *context);
 

@@ -25,7 +25,8 @@ DUNNAGE_API dunnage_status dunnage_model_open(const char *path,
                                               const dunnage_model_options *options,
                                               dunnage_model **model);
 
-/* The same from memory, which is not copied and must outlive the model. No external data. */
+/* The same from memory, which is not copied and must outlive the model. A workspace knows its
+ * weights by their address: see dunnage_graph_add_constant. No external data. */
 DUNNAGE_API dunnage_status dunnage_model_parse(const void *data, size_t size,
                                                const dunnage_model_options *options,
                                                dunnage_model **model);

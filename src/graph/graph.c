@@ -67,9 +67,7 @@ void dunnage_graph_release(dunnage_graph *graph)
     dn_ir_free(&graph->tracer.ir);
     dn_blueprint_release(graph->blueprint);
     dunnage_workspace_release(graph->workspace);
-    for (size_t i = 0; i < graph->kept.count; i++)
-        graph->kept.items[i].release(graph->kept.items[i].context);
-    free(graph->kept.items);
+    dn_kept_release(graph->kept);
     free(graph);
 }
 
@@ -77,7 +75,7 @@ dunnage_status dunnage_graph_keep(dunnage_graph *graph, void (*release)(void *co
                                   void *context)
 {
     DN_REQUIRE(graph && release, "graph_keep: %s is NULL", graph ? "release" : "graph");
-    return dn_within("graph_keep", DN_ARRAY_PUSH(&graph->kept, ((dn_kept){release, context})));
+    return dn_within("graph_keep", dn_kept_add(&graph->kept, release, context));
 }
 
 dunnage_queue *dunnage_graph_queue(dunnage_graph *graph)

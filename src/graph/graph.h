@@ -3,19 +3,15 @@
 #define DN_GRAPH_GRAPH_H
 
 #include "graph/blueprint.h"
+#include "graph/kept.h"
 #include "graph/tracer.h"
-
-typedef struct dn_kept {
-    void (*release)(void *context);
-    void *context;
-} dn_kept;
 
 struct dunnage_graph {
     dn_graph_tracer tracer;
     dunnage_queue *queue;
     dunnage_workspace *workspace; /* NULL if it shares none. */
     dn_blueprint *blueprint;
-    DN_ARRAY(dn_kept) kept;
+    dn_kept *kept;
 };
 
 /* Gives the graph its blueprint, unless it has one. */

@@ -147,6 +147,7 @@ static dunnage_status compile(dunnage_graph *graph, dunnage_program **program)
     if (!result)
         return DN_FAIL_MEMORY();
     result->blueprint = dn_blueprint_retain(graph->blueprint);
+    result->kept = graph->workspace ? dn_kept_retain(graph->kept) : NULL;
     dunnage_status status = DUNNAGE_OK;
     if (graph->workspace)
         result->workspace = dn_workspace_retain(graph->workspace);
@@ -180,6 +181,7 @@ void dunnage_program_release(dunnage_program *program)
     }
     dunnage_workspace_release(workspace);
     dn_blueprint_release(program->blueprint);
+    dn_kept_release(program->kept);
     free(program);
 }
 

@@ -2,6 +2,7 @@
 #ifndef DN_GRAPH_PROGRAM_H
 #define DN_GRAPH_PROGRAM_H
 
+#include "graph/kept.h"
 #include "graph/workspace.h"
 #include "runtime/recording.h"
 
@@ -31,6 +32,7 @@ typedef struct dn_placement {
 struct dunnage_program {
     dn_blueprint *blueprint;
     dunnage_workspace *workspace;
+    dn_kept *kept; /* In a shared workspace, so that no other data takes its weights' addresses. */
     dn_placement placement;
     uint64_t runs;
 };

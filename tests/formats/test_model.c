@@ -288,13 +288,19 @@ static void a_model_goes_between_other_ops(void **state)
     sketch_free(&direct);
 }
 
-/* Releasing the model would unmap the file, from which compiling uploads the weights. */
-static void a_graph_keeps_its_model(void **state)
+/* Of the model with another last weight. Nothing but the program is left. */
+static dunnage_program *compile_from_file(const test_device *on, dunnage_workspace *workspace,
+                                          float last_weight)
 {
-    const test_device *on = *state;
+    message file = *model_file();
+    const float usual = WIDTH - 1;
+    void *place = memmem(file.bytes, file.size, &usual, sizeof usual);
+    assert_non_null(place);
+    memcpy(place, &last_weight, sizeof last_weight);
+
     char path[] = "/tmp/dunnage-model-XXXXXX";
     assert_int_equal(close(mkstemp(path)), 0);
-    assert_ok(dn_file_write(path, 1, &(dn_bytes){model_file()->bytes, model_file()->size}));
+    assert_ok(dn_file_write(path, 1, &(dn_bytes){file.bytes, file.size}));
     dunnage_model *model;
     assert_ok(dunnage_model_open(path, NULL, &model));
     assert_int_equal(unlink(path), 0);
@@ -305,18 +311,46 @@ static void a_graph_keeps_its_model(void **state)
     };
     dunnage_graph *graph;
     dunnage_program *program;
-    assert_ok(dunnage_graph_create(on->device, NULL, &graph));
+    assert_ok(dunnage_graph_create(
+        on->device, DUNNAGE_OPTIONS(dunnage_graph_options, .workspace = workspace), &graph));
     assert_ok(dunnage_model_build(model, graph, 2, inputs, NULL));
     dunnage_model_release(model);
     assert_ok(dunnage_graph_compile(graph, &program));
     dunnage_graph_release(graph);
+    return program;
+}
 
+static float last_weight_of(const test_device *on, dunnage_program *program)
+{
     float y[WIDTH];
-    assert_ok(dunnage_op_fill(on->queue, dunnage_program_input(program, 0), dunnage_real(2)));
+    assert_ok(dunnage_op_fill(on->queue, dunnage_program_input(program, 0), dunnage_real(1)));
     assert_ok(dunnage_program_run(on->queue, program));
     assert_ok(dunnage_tensor_read(on->queue, dunnage_program_output(program, 0), y, sizeof y));
-    assert_true(y[WIDTH - 1] == 2 * (WIDTH - 1));
+    return y[WIDTH - 1];
+}
+
+/* Releasing the model would unmap the file, from which compiling uploads the weights. */
+static void a_graph_keeps_its_model(void **state)
+{
+    dunnage_program *program = compile_from_file(*state, NULL, 100);
+    assert_true(last_weight_of(*state, program) == 100);
     dunnage_program_release(program);
+}
+
+/* A workspace knows weights by their address, and a file is often mapped where the last one was. */
+static void models_in_one_workspace_have_their_own_weights(void **state)
+{
+    const test_device *on = *state;
+    dunnage_workspace *workspace;
+    assert_ok(dunnage_workspace_create(on->device, &workspace));
+    dunnage_program *programs[3];
+    for (size_t i = 0; i < DN_COUNT_OF(programs); i++)
+        programs[i] = compile_from_file(on, workspace, (float)i);
+    dunnage_workspace_release(workspace);
+    for (size_t i = 0; i < DN_COUNT_OF(programs); i++) {
+        assert_true(last_weight_of(on, programs[i]) == (float)i);
+        dunnage_program_release(programs[i]);
+    }
 }
 
 static void a_wrong_tensor_is_refused(void **state)
@@ -399,6 +433,7 @@ int main(void)
         cmocka_unit_test(wrong_inputs_are_named),
         cmocka_unit_test(a_model_goes_between_other_ops),
         cmocka_unit_test(a_graph_keeps_its_model),
+        cmocka_unit_test(models_in_one_workspace_have_their_own_weights),
         cmocka_unit_test(a_wrong_tensor_is_refused),
         cmocka_unit_test(dimensions_go_by_name_or_by_position),
         cmocka_unit_test(a_cut_file_is_refused),
