@@ -47,8 +47,8 @@ def _copied(obj: object, dtype: DType | None, device: Device) -> Tensor:
 def asarray(
     obj: Operand,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     copy: bool | None = None,
     exportable: bool = False,
@@ -92,8 +92,8 @@ def frombuffer(
 
 def empty(
     shape: Integers,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:
@@ -109,8 +109,8 @@ def empty(
 def full(
     shape: Integers,
     fill_value: Operand,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:
@@ -124,8 +124,8 @@ def full(
 
 def zeros(
     shape: Integers,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:
@@ -134,8 +134,8 @@ def zeros(
 
 def ones(
     shape: Integers,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:
@@ -145,8 +145,8 @@ def ones(
 def empty_like(
     x: Tensor,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:
@@ -158,8 +158,8 @@ def full_like(
     x: Tensor,
     /,
     fill_value: Operand,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:
@@ -171,8 +171,8 @@ def full_like(
 def zeros_like(
     x: Tensor,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:
@@ -182,8 +182,8 @@ def zeros_like(
 def ones_like(
     x: Tensor,
     /,
-    *,
     dtype: DTypeLike | None = None,
+    *,
     device: Device | str | None = None,
     exportable: bool = False,
 ) -> Tensor:

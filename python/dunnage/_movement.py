@@ -1,6 +1,7 @@
 """Ops that move elements, bit for bit. Each can write into a view given as `out`."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -10,6 +11,7 @@ from ._assignment import copy_into
 from ._creation import Integers, as_tuple
 from ._dtypes import DTypeLike, as_dtype
 from ._errors import choose
+from ._gather import take
 from ._indexing import resolve_axis
 from ._operands import first_tensor, operand
 from ._parameters import checked, parameters, share_parameters
@@ -17,7 +19,7 @@ from ._tensor import LAYOUTS, Quantization, Tensor, handle, queue, result, targe
 from ._transfer import number_for
 from ._views import reshape
 
-_PAD_MODES = ("constant", "edge", "reflect", "wrap")
+_PAD_MODES = ("constant", "edge", "reflect", "wrap", "symmetric")
 _BLOCK_ORDERS = ("DCR", "CRD")
 _POLICIES = ("refuse", "per_axis")
 _REQUANTIZE = len(_POLICIES)
@@ -117,17 +119,47 @@ def stack(
     return _join(list(arrays), axis, True, quantization, dtype, out)
 
 
+def _for_each_side(what: str, given: npt.NDArray[Any], rank: int) -> npt.NDArray[Any]:
+    """A pair for each axis, from any of the forms that NumPy's pad takes."""
+    try:
+        return np.broadcast_to(given if given.size else given.reshape(0, 2), (rank, 2))
+    except ValueError:
+        message = f"the {what} have shape {given.shape}; expected a pair for each of {rank} axes"
+        raise ValueError(message) from None
+
+
 def width_pairs(given: npt.ArrayLike, rank: int) -> list[tuple[int, ...]]:
-    """The widths before and the widths after, from any of the forms that NumPy's pad takes."""
+    """The widths before and the widths after."""
     widths = np.asarray(given)
     if widths.size and widths.dtype.kind not in "iu":
         raise TypeError(f"the widths are {widths.dtype}; expected integers")
-    try:
-        pairs = np.broadcast_to(widths if widths.size else widths.reshape(0, 2), (rank, 2))
-    except ValueError:
-        message = f"the widths have shape {widths.shape}; expected a pair for each of {rank} axes"
-        raise ValueError(message) from None
-    return [tuple(side) for side in pairs.T.tolist()]
+    return [tuple(side) for side in _for_each_side("widths", widths, rank).T.tolist()]
+
+
+def _pad_symmetric(x: Tensor, before: tuple[int, ...], after: tuple[int, ...]) -> Tensor:
+    """A gather for each axis, as the library's own reflection does not repeat the edge."""
+    if min((*before, *after), default=0) < 0:
+        x = pad(x, np.minimum(np.transpose([before, after]), 0))
+    for axis, widths in enumerate(np.maximum(np.transpose([before, after]), 0)):
+        if widths.any():
+            if x.shape[axis] == 0:
+                raise ValueError(f"pad: mode symmetric cannot extend axis {axis}, which is empty")
+            x = take(x, np.pad(np.arange(x.shape[axis]), widths, "symmetric"), axis)
+    return x
+
+
+def _pad_by_sides(
+    x: Tensor, before: tuple[int, ...], after: tuple[int, ...], constants: npt.ArrayLike
+) -> Tensor:
+    """As in NumPy, a corner takes the constant of the later axis."""
+    pairs = _for_each_side("constants", np.array(constants, object), x.ndim)
+    for axis, (first, last) in enumerate(pairs):
+        for side, width, constant in (0, before[axis], first), (1, after[axis], last):
+            if width:
+                widths = np.zeros((x.ndim, 2), np.int64)
+                widths[axis, side] = width
+                x = pad(x, widths, constant_values=constant)
+    return x
 
 
 def pad(
@@ -136,17 +168,26 @@ def pad(
     pad_width: npt.ArrayLike,
     mode: str = "constant",
     *,
-    constant_values: float = 0,
+    constant_values: npt.ArrayLike = 0,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As NumPy's, in the modes constant, edge, reflect and wrap. Negative widths crop first.
+    """As NumPy's, in the modes constant, edge, reflect, wrap and symmetric.
 
-    The constant is one number, and for a quantized tensor a real value.
+    Negative widths crop first. For a quantized tensor, a constant is a real value. Mode symmetric,
+    and a constant for each side, take several kernels.
     """
     on, (before, after) = queue(x), width_pairs(pad_width, x.ndim)
-    value = number_for(_dtypes.float32 if x.quantization else x.dtype, constant_values)
     kind = choose("mode", mode, _PAD_MODES)
-    return result(x, _native.pad(on, target(out), x._handle, before, after, kind, value), out)
+    if mode == "symmetric":
+        padded = _pad_symmetric(x, before, after)
+    elif np.ndim(constant_values):
+        if mode != "constant":
+            raise ValueError(f"mode {mode} takes no constants")
+        padded = _pad_by_sides(x, before, after, constant_values)
+    else:
+        value = number_for(_dtypes.float32 if x.quantization else x.dtype, constant_values)
+        return result(x, _native.pad(on, target(out), x._handle, before, after, kind, value), out)
+    return copy(padded, out=out) if padded is x or out is not None else padded
 
 
 def tile(x: Tensor, repetitions: Integers, /, *, out: Tensor | None = None) -> Tensor:

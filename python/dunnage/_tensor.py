@@ -212,6 +212,7 @@ class Tensor:
         return dunnage.reshape(self, -1, copy=True)
 
     astype, copy, squeeze, clip = map(_method, ("astype", "copy", "squeeze", "clip"))
+    ravel, swapaxes = map(_method, ("ravel", "swapaxes"))
     sum, mean, any, all = map(_method, ("sum", "mean", "any", "all"))
     max, min, argmax, argmin = map(_method, ("max", "min", "argmax", "argmin"))
 

@@ -20,6 +20,11 @@ def reshape(x: Tensor, /, shape: Integers, *, copy: bool | None = None) -> Tenso
     return result(x, _native.reshape_or_copy(queue(x), source, as_tuple(shape)))
 
 
+def ravel(x: Tensor, /) -> Tensor:
+    """Of rank 1: a view where strides allow one, and else a copy."""
+    return reshape(x, -1)
+
+
 def permute_dims(x: Tensor, /, axes: Iterable[int]) -> Tensor:
     return result(x, _native.permute(handle(x), as_tuple(axes)))
 
@@ -38,6 +43,13 @@ def moveaxis(x: Tensor, source: Integers, destination: Integers, /) -> Tensor:
     order = [axis for axis in range(rank) if axis not in moved]
     for place, axis in sorted(zip(places, moved, strict=True)):
         order.insert(place, axis)
+    return permute_dims(x, order)
+
+
+def swapaxes(x: Tensor, /, axis1: int, axis2: int) -> Tensor:
+    order = list(range(first_tensor(x).ndim))
+    a, b = resolve_axis(axis1, x.ndim), resolve_axis(axis2, x.ndim)
+    order[a], order[b] = b, a
     return permute_dims(x, order)
 
 

@@ -80,6 +80,11 @@ def test_functions_are_numpy_s(device):
     x, order = dunnage.asarray(array, device=device), np.array([[[3, 0]]])
     for name, *arguments in (
         ("moveaxis", (0, 1), (-1, 0)),
+        ("swapaxes", 0, -1),
+        ("ravel",),
+        ("zeros_like", np.int8),
+        ("full_like", 3, "float16"),
+        ("asarray", np.int64),
         ("expand_dims", (0, -1)),
         ("flip",),
         ("roll", 5),
