@@ -1,10 +1,8 @@
 /* Every cast and every step on every device, at the values where they are hardest to get right.
  * DUNNAGE_TEST_ONLY is a pattern of test names. */
-#include "backend/vulkan/device.h"
 #include "base/integer.h"
 #include "layout/element.h"
 #include "layout/float_format.h"
-#include "runtime/device.h"
 #include "support/check_move.h"
 #include "support/random_operands.h"
 
@@ -92,11 +90,6 @@ typedef struct input {
 } input;
 
 enum { INPUTS = 3, SPECIALISED_COUNT = 1 << 14 /* As kernels/move/move.c has it. */ };
-
-static bool is_real_gpu(const test_device *on)
-{
-    return !is_cpu_device(on) && !dn_vk_device_of(on->device->backend)->limits.software;
-}
 
 /* The combinations of the inputs' values repeat until there are `count`. */
 static bool step_agrees(const test_device *on, dn_step step, const input inputs[INPUTS],

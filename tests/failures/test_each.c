@@ -159,9 +159,12 @@ static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind
         .profile = vulkan && !like->profile ? test_profile("discrete") : like->profile};
     /* Hundreds of second tries, each compiling the model's shaders, would take too long. */
     const bool try_again = !vulkan || kind != FAULT_HOST || run != load_and_run;
+    /* A real driver takes a good part of a second to open each turn's device, so it gets a sample.
+     */
+    const long stride = kind != FAULT_LOSS && is_real_gpu(like) ? 7 : 1;
     const long live = fault_live_objects();
     long turn = 0, errors = 0;
-    for (bool struck = true; struck; turn++) {
+    for (bool struck = true; struck; turn += stride) {
         test_device on = {0};
         dn_message_set("%s", "");
         fault_arm(kind, turn);
@@ -183,7 +186,7 @@ static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind
         if (fault_live_objects() != live)
             fail_msg("turn %ld: %ld objects leaked", turn, fault_live_objects() - live);
     }
-    print_message("%ld failures gave %ld errors\n", turn - 1, errors);
+    print_message("%ld failures gave %ld errors\n", turn / stride - 1, errors);
     assert_true(errors > 0);
 }
 

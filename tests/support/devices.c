@@ -1,5 +1,7 @@
 #include "support/devices.h"
 
+#include "backend/vulkan/device.h"
+#include "runtime/device.h"
 #include "support/profiles.h"
 
 #include <stdio.h>
@@ -29,6 +31,13 @@ void close_test_device(test_device *opened)
 {
     dunnage_queue_release(opened->queue);
     dunnage_device_release(opened->device);
+}
+
+bool is_real_gpu(const test_device *on)
+{
+    return strcmp(on->id, "cpu") != 0 &&
+           dn_vk_device_of(on->device->backend)->properties.deviceType !=
+               VK_PHYSICAL_DEVICE_TYPE_CPU;
 }
 
 static int open_device(void **state)

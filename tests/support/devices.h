@@ -25,4 +25,7 @@ int run_on_devices(const struct CMUnitTest *tests, size_t count, bool all_profil
 test_device reopen_test_device(const test_device *like, dunnage_device_options options);
 void close_test_device(test_device *opened);
 
+/* Neither the CPU backend nor a software driver, whatever profile it plays. */
+bool is_real_gpu(const test_device *on);
+
 #endif
