@@ -193,8 +193,8 @@ static thread_share share_of(const dn_job *job)
     if (axis < 0)
         return (thread_share){width, runs_per_thread(job, width), width > whole_width, -1};
 
-    while ((to->offset | to->strides[axis]) % width != 0 ||
-           width * to->shape[axis] > MOST_PLANE_VALUES)
+    while (width > 1 && ((to->offset | to->strides[axis]) % width != 0 ||
+                         width * to->shape[axis] > MOST_PLANE_VALUES))
         width /= 2;
     return (thread_share){width, (int)to->shape[axis], width > whole_width, axis};
 }
