@@ -16,10 +16,15 @@ uint64_t dn_clock_now(void);
 typedef struct dn_file {
     const uint8_t *data;
     size_t size;
-    bool mapped;
+    struct dn_file_origin *origin; /* NULL unless it is mapped. */
 } dn_file;
 
 dunnage_status dn_file_open(const char *path, dn_file *file);
+
+/* Fails if a mapped file was written to since it was opened: reading on could then crash. One that
+ * was removed, or replaced by a rename, keeps its bytes. */
+dunnage_status dn_file_check_unchanged(const dn_file *file);
+
 void dn_file_close(dn_file *file);
 
 typedef struct dn_bytes {

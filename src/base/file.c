@@ -16,6 +16,11 @@
 
 enum { READ_CHUNK = 1 << 16, LARGEST_STREAM = 1 << 30 };
 
+struct dn_file_origin {
+    struct stat facts;
+    char path[];
+};
+
 static dunnage_status fail_with_errno(const char *verb, const char *path)
 {
     const dunnage_status status = errno == ENOMEM ? DUNNAGE_OUT_OF_MEMORY : DUNNAGE_IO_ERROR;
@@ -48,6 +53,19 @@ static dunnage_status read_stream(int descriptor, const char *path, dn_file *fil
     return status;
 }
 
+static struct dn_file_origin *describe_origin(const char *path, const struct stat *facts)
+{
+    char resolved[PATH_MAX];
+    path = realpath(path, resolved) ? resolved : path;
+    const size_t size = strlen(path) + 1;
+    struct dn_file_origin *origin = malloc(sizeof *origin + size);
+    if (origin) {
+        origin->facts = *facts;
+        memcpy(origin->path, path, size);
+    }
+    return origin;
+}
+
 static dunnage_status map_or_read(int descriptor, const char *path, dn_file *file)
 {
     struct stat facts;
@@ -56,10 +74,15 @@ static dunnage_status map_or_read(int descriptor, const char *path, dn_file *fil
     if (!S_ISREG(facts.st_mode) || facts.st_size == 0)
         return read_stream(descriptor, path, file);
 
-    const void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
     if (data == MAP_FAILED)
         return fail_with_errno("map", path);
-    *file = (dn_file){.data = data, .size = (size_t)facts.st_size, .mapped = true};
+    struct dn_file_origin *origin = describe_origin(path, &facts);
+    if (!origin) {
+        munmap(data, (size_t)facts.st_size);
+        return DN_FAIL_MEMORY();
+    }
+    *file = (dn_file){.data = data, .size = (size_t)facts.st_size, .origin = origin};
     return DUNNAGE_OK;
 }
 
@@ -73,12 +96,27 @@ dunnage_status dn_file_open(const char *path, dn_file *file)
     return status;
 }
 
+dunnage_status dn_file_check_unchanged(const dn_file *file)
+{
+    struct stat now;
+    if (!file->origin || stat(file->origin->path, &now))
+        return DUNNAGE_OK;
+    const struct stat *then = &file->origin->facts;
+    if (now.st_dev == then->st_dev && now.st_ino == then->st_ino &&
+        (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
+         now.st_mtim.tv_nsec != then->st_mtim.tv_nsec))
+        return DN_FAIL(DUNNAGE_IO_ERROR, "%s has changed since it was opened; open it again",
+                       file->origin->path);
+    return DUNNAGE_OK;
+}
+
 void dn_file_close(dn_file *file)
 {
-    if (file->mapped)
+    if (file->origin)
         munmap((void *)file->data, file->size);
     else
         free((void *)file->data);
+    free(file->origin);
     *file = (dn_file){0};
 }
 

@@ -113,3 +113,21 @@ def test_a_fused_function_takes_a_model_in(device):
     assert pipeline.report(pixels).kernels == 1
     with pytest.raises(ValueError, match="'x' is missing"):
         dunnage.fuse(lambda _: dunnage.Model(SHIFT, device=device).run_on_device({}))(pixels)
+
+
+@pytest.mark.parametrize("overwritten", ["model.onnx", "weights"])
+def test_saving_over_an_open_model_spares_its_programs_and_refuses_new_ones(
+    device, tmp_path, overwritten
+):
+    proto = onnx.load_from_string(SHIFT)
+    proto.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32(1), "bias"))
+    path = tmp_path / "model.onnx"
+    onnx.save(proto, path, save_as_external_data=True, location="weights", size_threshold=0)
+    model, x = dunnage.Model(path, device=device), np.ones((3, 2), np.float32)
+    model.run({"x": x})
+    (tmp_path / overwritten).write_bytes(b"")
+    assert model.run({"x": x})["sum"].tolist() == [[2, 2]] * 3
+    with pytest.raises(ValueError, match="input 'x': its shape"):
+        model.run({"x": x.T})
+    with pytest.raises(OSError, match=f"{overwritten} has changed"):
+        model.run({"x": x[:1]})

@@ -82,13 +82,12 @@ static dunnage_status accept(dunnage_model_input *input, dn_onnx_argument *argum
 static dunnage_status take_named(const dunnage_model *model, const char *name, bool *taken,
                                  dn_onnx_argument *argument)
 {
-    const uint32_t value = dn_names_find(&model->names, dn_text_of(name));
-    const uint32_t input = value == DN_NO_NAME ? 0 : model->values.items[value].input;
-    DN_REQUIRE(input, "the model has no input '%s'; its inputs are: %s", name,
+    const uint32_t input = dn_names_find(&model->input_names, dn_text_of(name));
+    DN_REQUIRE(input != DN_NO_NAME, "the model has no input '%s'; its inputs are: %s", name,
                describe_inputs(model).text);
-    DN_REQUIRE(!taken[input - 1], "input '%s' is given twice", name);
-    taken[input - 1] = true;
-    argument->port = &model->inputs.items[input - 1];
+    DN_REQUIRE(!taken[input], "input '%s' is given twice", name);
+    taken[input] = true;
+    argument->port = &model->inputs.items[input];
     return DUNNAGE_OK;
 }
 
@@ -123,8 +122,11 @@ static dunnage_status match(const dunnage_model *model, size_t count,
                        describe_inputs(model).text);
             argument->port = &model->inputs.items[place];
         }
-        DN_TRY(
-            dn_onnx_within_value(model, "input", argument->port->value, accept(&input, argument)));
+        const dunnage_status status = accept(&input, argument);
+        if (status) {
+            dn_message_prefix("input '%s'", argument->port->name);
+            return status;
+        }
     }
     for (size_t place; (place = take_next(model, taken, &next)) < model->required_inputs;)
         DN_TRY(DN_ARRAY_PUSH(arguments, (dn_onnx_argument){.port = &model->inputs.items[place]}));

@@ -209,6 +209,7 @@ dunnage_status dunnage_model_build(dunnage_model *model, dunnage_graph *graph, s
     DN_REQUIRE(model && graph, "model_build: %s is NULL", model ? "graph" : "model");
     dunnage_model_build_options known;
     DN_TRY(DN_SIZED_READ(options, &known));
+    DN_TRY(dn_onnx_check_files(model));
     DN_TRY(dunnage_graph_keep(graph, release_model, model)); /* Its weights are not copied. */
     dunnage_model_retain(model);
 

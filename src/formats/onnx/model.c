@@ -76,6 +76,13 @@ dunnage_status dunnage_model_parse(const void *data, size_t size,
     return create(NULL, (dn_bytes){data, size}, options, model);
 }
 
+dunnage_status dn_onnx_check_files(const dunnage_model *model)
+{
+    for (size_t i = 0; i < model->external_files.count; i++)
+        DN_TRY(dn_file_check_unchanged(&model->external_files.items[i]));
+    return dn_file_check_unchanged(&model->file);
+}
+
 static void free_ports(dn_onnx_ports *ports)
 {
     for (size_t i = 0; i < ports->count; i++)
@@ -103,6 +110,7 @@ void dunnage_model_release(dunnage_model *model)
         dn_file_close(&model->external_files.items[i]);
     free(model->external_files.items);
     dn_names_free(&model->locations);
+    dn_names_free(&model->input_names);
     free_ports(&model->inputs);
     free_ports(&model->outputs);
     free(model->order.items);

@@ -73,6 +73,7 @@ struct dunnage_model {
     DN_ARRAY(uint32_t) edges; /* Values' numbers, or DN_NO_NAME for an omitted one. */
     DN_ARRAY(uint32_t) order; /* Nodes' numbers, each after those that it reads from. */
     dn_onnx_ports inputs, outputs;
+    dn_names input_names;   /* Over the ports' copies, so that a kept program needs no file. */
     size_t required_inputs; /* The first ones; the rest have initializers. */
 
     dn_names locations; /* Of external data; numbers the files. */
@@ -86,6 +87,9 @@ dunnage_status dn_onnx_refuse_missing_ops(const dunnage_model *model);
 /* `path` is NULL for a model in memory. */
 dunnage_status dn_onnx_decode_constants(dunnage_model *model, const char *path);
 dunnage_status dn_onnx_describe_ports(dunnage_model *model);
+
+/* Fails if one of the model's files was written to since it was opened. */
+dunnage_status dn_onnx_check_files(const dunnage_model *model);
 
 /* Fails for a type that is not a supported tensor. */
 dunnage_status dn_onnx_type_read(dn_bytes message, dn_onnx_type *type);

@@ -97,6 +97,9 @@ dunnage_status dn_onnx_describe_ports(dunnage_model *model)
     for (size_t i = 0; i < model->inputs.count; i++) {
         dn_onnx_port *port = &model->inputs.items[i];
         DN_TRY(dn_onnx_within_value(model, "input", port->value, describe_port(model, port, true)));
+        const dn_bytes name = {port->name, dn_onnx_name(model, port->value).size};
+        uint32_t number;
+        DN_TRY(dn_names_add(&model->input_names, name, &number));
     }
     for (size_t i = 0; i < model->outputs.count; i++) {
         dn_onnx_port *port = &model->outputs.items[i];
