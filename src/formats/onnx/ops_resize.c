@@ -130,15 +130,6 @@ static dunnage_tensor *pick_nearest(dn_import *node, const resize_method *method
     return gather(node, x, dn_import_constant(node, indices), along->axis);
 }
 
-/* Makes a tensor whose last axis is the resized one broadcast against `x`. */
-static dunnage_tensor *align_with(dn_import *node, dunnage_tensor *table, const dunnage_tensor *x,
-                                  int axis)
-{
-    for (int later = axis + 1; later < dn_import_type_of(x).rank; later++)
-        table = DN_VIEW(node, dunnage_tensor_unsqueeze, table, DUNNAGE_LIST(-1));
-    return table;
-}
-
 /* Fills one output position's column of [taps, positions] with a triangle of this radius. */
 static void weigh(const resize_method *method, const resize_axis *along, int64_t index,
                   double radius, dn_ndarray *indices, dn_ndarray *weights)
@@ -171,8 +162,8 @@ static dunnage_tensor *interpolate(dn_import *node, const resize_method *method,
         weigh(method, along, i, radius, index_table, weight_table);
     dn_import_try(node, dn_ndarray_convert(weight_table, dunnage_tensor_dtype(x)));
     dunnage_tensor *indices = dn_import_constant(node, index_table);
-    dunnage_tensor *weights =
-        align_with(node, dn_import_constant(node, weight_table), x, along->axis);
+    dunnage_tensor *weights = dn_import_along(node, dn_import_constant(node, weight_table),
+                                              along->axis, dn_import_type_of(x).rank);
 
     const int64_t axis = along->axis;
     if (shape[0] > 2) {
@@ -202,7 +193,8 @@ static dunnage_tensor *extrapolate(dn_import *node, const resize_method *method,
     }
     dunnage_tensor *value =
         dn_import_scalar(node, dn_import_type_of(x).dtype, dunnage_real(method->extrapolation));
-    dunnage_tensor *mask = align_with(node, dn_import_constant(node, inside), x, along->axis);
+    dunnage_tensor *mask = dn_import_along(node, dn_import_constant(node, inside), along->axis,
+                                           dn_import_type_of(x).rank);
     return DN_OP(node, dunnage_op_where, mask, x, value);
 }
 
