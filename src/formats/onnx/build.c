@@ -134,7 +134,7 @@ static dunnage_status stand_in_for(builder *build, const dn_onnx_node *node)
     snprintf(failure, sizeof failure, "%s", dunnage_error_message());
     if (!dn_onnx_refuse_missing_ops(build->model))
         (void)dn_onnx_within_node(node, DN_FAIL(status, "%s", refusal));
-    return DN_FAIL(status, "%s; cannot plan past %s", dunnage_error_message(), failure);
+    return DN_FAIL(status, "%s; planning cannot go on: %s", dunnage_error_message(), failure);
 }
 
 static dunnage_status add_node(builder *build, const dn_onnx_node *node)
