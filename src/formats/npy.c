@@ -77,6 +77,10 @@ static dunnage_status parse_type(scanner *text, npy_header *header)
     }
     if (take(&code, "O"))
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "the array holds pickled Python objects, not numbers");
+    if (take(&code, "V") || dn_text_is(description, "<f1"))
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "the file does not say what its elements are, as happens to ml_dtypes' "
+                       "types; save them as float32 or int8, which are converted");
     return DN_FAIL(DUNNAGE_UNSUPPORTED,
                    "the element type '%.*s' is not supported; expected bool, an integer or a float",
                    DN_TEXT(description));

@@ -6,6 +6,7 @@ import pty
 import resource
 import subprocess
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -218,6 +219,7 @@ def test_without_vulkan_auto_takes_the_cpu_and_vulkan_fails():
         (["neg.onnx", "objects.npy"], "pickled"),
         (["neg.onnx", "records.npy"], "records"),
         (["neg.onnx", "complex.npy"], "'<c8' is not supported"),
+        (["neg.onnx", "bfloat16.npy"], "save them as float32"),
         (["neg.onnx", "archive.npz"], "zip archive"),
         (["neg.onnx", "notes.txt"], "not .npy, ONNX .pb, PNG or JPEG"),
         (["neg.onnx", "x.npy", "--output", "x.npy/out"], "x.npy/out"),
@@ -229,6 +231,7 @@ def test_a_failure_is_one_line(arguments, words, tmp_path):
     np.save("objects.npy", np.array([{}]))
     np.save("records.npy", np.zeros(2, "i4,f4"))
     np.save("complex.npy", X.astype(np.complex64))
+    np.save("bfloat16.npy", X.astype(ml_dtypes.bfloat16))
     np.savez("archive.npz", X)
     (tmp_path / "cut.npy").write_bytes((tmp_path / "x.npy").read_bytes()[:-1])
     (tmp_path / "notes.txt").write_text("1, 2, 3\n")

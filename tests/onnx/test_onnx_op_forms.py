@@ -61,6 +61,11 @@ FORMS = [
     form("Flatten", 9, X, axis=4),
     form("Concat", 7, X, X[:, :0], X[:, :1], axis=1),
     form("Gather", 11, X, np.int64(-1), axis=2),
+    *(
+        form("ScatterElements", 18, f32(0, 0, 1, 1) > 0, ints(0, 1, 1, 2, 2, 3),
+             f32(0, 1, 0, 0, 1, 1) > 0, reduction=reduction)
+        for reduction in ("add", "mul")
+    ),
     form("Scatter", 9, X[0, 0], ints([1, 0], [2, 3]), X[1, 1, :2, :2], axis=1),
     form("Dropout", 7, X, ratio=0.5),
     form("Dropout", 12, X, np.float32(0.5), np.bool_(False), outputs="y mask"),

@@ -162,6 +162,17 @@ static dunnage_tensor *scatter(dn_import *node, dunnage_tensor *x, dunnage_tenso
     return DN_OP(node, dunnage_op_scatter_elements, x, indices, updates, axis, &options);
 }
 
+/* Of bools, a sum is a maximum and a product a minimum. */
+static dunnage_tensor *reduce_bools(dn_import *node, dunnage_tensor *x, dunnage_tensor *updates,
+                                    dunnage_scatter_reduction reduction)
+{
+    const bool any = reduction == DUNNAGE_SCATTER_ADD || reduction == DUNNAGE_SCATTER_MAX;
+    x = dn_import_cast(node, x, DUNNAGE_UINT8);
+    updates = dn_import_cast(node, updates, DUNNAGE_UINT8);
+    x = scatter(node, x, updates, any ? DUNNAGE_SCATTER_MAX : DUNNAGE_SCATTER_MIN);
+    return dn_import_cast(node, x, DUNNAGE_BOOL);
+}
+
 static dunnage_tensor *ones_like(dn_import *node, const dunnage_tensor *x)
 {
     const dn_import_type type = dn_import_type_of(x);
@@ -202,8 +213,10 @@ static dunnage_tensor *import_scatter(dn_import *node)
 
     dunnage_tensor *x = dn_import_input(node, 0), *updates = dn_import_input(node, 2);
     const int reduction = dn_import_choice(node, "reduction", reductions);
-    return reduction == SCATTER_MEAN
-               ? scatter_mean(node, x, updates)
+    if (reduction == SCATTER_MEAN)
+        return scatter_mean(node, x, updates);
+    return reduction && dn_import_type_of(x).dtype == DUNNAGE_BOOL
+               ? reduce_bools(node, x, updates, (dunnage_scatter_reduction)reduction)
                : scatter(node, x, updates, (dunnage_scatter_reduction)reduction);
 }
 
