@@ -138,9 +138,7 @@ uvec4 read_tile(uint row, int column)
 void store_tile()
 {
     const bool first = top == 0, last = top + p.tile_height >= p.height;
-    // Member by member: glslang makes invalid SPIR-V of a choice between two of a block's structs.
-    const Slots slots = Slots(first || last ? p.stores[1].per_count : p.stores[0].per_count,
-                              first || last ? p.stores[1].count : p.stores[0].count);
+    const Slots slots = p.stores[uint(first || last)];
     const uint items = min(p.tile_width, p.width - left) * slots.count;
     for (uint item = gl_LocalInvocationIndex; item < items; item += gl_WorkGroupSize.x) {
         const uint row = divide(item, slots.per_count);
