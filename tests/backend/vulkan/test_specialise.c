@@ -95,12 +95,34 @@ static void every_shader_of_the_library_is_understood(void **state)
     }
 }
 
+/* Older glslang gives a variable the type of a buffer's array of the same length, stride and all.
+ * Only newer validation layers refuse that. */
+static void no_variable_has_a_buffers_layout(void **state)
+{
+    (void)state;
+    enum { CLASS_WORKGROUP = 4, CLASS_PRIVATE = 6 };
+    const dn_vk_shader *const shaders[] = {DN_SHADERS};
+    for (size_t i = 0; i < DN_COUNT_OF(shaders); i++) {
+        dn_spirv_module module;
+        assert_ok(
+            dn_spirv_module_read(shaders[i]->code, shaders[i]->size / sizeof(uint32_t), &module));
+        DN_SPIRV_EACH (type, module.declarations, module.functions) {
+            if (dn_spirv_opcode(type) == OP_TYPE_POINTER &&
+                (type[2] == CLASS_WORKGROUP || type[2] == CLASS_PRIVATE) &&
+                module.ids[type[3]].decorated)
+                fail_msg("%s has such a variable", shaders[i]->name);
+        }
+        free(module.ids);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cut_shader_gives_what_the_whole_one_does),
         cmocka_unit_test(constants_reach_through_calls_and_structs),
         cmocka_unit_test(every_shader_of_the_library_is_understood),
+        cmocka_unit_test(no_variable_has_a_buffers_layout),
     };
     return RUN_ON_DEVICES(tests);
 }

@@ -56,7 +56,8 @@ layout(binding = 0, std430) uniform Block { Parameters parameters[1]; };
 
 shared uint tile[TILE_WORDS];
 
-uint origins[MAX_OPERANDS];
+// One to spare, or older glslang gives it the type of the parameters' arrays, which is invalid here.
+uint origins[MAX_OPERANDS + 1];
 uint row, column; // Of the chunk that this thread is storing.
 
 // A word of padding after every 32 spreads both rows and columns over the banks.
