@@ -159,6 +159,12 @@ BAD = {
     "overflow": (with_huge_initializer(dims=[2**40, 2**40]), "overflows"),
     "negative": (with_huge_initializer(dims=[-1]), "negative"),
     "rank": (with_huge_initializer(dims=[1] * 13, float_data=[1]), "limit of 12"),
+    "huge broadcast": (
+        make_model(
+            [node("Expand", "x s", "e"), node("ReduceSum", "e")], {"x": X}, {"s": ints(2**40, 1, 1)}
+        ),
+        "repeats its input to 6597069766656 elements",
+    ),
     "huge result": (
         make_model([node("Tile", "x r")], {"x": X}, {"r": ints(2**20, 2**16)}),
         "takes 1649267441664 bytes",

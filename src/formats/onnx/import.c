@@ -1,6 +1,8 @@
 #include "formats/onnx/import.h"
 
 #include "layout/element.h"
+#include "layout/strides.h"
+#include "runtime/tensor.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -115,9 +117,19 @@ static dunnage_tensor **output_form(const dn_import *node, uint32_t index)
     return node->source->on_host ? &forms->on_host : &forms->traced;
 }
 
+/* A broadcast takes no memory, so nothing else would bound the time spent on reading it. */
+static bool expect_bounded(dn_import *node, const dunnage_tensor *tensor)
+{
+    const bool repeats = tensor && dn_view_repeated_axes(&tensor->view);
+    const int64_t count = repeats ? dn_view_count(&tensor->view) : 0;
+    return DN_EXPECT(node, count <= DN_ONNX_MAX_BROADCAST_ELEMENTS,
+                     "the result repeats its input to %" PRId64 " elements; the limit is %" PRId64,
+                     count, DN_ONNX_MAX_BROADCAST_ELEMENTS);
+}
+
 void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tensor)
 {
-    if (!node->status && dn_import_wants_output(node, index))
+    if (dn_import_wants_output(node, index) && expect_bounded(node, tensor))
         *output_form(node, index) = dunnage_tensor_retain(tensor);
 }
 

@@ -9,6 +9,7 @@
 
 /* Shape arithmetic is small. This bounds the time and memory that a file can ask for it. */
 #define DN_ONNX_MAX_HOST_ELEMENTS ((int64_t)1 << 24)
+#define DN_ONNX_MAX_BROADCAST_ELEMENTS ((int64_t)1 << 34)
 
 typedef struct dn_onnx_forms {
     dunnage_tensor *traced;  /* In the graph. */
