@@ -5,6 +5,7 @@
 enum {
     /* Memory is nearly at its best with runs this long, if they are asked for in time. */
     SOURCE_RUN_BYTES = 512,
+    FAR_SOURCE_RUN_BYTES = 2048,
     DESTINATION_RUN_BYTES = 256,
     LONG_RUN_BYTES = 4096,
     UNSTAGED_BOX_BYTES = 64 << 10,
@@ -157,6 +158,15 @@ static int leading_input(const dn_tiling *tiling)
     return tiling->job.move.source;
 }
 
+/* Where short rows make a box one run of the destination, only the source's runs hold it back. */
+static int64_t source_run_bytes(const dn_tiling *tiling)
+{
+    const dn_view *to = destination_of(tiling);
+    const int64_t row = to->shape[tiling->column_axis] * dn_value_size(to->dtype);
+    return tiling->streaming && tiling->plain && row <= DESTINATION_RUN_BYTES ? FAR_SOURCE_RUN_BYTES
+                                                                              : SOURCE_RUN_BYTES;
+}
+
 static void choose_box(dn_tiling *tiling)
 {
     const dn_job *job = &tiling->job;
@@ -175,8 +185,8 @@ static void choose_box(dn_tiling *tiling)
         volume = STREAMED_BOX_BYTES / size;
     if (rows_share_indices(tiling))
         volume = DN_MAX(volume, SHARED_INDEX_ROWS * to->shape[tiling->column_axis]);
-    int64_t source_run = SOURCE_RUN_BYTES / input_size,
-            destination_run = DESTINATION_RUN_BYTES / size;
+    int64_t source_run = source_run_bytes(tiling) / input_size;
+    const int64_t destination_run = DESTINATION_RUN_BYTES / size;
     for (;;) {
         size_box(tiling, input, source_run, destination_run, volume);
         if (tiling->route != DN_ROUTE_STAGED || lay_out_stage(tiling))
