@@ -214,8 +214,8 @@ static void tiles_fit_the_least_device(void **state)
         dn_vk_limits limits = least_gpu;
         limits.group_threads <<= round % 3;
         recorder seen = {.encoder = {&limits, record_launch, record_barrier}};
-        dn_plane plane;
-        if (dn_plane_find(&job, &plane))
+        dn_vk_plane plane;
+        if (dn_vk_plane_find(&job, &plane))
             assert_ok(dn_vk_encode_plane(&seen.encoder, &work, &plane));
         assert_in_range(4 * seen.first.constants[2], 0, limits.shared_bytes);
     }

@@ -70,8 +70,8 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
         return dn_vk_encode_pick(encoder, work);
     if (dn_vk_channels_suits(job))
         return dn_vk_encode_channels(encoder, work);
-    dn_plane plane;
-    if (dn_plane_find(job, &plane))
+    dn_vk_plane plane;
+    if (dn_vk_plane_find(job, &plane))
         return dn_vk_encode_plane(encoder, work, &plane);
     dn_tiling tiling;
     if (needs_tile(job) && dn_tiling_choose(encoder->limits, work, &tiling))

@@ -27,7 +27,7 @@ typedef struct plane_parameters {
     uint32_t height, width, tile_height, tile_step, tile_width, tiles;
     uint32_t row_pitch, chunk_pitch;
     plane_slots loads, stores[2];
-    plane_level source_levels[DN_PLANE_MOST_AXES], destination_levels[DN_PLANE_MOST_AXES];
+    plane_level source_levels[DN_VK_PLANE_MOST_AXES], destination_levels[DN_VK_PLANE_MOST_AXES];
     plane_axis grid[DN_MAX_RANK];
 } plane_parameters;
 
@@ -47,7 +47,7 @@ typedef struct tile {
     int64_t down, across; /* How many cover the plane. */
 } tile;
 
-static bool holds(const dn_plane_side *side, int axis)
+static bool holds(const dn_vk_plane_side *side, int axis)
 {
     for (int i = 0; i < side->count; i++) {
         if (side->axes[i] == axis)
@@ -57,9 +57,9 @@ static bool holds(const dn_plane_side *side, int axis)
 }
 
 /* Adds the axis that continues the side in `view`, unless the other side has it. */
-static bool extend(dn_plane_side *side, const dn_plane_side *other, const dn_view *view)
+static bool extend(dn_vk_plane_side *side, const dn_vk_plane_side *other, const dn_view *view)
 {
-    if (side->count == DN_PLANE_MOST_AXES ||
+    if (side->count == DN_VK_PLANE_MOST_AXES ||
         side->extent * dn_view_element_bytes(view) >= ENOUGH_BYTES)
         return false;
     for (int axis = 0; axis < view->rank; axis++) {
@@ -73,7 +73,7 @@ static bool extend(dn_plane_side *side, const dn_plane_side *other, const dn_vie
 }
 
 /* Whether every run of the side starts and ends at a multiple of `bytes`. */
-static bool side_aligns(const dn_plane_side *side, const dn_view *view, int64_t bytes)
+static bool side_aligns(const dn_vk_plane_side *side, const dn_view *view, int64_t bytes)
 {
     int64_t edges = view->offset | side->extent;
     for (int axis = 0; axis < view->rank; axis++)
@@ -81,11 +81,11 @@ static bool side_aligns(const dn_plane_side *side, const dn_view *view, int64_t 
     return edges * dn_view_element_bytes(view) % bytes == 0;
 }
 
-bool dn_plane_find(const dn_job *job, dn_plane *plane)
+bool dn_vk_plane_find(const dn_job *job, dn_vk_plane *plane)
 {
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
-    dn_plane_side *height = &plane->height, *width = &plane->width;
-    *plane = (dn_plane){{.extent = 1}, {.extent = 1}};
+    dn_vk_plane_side *height = &plane->height, *width = &plane->width;
+    *plane = (dn_vk_plane){{.extent = 1}, {.extent = 1}};
     if (!dn_move_is_plain_copy(job) || !extend(height, width, to) || !extend(width, height, from))
         return false;
     /* The shorter side has the first claim on an axis that would continue both. */
@@ -99,7 +99,7 @@ bool dn_plane_find(const dn_job *job, dn_plane *plane)
 }
 
 /* The tile of `chunks` source chunks a row, with the least height that needs no more tiles. */
-static tile tile_of(const dn_plane *plane, int64_t bytes, int64_t threads, int64_t chunks)
+static tile tile_of(const dn_vk_plane *plane, int64_t bytes, int64_t threads, int64_t chunks)
 {
     const int64_t height = plane->height.extent, most = threads / chunks * BLOCK_ROWS;
     tile found = {.height = height, .width = chunks * DN_VK_CHUNK_BYTES / bytes, .down = 1};
@@ -117,13 +117,13 @@ static tile tile_of(const dn_plane *plane, int64_t bytes, int64_t threads, int64
 
 /* A tile takes as long as a full one, however little of it is used, and each run wastes about a
  * sector at its ends. */
-static int64_t cost_of(const dn_plane *plane, tile chosen, int64_t threads)
+static int64_t cost_of(const dn_vk_plane *plane, tile chosen, int64_t threads)
 {
     return chosen.down * chosen.across * (threads * THREAD_BYTES + chosen.height * SECTOR_BYTES) +
            chosen.down * plane->width.extent * SECTOR_BYTES;
 }
 
-static tile choose_tile(const dn_plane *plane, int64_t bytes, int64_t threads)
+static tile choose_tile(const dn_vk_plane *plane, int64_t bytes, int64_t threads)
 {
     tile best = tile_of(plane, bytes, threads, 1);
     for (int64_t chunks = 2; threads / chunks * BLOCK_ROWS * bytes >= 2 * SECTOR_BYTES; chunks++) {
@@ -135,7 +135,7 @@ static tile choose_tile(const dn_plane *plane, int64_t bytes, int64_t threads)
 }
 
 /* The rows of `view` are numbered along the side that the other operand has contiguous. */
-static void set_levels(plane_level *levels, const dn_plane_side *side, const dn_view *view)
+static void set_levels(plane_level *levels, const dn_vk_plane_side *side, const dn_view *view)
 {
     int64_t size = 1, lap = 0;
     for (int i = 0; i < side->count; i++) {
@@ -152,7 +152,7 @@ static plane_slots slots_of(int64_t count)
 }
 
 /* Tiles that share lines of the cache come close together. Returns the number of axes. */
-static uint32_t set_grid(plane_parameters *parameters, const dn_job *job, const dn_plane *plane,
+static uint32_t set_grid(plane_parameters *parameters, const dn_job *job, const dn_vk_plane *plane,
                          tile chosen)
 {
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
@@ -187,7 +187,7 @@ static int64_t threads_for(const dn_vk_limits *limits)
 }
 
 dunnage_status dn_vk_encode_plane(dn_vk_encoder *encoder, const dn_work *work,
-                                  const dn_plane *plane)
+                                  const dn_vk_plane *plane)
 {
     const dn_job *job = work->job;
     const int64_t bytes = dn_view_element_bytes(dn_move_destination(job));
