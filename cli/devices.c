@@ -5,15 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct entry {
+typedef struct device_entry {
     dunnage_device_info info;
     bool has_table;
     dunnage_device_profile table;
     dn_memory_choices choices;
-} entry;
+} device_entry;
 
 /* Which types buffers may use is known only of an open device. */
-static void read_table(entry *device)
+static void read_table(device_entry *device)
 {
     if (device->info.kind == DUNNAGE_DEVICE_CPU || *device->info.unusable)
         return;
@@ -28,7 +28,7 @@ static void read_table(entry *device)
     dunnage_device_release(opened);
 }
 
-static void print_entry(const entry *device)
+static void print_entry(const device_entry *device)
 {
     const dunnage_device_info *info = &device->info;
     printf("%s: %s (%s)\n", info->id, info->name, cli_device_kind_name(info->kind));
@@ -42,7 +42,7 @@ static void print_entry(const entry *device)
         cli_print_memory_table(&device->table, &device->choices);
 }
 
-static json_t *entry_json(const entry *device)
+static json_t *entry_json(const device_entry *device)
 {
     const dunnage_device_info *info = &device->info;
     json_t *object =
@@ -57,7 +57,7 @@ static json_t *entry_json(const entry *device)
     return NULL;
 }
 
-static int report(const entry *devices, size_t count, bool json)
+static int report(const device_entry *devices, size_t count, bool json)
 {
     if (!json) {
         for (size_t i = 0; i < count; i++) {
@@ -76,7 +76,7 @@ static int report(const entry *devices, size_t count, bool json)
 
 static int report_profile(const char *path, bool json)
 {
-    entry device = {.info = {.id = "vulkan", .driver = "profile"}, .has_table = true};
+    device_entry device = {.info = {.id = "vulkan", .driver = "profile"}, .has_table = true};
     if (cli_read_profile(path, &device.table))
         return CLI_FAILURE;
     if (dn_memory_explain(&device.table, &device.choices))
@@ -95,7 +95,7 @@ static int report_machine(bool json)
     if (dunnage_device_list(MOST_DEVICES, infos, &count))
         return cli_fail_library();
     count = count < MOST_DEVICES ? count : MOST_DEVICES;
-    entry *devices = calloc(count, sizeof *devices);
+    device_entry *devices = calloc(count, sizeof *devices);
     if (!devices)
         return cli_fail("out of memory");
     for (size_t i = 0; i < count; i++) {

@@ -5,18 +5,18 @@
 #include <string.h>
 
 /* The first failure is printed; what is read after it is zero, and is not used. */
-typedef struct reader {
+typedef struct profile_reader {
     const char *path;
     int status;
-} reader;
+} profile_reader;
 
-static void refuse(reader *from, const char *name, const char *expected)
+static void refuse(profile_reader *from, const char *name, const char *expected)
 {
     if (!from->status)
         from->status = cli_fail("%s: %s must be %s", from->path, name, expected);
 }
 
-static uint64_t number(reader *from, const json_t *value, const char *name, uint64_t most)
+static uint64_t number(profile_reader *from, const json_t *value, const char *name, uint64_t most)
 {
     /* Scripts write 4e9 and 4096.0 too. */
     const double real = json_real_value(value);
@@ -28,17 +28,18 @@ static uint64_t number(reader *from, const json_t *value, const char *name, uint
     return 0;
 }
 
-static uint64_t field(reader *from, const json_t *object, const char *name, uint64_t most)
+static uint64_t field(profile_reader *from, const json_t *object, const char *name, uint64_t most)
 {
     return number(from, json_object_get(object, name), name, most);
 }
 
-static uint64_t optional_field(reader *from, const json_t *object, const char *name, uint64_t most)
+static uint64_t optional_field(profile_reader *from, const json_t *object, const char *name,
+                               uint64_t most)
 {
     return json_object_get(object, name) ? field(from, object, name, most) : 0;
 }
 
-static void read_identity(reader *from, const json_t *root, dunnage_device_profile *profile)
+static void read_identity(profile_reader *from, const json_t *root, dunnage_device_profile *profile)
 {
     const char *name = json_string_value(json_object_get(root, "deviceName"));
     if (!name || strlen(name) >= sizeof profile->name)
@@ -65,7 +66,7 @@ static void read_identity(reader *from, const json_t *root, dunnage_device_profi
     profile->dedicated_transfer_queue = json_is_true(dedicated);
 }
 
-static void read_table(reader *from, const json_t *root, dunnage_device_profile *profile)
+static void read_table(profile_reader *from, const json_t *root, dunnage_device_profile *profile)
 {
     const json_t *heaps = json_object_get(root, "memoryHeaps");
     const json_t *types = json_object_get(root, "memoryTypes");
@@ -93,7 +94,7 @@ static void read_table(reader *from, const json_t *root, dunnage_device_profile 
     profile->buffer_types = (uint32_t)optional_field(from, root, "memoryTypeBits", UINT32_MAX);
 }
 
-static void read_limits(reader *from, const json_t *limits, dunnage_device_profile *profile)
+static void read_limits(profile_reader *from, const json_t *limits, dunnage_device_profile *profile)
 {
     if (limits && !json_is_object(limits))
         refuse(from, "limits", "an object");
@@ -131,7 +132,7 @@ int cli_read_profile(const char *path, dunnage_device_profile *profile)
     if (!root)
         return cli_fail("%s: line %d is not JSON: %s", path, error.line, error.text);
 
-    reader from = {.path = path};
+    profile_reader from = {.path = path};
     *profile = (dunnage_device_profile){.struct_size = sizeof *profile};
     if (!json_is_object(root))
         refuse(&from, "a device profile", "an object");

@@ -15,10 +15,10 @@ enum {
 };
 
 /* All problems are cut from one tensor for each type and side, so that few bytes cross the bus. */
-typedef struct pool {
+typedef struct buffer_pool {
     int64_t count;
     dunnage_tensor *tensor;
-} pool;
+} buffer_pool;
 
 /* A problem, and the plain copy that it is held against. */
 typedef struct pairing {
@@ -29,7 +29,7 @@ typedef struct pairing {
 typedef struct rig {
     dunnage_queue *queue;
     bool on_cpu; /* Where the ceiling is the host's memcpy. */
-    pool inputs[DUNNAGE_FLOAT64 + 1], outputs[DUNNAGE_FLOAT64 + 1];
+    buffer_pool inputs[DUNNAGE_FLOAT64 + 1], outputs[DUNNAGE_FLOAT64 + 1];
     uint8_t *noise, *result; /* What every input pool holds; the last output. */
     size_t count;
     pairing *pairs;
@@ -39,13 +39,15 @@ static void need(rig *bench, const bench_problem *problem)
 {
     const bench_view output = bench_output(problem);
     const int64_t counts[] = {bench_input_span(problem), output.offset + bench_count(&output)};
-    pool *pools[] = {&bench->inputs[problem->dtype], &bench->outputs[bench_output_dtype(problem)]};
+    buffer_pool *pools[] = {&bench->inputs[problem->dtype],
+                            &bench->outputs[bench_output_dtype(problem)]};
     for (int side = 0; side < 2; side++)
         pools[side]->count = counts[side] > pools[side]->count ? counts[side] : pools[side]->count;
 }
 
 /* Makes the tensors of one side, and host memory as large as the largest. */
-static dunnage_status create_pools(const rig *bench, pool *pools, uint8_t **host, size_t *size)
+static dunnage_status create_pools(const rig *bench, buffer_pool *pools, uint8_t **host,
+                                   size_t *size)
 {
     *size = sizeof(uint64_t);
     for (dunnage_dtype dtype = DUNNAGE_BOOL; dtype <= DUNNAGE_FLOAT64; dtype++) {

@@ -11,30 +11,30 @@ enum { HOST_VISIBLE = 0x2, ORDINARY_FLAGS = 0xf };
 /* An idle GPU runs at a fraction of its speed. */
 static const double warm_up_seconds = 0.3, round_seconds = 0.005;
 
-typedef struct trial {
+typedef struct probe_trial {
     dunnage_queue *queue;
     uint64_t size;
     dunnage_tensor *to, *from;
     void *to_bytes, *from_bytes;
     int type;
     uint64_t span, at; /* For the host's copies: how long the arrays are, and how far it has got. */
-} trial;
+} probe_trial;
 
-typedef dunnage_status action(trial *with);
+typedef dunnage_status action(probe_trial *with);
 
-static dunnage_status kernel_copy(trial *with)
+static dunnage_status kernel_copy(probe_trial *with)
 {
     return dunnage_op_copy(with->queue, with->from, &with->to);
 }
 
-static dunnage_status engine_copy(trial *with)
+static dunnage_status engine_copy(probe_trial *with)
 {
     return dunnage_queue_transfer(with->queue, with->from, with->to);
 }
 
 /* In small pieces, since uncached memory may be a thousand times slower to read; and each further
  * on than the last, since a type that is not called cached may be cached all the same. */
-static dunnage_status host_copy(trial *with)
+static dunnage_status host_copy(probe_trial *with)
 {
     if (with->at + with->size > with->span)
         with->at = 0;
@@ -43,14 +43,14 @@ static dunnage_status host_copy(trial *with)
     return DUNNAGE_OK;
 }
 
-static dunnage_status write_tensor(trial *with)
+static dunnage_status write_tensor(probe_trial *with)
 {
     const dunnage_status status =
         dunnage_tensor_write(with->queue, with->to, with->from_bytes, with->size);
     return status ? status : dunnage_queue_finish(with->queue);
 }
 
-static dunnage_status read_tensor(trial *with)
+static dunnage_status read_tensor(probe_trial *with)
 {
     return dunnage_tensor_read(with->queue, with->from, with->to_bytes, with->size);
 }
@@ -63,7 +63,7 @@ static dunnage_status create_bytes(dunnage_queue *queue, uint64_t size, dunnage_
                                  DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = kind), tensor);
 }
 
-static dunnage_status cycle_pooled(trial *with)
+static dunnage_status cycle_pooled(probe_trial *with)
 {
     dunnage_tensor *tensor = NULL;
     const dunnage_status status =
@@ -72,7 +72,7 @@ static dunnage_status cycle_pooled(trial *with)
     return status;
 }
 
-static dunnage_status cycle_block(trial *with)
+static dunnage_status cycle_block(probe_trial *with)
 {
     dunnage_device *device = dunnage_queue_device(with->queue);
     dunnage_tensor *tensor = NULL;
@@ -90,7 +90,7 @@ typedef struct stopwatch {
     dunnage_status status;
 } stopwatch;
 
-static double time_round(stopwatch *watch, action *act, trial *with, uint64_t repeats)
+static double time_round(stopwatch *watch, action *act, probe_trial *with, uint64_t repeats)
 {
     const uint64_t start = dn_clock_now();
     for (uint64_t i = 0; i < repeats && !watch->status; i++)
@@ -100,7 +100,7 @@ static double time_round(stopwatch *watch, action *act, trial *with, uint64_t re
 }
 
 /* The best of a few rounds, each long enough to hide its submission. */
-static double seconds_for(stopwatch *watch, action *act, trial with)
+static double seconds_for(stopwatch *watch, action *act, probe_trial with)
 {
     with.queue = watch->queue;
     time_round(watch, act, &with, 1);
@@ -113,7 +113,7 @@ static double seconds_for(stopwatch *watch, action *act, trial with)
     return best / (double)repeats;
 }
 
-static double rate_of(stopwatch *watch, action *act, trial with)
+static double rate_of(stopwatch *watch, action *act, probe_trial with)
 {
     return (double)with.size / seconds_for(watch, act, with);
 }
@@ -126,7 +126,7 @@ static uint64_t smaller(uint64_t a, uint64_t b)
 /* Warms the device up, and finds a size that takes it a few milliseconds to copy. */
 static uint64_t settle(stopwatch *watch)
 {
-    trial probe = {.queue = watch->queue, .size = 4 * MIB};
+    probe_trial probe = {.queue = watch->queue, .size = 4 * MIB};
     watch->status = create_bytes(watch->queue, probe.size, DUNNAGE_MEMORY_DEVICE, &probe.from);
     for (double spent = 0; spent < warm_up_seconds && !watch->status;)
         spent += time_round(watch, kernel_copy, &probe, 16);
@@ -143,10 +143,11 @@ static double host_rate(stopwatch *watch, void *to, void *from, uint64_t span)
 {
     return rate_of(
         watch, host_copy,
-        (trial){.size = smaller(span, 64 * KIB), .to_bytes = to, .from_bytes = from, .span = span});
+        (probe_trial){
+            .size = smaller(span, 64 * KIB), .to_bytes = to, .from_bytes = from, .span = span});
 }
 
-static void time_type(stopwatch *watch, trial pair, uint32_t flags, uint8_t *ordinary,
+static void time_type(stopwatch *watch, probe_trial pair, uint32_t flags, uint8_t *ordinary,
                       doctor_type *result)
 {
     const uint64_t size = pair.size;
@@ -162,9 +163,9 @@ static void time_type(stopwatch *watch, trial pair, uint32_t flags, uint8_t *ord
     if (!watch->status)
         watch->status = create_bytes(watch->queue, size, DUNNAGE_MEMORY_DEVICE, &local);
     result->to_device =
-        rate_of(watch, engine_copy, (trial){.size = size, .to = local, .from = pair.to});
+        rate_of(watch, engine_copy, (probe_trial){.size = size, .to = local, .from = pair.to});
     result->from_device =
-        rate_of(watch, engine_copy, (trial){.size = size, .to = pair.to, .from = local});
+        rate_of(watch, engine_copy, (probe_trial){.size = size, .to = pair.to, .from = local});
     dunnage_tensor_release(local);
 }
 
@@ -173,7 +174,8 @@ static void measure_type(stopwatch *watch, int type, uint8_t *ordinary, doctor_r
     dunnage_device *device = dunnage_queue_device(watch->queue);
     const dunnage_memory_type *entry = &results->table.types[type];
     doctor_type *result = &results->types[type];
-    trial pair = {.size = smaller(results->bytes, results->table.heaps[entry->heap].size / 8)};
+    probe_trial pair = {.size =
+                            smaller(results->bytes, results->table.heaps[entry->heap].size / 8)};
     if (entry->flags & ~(uint32_t)ORDINARY_FLAGS)
         snprintf(result->skipped, sizeof result->skipped, "for special purposes only");
     else if (dn_tensor_create_in_type(device, type, pair.size, &pair.to, &pair.to_bytes) ||
@@ -194,22 +196,22 @@ static void measure_size(stopwatch *watch, const dn_memory_choices *choices, uin
     watch->status = create_bytes(watch->queue, size, DUNNAGE_MEMORY_DEVICE, &local);
     if (!watch->status)
         watch->status = create_bytes(watch->queue, size, DUNNAGE_MEMORY_HOST, &host);
-    const trial plain = {
+    const probe_trial plain = {
         .size = size, .to = local, .from = local, .to_bytes = ordinary, .from_bytes = ordinary};
     result->write = rate_of(watch, write_tensor, plain);
     result->read = rate_of(watch, read_tensor, plain);
     result->device_to_host =
-        rate_of(watch, engine_copy, (trial){.size = size, .to = host, .from = local});
+        rate_of(watch, engine_copy, (probe_trial){.size = size, .to = host, .from = local});
     result->host_to_device =
-        rate_of(watch, engine_copy, (trial){.size = size, .to = local, .from = host});
+        rate_of(watch, engine_copy, (probe_trial){.size = size, .to = local, .from = host});
     dunnage_tensor_release(local);
     dunnage_tensor_release(host);
 
     result->pooled = seconds_for(watch, cycle_pooled, plain);
     result->device_block =
-        seconds_for(watch, cycle_block, (trial){.size = size, .type = choices->device.type});
-    result->host_block =
-        seconds_for(watch, cycle_block, (trial){.size = size, .type = choices->readback.type});
+        seconds_for(watch, cycle_block, (probe_trial){.size = size, .type = choices->device.type});
+    result->host_block = seconds_for(watch, cycle_block,
+                                     (probe_trial){.size = size, .type = choices->readback.type});
 }
 
 static void measure_all(stopwatch *watch, uint8_t *ordinary, doctor_results *results)

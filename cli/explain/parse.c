@@ -10,18 +10,18 @@
 #include <string.h>
 #include <strings.h>
 
-typedef struct reader {
+typedef struct step_reader {
     const char *text, *next;
     const char *problem; /* The first one. */
-} reader;
+} step_reader;
 
-static bool refuse(reader *from, const char *problem)
+static bool refuse(step_reader *from, const char *problem)
 {
     from->problem = from->problem ? from->problem : problem;
     return false;
 }
 
-static bool take(reader *from, const char *token)
+static bool take(step_reader *from, const char *token)
 {
     from->next += strspn(from->next, " ");
     const bool found = strncmp(from->next, token, strlen(token)) == 0;
@@ -29,7 +29,7 @@ static bool take(reader *from, const char *token)
     return found;
 }
 
-static bool take_number(reader *from, int64_t *number)
+static bool take_number(step_reader *from, int64_t *number)
 {
     from->next += strspn(from->next, " ");
     if (!isdigit((unsigned char)from->next[*from->next == '-']))
@@ -43,7 +43,7 @@ static bool take_number(reader *from, int64_t *number)
     return true;
 }
 
-static bool append_number(reader *from, explain_step *step)
+static bool append_number(step_reader *from, explain_step *step)
 {
     int64_t number;
     if (!take_number(from, &number))
@@ -65,12 +65,12 @@ static size_t word_length(const char *text)
 
 /* ---- Subscripts ---- */
 
-static bool take_bound(reader *from, int64_t *bound)
+static bool take_bound(step_reader *from, int64_t *bound)
 {
     return !take(from, "None") && take_number(from, bound);
 }
 
-static bool read_subscript(reader *from, explain_step *step, explain_subscript *subscript)
+static bool read_subscript(step_reader *from, explain_step *step, explain_subscript *subscript)
 {
     *subscript = (explain_subscript){.kind = EXPLAIN_SLICE, .step = 1};
     if (take(from, "...")) {
@@ -99,7 +99,7 @@ static bool read_subscript(reader *from, explain_step *step, explain_subscript *
     return true;
 }
 
-static bool read_subscripts(reader *from, explain_step *step)
+static bool read_subscripts(step_reader *from, explain_step *step)
 {
     step->op = &explain_indexing;
     do {
@@ -115,7 +115,7 @@ static bool read_subscripts(reader *from, explain_step *step)
 
 /* ---- Arguments ---- */
 
-static bool read_axis(reader *from, explain_step *step)
+static bool read_axis(step_reader *from, explain_step *step)
 {
     int64_t axis;
     if (!take_number(from, &axis) || axis < INT_MIN || axis > INT_MAX)
@@ -125,7 +125,7 @@ static bool read_axis(reader *from, explain_step *step)
     return true;
 }
 
-static bool read_word(reader *from, explain_step *step)
+static bool read_word(step_reader *from, explain_step *step)
 {
     const size_t length = word_length(from->next);
     if (!length || !step->op || !step->op->takes_word || *step->word)
@@ -135,7 +135,7 @@ static bool read_word(reader *from, explain_step *step)
     return true;
 }
 
-static bool read_argument(reader *from, explain_step *step)
+static bool read_argument(step_reader *from, explain_step *step)
 {
     if (append_number(from, step)) {
         if (!take(from, "x"))
@@ -150,7 +150,7 @@ static bool read_argument(reader *from, explain_step *step)
 
 /* To the bracket that closes the first if there is one, and else to the end. Inner ones only group
  * what has one meaning without them. */
-static bool read_arguments(reader *from, explain_step *step, bool bracketed)
+static bool read_arguments(step_reader *from, explain_step *step, bool bracketed)
 {
     int depth = 0;
     do {
@@ -192,7 +192,7 @@ static const explain_op *find_op(const char *name, size_t length)
     return NULL;
 }
 
-static bool read_step(reader *from, explain_step *step)
+static bool read_step(step_reader *from, explain_step *step)
 {
     if (take(from, "["))
         return read_subscripts(from, step);
@@ -209,7 +209,7 @@ static bool read_step(reader *from, explain_step *step)
     return read_arguments(from, step, false);
 }
 
-static int fail_to_read(const reader *from)
+static int fail_to_read(const step_reader *from)
 {
     if (from->next == from->text)
         return cli_fail_usage(&cli_explain, "expected %s, not '%s'", from->problem, from->text);
@@ -222,7 +222,7 @@ static int fail_to_read(const reader *from)
 
 int explain_parse_steps(const char *text, explain_chain *chain)
 {
-    reader from = {text, text, NULL};
+    step_reader from = {text, text, NULL};
     if (word_length(text) == 1 && *text == 'x' && text[1]) /* As in x[0].T */
         from.next++;
     do {
@@ -245,7 +245,7 @@ int explain_parse_steps(const char *text, explain_chain *chain)
 
 int explain_parse_shape(const char *text, explain_chain *chain)
 {
-    reader from = {text, text, NULL};
+    step_reader from = {text, text, NULL};
     chain->start = (explain_step){.text = text, .length = (int)strlen(text)};
     if (!*text || !read_arguments(&from, &chain->start, false) || from.next[-1] == 'x')
         return cli_fail_usage(&cli_explain, "expected a shape such as 2x3x4, not '%s'", text);

@@ -22,11 +22,11 @@ static const char *text_of(const json_t *object, const char *key)
 
 /* ---- Grids: the last axis runs across, and every other down ---- */
 
-typedef struct grid {
+typedef struct text_grid {
     const char *title;
     const json_t *values;
     int cell_width, width;
-} grid;
+} text_grid;
 
 typedef struct table {
     const json_t *positions, *across;
@@ -46,9 +46,9 @@ static bool follows_gap(const json_t *positions, size_t index)
     return index > 0 && integer_at(positions, index) > integer_at(positions, index - 1) + 1;
 }
 
-static grid measure(const table *t, const char *title, const json_t *values)
+static text_grid measure(const table *t, const char *title, const json_t *values)
 {
-    grid g = {title, values, .width = -1};
+    text_grid g = {title, values, .width = -1};
     for (size_t i = 0; i < json_array_size(values); i++) {
         const int length = (int)strlen(cell_text(json_array_get(values, i)).text);
         g.cell_width = length > g.cell_width ? length : g.cell_width;
@@ -60,7 +60,7 @@ static grid measure(const table *t, const char *title, const json_t *values)
 }
 
 /* Returns the width printed. A row that is too long for one line goes on in the next. */
-static int print_row(const table *t, const grid *g, size_t row)
+static int print_row(const table *t, const text_grid *g, size_t row)
 {
     int width = 0;
     for (size_t column = 0; column < t->columns; column++) {
@@ -95,7 +95,7 @@ static void print_break(const table *t, size_t row)
     puts(":, :]");
 }
 
-static void print_side_by_side(const table *t, const grid *grids, size_t count)
+static void print_side_by_side(const table *t, const text_grid *grids, size_t count)
 {
     printf("\n%*s", INDENT, "");
     for (size_t i = 0; i < count; i++)
@@ -123,9 +123,10 @@ static void print_grids(const json_t *step)
     t.columns = t.rank ? json_array_size(t.across) : 1;
     t.rows = json_array_size(offsets) / t.columns;
 
-    grid grids[MOST_GRIDS] = {measure(&t, "Element offsets", offsets),
-                              measure(&t, "Byte offsets", json_object_get(step, "byte_offsets")),
-                              measure(&t, "Came from", origins)};
+    text_grid grids[MOST_GRIDS] = {
+        measure(&t, "Element offsets", offsets),
+        measure(&t, "Byte offsets", json_object_get(step, "byte_offsets")),
+        measure(&t, "Came from", origins)};
     const size_t count = MOST_GRIDS - (json_is_null(origins) || integer_of(step, "storage") == 0);
     for (size_t first = 0, end; first < count; first = end) {
         int width = INDENT + grids[first].width;

@@ -11,10 +11,10 @@ typedef struct axis_map {
 } axis_map;
 
 /* The source pixels [first, end) that make one pixel of the result. */
-typedef struct footprint {
+typedef struct filter_span {
     int64_t first, end;
     double centre, radius;
-} footprint;
+} filter_span;
 
 static axis_map map_centred(int64_t extent, int64_t result_extent, double scale)
 {
@@ -23,11 +23,11 @@ static axis_map map_centred(int64_t extent, int64_t result_extent, double scale)
     return (axis_map){extent, scale == 1 ? floor(start) : start, scale};
 }
 
-static footprint footprint_of(const axis_map *map, int64_t index)
+static filter_span footprint_of(const axis_map *map, int64_t index)
 {
     const double centre = map->start + ((double)index + 0.5) * map->scale - 0.5;
     const double radius = fmax(map->scale, 1);
-    return (footprint){
+    return (filter_span){
         .first = (int64_t)fmax(floor(centre - radius) + 1, 0),
         .end = (int64_t)fmin(ceil(centre + radius), (double)map->extent),
         .centre = centre,
@@ -35,13 +35,13 @@ static footprint footprint_of(const axis_map *map, int64_t index)
     };
 }
 
-static float weight_of(const footprint *area, int64_t position)
+static float weight_of(const filter_span *area, int64_t position)
 {
     return (float)(1 - fabs((double)position - area->centre) / area->radius);
 }
 
 /* Returns the sum of the weights. */
-static float blend_rows(const picture *image, const footprint *rows, float *blend)
+static float blend_rows(const picture *image, const filter_span *rows, float *blend)
 {
     float total = 0;
     memset(blend, 0, (size_t)(image->width * image->channels) * sizeof *blend);
@@ -58,8 +58,8 @@ static float blend_rows(const picture *image, const footprint *rows, float *blen
     return total;
 }
 
-static void blend_columns(const float *blend, int channels, const footprint *columns, float divisor,
-                          float *colour)
+static void blend_columns(const float *blend, int channels, const filter_span *columns,
+                          float divisor, float *colour)
 {
     float total = 0;
     for (int64_t x = columns->first; x < columns->end; x++) {
@@ -85,10 +85,10 @@ int picture_resample(const picture *image, double crop, dn_ndarray *result)
 
     uint8_t *next = result->owned;
     for (int64_t y = 0; y < height; y++) {
-        const footprint rows = footprint_of(&down, y);
+        const filter_span rows = footprint_of(&down, y);
         const float total = blend_rows(image, &rows, blend);
         for (int64_t x = 0; x < width; x++) {
-            const footprint columns = footprint_of(&across, x);
+            const filter_span columns = footprint_of(&across, x);
             float colour[3] = {0};
             blend_columns(blend, image->channels, &columns, total, colour);
             if (result->shape[2] == 1) /* The luma of ITU-R BT.601. */

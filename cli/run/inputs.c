@@ -65,7 +65,7 @@ int run_load_sample(const run_samples *samples, size_t index, const run_picture_
         if (dn_file_open(path, &input->file))
             return cli_fail_library();
         const dn_bytes content = {input->file.data, input->file.size};
-        if (dn_file_check_mistakes(content))
+        if (dn_file_check_kind(content))
             return cli_fail("%s: %s", path, dunnage_error_message());
         input->is_picture = picture_is_png(content) || picture_is_jpeg(content);
         if (input->is_picture

@@ -7,7 +7,7 @@
 enum { SLOTS = 3 };
 
 /* A stream and a program, for as long as samples have the shapes of `pattern`. */
-typedef struct pipeline {
+typedef struct sample_pipeline {
     run_session *session;
     size_t input_count, output_count;
     run_sample pattern;
@@ -19,9 +19,9 @@ typedef struct pipeline {
 
     size_t in_flight[SLOTS]; /* The samples' numbers, the oldest first. */
     size_t finished, failed;
-} pipeline;
+} sample_pipeline;
 
-static bool fits_pattern(const pipeline *line, const run_sample *sample)
+static bool fits_pattern(const sample_pipeline *line, const run_sample *sample)
 {
     for (size_t i = 0; i < sample->count; i++) {
         const run_input *given = &sample->inputs[i], *known = &line->pattern.inputs[i];
@@ -35,7 +35,7 @@ static bool fits_pattern(const pipeline *line, const run_sample *sample)
     return true;
 }
 
-static void close_stream(pipeline *line)
+static void close_stream(sample_pipeline *line)
 {
     dunnage_stream_release(line->stream);
     line->stream = NULL;
@@ -51,7 +51,7 @@ static dunnage_port port_for(const dn_ndarray *array)
     return (dunnage_port){sizeof(dunnage_port), NULL, array->dtype, array->rank, array->shape};
 }
 
-static dunnage_status open_stream(pipeline *line, const run_sample *sample)
+static dunnage_status open_stream(sample_pipeline *line, const run_sample *sample)
 {
     const run_session *session = line->session;
     dunnage_status status =
@@ -81,7 +81,7 @@ static dunnage_status open_stream(pipeline *line, const run_sample *sample)
 static dunnage_status compute_frame(void *context, dunnage_queue *queue,
                                     dunnage_tensor *const *inputs, dunnage_tensor **outputs)
 {
-    const pipeline *line = context;
+    const sample_pipeline *line = context;
     dunnage_status status = DUNNAGE_OK;
     for (size_t i = 0; !status && i < line->input_count; i++) {
         dunnage_tensor *input = dunnage_program_input(line->program, i);
@@ -96,7 +96,7 @@ static dunnage_status compute_frame(void *context, dunnage_queue *queue,
     return status;
 }
 
-static dunnage_status submit(pipeline *line, const run_sample *sample)
+static dunnage_status submit(sample_pipeline *line, const run_sample *sample)
 {
     dunnage_status status = DUNNAGE_OK;
     for (size_t i = 0; !status && i < line->input_count; i++)
@@ -107,14 +107,14 @@ static dunnage_status submit(pipeline *line, const run_sample *sample)
     return status ? status : dunnage_stream_submit(line->stream, compute_frame, line);
 }
 
-static void count_finished(pipeline *line, bool failed)
+static void count_finished(sample_pipeline *line, bool failed)
 {
     line->failed += failed;
     cli_show_progress(++line->finished, line->session->samples.count);
 }
 
 /* Only a fault of the sample's own lets the others go on. */
-static int fail_sample(pipeline *line, size_t sample, dunnage_status status)
+static int fail_sample(sample_pipeline *line, size_t sample, dunnage_status status)
 {
     const run_samples *samples = &line->session->samples;
     cli_fail("%s: %s", samples->unnamed[sample * samples->per_sample], dunnage_error_message());
@@ -122,7 +122,7 @@ static int fail_sample(pipeline *line, size_t sample, dunnage_status status)
     return status == DUNNAGE_DEVICE_LOST ? CLI_FAILURE : CLI_SUCCESS;
 }
 
-static int deliver(const pipeline *line, size_t sample)
+static int deliver(const sample_pipeline *line, size_t sample)
 {
     const run_session *session = line->session;
     json_t *files = json_array();
@@ -138,7 +138,7 @@ static int deliver(const pipeline *line, size_t sample)
     return status;
 }
 
-static int receive(pipeline *line)
+static int receive(sample_pipeline *line)
 {
     const size_t sample = line->in_flight[0];
     memmove(line->in_flight, line->in_flight + 1, (SLOTS - 1) * sizeof *line->in_flight);
@@ -153,7 +153,7 @@ static int receive(pipeline *line)
     return deliver(line, sample);
 }
 
-static int drain(pipeline *line)
+static int drain(sample_pipeline *line)
 {
     while (line->stream && dunnage_stream_pending(line->stream)) {
         if (receive(line))
@@ -163,7 +163,7 @@ static int drain(pipeline *line)
 }
 
 /* May take the sample over. */
-static int feed(pipeline *line, run_sample *sample)
+static int feed(sample_pipeline *line, run_sample *sample)
 {
     const bool fits = line->stream && fits_pattern(line, sample);
     if (!fits) {
@@ -185,7 +185,7 @@ static int feed(pipeline *line, run_sample *sample)
     return dunnage_stream_is_full(line->stream) ? receive(line) : CLI_SUCCESS;
 }
 
-static int feed_all(pipeline *line)
+static int feed_all(sample_pipeline *line)
 {
     const run_session *session = line->session;
     int status = run_begin_trace(session);
@@ -213,7 +213,7 @@ int run_many(run_session *session)
 {
     const size_t inputs = session->samples.binding_count;
     const size_t outputs = dunnage_model_output_count(session->model);
-    pipeline line = {
+    sample_pipeline line = {
         .session = session,
         .input_count = inputs,
         .output_count = outputs,

@@ -186,6 +186,6 @@ dunnage_status dn_text_decode(dn_bytes file, char **text);
 /* Fail, saying what it is, for a file that people bring by mistake: a Git LFS pointer or its like;
  * that, an archive, a web page or an empty file. */
 dunnage_status dn_file_check_pointer(dn_bytes file);
-dunnage_status dn_file_check_mistakes(dn_bytes file);
+dunnage_status dn_file_check_kind(dn_bytes file);
 
 #endif

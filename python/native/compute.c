@@ -1,10 +1,10 @@
 /* The compute ops. */
 #include "native.h"
 
-typedef struct window {
+typedef struct window_lists {
     integers strides, dilations, before, after;
     dunnage_window_options options;
-} window;
+} window_lists;
 
 /* Raises ValueError, and returns false, unless the list has a value for each spatial axis. */
 static bool check_spatial(const integers *list, const dunnage_tensor *x)
@@ -17,7 +17,7 @@ static bool check_spatial(const integers *list, const dunnage_tensor *x)
 }
 
 /* From (strides, dilations, padding before, padding after). */
-static bool read_window(PyObject *lists, const dunnage_tensor *x, window *found)
+static bool read_window(PyObject *lists, const dunnage_tensor *x, window_lists *found)
 {
     found->options = (dunnage_window_options){sizeof found->options, found->strides.values,
                                               found->dilations.values, found->before.values,
@@ -35,7 +35,7 @@ FUNCTION(conv)
     dunnage_tensor *x, *weights, *bias;
     PyObject *lists;
     long long groups;
-    window sliding;
+    window_lists sliding;
     if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&OL", OP_ARGUMENTS(call), to_tensor, &x,
                           to_tensor, &weights, to_optional_tensor, &bias, &lists, &groups) ||
         !read_window(lists, x, &sliding))
@@ -52,7 +52,7 @@ FUNCTION(pool)
     int reduction, ceil_mode, count_padding;
     integers extents;
     PyObject *lists;
-    window sliding;
+    window_lists sliding;
     if (!PyArg_ParseTuple(arguments, OP_FORMAT "iO&O&Opp", OP_ARGUMENTS(call), &reduction,
                           to_tensor, &x, to_integers, &extents, &lists, &ceil_mode,
                           &count_padding) ||

@@ -7,13 +7,13 @@
 
 static const char not_whole[] = "is not a whole number";
 
-typedef struct number {
+typedef struct decimal_number {
     int64_t value;
     bool overflowed;
-} number;
+} decimal_number;
 
 /* Appends the digits at `*at` to the number, and counts them. */
-static size_t take_digits(const char **at, int base, number *n)
+static size_t take_digits(const char **at, int base, decimal_number *n)
 {
     size_t count = 0;
     for (; base == 16 ? isxdigit((unsigned char)**at) : isdigit((unsigned char)**at); count++) {
@@ -46,7 +46,7 @@ static const char *group_mark_at(const char *at)
     return NULL;
 }
 
-static const char *take_decimal(const char **at, char delimiter, number *n)
+static const char *take_decimal(const char **at, char delimiter, decimal_number *n)
 {
     const size_t leading = take_digits(at, 10, n);
     if (!leading)
@@ -70,9 +70,9 @@ static const char *take_decimal(const char **at, char delimiter, number *n)
 
 /* A spreadsheet shows a long number as 1.05E+06, and saves no more digits than it shows. Someone
  * who types 1e6 means just that. */
-static const char *take_scientific(const char **at, number *n)
+static const char *take_scientific(const char **at, decimal_number *n)
 {
-    number exponent = {0};
+    decimal_number exponent = {0};
     const bool has_digits = take_digits(at, 10, n);
     const size_t decimals = take(at, ".") || take(at, ",") ? take_digits(at, 10, n) : 0;
     const bool is_shown = take(at, "E+") || take(at, "e+");
@@ -99,7 +99,7 @@ const char *dn_csv_integer(const char *cell, char delimiter, int64_t *value)
     if (!negative)
         take(&at, "+");
 
-    number n = {0};
+    decimal_number n = {0};
     const char *problem;
     if (take(&at, "0x") || take(&at, "0X"))
         problem = take_digits(&at, 16, &n) ? NULL : not_whole;

@@ -20,7 +20,7 @@ static void align_for_calls(const dn_ir *ir, dn_lifetimes *lifetimes)
         alignment *= 2;
     for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
         const dn_node *node = &ir->nodes.items[n];
-        for (dn_walk use = {0}; node->kind == DN_NODE_CALL && dn_node_next(node, &use);) {
+        for (dn_use_cursor use = {0}; node->kind == DN_NODE_CALL && dn_node_next(node, &use);) {
             if (lifetimes->buffer_of[use.value] != DN_NONE)
                 lifetimes->buffers.items[lifetimes->buffer_of[use.value]].alignment = alignment;
         }

@@ -40,7 +40,7 @@ static dunnage_status list_accesses(const dn_ir *ir, const dn_node *node, const 
                                     dn_accesses *accesses)
 {
     dn_term term;
-    for (dn_walk use = {0}; dn_node_next(node, &use);) {
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
         const int operand = use.walked - 1;
         dn_range range = {0, ir->values.items[use.value].size};
         if (node->kind == DN_NODE_CALL) {
@@ -101,7 +101,8 @@ dunnage_status dn_barriers_prolong(const dn_ir *ir, const dn_lifetimes *lifetime
     uint64_t lowest = UINT64_MAX;
     for (size_t time = ir->nodes.count - ir->load_count; time-- > 0;) {
         lowest_to_come[time] = lowest = DN_MIN(lowest, levels[time]);
-        for (dn_walk use = {0}; dn_node_next(&ir->nodes.items[ir->load_count + time], &use);) {
+        for (dn_use_cursor use = {0};
+             dn_node_next(&ir->nodes.items[ir->load_count + time], &use);) {
             const uint32_t buffer = lifetimes->buffer_of[use.value];
             if (buffer != DN_NONE)
                 last_levels[buffer] = DN_MAX(last_levels[buffer], levels[time]);

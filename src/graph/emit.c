@@ -1,6 +1,6 @@
 #include "graph/emit.h"
 
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 #include <dunnage/memory.h>
 
@@ -44,7 +44,7 @@ static dunnage_status emit_jobs(dn_emitter *emitter, const dn_node *node, const 
 static dunnage_status emit_call(dn_emitter *emitter, const dn_node *node, const char *label)
 {
     emitter->uses.count = 0;
-    for (dn_walk walk = {0}; dn_node_next(node, &walk);) {
+    for (dn_use_cursor walk = {0}; dn_node_next(node, &walk);) {
         dn_use use = node->uses[emitter->uses.count];
         use.storage = resolve(emitter, walk.value, &use.view);
         const uint64_t address =
@@ -98,7 +98,7 @@ static dunnage_status emit_poisoning(dn_emitter *emitter)
     for (size_t n = ir->load_count; !status && n < ir->nodes.count; n++) {
         const int64_t done = (int64_t)(n + 1 - ir->load_count);
         status = dn_emit(emitter, n, n + 1);
-        for (dn_walk use = {0}; !status && dn_node_next(&ir->nodes.items[n], &use);) {
+        for (dn_use_cursor use = {0}; !status && dn_node_next(&ir->nodes.items[n], &use);) {
             const uint32_t buffer = lifetimes->buffer_of[use.value];
             if (buffer == DN_NONE || poisoned[buffer] || done == lifetimes->end ||
                 lifetimes->buffers.items[buffer].upper != done)

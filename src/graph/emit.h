@@ -3,7 +3,7 @@
 #define DN_GRAPH_EMIT_H
 
 #include "graph/lifetimes.h"
-#include "runtime/recording.h"
+#include "runtime/queue/recording.h"
 
 /* Zero-initialised but for the first fields; dn_emitter_free ends it. */
 typedef struct dn_emitter {

@@ -4,14 +4,14 @@
 
 #include "base/integer.h"
 #include "graph/emit.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 #include <stdlib.h>
 
 /* Queued work holds its temporaries, so the host waits for it after this many bytes of them. */
 #define TEMPORARY_BYTES ((uint64_t)(16 * DN_MIB))
 
-typedef struct folder {
+typedef struct fold_state {
     const dn_ir *ir;
     dn_storage *const *targets;
     dn_storage **storages; /* Retained, from a value's first use to its last. */
@@ -19,25 +19,25 @@ typedef struct folder {
     dn_emitter emitter;
     uint64_t queued_bytes;
     bool heavy; /* The temporaries were many. */
-} folder;
+} fold_state;
 
-static bool is_needed(const folder *f, size_t n)
+static bool is_needed(const fold_state *f, size_t n)
 {
     return f->needed_until[dn_node_result(&f->ir->nodes.items[n])] > 0;
 }
 
-static void find_needs(folder *f)
+static void find_needs(fold_state *f)
 {
     const dn_ir *ir = f->ir;
     for (size_t v = 0; v < ir->values.count; v++)
         f->needed_until[v] = f->targets[v] ? SIZE_MAX : 0;
     for (size_t n = ir->load_count; n-- > 0;) {
-        for (dn_walk use = {0}; is_needed(f, n) && dn_node_next(&ir->nodes.items[n], &use);)
+        for (dn_use_cursor use = {0}; is_needed(f, n) && dn_node_next(&ir->nodes.items[n], &use);)
             f->needed_until[use.value] = DN_MAX(f->needed_until[use.value], n + 1);
     }
 }
 
-static dunnage_status upload(folder *f, uint32_t value)
+static dunnage_status upload(fold_state *f, uint32_t value)
 {
     const dn_value *given = &f->ir->values.items[value];
     dn_view view;
@@ -50,7 +50,7 @@ static dunnage_status upload(folder *f, uint32_t value)
     return status;
 }
 
-static dunnage_status provide(folder *f, uint32_t value)
+static dunnage_status provide(fold_state *f, uint32_t value)
 {
     const dn_value *provided = &f->ir->values.items[value];
     if (f->storages[value])
@@ -65,13 +65,13 @@ static dunnage_status provide(folder *f, uint32_t value)
     return provided->kind == DN_VALUE_GIVEN && provided->size ? upload(f, value) : DUNNAGE_OK;
 }
 
-static dunnage_status run_node(folder *f, size_t n)
+static dunnage_status run_node(fold_state *f, size_t n)
 {
     const dn_node *node = &f->ir->nodes.items[n];
-    for (dn_walk use = {0}; dn_node_next(node, &use);)
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
         DN_TRY(provide(f, use.value));
     DN_TRY(dn_emit(&f->emitter, n, n + 1));
-    for (dn_walk use = {0}; dn_node_next(node, &use);) {
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
         if (f->needed_until[use.value] == n + 1) {
             dn_storage_release(f->storages[use.value]);
             f->storages[use.value] = NULL;
@@ -93,7 +93,7 @@ static dunnage_status check_for_data_errors(const dn_storage *target)
                            dn_storage_range(target, (dn_range){0, target->size}), false);
 }
 
-static dunnage_status run(folder *f)
+static dunnage_status run(fold_state *f)
 {
     const dn_ir *ir = f->ir;
     DN_TRY(dunnage_queue_create(ir->device, NULL, &f->emitter.queue));
@@ -117,10 +117,10 @@ static dunnage_status run(folder *f)
 
 dunnage_status dn_weights_compute(const dn_ir *ir, dn_storage *const *targets)
 {
-    folder f = {.ir = ir,
-                .targets = targets,
-                .storages = DN_TABLE(dn_storage *, ir->values.count),
-                .needed_until = DN_TABLE(size_t, ir->values.count)};
+    fold_state f = {.ir = ir,
+                    .targets = targets,
+                    .storages = DN_TABLE(dn_storage *, ir->values.count),
+                    .needed_until = DN_TABLE(size_t, ir->values.count)};
     f.emitter = (dn_emitter){.ir = ir, .storages = f.storages};
     const dunnage_status status = f.storages && f.needed_until ? run(&f) : DN_FAIL_MEMORY();
 

@@ -90,7 +90,7 @@ dunnage_status dn_ir_add_node(dn_ir *ir, dn_node *node)
         dn_node_remove(node);
         return status;
     }
-    for (dn_walk use = {0}; dn_node_next(node, &use);)
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
         ir->values.items[use.value].written |= use.writes;
     return DUNNAGE_OK;
 }

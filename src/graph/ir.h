@@ -5,7 +5,7 @@
 
 #include "graph/packed.h"
 #include "graph/rewrite/term.h"
-#include "runtime/queue.h"
+#include "runtime/queue/queue.h"
 
 #include <dunnage/graph.h>
 
@@ -143,15 +143,15 @@ static inline size_t dn_ir_slot(const dn_ir *ir, uint32_t value)
     return ir->values.items[value].kind == DN_VALUE_CAPTURED ? ir->values.count : value;
 }
 
-/* Walks each operand of each term: for (dn_walk use = {0}; dn_node_next(node, &use);) */
-typedef struct dn_walk {
+/* Walks each operand of each term: for (dn_use_cursor use = {0}; dn_node_next(node, &use);) */
+typedef struct dn_use_cursor {
     uint32_t value;
     bool writes;
     size_t term;
     int walked; /* Of that term's operands. */
-} dn_walk;
+} dn_use_cursor;
 
-static inline bool dn_node_next(const dn_node *node, dn_walk *use)
+static inline bool dn_node_next(const dn_node *node, dn_use_cursor *use)
 {
     if (use->walked && use->walked == node->terms[use->term].operand_count) {
         use->term++;

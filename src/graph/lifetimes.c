@@ -62,7 +62,7 @@ static dunnage_status find_buffers(const dn_ir *ir, const dn_usage *usages, dn_l
             DN_TRY(place(ir, lifetimes, host, DN_NONE, now));
             DN_TRY(place(ir, lifetimes, dn_node_result(node), host, now));
         }
-        for (dn_walk use = {0}; dn_node_next(node, &use);) {
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
             DN_TRY(place(ir, lifetimes, use.value, DN_NONE, now));
             prolong(lifetimes, use.value, now + 1);
         }

@@ -3,7 +3,7 @@
 #include "base/sized.h"
 #include "graph/emit.h"
 #include "graph/graph.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@ static size_t count_ports(const dn_ir *ir)
     return ir->inputs.count + ir->outputs.count;
 }
 
-static void free_placement(const dn_ir *ir, dn_placement *placement)
+static void free_placement(const dn_ir *ir, dn_program_memory *placement)
 {
     for (size_t i = 0; i < DN_BINDING_COUNT; i++) {
         dn_recording_release(placement->bindings[i].recording);
@@ -47,7 +47,7 @@ static dunnage_status place_value(const dunnage_program *program, uint32_t value
                                     offset % arena->block_bytes, size, storage);
 }
 
-static dunnage_status fill_placement(const dunnage_program *program, dn_placement *placement)
+static dunnage_status fill_placement(const dunnage_program *program, dn_program_memory *placement)
 {
     const dn_ir *ir = &program->blueprint->ir;
     for (uint32_t v = 0; v < ir->values.count; v++) {
@@ -70,8 +70,8 @@ static dunnage_status fill_placement(const dunnage_program *program, dn_placemen
 static dunnage_status place(dunnage_program *program)
 {
     const dn_ir *ir = &program->blueprint->ir;
-    dn_placement placement = {.storages = DN_TABLE(dn_storage *, ir->values.count),
-                              .ports = DN_TABLE(dunnage_tensor *, count_ports(ir))};
+    dn_program_memory placement = {.storages = DN_TABLE(dn_storage *, ir->values.count),
+                                   .ports = DN_TABLE(dunnage_tensor *, count_ports(ir))};
     const dunnage_status status = placement.storages && placement.ports
                                       ? fill_placement(program, &placement)
                                       : DN_FAIL_MEMORY();

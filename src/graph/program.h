@@ -4,7 +4,7 @@
 
 #include "graph/kept.h"
 #include "graph/workspace.h"
-#include "runtime/recording.h"
+#include "runtime/queue/recording.h"
 
 enum { DN_BINDING_COUNT = 8 };
 
@@ -22,18 +22,18 @@ typedef struct dn_binding {
 } dn_binding;
 
 /* All that depends on where the arena is. */
-typedef struct dn_placement {
+typedef struct dn_program_memory {
     dn_storage **storages;  /* For each value. Those in the arena are retained. */
     dunnage_tensor **ports; /* The inputs, then the outputs. NULL if bound. */
     dn_recording *recording;
     dn_binding bindings[DN_BINDING_COUNT];
-} dn_placement;
+} dn_program_memory;
 
 struct dunnage_program {
     dn_blueprint *blueprint;
     dunnage_workspace *workspace;
     dn_kept *kept; /* In a shared workspace, so that no other data takes its weights' addresses. */
-    dn_placement placement;
+    dn_program_memory placement;
     uint64_t runs;
 };
 

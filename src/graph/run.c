@@ -88,7 +88,7 @@ static dunnage_status check_captured(const bound *b)
 }
 
 /* The entry for these places, or else the one that has rested longest. */
-static dn_binding *find_binding(dn_placement *placement, const bound *b, bool *found)
+static dn_binding *find_binding(dn_program_memory *placement, const bound *b, bool *found)
 {
     dn_binding *oldest = placement->bindings;
     for (dn_binding *entry = oldest; entry < placement->bindings + DN_BINDING_COUNT; entry++) {

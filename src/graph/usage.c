@@ -11,7 +11,7 @@ dn_usage *dn_usage_find(const dn_ir *ir)
         usages[slot] = (dn_usage){0, DN_NONE, DN_NONE, DN_NONE};
 
     for (uint32_t n = 0; n < ir->nodes.count; n++) {
-        for (dn_walk use = {0}; dn_node_next(&ir->nodes.items[n], &use);) {
+        for (dn_use_cursor use = {0}; dn_node_next(&ir->nodes.items[n], &use);) {
             dn_usage *usage = &usages[dn_ir_slot(ir, use.value)];
             usage->last_use = n;
             if (!use.writes || usage->last_write == n)

@@ -38,7 +38,7 @@ static void find_keys(const dn_ir *ir, dn_key *keys)
         dn_key key = {{0}};
         for (size_t t = 0; t < node->term_count; t++)
             absorb(&key, node->terms[t].job, dn_packed_size(node->terms[t].job));
-        for (dn_walk use = {0}; dn_node_next(node, &use);)
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
             absorb(&key, &keys[use.value], sizeof *keys);
         keys[dn_node_result(node)] = key;
     }
@@ -56,7 +56,7 @@ static dunnage_status list_weights(const dn_ir *ir, const dn_key *keys, bool *li
                                    dn_weights *weights)
 {
     for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
-        for (dn_walk use = {0}; dn_node_next(&ir->nodes.items[n], &use);) {
+        for (dn_use_cursor use = {0}; dn_node_next(&ir->nodes.items[n], &use);) {
             if (!ir->values.items[use.value].constant || listed[use.value])
                 continue;
             listed[use.value] = true;

@@ -45,15 +45,15 @@ void dn_hazards_clear(dn_hazards *hazards)
     dn_intervals_clear(&hazards->reads);
 }
 
-typedef struct search {
+typedef struct hazard_search {
     dn_hazards *hazards;
     dn_hazard hazard;
     dn_range range;
-} search;
+} hazard_search;
 
 static bool note_conflict(void *context, dn_range range, uint64_t owner)
 {
-    const search *s = context;
+    const hazard_search *s = context;
     const dn_range common = {DN_MAX(range.begin, s->range.begin), DN_MIN(range.end, s->range.end)};
     return !DN_ARRAY_PUSH(&s->hazards->conflicts, (dn_conflict){owner, s->hazard, common});
 }
@@ -61,7 +61,7 @@ static bool note_conflict(void *context, dn_range range, uint64_t owner)
 static dunnage_status find_in(dn_hazards *hazards, const dn_intervals *earlier, dn_range range,
                               dn_hazard hazard)
 {
-    search s = {hazards, hazard, range};
+    hazard_search s = {hazards, hazard, range};
     return dn_intervals_visit(earlier, range, note_conflict, &s) ? DUNNAGE_OK
                                                                  : DUNNAGE_OUT_OF_MEMORY;
 }

@@ -6,13 +6,13 @@
 /* Slices of one tensor take a few tries for each axis; only contrived strides use these up. */
 enum { SEARCH_TRIES = 4096 };
 
-typedef struct term {
+typedef struct stride_term {
     int64_t weight, most;
     int64_t reach, divisor; /* Of this term and the later ones: their largest sum, and their gcd. */
-} term;
+} stride_term;
 
 typedef struct equation {
-    term terms[2 * DN_MAX_RANK + 2]; /* By falling weight. */
+    stride_term terms[2 * DN_MAX_RANK + 2]; /* By falling weight. */
     int count;
     int tries_left;
 } equation;
@@ -30,19 +30,19 @@ static void add_term(equation *sum, int64_t weight, int64_t most)
     int i = sum->count++;
     for (; i > 0 && sum->terms[i - 1].weight < weight; i--)
         sum->terms[i] = sum->terms[i - 1];
-    sum->terms[i] = (term){.weight = weight, .most = most};
+    sum->terms[i] = (stride_term){.weight = weight, .most = most};
 }
 
 /* A term whose weight the smaller one can count up to, in steps, adds no gap: they are one. */
 static void merge_terms(equation *sum)
 {
     for (int i = sum->count - 1; i > 0; i--) {
-        term *large = &sum->terms[i - 1];
-        const term small = sum->terms[i];
+        stride_term *large = &sum->terms[i - 1];
+        const stride_term small = sum->terms[i];
         const int64_t ratio = large->weight / small.weight;
         if (large->weight % small.weight != 0 || small.most < ratio - 1)
             continue;
-        *large = (term){.weight = small.weight, .most = small.most + ratio * large->most};
+        *large = (stride_term){.weight = small.weight, .most = small.most + ratio * large->most};
         sum->count--;
         for (int k = i; k < sum->count; k++)
             sum->terms[k] = sum->terms[k + 1];
@@ -51,7 +51,7 @@ static void merge_terms(equation *sum)
 
 static bool search(equation *sum, int first, int64_t target)
 {
-    const term *here = &sum->terms[first];
+    const stride_term *here = &sum->terms[first];
     if (target < 0 || target > here->reach || target % here->divisor != 0)
         return false;
     if (first + 1 == sum->count)
@@ -70,7 +70,7 @@ static bool may_solve(equation *sum, int64_t target)
     merge_terms(sum);
     int64_t reach = 0, divisor = 0;
     for (int i = sum->count - 1; i >= 0; i--) {
-        term *here = &sum->terms[i];
+        stride_term *here = &sum->terms[i];
         here->reach = reach += here->weight * here->most;
         here->divisor = divisor = dn_gcd(here->weight, divisor);
     }

@@ -3,8 +3,8 @@
 #define DN_OPS_OP_H
 
 #include "layout/strides.h"
-#include "runtime/queue.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
+#include "runtime/queue/queue.h"
 
 /* Fails, naming the argument, if the queue or the tensor is NULL, if they do not belong together,
  * or if the tensor is quantized. */

@@ -3,7 +3,7 @@
 #define DN_OPS_VIEW_H
 
 #include "layout/strides.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 /* Fails if either argument of a public view function is NULL. */
 dunnage_status dn_view_check_call(const dunnage_tensor *tensor, dunnage_tensor *const *view);

@@ -10,7 +10,7 @@
 #include <inttypes.h>
 
 /* Edge 2i is where span i starts, and edge 2i + 1 where it ends: in time, or in the arena. */
-typedef struct sweep {
+typedef struct check_sweep {
     const dn_plan_input *input;
     size_t count;
     dn_plan_span *spans; /* Their bytes count from the start of the arena. */
@@ -19,7 +19,7 @@ typedef struct sweep {
     uint32_t *edges;
     uint32_t *ranks;        /* Of each edge in the arena, from 1. */
     int32_t *starts, *ends; /* Fenwick trees over the ranks. */
-} sweep;
+} check_sweep;
 
 static dunnage_status check_offset(const dunnage_plan_buffer *buffer, uint64_t offset,
                                    uint64_t block_bytes)
@@ -35,7 +35,7 @@ static dunnage_status check_offset(const dunnage_plan_buffer *buffer, uint64_t o
     return DUNNAGE_OK;
 }
 
-static dunnage_status gather(const dn_plan_input *input, const uint64_t *offsets, sweep *s,
+static dunnage_status gather(const dn_plan_input *input, const uint64_t *offsets, check_sweep *s,
                              uint64_t *arena_bytes)
 {
     for (size_t i = 0; i < input->count; i++) {
@@ -59,7 +59,7 @@ static dunnage_status gather(const dn_plan_input *input, const uint64_t *offsets
 }
 
 /* Ranges are half-open, so among equal edges the ends come first. */
-static dunnage_status sort_edges(sweep *s)
+static dunnage_status sort_edges(check_sweep *s)
 {
     for (size_t i = 0; i < s->count; i++) {
         s->edges[i] = (uint32_t)(2 * i + 1);
@@ -68,7 +68,7 @@ static dunnage_status sort_edges(sweep *s)
     return dn_sort_indices(s->edges, 2 * s->count, s->keys);
 }
 
-static void tally(const sweep *s, int32_t *tree, size_t rank, int32_t change)
+static void tally(const check_sweep *s, int32_t *tree, size_t rank, int32_t change)
 {
     for (; rank <= 2 * s->count; rank += rank & -rank)
         tree[rank] += change;
@@ -82,7 +82,7 @@ static int32_t tally_up_to(const int32_t *tree, size_t rank)
     return sum;
 }
 
-static dunnage_status report_overlap(const sweep *s, size_t index)
+static dunnage_status report_overlap(const check_sweep *s, size_t index)
 {
     const dn_plan_span *a = &s->spans[index], *b = s->spans;
     while (b == a || b->lower > a->lower || b->upper <= a->lower || b->to <= a->from ||
@@ -95,7 +95,7 @@ static dunnage_status report_overlap(const sweep *s, size_t index)
         dn_plan_name_of(s->input, DN_MAX(one, other)).text, DN_MAX(a->from, b->from), a->lower);
 }
 
-static dunnage_status find_overlap(sweep *s, uint64_t *most_live)
+static dunnage_status find_overlap(check_sweep *s, uint64_t *most_live)
 {
     for (size_t i = 0; i < s->count; i++) {
         s->keys[2 * i] = s->spans[i].from;
@@ -133,7 +133,7 @@ dunnage_status dn_plan_check(const dn_plan_input *input, const uint64_t *offsets
 {
     const size_t most = input->most_spans;
     dn_scratch scratch = {0};
-    sweep s = {
+    check_sweep s = {
         .input = input,
         .spans = DN_SCRATCH(&scratch, dn_plan_span, most),
         .owners = DN_SCRATCH(&scratch, uint32_t, most),

@@ -2,7 +2,7 @@
 
 enum { STEPS_PER_MOVE = 40, STEPS_PER_NEIGHBOUR = 2, STEPS_PER_CHANGE = 6 };
 
-static void record(dn_skyline *sky, dn_move move)
+static void record(dn_skyline *sky, dn_search_move move)
 {
     move.changes = sky->changes.count;
     sky->moves.items[sky->moves.count++] = move;
@@ -112,8 +112,8 @@ bool dn_skyline_place(dn_skyline *sky, uint32_t item, dn_sections valley)
 {
     const dn_sections own = dn_brick_sections(&sky->bricks[item]);
     const int64_t level = sky->bricks[item].rest, top = level + sky->bricks[item].extent;
-    const dn_move_kind kind = underlies_all(sky, item, valley) ? DN_MOVE_PLACE : DN_MOVE_TRY;
-    record(sky, (dn_move){kind, item, .touched = own, .reason = own, .level = level});
+    const dn_search_move_kind kind = underlies_all(sky, item, valley) ? DN_MOVE_PLACE : DN_MOVE_TRY;
+    record(sky, (dn_search_move){kind, item, .touched = own, .reason = own, .level = level});
     change(sky, item, DN_SKY, level);
     count_item(sky, item, -1, top);
 
@@ -157,7 +157,8 @@ void dn_skyline_ban(dn_skyline *sky, uint32_t item, dn_sections reason)
     const dn_plan_problem *problem = sky->problem;
     const dn_sections own = dn_brick_sections(&sky->bricks[item]);
     const int64_t level = sky->bricks[item].rest;
-    record(sky, (dn_move){DN_MOVE_BAN, item, .touched = own, .reason = reason, .level = level});
+    record(sky,
+           (dn_search_move){DN_MOVE_BAN, item, .touched = own, .reason = reason, .level = level});
 
     const uint32_t first = problem->started[own.first], end = problem->started[own.first + 1];
     for (uint32_t other = first; other < end; other++) {
@@ -249,8 +250,8 @@ bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley)
     if (!level)
         level = problem->has_gaps ? next_level_in_basin(sky, wasted, valley, &reason)
                                   : next_level_in_valley(sky, wasted, valley, &reason);
-    record(sky, (dn_move){DN_MOVE_RAISE, .touched = wasted, .reason = reason,
-                          .level = sky->floors[wasted.first]});
+    record(sky, (dn_search_move){DN_MOVE_RAISE, .touched = wasted, .reason = reason,
+                                 .level = sky->floors[wasted.first]});
     if (level >= sky->capacity)
         return fail(sky, wasted);
     set_floors(sky, wasted, level);
@@ -273,9 +274,9 @@ bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley)
     return dn_skyline_has_room(sky, lifted, highest);
 }
 
-dn_move dn_skyline_undo(dn_skyline *sky)
+dn_search_move dn_skyline_undo(dn_skyline *sky)
 {
-    const dn_move move = sky->moves.items[--sky->moves.count];
+    const dn_search_move move = sky->moves.items[--sky->moves.count];
     while (sky->changes.count > move.changes) {
         const dn_change *before = &sky->changes.items[--sky->changes.count];
         set_brick(sky, before->item, before->low, before->rest);

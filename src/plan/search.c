@@ -12,7 +12,7 @@ static bool backjump(dn_skyline *sky)
 {
     dn_sections conflict = sky->conflict;
     while (sky->moves.count) {
-        const dn_move move = dn_skyline_undo(sky);
+        const dn_search_move move = dn_skyline_undo(sky);
         if (move.touched.end <= conflict.first || move.touched.first >= conflict.end)
             continue;
         conflict = dn_sections_join(conflict, move.reason);

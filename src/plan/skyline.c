@@ -184,7 +184,7 @@ dn_sections dn_skyline_basin(dn_skyline *sky, dn_sections valley)
 /* A search that is this deep would take too long to come back, so the older half can go. */
 static void forget(dn_skyline *sky)
 {
-    dn_move *moves = sky->moves.items;
+    dn_search_move *moves = sky->moves.items;
     size_t dropped = 0;
     while (sky->moves.count - dropped > MOST_MOVES / 2 ||
            (dropped + 1 < sky->moves.count &&

@@ -28,21 +28,21 @@ typedef struct dn_brick {
     uint32_t first, end;
 } dn_brick;
 
-typedef enum dn_move_kind {
+typedef enum dn_search_move_kind {
     DN_MOVE_TRY,   /* Place an item; the only move with an alternative. */
     DN_MOVE_PLACE, /* Place an item that loses nothing by it. */
     DN_MOVE_BAN,   /* The alternative: the item is not at this level. */
     DN_MOVE_RAISE, /* Waste the room above some sections' floor. */
-} dn_move_kind;
+} dn_search_move_kind;
 
-typedef struct dn_move {
-    dn_move_kind kind;
+typedef struct dn_search_move {
+    dn_search_move_kind kind;
     uint32_t item;
     dn_sections touched;
     dn_sections reason; /* What made the move right. */
     int64_t level;      /* The floor before it. */
     size_t changes;     /* How many there were before it. */
-} dn_move;
+} dn_search_move;
 
 typedef struct dn_change {
     uint32_t item;
@@ -75,7 +75,7 @@ typedef struct dn_skyline {
     size_t *group_starts;
     uint32_t *members;
 
-    DN_ARRAY(dn_move) moves;
+    DN_ARRAY(dn_search_move) moves;
     DN_ARRAY(dn_change) changes;
     bool has_forgotten; /* The oldest moves can no longer be taken back. */
 
@@ -104,7 +104,7 @@ bool dn_skyline_place(dn_skyline *sky, uint32_t item, dn_sections valley);
 bool dn_skyline_raise(dn_skyline *sky, dn_sections wasted, dn_sections valley);
 void dn_skyline_ban(dn_skyline *sky, uint32_t item, dn_sections reason);
 
-dn_move dn_skyline_undo(dn_skyline *sky);
+dn_search_move dn_skyline_undo(dn_skyline *sky);
 
 void dn_skyline_mark_dirty(dn_skyline *sky, dn_sections sections);
 

@@ -65,11 +65,11 @@ static void gather(const dn_plan_problem *whole, const dn_plan_best *best, const
     }
 }
 
-typedef enum outcome { LOWERED, TOO_LOW, TOO_NARROW } outcome;
+typedef enum window_outcome { LOWERED, TOO_LOW, TOO_NARROW } window_outcome;
 
 static dunnage_status solve_window(const dn_plan_problem *whole, const window *w,
                                    dn_plan_problem *part, dn_effort *effort, uint64_t limit,
-                                   dn_plan_best *best, outcome *result)
+                                   dn_plan_best *best, window_outcome *result)
 {
     const size_t items = w->end_item - w->first_item;
     size_t pins, spans;
@@ -109,7 +109,7 @@ dunnage_status dn_plan_search_windows(const dn_plan_problem *problem, const dn_p
             !dn_effort_left(effort, goal->limit - DN_MIN(cost, goal->limit)))
             break;
 
-        outcome result = TOO_NARROW;
+        window_outcome result = TOO_NARROW;
         if (best->height > capacity) {
             const window w = window_around(problem, item, reach, capacity);
             dn_plan_problem part = {0};

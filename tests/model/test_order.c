@@ -5,7 +5,7 @@
 #include "hazard/hazards.h"
 #include "model/program.h"
 #include "model/witness.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "model/witness.h"
 
 #include "base/integer.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* A bad index spoils what follows from it, and nothing else. */
 #include "support/vectors.h"
 
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 #define assert_spoilt(queue, vector, words)                                                        \
     assert_fails(                                                                                  \

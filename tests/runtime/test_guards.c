@@ -1,5 +1,5 @@
-#include "runtime/fill.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/fill.h"
+#include "runtime/memory/tensor.h"
 #include "support/bytes.h"
 
 #include <string.h>

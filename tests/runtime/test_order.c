@@ -1,7 +1,7 @@
 /* Which commands are ordered, and what that costs in barriers and submissions. */
 #include "support/vectors.h"
 
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 /* Finishes the queue, and gives the barriers since `before`. */
 static uint64_t barriers_since(dunnage_queue *queue, dunnage_counters before)

@@ -1,4 +1,4 @@
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 #include "support/bytes.h"
 #include "support/profiles.h"
 

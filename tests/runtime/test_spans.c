@@ -1,5 +1,5 @@
 #include "base/hash.h"
-#include "runtime/spans.h"
+#include "runtime/memory/spans.h"
 #include "support/check.h"
 
 enum { UNIT = DN_STORAGE_ALIGNMENT, UNITS = 3000, HELD = 64 };

@@ -2,7 +2,7 @@
 #include "backend/vulkan/device.h"
 #include "base/hash.h"
 #include "base/thread.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 #include "support/bytes.h"
 
 #include <dunnage/tools.h>

@@ -3,8 +3,8 @@
 #include "backend/cpu/kernels/kernels.h"
 #include "backend/cpu/kernels/move/turns.h"
 #include "layout/element.h"
-#include "runtime/queue.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
+#include "runtime/queue/queue.h"
 #include "support/random_operands.h"
 #include "support/reference_move.h"
 

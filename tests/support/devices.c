@@ -1,7 +1,7 @@
 #include "support/devices.h"
 
 #include "backend/vulkan/device.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 #include "support/profiles.h"
 
 #include <stdio.h>

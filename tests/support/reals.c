@@ -2,7 +2,7 @@
 
 #include "backend/vulkan/device.h"
 #include "layout/element.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 #include <math.h>
 #include <stdlib.h>

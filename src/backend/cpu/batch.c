@@ -53,23 +53,23 @@ dunnage_status dn_cpu_prepare_works(dn_backend *backend, size_t count, const dn_
     return DUNNAGE_OK;
 }
 
-typedef struct copy_op {
+typedef struct cpu_copy_op {
     dn_cpu_op base;
     uint8_t *to;
     const uint8_t *from;
     size_t size;
-} copy_op;
+} cpu_copy_op;
 
 static void copy_piece(void *context, size_t index)
 {
-    const copy_op *op = context;
+    const cpu_copy_op *op = context;
     const size_t start = index * COPY_PIECE;
     memcpy(op->to + start, op->from + start, DN_MIN(op->size - start, COPY_PIECE));
 }
 
 static void run_copy(const dn_cpu *cpu, const dn_cpu_op *op)
 {
-    copy_op copy = *(const copy_op *)op;
+    cpu_copy_op copy = *(const cpu_copy_op *)op;
     dn_pool_for(cpu->pool, (copy.size + COPY_PIECE - 1) / COPY_PIECE, copy_piece, &copy);
 }
 
@@ -77,30 +77,30 @@ dunnage_status dn_cpu_prepare_copy(dn_backend *backend, dn_place to, dn_place fr
                                    dn_code *code)
 {
     (void)backend;
-    copy_op *op = dn_code_append(code, sizeof *op);
+    cpu_copy_op *op = dn_code_append(code, sizeof *op);
     if (!op)
         return DUNNAGE_OUT_OF_MEMORY;
-    *op = (copy_op){
+    *op = (cpu_copy_op){
         {run_copy, 2 * size}, to.block->mapped + to.offset, from.block->mapped + from.offset, size};
     return DUNNAGE_OK;
 }
 
-typedef struct replay_op {
+typedef struct cpu_replay_op {
     dn_cpu_op base;
     const dn_cpu_batch *batch;
-} replay_op;
+} cpu_replay_op;
 
 static void run_replay(const dn_cpu *cpu, const dn_cpu_op *op)
 {
-    dn_cpu_batch_run(cpu, ((const replay_op *)op)->batch);
+    dn_cpu_batch_run(cpu, ((const cpu_replay_op *)op)->batch);
 }
 
 dunnage_status dn_cpu_prepare_replay(dn_batch *batch, dn_code *code)
 {
-    replay_op *op = dn_code_append(code, sizeof *op);
+    cpu_replay_op *op = dn_code_append(code, sizeof *op);
     if (!op)
         return DUNNAGE_OUT_OF_MEMORY;
-    *op = (replay_op){{run_replay, DN_CPU_UNKNOWN_COST}, (const dn_cpu_batch *)batch};
+    *op = (cpu_replay_op){{run_replay, DN_CPU_UNKNOWN_COST}, (const dn_cpu_batch *)batch};
     return DUNNAGE_OK;
 }
 

@@ -42,14 +42,14 @@ typedef struct bound_view {
     dn_view view;
 } bound_view;
 
-typedef struct launch_op {
+typedef struct cpu_launch_op {
     dn_cpu_op base;
     const cpu_kernel *kernel;
     uint32_t groups[3];
     uint8_t constants[DN_MAX_CONSTANT_BYTES];
     size_t count;
     bound_view arguments[];
-} launch_op;
+} cpu_launch_op;
 
 typedef struct grid {
     dunnage_kernel_function *function;
@@ -73,7 +73,7 @@ static void run_piece(void *context, size_t index)
 
 static void run_launch(const dn_cpu *cpu, const dn_cpu_op *op)
 {
-    const launch_op *launch = (const launch_op *)op;
+    const cpu_launch_op *launch = (const cpu_launch_op *)op;
     dunnage_host_view views[DN_MAX_PARAMETERS];
     for (size_t i = 0; i < launch->count; i++)
         views[i] = dn_host_view(launch->arguments[i].data, &launch->arguments[i].view);
@@ -95,12 +95,12 @@ static void run_launch(const dn_cpu *cpu, const dn_cpu_op *op)
 
 dunnage_status dn_cpu_prepare_launch(dn_resource *kernel, const dn_launch *launch, dn_code *code)
 {
-    launch_op *op = dn_code_append(code, sizeof *op + launch->count * sizeof(bound_view));
+    cpu_launch_op *op = dn_code_append(code, sizeof *op + launch->count * sizeof(bound_view));
     if (!op)
         return DUNNAGE_OUT_OF_MEMORY;
-    *op = (launch_op){.base = {run_launch, DN_CPU_UNKNOWN_COST},
-                      .kernel = (const cpu_kernel *)kernel,
-                      .count = launch->count};
+    *op = (cpu_launch_op){.base = {run_launch, DN_CPU_UNKNOWN_COST},
+                          .kernel = (const cpu_kernel *)kernel,
+                          .count = launch->count};
     memcpy(op->groups, launch->groups, sizeof op->groups);
     memcpy(op->constants, launch->constants, sizeof op->constants);
     for (size_t i = 0; i < launch->count; i++) {

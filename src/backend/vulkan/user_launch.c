@@ -25,7 +25,7 @@ typedef struct bound_argument {
     };
 } bound_argument;
 
-typedef struct launch_op {
+typedef struct user_launch_op {
     dn_vk_op base;
     const dn_vk_kernel *kernel;
     uint64_t cost;
@@ -33,9 +33,9 @@ typedef struct launch_op {
     uint8_t constants[DN_MAX_CONSTANT_BYTES];
     size_t count;
     bound_argument arguments[];
-} launch_op;
+} user_launch_op;
 
-static dunnage_status bind_sets(dn_vk_batch *batch, const launch_op *launch)
+static dunnage_status bind_sets(dn_vk_batch *batch, const user_launch_op *launch)
 {
     const dn_vk_device *device = batch->device;
     const dn_vk_kernel *kernel = launch->kernel;
@@ -66,7 +66,7 @@ static dunnage_status bind_sets(dn_vk_batch *batch, const launch_op *launch)
 
 static dunnage_status record_launch(dn_vk_batch *batch, const dn_vk_op *op)
 {
-    const launch_op *launch = (const launch_op *)op;
+    const user_launch_op *launch = (const user_launch_op *)op;
     const dn_vk_kernel *kernel = launch->kernel;
     uint8_t constants[DN_MAX_CONSTANT_BYTES];
     memcpy(constants, launch->constants, sizeof constants);
@@ -135,7 +135,7 @@ static dunnage_status describe_buffer(const dn_vk_device *device, dunnage_passin
     return DUNNAGE_OK;
 }
 
-static dunnage_status bind_argument(launch_op *op, const dn_launch_argument *given,
+static dunnage_status bind_argument(user_launch_op *op, const dn_launch_argument *given,
                                     bound_argument *bound)
 {
     const dunnage_passing passing = bound->parameter.passing;
@@ -174,12 +174,12 @@ dunnage_status dn_vk_prepare_launch(dn_resource *resource, const dn_launch *laun
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "constants_size is %zu; the device's limit is %u",
                        launch->constants_size, kernel->push_bytes);
 
-    launch_op *op = dn_code_append(code, sizeof *op + launch->count * sizeof(bound_argument));
+    user_launch_op *op = dn_code_append(code, sizeof *op + launch->count * sizeof(bound_argument));
     if (!op)
         return DUNNAGE_OUT_OF_MEMORY;
-    *op = (launch_op){.base = {record_launch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT},
-                      .kernel = kernel,
-                      .count = launch->count};
+    *op = (user_launch_op){.base = {record_launch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT},
+                           .kernel = kernel,
+                           .count = launch->count};
     memcpy(op->groups, launch->groups, sizeof op->groups);
     memcpy(op->constants, launch->constants, sizeof op->constants);
     for (size_t i = 0; i < launch->count; i++) {

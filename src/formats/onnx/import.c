@@ -2,7 +2,7 @@
 
 #include "layout/element.h"
 #include "layout/strides.h"
-#include "runtime/tensor.h"
+#include "runtime/memory/tensor.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -6,11 +6,11 @@
 
 enum { UNSEEN, OPEN, ORDERED };
 
-typedef struct visit {
+typedef struct link_visit {
     uint8_t state;
     uint32_t next_input;
     uint32_t caller; /* The node that waits for this one, plus one. */
-} visit;
+} link_visit;
 
 static dunnage_status check_defined(const dunnage_model *model, uint32_t number)
 {
@@ -24,11 +24,11 @@ static dunnage_status check_defined(const dunnage_model *model, uint32_t number)
 
 /* Depth first and without recursion, so that a file in order keeps its order and a long chain is
  * safe. */
-static dunnage_status order_from(dunnage_model *model, uint32_t root, visit *visits)
+static dunnage_status order_from(dunnage_model *model, uint32_t root, link_visit *visits)
 {
     for (uint32_t current = root + 1; current;) {
         const dn_onnx_node *node = &model->nodes.items[current - 1];
-        visit *here = &visits[current - 1];
+        link_visit *here = &visits[current - 1];
         here->state = OPEN;
         if (here->next_input == node->input_count) {
             DN_TRY(DN_ARRAY_PUSH(&model->order, current - 1));
@@ -57,7 +57,7 @@ static dunnage_status order_from(dunnage_model *model, uint32_t root, visit *vis
 
 static dunnage_status order_nodes(dunnage_model *model)
 {
-    visit *visits = calloc(model->nodes.count + 1, sizeof *visits);
+    link_visit *visits = calloc(model->nodes.count + 1, sizeof *visits);
     if (!visits)
         return DN_FAIL_MEMORY();
     dunnage_status status = DUNNAGE_OK;

@@ -8,10 +8,10 @@
 enum { LAST_UNNAMED = DN_MAX_RANK, LABEL_COUNT = 128, MOST_OPERANDS = 16, LONGEST_EQUATION = 512 };
 
 /* A tensor, with a label for each axis. */
-typedef struct term {
+typedef struct einsum_term {
     dunnage_tensor *x;
     char labels[3 * DN_MAX_RANK + 1];
-} term;
+} einsum_term;
 
 static void add_label(char *labels, char label)
 {
@@ -20,13 +20,13 @@ static void add_label(char *labels, char label)
     labels[length + 1] = '\0';
 }
 
-static int axis_of(const term *t, char label)
+static int axis_of(const einsum_term *t, char label)
 {
     const char *found = strchr(t->labels, label);
     return found ? (int)(found - t->labels) : -1;
 }
 
-static int64_t extent_of(const term *t, char label)
+static int64_t extent_of(const einsum_term *t, char label)
 {
     return axis_of(t, label) < 0 ? 1 : dn_import_type_of(t->x).shape[axis_of(t, label)];
 }
@@ -56,11 +56,11 @@ static const char *read_labels(dn_import *node, const char *text, int unnamed, c
 }
 
 /* A label that comes twice names a diagonal, whose stride is the sum of both axes'. */
-static void take_diagonals(dn_import *node, term *t)
+static void take_diagonals(dn_import *node, einsum_term *t)
 {
     const dn_import_type type = dn_import_type_of(t->x);
     int64_t shape[DN_MAX_RANK] = {0}, strides[DN_MAX_RANK] = {0};
-    term distinct = {0};
+    einsum_term distinct = {0};
     for (int axis = 0; axis < type.rank; axis++) {
         const char label = t->labels[axis];
         if (!DN_EXPECT(node, extent_of(t, label) == type.shape[axis],
@@ -77,11 +77,11 @@ static void take_diagonals(dn_import *node, term *t)
 }
 
 /* The term with its axes in the order of `labels`. It is summed over those that they lack. */
-static term arrange(dn_import *node, term t, const char *labels)
+static einsum_term arrange(dn_import *node, einsum_term t, const char *labels)
 {
     int64_t order[DN_MAX_RANK], summed[DN_MAX_RANK];
     int kept = 0, count = 0;
-    term result = {0};
+    einsum_term result = {0};
     for (; *labels; labels++) {
         order[kept++] = axis_of(&t, *labels);
         add_label(result.labels, *labels);
@@ -117,7 +117,8 @@ static int list_roles(const roles *all, int first, int second, char *labels, int
     return rank;
 }
 
-static dunnage_tensor *as_matrices(dn_import *node, term t, const roles *all, int down, int across)
+static dunnage_tensor *as_matrices(dn_import *node, einsum_term t, const roles *all, int down,
+                                   int across)
 {
     char labels[sizeof t.labels];
     int64_t shape[DN_MAX_RANK];
@@ -134,7 +135,7 @@ static dunnage_tensor *as_matrices(dn_import *node, term t, const roles *all, in
 }
 
 /* `uses` counts, for each label, the later terms that have it, the result among them. */
-static term contract(dn_import *node, term a, term b, const int *uses)
+static einsum_term contract(dn_import *node, einsum_term a, einsum_term b, const int *uses)
 {
     roles all = {0};
     for (int i = 1; i < LABEL_COUNT; i++) {
@@ -146,7 +147,7 @@ static term contract(dn_import *node, term a, term b, const int *uses)
         else if ((in_a || in_b) && uses[i])
             add_label(all.labels[in_a ? ROWS : COLUMNS], label);
     }
-    term result = {0};
+    einsum_term result = {0};
     int64_t shape[2 * DN_MAX_RANK];
     const int rank = list_roles(&all, ROWS, COLUMNS, result.labels, shape);
     dunnage_tensor *left = as_matrices(node, a, &all, ROWS, INNER);
@@ -161,11 +162,11 @@ static void count_uses(const char *labels, int change, int *uses)
         uses[(int)*labels] += change;
 }
 
-static const char *read_operand(dn_import *node, const char *text, uint32_t index, term *t)
+static const char *read_operand(dn_import *node, const char *text, uint32_t index, einsum_term *t)
 {
     t->x = dn_import_input(node, index);
     const int rank = dn_import_type_of(t->x).rank;
-    term named = {0};
+    einsum_term named = {0};
     read_labels(node, text, 0, named.labels);
     text = read_labels(node, text, DN_MAX(rank - (int)strlen(named.labels), 0), t->labels);
     (void)DN_EXPECT(node, (int)strlen(t->labels) == rank,
@@ -174,7 +175,7 @@ static const char *read_operand(dn_import *node, const char *text, uint32_t inde
 }
 
 /* Where the equation gives none: the unnamed axes, and then the letters that came once. */
-static void read_result(dn_import *node, const char *text, const int *uses, term *result)
+static void read_result(dn_import *node, const char *text, const int *uses, einsum_term *result)
 {
     int unnamed = 0;
     for (int i = 1; i < LABEL_COUNT; i++) {
@@ -203,7 +204,7 @@ static dunnage_tensor *import_einsum(dn_import *node)
             equation[length++] = ((const char *)given.data)[i];
     }
 
-    term terms[MOST_OPERANDS] = {0}, result = {0};
+    einsum_term terms[MOST_OPERANDS] = {0}, result = {0};
     int uses[LABEL_COUNT] = {0};
     const char *text = equation;
     for (uint32_t i = 0; i < count; i++) {

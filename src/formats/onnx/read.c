@@ -281,7 +281,7 @@ static dunnage_status read_opset(dunnage_model *model, dn_bytes message)
 
 dunnage_status dn_onnx_read(dunnage_model *model, dn_bytes file)
 {
-    DN_TRY(dn_file_check_mistakes(file));
+    DN_TRY(dn_file_check_kind(file));
     if (dn_npy_has_signature(file))
         return DN_FAIL(DUNNAGE_BAD_FILE, "the file is a NumPy array, not an ONNX model");
     dn_bytes graph = {0};

@@ -44,7 +44,7 @@ static void count_reads(sweep *s, const dn_term *term, int sign)
 
 static void count_node(sweep *s, const dn_node *node, int sign)
 {
-    for (dn_walk use = {0}; dn_node_is_opaque(node) && dn_node_next(node, &use);) {
+    for (dn_use_cursor use = {0}; dn_node_is_opaque(node) && dn_node_next(node, &use);) {
         s->tallies[use.value].readers++;
         s->tallies[use.value].elements += (double)s->ir->values.items[use.value].count;
     }
@@ -93,15 +93,15 @@ static bool is_written_after(const sweep *s, uint32_t value, uint32_t node)
                          s->captured_writes.begin < addresses_of(captured).end);
 }
 
-static bool meet(const sweep *s, uint32_t producer, dn_meeting *meeting)
+static bool describe_edge(const sweep *s, uint32_t producer, dn_edge *edge)
 {
     const dn_ir *ir = s->ir;
-    const uint32_t value = meeting->reader->values[meeting->operand];
-    meeting->producer = &ir->nodes.items[producer];
-    meeting->value = &ir->values.items[value];
+    const uint32_t value = edge->reader->values[edge->operand];
+    edge->producer = &ir->nodes.items[producer];
+    edge->value = &ir->values.items[value];
 
     uint64_t prolonged = 0;
-    for (dn_walk use = {0}; dn_node_next(meeting->producer, &use);) {
+    for (dn_use_cursor use = {0}; dn_node_next(edge->producer, &use);) {
         if (use.writes)
             continue;
         if (is_written_after(s, use.value, producer))
@@ -109,21 +109,21 @@ static bool meet(const sweep *s, uint32_t producer, dn_meeting *meeting)
         if (dn_ir_in_arena(ir, use.value) && s->usages[use.value].last_use < s->computed_at)
             prolonged += ir->values.items[use.value].size;
     }
-    meeting->readers = s->tallies[value].readers;
-    meeting->reads = s->tallies[value].elements / (double)meeting->value->count;
-    meeting->folded = producer < ir->load_count && s->now >= ir->load_count;
-    meeting->costly = s->computed_at > producer && prolonged > meeting->value->size;
+    edge->readers = s->tallies[value].readers;
+    edge->reads = s->tallies[value].elements / (double)edge->value->count;
+    edge->folded = producer < ir->load_count && s->now >= ir->load_count;
+    edge->costly = s->computed_at > producer && prolonged > edge->value->size;
     return true;
 }
 
 static dunnage_status try_operand(sweep *s, const dn_term *term, int operand, uint32_t producer)
 {
     dn_node *node = &s->ir->nodes.items[s->now];
-    dn_meeting meeting = {.ir = s->ir, .reader = term, .operand = operand};
-    meeting.alone = node->term_count == 1 && s->finished.count + s->pending.count == 0;
+    dn_edge edge = {.ir = s->ir, .reader = term, .operand = operand};
+    edge.alone = node->term_count == 1 && s->finished.count + s->pending.count == 0;
     s->parts_left -= DN_MIN(s->parts_left, s->ir->nodes.items[producer].term_count - 1);
-    if (meet(s, producer, &meeting))
-        DN_TRY(s->rule(&meeting, &s->replacement));
+    if (describe_edge(s, producer, &edge))
+        DN_TRY(s->rule(&edge, &s->replacement));
     for (size_t i = 0; i < s->replacement.count; i++) {
         if (!dn_ir_can_run(s->ir, &s->replacement.items[i].job))
             s->replacement.count = 0;
@@ -138,10 +138,10 @@ static dunnage_status try_operand(sweep *s, const dn_term *term, int operand, ui
     }
     if (s->kind == DN_NODE_COMPUTE) {
         node->kind = DN_NODE_COMPUTE;
-        node->label = meeting.producer->label;
+        node->label = edge.producer->label;
     }
     if (s->tallies[term->values[operand]].readers == 0) {
-        count_node(s, meeting.producer, -1);
+        count_node(s, edge.producer, -1);
         dn_node_remove(&s->ir->nodes.items[producer]);
     }
     return DUNNAGE_OK;
@@ -192,7 +192,7 @@ static dunnage_status visit_term(sweep *s, dn_stored_term *stored)
 static dunnage_status visit_node(sweep *s, dn_node *node)
 {
     bool hopeful = false;
-    for (dn_walk use = {0}; dn_node_next(node, &use);) {
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
         if (use.writes)
             note_write(s, use.value);
         else
@@ -211,7 +211,7 @@ static dunnage_status visit_node(sweep *s, dn_node *node)
     node->term_count = s->finished.count;
     s->finished.count = 0;
 
-    for (dn_walk use = {0}; dn_node_next(node, &use);)
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
         s->usages[use.value].last_use = DN_MAX(s->usages[use.value].last_use, s->now);
     return DUNNAGE_OK;
 }
@@ -253,12 +253,12 @@ dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule)
     return status ? status : dn_pass_dead(ir);
 }
 
-bool dn_meeting_expands(const dn_meeting *meeting)
+bool dn_edge_expands(const dn_edge *edge)
 {
     uint64_t read = 0;
-    for (dn_walk use = {0}; dn_node_next(meeting->producer, &use);) {
-        if (!use.writes && read < meeting->value->size)
-            read += meeting->ir->values.items[use.value].size;
+    for (dn_use_cursor use = {0}; dn_node_next(edge->producer, &use);) {
+        if (!use.writes && read < edge->value->size)
+            read += edge->ir->values.items[use.value].size;
     }
-    return meeting->value->size > 2 * read;
+    return edge->value->size > 2 * read;
 }

@@ -6,7 +6,7 @@
 
 #include "graph/passes/passes.h"
 
-typedef struct dn_meeting {
+typedef struct dn_edge {
     const dn_ir *ir;
     const dn_node *producer;
     const dn_value *value; /* Its result. */
@@ -17,16 +17,16 @@ typedef struct dn_meeting {
     double reads;   /* How often they read each element, on average. */
     bool folded;    /* The producer runs at load, and the reader does not. */
     bool costly;    /* It would keep more memory alive, past some computing, than it frees. */
-} dn_meeting;
+} dn_edge;
 
 /* Appends the terms that replace the reader, or nothing. */
-typedef dunnage_status dn_absorb_rule(const dn_meeting *meeting, dn_terms *replacement);
+typedef dunnage_status dn_absorb_rule(const dn_edge *edge, dn_terms *replacement);
 
-/* Meets the producers of one kind, the latest first. */
+/* Visits the producers of one kind, the latest first. */
 dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule);
 
 /* Whether a move's result is far larger than what it reads. Such a constant is not worth
  * storing where its readers can do without. */
-bool dn_meeting_expands(const dn_meeting *meeting);
+bool dn_edge_expands(const dn_edge *edge);
 
 #endif

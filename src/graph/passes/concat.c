@@ -19,7 +19,7 @@ static bool is_eligible(const dn_ir *ir, const dn_usage *usages, size_t n)
     if (node->kind != DN_NODE_MOVE || usages[dn_node_result(node)].writers != 1 ||
         (kind != DN_VALUE_RESULT && kind != DN_VALUE_OUTPUT))
         return false;
-    for (dn_walk use = {0}; dn_node_next(node, &use);) {
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
         if (!use.writes && !dn_usage_is_final(&usages[dn_ir_slot(ir, use.value)], n))
             return false;
     }
@@ -55,8 +55,9 @@ static bool is_idle(const dn_term *copy)
 
 static dunnage_status move_onto_parts(dn_relocator *relocator, const dn_node *node)
 {
-    dn_relocation place = {.value = dn_node_result(node), .host = node->terms[0].values[1]};
-    if (relocator->states[place.value] != DN_MOVABLE || relocator->states[place.host] != DN_HOST)
+    dn_relocation place = {.value = dn_node_result(node), .container = node->terms[0].values[1]};
+    if (relocator->states[place.value] != DN_MOVABLE ||
+        relocator->states[place.container] != DN_CONTAINER)
         return DUNNAGE_OK;
     dn_unpack_view(relocator->ir->values.items[place.value].view, &place.from);
 

@@ -16,13 +16,13 @@ static void mark_values(dn_ir *ir, const dn_usage *usages)
     for (size_t n = 0; n < ir->nodes.count; n++) {
         const dn_node *node = &ir->nodes.items[n];
         bool constant = !dn_node_is_opaque(node);
-        for (dn_walk use = {0}; dn_node_next(node, &use);) {
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
             const bool own = !dn_node_is_opaque(node) && use.value == dn_node_result(node);
             if (!own && !dn_usage_is_final(&usages[use.value], n))
                 values[use.value].constant = false;
             constant &= values[use.value].constant;
         }
-        for (dn_walk use = {0}; dn_node_next(node, &use);)
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
             values[use.value].constant &= constant || !use.writes;
     }
 }

@@ -16,13 +16,13 @@ dunnage_status dn_pass_dead(dn_ir *ir)
     for (size_t n = ir->nodes.count; n-- > 0;) {
         dn_node *node = &ir->nodes.items[n];
         bool needed = false;
-        for (dn_walk use = {0}; !needed && dn_node_next(node, &use);)
+        for (dn_use_cursor use = {0}; !needed && dn_node_next(node, &use);)
             needed = use.writes &&
                      (read_later[use.value] || is_seen_outside(&ir->values.items[use.value]));
         if (!needed)
             dn_node_remove(node);
         /* An opaque node may read what it writes. */
-        for (dn_walk use = {0}; dn_node_next(node, &use);)
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
             read_later[use.value] |= !use.writes || dn_node_is_opaque(node);
     }
     free(read_later);

@@ -11,14 +11,14 @@ static void keep_rounding(dn_job *job)
         job->steps[job->step_count++] = (dn_step){.op = DN_STEP_CAST, .dtype = stored};
 }
 
-static dunnage_status fuse(const dn_meeting *meeting, dn_terms *replacement)
+static dunnage_status fuse(const dn_edge *edge, dn_terms *replacement)
 {
-    dn_term reader = *meeting->reader, producer, fused;
-    if (!meeting->alone || meeting->readers != 1 || meeting->folded ||
-        !dn_term_lead_with(&reader, meeting->operand))
+    dn_term reader = *edge->reader, producer, fused;
+    if (!edge->alone || edge->readers != 1 || edge->folded ||
+        !dn_term_lead_with(&reader, edge->operand))
         return DUNNAGE_OK;
 
-    dn_term_load(meeting->producer->terms, &producer);
+    dn_term_load(edge->producer->terms, &producer);
     keep_rounding(&producer.job);
     if (dn_view_count(&producer.job.operands[DN_DESTINATION]) !=
             dn_view_count(&reader.job.operands[DN_DESTINATION]) ||

@@ -21,7 +21,7 @@ static dunnage_status convert_input(dn_relocator *relocator, const dn_node *node
     const dn_ir *ir = relocator->ir;
     dn_term term;
     dn_term_load(node->terms, &term);
-    dn_relocation relocation = {.value = term.values[DN_INPUT], .host = term.values[DN_INPUT]};
+    dn_relocation relocation = {.value = term.values[DN_INPUT], .container = term.values[DN_INPUT]};
     if (term.job.kind != DN_JOB_CONV || !find_whole(&ir->values.items[relocation.value],
                                                     &term.job.operands[DN_INPUT], &relocation.from))
         return DUNNAGE_OK;

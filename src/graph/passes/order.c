@@ -17,21 +17,21 @@ typedef struct reading {
     uint32_t node, next;
 } reading;
 
-typedef struct builder {
+typedef struct order_builder {
     dn_schedule *schedule;
     history *histories; /* For each slot. */
     reading *readings;  /* With room for each use. */
     uint32_t reading_count;
-} builder;
+} order_builder;
 
-static dunnage_status follow(builder *b, uint32_t node, uint32_t earlier)
+static dunnage_status follow(order_builder *b, uint32_t node, uint32_t earlier)
 {
     if (earlier == 0 || earlier == node)
         return DUNNAGE_OK;
     return DN_ARRAY_PUSH(&b->schedule->predecessors, earlier - 1);
 }
 
-static dunnage_status add_dependencies(builder *b, uint32_t node, const dn_walk *use)
+static dunnage_status add_dependencies(order_builder *b, uint32_t node, const dn_use_cursor *use)
 {
     history *past = &b->histories[dn_ir_slot(b->schedule->ir, use->value)];
     DN_TRY(follow(b, node, past->writer));
@@ -46,14 +46,14 @@ static dunnage_status add_dependencies(builder *b, uint32_t node, const dn_walk 
     return DUNNAGE_OK;
 }
 
-static dunnage_status describe(builder *b)
+static dunnage_status describe(order_builder *b)
 {
     dn_schedule *schedule = b->schedule;
     const dn_ir *ir = schedule->ir;
     for (uint32_t n = 1; n <= schedule->count; n++) {
         const dn_node *node = &ir->nodes.items[ir->load_count + n - 1];
         const unsigned reusable = dn_pass_overwritable(ir, node);
-        for (dn_walk use = {0}; dn_node_next(node, &use);) {
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
             DN_TRY(add_dependencies(b, n, &use));
             if (!dn_ir_in_arena(ir, use.value) || b->histories[use.value].needed_by == n)
                 continue;
@@ -132,7 +132,7 @@ static size_t count_uses(const dn_ir *ir)
 {
     size_t count = 0;
     for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
-        for (dn_walk use = {0}; dn_node_next(&ir->nodes.items[n], &use);)
+        for (dn_use_cursor use = {0}; dn_node_next(&ir->nodes.items[n], &use);)
             count++;
     }
     return count;
@@ -145,9 +145,9 @@ dunnage_status dn_pass_order(dn_ir *ir)
                             .count = (uint32_t)count,
                             .need_starts = DN_TABLE(size_t, count),
                             .predecessor_starts = DN_TABLE(size_t, count)};
-    builder b = {.schedule = &schedule,
-                 .histories = DN_TABLE(history, ir->values.count),
-                 .readings = DN_TABLE(reading, count_uses(ir))};
+    order_builder b = {.schedule = &schedule,
+                       .histories = DN_TABLE(history, ir->values.count),
+                       .readings = DN_TABLE(reading, count_uses(ir))};
     visit *visits = DN_TABLE(visit, count);
     uint32_t *orders = DN_TABLE(uint32_t, 2 * count);
 

@@ -20,15 +20,15 @@ dunnage_status dn_relocator_init(dn_relocator *relocator, dn_ir *ir)
 
     for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
         const dn_node *node = &ir->nodes.items[n];
-        for (dn_walk use = {0}; dn_node_next(node, &use);) {
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
             if (dn_node_is_opaque(node))
                 relocator->states[use.value] = DN_SETTLED;
             dn_stored_term *term = &node->terms[use.term];
             uint32_t *list = &relocator->lists[use.value];
-            if (*list != DN_NONE && relocator->mentions.items[*list].term == term)
+            if (*list != DN_NONE && relocator->links.items[*list].term == term)
                 continue;
-            DN_TRY(DN_ARRAY_PUSH(&relocator->mentions, (dn_mention){term, *list}));
-            *list = (uint32_t)relocator->mentions.count - 1;
+            DN_TRY(DN_ARRAY_PUSH(&relocator->links, (dn_term_link){term, *list}));
+            *list = (uint32_t)relocator->links.count - 1;
         }
     }
     return DUNNAGE_OK;
@@ -38,7 +38,7 @@ void dn_relocator_free(dn_relocator *relocator)
 {
     free(relocator->states);
     free(relocator->lists);
-    free(relocator->mentions.items);
+    free(relocator->links.items);
 }
 
 bool dn_relocation_apply(const dn_ir *ir, const dn_relocation *relocation,
@@ -47,7 +47,8 @@ bool dn_relocation_apply(const dn_ir *ir, const dn_relocation *relocation,
     dn_term_load(stored, term);
     for (int i = 0; i < term->job.operand_count; i++) {
         if (term->values[i] == relocation->value &&
-            !dn_pass_restride(ir, term, i, &relocation->from, relocation->host, &relocation->to))
+            !dn_pass_restride(ir, term, i, &relocation->from, relocation->container,
+                              &relocation->to))
             return false;
     }
     return true;
@@ -56,7 +57,7 @@ bool dn_relocation_apply(const dn_ir *ir, const dn_relocation *relocation,
 dunnage_status dn_relocate(dn_relocator *relocator, const dn_relocation *relocation)
 {
     const dn_ir *ir = relocator->ir;
-    const dn_mention *mentions = relocator->mentions.items;
+    const dn_term_link *links = relocator->links.items;
     const uint32_t value = relocation->value;
     if (relocator->states[value] != DN_MOVABLE ||
         dn_view_count(&relocation->from) != ir->values.items[value].count ||
@@ -65,14 +66,14 @@ dunnage_status dn_relocate(dn_relocator *relocator, const dn_relocation *relocat
 
     dn_term term;
     relocator->states[value] = DN_SETTLED;
-    for (uint32_t i = relocator->lists[value]; i != DN_NONE; i = mentions[i].next) {
-        if (!dn_relocation_apply(ir, relocation, mentions[i].term, &term))
+    for (uint32_t i = relocator->lists[value]; i != DN_NONE; i = links[i].next) {
+        if (!dn_relocation_apply(ir, relocation, links[i].term, &term))
             return DUNNAGE_OK;
     }
-    for (uint32_t i = relocator->lists[value]; i != DN_NONE; i = mentions[i].next) {
-        dn_relocation_apply(ir, relocation, mentions[i].term, &term);
-        DN_TRY(dn_term_store(&term, mentions[i].term));
+    for (uint32_t i = relocator->lists[value]; i != DN_NONE; i = links[i].next) {
+        dn_relocation_apply(ir, relocation, links[i].term, &term);
+        DN_TRY(dn_term_store(&term, links[i].term));
     }
-    relocator->states[relocation->host] = DN_HOST;
+    relocator->states[relocation->container] = DN_CONTAINER;
     return DUNNAGE_OK;
 }

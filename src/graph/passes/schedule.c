@@ -22,7 +22,7 @@ typedef struct state {
     uint8_t parent, node; /* The state before, and the node that led from it. */
 } state;
 
-typedef struct search {
+typedef struct order_search {
     const dn_schedule *schedule;
     uint32_t *order, *places; /* Inverse to each other. */
     life *lives;
@@ -33,9 +33,9 @@ typedef struct search {
     uint64_t waits_for[WIDEST];
     state beams[WIDEST + 1][BEAM];
     state candidates[BEAM * WIDEST];
-} search;
+} order_search;
 
-static const dn_need *needs_of(const search *s, int64_t place, size_t *count)
+static const dn_need *needs_of(const order_search *s, int64_t place, size_t *count)
 {
     const size_t *starts = &s->schedule->need_starts[s->order[place]];
     *count = starts[1] - starts[0];
@@ -43,7 +43,7 @@ static const dn_need *needs_of(const search *s, int64_t place, size_t *count)
 }
 
 /* Runs the window's node `index` after those that are `done`. Returns the load while it runs. */
-static uint64_t advance(search *s, uint64_t done, int index, uint64_t *live)
+static uint64_t advance(order_search *s, uint64_t done, int index, uint64_t *live)
 {
     size_t count;
     const dn_need *needs = needs_of(s, s->begin + index, &count);
@@ -68,7 +68,7 @@ static uint64_t advance(search *s, uint64_t done, int index, uint64_t *live)
     return load;
 }
 
-static void open_window(search *s, int64_t begin, int64_t end)
+static void open_window(order_search *s, int64_t begin, int64_t end)
 {
     const dn_schedule *schedule = s->schedule;
     s->begin = begin;
@@ -94,7 +94,7 @@ static void open_window(search *s, int64_t begin, int64_t end)
 }
 
 /* Brings the loads of a window up to date with its order. */
-static void measure(search *s, int64_t begin, int64_t end)
+static void measure(order_search *s, int64_t begin, int64_t end)
 {
     open_window(s, begin, end);
     uint64_t live = s->live_before[begin];
@@ -118,7 +118,7 @@ static int compare_states(const void *left, const void *right)
 }
 
 /* Fills the next beam with states whose peak is below `bound`, and counts them. */
-static size_t extend_beam(search *s, int depth, size_t width, uint64_t bound)
+static size_t extend_beam(order_search *s, int depth, size_t width, uint64_t bound)
 {
     size_t count = 0, kept = 0;
     for (size_t parent = 0; parent < width; parent++) {
@@ -143,7 +143,7 @@ static size_t extend_beam(search *s, int depth, size_t width, uint64_t bound)
     return kept;
 }
 
-static void adopt_order(search *s)
+static void adopt_order(order_search *s)
 {
     const int size = (int)(s->end - s->begin);
     uint32_t nodes[WIDEST];
@@ -170,7 +170,7 @@ static void adopt_order(search *s)
     measure(s, s->begin, s->end);
 }
 
-static bool improve_window(search *s, int64_t begin, int64_t end, uint64_t bound)
+static bool improve_window(order_search *s, int64_t begin, int64_t end, uint64_t bound)
 {
     open_window(s, begin, end);
     s->beams[0][0] = (state){.live = s->live_before[begin]};
@@ -183,7 +183,7 @@ static bool improve_window(search *s, int64_t begin, int64_t end, uint64_t bound
 }
 
 /* Narrow windows go first, since a wide one may hold another peak that it cannot lower. */
-static bool lower_peak(search *s, int64_t place)
+static bool lower_peak(order_search *s, int64_t place)
 {
     const int64_t count = s->schedule->count;
     for (int64_t size = NARROWEST; size <= WIDEST && s->steps_left > 0; size *= 2) {
@@ -194,7 +194,7 @@ static bool lower_peak(search *s, int64_t place)
     return false;
 }
 
-static uint64_t find_peak(search *s)
+static uint64_t find_peak(order_search *s)
 {
     uint64_t peak = 0;
     for (uint32_t place = 0; place < s->schedule->count; place++)
@@ -203,7 +203,7 @@ static uint64_t find_peak(search *s)
     return peak;
 }
 
-static void survey(search *s)
+static void survey(order_search *s)
 {
     const dn_ir *ir = s->schedule->ir;
     const int64_t end = s->schedule->count;
@@ -228,7 +228,7 @@ static void survey(search *s)
         measure(s, begin, DN_MIN(begin + WIDEST, end));
 }
 
-static void run(search *s, uint64_t *peak_before, uint64_t *peak_after)
+static void run(order_search *s, uint64_t *peak_before, uint64_t *peak_after)
 {
     survey(s);
     s->steps_left = SPARE_STEPS + (int64_t)s->schedule->count * STEPS_PER_NODE;
@@ -243,7 +243,7 @@ static void run(search *s, uint64_t *peak_before, uint64_t *peak_after)
 dunnage_status dn_schedule_refine(const dn_schedule *schedule, uint32_t *order,
                                   uint64_t *peak_before, uint64_t *peak_after)
 {
-    search *s = calloc(1, sizeof *s);
+    order_search *s = calloc(1, sizeof *s);
     if (!s)
         return DN_FAIL_MEMORY();
     s->schedule = schedule;

@@ -28,20 +28,18 @@ bool dn_pass_restride(const dn_ir *ir, dn_term *term, int operand, const dn_view
            (!computed_from || keeps_rows(ir, job, operand, &before)) && dn_ir_can_run(ir, job);
 }
 
-static dunnage_status read_through(const dn_meeting *meeting, dn_terms *replacement)
+static dunnage_status read_through(const dn_edge *edge, dn_terms *replacement)
 {
-    const dn_node *producer = meeting->producer;
-    if (producer->term_count != 1 || !producer->terms[0].copy || meeting->costly ||
-        meeting->value->kind == DN_VALUE_OUTPUT ||
-        (meeting->folded && !dn_meeting_expands(meeting)))
+    const dn_node *producer = edge->producer;
+    if (producer->term_count != 1 || !producer->terms[0].copy || edge->costly ||
+        edge->value->kind == DN_VALUE_OUTPUT || (edge->folded && !dn_edge_expands(edge)))
         return DUNNAGE_OK;
 
-    dn_term copy, reader = *meeting->reader;
+    dn_term copy, reader = *edge->reader;
     dn_term_load(producer->terms, &copy);
     const int source = copy.job.move.source;
-    if (!dn_pass_restride(meeting->ir, &reader, meeting->operand,
-                          &copy.job.operands[DN_DESTINATION], copy.values[source],
-                          &copy.job.operands[source]))
+    if (!dn_pass_restride(edge->ir, &reader, edge->operand, &copy.job.operands[DN_DESTINATION],
+                          copy.values[source], &copy.job.operands[source]))
         return DUNNAGE_OK;
     return DN_ARRAY_PUSH(replacement, reader);
 }

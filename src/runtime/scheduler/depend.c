@@ -1,6 +1,6 @@
 /* Adding a command: what it must follow, and what it sets going when it releases its successors. */
 #include "runtime/scheduler/state.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The scheduler's life, and that of its commands' memory. */
 #include "runtime/scheduler/state.h"
-#include "runtime/trace.h"
+#include "runtime/trace/trace.h"
 
 #include <stdio.h>
 #include <stdlib.h>

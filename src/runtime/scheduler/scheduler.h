@@ -9,7 +9,7 @@
 #ifndef DN_RUNTIME_SCHEDULER_H
 #define DN_RUNTIME_SCHEDULER_H
 
-#include "runtime/body.h"
+#include "runtime/queue/body.h"
 
 #include <dunnage/trace.h>
 

@@ -36,7 +36,7 @@ static bool apply(const move_case *c, dn_isa isa, move_buffer *result)
     dn_tile tile = {.rows = values->shape[0], .columns = values->shape[1]};
     for (int i = 0; i < task->job.operand_count; i++) {
         const dn_view *view = &task->job.operands[i];
-        tile.operands[i] = (dn_placement){view->offset, view->strides[0], view->strides[1]};
+        tile.operands[i] = (dn_tile_strides){view->offset, view->strides[0], view->strides[1]};
         if (i != DN_DESTINATION)
             work.addresses[i] = (uintptr_t)c->buffers.items[task->buffers[i]].bytes;
     }

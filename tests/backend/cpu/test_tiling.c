@@ -3,7 +3,7 @@
 #include "backend/cpu/kernels/move/tiling.h"
 #include "support/check.h"
 
-static dn_tiling tiling;
+static dn_cpu_tiling tiling;
 
 static void plan_copy(dn_view source, bool streaming)
 {

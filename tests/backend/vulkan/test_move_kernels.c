@@ -205,7 +205,7 @@ static void tiles_fit_the_least_device(void **state)
             copy_of(dn_dtype_unsigned(8 << round / 16 % 4), 4, shape,
                     DUNNAGE_LIST(1, shape[0], shape[0] * shape[1], shape[0] * shape[1] * shape[2]));
         const dn_work work = bind(&job);
-        dn_tiling tiling;
+        dn_vk_tiling tiling;
         assert_true(dn_tiling_choose(&least_gpu, &work, &tiling));
         assert_in_range(tiling.bytes, 1, least_gpu.shared_bytes);
         for (int axis = 0; axis < 4; axis++)

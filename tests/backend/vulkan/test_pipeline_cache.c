@@ -1,7 +1,7 @@
 #include "support/bytes.h"
 
 #include "backend/vulkan/pipelines.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 #include <dunnage/tools.h>
 

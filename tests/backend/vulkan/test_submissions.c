@@ -3,7 +3,7 @@
 #include "support/gate.h"
 
 #include "backend/vulkan/device.h"
-#include "runtime/device.h"
+#include "runtime/device/device.h"
 
 #include <stdlib.h>
 #include <string.h>

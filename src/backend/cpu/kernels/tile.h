@@ -5,13 +5,13 @@
 #include "layout/job.h"
 
 /* Where a tile lies in one operand's storage, in elements. `offset` includes the view's. */
-typedef struct dn_placement {
+typedef struct dn_tile_strides {
     int64_t offset, row_stride, column_stride;
-} dn_placement;
+} dn_tile_strides;
 
 typedef struct dn_tile {
     int64_t rows, columns;
-    dn_placement operands[DN_MAX_OPERANDS];
+    dn_tile_strides operands[DN_MAX_OPERANDS];
 } dn_tile;
 
 #endif

@@ -17,31 +17,31 @@ typedef struct id_facts {
     bool specialized, buffer_block, is_group_size, used, written;
 } id_facts;
 
-typedef struct reader {
+typedef struct interface_reader {
     const dunnage_kernel_options *options;
     dn_spirv_interface *interface;
     id_facts *ids; /* Id 0 is never valid, and takes what is said of ids out of bounds. */
     uint32_t bound, entry, entry_count;
     const uint32_t *words; /* Of the instruction. */
     uint32_t length;
-} reader;
+} interface_reader;
 
-static uint32_t word(const reader *r, uint32_t index)
+static uint32_t word(const interface_reader *r, uint32_t index)
 {
     return index < r->length ? r->words[index] : 0;
 }
 
-static id_facts *facts_of(const reader *r, uint32_t id)
+static id_facts *facts_of(const interface_reader *r, uint32_t id)
 {
     return &r->ids[id < r->bound ? id : 0];
 }
 
-static id_facts *operand(const reader *r, uint32_t index)
+static id_facts *operand(const interface_reader *r, uint32_t index)
 {
     return facts_of(r, word(r, index));
 }
 
-static void read_entry_point(reader *r)
+static void read_entry_point(interface_reader *r)
 {
     const size_t size = strlen(r->options->entry) + 1;
     r->entry_count++;
@@ -51,7 +51,7 @@ static void read_entry_point(reader *r)
         r->entry = word(r, 2);
 }
 
-static void read_decoration(const reader *r)
+static void read_decoration(const interface_reader *r)
 {
     id_facts *target = operand(r, 1);
     const uint32_t decoration = word(r, 2), value = word(r, 3);
@@ -69,7 +69,7 @@ static void read_decoration(const reader *r)
     }
 }
 
-static void read_variable(const reader *r)
+static void read_variable(const interface_reader *r)
 {
     const uint32_t class = word(r, 3);
     if (class != CLASS_UNIFORM_CONSTANT && class != CLASS_UNIFORM && class != CLASS_STORAGE_BUFFER)
@@ -86,7 +86,7 @@ static void read_variable(const reader *r)
                                 : DUNNAGE_AS_STORAGE_BUFFER;
 }
 
-static void read_declaration(reader *r, uint32_t opcode)
+static void read_declaration(interface_reader *r, uint32_t opcode)
 {
     uint32_t *group_size = r->interface->group_size;
     switch (opcode) {
@@ -138,7 +138,7 @@ static void read_declaration(reader *r, uint32_t opcode)
     }
 }
 
-static id_facts *use(const reader *r, uint32_t index, bool write)
+static id_facts *use(const interface_reader *r, uint32_t index, bool write)
 {
     id_facts *root = facts_of(r, operand(r, index)->root);
     root->used = true;
@@ -146,7 +146,7 @@ static id_facts *use(const reader *r, uint32_t index, bool write)
     return root;
 }
 
-static void read_use(const reader *r, uint32_t opcode)
+static void read_use(const interface_reader *r, uint32_t opcode)
 {
     switch (opcode) {
     case OP_ACCESS_CHAIN:
@@ -178,7 +178,7 @@ static void read_use(const reader *r, uint32_t opcode)
     }
 }
 
-static dunnage_status list_bindings(const reader *r)
+static dunnage_status list_bindings(const interface_reader *r)
 {
     dn_spirv_interface *interface = r->interface;
     for (uint32_t id = 1; r->entry_count == 1 && id < r->bound; id++) {
@@ -199,7 +199,7 @@ static dunnage_status list_bindings(const reader *r)
     return DUNNAGE_OK;
 }
 
-static dunnage_status read_instructions(reader *r, const uint32_t *words, size_t count)
+static dunnage_status read_instructions(interface_reader *r, const uint32_t *words, size_t count)
 {
     uint32_t opcode = 0;
     for (size_t at = HEADER_WORDS; at < count; at += r->length) {
@@ -226,7 +226,8 @@ dunnage_status dn_spirv_read(const uint32_t *words, size_t count,
                        "the shader is SPIR-V %u.%u; compile it for Vulkan 1.2 or earlier",
                        words[1] >> 16, words[1] >> 8 & 0xff);
     *interface = (dn_spirv_interface){0};
-    reader r = {options, interface, calloc(words[3], sizeof(id_facts)), .bound = words[3]};
+    interface_reader r = {options, interface, calloc(words[3], sizeof(id_facts)),
+                          .bound = words[3]};
     if (!r.ids)
         return DN_FAIL_MEMORY();
     const dunnage_status status = read_instructions(&r, words, count);

@@ -80,8 +80,8 @@ static dn_tile place_tile(const dn_computation *c, dn_patch patch)
         tile.rows = dn_walk_run(&matrix->rows, patch.row, tile.rows);
         tile.columns = dn_walk_run(&matrix->columns, patch.column, tile.columns);
         tile.operands[i] =
-            (dn_placement){dn_matrix_offset(matrix, patch.row, patch.column),
-                           dn_walk_stride(&matrix->rows), dn_walk_stride(&matrix->columns)};
+            (dn_tile_strides){dn_matrix_offset(matrix, patch.row, patch.column),
+                              dn_walk_stride(&matrix->rows), dn_walk_stride(&matrix->columns)};
     }
     return tile;
 }

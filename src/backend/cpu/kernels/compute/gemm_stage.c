@@ -25,8 +25,8 @@ static int find_segments(const dn_problem *problem, dn_patch patch, segment *seg
 }
 
 /* Copies rows × columns of an operand, as float32, to where `to` places them in `room`. */
-static void read_plane(const dn_computation *c, int operand, dn_placement from, int64_t rows,
-                       int64_t columns, float *room, dn_placement to)
+static void read_plane(const dn_computation *c, int operand, dn_tile_strides from, int64_t rows,
+                       int64_t columns, float *room, dn_tile_strides to)
 {
     if (c->problem.operands[operand].dtype == DUNNAGE_FLOAT32) {
         const float *floats = dn_computation_storage(c, operand);
@@ -46,7 +46,7 @@ static void read_plane(const dn_computation *c, int operand, dn_placement from, 
 }
 
 static void write_zeros(const dn_computation *c, int64_t rows, int64_t columns, float *room,
-                        dn_placement to)
+                        dn_tile_strides to)
 {
     static const float zero = 0;
     if (rows > 0)
@@ -76,7 +76,7 @@ static void find_inside(const dn_problem *problem, const int64_t *corner, const 
 }
 
 /* A plane at a time: one tap's channels, at neighbouring places. */
-static void copy_input(const dn_computation *c, dn_patch patch, float *room, dn_placement layout)
+static void copy_input(const dn_computation *c, dn_patch patch, float *room, dn_tile_strides layout)
 {
     const dn_problem *problem = &c->problem;
     const dn_matrix *input = &problem->operands[DN_INPUT];
@@ -93,11 +93,11 @@ static void copy_input(const dn_computation *c, dn_patch patch, float *room, dn_
             dn_problem_corner(problem, row, corner);
         }
         const int64_t start = input->offset + dn_walk_offset(&input->rows, row);
-        dn_placement from = {0, dn_walk_stride(&input->rows), dn_walk_stride(&input->columns)};
+        dn_tile_strides from = {0, dn_walk_stride(&input->rows), dn_walk_stride(&input->columns)};
         int64_t column = 0, begin, end;
         for (const segment *s = segments; s < segments + count; column += s++->length) {
             find_inside(problem, corner, s->reach, run, &begin, &end);
-            dn_placement to = layout;
+            dn_tile_strides to = layout;
             to.offset = done * to.row_stride + column * to.column_stride;
             write_zeros(c, begin, s->length, room, to);
             from.offset = start + s->offset + begin * from.row_stride;
@@ -132,9 +132,10 @@ dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, float
         return in_place(c, DN_INPUT, patch);
     /* The copy keeps the side that lies together in the input together, so nothing is transposed.
      */
-    const dn_placement layout = input->dtype == DUNNAGE_FLOAT32 && dn_matrix_is_column_major(input)
-                                    ? (dn_placement){0, 1, DN_BLOCK_ROWS}
-                                    : (dn_placement){0, DN_STAGE_DEPTH, 1};
+    const dn_tile_strides layout =
+        input->dtype == DUNNAGE_FLOAT32 && dn_matrix_is_column_major(input)
+            ? (dn_tile_strides){0, 1, DN_BLOCK_ROWS}
+            : (dn_tile_strides){0, DN_STAGE_DEPTH, 1};
     copy_input(c, patch, room, layout);
     return (dn_float_rows){room, layout.row_stride, layout.column_stride};
 }
@@ -148,10 +149,11 @@ static void transpose_weights(const dn_computation *c, dn_patch patch, float *ro
         depth = dn_walk_run(rows, patch.row + k, patch.rows - k);
         for (int64_t j = 0, width; j < patch.columns; j += width) {
             width = dn_walk_run(columns, patch.column + j, patch.columns - j);
-            const dn_placement from = {dn_matrix_offset(weights, patch.row + k, patch.column + j),
-                                       dn_walk_stride(columns), dn_walk_stride(rows)};
+            const dn_tile_strides from = {
+                dn_matrix_offset(weights, patch.row + k, patch.column + j), dn_walk_stride(columns),
+                dn_walk_stride(rows)};
             read_plane(c, DN_WEIGHTS, from, width, depth, room,
-                       (dn_placement){k * c->micro->panel + j, 1, c->micro->panel});
+                       (dn_tile_strides){k * c->micro->panel + j, 1, c->micro->panel});
         }
     }
 }

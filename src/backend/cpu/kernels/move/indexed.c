@@ -12,7 +12,7 @@ typedef struct shifts {
     bool missed; /* Any of them. */
 } shifts;
 
-static void raise_fault(const dn_tiling *tiling, int component, int64_t index)
+static void raise_fault(const dn_cpu_tiling *tiling, int component, int64_t index)
 {
     dn_fault *fault = (dn_fault *)(uintptr_t)tiling->work.fault;
     if (!__atomic_load_n(&fault->raised, __ATOMIC_RELAXED) &&
@@ -23,7 +23,7 @@ static void raise_fault(const dn_tiling *tiling, int component, int64_t index)
 }
 
 /* The position that an index stands for, or -1. */
-static int64_t resolve(const dn_tiling *tiling, int component, int64_t index)
+static int64_t resolve(const dn_cpu_tiling *tiling, int component, int64_t index)
 {
     const dn_indexing *indexing = &tiling->job.move.indexing;
     const int64_t extent = indexing->extents[component];
@@ -42,11 +42,11 @@ static int64_t resolve(const dn_tiling *tiling, int component, int64_t index)
     return -1;
 }
 
-static void find_shifts(const dn_tiling *tiling, const dn_tile *tile, shifts *found)
+static void find_shifts(const dn_cpu_tiling *tiling, const dn_tile *tile, shifts *found)
 {
     const dn_indexing *indexing = &tiling->job.move.indexing;
     const dunnage_dtype dtype = tiling->job.operands[indexing->operand].dtype;
-    dn_placement at = tile->operands[indexing->operand];
+    dn_tile_strides at = tile->operands[indexing->operand];
     const int64_t rows = at.row_stride ? tile->rows : 1;
     const int64_t columns = at.column_stride ? tile->columns : 1, count = rows * columns;
     found->row_stride = rows > 1 ? columns : 0;
@@ -88,7 +88,7 @@ DN_INLINE uint64_t read_element(dn_elements from, int64_t position, int size)
 }
 
 DN_INLINE void gather_elements(const dn_tile *tile, dn_target target, dn_elements from,
-                               dn_placement at, const shifts *by, int size)
+                               dn_tile_strides at, const shifts *by, int size)
 {
     const int64_t columns = tile->columns, step = by->column_stride;
     for (int64_t row = 0; row < tile->rows; row++) {
@@ -117,10 +117,10 @@ DN_INLINE void gather_columns(const dn_plane *plane, const shifts *by, int size)
     }
 }
 
-void dn_gather(const dn_tiling *tiling, const dn_tile *tile, dn_target target)
+void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target target)
 {
     const dn_elements from = dn_elements_of(&tiling->work, tiling->job.move.source);
-    const dn_placement at = tile->operands[tiling->job.move.source];
+    const dn_tile_strides at = tile->operands[tiling->job.move.source];
     shifts by;
     find_shifts(tiling, tile, &by);
 
@@ -147,9 +147,9 @@ void dn_gather(const dn_tiling *tiling, const dn_tile *tile, dn_target target)
 }
 
 /* Lists each value's position in the destination, or MISSED, and counts them. */
-static int64_t find_positions(const dn_tiling *tiling, const dn_tile *tile, int64_t *positions)
+static int64_t find_positions(const dn_cpu_tiling *tiling, const dn_tile *tile, int64_t *positions)
 {
-    const dn_placement at = tile->operands[DN_DESTINATION];
+    const dn_tile_strides at = tile->operands[DN_DESTINATION];
     shifts by;
     find_shifts(tiling, tile, &by);
     int64_t count = 0;
@@ -204,7 +204,7 @@ static int64_t count_distinct(const int64_t *positions, int64_t count, uint16_t 
 }
 
 /* Updates of different elements are joined with them together, as one step. */
-static void reduce(const dn_tiling *tiling, dn_evaluator *evaluator, const int64_t *positions,
+static void reduce(const dn_cpu_tiling *tiling, dn_evaluator *evaluator, const int64_t *positions,
                    int64_t count)
 {
     static const dn_step_op ops[] = {
@@ -233,7 +233,7 @@ static void reduce(const dn_tiling *tiling, dn_evaluator *evaluator, const int64
     evaluator->tile = whole;
 }
 
-void dn_scatter(const dn_tiling *tiling, dn_evaluator *evaluator)
+void dn_scatter(const dn_cpu_tiling *tiling, dn_evaluator *evaluator)
 {
     int64_t positions[DN_TILE_VALUES];
     const int64_t count = find_positions(tiling, evaluator->tile, positions);

@@ -40,7 +40,8 @@ static run run_from(const dn_job *job, int axis, int64_t i, int64_t length)
 
 /* Moves `*offset` by the maps of the axes that a tile does not span, and returns a bit for each of
  * them that is outside the source. */
-static uint32_t map_outer_axes(const dn_tiling *tiling, const dn_cursor *cursor, int64_t *offset)
+static uint32_t map_outer_axes(const dn_cpu_tiling *tiling, const dn_cursor *cursor,
+                               int64_t *offset)
 {
     const dn_view *source = &tiling->job.operands[tiling->job.move.source];
     uint32_t outside = 0;
@@ -55,7 +56,7 @@ static uint32_t map_outer_axes(const dn_tiling *tiling, const dn_cursor *cursor,
     return outside;
 }
 
-static uint64_t border_value(const dn_tiling *tiling, uint32_t outside)
+static uint64_t border_value(const dn_cpu_tiling *tiling, uint32_t outside)
 {
     for (int s = tiling->job.step_count - 1; tiling->bitwise && s >= 0; s--) {
         if (tiling->job.steps[s].axes & outside)
@@ -87,7 +88,8 @@ bool dn_has_narrow_margins(const dn_job *job)
 }
 
 /* Whole rows of a bitwise move, where `at` places the source's. */
-static void stream_padded(const dn_tiling *tiling, uint8_t *to, dn_placement at, int64_t rows)
+static void stream_padded(const dn_cpu_tiling *tiling, uint8_t *to, dn_tile_strides at,
+                          int64_t rows)
 {
     const dn_job *job = &tiling->job;
     const int last = tiling->column_axis;
@@ -109,13 +111,13 @@ static void stream_padded(const dn_tiling *tiling, uint8_t *to, dn_placement at,
                                 &margins);
 }
 
-void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target)
+void dn_read_mapped(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_target target)
 {
     const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
     const dn_elements source = dn_elements_of(&tiling->work, job->move.source);
     const int size = (source.bits + 7) / 8;
-    dn_placement origin = tile->operands[job->move.source];
+    dn_tile_strides origin = tile->operands[job->move.source];
     const uint32_t outer = map_outer_axes(tiling, cursor, &origin.offset);
 
     run down, along;
@@ -123,8 +125,8 @@ void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target 
         down =
             run_from(job, tiling->row_axis, cursor->at[tiling->row_axis] + row, tile->rows - row);
         if (tiling->route == DN_ROUTE_STREAMED && !outer && !down.outside) {
-            const dn_placement at = {origin.offset + down.first * origin.row_stride,
-                                     down.step * origin.row_stride, 1};
+            const dn_tile_strides at = {origin.offset + down.first * origin.row_stride,
+                                        down.step * origin.row_stride, 1};
             stream_padded(tiling, target.values + row * target.row_stride * size, at, down.length);
             continue;
         }
@@ -133,7 +135,7 @@ void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target 
                              tile->columns - column);
             const uint32_t outside = outer | (uint32_t)down.outside << tiling->row_axis |
                                      (uint32_t)along.outside << tiling->column_axis;
-            const dn_placement at = {
+            const dn_tile_strides at = {
                 origin.offset + down.first * origin.row_stride + along.first * origin.column_stride,
                 down.step * origin.row_stride, along.step * origin.column_stride};
             dn_target part = target;
@@ -141,7 +143,7 @@ void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target 
             if (outside) {
                 uint64_t value = border_value(tiling, outside);
                 dn_values_load(tiling->simd, part, (dn_elements){(uint8_t *)&value, 8 * size},
-                               (dn_placement){0}, down.length, along.length);
+                               (dn_tile_strides){0}, down.length, along.length);
             } else {
                 dn_values_load(tiling->simd, part, source, at, down.length, along.length);
             }
@@ -150,8 +152,8 @@ void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target 
 }
 
 /* The one run of a tile's axis that is inside the source, if `axes` has that axis. */
-static void find_inside(const dn_tiling *tiling, const dn_cursor *cursor, uint32_t axes, int axis,
-                        int64_t *begin, int64_t *end)
+static void find_inside(const dn_cpu_tiling *tiling, const dn_cursor *cursor, uint32_t axes,
+                        int axis, int64_t *begin, int64_t *end)
 {
     while (axes >> axis & 1 && *begin < *end) {
         const run next = run_from(&tiling->job, axis, cursor->at[axis] + *begin, *end - *begin);
@@ -163,7 +165,7 @@ static void find_inside(const dn_tiling *tiling, const dn_cursor *cursor, uint32
     }
 }
 
-dn_region dn_inside_borders(const dn_tiling *tiling, const dn_cursor *cursor, uint32_t axes)
+dn_region dn_inside_borders(const dn_cpu_tiling *tiling, const dn_cursor *cursor, uint32_t axes)
 {
     if (map_outer_axes(tiling, cursor, &(int64_t){0}) & axes)
         return (dn_region){0};

@@ -8,7 +8,7 @@
 /* With its inputs, an output of this size outgrows the last cache that one core can use. */
 enum { STREAMING_BYTES = 12 << 20 };
 
-static void read_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target)
+static void read_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_target target)
 {
     const dn_indexing *indexing = &tiling->job.move.indexing;
     if (indexing->operand != DN_NO_OPERAND && !indexing->scatter)
@@ -17,14 +17,15 @@ static void read_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_targe
         dn_read_mapped(tiling, cursor, target);
 }
 
-static void copy_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_elements to)
+static void copy_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_elements to)
 {
-    const dn_placement at = cursor->tile.operands[DN_DESTINATION];
+    const dn_tile_strides at = cursor->tile.operands[DN_DESTINATION];
     read_tile(tiling, cursor,
               (dn_target){to.bytes + at.offset * (to.bits / 8), at.row_stride, at.column_stride});
 }
 
-static const void *source_values(const dn_tiling *tiling, const dn_cursor *cursor, dn_values *room)
+static const void *source_values(const dn_cpu_tiling *tiling, const dn_cursor *cursor,
+                                 dn_values *room)
 {
     const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
@@ -35,7 +36,7 @@ static const void *source_values(const dn_tiling *tiling, const dn_cursor *curso
     return room;
 }
 
-static void evaluate_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_elements to)
+static void evaluate_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_elements to)
 {
     const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
@@ -59,7 +60,7 @@ static void evaluate_tile(const dn_tiling *tiling, const dn_cursor *cursor, dn_e
 }
 
 /* A plain box's tiles differ only in their places, and may be too small to afford more. */
-static void copy_box(const dn_tiling *tiling, const dn_box *box, dn_elements to)
+static void copy_box(const dn_cpu_tiling *tiling, const dn_box *box, dn_elements to)
 {
     const dn_view *destination = &tiling->job.operands[DN_DESTINATION];
     const dn_view *source = &tiling->job.operands[tiling->job.move.source];
@@ -93,7 +94,7 @@ static void copy_box(const dn_tiling *tiling, const dn_box *box, dn_elements to)
     } while (dn_grid_next(&tiles));
 }
 
-static void run_box(const dn_tiling *tiling, const dn_box *box, dn_elements to)
+static void run_box(const dn_cpu_tiling *tiling, const dn_box *box, dn_elements to)
 {
     if (tiling->plain) {
         copy_box(tiling, box, to);
@@ -110,12 +111,12 @@ static void run_box(const dn_tiling *tiling, const dn_box *box, dn_elements to)
 }
 
 typedef struct shared_tiling {
-    dn_tiling tiling;
+    dn_cpu_tiling tiling;
     int64_t turn_boxes;
 } shared_tiling;
 
 /* Not inlined, so that only this route takes a stage's worth of stack. */
-__attribute__((noinline)) static void stage_boxes(const dn_tiling *tiling, dn_box next,
+__attribute__((noinline)) static void stage_boxes(const dn_cpu_tiling *tiling, dn_box next,
                                                   int64_t count)
 {
     dn_stage stage;
@@ -133,7 +134,7 @@ __attribute__((noinline)) static void stage_boxes(const dn_tiling *tiling, dn_bo
 static void run_turn(void *context, size_t turn)
 {
     const shared_tiling *shared = context;
-    const dn_tiling *tiling = &shared->tiling;
+    const dn_cpu_tiling *tiling = &shared->tiling;
     const int64_t first = (int64_t)turn * shared->turn_boxes;
     int64_t count = DN_MIN(shared->turn_boxes, tiling->box_count - first);
     dn_box box;
@@ -174,7 +175,7 @@ static void run_works(void *context, size_t turn)
     const series *s = context;
     for (size_t i = turn * s->turn_works; i < DN_MIN((turn + 1) * s->turn_works, s->count); i++) {
         shared_tiling shared;
-        dn_tiling *tiling = &shared.tiling;
+        dn_cpu_tiling *tiling = &shared.tiling;
         dn_tiling_plan(tiling, dn_simd_for(s->cpu->isa), &s->works[i], s->streaming);
         /* A scatter's updates land in order. */
         dn_pool *pool = tiling->job.move.indexing.scatter ? NULL : s->cpu->pool;

@@ -20,7 +20,7 @@ enum {
     SHARED_INDEX_ROWS = 8,
 };
 
-static const dn_view *destination_of(const dn_tiling *tiling)
+static const dn_view *destination_of(const dn_cpu_tiling *tiling)
 {
     return &tiling->job.operands[DN_DESTINATION];
 }
@@ -44,7 +44,7 @@ static int64_t bytes_reached(const dn_job *job, int operand)
     return (int64_t)(range.end - range.begin);
 }
 
-static void survey_operands(dn_tiling *tiling)
+static void survey_operands(dn_cpu_tiling *tiling)
 {
     tiling->far_operands = 0;
     for (int i = 0; i < tiling->job.operand_count; i++) {
@@ -70,7 +70,7 @@ static int64_t even_share(int64_t extent, int64_t wanted)
 }
 
 /* Widens the box until it holds the `count` elements that lie closest in an operand. */
-static void grow_box(dn_tiling *tiling, int operand, int64_t count)
+static void grow_box(dn_cpu_tiling *tiling, int operand, int64_t count)
 {
     const dn_view *to = destination_of(tiling);
     for (int k = 0; k < to->rank && count > 1; k++) {
@@ -83,7 +83,7 @@ static void grow_box(dn_tiling *tiling, int operand, int64_t count)
     }
 }
 
-static int64_t box_volume(const dn_tiling *tiling)
+static int64_t box_volume(const dn_cpu_tiling *tiling)
 {
     int64_t volume = 1;
     for (int axis = 0; axis <= tiling->column_axis; axis++)
@@ -92,7 +92,7 @@ static int64_t box_volume(const dn_tiling *tiling)
 }
 
 /* Lays a box out in the stage. False if it does not fit. */
-static bool lay_out_stage(dn_tiling *tiling)
+static bool lay_out_stage(dn_cpu_tiling *tiling)
 {
     const dn_view *to = destination_of(tiling);
     const int size = dn_value_size(to->dtype);
@@ -117,7 +117,7 @@ static bool lay_out_stage(dn_tiling *tiling)
 }
 
 /* Whether rows share their indices, which are then worth resolving for several at once. */
-static bool rows_share_indices(const dn_tiling *tiling)
+static bool rows_share_indices(const dn_cpu_tiling *tiling)
 {
     const dn_indexing *indexing = &tiling->job.move.indexing;
     const int64_t *strides = tiling->job.operands[indexing->operand].strides;
@@ -126,7 +126,7 @@ static bool rows_share_indices(const dn_tiling *tiling)
 }
 
 /* The `first` input to be read decides which runs a box must keep whole. */
-static void size_box(dn_tiling *tiling, int first, int64_t source_run, int64_t destination_run,
+static void size_box(dn_cpu_tiling *tiling, int first, int64_t source_run, int64_t destination_run,
                      int64_t volume)
 {
     for (int axis = 0; axis <= tiling->column_axis; axis++)
@@ -143,13 +143,13 @@ static void size_box(dn_tiling *tiling, int first, int64_t source_run, int64_t d
 }
 
 /* The axis along which an operand's elements lie closest; the last if it is broadcast there. */
-static int innermost_axis(const dn_tiling *tiling, int operand)
+static int innermost_axis(const dn_cpu_tiling *tiling, int operand)
 {
     return (int)tiling->axis_orders[operand][0];
 }
 
 /* The input that runs across the destination, else the source, if there is one. */
-static int leading_input(const dn_tiling *tiling)
+static int leading_input(const dn_cpu_tiling *tiling)
 {
     for (int i = 1; i < tiling->job.operand_count; i++) {
         if (innermost_axis(tiling, i) != tiling->column_axis)
@@ -159,7 +159,7 @@ static int leading_input(const dn_tiling *tiling)
 }
 
 /* Where short rows make a box one run of the destination, only the source's runs hold it back. */
-static int64_t source_run_bytes(const dn_tiling *tiling)
+static int64_t source_run_bytes(const dn_cpu_tiling *tiling)
 {
     const dn_view *to = destination_of(tiling);
     const int64_t row = to->shape[tiling->column_axis] * dn_value_size(to->dtype);
@@ -167,7 +167,7 @@ static int64_t source_run_bytes(const dn_tiling *tiling)
                                                                               : SOURCE_RUN_BYTES;
 }
 
-static void choose_box(dn_tiling *tiling)
+static void choose_box(dn_cpu_tiling *tiling)
 {
     const dn_job *job = &tiling->job;
     const dn_view *to = destination_of(tiling);
@@ -200,7 +200,7 @@ static void choose_box(dn_tiling *tiling)
         tiling->box_count *= dn_divide_up(to->shape[axis], tiling->box[axis]);
 }
 
-static int choose_row_axis(const dn_tiling *tiling)
+static int choose_row_axis(const dn_cpu_tiling *tiling)
 {
     const int last = tiling->column_axis, input = leading_input(tiling);
     if (tiling->job.move.indexing.scatter ||
@@ -217,7 +217,7 @@ static int choose_row_axis(const dn_tiling *tiling)
     return row_axis;
 }
 
-static void choose_tile(dn_tiling *tiling)
+static void choose_tile(dn_cpu_tiling *tiling)
 {
     const dn_job *job = &tiling->job;
     const int last = tiling->column_axis, row_axis = tiling->row_axis = choose_row_axis(tiling);
@@ -250,7 +250,7 @@ static int64_t unbroken_bytes(const dn_view *view)
     return run * (dunnage_dtype_bits(view->dtype) / 8);
 }
 
-static bool reads_destination(const dn_tiling *tiling)
+static bool reads_destination(const dn_cpu_tiling *tiling)
 {
     for (int i = 1; i < tiling->job.operand_count; i++) {
         if (tiling->work.addresses[i] == tiling->work.addresses[DN_DESTINATION] &&
@@ -260,7 +260,7 @@ static bool reads_destination(const dn_tiling *tiling)
     return false;
 }
 
-static bool has_rows_to_stream(const dn_tiling *tiling)
+static bool has_rows_to_stream(const dn_cpu_tiling *tiling)
 {
     const dn_job *job = &tiling->job;
     const dn_view *to = destination_of(tiling);
@@ -277,7 +277,7 @@ static bool has_rows_to_stream(const dn_tiling *tiling)
            bytes >= DN_LINE_BYTES;
 }
 
-static dn_route choose_route(const dn_tiling *tiling)
+static dn_route choose_route(const dn_cpu_tiling *tiling)
 {
     const dn_job *job = &tiling->job;
     const dn_view *to = destination_of(tiling);
@@ -296,7 +296,7 @@ static dn_route choose_route(const dn_tiling *tiling)
     return has_rows_to_stream(tiling) ? DN_ROUTE_STREAMED : DN_ROUTE_STAGED;
 }
 
-void dn_tiling_plan(dn_tiling *tiling, const dn_simd *simd, const dn_work *work, bool streaming)
+void dn_tiling_plan(dn_cpu_tiling *tiling, const dn_simd *simd, const dn_work *work, bool streaming)
 {
     dn_job *job = &tiling->job;
     *job = *work->job;

@@ -1,14 +1,14 @@
 /* Stepping through boxes, and through a box's tiles. */
 #include "backend/cpu/kernels/move/tiling.h"
 
-static void measure_box(const dn_tiling *tiling, dn_box *box)
+static void measure_box(const dn_cpu_tiling *tiling, dn_box *box)
 {
     const int64_t *shape = tiling->job.operands[DN_DESTINATION].shape;
     for (int axis = 0; axis <= tiling->column_axis; axis++)
         box->extents[axis] = DN_MIN(tiling->box[axis], shape[axis] - box->at[axis]);
 }
 
-void dn_box_seek(const dn_tiling *tiling, int64_t number, dn_box *box)
+void dn_box_seek(const dn_cpu_tiling *tiling, int64_t number, dn_box *box)
 {
     const int64_t *shape = tiling->job.operands[DN_DESTINATION].shape;
     *box = (dn_box){0};
@@ -20,7 +20,7 @@ void dn_box_seek(const dn_tiling *tiling, int64_t number, dn_box *box)
     measure_box(tiling, box);
 }
 
-void dn_box_next(const dn_tiling *tiling, dn_box *box)
+void dn_box_next(const dn_cpu_tiling *tiling, dn_box *box)
 {
     const int64_t *shape = tiling->job.operands[DN_DESTINATION].shape;
     for (int axis = tiling->column_axis; axis >= 0; axis--) {
@@ -40,7 +40,7 @@ int64_t dn_box_position(const dn_view *view, const dn_box *box)
     return position;
 }
 
-static void place_tile(const dn_tiling *tiling, const dn_box *box, dn_cursor *cursor)
+static void place_tile(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor)
 {
     const dn_job *job = &tiling->job;
     const int row = tiling->row_axis, column = tiling->column_axis;
@@ -55,7 +55,7 @@ static void place_tile(const dn_tiling *tiling, const dn_box *box, dn_cursor *cu
         for (int axis = 0; axis <= column; axis++)
             offset += (at[axis] - box->at[axis]) * tiling->staged_strides[axis];
         cursor->tile.operands[DN_DESTINATION] =
-            (dn_placement){offset, tiling->staged_strides[row], 1};
+            (dn_tile_strides){offset, tiling->staged_strides[row], 1};
     }
     for (int i = staged; i < job->operand_count; i++) {
         const dn_view *view = &job->operands[i];
@@ -65,17 +65,17 @@ static void place_tile(const dn_tiling *tiling, const dn_box *box, dn_cursor *cu
                 offset += at[axis] * view->strides[axis];
         }
         cursor->tile.operands[i] =
-            (dn_placement){offset, view->strides[row], view->strides[column]};
+            (dn_tile_strides){offset, view->strides[row], view->strides[column]};
     }
 }
 
-void dn_cursor_begin(const dn_tiling *tiling, const dn_box *box, dn_cursor *cursor)
+void dn_cursor_begin(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor)
 {
     memcpy(cursor->at, box->at, sizeof cursor->at);
     place_tile(tiling, box, cursor);
 }
 
-bool dn_cursor_next(const dn_tiling *tiling, const dn_box *box, dn_cursor *cursor)
+bool dn_cursor_next(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor)
 {
     for (int axis = tiling->column_axis; axis >= 0; axis--) {
         cursor->at[axis] += tiling->tile[axis];

@@ -16,7 +16,7 @@ typedef enum dn_route {
 } dn_route;
 
 /* It points into itself, so it is never copied. */
-typedef struct dn_tiling {
+typedef struct dn_cpu_tiling {
     const dn_simd *simd;
     dn_job job; /* Of rank 2 or more. */
     dn_work work;
@@ -35,7 +35,7 @@ typedef struct dn_tiling {
     /* For each operand, its axes from the innermost to the outermost. */
     int8_t axis_orders[DN_MAX_OPERANDS][DN_MAX_RANK];
     uint32_t far_operands; /* A bit for each input that is too large to stay in the cache. */
-} dn_tiling;
+} dn_cpu_tiling;
 
 typedef struct dn_box {
     int64_t at[DN_MAX_RANK], extents[DN_MAX_RANK];
@@ -49,37 +49,39 @@ typedef struct dn_cursor {
 } dn_cursor;
 
 /* With `streaming`, the destination is written past the cache if its layout allows. */
-void dn_tiling_plan(dn_tiling *tiling, const dn_simd *simd, const dn_work *work, bool streaming);
+void dn_tiling_plan(dn_cpu_tiling *tiling, const dn_simd *simd, const dn_work *work,
+                    bool streaming);
 
 /* After the last box comes the first. */
-void dn_box_seek(const dn_tiling *tiling, int64_t number, dn_box *box);
-void dn_box_next(const dn_tiling *tiling, dn_box *box);
+void dn_box_seek(const dn_cpu_tiling *tiling, int64_t number, dn_box *box);
+void dn_box_next(const dn_cpu_tiling *tiling, dn_box *box);
 
 /* Of the box's first element, in a view without maps. */
 int64_t dn_box_position(const dn_view *view, const dn_box *box);
 
 /* The second returns false after the box's last tile. */
-void dn_cursor_begin(const dn_tiling *tiling, const dn_box *box, dn_cursor *cursor);
-bool dn_cursor_next(const dn_tiling *tiling, const dn_box *box, dn_cursor *cursor);
+void dn_cursor_begin(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor);
+bool dn_cursor_next(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor);
 
 /* Writes out a staged box, and prefetches the `next`, if there is one. */
-void dn_box_write(const dn_tiling *tiling, const dn_box *box, const dn_box *next, dn_stage *stage);
+void dn_box_write(const dn_cpu_tiling *tiling, const dn_box *box, const dn_box *next,
+                  dn_stage *stage);
 
 /* Reads a tile of the source, which may have maps. A bitwise move's borders get their constants,
  * and any other's zero. */
-void dn_read_mapped(const dn_tiling *tiling, const dn_cursor *cursor, dn_target target);
+void dn_read_mapped(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_target target);
 
 /* Whether the last axis is a few lines or more of the source's row, between narrow margins. Such
  * rows may take the streamed route. */
 bool dn_has_narrow_margins(const dn_job *job);
 
 /* The part of a tile where none of these axes leaves the source. */
-dn_region dn_inside_borders(const dn_tiling *tiling, const dn_cursor *cursor, uint32_t axes);
+dn_region dn_inside_borders(const dn_cpu_tiling *tiling, const dn_cursor *cursor, uint32_t axes);
 
 /* Reads a tile of the source through its indices. */
-void dn_gather(const dn_tiling *tiling, const dn_tile *tile, dn_target target);
+void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target target);
 
 /* Writes the evaluator's values through the indices, in order. */
-void dn_scatter(const dn_tiling *tiling, dn_evaluator *evaluator);
+void dn_scatter(const dn_cpu_tiling *tiling, dn_evaluator *evaluator);
 
 #endif

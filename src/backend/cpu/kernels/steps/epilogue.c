@@ -79,7 +79,7 @@ void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work)
 static bool apply_affine(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
                          int64_t pitch)
 {
-    const dn_placement *to = &tile->operands[DN_DESTINATION];
+    const dn_tile_strides *to = &tile->operands[DN_DESTINATION];
     if (to->column_stride != 1)
         return false;
     dn_affine affine = {
@@ -102,7 +102,7 @@ static bool apply_affine(const dn_epilogue *epilogue, const dn_tile *tile, const
             affine.terms[k].values = &constants[k];
             continue;
         }
-        const dn_placement *at = &tile->operands[term->operand];
+        const dn_tile_strides *at = &tile->operands[term->operand];
         if (at->column_stride != 0 && at->column_stride != 1)
             return false;
         affine.terms[k] = (dn_affine_term){floats_of(epilogue->work, term->operand) + at->offset,
@@ -121,7 +121,7 @@ static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const 
     evaluator.dtype = DUNNAGE_FLOAT32;
     evaluator.x =
         dn_values_view(epilogue->simd, &evaluator.rooms[0], (dn_elements){(uint8_t *)values, 32},
-                       (dn_placement){0, pitch, 1}, tile->rows, tile->columns);
+                       (dn_tile_strides){0, pitch, 1}, tile->rows, tile->columns);
     for (int s = 0; s < job->step_count; s++)
         dn_evaluate(&evaluator, &job->steps[s]);
     dn_evaluate_cast(&evaluator, job->operands[DN_DESTINATION].dtype);
@@ -143,7 +143,7 @@ void dn_epilogue_apply(const dn_epilogue *epilogue, const dn_tile *tile, const f
             part.rows = DN_MIN(rows, tile->rows - row);
             part.columns = DN_MIN(columns, tile->columns - column);
             for (int i = 0; i < epilogue->work->job->operand_count; i++) {
-                dn_placement *at = &part.operands[i];
+                dn_tile_strides *at = &part.operands[i];
                 at->offset += row * at->row_stride + column * at->column_stride;
             }
             apply_steps(epilogue, &part, values + row * pitch + column, pitch);

@@ -51,7 +51,7 @@ static dn_input load_argument(dn_evaluator *e, const dn_argument *argument, dunn
         return (dn_input){room, 0};
     }
 
-    dn_placement at = e->tile->operands[argument->operand];
+    dn_tile_strides at = e->tile->operands[argument->operand];
     int64_t rows = e->tile->rows, columns = e->tile->columns;
     const bool uniform = (rows == 1 || !at.row_stride) && (columns == 1 || !at.column_stride);
     if (uniform) {

@@ -47,7 +47,7 @@ static void store_nibbles(const uint8_t *values, uint8_t *bytes, int64_t positio
         dn_nibble_set(bytes, position + i * stride, values[i]);
 }
 
-void dn_values_load(const dn_simd *simd, dn_target target, dn_elements from, dn_placement at,
+void dn_values_load(const dn_simd *simd, dn_target target, dn_elements from, dn_tile_strides at,
                     int64_t rows, int64_t columns)
 {
     const int size = from.bits / 8;
@@ -62,7 +62,7 @@ void dn_values_load(const dn_simd *simd, dn_target target, dn_elements from, dn_
                      at.offset + row * at.row_stride, at.column_stride, columns);
 }
 
-void dn_values_store(const dn_simd *simd, const void *values, dn_elements to, dn_placement at,
+void dn_values_store(const dn_simd *simd, const void *values, dn_elements to, dn_tile_strides at,
                      int64_t rows, int64_t columns)
 {
     const int size = to.bits / 8;
@@ -76,8 +76,8 @@ void dn_values_store(const dn_simd *simd, const void *values, dn_elements to, dn
                       at.offset + row * at.row_stride, at.column_stride, columns);
 }
 
-const void *dn_values_view(const dn_simd *simd, dn_values *room, dn_elements from, dn_placement at,
-                           int64_t rows, int64_t columns)
+const void *dn_values_view(const dn_simd *simd, dn_values *room, dn_elements from,
+                           dn_tile_strides at, int64_t rows, int64_t columns)
 {
     const bool packed = at.column_stride == 1 && (rows == 1 || at.row_stride == columns);
     if (packed && from.bits >= 8 && rows * columns % DN_SIMD_VALUES == 0)

@@ -49,16 +49,16 @@ typedef struct dn_target {
 } dn_target;
 
 /* A target of 4-bit values has a column stride of 1. */
-void dn_values_load(const dn_simd *simd, dn_target target, dn_elements from, dn_placement at,
+void dn_values_load(const dn_simd *simd, dn_target target, dn_elements from, dn_tile_strides at,
                     int64_t rows, int64_t columns);
 
 /* From packed values. */
-void dn_values_store(const dn_simd *simd, const void *values, dn_elements to, dn_placement at,
+void dn_values_store(const dn_simd *simd, const void *values, dn_elements to, dn_tile_strides at,
                      int64_t rows, int64_t columns);
 
 /* Packed values: the storage itself where the loops can read it as it is, else `room`. */
-const void *dn_values_view(const dn_simd *simd, dn_values *room, dn_elements from, dn_placement at,
-                           int64_t rows, int64_t columns);
+const void *dn_values_view(const dn_simd *simd, dn_values *room, dn_elements from,
+                           dn_tile_strides at, int64_t rows, int64_t columns);
 
 /* As dn_element_cast, for up to DN_TILE_VALUES, rounded up to DN_SIMD_VALUES. The two sides do not
  * overlap. */

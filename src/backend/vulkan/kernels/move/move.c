@@ -73,7 +73,7 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
     dn_vk_plane plane;
     if (dn_vk_plane_find(job, &plane))
         return dn_vk_encode_plane(encoder, work, &plane);
-    dn_tiling tiling;
+    dn_vk_tiling tiling;
     if (needs_tile(job) && dn_tiling_choose(encoder->limits, work, &tiling))
         return dn_vk_encode_tile(encoder, work, &tiling);
     if (!moves_whole_chunks(job) && dn_vk_rows_suits(job))

@@ -32,7 +32,7 @@ typedef struct tile_parameters {
 
 enum { SHARED_GRAIN = 1024 }; /* Sizes are rounded to this, to keep pipelines few. */
 
-static uint32_t reciprocal_of(const dn_tiling *tiling, const dn_axis_list *list, int level)
+static uint32_t reciprocal_of(const dn_vk_tiling *tiling, const dn_axis_list *list, int level)
 {
     int64_t size = 1;
     for (int i = 0; i < level; i++)
@@ -41,7 +41,7 @@ static uint32_t reciprocal_of(const dn_tiling *tiling, const dn_axis_list *list,
 }
 
 /* What a step on this level adds, beyond the whole lap of the level below that it stands for. */
-static uint32_t weight_of(const dn_tiling *tiling, const dn_axis_list *list, int level,
+static uint32_t weight_of(const dn_vk_tiling *tiling, const dn_axis_list *list, int level,
                           const int64_t *strides)
 {
     const int below = level > 0 ? list->axes[level - 1] : 0;
@@ -49,7 +49,7 @@ static uint32_t weight_of(const dn_tiling *tiling, const dn_axis_list *list, int
     return (uint32_t)(strides[list->axes[level]] - lap);
 }
 
-static void set_levels(tile_level *levels, const dn_job *job, const dn_tiling *tiling,
+static void set_levels(tile_level *levels, const dn_job *job, const dn_vk_tiling *tiling,
                        const dn_axis_list *list)
 {
     for (int level = 0; level < list->count; level++) {
@@ -63,7 +63,7 @@ static void set_levels(tile_level *levels, const dn_job *job, const dn_tiling *t
 }
 
 static void set_source_levels(tile_parameters *parameters, const dn_view *from,
-                              const dn_tiling *tiling)
+                              const dn_vk_tiling *tiling)
 {
     const dn_axis_list *list = &tiling->source.row_axes;
     for (int level = 0; level < list->count; level++) {
@@ -83,7 +83,7 @@ static tile_side side_of(const dn_tile_side *side, int64_t run)
 
 /* Tiles that continue each other's runs come close together, so that the cache joins the lines
  * that they share. Returns the number of axes. */
-static uint32_t set_grid(tile_parameters *parameters, const dn_job *job, const dn_tiling *tiling)
+static uint32_t set_grid(tile_parameters *parameters, const dn_job *job, const dn_vk_tiling *tiling)
 {
     const dn_view *to = dn_move_destination(job);
     int order[DN_MAX_RANK + 2] = {tiling->destination.growing_axis, tiling->source.growing_axis};
@@ -111,7 +111,7 @@ static uint32_t set_grid(tile_parameters *parameters, const dn_job *job, const d
 }
 
 dunnage_status dn_vk_encode_tile(dn_vk_encoder *encoder, const dn_work *work,
-                                 const dn_tiling *tiling)
+                                 const dn_vk_tiling *tiling)
 {
     const dn_job *job = work->job;
     const dn_view *to = dn_move_destination(job);

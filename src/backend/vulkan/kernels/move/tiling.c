@@ -58,7 +58,7 @@ static dn_tile_side measure_side(const dn_view *view, const int64_t *extents, in
 }
 
 /* Rows lie in the tile as they do in memory, modulo a chunk, and no chunk holds parts of two. */
-static void lay_out(dn_tiling *tiling, const dn_view *from, int64_t padding)
+static void lay_out(dn_vk_tiling *tiling, const dn_view *from, int64_t padding)
 {
     const dn_tile_side *side = &tiling->source;
     tiling->run_start = 0;
@@ -80,16 +80,16 @@ static void lay_out(dn_tiling *tiling, const dn_view *from, int64_t padding)
     tiling->bytes = size + size / BANKS;
 }
 
-static int64_t volume_of(const dn_tiling *tiling, const dn_job *job)
+static int64_t volume_of(const dn_vk_tiling *tiling, const dn_job *job)
 {
     const dn_tile_side *side = &tiling->destination;
     return side->rows * side->run_bytes / dn_view_element_bytes(dn_move_destination(job));
 }
 
 /* Gives an axis this extent, if the tile then still fits. */
-static bool resize(dn_tiling *tiling, const dn_job *job, int axis, int64_t extent, int64_t limit)
+static bool resize(dn_vk_tiling *tiling, const dn_job *job, int axis, int64_t extent, int64_t limit)
 {
-    dn_tiling resized = *tiling;
+    dn_vk_tiling resized = *tiling;
     resized.extents[axis] = extent;
     resized.source = measure_side(dn_move_source(job), resized.extents, SECTOR_BYTES - 7);
     resized.destination = measure_side(dn_move_destination(job), resized.extents, 1);
@@ -101,7 +101,7 @@ static bool resize(dn_tiling *tiling, const dn_job *job, int axis, int64_t exten
 }
 
 /* The side with the shorter run goes first. When neither can grow, any axis adds rows. */
-static int axis_to_grow(const dn_tiling *tiling, const dn_view *to)
+static int axis_to_grow(const dn_vk_tiling *tiling, const dn_view *to)
 {
     const dn_tile_side *source = &tiling->source, *destination = &tiling->destination;
     if (source->growing_axis >= 0 &&
@@ -113,7 +113,7 @@ static int axis_to_grow(const dn_tiling *tiling, const dn_view *to)
     return axis;
 }
 
-static void grow(dn_tiling *tiling, const dn_job *job, int64_t elements, int64_t limit)
+static void grow(dn_vk_tiling *tiling, const dn_job *job, int64_t elements, int64_t limit)
 {
     const dn_view *to = dn_move_destination(job);
     while (volume_of(tiling, job) * 4 < elements * 3) {
@@ -129,7 +129,7 @@ static void grow(dn_tiling *tiling, const dn_job *job, int64_t elements, int64_t
 
 /* Shrinks the tile as far as the same number of tiles still cover an axis, so that the last one
  * repeats little, but keeps the alignment that the axis allows. */
-static void balance(dn_tiling *tiling, const dn_job *job, int64_t limit)
+static void balance(dn_vk_tiling *tiling, const dn_job *job, int64_t limit)
 {
     const dn_view *to = dn_move_destination(job);
     for (int axis = 0; axis < to->rank; axis++) {
@@ -146,7 +146,7 @@ static void balance(dn_tiling *tiling, const dn_job *job, int64_t limit)
     }
 }
 
-static int64_t place_in_tile(const dn_tiling *tiling, const dn_axis_list *list, int64_t position)
+static int64_t place_in_tile(const dn_vk_tiling *tiling, const dn_axis_list *list, int64_t position)
 {
     int64_t place = 0;
     for (int i = 0; i < list->count; position /= tiling->extents[list->axes[i++]])
@@ -155,7 +155,7 @@ static int64_t place_in_tile(const dn_tiling *tiling, const dn_axis_list *list, 
 }
 
 /* The turns that shared memory takes to serve the first threads' first reads. */
-static int bank_conflicts(const dn_tiling *tiling, const dn_view *to)
+static int bank_conflicts(const dn_vk_tiling *tiling, const dn_view *to)
 {
     const dn_tile_side *side = &tiling->destination;
     int64_t latest[BANKS];
@@ -176,7 +176,7 @@ static int bank_conflicts(const dn_tiling *tiling, const dn_view *to)
     return most;
 }
 
-static void pad_rows(dn_tiling *tiling, const dn_job *job, int64_t limit)
+static void pad_rows(dn_vk_tiling *tiling, const dn_job *job, int64_t limit)
 {
     int64_t best_padding = 0;
     int least = INT_MAX;
@@ -205,7 +205,7 @@ static bool works_in_place(const dn_work *work)
     return false;
 }
 
-bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_tiling *tiling)
+bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_vk_tiling *tiling)
 {
     const dn_job *job = work->job;
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
@@ -216,7 +216,7 @@ bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_tiling
         return false;
 
     const int64_t limit = DN_MIN(limits->shared_bytes, 2 * TILE_BYTES);
-    *tiling = (dn_tiling){0};
+    *tiling = (dn_vk_tiling){0};
     for (int axis = 0; axis < to->rank; axis++)
         tiling->extents[axis] = 1;
     resize(tiling, job, to->rank - 1, DN_MIN(dn_view_last_extent(to), 2), limit);

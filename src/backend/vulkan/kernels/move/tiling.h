@@ -19,18 +19,18 @@ typedef struct dn_tile_side {
     int64_t chunks_per_row;
 } dn_tile_side;
 
-typedef struct dn_tiling {
+typedef struct dn_vk_tiling {
     int64_t extents[DN_MAX_RANK];
     dn_tile_side source, destination;
     int64_t run_start; /* The bytes of a source run that lie below its coordinate zero. */
     int64_t strides[DN_MAX_RANK]; /* Within the tile, in bytes. */
     int64_t bytes;
-} dn_tiling;
+} dn_vk_tiling;
 
 /* False if the tile kernel cannot run the move, or would load much that it does not need. */
-bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_tiling *tiling);
+bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_vk_tiling *tiling);
 
 dunnage_status dn_vk_encode_tile(dn_vk_encoder *encoder, const dn_work *work,
-                                 const dn_tiling *tiling);
+                                 const dn_vk_tiling *tiling);
 
 #endif

@@ -1,0 +1,372 @@
+#include "runtime/memory/allocator.h"
+
+#include "backend/placement.h"
+#include "base/integer.h"
+#include "runtime/memory/guards.h"
+#include "runtime/memory/spans.h"
+#include "runtime/queue/queue.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* A new block is an eighth of what its pool holds, within these bounds, so that blocks stay few
+ * and little is held unused. */
+enum { SMALLEST_BLOCK = 4 << 20, LARGEST_SHARED_BLOCK = 256 << 20, GROWTH_DIVISOR = 8 };
+
+/* What a block has to spare is lost to the other pools, so under a budget it must be little. */
+enum { BUDGET_DIVISOR = 64 };
+
+/* Drivers and systems both hand out large memory in pages of this size. */
+enum { BLOCK_GRANULE = 2 << 20 };
+
+/* Small storages have pools of their own, so that one that lives long pins no large block. */
+enum { SMALL_STORAGE = 1 << 20 };
+
+typedef struct pool {
+    dn_spans spans;
+    uint64_t held;
+} pool;
+
+/* A block that the allocator has from the backend. */
+typedef struct dn_holding {
+    dn_block *block;
+    bool budgeted;
+    pool *pool;          /* NULL for a block of its own, or a retired one. */
+    dn_pool_span *first; /* While it is in a pool. */
+    bool retired;        /* Only queued work may still use it. */
+    struct dn_holding *next;
+} dn_holding;
+
+struct dn_allocator {
+    dunnage_device *device;
+    uint64_t budget;
+    bool allow_spill, strict;
+    dn_guards *guards;
+
+    dn_mutex lock; /* Never held during a call to the backend or the scheduler. */
+    pool pools[DN_MEMORY_USE_COUNT][2];
+    dn_holding *holdings;
+    uint64_t budgeted_bytes;
+    uint64_t lent_bytes[DUNNAGE_MAX_HEAPS];
+};
+
+static uint64_t *lent_in_heap_of(dn_allocator *allocator, const dn_block *block)
+{
+    return &allocator
+                ->lent_bytes[allocator->device->backend->memory->table.types[block->type].heap];
+}
+
+dunnage_status dn_allocator_create(dunnage_device *device, const dunnage_device_options *options,
+                                   dn_allocator **allocator)
+{
+    dn_allocator *made = calloc(1, sizeof *made);
+    if (!made)
+        return DN_FAIL_MEMORY();
+    if (options->debug_memory && dn_guards_create(device, &made->guards)) {
+        free(made);
+        return DUNNAGE_OUT_OF_MEMORY;
+    }
+    made->device = device;
+    made->budget = options->memory_budget ? options->memory_budget : UINT64_MAX;
+    made->allow_spill = options->allow_spill;
+    made->strict = options->strict_memory;
+    dn_mutex_init(&made->lock);
+    *allocator = made;
+    return DUNNAGE_OK;
+}
+
+void dn_allocator_destroy(dn_allocator *allocator)
+{
+    if (!allocator)
+        return;
+    dn_guards_destroy(allocator->guards);
+    dn_backend *backend = allocator->device->backend;
+    for (dn_holding *holding = allocator->holdings, *next; holding; holding = next) {
+        next = holding->next;
+        if (holding->pool)
+            dn_spans_remove(&holding->pool->spans, holding->first);
+        backend->memory->free(backend, holding->block);
+        free(holding);
+    }
+    dn_mutex_destroy(&allocator->lock);
+    free(allocator);
+}
+
+dn_guards *dn_allocator_guards(const dn_allocator *allocator)
+{
+    return allocator->guards;
+}
+
+/* ---- Returning blocks ---- */
+
+/* Unlinks the retired blocks, among which it first puts the empty ones of a pool, or of all. */
+static dn_holding *collect(dn_allocator *allocator, const pool *of, bool of_all)
+{
+    dn_holding *collected = NULL;
+    dn_mutex_lock(&allocator->lock);
+    for (dn_holding **link = &allocator->holdings, *holding; (holding = *link);) {
+        if (holding->pool && (of_all || holding->pool == of) &&
+            dn_spans_block_is_free(holding->first)) {
+            dn_spans_remove(&holding->pool->spans, holding->first);
+            holding->pool->held -= holding->block->size;
+            holding->pool = NULL;
+            holding->retired = true;
+        }
+        if (holding->retired) {
+            *link = holding->next;
+            holding->next = collected;
+            collected = holding;
+        } else {
+            link = &holding->next;
+        }
+    }
+    dn_mutex_unlock(&allocator->lock);
+    return collected;
+}
+
+/* Frees the collected blocks that no work uses, and keeps the rest for later. */
+static void reclaim(dn_allocator *allocator, dn_holding *collected, bool wait)
+{
+    dunnage_device *device = allocator->device;
+    for (dn_holding *holding = collected, *next; holding; holding = next) {
+        next = holding->next;
+        const dn_range whole = {0, holding->block->size};
+        const bool unused = wait ? !dn_device_await(device, holding->block, whole, true)
+                                 : dn_device_is_idle(device, holding->block, whole, true);
+        if (unused)
+            device->backend->memory->free(device->backend, holding->block);
+
+        dn_mutex_lock(&allocator->lock);
+        if (unused) {
+            allocator->budgeted_bytes -= holding->budgeted ? whole.end : 0;
+            free(holding);
+        } else {
+            holding->next = allocator->holdings;
+            allocator->holdings = holding;
+        }
+        dn_mutex_unlock(&allocator->lock);
+    }
+}
+
+void dn_allocator_trim(dn_allocator *allocator)
+{
+    reclaim(allocator, collect(allocator, NULL, true), true);
+}
+
+/* ---- Getting blocks ---- */
+
+static dunnage_status charge(dn_allocator *allocator, uint64_t size)
+{
+    dn_mutex_lock(&allocator->lock);
+    const uint64_t left = allocator->budget - allocator->budgeted_bytes;
+    allocator->budgeted_bytes += size <= left ? size : 0;
+    dn_mutex_unlock(&allocator->lock);
+    if (size <= left)
+        return DUNNAGE_OK;
+    return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
+                   "out of device memory: %" PRIu64 " bytes are needed, and %" PRIu64
+                   " are left of the budget of %" PRIu64,
+                   size, left, allocator->budget);
+}
+
+static dunnage_status ask_backend(dn_allocator *allocator, const dn_block_request *request,
+                                  dn_holding *holding)
+{
+    dn_backend *backend = allocator->device->backend;
+    const dn_memory *memory = backend->memory;
+    const uint64_t charged = holding->budgeted ? request->size : 0;
+    DN_TRY(charge(allocator, charged));
+
+    dunnage_status status;
+    if (request->exportable)
+        status = memory->allocate_exportable(backend, request->size, &holding->block);
+    else if (request->pinned)
+        status = memory->allocate_in(backend, request->type, request->size, &holding->block);
+    else
+        status = memory->allocate(backend, request->use, request->size, &holding->block);
+    if (status) {
+        dn_mutex_lock(&allocator->lock);
+        allocator->budgeted_bytes -= charged;
+        dn_mutex_unlock(&allocator->lock);
+    }
+    return status;
+}
+
+/* A block of `preferred` bytes if it can be had, else ever smaller ones, down to the request's
+ * size, and at last that size in place of all unused blocks. The holding is not yet listed. */
+static dunnage_status obtain(dn_allocator *allocator, dn_block_request request, uint64_t preferred,
+                             dn_holding **holding)
+{
+    dn_holding *made = calloc(1, sizeof *made);
+    if (!made)
+        return DN_FAIL_MEMORY();
+    made->budgeted = dn_is_device_memory(request.use);
+
+    const uint64_t needed = request.size;
+    request.size = preferred;
+    dunnage_status status = ask_backend(allocator, &request, made);
+    while (status == DUNNAGE_OUT_OF_MEMORY && request.size > needed) {
+        request.size = DN_MAX(needed, dn_round_up(request.size / 2, DN_STORAGE_ALIGNMENT));
+        status = ask_backend(allocator, &request, made);
+    }
+    if (status == DUNNAGE_OUT_OF_MEMORY) {
+        dn_allocator_trim(allocator);
+        status = ask_backend(allocator, &request, made);
+    }
+    if (status)
+        free(made);
+    else
+        *holding = made;
+    return status;
+}
+
+static uint64_t largest_block(const dn_allocator *allocator)
+{
+    const uint64_t limit = allocator->device->backend->info.largest_allocation;
+    return limit - limit % DN_STORAGE_ALIGNMENT;
+}
+
+static dunnage_status check_size(const dn_allocator *allocator, uint64_t size)
+{
+    if (size <= largest_block(allocator))
+        return DUNNAGE_OK;
+    return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
+                   "a storage of %" PRIu64 " bytes is above the device's largest allocation, "
+                   "%" PRIu64 " bytes",
+                   size, largest_block(allocator));
+}
+
+dunnage_status dn_allocator_take_block(dn_allocator *allocator, dn_block_request request,
+                                       dn_lease *lease)
+{
+    DN_TRY(check_size(allocator, request.size));
+    if (request.exportable && !allocator->device->backend->memory->allocate_exportable)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "this device cannot export memory by file descriptor");
+    reclaim(allocator, collect(allocator, NULL, false), false);
+
+    dn_holding *holding;
+    request.size = dn_round_up(request.size, DN_STORAGE_ALIGNMENT);
+    DN_TRY(obtain(allocator, request, request.size, &holding));
+    dn_mutex_lock(&allocator->lock);
+    holding->next = allocator->holdings;
+    allocator->holdings = holding;
+    *lent_in_heap_of(allocator, holding->block) += holding->block->size;
+    dn_mutex_unlock(&allocator->lock);
+    *lease = (dn_lease){.block = holding->block, .holding = holding};
+    return DUNNAGE_OK;
+}
+
+/* ---- Pools ---- */
+
+/* With the lock held. Leaves the lease without a block if nothing fits. */
+static dunnage_status cut(dn_allocator *allocator, pool *from, uint64_t size, dn_lease *lease)
+{
+    dn_pool_span *span;
+    *lease = (dn_lease){0};
+    DN_TRY(dn_spans_take(&from->spans, size, &span));
+    if (span) {
+        *lease = (dn_lease){span->block, span->offset, .spans = &from->spans, .span = span};
+        *lent_in_heap_of(allocator, span->block) += size;
+    }
+    return DUNNAGE_OK;
+}
+
+/* Of a new block for `size` bytes, in a pool that holds `held`. */
+static uint64_t block_size(const dn_allocator *allocator, dn_memory_use use, uint64_t held,
+                           uint64_t size)
+{
+    const uint64_t share = use == DN_MEMORY_INPUT ? 0 : held / GROWTH_DIVISOR;
+    const uint64_t grown = DN_MIN(DN_MAX(share, SMALLEST_BLOCK), LARGEST_SHARED_BLOCK);
+    uint64_t preferred = dn_round_up(DN_MAX(size, grown), BLOCK_GRANULE);
+    if (dn_is_device_memory(use))
+        preferred = DN_MIN(preferred, DN_MAX(size, allocator->budget / BUDGET_DIVISOR));
+    return DN_MIN(dn_round_up(preferred, DN_STORAGE_ALIGNMENT), largest_block(allocator));
+}
+
+static dunnage_status take_pooled(dn_allocator *allocator, dn_memory_use use, uint64_t size,
+                                  dn_lease *lease)
+{
+    pool *from = &allocator->pools[use][size > SMALL_STORAGE];
+    dn_mutex_lock(&allocator->lock);
+    dunnage_status status = cut(allocator, from, size, lease);
+    const uint64_t held = from->held;
+    dn_mutex_unlock(&allocator->lock);
+    if (status || lease->block)
+        return status;
+
+    /* The pool's empty blocks proved too small, so the new one takes their place. */
+    reclaim(allocator, collect(allocator, from, false), false);
+    dn_holding *holding;
+    DN_TRY(obtain(allocator, (dn_block_request){.use = use, .size = size},
+                  block_size(allocator, use, held, size), &holding));
+
+    dn_mutex_lock(&allocator->lock);
+    holding->next = allocator->holdings;
+    allocator->holdings = holding;
+    status = dn_spans_add(&from->spans, holding->block, &holding->first);
+    holding->retired = status;
+    if (!status) {
+        holding->pool = from;
+        from->held += holding->block->size;
+        status = cut(allocator, from, size, lease);
+    }
+    dn_mutex_unlock(&allocator->lock);
+    return status;
+}
+
+static dunnage_status spill(dn_allocator *allocator, uint64_t size, dn_lease *lease)
+{
+    if (allocator->strict)
+        return dn_within("strict mode forbids a spill to host memory", DUNNAGE_OUT_OF_MEMORY);
+    DN_TRY(take_pooled(allocator, DN_MEMORY_READBACK, size, lease));
+    lease->spilled = true;
+    allocator->device->backend->memory->spills++;
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_allocator_take(dn_allocator *allocator, dn_memory_use use, uint64_t size,
+                                 dn_lease *lease)
+{
+    DN_TRY(check_size(allocator, size));
+    size = dn_round_up(size, DN_STORAGE_ALIGNMENT);
+    if (use == DN_MEMORY_INPUT && size > DN_DIRECT_WRITE_LIMIT)
+        use = DN_MEMORY_COMPUTE;
+    const dunnage_status status = take_pooled(allocator, use, size, lease);
+    if (status == DUNNAGE_OUT_OF_MEMORY && dn_is_device_memory(use) && allocator->allow_spill)
+        return spill(allocator, size, lease);
+    return status;
+}
+
+void dn_allocator_give(dn_allocator *allocator, const dn_lease *lease)
+{
+    if (!lease->block)
+        return;
+    dn_mutex_lock(&allocator->lock);
+    *lent_in_heap_of(allocator, lease->block) -=
+        lease->span ? lease->span->size : lease->block->size;
+    if (lease->span)
+        dn_spans_give(lease->spans, lease->span);
+    else
+        lease->holding->retired = true;
+    dn_mutex_unlock(&allocator->lock);
+}
+
+uint64_t dn_allocator_usage(dn_allocator *allocator, uint32_t heap)
+{
+    dn_mutex_lock(&allocator->lock);
+    const uint64_t bytes = allocator->lent_bytes[heap];
+    dn_mutex_unlock(&allocator->lock);
+    return bytes;
+}
+
+void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters)
+{
+    const dn_memory *memory = device->backend->memory;
+    counters->allocations = memory->allocations;
+    counters->driver_allocations = memory->driver_allocations;
+    counters->uploaded_bytes = memory->uploaded_bytes;
+    counters->downloaded_bytes = memory->downloaded_bytes;
+    counters->staging_copies = memory->staging_copies;
+    counters->spills = memory->spills;
+    counters->fallbacks = memory->fallbacks;
+}

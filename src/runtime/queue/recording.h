@@ -1,0 +1,29 @@
+/* Commands that are recorded once, with their barriers, and replayed many times. */
+#ifndef DN_RUNTIME_RECORDING_H
+#define DN_RUNTIME_RECORDING_H
+
+#include "runtime/queue/queue.h"
+
+typedef struct dn_recording dn_recording;
+
+dunnage_status dn_recording_create(dunnage_device *device, dn_recording **recording);
+
+/* Safe while a replay is queued. */
+void dn_recording_release(dn_recording *recording);
+
+/* As dn_queue_run. The recording keeps the storages alive; `label`, which is copied and may be
+ * NULL, names the command in traces and messages. */
+dunnage_status dn_recording_add(dn_recording *recording, const char *label, size_t count,
+                                const dn_task *tasks);
+
+/* As dn_queue_call. */
+dunnage_status dn_recording_add_call(dn_recording *recording, const char *label, dn_call *call,
+                                     size_t count, const dn_use *uses);
+
+/* Puts each command at its earliest level, by dn_hazards_level, with a barrier between levels. */
+dunnage_status dn_recording_finish(dn_recording *recording);
+
+/* Enqueues a finished recording as one command, which allocates nothing. */
+dunnage_status dn_queue_replay(dunnage_queue *queue, dn_recording *recording);
+
+#endif
