@@ -134,7 +134,7 @@ float power_of(float x, float y)
     } else if (abs(x) != 1.0) {
         result = exp2(clamp(y * log2(abs(x)), -150.0, 128.0));
     }
-    return odd ? with_sign_of(result, x) : result;
+    return uintBitsToFloat(magnitude_bits(result) | floatBitsToUint(x) & uint(odd) << 31);
 }
 
 // For x >= 0: a Chebyshev fit with a relative error of 1.2e-7 (Numerical Recipes, 6.2).
