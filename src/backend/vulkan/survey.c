@@ -163,6 +163,29 @@ static uint64_t largest_heap(const dn_vk_instance *instance, VkPhysicalDevice ph
     return largest;
 }
 
+static uint32_t widths_keeping_specials(const VkPhysicalDeviceVulkan12Properties *offered)
+{
+    return (offered->shaderSignedZeroInfNanPreserveFloat16 ? 16U : 0) |
+           (offered->shaderSignedZeroInfNanPreserveFloat32 ? 32U : 0) |
+           (offered->shaderSignedZeroInfNanPreserveFloat64 ? 64U : 0);
+}
+
+/* Float16's denormals are everyday values. Float32's are not, and keeping them slows some GPUs, so
+ * nothing is asked of a device that must treat all widths alike. */
+static uint32_t widths_keeping_denormals(const VkPhysicalDeviceVulkan12Properties *offered)
+{
+    if (!offered->shaderDenormPreserveFloat16)
+        return 0;
+    switch (offered->denormBehaviorIndependence) {
+    case VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL:
+        return 16;
+    case VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY:
+        return offered->shaderDenormPreserveFloat64 ? 16 | 64 : 0;
+    default:
+        return 0;
+    }
+}
+
 static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice physical,
                               unit_counts counts, dn_vk_survey *survey)
 {
@@ -198,6 +221,8 @@ static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice p
         .software = info->kind == DUNNAGE_DEVICE_SOFTWARE,
         .packs_to_nearest = v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY,
         .float64 = survey->features.core.features.shaderFloat64,
+        .keeps_specials = widths_keeping_specials(&v12),
+        .keeps_denormals = widths_keeping_denormals(&v12),
     };
 }
 

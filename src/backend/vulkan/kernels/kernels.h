@@ -14,6 +14,10 @@ typedef struct dn_vk_limits {
     bool float64;           /* shaderFloat64 is enabled. */
     bool packs_to_nearest;  /* packHalf2x16 rounds to nearest even, and keeps denormals. */
     bool software; /* It runs on the CPU, and compiles so slowly that short code beats fast code. */
+    /* The float controls that the library's shaders declare on this device, each a set of widths
+     * in bits: 32 | 64, say. Shaders must be right without them. */
+    uint32_t keeps_specials;  /* SignedZeroInfNanPreserve */
+    uint32_t keeps_denormals; /* DenormPreserve */
 } dn_vk_limits;
 
 /* The build makes `dn_shader_NAME` from each shaders/NAME.comp, declared in "shaders.h". */
