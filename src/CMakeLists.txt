@@ -3,6 +3,7 @@ include(${PROJECT_SOURCE_DIR}/cmake/shaders.cmake)
 
 find_package(Threads REQUIRED)
 find_path(DUNNAGE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}/include REQUIRED)
+find_path(DUNNAGE_SPIRV_INCLUDE_DIR spirv/unified1/spirv.h HINTS $ENV{VULKAN_SDK}/include REQUIRED)
 find_path(DUNNAGE_VOLK_INCLUDE_DIR volk.c HINTS $ENV{VULKAN_SDK}/include PATH_SUFFIXES volk REQUIRED)
 find_path(DUNNAGE_NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
 find_library(DUNNAGE_NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb REQUIRED)
@@ -27,7 +28,8 @@ add_library(dunnage_objects OBJECT ${sources} ${shader_sources})
 target_include_directories(dunnage_objects PUBLIC
                            ${PROJECT_SOURCE_DIR}/include . ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(dunnage_objects SYSTEM PUBLIC ${DUNNAGE_VULKAN_INCLUDE_DIR}
-                           ${DUNNAGE_VOLK_INCLUDE_DIR} ${DUNNAGE_NANOPB_INCLUDE_DIR})
+                           ${DUNNAGE_SPIRV_INCLUDE_DIR} ${DUNNAGE_VOLK_INCLUDE_DIR}
+                           ${DUNNAGE_NANOPB_INCLUDE_DIR})
 
 # nanopb becomes part of both libraries, unless the system has it only as a shared one.
 if(DUNNAGE_NANOPB_LIBRARY MATCHES "\\.a$")

@@ -49,11 +49,11 @@ static dunnage_status check_features(const dn_vk_device *device, uint64_t capabi
         VkBool32 enabled;
         const char *name;
     } features[] = {
-        {DN_SPIRV_FLOAT16, enabled->v12.shaderFloat16, "shaderFloat16"},
-        {DN_SPIRV_FLOAT64, enabled->core.features.shaderFloat64, "shaderFloat64"},
-        {DN_SPIRV_INT8, enabled->v12.shaderInt8, "shaderInt8"},
-        {DN_SPIRV_INT16, enabled->core.features.shaderInt16, "shaderInt16"},
-        {DN_SPIRV_INT64, enabled->core.features.shaderInt64, "shaderInt64"},
+        {SpvCapabilityFloat16, enabled->v12.shaderFloat16, "shaderFloat16"},
+        {SpvCapabilityFloat64, enabled->core.features.shaderFloat64, "shaderFloat64"},
+        {SpvCapabilityInt8, enabled->v12.shaderInt8, "shaderInt8"},
+        {SpvCapabilityInt16, enabled->core.features.shaderInt16, "shaderInt16"},
+        {SpvCapabilityInt64, enabled->core.features.shaderInt64, "shaderInt64"},
     };
     for (size_t i = 0; i < DN_COUNT_OF(features); i++) {
         if (capabilities >> features[i].capability & 1 && !features[i].enabled)

@@ -66,7 +66,7 @@ static int count_opcode(uint32_t a, uint32_t opcode)
 {
     const dn_spirv_words cut = cut_for((uint32_t[CONSTANTS]){a});
     int count = 0;
-    DN_SPIRV_EACH (instruction, cut.items + HEADER_WORDS, cut.items + cut.count)
+    DN_SPIRV_EACH (instruction, cut.items + DN_SPIRV_HEADER_WORDS, cut.items + cut.count)
         count += dn_spirv_opcode(instruction) == opcode;
     free(cut.items);
     return count;
@@ -75,9 +75,9 @@ static int count_opcode(uint32_t a, uint32_t opcode)
 static void constants_reach_through_calls_and_structs(void **state)
 {
     (void)state;
-    assert_int_equal(count_opcode(5, OP_ATOMIC_XOR), 1);
-    assert_int_equal(count_opcode(4, OP_ATOMIC_XOR), 0);
-    assert_int_equal(count_opcode(4, OP_U_DIV), 0);
+    assert_int_equal(count_opcode(5, SpvOpAtomicXor), 1);
+    assert_int_equal(count_opcode(4, SpvOpAtomicXor), 0);
+    assert_int_equal(count_opcode(4, SpvOpUDiv), 0);
 }
 
 /* One that is not would still run, and only take far longer to compile. */
@@ -100,15 +100,14 @@ static void every_shader_of_the_library_is_understood(void **state)
 static void no_variable_has_a_buffers_layout(void **state)
 {
     (void)state;
-    enum { CLASS_WORKGROUP = 4, CLASS_PRIVATE = 6 };
     const dn_vk_shader *const shaders[] = {DN_SHADERS};
     for (size_t i = 0; i < DN_COUNT_OF(shaders); i++) {
         dn_spirv_module module;
         assert_ok(
             dn_spirv_module_read(shaders[i]->code, shaders[i]->size / sizeof(uint32_t), &module));
         DN_SPIRV_EACH (type, module.declarations, module.functions) {
-            if (dn_spirv_opcode(type) == OP_TYPE_POINTER &&
-                (type[2] == CLASS_WORKGROUP || type[2] == CLASS_PRIVATE) &&
+            if (dn_spirv_opcode(type) == SpvOpTypePointer &&
+                (type[2] == SpvStorageClassWorkgroup || type[2] == SpvStorageClassPrivate) &&
                 module.ids[type[3]].decorated)
                 fail_msg("%s has such a variable", shaders[i]->name);
         }

@@ -1,59 +1,59 @@
 #include "backend/vulkan/spirv/fold.h"
 
-#include "backend/vulkan/spirv/codes.h"
+#include "backend/vulkan/spirv/instruction.h"
 
 static dn_spirv_cell fold_constants(uint32_t opcode, uint32_t a, uint32_t b)
 {
     switch (opcode) {
-    case OP_S_NEGATE:
+    case SpvOpSNegate:
         return 0 - a;
-    case OP_I_ADD:
+    case SpvOpIAdd:
         return a + b;
-    case OP_I_SUB:
+    case SpvOpISub:
         return a - b;
-    case OP_I_MUL:
+    case SpvOpIMul:
         return (uint32_t)(a * b);
-    case OP_U_DIV:
+    case SpvOpUDiv:
         return b ? (dn_spirv_cell)(a / b) : DN_SPIRV_VARYING;
-    case OP_U_MOD:
+    case SpvOpUMod:
         return b ? (dn_spirv_cell)(a % b) : DN_SPIRV_VARYING;
-    case OP_SHIFT_RIGHT_LOGICAL:
+    case SpvOpShiftRightLogical:
         return b < 32 ? (dn_spirv_cell)(a >> b) : DN_SPIRV_VARYING;
-    case OP_SHIFT_LEFT_LOGICAL:
+    case SpvOpShiftLeftLogical:
         return b < 32 ? (dn_spirv_cell)(uint32_t)(a << b) : DN_SPIRV_VARYING;
-    case OP_LOGICAL_OR:
-    case OP_BITWISE_OR:
+    case SpvOpLogicalOr:
+    case SpvOpBitwiseOr:
         return a | b;
-    case OP_LOGICAL_AND:
-    case OP_BITWISE_AND:
+    case SpvOpLogicalAnd:
+    case SpvOpBitwiseAnd:
         return a & b;
-    case OP_BITWISE_XOR:
+    case SpvOpBitwiseXor:
         return a ^ b;
-    case OP_NOT:
+    case SpvOpNot:
         return ~a;
-    case OP_LOGICAL_NOT:
+    case SpvOpLogicalNot:
         return !a;
-    case OP_LOGICAL_EQUAL:
-    case OP_I_EQUAL:
+    case SpvOpLogicalEqual:
+    case SpvOpIEqual:
         return a == b;
-    case OP_LOGICAL_NOT_EQUAL:
-    case OP_I_NOT_EQUAL:
+    case SpvOpLogicalNotEqual:
+    case SpvOpINotEqual:
         return a != b;
-    case OP_U_GREATER_THAN:
+    case SpvOpUGreaterThan:
         return a > b;
-    case OP_S_GREATER_THAN:
+    case SpvOpSGreaterThan:
         return (int32_t)a > (int32_t)b;
-    case OP_U_GREATER_THAN_EQUAL:
+    case SpvOpUGreaterThanEqual:
         return a >= b;
-    case OP_S_GREATER_THAN_EQUAL:
+    case SpvOpSGreaterThanEqual:
         return (int32_t)a >= (int32_t)b;
-    case OP_U_LESS_THAN:
+    case SpvOpULessThan:
         return a < b;
-    case OP_S_LESS_THAN:
+    case SpvOpSLessThan:
         return (int32_t)a < (int32_t)b;
-    case OP_U_LESS_THAN_EQUAL:
+    case SpvOpULessThanEqual:
         return a <= b;
-    case OP_S_LESS_THAN_EQUAL:
+    case SpvOpSLessThanEqual:
         return (int32_t)a <= (int32_t)b;
     default:
         return DN_SPIRV_VARYING;
@@ -64,9 +64,9 @@ dn_spirv_cell dn_spirv_fold(uint32_t opcode, dn_spirv_cell a, dn_spirv_cell b)
 {
     if (a >= 0 && b >= 0)
         return fold_constants(opcode, (uint32_t)a, (uint32_t)b);
-    if (opcode == OP_LOGICAL_OR && (a == 1 || b == 1))
+    if (opcode == SpvOpLogicalOr && (a == 1 || b == 1))
         return 1;
-    if (opcode == OP_LOGICAL_AND || opcode == OP_BITWISE_AND || opcode == OP_I_MUL)
+    if (opcode == SpvOpLogicalAnd || opcode == SpvOpBitwiseAnd || opcode == SpvOpIMul)
         return a == 0 || b == 0 ? 0 : DN_SPIRV_VARYING;
     return DN_SPIRV_VARYING;
 }
@@ -76,13 +76,13 @@ dn_spirv_cell dn_spirv_fold_function(uint32_t function, dn_spirv_cell a, dn_spir
     if (a < 0 || b < 0)
         return DN_SPIRV_VARYING;
     switch (function) {
-    case GLSL_U_MIN:
+    case GLSLstd450UMin:
         return a < b ? a : b;
-    case GLSL_S_MIN:
+    case GLSLstd450SMin:
         return (int32_t)a < (int32_t)b ? a : b;
-    case GLSL_U_MAX:
+    case GLSLstd450UMax:
         return a > b ? a : b;
-    case GLSL_S_MAX:
+    case GLSLstd450SMax:
         return (int32_t)a > (int32_t)b ? a : b;
     default:
         return DN_SPIRV_VARYING;

@@ -1,7 +1,5 @@
 #include "backend/vulkan/spirv/interface.h"
 
-#include "backend/vulkan/spirv/codes.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,7 +43,7 @@ static void read_entry_point(interface_reader *r)
 {
     const size_t size = strlen(r->options->entry) + 1;
     r->entry_count++;
-    if (word(r, 1) == MODEL_COMPUTE && r->length > 3 &&
+    if (word(r, 1) == SpvExecutionModelGLCompute && r->length > 3 &&
         size <= (r->length - 3) * sizeof(uint32_t) &&
         !memcmp(&r->words[3], r->options->entry, size))
         r->entry = word(r, 2);
@@ -55,13 +53,14 @@ static void read_decoration(const interface_reader *r)
 {
     id_facts *target = operand(r, 1);
     const uint32_t decoration = word(r, 2), value = word(r, 3);
-    target->buffer_block |= decoration == BUFFER_BLOCK;
-    target->is_group_size |= decoration == BUILT_IN && value == BUILT_IN_WORKGROUP_SIZE;
-    if (decoration == BINDING)
+    target->buffer_block |= decoration == SpvDecorationBufferBlock;
+    target->is_group_size |= decoration == SpvDecorationBuiltIn && value == SpvBuiltInWorkgroupSize;
+    if (decoration == SpvDecorationBinding)
         target->binding = value;
-    if (decoration == DESCRIPTOR_SET)
+    if (decoration == SpvDecorationDescriptorSet)
         target->set = value;
-    for (size_t i = 0; decoration == SPEC_ID && i < r->options->specialization_count; i++) {
+    for (size_t i = 0; decoration == SpvDecorationSpecId && i < r->options->specialization_count;
+         i++) {
         if (r->options->specializations[i].id == value) {
             target->specialized = true;
             target->inner = r->options->specializations[i].value;
@@ -72,16 +71,17 @@ static void read_decoration(const interface_reader *r)
 static void read_variable(const interface_reader *r)
 {
     const uint32_t class = word(r, 3);
-    if (class != CLASS_UNIFORM_CONSTANT && class != CLASS_UNIFORM && class != CLASS_STORAGE_BUFFER)
+    if (class != SpvStorageClassUniformConstant && class != SpvStorageClassUniform &&
+        class != SpvStorageClassStorageBuffer)
         return;
     id_facts *variable = operand(r, 2);
     const id_facts *type = facts_of(r, operand(r, 1)->inner);
-    variable->opcode = OP_VARIABLE;
+    variable->opcode = SpvOpVariable;
     variable->root = word(r, 2);
-    if (class == CLASS_UNIFORM_CONSTANT)
+    if (class == SpvStorageClassUniformConstant)
         variable->passing = type->passing;
-    else if (type->opcode == OP_TYPE_STRUCT)
-        variable->passing = class == CLASS_UNIFORM && !type->buffer_block
+    else if (type->opcode == SpvOpTypeStruct)
+        variable->passing = class == SpvStorageClassUniform && !type->buffer_block
                                 ? DUNNAGE_AS_UNIFORM_BUFFER
                                 : DUNNAGE_AS_STORAGE_BUFFER;
 }
@@ -90,47 +90,48 @@ static void read_declaration(interface_reader *r, uint32_t opcode)
 {
     uint32_t *group_size = r->interface->group_size;
     switch (opcode) {
-    case OP_CAPABILITY:
+    case SpvOpCapability:
         r->interface->capabilities |= word(r, 1) < 64 ? (uint64_t)1 << word(r, 1) : 0;
         break;
-    case OP_ENTRY_POINT:
+    case SpvOpEntryPoint:
         read_entry_point(r);
         break;
-    case OP_EXECUTION_MODE:
-        for (uint32_t i = 0; word(r, 1) == r->entry && word(r, 2) == MODE_LOCAL_SIZE && i < 3; i++)
+    case SpvOpExecutionMode:
+        for (uint32_t i = 0;
+             word(r, 1) == r->entry && word(r, 2) == SpvExecutionModeLocalSize && i < 3; i++)
             group_size[i] = word(r, 3 + i);
         break;
-    case OP_DECORATE:
+    case SpvOpDecorate:
         read_decoration(r);
         break;
-    case OP_TYPE_IMAGE:
+    case SpvOpTypeImage:
         /* Only plain two-dimensional ones: no layers, and one sample. */
-        if (word(r, 3) == DIM_2D && !word(r, 5) && !word(r, 6))
+        if (word(r, 3) == SpvDim2D && !word(r, 5) && !word(r, 6))
             operand(r, 1)->opcode = opcode;
         if (operand(r, 1)->opcode && word(r, 7) == 2)
             operand(r, 1)->passing = DUNNAGE_AS_STORAGE_IMAGE;
         break;
-    case OP_TYPE_SAMPLED_IMAGE:
-        if (operand(r, 2)->opcode == OP_TYPE_IMAGE)
+    case SpvOpTypeSampledImage:
+        if (operand(r, 2)->opcode == SpvOpTypeImage)
             operand(r, 1)->passing = DUNNAGE_AS_SAMPLED_IMAGE;
         break;
-    case OP_TYPE_STRUCT:
+    case SpvOpTypeStruct:
         operand(r, 1)->opcode = opcode;
         break;
-    case OP_TYPE_POINTER:
+    case SpvOpTypePointer:
         operand(r, 1)->inner = word(r, 3);
         break;
-    case OP_CONSTANT:
-    case OP_SPEC_CONSTANT:
+    case SpvOpConstant:
+    case SpvOpSpecConstant:
         if (!operand(r, 2)->specialized)
             operand(r, 2)->inner = word(r, 3);
         break;
-    case OP_CONSTANT_COMPOSITE:
-    case OP_SPEC_CONSTANT_COMPOSITE:
+    case SpvOpConstantComposite:
+    case SpvOpSpecConstantComposite:
         for (uint32_t i = 0; operand(r, 2)->is_group_size && i < 3; i++)
             group_size[i] = operand(r, 3 + i)->inner;
         break;
-    case OP_VARIABLE:
+    case SpvOpVariable:
         read_variable(r);
         break;
     default:
@@ -149,31 +150,31 @@ static id_facts *use(const interface_reader *r, uint32_t index, bool write)
 static void read_use(const interface_reader *r, uint32_t opcode)
 {
     switch (opcode) {
-    case OP_ACCESS_CHAIN:
-    case OP_IN_BOUNDS_ACCESS_CHAIN:
-    case OP_IMAGE_TEXEL_POINTER:
-    case OP_COPY_OBJECT:
+    case SpvOpAccessChain:
+    case SpvOpInBoundsAccessChain:
+    case SpvOpImageTexelPointer:
+    case SpvOpCopyObject:
         operand(r, 2)->root = use(r, 3, false)->root;
         break;
-    case OP_LOAD:
+    case SpvOpLoad:
         if (dn_passes_image(use(r, 3, false)->passing))
             operand(r, 2)->root = operand(r, 3)->root;
         break;
-    case OP_ARRAY_LENGTH:
-    case OP_ATOMIC_LOAD:
+    case SpvOpArrayLength:
+    case SpvOpAtomicLoad:
         use(r, 3, false);
         break;
-    case OP_COPY_MEMORY:
+    case SpvOpCopyMemory:
         use(r, 2, false);
         use(r, 1, true);
         break;
-    case OP_STORE:
-    case OP_IMAGE_WRITE:
-    case OP_ATOMIC_STORE:
+    case SpvOpStore:
+    case SpvOpImageWrite:
+    case SpvOpAtomicStore:
         use(r, 1, true);
         break;
     default:
-        if (opcode > OP_ATOMIC_STORE && opcode <= OP_ATOMIC_XOR)
+        if (opcode > SpvOpAtomicStore && opcode <= SpvOpAtomicXor)
             use(r, 3, true);
     }
 }
@@ -183,7 +184,7 @@ static dunnage_status list_bindings(const interface_reader *r)
     dn_spirv_interface *interface = r->interface;
     for (uint32_t id = 1; r->entry_count == 1 && id < r->bound; id++) {
         const id_facts *variable = &r->ids[id];
-        if (variable->opcode != OP_VARIABLE || !variable->used)
+        if (variable->opcode != SpvOpVariable || !variable->used)
             continue;
         if (!dn_passes_by_binding(variable->passing))
             return DN_FAIL(
@@ -202,16 +203,16 @@ static dunnage_status list_bindings(const interface_reader *r)
 static dunnage_status read_instructions(interface_reader *r, const uint32_t *words, size_t count)
 {
     uint32_t opcode = 0;
-    for (size_t at = HEADER_WORDS; at < count; at += r->length) {
-        opcode = words[at] & 0xffff;
+    for (size_t at = DN_SPIRV_HEADER_WORDS; at < count; at += r->length) {
         r->words = &words[at];
-        r->length = words[at] >> 16;
+        r->length = dn_spirv_length(r->words);
+        opcode = dn_spirv_opcode(r->words);
         DN_REQUIRE(r->length > 0 && r->length <= count - at,
                    "spirv is cut short or damaged at byte %zu", at * sizeof *words);
         read_declaration(r, opcode);
         read_use(r, opcode);
     }
-    DN_REQUIRE(opcode == OP_FUNCTION_END, "spirv is cut short: it does not end with a function");
+    DN_REQUIRE(opcode == SpvOpFunctionEnd, "spirv is cut short: it does not end with a function");
     DN_REQUIRE(r->entry, "the shader has no compute entry point \"%.100s\"", r->options->entry);
     return list_bindings(r);
 }
@@ -219,7 +220,8 @@ static dunnage_status read_instructions(interface_reader *r, const uint32_t *wor
 dunnage_status dn_spirv_read(const uint32_t *words, size_t count,
                              const dunnage_kernel_options *options, dn_spirv_interface *interface)
 {
-    DN_REQUIRE(count > HEADER_WORDS && words[0] == MAGIC && words[3] > 0 && words[3] <= MOST_IDS,
+    DN_REQUIRE(count > DN_SPIRV_HEADER_WORDS && words[0] == SpvMagicNumber && words[3] > 0 &&
+                   words[3] <= MOST_IDS,
                "spirv is not a SPIR-V module");
     if (words[1] > NEWEST_VERSION)
         return DN_FAIL(DUNNAGE_UNSUPPORTED,

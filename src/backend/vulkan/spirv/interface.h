@@ -4,21 +4,13 @@
 #define DN_BACKEND_VULKAN_SPIRV_INTERFACE_H
 
 #include "backend/user.h"
+#include "backend/vulkan/spirv/instruction.h"
 
 typedef struct dn_spirv_binding {
     uint32_t set, binding;
     dunnage_passing passing;
     bool written;
 } dn_spirv_binding;
-
-/* SPIR-V's numbers for the capabilities that depend on optional features. */
-enum {
-    DN_SPIRV_FLOAT16 = 9,
-    DN_SPIRV_FLOAT64,
-    DN_SPIRV_INT64,
-    DN_SPIRV_INT16 = 22,
-    DN_SPIRV_INT8 = 39
-};
 
 typedef struct dn_spirv_interface {
     uint64_t capabilities; /* A bit for each below 64. */

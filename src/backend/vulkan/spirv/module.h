@@ -1,11 +1,11 @@
-/* A SPIR-V module, indexed for specialising. An instruction is a pointer to its first word.
+/* A SPIR-V module, indexed for specialising.
  *
  * What is known of a value is kept in cells, one for each scalar in it. A whole array takes one
  * cell, which is never constant. */
 #ifndef DN_BACKEND_VULKAN_SPIRV_MODULE_H
 #define DN_BACKEND_VULKAN_SPIRV_MODULE_H
 
-#include "backend/vulkan/spirv/codes.h"
+#include "backend/vulkan/spirv/instruction.h"
 #include "base/status.h"
 
 enum { DN_SPIRV_LONGEST_INSTRUCTION = 256 };
@@ -37,25 +37,6 @@ typedef struct dn_spirv_module {
 
 /* The caller frees `ids`, also on failure. */
 dunnage_status dn_spirv_module_read(const uint32_t *words, size_t count, dn_spirv_module *module);
-
-static inline uint32_t dn_spirv_opcode(const uint32_t *instruction)
-{
-    return *instruction & 0xffff;
-}
-
-static inline uint32_t dn_spirv_length(const uint32_t *instruction)
-{
-    return *instruction >> 16;
-}
-
-static inline uint32_t dn_spirv_head(uint32_t opcode, uint32_t length)
-{
-    return length << 16 | opcode;
-}
-
-#define DN_SPIRV_EACH(instruction, begin, end)                                                     \
-    for (const uint32_t *(instruction) = (begin); (instruction) < (end);                           \
-         (instruction) += dn_spirv_length(instruction))
 
 /* These three are for the instructions of functions. The result is 0 if there is none. */
 uint32_t dn_spirv_result(const uint32_t *instruction);

@@ -30,9 +30,9 @@ static void assign(dn_spirv_instance *self, uint32_t id, const dn_spirv_cell *fr
 static bool holds_words(const dn_spirv_instance *self, uint32_t type)
 {
     const uint32_t *definition = dn_spirv_facts(self, type)->definition;
-    if (dn_spirv_opcode(definition) == OP_TYPE_VECTOR)
+    if (dn_spirv_opcode(definition) == SpvOpTypeVector)
         definition = dn_spirv_facts(self, definition[2])->definition;
-    return dn_spirv_opcode(definition) == OP_TYPE_INT && definition[2] == 32;
+    return dn_spirv_opcode(definition) == SpvOpTypeInt && definition[2] == 32;
 }
 
 /* An instruction apart from its words, since OpSpecConstantOp lays them out differently. */
@@ -44,7 +44,7 @@ typedef struct operation {
 static void construct(dn_spirv_instance *self, const operation *op)
 {
     const uint32_t kind = dn_spirv_opcode(dn_spirv_facts(self, op->type)->definition);
-    if (kind != OP_TYPE_VECTOR && kind != OP_TYPE_STRUCT) {
+    if (kind != SpvOpTypeVector && kind != SpvOpTypeStruct) {
         assign(self, op->result, NULL);
         return;
     }
@@ -77,14 +77,14 @@ static dn_spirv_cell operand_cell(const dn_spirv_instance *self, uint32_t id, ui
 static dn_spirv_cell compute(const dn_spirv_instance *self, const operation *op, uint32_t i)
 {
     const uint32_t *in = op->operands;
-    if (op->opcode == OP_SELECT) {
+    if (op->opcode == SpvOpSelect) {
         const dn_spirv_cell condition = operand_cell(self, in[0], i);
         return condition < 0 ? DN_SPIRV_VARYING : operand_cell(self, in[condition ? 1 : 2], i);
     }
-    if (op->opcode == OP_EXT_INST && op->count == 4)
+    if (op->opcode == SpvOpExtInst && op->count == 4)
         return dn_spirv_fold_function(in[1], operand_cell(self, in[2], i),
                                       operand_cell(self, in[3], i));
-    if (op->opcode < OP_S_NEGATE || op->opcode > OP_NOT)
+    if (op->opcode < SpvOpSNegate || op->opcode > SpvOpNot)
         return DN_SPIRV_VARYING;
     return dn_spirv_fold(op->opcode, operand_cell(self, in[0], i),
                          operand_cell(self, in[op->count - 1], i));
@@ -93,15 +93,15 @@ static dn_spirv_cell compute(const dn_spirv_instance *self, const operation *op,
 static void evaluate(dn_spirv_instance *self, const operation *op)
 {
     switch (op->opcode) {
-    case OP_CONSTANT_COMPOSITE:
-    case OP_SPEC_CONSTANT_COMPOSITE:
-    case OP_COMPOSITE_CONSTRUCT:
+    case SpvOpConstantComposite:
+    case SpvOpSpecConstantComposite:
+    case SpvOpCompositeConstruct:
         construct(self, op);
         break;
-    case OP_COMPOSITE_EXTRACT:
+    case SpvOpCompositeExtract:
         assign(self, op->result, extract(self, op));
         break;
-    case OP_BITCAST: {
+    case SpvOpBitcast: {
         const bool kept = holds_words(self, op->type) &&
                           holds_words(self, dn_spirv_facts(self, op->operands[0])->type);
         assign(self, op->result, kept ? dn_spirv_cells(self, op->operands[0]) : NULL);
@@ -115,7 +115,7 @@ static void evaluate(dn_spirv_instance *self, const operation *op)
 
 static operation operation_of(const uint32_t *instruction)
 {
-    const bool wrapped = dn_spirv_opcode(instruction) == OP_SPEC_CONSTANT_OP;
+    const bool wrapped = dn_spirv_opcode(instruction) == SpvOpSpecConstantOp;
     const uint32_t first = 3 + wrapped;
     return (operation){wrapped ? instruction[3] : dn_spirv_opcode(instruction), instruction[1],
                        instruction[2], dn_spirv_length(instruction) - first, instruction + first};
@@ -124,12 +124,12 @@ static operation operation_of(const uint32_t *instruction)
 uint32_t dn_spirv_sole_target(const dn_spirv_instance *self, const uint32_t *end)
 {
     const uint32_t opcode = dn_spirv_opcode(end);
-    if (opcode != OP_BRANCH_CONDITIONAL && opcode != OP_SWITCH)
+    if (opcode != SpvOpBranchConditional && opcode != SpvOpSwitch)
         return 0;
     const dn_spirv_cell selector = *dn_spirv_cells(self, end[1]);
     if (selector < 0)
         return 0;
-    if (opcode == OP_BRANCH_CONDITIONAL)
+    if (opcode == SpvOpBranchConditional)
         return end[selector ? 2 : 3];
     for (uint32_t word = 3; word < dn_spirv_length(end); word += 2) {
         if (end[word] == selector)
@@ -148,7 +148,7 @@ bool dn_spirv_flows(dn_spirv_instance *self, uint32_t from, uint32_t to)
 
 static void follow_branch(dn_spirv_instance *self, uint32_t block, const uint32_t *branch)
 {
-    const uint32_t first = dn_spirv_opcode(branch) == OP_BRANCH ? 1 : 2;
+    const uint32_t first = dn_spirv_opcode(branch) == SpvOpBranch ? 1 : 2;
     for (uint32_t word = first; word < dn_spirv_length(branch); word++) {
         if (!dn_spirv_is_id(branch, word) || !dn_spirv_flows(self, block, branch[word]))
             continue;
@@ -244,38 +244,38 @@ static dunnage_status run_instruction(dn_spirv_instance *self, uint32_t block,
                                       const uint32_t *words)
 {
     switch (dn_spirv_opcode(words)) {
-    case OP_FUNCTION_CALL:
+    case SpvOpFunctionCall:
         return call(self, words);
-    case OP_VARIABLE:
+    case SpvOpVariable:
         if (dn_spirv_length(words) > 4)
             assign(self, words[2], dn_spirv_cells(self, words[4]));
         break;
-    case OP_ACCESS_CHAIN:
+    case SpvOpAccessChain:
         if (!dn_spirv_facts(self, words[2])->variable)
             assign(self, words[2], NULL);
         break;
-    case OP_LOAD: {
+    case SpvOpLoad: {
         const dn_spirv_id *pointer = dn_spirv_facts(self, words[3]);
         const bool followed = pointer->variable && !pointer->blurred;
         assign(self, words[2], followed ? dn_spirv_cells(self, words[3]) : NULL);
         break;
     }
-    case OP_STORE:
+    case SpvOpStore:
         if (dn_spirv_facts(self, words[1])->variable)
             assign(self, words[1], dn_spirv_cells(self, words[2]));
         break;
-    case OP_PHI:
+    case SpvOpPhi:
         for (uint32_t word = 3; word < dn_spirv_length(words); word += 2) {
             if (dn_spirv_flows(self, words[word + 1], block))
                 assign(self, words[2], dn_spirv_cells(self, words[word]));
         }
         break;
-    case OP_RETURN_VALUE:
+    case SpvOpReturnValue:
         meet_all(self, self->cells, dn_spirv_cells(self, words[1]), self->function->cells);
         break;
-    case OP_BRANCH:
-    case OP_BRANCH_CONDITIONAL:
-    case OP_SWITCH:
+    case SpvOpBranch:
+    case SpvOpBranchConditional:
+    case SpvOpSwitch:
         follow_branch(self, block, words);
         break;
     default:
@@ -290,7 +290,7 @@ static dunnage_status run(dn_spirv_instance *self)
         self->changed = false;
         uint32_t block = 0;
         DN_SPIRV_EACH (instruction, self->function->definition, self->function->end) {
-            if (dn_spirv_opcode(instruction) == OP_LABEL) {
+            if (dn_spirv_opcode(instruction) == SpvOpLabel) {
                 dn_spirv_local_of(self, instruction[1])->reached |= !block;
                 block = instruction[1];
                 if (!dn_spirv_local_of(self, block)->reached)
@@ -308,8 +308,8 @@ static uint32_t specialization_of(const dn_spirv_module *module,
                                   uint32_t value)
 {
     DN_SPIRV_EACH (decoration, module->decorations, module->declarations) {
-        if (dn_spirv_opcode(decoration) != OP_DECORATE || decoration[1] != id ||
-            decoration[2] != SPEC_ID)
+        if (dn_spirv_opcode(decoration) != SpvOpDecorate || decoration[1] != id ||
+            decoration[2] != SpvDecorationSpecId)
             continue;
         for (uint32_t i = 0; i < constants->mapEntryCount; i++) {
             const VkSpecializationMapEntry *entry = &constants->pMapEntries[i];
@@ -326,14 +326,14 @@ static void declare(dn_spirv_instance *scope, const VkSpecializationInfo *consta
     const dn_spirv_module *module = &scope->analysis->module;
     dn_spirv_cell *cell = dn_spirv_cells(scope, op->result);
     const bool word = holds_words(scope, op->type);
-    if (op->opcode == OP_CONSTANT_TRUE || op->opcode == OP_CONSTANT_FALSE)
-        *cell = op->opcode == OP_CONSTANT_TRUE;
-    else if (op->opcode == OP_SPEC_CONSTANT_TRUE || op->opcode == OP_SPEC_CONSTANT_FALSE)
+    if (op->opcode == SpvOpConstantTrue || op->opcode == SpvOpConstantFalse)
+        *cell = op->opcode == SpvOpConstantTrue;
+    else if (op->opcode == SpvOpSpecConstantTrue || op->opcode == SpvOpSpecConstantFalse)
         *cell = specialization_of(module, constants, op->result,
-                                  op->opcode == OP_SPEC_CONSTANT_TRUE) != 0;
-    else if (op->opcode == OP_CONSTANT && word)
+                                  op->opcode == SpvOpSpecConstantTrue) != 0;
+    else if (op->opcode == SpvOpConstant && word)
         *cell = op->operands[0];
-    else if (op->opcode == OP_SPEC_CONSTANT && word)
+    else if (op->opcode == SpvOpSpecConstant && word)
         *cell = specialization_of(module, constants, op->result, op->operands[0]);
     else
         evaluate(scope, op);
@@ -344,14 +344,14 @@ dunnage_status dn_spirv_propagate(dn_spirv_analysis *analysis,
 {
     const dn_spirv_module *module = &analysis->module;
     analysis->cells = unset_cells(analysis, module->cell_count);
-    analysis->instances =
-        dn_spirv_allocate(analysis, module->words[BOUND_WORD] * sizeof(dn_spirv_instance *));
+    analysis->instances = dn_spirv_allocate(analysis, module->words[DN_SPIRV_BOUND_WORD] *
+                                                          sizeof(dn_spirv_instance *));
     if (!analysis->cells || !analysis->instances)
         return DN_FAIL_MEMORY();
     dn_spirv_instance scope = {.analysis = analysis};
     DN_SPIRV_EACH (declaration, module->declarations, module->functions) {
         const uint32_t opcode = dn_spirv_opcode(declaration);
-        if (opcode < OP_TYPE_VOID || opcode > OP_TYPE_FORWARD_POINTER) {
+        if (opcode < SpvOpTypeVoid || opcode > SpvOpTypeForwardPointer) {
             const operation op = operation_of(declaration);
             declare(&scope, constants, &op);
         }

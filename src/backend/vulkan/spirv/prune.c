@@ -22,20 +22,20 @@ static bool escapes(const dn_spirv_instance *self, uint32_t pointer)
     const uint32_t variable = dn_spirv_facts(self, pointer)->variable;
     if (!variable)
         return true;
-    return dn_spirv_opcode(dn_spirv_facts(self, variable)->definition) == OP_FUNCTION_PARAMETER &&
+    return dn_spirv_opcode(dn_spirv_facts(self, variable)->definition) == SpvOpFunctionParameter &&
            !dn_spirv_is_constant(self, variable);
 }
 
 static bool has_effect(dn_spirv_instance *self, const uint32_t *instruction)
 {
     const uint32_t opcode = dn_spirv_opcode(instruction);
-    if (opcode == OP_STORE)
+    if (opcode == SpvOpStore)
         return escapes(self, instruction[1]);
-    if (opcode == OP_FUNCTION_CALL)
+    if (opcode == SpvOpFunctionCall)
         return dn_spirv_local_of(self, instruction[2])->callee->has_effects;
-    if (opcode == OP_EXT_INST)
+    if (opcode == SpvOpExtInst)
         return dn_spirv_facts(self, instruction[dn_spirv_length(instruction) - 1])->variable;
-    return opcode >= OP_CONTROL_BARRIER && opcode <= OP_ATOMIC_XOR;
+    return opcode >= SpvOpControlBarrier && opcode <= SpvOpAtomicXor;
 }
 
 static bool is_needed(dn_spirv_instance *self, const uint32_t *instruction)
@@ -43,9 +43,9 @@ static bool is_needed(dn_spirv_instance *self, const uint32_t *instruction)
     const uint32_t opcode = dn_spirv_opcode(instruction);
     if (has_effect(self, instruction))
         return true;
-    if (opcode == OP_STORE)
+    if (opcode == SpvOpStore)
         return dn_spirv_local_of(self, dn_spirv_facts(self, instruction[1])->variable)->live;
-    if (opcode == OP_FUNCTION_CALL || dn_spirv_is_pure(instruction))
+    if (opcode == SpvOpFunctionCall || dn_spirv_is_pure(instruction))
         return dn_spirv_local_of(self, instruction[2])->live;
     return true;
 }
@@ -55,7 +55,7 @@ static uint32_t folded_target(const dn_spirv_instance *self, uint32_t block)
 {
     const uint32_t *end = dn_spirv_facts(self, block)->end;
     const uint32_t sole = dn_spirv_sole_target(self, end);
-    const bool goes_back = sole && dn_spirv_opcode(end) == OP_BRANCH_CONDITIONAL &&
+    const bool goes_back = sole && dn_spirv_opcode(end) == SpvOpBranchConditional &&
                            dn_spirv_facts(self, end[2])->definition < end;
     return goes_back ? 0 : sole;
 }
@@ -92,24 +92,24 @@ const uint32_t *dn_spirv_residue(dn_spirv_instance *self, uint32_t block,
         return NULL;
     uint32_t opcode = dn_spirv_opcode(instruction), length = dn_spirv_length(instruction);
     memcpy(room, instruction, length * sizeof *room);
-    if (opcode == OP_FUNCTION_CALL) {
+    if (opcode == SpvOpFunctionCall) {
         length = live_arguments(self, instruction, room);
-    } else if (opcode == OP_PHI) {
+    } else if (opcode == SpvOpPhi) {
         length = live_sources(self, block, instruction, room);
-    } else if (opcode == OP_SELECT && dn_spirv_facts(self, room[3])->cells == 1 &&
+    } else if (opcode == SpvOpSelect && dn_spirv_facts(self, room[3])->cells == 1 &&
                dn_spirv_is_constant(self, room[3])) {
         room[3] = room[*dn_spirv_cells(self, room[3]) ? 4 : 5];
-        opcode = OP_COPY_OBJECT;
+        opcode = SpvOpCopyObject;
         length = 4;
-    } else if (opcode == OP_SELECTION_MERGE && folded_target(self, block)) {
+    } else if (opcode == SpvOpSelectionMerge && folded_target(self, block)) {
         /* A switch stays, with one case, since that may break out of it. */
-        return dn_spirv_opcode(instruction + length) == OP_SWITCH ? instruction : NULL;
-    } else if (opcode == OP_SWITCH && folded_target(self, block)) {
+        return dn_spirv_opcode(instruction + length) == SpvOpSwitch ? instruction : NULL;
+    } else if (opcode == SpvOpSwitch && folded_target(self, block)) {
         room[2] = folded_target(self, block);
         length = 3;
-    } else if (opcode == OP_BRANCH_CONDITIONAL && folded_target(self, block)) {
+    } else if (opcode == SpvOpBranchConditional && folded_target(self, block)) {
         room[1] = folded_target(self, block);
-        opcode = OP_BRANCH;
+        opcode = SpvOpBranch;
         length = 2;
     }
     room[0] = dn_spirv_head(opcode, length);
@@ -139,11 +139,11 @@ void dn_spirv_mark(dn_spirv_instance *self)
         self->changed = false;
         uint32_t block = 0, room[DN_SPIRV_LONGEST_INSTRUCTION];
         DN_SPIRV_EACH (instruction, self->function->definition, self->function->end) {
-            if (dn_spirv_opcode(instruction) == OP_LABEL)
+            if (dn_spirv_opcode(instruction) == SpvOpLabel)
                 block = instruction[1];
             if (!block || !dn_spirv_local_of(self, block)->reached)
                 continue;
-            if (dn_spirv_opcode(instruction) == OP_FUNCTION_CALL)
+            if (dn_spirv_opcode(instruction) == SpvOpFunctionCall)
                 dn_spirv_mark(dn_spirv_local_of(self, instruction[2])->callee);
             self->has_effects |= has_effect(self, instruction);
             const uint32_t *residue = dn_spirv_residue(self, block, instruction, room);

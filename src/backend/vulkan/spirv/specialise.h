@@ -12,11 +12,9 @@
 #ifndef DN_BACKEND_VULKAN_SPIRV_SPECIALISE_H
 #define DN_BACKEND_VULKAN_SPIRV_SPECIALISE_H
 
-#include "base/array.h"
+#include "backend/vulkan/spirv/instruction.h"
 
 #include <volk.h>
-
-typedef DN_ARRAY(uint32_t) dn_spirv_words;
 
 /* Fills an empty array, whose items the caller frees, also on failure. DUNNAGE_UNSUPPORTED if the
  * shader has an instruction that is not known here. */

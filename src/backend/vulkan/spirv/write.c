@@ -45,16 +45,17 @@ static uint32_t declare_constant(writer *w, uint32_t type, const dn_spirv_cell *
 {
     const uint32_t *definition = w->module->ids[type].definition;
     const uint32_t kind = dn_spirv_opcode(definition);
-    if (kind == OP_TYPE_INT)
-        return declare(w, (uint32_t[]){dn_spirv_head(OP_CONSTANT, 4), type, 0, (uint32_t)*cells},
+    if (kind == SpvOpTypeInt)
+        return declare(w, (uint32_t[]){dn_spirv_head(SpvOpConstant, 4), type, 0, (uint32_t)*cells},
                        2);
-    if (kind == OP_TYPE_BOOL) {
-        const uint32_t opcode = *cells ? OP_CONSTANT_TRUE : OP_CONSTANT_FALSE;
+    if (kind == SpvOpTypeBool) {
+        const uint32_t opcode = *cells ? SpvOpConstantTrue : SpvOpConstantFalse;
         return declare(w, (uint32_t[]){dn_spirv_head(opcode, 3), type, 0}, 2);
     }
-    const uint32_t count = kind == OP_TYPE_VECTOR ? definition[3] : dn_spirv_length(definition) - 2;
-    uint32_t words[DN_SPIRV_LONGEST_INSTRUCTION] = {dn_spirv_head(OP_CONSTANT_COMPOSITE, 3 + count),
-                                                    type};
+    const uint32_t count =
+        kind == SpvOpTypeVector ? definition[3] : dn_spirv_length(definition) - 2;
+    uint32_t words[DN_SPIRV_LONGEST_INSTRUCTION] = {
+        dn_spirv_head(SpvOpConstantComposite, 3 + count), type};
     for (uint32_t i = 0; i < count; i++) {
         uint32_t member = type, cell = 0;
         dn_spirv_enter(w->module, i, &member, &cell);
@@ -100,7 +101,7 @@ static uint32_t name_function(writer *w, dn_spirv_instance *instance)
 
 static void write_instruction(writer *w, dn_spirv_instance *self, const uint32_t *old)
 {
-    const bool calls = dn_spirv_opcode(old) == OP_FUNCTION_CALL;
+    const bool calls = dn_spirv_opcode(old) == SpvOpFunctionCall;
     dn_spirv_local *result = calls ? dn_spirv_local_of(self, old[2]) : NULL;
     uint32_t words[DN_SPIRV_LONGEST_INSTRUCTION];
     words[0] = old[0];
@@ -121,11 +122,11 @@ static const uint32_t *write_signature(writer *w, dn_spirv_instance *self)
     const uint32_t *function = self->function->definition;
     const uint32_t *parameters = function + dn_spirv_length(function), *end = parameters;
     uint32_t type[DN_SPIRV_LONGEST_INSTRUCTION] = {[2] = function[1]}, length = 3;
-    for (; dn_spirv_opcode(end) == OP_FUNCTION_PARAMETER; end += dn_spirv_length(end)) {
+    for (; dn_spirv_opcode(end) == SpvOpFunctionParameter; end += dn_spirv_length(end)) {
         if (dn_spirv_local_of(self, end[2])->live)
             type[length++] = end[1];
     }
-    type[0] = dn_spirv_head(OP_TYPE_FUNCTION, length);
+    type[0] = dn_spirv_head(SpvOpTypeFunction, length);
     emit(w, &w->code,
          (uint32_t[]){function[0], function[1], self->name, function[3], declare(w, type, 1)});
     DN_SPIRV_EACH (parameter, parameters, end) {
@@ -139,8 +140,8 @@ static const uint32_t *write_signature(writer *w, dn_spirv_instance *self)
 static void write_stub(writer *w, dn_spirv_instance *self, const uint32_t *label)
 {
     const uint32_t loop = dn_spirv_facts(self, label[1])->loop;
-    const uint32_t end[] = {loop ? dn_spirv_head(OP_BRANCH, 2) : dn_spirv_head(OP_UNREACHABLE, 1),
-                            loop};
+    const uint32_t end[] = {
+        loop ? dn_spirv_head(SpvOpBranch, 2) : dn_spirv_head(SpvOpUnreachable, 1), loop};
     write_instruction(w, self, label);
     write_instruction(w, self, end);
 }
@@ -149,7 +150,7 @@ static void write_function(writer *w, dn_spirv_instance *self)
 {
     uint32_t block = 0, room[DN_SPIRV_LONGEST_INSTRUCTION];
     DN_SPIRV_EACH (instruction, write_signature(w, self), self->function->end) {
-        const bool label = dn_spirv_opcode(instruction) == OP_LABEL;
+        const bool label = dn_spirv_opcode(instruction) == SpvOpLabel;
         if (label)
             block = instruction[1];
         const dn_spirv_local *state = dn_spirv_local_of(self, block);
@@ -167,16 +168,16 @@ dunnage_status dn_spirv_write(const dn_spirv_analysis *analysis, dn_spirv_words 
 {
     const dn_spirv_module *module = &analysis->module;
     writer w = {module, result, .last_named = analysis->entry,
-                .next_id = module->words[BOUND_WORD]};
+                .next_id = module->words[DN_SPIRV_BOUND_WORD]};
     const size_t likely = 4 * (size_t)(module->functions - module->words);
     if (DN_ARRAY_RESERVE(result, likely) || DN_ARRAY_RESERVE(&w.declarations, likely) ||
         DN_ARRAY_RESERVE(&w.code, likely))
         w.status = DUNNAGE_OUT_OF_MEMORY;
-    append(&w, result, module->words, HEADER_WORDS);
-    DN_SPIRV_EACH (instruction, module->words + HEADER_WORDS, module->declarations) {
+    append(&w, result, module->words, DN_SPIRV_HEADER_WORDS);
+    DN_SPIRV_EACH (instruction, module->words + DN_SPIRV_HEADER_WORDS, module->declarations) {
         const uint32_t opcode = dn_spirv_opcode(instruction);
-        const bool of_local = opcode == OP_DECORATE && module->ids[instruction[1]].local;
-        if (opcode != OP_NAME && opcode != OP_MEMBER_NAME && !of_local)
+        const bool of_local = opcode == SpvOpDecorate && module->ids[instruction[1]].local;
+        if (opcode != SpvOpName && opcode != SpvOpMemberName && !of_local)
             emit(&w, result, instruction);
     }
     append(&w, &w.declarations, module->declarations,
@@ -188,7 +189,7 @@ dunnage_status dn_spirv_write(const dn_spirv_analysis *analysis, dn_spirv_words 
     append(&w, result, w.declarations.items, w.declarations.count);
     append(&w, result, w.code.items, w.code.count);
     if (!w.status)
-        result->items[BOUND_WORD] = w.next_id;
+        result->items[DN_SPIRV_BOUND_WORD] = w.next_id;
     free(w.declarations.items);
     free(w.code.items);
     return w.status;

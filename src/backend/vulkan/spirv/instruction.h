@@ -1,0 +1,33 @@
+/* The words of a SPIR-V module. An instruction is a pointer to its first word. */
+#ifndef DN_BACKEND_VULKAN_SPIRV_INSTRUCTION_H
+#define DN_BACKEND_VULKAN_SPIRV_INSTRUCTION_H
+
+#include "base/array.h"
+
+#include <spirv/unified1/GLSL.std.450.h>
+#include <spirv/unified1/spirv.h>
+
+enum { DN_SPIRV_BOUND_WORD = 3, DN_SPIRV_HEADER_WORDS = 5 };
+
+typedef DN_ARRAY(uint32_t) dn_spirv_words;
+
+static inline uint32_t dn_spirv_opcode(const uint32_t *instruction)
+{
+    return *instruction & SpvOpCodeMask;
+}
+
+static inline uint32_t dn_spirv_length(const uint32_t *instruction)
+{
+    return *instruction >> SpvWordCountShift;
+}
+
+static inline uint32_t dn_spirv_head(uint32_t opcode, uint32_t length)
+{
+    return length << SpvWordCountShift | opcode;
+}
+
+#define DN_SPIRV_EACH(instruction, begin, end)                                                     \
+    for (const uint32_t *(instruction) = (begin); (instruction) < (end);                           \
+         (instruction) += dn_spirv_length(instruction))
+
+#endif
