@@ -1,4 +1,7 @@
-"""Holds the #include lines to the layers: each may use only itself and those below it."""
+"""Holds the #include lines to the layers: each may use only itself and those below it.
+
+A backend's headers and names stay in its folder: the rest of the library goes through the registry.
+"""
 
 import argparse
 import re
@@ -16,6 +19,11 @@ DIRECTLY_BELOW = {
     "plan": ["base"],
     "hazard": ["base"],
     "base": [],
+}
+# Each backend's folder, the prefix of its names, and the files outside it that may use them.
+BACKENDS = {
+    "src/backend/cpu": ("dn_cpu", ["src/backend/registry.c"]),
+    "src/backend/vulkan": ("dn_vk", ["src/backend/registry.c", "src/runtime/device/vulkan.c"]),
 }
 TOOLS = ("cli", "python", "bench")
 TOOLS_HEADER = Path("include/dunnage/tools.h")
@@ -37,6 +45,15 @@ def resolve(root: Path, source: Path, name: str) -> Path | None:
     return None
 
 
+def closed_backends(source: Path) -> dict[str, str]:
+    """The folder and the prefix of each backend that `source` may not use."""
+    return {
+        folder: prefix
+        for folder, (prefix, users) in BACKENDS.items()
+        if not source.is_relative_to(folder) and source.as_posix() not in users
+    }
+
+
 def objection(source: Path, target: Path) -> str | None:
     """Why `source` may not include `target`, if it may not."""
     area = source.parts[0]
@@ -50,6 +67,9 @@ def objection(source: Path, target: Path) -> str | None:
         return f"{area}/ may use only its own headers and those in include/"
     if area == "src" and target.parts[1] not in below(source.parts[1]):
         return f"{target.parts[1]} is not below {source.parts[1]}"
+    for folder in closed_backends(source):
+        if target.is_relative_to(folder):
+            return f"{folder} is reached only through the registry"
     return None
 
 
@@ -57,7 +77,11 @@ def violations(root: Path, source: Path) -> Iterator[str]:
     if source.parts[0] == "src" and source.parts[1] not in DIRECTLY_BELOW:
         yield f"{source}: is in no known layer"
         return
+    closed = closed_backends(source) if source.parts[0] == "src" else {}
     for number, line in enumerate((root / source).read_text("utf-8").splitlines(), 1):
+        for folder, prefix in closed.items():
+            if name := re.search(rf"\b{prefix}(_\w+)?\b", line, re.IGNORECASE):
+                yield f"{source}:{number}: names {name[0]}, which belongs to {folder}"
         if not (match := INCLUDE.match(line)):
             continue
         reason = None

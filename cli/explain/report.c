@@ -39,9 +39,9 @@ static json_t *step_json(walk *w, const explain_step *step)
         w->storages++;
         w->storage_bytes = done.allocated_bytes;
     }
-    json_t *kernels = done.too_large ? json_null()
-                                     : json_pack("{so so}", "cpu", kernels_json(&done.cpu),
-                                                 "vulkan", kernels_json(&done.vulkan));
+    json_t *kernels = done.too_large ? json_null() : json_object();
+    for (size_t i = 0; !done.too_large && i < done.backend_count; i++)
+        json_object_set_new(kernels, done.tallies[i].backend, kernels_json(&done.tallies[i]));
     return json_pack("{so ss ss si sI so}", "step", cli_json_text(step->text, (size_t)step->length),
                      "kind", kind, "reason", w->rehearsed.reason, "storage", w->storages - 1,
                      "storage_bytes", (json_int_t)w->storage_bytes, "kernels", kernels);

@@ -109,7 +109,10 @@ dunnage_status dn_tensor_await(dunnage_queue *queue, const dunnage_tensor *tenso
 
 typedef struct dn_rehearsal dn_rehearsal;
 
+enum { DN_MOST_BACKENDS = 4 };
+
 typedef struct dn_kernel_tally {
+    const char *backend;
     size_t count;
     struct {
         const char *name;
@@ -121,10 +124,11 @@ typedef struct dn_rehearsal_report {
     size_t allocations;
     uint64_t allocated_bytes; /* By the last of them. */
     bool too_large;           /* For any device, so no kernel was chosen. */
-    dn_kernel_tally cpu, vulkan;
+    size_t backend_count;
+    dn_kernel_tally tallies[DN_MOST_BACKENDS];
 } dn_rehearsal_report;
 
-/* Vulkan's kernels are chosen for `device`, or if that is the CPU for a typical discrete GPU. */
+/* The backend of `device` chooses its kernels for that device, and each other for a typical one. */
 dunnage_status dn_rehearsal_create(dunnage_device *device, dn_rehearsal **rehearsal);
 void dn_rehearsal_release(dn_rehearsal *rehearsal);
 dunnage_queue *dn_rehearsal_queue(const dn_rehearsal *rehearsal);

@@ -8,9 +8,11 @@
 #define DN_BACKEND_BACKEND_H
 
 #include "backend/code.h"
+#include "backend/kernel_tally.h"
 #include "backend/memory.h"
 #include "backend/resource.h"
 #include "backend/user.h"
+#include "backend/weight_layout.h"
 #include "backend/work.h"
 #include "base/pool.h"
 
@@ -60,9 +62,6 @@ typedef struct dn_backend_calls {
     /* Blocks until nothing runs, whatever has failed. It counts as submitting on every lane. */
     void (*halt)(dn_backend *backend);
 
-    /* Fails, with the reason, for a job that the device cannot run. */
-    dunnage_status (*check)(const dn_backend *backend, const dn_job *job);
-
     /* The works need no order among themselves. Nothing else goes into the same code. */
     dunnage_status (*prepare_works)(dn_backend *backend, size_t count, const dn_work *works,
                                     bool compile_later, dn_code *code);
@@ -104,29 +103,55 @@ typedef struct dn_backend_calls {
     dunnage_status (*wait)(dn_backend *backend, dn_lane lane, uint64_t point, uint64_t deadline);
 } dn_backend_calls;
 
+typedef DN_ARRAY(dunnage_device_info) dn_device_list;
+
+/* In place of a device's number. The second accepts no device that runs on the host. */
+enum { DN_BEST_DEVICE = -1, DN_BEST_GPU = -2 };
+
+/* A backend's row in the registry: what can be asked of it with no device open. */
+typedef struct dn_backend_type {
+    const char *name;    /* As in a device's id. */
+    bool numbered;       /* It may have several devices, whose ids are NAME:N. */
+    bool takes_profiles; /* A device can play the one that a dunnage_device_profile describes. */
+
+    /* Appends its devices. Having none is no failure. */
+    dunnage_status (*list)(dn_device_list *list);
+    /* DUNNAGE_NO_DEVICE if there is no such one. The pool outlives the backend. */
+    dunnage_status (*open)(int index, const dunnage_device_options *options, dn_pool *pool,
+                           dn_backend **backend);
+
+    /* The rest are pure functions of an open device's `limits`, or of NULL for a typical device. */
+
+    /* Fails, with the reason, for a job that the device cannot run. */
+    dunnage_status (*check)(const void *limits, const dn_job *job);
+    /* How the constant weights of a convolution or a product should be stored. The job still has
+     * them as the user gave them, so the answer may depend on their type, shape and strides. */
+    dn_weight_layout (*weight_layout)(const void *limits, const dn_job *job);
+    /* Counts the kernels that would run these moves. No memory is touched. */
+    dunnage_status (*name_moves)(const void *limits, size_t count, const dn_work *works,
+                                 dn_kernel_tally *tally);
+} dn_backend_type;
+
 /* The head of each backend's own struct. */
 struct dn_backend {
+    const dn_backend_type *type;
+    const void *limits; /* What its kernels are chosen by. Only the type's functions read it. */
     const dn_backend_calls *calls;
     dn_memory *memory;
     dunnage_device_info info;
-    int weight_panel;    /* Constant weights are fastest in panels of this many output channels. */
-    bool transfer_lanes; /* Without them, copies run on the compute lane. */
+    bool transfer_lanes;              /* Without them, copies run on the compute lane. */
     atomic_uint_fast64_t submissions; /* As the driver sees them. */
 };
 
-dunnage_status dn_cpu_describe(dunnage_device_info *info);
+static inline dunnage_status dn_backend_check(const dn_backend *backend, const dn_job *job)
+{
+    return backend->type->check(backend->limits, job);
+}
 
-/* The pool outlives the backend. */
-dunnage_status dn_cpu_open(dn_pool *pool, dn_backend **backend);
-
-typedef DN_ARRAY(dunnage_device_info) dn_device_list;
-
-/* Appends the Vulkan devices. Having none, or no Vulkan, is no failure. */
-dunnage_status dn_vk_list(dn_device_list *list);
-
-enum { DN_VK_BEST_DEVICE = -1, DN_VK_BEST_GPU = -2 };
-
-/* `index` is a device's number or one of the above. DUNNAGE_NO_DEVICE if there is no such one. */
-dunnage_status dn_vk_open(int index, const dunnage_device_options *options, dn_backend **backend);
+static inline dn_weight_layout dn_backend_weight_layout(const dn_backend *backend,
+                                                        const dn_job *job)
+{
+    return backend->type->weight_layout(backend->limits, job);
+}
 
 #endif

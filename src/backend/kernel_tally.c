@@ -1,5 +1,7 @@
 #include "backend/kernel_tally.h"
 
+#include "base/status.h"
+
 #include <string.h>
 
 void dn_kernel_tally_add(dn_kernel_tally *tally, const char *name)

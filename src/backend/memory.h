@@ -80,8 +80,4 @@ typedef struct dn_memory {
     atomic_uint_fast64_t allocations, spills, uploaded_bytes, downloaded_bytes, staging_copies;
 } dn_memory;
 
-/* Sets `backend->memory` and `backend->info.largest_allocation`. */
-dunnage_status dn_cpu_memory_create(struct dn_backend *backend);
-void dn_cpu_memory_destroy(struct dn_backend *backend);
-
 #endif

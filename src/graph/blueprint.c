@@ -6,8 +6,8 @@
 
 typedef dunnage_status pass_function(dn_ir *ir);
 
-static pass_function *const required_passes[] = {dn_pass_dead, dn_pass_constants, dn_pass_scalars,
-                                                 dn_pass_outputs, dn_pass_dead};
+static pass_function *const required_passes[] = {dn_pass_dead,    dn_pass_constants, dn_pass_repack,
+                                                 dn_pass_scalars, dn_pass_outputs,   dn_pass_dead};
 
 static const struct {
     const char *name;

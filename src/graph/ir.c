@@ -110,8 +110,7 @@ void dn_ir_compact(dn_ir *ir)
 
 bool dn_ir_can_run(const dn_ir *ir, const dn_job *job)
 {
-    const dn_backend *backend = ir->device->backend;
-    return backend->calls->check(backend, job) == DUNNAGE_OK;
+    return dn_backend_check(ir->device->backend, job) == DUNNAGE_OK;
 }
 
 static bool is_read_in_place(const dn_job *job, int operand)

@@ -18,7 +18,6 @@ dunnage_status dn_tracer_add_storage(dn_graph_tracer *tracer, dn_value_kind kind
     DN_TRY(dn_storage_create_traced(ir->device, ir->values.items[value].size, storage));
     (*storage)->traced.owner = tracer->base.id;
     (*storage)->traced.index = value;
-    (*storage)->traced.constant = kind == DN_VALUE_GIVEN;
     return DUNNAGE_OK;
 }
 
@@ -64,13 +63,11 @@ static dunnage_status find_result(dn_graph_tracer *tracer, size_t count, const d
 }
 
 static dunnage_status store_task(dn_graph_tracer *tracer, const dn_task *task, uint32_t result,
-                                 dn_stored_term *stored, bool *constant)
+                                 dn_stored_term *stored)
 {
     dn_term term = {.job = task->job, .values = {result}};
-    for (int i = 1; i < task->job.operand_count; i++) {
+    for (int i = 1; i < task->job.operand_count; i++)
         DN_TRY(find_value(tracer, task->storages[i], false, &term.values[i]));
-        *constant &= task->storages[i]->traced.constant;
-    }
     dn_term_prune(&term);
     return dn_term_store(&term, stored);
 }
@@ -81,9 +78,6 @@ static dunnage_status add_node(dn_graph_tracer *tracer, size_t count, const dn_t
     dn_storage *destination = tasks[0].storages[DN_DESTINATION];
     uint32_t result;
     DN_TRY(find_result(tracer, count, tasks, &result));
-    const dn_value *value = &tracer->ir.values.items[result];
-    bool constant =
-        value->kind == DN_VALUE_RESULT && (!value->written || destination->traced.constant);
 
     dn_node node = {.kind = tasks[0].job.kind == DN_JOB_MOVE ? DN_NODE_MOVE : DN_NODE_COMPUTE,
                     .label = tracer->label,
@@ -91,18 +85,15 @@ static dunnage_status add_node(dn_graph_tracer *tracer, size_t count, const dn_t
     dunnage_status status = node.terms ? DUNNAGE_OK : DN_FAIL_MEMORY();
     for (size_t t = 0; !status && t < count; t++) {
         if (!is_empty(&tasks[t]))
-            status =
-                store_task(tracer, &tasks[t], result, &node.terms[node.term_count++], &constant);
+            status = store_task(tracer, &tasks[t], result, &node.terms[node.term_count++]);
     }
     if (status) {
         dn_node_remove(&node);
         return status;
     }
     DN_TRY(dn_ir_add_node(&tracer->ir, &node));
-    if (destination->traced.owner) {
+    if (destination->traced.owner)
         destination->traced.index = result;
-        destination->traced.constant = constant;
-    }
     return DUNNAGE_OK;
 }
 
@@ -161,12 +152,7 @@ dunnage_status dn_tracer_add_opaque(dn_graph_tracer *tracer, dn_call *call, size
         return status;
     }
     node.term_count = term_count;
-    DN_TRY(dn_ir_add_node(&tracer->ir, &node));
-    for (size_t i = 0; i < count; i++) {
-        if (uses[i].mode != DUNNAGE_ACCESS_READ && uses[i].storage->traced.owner)
-            uses[i].storage->traced.constant = false;
-    }
-    return DUNNAGE_OK;
+    return dn_ir_add_node(&tracer->ir, &node);
 }
 
 static dunnage_status trace_call(dn_tracer *base, dn_call *call, size_t count, const dn_use *uses)

@@ -36,11 +36,4 @@ dunnage_status dn_window_resolve(const dn_view *x, const int64_t *extents,
                                  const dunnage_window_options *options, dn_window *window,
                                  int64_t *shape);
 
-/* Where a task's weights are a graph's constant and its input is not, swaps them for a copy in the
- * order that the device reads fastest, which the graph then makes once. `filters` sees them as
- * [groups, output channels, input channels, window...]. The caller releases `*copy`, which may stay
- * NULL, once the task is enqueued. */
-dunnage_status dn_weights_repack(dunnage_queue *queue, dn_task *task, const dn_view *filters,
-                                 dunnage_tensor **copy);
-
 #endif

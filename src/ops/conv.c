@@ -25,19 +25,6 @@ static void choose_layout(const dunnage_queue *queue, dn_view *view)
     dn_view_pack_channels(view, !(tracer && tracer->channels_first));
 }
 
-static dn_view split_groups(const dn_view *weights, int64_t groups)
-{
-    dn_view view = {.dtype = weights->dtype, .rank = weights->rank + 1, .offset = weights->offset};
-    for (int axis = 0; axis < weights->rank; axis++) {
-        view.shape[axis + 1] = weights->shape[axis];
-        view.strides[axis + 1] = weights->strides[axis];
-    }
-    view.shape[0] = groups;
-    view.shape[1] /= groups;
-    view.strides[0] = view.shape[1] * view.strides[1];
-    return view;
-}
-
 static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
                            const dunnage_tensor *weights, const dunnage_tensor *bias,
                            const dunnage_window_options *given, dunnage_tensor **result)
@@ -66,14 +53,7 @@ static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
         DN_TRY(dn_compute_per_channel("bias", bias, &wanted, &stretched));
         dn_compute_add_step(&task, DN_STEP_ADD, bias, &stretched);
     }
-
-    const dn_view filters = split_groups(&weights->view, groups);
-    dunnage_tensor *repacked = NULL;
-    dunnage_status status = dn_weights_repack(queue, &task, &filters, &repacked);
-    if (!status)
-        status = dn_compute_finish(queue, &task, &wanted, result);
-    dunnage_tensor_release(repacked);
-    return status;
+    return dn_compute_finish(queue, &task, &wanted, result);
 }
 
 dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,

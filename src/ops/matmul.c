@@ -32,23 +32,6 @@ static bool align_operands(dn_view *a, dn_view *b)
     return a->shape[a->rank - 1] == b->shape[b->rank - 2];
 }
 
-/* Only weights that every batch shares are repacked. */
-static dunnage_status repack(dunnage_queue *queue, dn_task *task, dunnage_tensor **copy)
-{
-    const dn_view *b = &task->job.operands[DN_WEIGHTS];
-    const int last = b->rank - 1;
-    for (int axis = 0; axis < last - 1; axis++) {
-        if (b->shape[axis] != 1 && b->strides[axis] != 0)
-            return DUNNAGE_OK;
-    }
-    const dn_view filters = {.dtype = b->dtype,
-                             .rank = 3,
-                             .offset = b->offset,
-                             .shape = {1, b->shape[last], b->shape[last - 1]},
-                             .strides = {0, b->strides[last], b->strides[last - 1]}};
-    return dn_view_count(b) ? dn_weights_repack(queue, task, &filters, copy) : DUNNAGE_OK;
-}
-
 static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
                              dunnage_tensor **result)
 {
@@ -69,7 +52,7 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
     wanted.shape[batch_rank + has_rows] = right.shape[batch_rank + 1];
     DN_TRY(
         dn_view_contiguous(left.dtype, batch_rank + has_rows + has_columns, wanted.shape, &wanted));
-    dunnage_tensor *destination, *repacked = NULL;
+    dunnage_tensor *destination;
     DN_TRY(dn_op_begin(queue, &wanted, result, &destination));
 
     dn_task task;
@@ -82,12 +65,7 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
         insert_unit_axis(product, batch_rank);
     if (!has_columns)
         insert_unit_axis(product, batch_rank + 1);
-
-    dunnage_status status = repack(queue, &task, &repacked);
-    if (!status)
-        status = dn_op_run(queue, 1, &task);
-    dunnage_tensor_release(repacked);
-    return dn_op_end(status, destination, result);
+    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
 }
 
 dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,

@@ -1,6 +1,8 @@
 /* The CPU backend: one lane, whose batches run in turn on the executor's thread. A thread that
  * would only wait for a batch runs it itself, which saves waking one thread and then the other. */
 #include "backend/cpu/batch.h"
+#include "backend/cpu/memory.h"
+#include "backend/cpu/type.h"
 #include "base/thread.h"
 
 #include <stdio.h>
@@ -116,12 +118,6 @@ static void close_backend(dn_backend *base)
     free(backend);
 }
 
-static dunnage_status check(const dn_backend *backend, const dn_job *job)
-{
-    (void)backend, (void)job;
-    return DUNNAGE_OK;
-}
-
 /* The entries' times are taken as they run. */
 static void read_times(dn_batch *batch)
 {
@@ -131,7 +127,6 @@ static void read_times(dn_batch *batch)
 static const dn_backend_calls calls = {
     .close = close_backend,
     .halt = halt,
-    .check = check,
     .prepare_works = dn_cpu_prepare_works,
     .prepare_copy = dn_cpu_prepare_copy,
     .prepare_replay = dn_cpu_prepare_replay,
@@ -156,24 +151,25 @@ static void describe(int threads, dunnage_device_info *info)
              levels[dn_cpu_detect_isa()], threads, threads == 1 ? "" : "s");
 }
 
-dunnage_status dn_cpu_describe(dunnage_device_info *info)
+static dunnage_status list_device(dn_device_list *list)
 {
     dn_backend backend = {0};
     describe(dn_usable_cores(), &backend.info);
     DN_TRY(dn_cpu_memory_create(&backend));
-    *info = backend.info;
     dn_cpu_memory_destroy(&backend);
-    return DUNNAGE_OK;
+    return DN_ARRAY_PUSH(list, backend.info);
 }
 
-dunnage_status dn_cpu_open(dn_pool *pool, dn_backend **backend)
+static dunnage_status open_backend(int index, const dunnage_device_options *options, dn_pool *pool,
+                                   dn_backend **backend)
 {
+    (void)index;
+    DN_REQUIRE(!options->profile, "a profile needs a Vulkan device, not the CPU backend");
     cpu_backend *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
-    const dn_isa isa = dn_cpu_detect_isa();
-    *made = (cpu_backend){.base = {.calls = &calls, .weight_panel = dn_cpu_weight_panel(isa)},
-                          .cpu = {.pool = pool, .isa = isa}};
+    *made = (cpu_backend){.base = {.type = &dn_cpu_type, .limits = &made->cpu, .calls = &calls},
+                          .cpu = {.pool = pool, .isa = dn_cpu_detect_isa()}};
     describe(dn_pool_threads(pool), &made->base.info);
     dn_mutex_init(&made->mutex);
     dn_condition_init(&made->queued);
@@ -189,3 +185,24 @@ dunnage_status dn_cpu_open(dn_pool *pool, dn_backend **backend)
         *backend = &made->base;
     return status;
 }
+
+/* The CPU runs every job. */
+static dunnage_status check(const void *limits, const dn_job *job)
+{
+    (void)limits, (void)job;
+    return DUNNAGE_OK;
+}
+
+static dn_weight_layout weight_layout(const void *limits, const dn_job *job)
+{
+    return dn_weight_layout_for_panel(job, dn_cpu_weight_panel(dn_cpu_isa_of(limits)));
+}
+
+const dn_backend_type dn_cpu_type = {
+    .name = "cpu",
+    .list = list_device,
+    .open = open_backend,
+    .check = check,
+    .weight_layout = weight_layout,
+    .name_moves = dn_cpu_name_moves,
+};

@@ -1,5 +1,5 @@
 /* A CPU kernel is named for what fills a tile, and for the route by which that is written. */
-#include "backend/kernel_tally.h"
+#include "backend/cpu/type.h"
 
 #include "backend/cpu/kernels/move/concat.h"
 #include "backend/cpu/kernels/move/tiling.h"
@@ -22,9 +22,10 @@ static const char *name_of(const dn_cpu_tiling *tiling)
     return (dn_job_is_indexed(&tiling->job) ? BY_ROUTE("gather") : BY_ROUTE("map"))[tiling->route];
 }
 
-void dn_cpu_name_moves(size_t count, const dn_work *works, dn_kernel_tally *tally)
+dunnage_status dn_cpu_name_moves(const void *limits, size_t count, const dn_work *works,
+                                 dn_kernel_tally *tally)
 {
-    const dn_cpu cpu = {.isa = dn_cpu_detect_isa()};
+    const dn_cpu cpu = {.isa = dn_cpu_isa_of(limits)};
     const bool streaming = dn_cpu_moves_stream(&cpu, count, works);
     for (size_t i = 0; i < count;) {
         const size_t grouped = dn_concat_count(count - i, works + i);
@@ -33,4 +34,5 @@ void dn_cpu_name_moves(size_t count, const dn_work *works, dn_kernel_tally *tall
         dn_kernel_tally_add(tally, grouped ? "concat" : name_of(&tiling));
         i += DN_MAX(grouped, 1);
     }
+    return DUNNAGE_OK;
 }

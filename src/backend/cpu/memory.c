@@ -1,5 +1,5 @@
-/* The CPU backend's memory: one heap and one type, in which an address is a pointer. */
-#include "backend/backend.h"
+#include "backend/cpu/memory.h"
+
 #include "backend/placement.h"
 #include "base/integer.h"
 #include "base/pages.h"

@@ -3,6 +3,7 @@
 #include "backend/vulkan/instance.h"
 #include "backend/vulkan/memory.h"
 #include "backend/vulkan/pipelines.h"
+#include "backend/vulkan/type.h"
 #include "backend/vulkan/user.h"
 #include "base/integer.h"
 
@@ -89,17 +90,9 @@ void dn_vk_close(dn_backend *backend)
     free(device);
 }
 
-static dunnage_status check(const dn_backend *backend, const dn_job *job)
-{
-    const dn_vk_limits *limits = &dn_vk_device_of(backend)->limits;
-    return job->kind == DN_JOB_MOVE ? dn_vk_check_move(limits, job)
-                                    : dn_vk_check_compute(limits, job);
-}
-
 static const dn_backend_calls calls = {
     .close = dn_vk_close,
     .halt = halt,
-    .check = check,
     .prepare_works = dn_vk_prepare_works,
     .compile = dn_vk_compile,
     .prepare_copy = dn_vk_prepare_copy,
@@ -136,7 +129,6 @@ static dunnage_status start(dn_vk_device *device, const dunnage_device_options *
     snprintf(backend->info.name, sizeof backend->info.name, "%s", table->name);
     backend->info.kind = table->kind;
     backend->transfer_lanes = table->dedicated_transfer_queue;
-    backend->weight_panel = dn_vk_weight_panel(&device->limits);
     device->submission_cost = device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
                                   ? DISCRETE_SUBMISSION_COST
                                   : INTEGRATED_SUBMISSION_COST;
@@ -146,6 +138,8 @@ static dunnage_status start(dn_vk_device *device, const dunnage_device_options *
 dunnage_status dn_vk_start(dn_vk_device *device, const dn_vk_survey *survey,
                            const dunnage_device_options *options, dn_backend **backend)
 {
+    device->base.type = &dn_vk_type;
+    device->base.limits = &device->limits;
     device->base.calls = &calls;
     device->base.info = survey->info;
     device->properties = survey->properties;

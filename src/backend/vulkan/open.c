@@ -1,6 +1,7 @@
 /* Listing the Vulkan devices, and opening one of the library's own. */
 #include "backend/vulkan/instance.h"
 
+#include "backend/vulkan/type.h"
 #include "base/integer.h"
 
 #include <stdio.h>
@@ -89,7 +90,7 @@ static dunnage_status choose(dn_vk_device *device, int wanted, dn_vk_survey *cho
     if (info->unusable[0])
         return DN_FAIL(DUNNAGE_NO_DEVICE, "%s (%s) cannot be used: %s", info->id, info->name,
                        info->unusable);
-    if (wanted == DN_VK_BEST_GPU && info->kind == DUNNAGE_DEVICE_SOFTWARE)
+    if (wanted == DN_BEST_GPU && info->kind == DUNNAGE_DEVICE_SOFTWARE)
         return DN_FAIL(DUNNAGE_NO_DEVICE, "no Vulkan device is a GPU");
     device->physical = all.items[index];
     return DUNNAGE_OK;
@@ -134,8 +135,10 @@ static dunnage_status create_device(dn_vk_device *device, dn_vk_survey *survey)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_vk_open(int index, const dunnage_device_options *options, dn_backend **backend)
+dunnage_status dn_vk_open(int index, const dunnage_device_options *options, dn_pool *pool,
+                          dn_backend **backend)
 {
+    (void)pool;
     dn_vk_device *device = calloc(1, sizeof *device);
     if (!device)
         return DN_FAIL_MEMORY();

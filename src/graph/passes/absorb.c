@@ -252,13 +252,3 @@ dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule)
     dn_ir_compact(ir);
     return status ? status : dn_pass_dead(ir);
 }
-
-bool dn_edge_expands(const dn_edge *edge)
-{
-    uint64_t read = 0;
-    for (dn_use_cursor use = {0}; dn_node_next(edge->producer, &use);) {
-        if (!use.writes && read < edge->value->size)
-            read += edge->ir->values.items[use.value].size;
-    }
-    return edge->value->size > 2 * read;
-}

@@ -25,8 +25,4 @@ typedef dunnage_status dn_absorb_rule(const dn_edge *edge, dn_terms *replacement
 /* Visits the producers of one kind, the latest first. */
 dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule);
 
-/* Whether a move's result is far larger than what it reads. Such a constant is not worth
- * storing where its readers can do without. */
-bool dn_edge_expands(const dn_edge *edge);
-
 #endif

@@ -56,7 +56,7 @@ static dunnage_status compose(const dn_edge *edge, dn_terms *replacement)
 {
     dn_term reader = *edge->reader;
     if (edge->costly || edge->value->kind == DN_VALUE_OUTPUT ||
-        (edge->folded && !dn_edge_expands(edge)) || is_free_concat(edge) ||
+        (edge->folded && !dn_pass_expands(edge->ir, edge->producer)) || is_free_concat(edge) ||
         !dn_term_lead_with(&reader, edge->operand))
         return DUNNAGE_OK;
 

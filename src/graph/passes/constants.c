@@ -60,3 +60,14 @@ dunnage_status dn_pass_constants(dn_ir *ir)
     free(later);
     return status;
 }
+
+bool dn_pass_expands(const dn_ir *ir, const dn_node *node)
+{
+    const uint64_t size = ir->values.items[dn_node_result(node)].size;
+    uint64_t read = 0;
+    for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
+        if (!use.writes && read < size)
+            read += ir->values.items[use.value].size;
+    }
+    return size > 2 * read;
+}

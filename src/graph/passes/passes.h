@@ -11,6 +11,9 @@ dunnage_status dn_pass_dead(dn_ir *ir);
 /* Finds the values that follow from constants alone, and puts their nodes first. */
 dunnage_status dn_pass_constants(dn_ir *ir);
 
+/* Has the load copy constant weights into the layout that the backend asks for. */
+dunnage_status dn_pass_repack(dn_ir *ir);
+
 /* Writes operands whose elements are all one known number into their steps. */
 dunnage_status dn_pass_scalars(dn_ir *ir);
 
@@ -35,6 +38,10 @@ static inline bool dn_pass_is_enabled(const dn_ir *ir, dunnage_pass pass)
 /* As dn_term_restride, unless the device has no kernel for the result, or only a slower one. */
 bool dn_pass_restride(const dn_ir *ir, dn_term *term, int operand, const dn_view *from,
                       uint32_t value, const dn_view *to);
+
+/* Whether a move's result is far larger than what it reads. Such a constant is not worth storing
+ * where its readers can do without. */
+bool dn_pass_expands(const dn_ir *ir, const dn_node *node);
 
 /* The operands that a node's result may be written over, if their lives end there: a bit for each
  * of its first term's. */

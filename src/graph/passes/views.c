@@ -32,7 +32,8 @@ static dunnage_status read_through(const dn_edge *edge, dn_terms *replacement)
 {
     const dn_node *producer = edge->producer;
     if (producer->term_count != 1 || !producer->terms[0].copy || edge->costly ||
-        edge->value->kind == DN_VALUE_OUTPUT || (edge->folded && !dn_edge_expands(edge)))
+        edge->value->kind == DN_VALUE_OUTPUT ||
+        (edge->folded && !dn_pass_expands(edge->ir, edge->producer)))
         return DUNNAGE_OK;
 
     dn_term copy, reader = *edge->reader;

@@ -1,5 +1,6 @@
 #include "runtime/device/device.h"
 
+#include "backend/registry.h"
 #include "base/integer.h"
 #include "base/sized.h"
 #include "runtime/memory/allocator.h"
@@ -28,12 +29,8 @@ static dunnage_status list_devices(dunnage_device_info *infos, size_t capacity, 
 {
     DN_REQUIRE(count, "count is NULL");
     DN_REQUIRE(infos || !capacity, "infos is NULL; expected room for %zu", capacity);
-    dunnage_device_info cpu;
-    DN_TRY(dn_cpu_describe(&cpu));
     dn_device_list list = {0};
-    dunnage_status status = DN_ARRAY_PUSH(&list, cpu);
-    if (!status)
-        status = dn_vk_list(&list);
+    dunnage_status status = dn_backends_list(&list);
     if (!status)
         status = write_list(&list, infos, capacity);
     if (!status)
@@ -45,38 +42,6 @@ static dunnage_status list_devices(dunnage_device_info *infos, size_t capacity, 
 dunnage_status dunnage_device_list(size_t capacity, dunnage_device_info *infos, size_t *count)
 {
     return dn_within("device_list", list_devices(infos, capacity, count));
-}
-
-static dunnage_status parse_vulkan_index(const char *id, int *index)
-{
-    *index = DN_VK_BEST_DEVICE;
-    if (!strcmp(id, "vulkan"))
-        return DUNNAGE_OK;
-    static const char prefix[] = "vulkan:";
-    const char *digits = strncmp(id, prefix, strlen(prefix)) ? "" : id + strlen(prefix);
-    const size_t length = strlen(digits);
-    DN_REQUIRE(length > 0 && length < 9 && strspn(digits, "0123456789") == length,
-               "unknown device \"%.100s\"; expected auto, cpu, vulkan or vulkan:N", id);
-    *index = (int)strtol(digits, NULL, 10);
-    return DUNNAGE_OK;
-}
-
-static dunnage_status open_backend(const void *name, const dunnage_device_options *options,
-                                   dn_pool *pool, dn_backend **backend)
-{
-    const char *id = name ? name : "auto";
-    if (!strcmp(id, "cpu")) {
-        DN_REQUIRE(!options->profile, "a profile needs a Vulkan device, not the CPU backend");
-        return dn_cpu_open(pool, backend);
-    }
-    int index = DN_VK_BEST_DEVICE;
-    if (strcmp(id, "auto") != 0) {
-        DN_TRY(parse_vulkan_index(id, &index));
-    } else if (!options->profile) {
-        const dunnage_status status = dn_vk_open(DN_VK_BEST_GPU, options, backend);
-        return status == DUNNAGE_NO_DEVICE ? dn_cpu_open(pool, backend) : status;
-    }
-    return dn_vk_open(index, options, backend);
 }
 
 static void *close_device(void *context)
@@ -125,10 +90,30 @@ dunnage_status dn_device_create(dn_backend_opener *open, const void *context,
     return status;
 }
 
+static dunnage_status open_by_id(const void *id, const dunnage_device_options *options,
+                                 dn_pool *pool, dn_backend **backend)
+{
+    return dn_backend_open(id, options, pool, backend);
+}
+
 dunnage_status dunnage_device_open(const char *id, const dunnage_device_options *options,
                                    dunnage_device **device)
 {
-    return dn_device_create(open_backend, id, options, device);
+    return dn_device_create(open_by_id, id, options, device);
+}
+
+static dunnage_status open_stand_in(const void *profile, const dunnage_device_options *options,
+                                    dn_pool *pool, dn_backend **backend)
+{
+    (void)options;
+    return dn_backend_open_stand_in(profile, pool, backend);
+}
+
+dunnage_status dn_device_open_stand_in(const dunnage_device_profile *profile,
+                                       dunnage_device **device)
+{
+    return dn_device_create(open_stand_in, profile,
+                            DUNNAGE_OPTIONS(dunnage_device_options, .threads = 1), device);
 }
 
 dunnage_device *dunnage_device_retain(dunnage_device *device)

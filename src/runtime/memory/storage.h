@@ -29,7 +29,6 @@ typedef struct dn_storage {
     struct {
         uint64_t owner; /* The dn_tracer's id; 0 for real memory. */
         size_t index;   /* Its number in that graph. */
-        bool constant;  /* Its content follows from the graph's constants alone. */
     } traced;
 } dn_storage;
 

@@ -192,7 +192,7 @@ static dunnage_status prepare_tasks(dn_body *body, dn_backend *backend, const dn
     for (size_t i = 0; i < action->count; i++) {
         if (is_empty(&action->tasks[i]))
             continue;
-        DN_TRY(backend->calls->check(backend, &action->tasks[i].job));
+        DN_TRY(dn_backend_check(backend, &action->tasks[i].job));
         DN_TRY(bind_task(body, &action->tasks[i], faults, &works[count++]));
     }
     if (count > 1)

@@ -1,6 +1,6 @@
 /* A rehearsal's queue gives ops tensors without memory, and hands their jobs to the same code that
  * chooses each backend's kernels, which here only names them. */
-#include "backend/kernel_tally.h"
+#include "backend/registry.h"
 #include "base/array.h"
 #include "base/integer.h"
 #include "runtime/device/device.h"
@@ -40,6 +40,17 @@ static dn_work place(const dn_task *task, bool *too_large)
     return work;
 }
 
+/* The device's own backend answers for that device, and each other for a typical one. */
+static dunnage_status name_kernels(dn_rehearsal *rehearsal, size_t count, const dn_work *works)
+{
+    const dn_backend *own = dunnage_queue_device(rehearsal->queue)->backend;
+    const dn_backend_type *type;
+    for (size_t i = 0; (type = dn_backend_type_at(i)); i++)
+        DN_TRY(type->name_moves(type == own->type ? own->limits : NULL, count, works,
+                                &rehearsal->report.tallies[i]));
+    return DUNNAGE_OK;
+}
+
 static dunnage_status note_tasks(dn_tracer *tracer, size_t count, const dn_task *tasks)
 {
     dn_rehearsal *rehearsal = (dn_rehearsal *)tracer;
@@ -53,11 +64,8 @@ static dunnage_status note_tasks(dn_tracer *tracer, size_t count, const dn_task 
         else if (dn_view_count(&task->job.operands[DN_DESTINATION]) > 0)
             works.items[works.count++] = place(task, &report->too_large);
     }
-    if (!status && !report->too_large) {
-        dn_cpu_name_moves(works.count, works.items, &report->cpu);
-        status = dn_vk_name_moves(dunnage_queue_device(rehearsal->queue)->backend, works.count,
-                                  works.items, &report->vulkan);
-    }
+    if (!status && !report->too_large)
+        status = name_kernels(rehearsal, works.count, works.items);
     free(works.items);
     return status;
 }
@@ -93,7 +101,9 @@ dunnage_queue *dn_rehearsal_queue(const dn_rehearsal *rehearsal)
 
 dn_rehearsal_report dn_rehearsal_take_report(dn_rehearsal *rehearsal)
 {
-    const dn_rehearsal_report report = rehearsal->report;
+    dn_rehearsal_report report = rehearsal->report;
+    for (const dn_backend_type *type; (type = dn_backend_type_at(report.backend_count));)
+        report.tallies[report.backend_count++].backend = type->name;
     rehearsal->report = (dn_rehearsal_report){0};
     return report;
 }

@@ -1,12 +1,6 @@
 #include "runtime/transfer/host_array.h"
 
-#include "backend/cpu/kernels/move/stage.h"
 #include "base/integer.h"
-
-#include <string.h>
-
-/* Several times as long to copy as a spinning thread takes to join in. */
-enum { BYTES_PER_TURN = 32 << 10 };
 
 static dunnage_status check_reach(const dn_view *view)
 {
@@ -53,71 +47,29 @@ bool dn_view_is_whole_bytes(const dn_view *view)
            (dunnage_dtype_bits(view->dtype) >= 8 || (view->offset | dn_view_count(view)) % 2 == 0);
 }
 
-typedef struct byte_copy {
-    const dn_cpu *cpu;
-    uint8_t *to;
-    const uint8_t *from;
-    size_t size, share;
-    bool streaming;
-} byte_copy;
-
-/* On some AMD cores, the string instruction that memcpy uses is ten times slower where the
- * destination lies just after the source, modulo a page: as a large malloc does after a tensor. */
-static bool suits_memcpy(const byte_copy *copy)
-{
-    const uintptr_t lead = ((uintptr_t)copy->to - (uintptr_t)copy->from) % 4096;
-    return !copy->streaming && (lead == 0 || lead >= DN_LINE_BYTES);
-}
-
-static void copy_share(void *context, size_t index)
-{
-    const byte_copy *copy = context;
-    const size_t start = index * copy->share, size = DN_MIN(copy->share, copy->size - start);
-    const dn_run run = {copy->to + start, (uint8_t *)copy->from + start};
-    if (suits_memcpy(copy)) {
-        memcpy(run.to, run.from, size);
-        return;
-    }
-    dn_simd_for(copy->cpu->isa)
-        ->write_out(&(dn_outflow){.runs = &run,
-                                  .run_count = 1,
-                                  .run_bytes = (int64_t)size,
-                                  .streaming = copy->streaming});
-    dn_streaming_fence();
-}
-
-static void copy_bytes(byte_copy *copy)
-{
-    /* A few turns for each thread even out those that start late. */
-    const size_t threads = (size_t)dn_pool_threads(copy->cpu->pool);
-    copy->share = dn_round_up(DN_MAX(copy->size / threads / 4, BYTES_PER_TURN), 4096);
-    if (threads == 1 || copy->size < 4 * (size_t)BYTES_PER_TURN)
-        copy->share = copy->size;
-    dn_pool_for(copy->cpu->pool, (copy->size + copy->share - 1) / copy->share, copy_share, copy);
-}
-
-static void copy_array(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from,
+static void copy_array(const dn_copier *copier, const dn_host_array *to, const dn_host_array *from,
                        bool streaming)
 {
     if (dn_view_is_whole_bytes(&to->view) && dn_view_is_whole_bytes(&from->view)) {
         const dn_range target = dn_view_range(&to->view);
-        copy_bytes(&(byte_copy){cpu, to->base + target.begin,
-                                from->base + dn_view_range(&from->view).begin,
-                                target.end - target.begin, .streaming = streaming});
+        dn_copier_copy(copier, to->base + target.begin,
+                       from->base + dn_view_range(&from->view).begin, target.end - target.begin,
+                       streaming);
         return;
     }
     dn_job job;
     dn_job_copy(&job, &to->view, &from->view);
     const dn_work work = {.job = &job, .addresses = {(uintptr_t)to->base, (uintptr_t)from->base}};
-    dn_cpu_move(cpu, 1, &work);
+    dn_copier_move(copier, &work);
 }
 
-void dn_host_array_copy(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from)
+void dn_host_array_copy(const dn_copier *copier, const dn_host_array *to, const dn_host_array *from)
 {
-    copy_array(cpu, to, from, false);
+    copy_array(copier, to, from, false);
 }
 
-void dn_host_array_stream(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from)
+void dn_host_array_stream(const dn_copier *copier, const dn_host_array *to,
+                          const dn_host_array *from)
 {
-    copy_array(cpu, to, from, true);
+    copy_array(copier, to, from, true);
 }

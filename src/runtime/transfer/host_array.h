@@ -2,7 +2,7 @@
 #ifndef DN_RUNTIME_HOST_ARRAY_H
 #define DN_RUNTIME_HOST_ARRAY_H
 
-#include "backend/cpu/kernels/kernels.h"
+#include "backend/copier.h"
 
 typedef struct dn_host_array {
     uint8_t *base; /* A multiple of 16, unless the elements are packed and not aligned. */
@@ -24,9 +24,11 @@ static inline bool dn_host_array_is_aligned(const dn_host_array *array)
 bool dn_view_is_whole_bytes(const dn_view *view);
 
 /* Between arrays of one type and shape, which are both aligned or both whole bytes. */
-void dn_host_array_copy(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from);
+void dn_host_array_copy(const dn_copier *copier, const dn_host_array *to,
+                        const dn_host_array *from);
 
 /* The same, but whole bytes go around the processor's caches. */
-void dn_host_array_stream(const dn_cpu *cpu, const dn_host_array *to, const dn_host_array *from);
+void dn_host_array_stream(const dn_copier *copier, const dn_host_array *to,
+                          const dn_host_array *from);
 
 #endif

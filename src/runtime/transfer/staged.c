@@ -143,7 +143,7 @@ static dunnage_status upload_piece(const pipeline *line, int64_t index)
     DN_TRY(dn_ring_reserve(line->ring, size, &offset));
     const dn_host_array to = {block->mapped, packed_at(&from.view, offset)};
     /* The device would have to fetch cached lines from the cores. */
-    dn_host_array_stream(dn_staging_cpu(device->staging), &to, &from);
+    dn_host_array_stream(dn_staging_copier(device->staging), &to, &from);
     DN_TRY(device->backend->memory->flush(device->backend, block, offset, size));
     DN_TRY(enqueue(line, index, offset, true));
     return size >= EAGER_UPLOAD ? dunnage_queue_flush(line->whole.queue) : DUNNAGE_OK;
@@ -174,9 +174,9 @@ static dunnage_status collect_piece(const pipeline *line, int64_t index)
     const dn_host_array from = {block->mapped, packed_at(&to.view, offset)};
     /* What outgrows the ring would only pass through the caches; less is likely to be used next. */
     if (line->pieces > DN_RING_PIECES)
-        dn_host_array_stream(dn_staging_cpu(device->staging), &to, &from);
+        dn_host_array_stream(dn_staging_copier(device->staging), &to, &from);
     else
-        dn_host_array_copy(dn_staging_cpu(device->staging), &to, &from);
+        dn_host_array_copy(dn_staging_copier(device->staging), &to, &from);
     return DUNNAGE_OK;
 }
 

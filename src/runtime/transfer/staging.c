@@ -9,7 +9,7 @@ enum { SMALLEST_RING = 1 << 20 };
 
 struct dn_staging {
     dunnage_device *device;
-    dn_cpu cpu;
+    dn_copier copier;
     dn_mutex lock;
     dn_ring *spare; /* The last returned first. */
 };
@@ -20,7 +20,7 @@ dunnage_status dn_staging_create(dunnage_device *device, dn_staging **staging)
     if (!made)
         return DN_FAIL_MEMORY();
     made->device = device;
-    made->cpu = (dn_cpu){.pool = device->pool, .isa = dn_cpu_detect_isa()};
+    made->copier = dn_copier_for(device->pool);
     dn_mutex_init(&made->lock);
     *staging = made;
     return DUNNAGE_OK;
@@ -48,9 +48,9 @@ void dn_staging_destroy(dn_staging *staging)
     free(staging);
 }
 
-const dn_cpu *dn_staging_cpu(const dn_staging *staging)
+const dn_copier *dn_staging_copier(const dn_staging *staging)
 {
-    return &staging->cpu;
+    return &staging->copier;
 }
 
 static dn_ring *take_spare(dn_staging *staging, dn_memory_use use)

@@ -2,7 +2,7 @@
 #ifndef DN_RUNTIME_STAGING_H
 #define DN_RUNTIME_STAGING_H
 
-#include "backend/cpu/kernels/kernels.h"
+#include "backend/copier.h"
 #include "runtime/memory/storage.h"
 
 typedef struct dn_staging dn_staging;
@@ -26,8 +26,7 @@ dunnage_status dn_staging_create(dunnage_device *device, dn_staging **staging);
 /* Once the device's work is over. NULL is harmless. */
 void dn_staging_destroy(dn_staging *staging);
 
-/* The threads and instructions with which the host copies. */
-const dn_cpu *dn_staging_cpu(const dn_staging *staging);
+const dn_copier *dn_staging_copier(const dn_staging *staging);
 
 /* A ring for DN_MEMORY_UPLOAD or _READBACK, with room for pieces of this size. */
 dunnage_status dn_staging_borrow(dn_staging *staging, dn_memory_use use, uint64_t piece_size,

@@ -106,7 +106,7 @@ static dunnage_status upload(const dn_transfer *transfer)
     const bool whole = dn_view_is_whole_bytes(&transfer->view);
     DN_TRY(dn_host_access_begin(storage, range, whole ? DN_HOST_OVERWRITE : DN_HOST_UPDATE));
     const dn_host_array to = mapped_side(transfer);
-    dn_host_array_copy(dn_staging_cpu(storage->device->staging), &to, &transfer->host);
+    dn_host_array_copy(dn_staging_copier(storage->device->staging), &to, &transfer->host);
     return dn_host_access_end(storage, range);
 }
 
@@ -116,7 +116,8 @@ static dunnage_status download_shared(const dn_transfer *transfer)
     dn_host_array from = {.view = transfer->view};
     DN_TRY(dn_sharing_map(transfer->storage, transfer->queue, &from.view, DUNNAGE_ACCESS_READ,
                           &from.base));
-    dn_host_array_copy(dn_staging_cpu(transfer->storage->device->staging), &transfer->host, &from);
+    dn_host_array_copy(dn_staging_copier(transfer->storage->device->staging), &transfer->host,
+                       &from);
     return dn_sharing_unmap(transfer->storage);
 }
 
@@ -131,7 +132,7 @@ static dunnage_status download(const dn_transfer *transfer)
     DN_TRY(dn_sharing_admit(storage, false));
     DN_TRY(dn_host_access_begin(storage, dn_view_range(&transfer->view), DN_HOST_READ));
     const dn_host_array from = mapped_side(transfer);
-    dn_host_array_copy(dn_staging_cpu(storage->device->staging), &transfer->host, &from);
+    dn_host_array_copy(dn_staging_copier(storage->device->staging), &transfer->host, &from);
     return DUNNAGE_OK;
 }
 

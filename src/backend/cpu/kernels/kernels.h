@@ -34,7 +34,7 @@ bool dn_cpu_moves_stream(const dn_cpu *cpu, size_t count, const dn_work *works);
 /* Every other kind of job. */
 void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work);
 
-/* For dn_backend's field of that name. */
+/* Constant weights are fastest in panels of this many output channels. */
 int dn_cpu_weight_panel(dn_isa isa);
 
 #endif

@@ -64,7 +64,7 @@ dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_
 dunnage_status dn_vk_check_compute(const dn_vk_limits *limits, const dn_job *job);
 dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work);
 
-/* For dn_backend's field of that name. */
+/* Constant weights are fastest in panels of this many output channels. */
 int dn_vk_weight_panel(const dn_vk_limits *limits);
 
 #endif
