@@ -75,10 +75,10 @@ static void the_shaders_need_nothing_above_the_floor(void **state)
         dn_spirv_interface interface;
         assert_ok(dn_spirv_read(shaders[i]->code, shaders[i]->size / 4,
                                 &(dunnage_kernel_options){.entry = "main"}, &interface));
-        uint64_t optional = 1ULL << DN_SPIRV_INT8 | 1ULL << DN_SPIRV_INT16 |
-                            1ULL << DN_SPIRV_INT64 | 1ULL << DN_SPIRV_FLOAT16;
+        uint64_t optional = 1ULL << SpvCapabilityInt8 | 1ULL << SpvCapabilityInt16 |
+                            1ULL << SpvCapabilityInt64 | 1ULL << SpvCapabilityFloat16;
         if (!strstr(shaders[i]->name, "float64"))
-            optional |= 1ULL << DN_SPIRV_FLOAT64;
+            optional |= 1ULL << SpvCapabilityFloat64;
         if (interface.capabilities & optional)
             fail_msg("%s needs the capabilities %llx", shaders[i]->name,
                      (unsigned long long)(interface.capabilities & optional));
