@@ -48,7 +48,15 @@ int cli_fail_library(void);
 int cli_fail_usage(const cli_command *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* The same for something that is no failure. */
+/* Prints the two texts as one line, and ends the process at once with CLI_FAILURE. What standard
+ * output has buffered is dropped. A signal handler may call it. */
+_Noreturn void cli_fail_now(const char *subject, const char *rest);
+
+/* As malloc, but ends the process if there is no memory. Jansson allocates with it, so no part of a
+ * report can go missing. */
+void *cli_allocate(size_t size);
+
+/* As cli_fail, for something that is no failure. */
 void cli_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* A bar on standard error, if that is a terminal. It goes when `done` reaches `total`. */
@@ -57,7 +65,7 @@ void cli_show_progress(size_t done, size_t total);
 /* A JSON string of users' text. If that is not UTF-8, it is taken as Latin-1. */
 json_t *cli_json_text(const char *text, size_t size);
 
-/* Prints the value on standard output and takes it over. NULL is taken as lack of memory. */
+/* Prints the value on standard output, whole or not at all, and takes it over. Fails for NULL. */
 int cli_print_json(json_t *value);
 
 /* Takes over both, and returns the list. For lack of memory it is NULL, and then stays so. */

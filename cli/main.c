@@ -1,7 +1,9 @@
 #include "commands.h"
+#include "files.h"
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const cli_command *const commands[] = {
@@ -44,6 +46,8 @@ static int dispatch(int argc, char **argv)
 int main(int argc, char **argv)
 {
     signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then reported like a full disk. */
+    json_set_alloc_funcs(cli_allocate, free);
+    cli_watch_files();
     const int exit_status = dispatch(argc, argv);
     if (fflush(stdout) || ferror(stdout))
         return cli_fail("cannot write to standard output: %s", strerror(errno));

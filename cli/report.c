@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* When the progress bar was drawn; 0 while there is none. */
@@ -31,14 +32,19 @@ void cli_show_progress(size_t done, size_t total)
 }
 
 /* Names come from users' files, and must not break the line or drive a terminal. */
-static void print_message(const char *format, va_list arguments)
+static void replace_controls(char *text)
 {
-    char text[4096];
-    vsnprintf(text, sizeof text, format, arguments);
     for (char *c = text; *c; c++) {
         if ((unsigned char)*c < ' ' || *c == '\x7f')
             *c = '?';
     }
+}
+
+static void print_message(const char *format, va_list arguments)
+{
+    char text[4096];
+    vsnprintf(text, sizeof text, format, arguments);
+    replace_controls(text);
     erase_progress();
     fprintf(stderr, "dunnage: %s", text);
 }
@@ -51,6 +57,26 @@ int cli_fail(const char *format, ...)
     va_end(arguments);
     fputc('\n', stderr);
     return CLI_FAILURE;
+}
+
+void cli_fail_now(const char *subject, const char *rest)
+{
+    char line[4096] = "\ndunnage: ";
+    strncat(line, subject, sizeof line / 2);
+    strncat(line, rest, sizeof line / 4);
+    replace_controls(line + 1);
+    const size_t length = strlen(line), skipped = progress_drawn ? 0 : 1;
+    line[length] = '\n';
+    (void)!write(STDERR_FILENO, line + skipped, length + 1 - skipped);
+    _exit(CLI_FAILURE);
+}
+
+void *cli_allocate(size_t size)
+{
+    void *memory = malloc(size);
+    if (!memory)
+        cli_fail_now("out of memory", "");
+    return memory;
 }
 
 void cli_note(const char *format, ...)
@@ -81,9 +107,9 @@ int cli_fail_usage(const cli_command *command, const char *format, ...)
 json_t *cli_json_text(const char *text, size_t size)
 {
     json_t *string = json_stringn(text, size);
-    char *utf8 = string ? NULL : malloc(2 * size + 1);
-    if (!utf8)
+    if (string)
         return string;
+    char *utf8 = cli_allocate(2 * size + 1);
     size_t length = 0;
     for (size_t i = 0; i < size; i++) {
         const unsigned char byte = (unsigned char)text[i];
@@ -114,11 +140,12 @@ json_t *cli_json_integers(size_t count, const int64_t *numbers)
 
 int cli_print_json(json_t *value)
 {
-    if (!value)
-        return cli_fail("out of memory");
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
-    putchar('\n');
+    char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     json_decref(value);
+    if (!text)
+        return cli_fail("out of memory");
+    puts(text);
+    free(text);
     return CLI_SUCCESS;
 }
 

@@ -63,3 +63,7 @@ if(DUNNAGE_EXAMPLES)
   target_link_libraries(example_adopt_static PRIVATE dunnage_static Vulkan::Vulkan)
   add_test(NAME example_adopt_static COMMAND example_adopt_static)
 endif()
+
+# Preloaded into the command by cli/test_out_of_memory.py.
+add_library(failing_malloc MODULE cli/failing_malloc.c)
+set_target_properties(failing_malloc PROPERTIES C_VISIBILITY_PRESET default)

@@ -50,7 +50,7 @@ static json_t *step_json(walk *w, const explain_step *step)
 static int add_step(walk *w, const explain_step *step)
 {
     const size_t size = w->real.x ? dunnage_tensor_byte_count(w->real.x) : 0;
-    int32_t *labels = w->real.x ? malloc(size + 1) : NULL;
+    int32_t *labels = w->real.x ? cli_allocate(size + 1) : NULL;
     if (labels && dunnage_tensor_read(w->real.queue, w->real.x, labels, size)) {
         free(labels);
         return cli_fail_library();

@@ -14,44 +14,54 @@ static const char head[] =
     "<meta name=\"color-scheme\" content=\"light dark\">\n<title>Dunnage</title>\n";
 
 /* JSON has '<' only within strings. With none left, a name cannot end the element that holds it. */
-static int write_escaped(const char *json, size_t size, void *file)
+static char *escape(const char *json)
 {
-    for (size_t i = 0; i < size; i++) {
-        if (json[i] == '<')
-            fputs("\\u003c", file);
+    static const char escaped[] = "\\u003c";
+    size_t size = 1;
+    for (const char *c = json; *c; c++)
+        size += *c == '<' ? strlen(escaped) : 1;
+    char *text = cli_allocate(size), *end = text;
+    for (const char *c = json; *c; c++) {
+        if (*c == '<')
+            end = stpcpy(end, escaped);
         else
-            fputc(json[i], file);
+            *end++ = *c;
     }
-    return 0;
+    *end = '\0';
+    return text;
 }
 
-static bool write_parts(FILE *file, const cli_page *page, const json_t *data)
+static dn_bytes part(const char *text)
 {
-    fprintf(file, "%s<style>\n%s%s</style>\n</head>\n<body>\n%s", head, cli_text_page_style,
-            page->style, page->body);
-    fputs("<noscript>This page is drawn with JavaScript.</noscript>\n"
-          "<script id=\"data\" type=\"application/json\">",
-          file);
-    if (json_dump_callback(data, write_escaped, file, JSON_COMPACT))
-        return false;
-    fprintf(file, "</script>\n<script>\n%s\n%s</script>\n</body>\n</html>\n", cli_text_page_script,
-            page->script);
-    return !ferror(file);
+    return (dn_bytes){text, strlen(text)};
 }
 
 int cli_write_page(const char *path, const cli_page *page, json_t *data)
 {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file = data ? open_memstream(&text, &size) : NULL;
-    const bool written = file && write_parts(file, page, data);
+    char *json = json_dumps(data, JSON_COMPACT);
     json_decref(data);
+    if (!json)
+        return cli_fail("out of memory");
+    char *escaped = escape(json);
+    free(json);
 
-    int exit_status = CLI_SUCCESS;
-    if ((file && fclose(file)) || !written)
-        exit_status = cli_fail("out of memory");
-    else if (dn_file_write(path, 1, &(dn_bytes){text, size}))
-        exit_status = cli_fail_library();
-    free(text);
-    return exit_status;
+    const dn_bytes parts[] = {
+        part(head),
+        part("<style>\n"),
+        part(cli_text_page_style),
+        part(page->style),
+        part("</style>\n</head>\n<body>\n"),
+        part(page->body),
+        part("<noscript>This page is drawn with JavaScript.</noscript>\n"),
+        part("<script id=\"data\" type=\"application/json\">"),
+        part(escaped),
+        part("</script>\n<script>\n"),
+        part(cli_text_page_script),
+        part("\n"),
+        part(page->script),
+        part("</script>\n</body>\n</html>\n"),
+    };
+    const dunnage_status status = dn_file_write(path, sizeof parts / sizeof *parts, parts);
+    free(escaped);
+    return status ? cli_fail_library() : CLI_SUCCESS;
 }

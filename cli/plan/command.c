@@ -1,4 +1,5 @@
 #include "commands.h"
+#include "files.h"
 #include "plan.h"
 
 #include <stdlib.h>
@@ -42,6 +43,12 @@ static int refuse_unused_options(const plan_request *request, bool for_model)
     return CLI_SUCCESS;
 }
 
+int plan_claim_outputs(const plan_request *request)
+{
+    return cli_claim_output("--output", request->output) ||
+           cli_claim_output("--html", request->html);
+}
+
 static int make_plan(const plan_request *request, plan_result *result)
 {
     dn_file file;
@@ -52,6 +59,8 @@ static int make_plan(const plan_request *request, plan_result *result)
     if (!exit_status)
         exit_status = result->is_model ? plan_model(request, &file, result)
                                        : plan_table(request, &file, result);
+    if (!exit_status && dn_file_check_unchanged(&file))
+        exit_status = cli_fail_library();
     dn_file_close(&file);
     return exit_status;
 }

@@ -108,6 +108,8 @@ static int build_graph(const plan_request *request, const dn_file *file, plannin
     if (open_model(request->path, file, &p->model) ||
         dunnage_graph_create(p->device, &options, &p->graph))
         return cli_fail_library();
+    if (plan_claim_outputs(request))
+        return CLI_FAILURE;
     return dunnage_model_build(p->model, p->graph, 0, NULL, &dimensions)
                ? fail_with_open_dimensions(p)
                : CLI_SUCCESS;

@@ -37,6 +37,7 @@ typedef struct plan_result {
 } plan_result;
 
 /* Each returns an exit status, after a message if it fails. */
+int plan_claim_outputs(const plan_request *request); /* Once every input is open. */
 int plan_table(const plan_request *request, const dn_file *file, plan_result *result);
 int plan_model(const plan_request *request, const dn_file *file, plan_result *result);
 int plan_print(const plan_request *request, const plan_result *result);

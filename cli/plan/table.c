@@ -41,6 +41,9 @@ int plan_table(const plan_request *request, const dn_file *file, plan_result *re
         return cli_fail_usage(&cli_plan, "--time-limit takes seconds, such as 0.5, not '%s'",
                               request->time_limit);
 
+    if (plan_claim_outputs(request))
+        return CLI_FAILURE;
+
     dn_plan_table *table = &result->table;
     if (dn_plan_table_parse(file->data, file->size, table))
         return cli_fail("%s: %s", request->path, dunnage_error_message());

@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "device.h"
+#include "files.h"
 #include "graph_flags.h"
 #include "run.h"
 
@@ -129,6 +130,17 @@ static int run_samples_on_device(run_session *session, const run_flags *flags,
     return status ? status : cli_check_memory(&flags->device, session->device);
 }
 
+static int claim_outputs(const run_session *session, const run_flags *flags)
+{
+    const run_samples *samples = &session->samples;
+    cli_expect_input(flags->device.profile);
+    for (size_t sample = 0; sample < samples->count; sample++) {
+        for (size_t i = 0; i < samples->binding_count; i++)
+            cli_expect_input(run_sample_path(samples, sample, i));
+    }
+    return run_claim_results(session) || cli_claim_output("--trace", session->settings.trace);
+}
+
 static int run_model(run_session *session, const run_flags *flags, cli_list files)
 {
     dunnage_graph_options graph = {.struct_size = sizeof graph};
@@ -140,7 +152,8 @@ static int run_model(run_session *session, const run_flags *flags, cli_list file
         return cli_fail_library();
     if (run_find_samples(session->model, (cli_list){files.items + 1, files.count - 1},
                          &session->samples) ||
-        (flags->labels && run_read_labels(flags->labels, &session->labels)))
+        (flags->labels && run_read_labels(flags->labels, &session->labels)) ||
+        claim_outputs(session, flags))
         return CLI_FAILURE;
 
     /* Among many samples, a bad one does not lose the results of the others. */
@@ -150,9 +163,8 @@ static int run_model(run_session *session, const run_flags *flags, cli_list file
     if (session->settings.trace && write_trace(session))
         return CLI_FAILURE;
     if (flags->json)
-        cli_print_json(json_incref(session->report));
-    else
-        run_print_report(session->report);
+        return cli_print_json(json_incref(session->report)) ? CLI_FAILURE : status;
+    run_print_report(session->report);
     return status;
 }
 

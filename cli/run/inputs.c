@@ -76,6 +76,14 @@ int run_load_sample(const run_samples *samples, size_t index, const run_picture_
     return CLI_SUCCESS;
 }
 
+dunnage_status run_check_sample(const run_sample *sample)
+{
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < sample->count; i++)
+        status = dn_file_check_unchanged(&sample->inputs[i].file);
+    return status;
+}
+
 void run_free_sample(run_sample *sample)
 {
     for (size_t i = 0; i < sample->count; i++) {

@@ -103,6 +103,8 @@ static dunnage_status submit(sample_pipeline *line, const run_sample *sample)
         status = dunnage_tensor_write(dunnage_stream_queue(line->stream),
                                       dunnage_stream_input(line->stream, i),
                                       sample->inputs[i].array.data, sample->inputs[i].array.size);
+    if (!status)
+        status = run_check_sample(sample);
     line->in_flight[dunnage_stream_pending(line->stream)] = sample->index;
     return status ? status : dunnage_stream_submit(line->stream, compute_frame, line);
 }

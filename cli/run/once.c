@@ -76,7 +76,7 @@ static int run_counted(const trial *t, size_t index, json_t *runs)
 {
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
     if (dunnage_device_get_counters(t->session->device, &before) || run_timed(t, index) ||
-        dunnage_device_get_counters(t->session->device, &after))
+        dunnage_device_get_counters(t->session->device, &after) || run_check_sample(t->sample))
         return cli_fail_library();
 
 #define COUNTED(field) #field, (json_int_t)(after.field - before.field)

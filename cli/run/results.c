@@ -1,4 +1,5 @@
 /* What becomes of a run's outputs: files, and a summary with the top classes. */
+#include "files.h"
 #include "run.h"
 
 #include <limits.h>
@@ -8,21 +9,51 @@
 
 enum { MOST_VALUES_SHOWN = 10, MOST_ROWS_RANKED = 64 };
 
+typedef struct output_place {
+    char folder[PATH_MAX], path[PATH_MAX + 64];
+} output_place;
+
+static int place_output(const run_session *session, size_t sample, size_t index,
+                        output_place *place)
+{
+    const run_settings *settings = &session->settings;
+    const int length = session->samples.count > 1
+                           ? snprintf(place->folder, PATH_MAX, "%s/%zu", settings->output, sample)
+                           : snprintf(place->folder, PATH_MAX, "%s", settings->output);
+    snprintf(place->path, sizeof place->path, "%s/output_%zu.%s", place->folder, index,
+             settings->format);
+    return length < PATH_MAX ? CLI_SUCCESS : cli_fail("the path given to --output is too long");
+}
+
+int run_claim_results(const run_session *session)
+{
+    if (!session->settings.output)
+        return CLI_SUCCESS;
+    if (session->samples.count > 1 && cli_claim_output("--output", session->settings.output))
+        return CLI_FAILURE;
+    for (size_t sample = 0; sample < session->samples.count; sample++) {
+        for (size_t i = 0; i < dunnage_model_output_count(session->model); i++) {
+            output_place place;
+            if (place_output(session, sample, i, &place) ||
+                (i == 0 && cli_claim_output("--output", place.folder)) ||
+                cli_claim_output("--output", place.path))
+                return CLI_FAILURE;
+        }
+    }
+    return CLI_SUCCESS;
+}
+
 static int write_output(const run_session *session, size_t sample, size_t index, const char *name,
                         const dn_ndarray *array)
 {
-    const run_settings *settings = &session->settings;
-    char path[PATH_MAX + 64];
-    const int length = session->samples.count > 1
-                           ? snprintf(path, PATH_MAX, "%s/%zu", settings->output, sample)
-                           : snprintf(path, PATH_MAX, "%s", settings->output);
-    if (length >= PATH_MAX)
-        return cli_fail("the path given to --output is too long");
-    if (dn_folder_create(path))
+    output_place place;
+    if (place_output(session, sample, index, &place))
+        return CLI_FAILURE;
+    if (dn_folder_create(place.folder))
         return cli_fail_library();
-    sprintf(path + length, "/output_%zu.%s", index, settings->format);
 
-    if (strcmp(settings->format, "pb") == 0)
+    const char *path = place.path;
+    if (strcmp(session->settings.format, "pb") == 0)
         return dn_tensor_proto_write(path, name, array) ? cli_fail_library() : CLI_SUCCESS;
     const dunnage_dtype dtype = array->dtype, wider = dn_npy_dtype(dtype);
     if (wider != dtype && sample == 0)

@@ -60,6 +60,9 @@ typedef struct run_sample {
 
 int run_load_sample(const run_samples *samples, size_t index, const run_picture_settings *settings,
                     run_sample *sample);
+
+/* Fails if one of its files has been written to since it was loaded. */
+dunnage_status run_check_sample(const run_sample *sample);
 void run_free_sample(run_sample *sample);
 
 /* ---- pictures.c ---- */
@@ -103,6 +106,9 @@ int run_begin_trace(const run_session *session);
 /* once.c and many.c */
 int run_once(run_session *session, const run_sample *sample);
 int run_many(run_session *session);
+
+/* results.c. Claims every file and folder that --output would write. */
+int run_claim_results(const run_session *session);
 
 /* results.c. Writes one sample's outputs if that was asked for, and sums them up under "outputs" in
  * `summary`. */

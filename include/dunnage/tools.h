@@ -12,20 +12,31 @@
 /* Nanoseconds on a clock that never goes back. */
 uint64_t dn_clock_now(void);
 
-/* A whole file, read-only: mapped where it can be, and read where not (a pipe). */
+/* A whole file, read-only. One of more than 1 MiB is mapped, and reading it raises SIGBUS if it has
+ * been truncated since. A smaller one, or a pipe, is copied. */
 typedef struct dn_file {
     const uint8_t *data;
     size_t size;
-    struct dn_file_origin *origin; /* NULL unless it is mapped. */
+    struct dn_file_origin *origin; /* NULL for a pipe or an empty file. */
+    bool mapped;
 } dn_file;
 
 dunnage_status dn_file_open(const char *path, dn_file *file);
 
-/* Fails if a mapped file was written to since it was opened: reading on could then crash. One that
- * was removed, or replaced by a rename, keeps its bytes. */
+/* Fails if the file was written to since it was opened. One that was removed, or replaced by a
+ * rename, keeps its bytes. */
 dunnage_status dn_file_check_unchanged(const dn_file *file);
 
 void dn_file_close(dn_file *file);
+
+/* Told of every file that is opened or closed, on the thread that does so. */
+typedef struct dn_file_observer {
+    void (*opened)(const char *path, const dn_file *file);
+    void (*closing)(const dn_file *file);
+} dn_file_observer;
+
+/* For the whole process, before any other call. */
+void dn_file_observe(dn_file_observer observer);
 
 typedef struct dn_bytes {
     const void *data;

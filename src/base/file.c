@@ -14,12 +14,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { READ_CHUNK = 1 << 16, LARGEST_STREAM = 1 << 30 };
+enum { READ_CHUNK = 1 << 16, LARGEST_COPIED = 1 << 20, LARGEST_STREAM = 1 << 30 };
 
 struct dn_file_origin {
     struct stat facts;
     char path[];
 };
+
+static dn_file_observer observer;
+
+void dn_file_observe(dn_file_observer given)
+{
+    observer = given;
+}
 
 static dunnage_status fail_with_errno(const char *verb, const char *path)
 {
@@ -66,6 +73,34 @@ static struct dn_file_origin *describe_origin(const char *path, const struct sta
     return origin;
 }
 
+/* A file that has become shorter is read to its end. */
+static dunnage_status copy(int descriptor, const char *path, size_t size, dn_file *file)
+{
+    uint8_t *data = malloc(size);
+    if (!data)
+        return DN_FAIL_MEMORY();
+    size_t done = 0;
+    for (ssize_t got; done < size && (got = read(descriptor, data + done, size - done));) {
+        if (got < 0 && errno != EINTR) {
+            const dunnage_status status = fail_with_errno("read", path);
+            free(data);
+            return status;
+        }
+        done += got > 0 ? (size_t)got : 0;
+    }
+    *file = (dn_file){.data = data, .size = done};
+    return DUNNAGE_OK;
+}
+
+static dunnage_status map(int descriptor, const char *path, size_t size, dn_file *file)
+{
+    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return fail_with_errno("map", path);
+    *file = (dn_file){.data = data, .size = size, .mapped = true};
+    return DUNNAGE_OK;
+}
+
 static dunnage_status map_or_read(int descriptor, const char *path, dn_file *file)
 {
     struct stat facts;
@@ -74,16 +109,17 @@ static dunnage_status map_or_read(int descriptor, const char *path, dn_file *fil
     if (!S_ISREG(facts.st_mode) || facts.st_size == 0)
         return read_stream(descriptor, path, file);
 
-    void *data = mmap(NULL, (size_t)facts.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED)
-        return fail_with_errno("map", path);
     struct dn_file_origin *origin = describe_origin(path, &facts);
-    if (!origin) {
-        munmap(data, (size_t)facts.st_size);
+    if (!origin)
         return DN_FAIL_MEMORY();
-    }
-    *file = (dn_file){.data = data, .size = (size_t)facts.st_size, .origin = origin};
-    return DUNNAGE_OK;
+    const size_t size = (size_t)facts.st_size;
+    const dunnage_status status = size > LARGEST_COPIED ? map(descriptor, path, size, file)
+                                                        : copy(descriptor, path, size, file);
+    if (status)
+        free(origin);
+    else
+        file->origin = origin;
+    return status;
 }
 
 dunnage_status dn_file_open(const char *path, dn_file *file)
@@ -93,6 +129,8 @@ dunnage_status dn_file_open(const char *path, dn_file *file)
         return fail_with_errno("open", path);
     const dunnage_status status = map_or_read(descriptor, path, file);
     close(descriptor);
+    if (!status && observer.opened)
+        observer.opened(path, file);
     return status;
 }
 
@@ -112,7 +150,9 @@ dunnage_status dn_file_check_unchanged(const dn_file *file)
 
 void dn_file_close(dn_file *file)
 {
-    if (file->origin)
+    if (observer.closing)
+        observer.closing(file);
+    if (file->mapped)
         munmap((void *)file->data, file->size);
     else
         free((void *)file->data);

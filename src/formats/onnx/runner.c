@@ -121,6 +121,9 @@ static dunnage_status compile(dunnage_runner *runner, size_t count,
     dunnage_status status = dunnage_model_build(runner->model, graph, count, inputs, NULL);
     if (!status)
         status = dunnage_graph_compile(graph, program);
+    /* A file that was rewritten meanwhile has given a mixture of old and new weights. */
+    if (!status && (status = dn_onnx_check_files(runner->model)))
+        dunnage_program_release(*program);
     dunnage_graph_release(graph);
     return status;
 }

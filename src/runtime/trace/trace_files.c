@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Of a valid UTF-8 sequence at the start of `text`, or 0. */
 static int sequence_length(const unsigned char *text)
@@ -159,23 +160,35 @@ static dunnage_status put_graph(FILE *file, const dunnage_trace *trace)
     return DUNNAGE_OK;
 }
 
+typedef DN_ARRAY(char) text_buffer;
+
+/* The stream of open_memstream would drop text in silence when it cannot grow. */
+static ssize_t append(void *context, const char *data, size_t size)
+{
+    text_buffer *text = context;
+    if (DN_ARRAY_RESERVE(text, text->count + size))
+        return 0;
+    memcpy(text->items + text->count, data, size);
+    text->count += size;
+    return (ssize_t)size;
+}
+
 static dunnage_status write_file(const dunnage_trace *trace, const char *path,
                                  dunnage_status (*put)(FILE *file, const dunnage_trace *trace))
 {
     DN_REQUIRE(trace, "trace is NULL");
     DN_REQUIRE(path, "path is NULL");
-    char *text = NULL;
-    size_t size;
-    FILE *file = open_memstream(&text, &size);
+    text_buffer text = {0};
+    FILE *file = fopencookie(&text, "w", (cookie_io_functions_t){.write = append});
     if (!file)
         return DN_FAIL_MEMORY();
     dunnage_status status = put(file, trace);
     const bool failed = ferror(file);
-    if ((fclose(file) || failed || !text) && !status)
+    if ((fclose(file) || failed) && !status)
         status = DN_FAIL_MEMORY();
     if (!status)
-        status = dn_file_write(path, 1, &(dn_bytes){text, size});
-    free(text);
+        status = dn_file_write(path, 1, &(dn_bytes){text.items, text.count});
+    free(text.items);
     return status;
 }
 
