@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Room for a long path, a node's name and a list of ops. */
@@ -42,4 +43,10 @@ void dn_message_prefix(const char *format, ...)
 const char *dunnage_error_message(void)
 {
     return message;
+}
+
+void dn_abort_with_message(const char *file, int line)
+{
+    fprintf(stderr, "%s:%d: %s\n", file, line, dunnage_error_message());
+    abort();
 }

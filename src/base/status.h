@@ -29,6 +29,16 @@ void dn_message_prefix(const char *format, ...) DN_PRINTF(1);
             return DN_FAIL(DUNNAGE_INVALID_ARGUMENT, __VA_ARGS__);                                 \
     } while (0)
 
+/* An assert that a call succeeds, which prints the message of its failure. With NDEBUG the call is
+ * not made. */
+#ifdef NDEBUG
+#define DN_ASSERT_OK(call) ((void)sizeof(call))
+#else
+#define DN_ASSERT_OK(call) ((call) ? dn_abort_with_message(__FILE__, __LINE__) : (void)0)
+#endif
+
+_Noreturn void dn_abort_with_message(const char *file, int line);
+
 /* Passes `status` on, with "where: " put before the message of a failure. */
 static inline dunnage_status dn_within(const char *where, dunnage_status status)
 {

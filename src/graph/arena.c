@@ -4,6 +4,7 @@
 #include "graph/barriers.h"
 #include "graph/passes/passes.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,6 +81,7 @@ static dunnage_status measure_blocks(dn_arena *arena)
         while (arena->block_sizes.count <= offset / arena->block_bytes)
             DN_TRY(DN_ARRAY_PUSH(&arena->block_sizes, 0));
         uint64_t *block = &arena->block_sizes.items[offset / arena->block_bytes];
+        assert(offset % arena->block_bytes + size <= arena->block_bytes);
         *block = DN_MAX(*block, offset % arena->block_bytes + size);
         arena->bytes = DN_MAX(arena->bytes, offset + size);
     }

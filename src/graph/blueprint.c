@@ -1,18 +1,22 @@
 #include "graph/blueprint.h"
 
 #include "graph/passes/passes.h"
+#include "graph/validate.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-typedef dunnage_status pass_function(dn_ir *ir);
-
-static pass_function *const required_passes[] = {dn_pass_dead,    dn_pass_constants, dn_pass_repack,
-                                                 dn_pass_scalars, dn_pass_outputs,   dn_pass_dead};
-
-static const struct {
+typedef struct named_pass {
     const char *name;
-    pass_function *run;
-} optional_passes[DN_PASS_COUNT] = {
+    dunnage_status (*run)(dn_ir *ir);
+} named_pass;
+
+static const named_pass required_passes[] = {
+    {"dead", dn_pass_dead},       {"constants", dn_pass_constants}, {"repack", dn_pass_repack},
+    {"scalars", dn_pass_scalars}, {"outputs", dn_pass_outputs},     {"dead", dn_pass_dead},
+};
+
+static const named_pass optional_passes[DN_PASS_COUNT] = {
     [DUNNAGE_PASS_FUSE] = {"fuse", dn_pass_fuse},
     [DUNNAGE_PASS_COMPOSE] = {"compose", dn_pass_compose},
     [DUNNAGE_PASS_VIEWS] = {"views", dn_pass_views},
@@ -59,11 +63,31 @@ static dunnage_status measure(const dn_ir *ir, cost *total)
     return status;
 }
 
+/* With asserts on, a graph that `culprit` has broken ends the program. */
+static dunnage_status assert_valid(const dn_ir *ir, const char *culprit)
+{
+#ifndef NDEBUG
+    const dunnage_status status = dn_ir_validate(ir);
+    if (status == DUNNAGE_OUT_OF_MEMORY)
+        return status;
+    DN_ASSERT_OK(dn_within(culprit, status));
+#endif
+    (void)ir, (void)culprit;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status run_pass(const named_pass *pass, dn_ir *ir)
+{
+    DN_TRY(pass->run(ir));
+    return assert_valid(ir, pass->name);
+}
+
 static dunnage_status run_passes(dn_blueprint *blueprint)
 {
     dn_ir *ir = &blueprint->ir;
+    DN_TRY(assert_valid(ir, "tracing"));
     for (size_t i = 0; i < DN_COUNT_OF(required_passes); i++)
-        DN_TRY(required_passes[i](ir));
+        DN_TRY(run_pass(&required_passes[i], ir));
 
     cost before, after;
     DN_TRY(measure(ir, &before));
@@ -72,7 +96,7 @@ static dunnage_status run_passes(dn_blueprint *blueprint)
         saving->enabled = dn_pass_is_enabled(ir, (dunnage_pass)pass);
         if (!saving->enabled || !optional_passes[pass].run)
             continue;
-        DN_TRY(optional_passes[pass].run(ir));
+        DN_TRY(run_pass(&optional_passes[pass], ir));
         DN_TRY(measure(ir, &after));
         saving->kernels = (int64_t)(before.kernels - after.kernels);
         saving->peak_bytes = (int64_t)(before.peak_bytes - after.peak_bytes);
@@ -89,6 +113,7 @@ static dunnage_status complete(dn_blueprint *blueprint)
     DN_TRY(run_passes(blueprint));
     DN_TRY(dn_arena_plan(ir, &blueprint->arena));
     DN_TRY(dn_weights_find(ir, &blueprint->weights));
+    assert(arena->bytes >= arena->lifetimes.peak_bytes);
 
     const cost work = count_work(ir, &arena->lifetimes);
     blueprint->report = (dunnage_graph_report){

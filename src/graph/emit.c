@@ -4,6 +4,7 @@
 
 #include <dunnage/memory.h>
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -13,6 +14,7 @@ static dn_storage *resolve(const dn_emitter *emitter, uint32_t value, dn_view *v
     const dn_value *known = &emitter->ir->values.items[value];
     if (known->captured)
         return known->captured;
+    assert(dn_ir_is_bound(emitter->ir, value) || emitter->storages[value]);
     if (!dn_ir_is_bound(emitter->ir, value))
         return emitter->storages[value];
     const dunnage_tensor *tensor =
@@ -62,6 +64,7 @@ static dunnage_status emit_call(dn_emitter *emitter, const dn_node *node, const 
 
 dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end)
 {
+    assert(!emitter->queue != !emitter->recording);
     for (size_t n = begin; n < end; n++) {
         const dn_node *node = &emitter->ir->nodes.items[n];
         if (emitter->lifetimes && dn_lifetimes_is_idle(emitter->lifetimes, node))

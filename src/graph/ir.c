@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,7 +63,7 @@ static dunnage_status reserve_value(dn_ir *ir)
 dunnage_status dn_ir_add_value(dn_ir *ir, dn_value_kind kind, uint32_t label, const dn_view *view,
                                uint32_t *value)
 {
-    dn_value added = {.kind = kind, .constant = kind == DN_VALUE_GIVEN, .label = label};
+    dn_value added = {.kind = kind, .label = label};
     added.count = dn_view_count(view);
     added.size = dn_dtype_bytes(view->dtype, added.count);
     DN_TRY(reserve_value(ir));
@@ -145,17 +146,32 @@ static uint64_t touched_bytes(const dn_job *job, int operand)
     return DN_MIN(dn_dtype_bytes(view->dtype, dn_view_count(view)), range.end - range.begin);
 }
 
+/* All that is stored of a term, except its job. */
+static dn_stored_term summarise(const dn_term *term)
+{
+    dn_stored_term summary = {.written_bytes = touched_bytes(&term->job, DN_DESTINATION),
+                              .operand_count = (uint8_t)term->job.operand_count,
+                              .writes = 1u << DN_DESTINATION,
+                              .overwrites = find_overwrites(term),
+                              .copy = dn_job_is_copy(&term->job)};
+    memcpy(summary.values, term->values, summary.operand_count * sizeof *summary.values);
+    for (int i = 1; i < term->job.operand_count; i++)
+        summary.read_bytes += touched_bytes(&term->job, i);
+    return summary;
+}
+
+bool dn_term_is_current(const dn_stored_term *stored, const dn_term *term)
+{
+    const dn_stored_term fresh = summarise(term);
+    return stored->read_bytes == fresh.read_bytes && stored->written_bytes == fresh.written_bytes &&
+           stored->operand_count == fresh.operand_count && stored->writes == fresh.writes &&
+           stored->overwrites == fresh.overwrites && stored->copy == fresh.copy;
+}
+
 dunnage_status dn_term_store(const dn_term *term, dn_stored_term *stored)
 {
-    dn_stored_term result = {.written_bytes = touched_bytes(&term->job, DN_DESTINATION),
-                             .operand_count = (uint8_t)term->job.operand_count,
-                             .writes = 1u << DN_DESTINATION,
-                             .overwrites = find_overwrites(term),
-                             .copy = dn_job_is_copy(&term->job)};
+    dn_stored_term result = summarise(term);
     DN_TRY(dn_pack_job(&term->job, &result.job));
-    memcpy(result.values, term->values, result.operand_count * sizeof *result.values);
-    for (int i = 1; i < term->job.operand_count; i++)
-        result.read_bytes += touched_bytes(&term->job, i);
     free(stored->job);
     *stored = result;
     return DUNNAGE_OK;
@@ -163,6 +179,7 @@ dunnage_status dn_term_store(const dn_term *term, dn_stored_term *stored)
 
 void dn_term_load(const dn_stored_term *stored, dn_term *term)
 {
+    assert(stored->job);
     dn_unpack_job(stored->job, &term->job);
     memcpy(term->values, stored->values, sizeof term->values);
 }

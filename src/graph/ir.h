@@ -22,7 +22,7 @@ typedef enum dn_value_kind {
 
 typedef struct dn_value {
     dn_value_kind kind;
-    bool constant;  /* It follows from given constants alone, and is computed at load. */
+    bool constant;  /* dn_pass_constants found that it follows from given constants alone. */
     bool written;   /* By some node. */
     bool owns_data; /* `data` is the graph's own copy. */
     uint32_t label;
@@ -104,6 +104,9 @@ bool dn_ir_can_run(const dn_ir *ir, const dn_job *job);
 /* Replaces what `stored`, which may be zeroed, held. */
 dunnage_status dn_term_store(const dn_term *term, dn_stored_term *stored);
 void dn_term_load(const dn_stored_term *stored, dn_term *term);
+
+/* Whether the fields beside the job still describe `term`, which was loaded from `stored`. */
+bool dn_term_is_current(const dn_stored_term *stored, const dn_term *term);
 
 /* Frees what the node holds. */
 void dn_node_remove(dn_node *node);

@@ -4,6 +4,7 @@
 #include "graph/passes/passes.h"
 #include "graph/usage.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* Gives a value a buffer from `now` on: that of `host`, or a new one. */
@@ -25,6 +26,8 @@ static dunnage_status place(const dn_ir *ir, dn_lifetimes *lifetimes, uint32_t v
                                                    .upper = now + 1,
                                                    .size = placed->size}));
     }
+    assert(host == DN_NONE ||
+           lifetimes->buffers.items[lifetimes->buffer_of[host]].size == placed->size);
     lifetimes->buffer_of[value] =
         host == DN_NONE ? (uint32_t)lifetimes->buffers.count - 1 : lifetimes->buffer_of[host];
     return DUNNAGE_OK;
@@ -79,6 +82,7 @@ static void sum_loads(dn_lifetimes *lifetimes)
     uint64_t *loads = lifetimes->loads;
     for (size_t i = 0; i < lifetimes->buffers.count; i++) {
         const dunnage_plan_buffer *buffer = &lifetimes->buffers.items[i];
+        assert(buffer->lower < buffer->upper && buffer->upper <= lifetimes->end);
         loads[buffer->lower] += buffer->size;
         loads[buffer->upper] -= buffer->size;
     }

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/sized.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* Weights share storages of up to this size: few allocations, yet none that is hard to find. */
@@ -142,6 +143,7 @@ dunnage_status dn_workspace_hold_weights(dunnage_workspace *workspace,
 
     for (size_t i = 0; !status && i < blueprint->weights.count; i++) {
         dn_resident *resident = find_resident(workspace, &blueprint->weights.items[i]);
+        assert(resident);
         resident->users++;
         storages[blueprint->weights.items[i].value] = resident->storage;
     }

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static int compare_accesses(const void *left, const void *right)
@@ -71,6 +72,7 @@ dunnage_status dn_hazards_find(dn_hazards *hazards, size_t count, const dn_acces
     hazards->conflicts.count = 0;
     for (size_t i = 0; i < count; i++) {
         const dn_range range = accesses[i].range;
+        assert(range.begin <= range.end);
         if (accesses[i].write) {
             DN_TRY(find_in(hazards, &hazards->reads, range, DN_WRITE_AFTER_READ));
             DN_TRY(find_in(hazards, &hazards->writes, range, DN_WRITE_AFTER_WRITE));

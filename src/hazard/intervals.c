@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "base/integer.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 typedef struct dn_interval_node {
@@ -40,6 +41,8 @@ dunnage_status dn_intervals_reserve(dn_intervals *set, size_t more)
 
 static uint32_t take_node(dn_intervals *set, dn_range range, uint64_t value)
 {
+    assert(range.begin < range.end);
+    assert(set->spare || set->nodes.count < set->nodes.capacity);
     uint32_t at = set->spare;
     if (at)
         set->spare = set->nodes.items[at].left;

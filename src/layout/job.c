@@ -24,6 +24,12 @@ dn_range dn_job_range(const dn_job *job, int operand)
     return dn_span_bytes(dn_job_span(job, operand), view->dtype);
 }
 
+bool dn_job_stays_within(const dn_job *job, int operand, uint64_t size)
+{
+    return dn_view_count(&job->operands[operand]) == 0 ||
+           (dn_job_span(job, operand).first >= 0 && dn_job_range(job, operand).end <= size);
+}
+
 bool dn_job_can_fault(const dn_job *job)
 {
     return dn_job_is_indexed(job) && job->move.indexing.mode == DUNNAGE_INDEX_CHECK;

@@ -130,6 +130,9 @@ static inline bool dn_job_is_indexed(const dn_job *job)
 dn_span dn_job_span(const dn_job *job, int operand);
 dn_range dn_job_range(const dn_job *job, int operand);
 
+/* Whether all of those lie in a storage of `size` bytes. */
+bool dn_job_stays_within(const dn_job *job, int operand, uint64_t size);
+
 /* Whether the job checks indices, and so needs somewhere to report a bad one. */
 bool dn_job_can_fault(const dn_job *job);
 

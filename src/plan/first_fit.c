@@ -2,6 +2,8 @@
 
 #include "plan/occupancy.h"
 
+#include <assert.h>
+
 dunnage_status dn_plan_first_fit(const dn_plan_problem *problem, const uint32_t *order,
                                  dn_effort *effort, uint64_t limit, uint64_t *offsets,
                                  bool *finished)
@@ -15,6 +17,7 @@ dunnage_status dn_plan_first_fit(const dn_plan_problem *problem, const uint32_t 
         const dn_plan_item *item = &problem->items[order[placed]];
         uint64_t *offset = &offsets[order[placed]];
         *offset = item->pinned ? item->pin : dn_occupancy_find(occupancy, item, 0);
+        assert(item->pinned || *offset == dn_plan_fit(problem, item, *offset));
         if (!item->pinned)
             status = dn_occupancy_add(occupancy, item, *offset);
     }

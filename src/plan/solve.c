@@ -3,6 +3,7 @@
 #include "plan/check.h"
 #include "plan/portfolio.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define DEFAULT_EFFORT UINT64_C(3000000000)
@@ -91,6 +92,7 @@ static dunnage_status solve(solver *s, uint64_t start, dunnage_plan_report *repo
 
     /* A wrong plan would corrupt its user's memory in silence, and checking one is cheap. */
     DN_TRY(dn_within("the planner is at fault", export_and_check(s, report)));
+    assert(report->arena_bytes >= s->problem.peak_load);
     report->steps = effort.steps;
     report->optimal = report->arena_bytes <= s->best.bound;
     if (goal.is_capacity && report->arena_bytes > options->capacity)

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "graph/usage.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -37,6 +38,7 @@ static void count_reads(sweep *s, const dn_term *term, int sign)
     for (int i = 1; i < job->operand_count; i++) {
         tally *counted = &s->tallies[term->values[i]];
         const dn_view *read = &job->operands[job->kind == DN_JOB_MOVE ? DN_DESTINATION : i];
+        assert(sign > 0 || counted->readers > 0);
         counted->readers += (size_t)sign;
         counted->elements += sign * (double)dn_view_count(read);
     }

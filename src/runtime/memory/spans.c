@@ -2,6 +2,7 @@
 
 #include "base/status.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* How many spans of the request's own class are tried before a larger span is split. */
@@ -33,6 +34,7 @@ static void list(dn_spans *spans, dn_pool_span *span)
 
 static void unlist(dn_spans *spans, dn_pool_span *span)
 {
+    assert(span->free);
     const size_class class = class_of(span->size);
     dn_pool_span **head = &spans->lists[class.row][class.step];
     span->free = false;
@@ -85,12 +87,14 @@ dunnage_status dn_spans_add(dn_spans *spans, dn_block *block, dn_pool_span **fir
 
 void dn_spans_remove(dn_spans *spans, dn_pool_span *first)
 {
+    assert(dn_spans_block_is_free(first));
     unlist(spans, first);
     free(first);
 }
 
 dunnage_status dn_spans_take(dn_spans *spans, uint64_t size, dn_pool_span **span)
 {
+    assert(size > 0 && size % DN_STORAGE_ALIGNMENT == 0);
     dn_pool_span *found = find(spans, size), *rest = NULL;
     if (found && found->size > size) {
         rest = malloc(sizeof *rest);
@@ -118,6 +122,7 @@ dunnage_status dn_spans_take(dn_spans *spans, uint64_t size, dn_pool_span **span
 static void absorb_next(dn_pool_span *span)
 {
     dn_pool_span *next = span->after;
+    assert(span->offset + span->size == next->offset);
     span->size += next->size;
     span->after = next->after;
     if (span->after)
@@ -127,6 +132,7 @@ static void absorb_next(dn_pool_span *span)
 
 void dn_spans_give(dn_spans *spans, dn_pool_span *span)
 {
+    assert(!span->free);
     if (span->after && span->after->free) {
         unlist(spans, span->after);
         absorb_next(span);

@@ -1,5 +1,6 @@
 #include "runtime/queue/body.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -170,6 +171,8 @@ static dunnage_status bind_task(dn_body *body, const dn_task *task, uint64_t fau
     const dn_job *job = &task->job;
     *work = (dn_work){.job = job};
     for (int operand = 0; operand < job->operand_count; operand++) {
+        assert(dn_job_stays_within(job, operand, task->storages[operand]->size));
+        assert(!task->storages[operand]->traced.owner);
         work->addresses[operand] = dn_storage_address(task->storages[operand]);
         DN_TRY(declare_operand(body, task, operand));
     }

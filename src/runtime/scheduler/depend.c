@@ -2,6 +2,7 @@
 #include "runtime/scheduler/state.h"
 #include "runtime/trace/trace.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static bool has_released(const dn_command *command)
@@ -22,7 +23,7 @@ static dunnage_status follow(dn_scheduler *scheduler, dn_command *command, dn_co
     }
     earlier->seen = command->number;
     DN_TRY(DN_ARRAY_RESERVE(&earlier->successors, earlier->successors.count + 1));
-    return DN_ARRAY_PUSH(&scheduler->predecessors, (dn_edge){earlier, soft});
+    return DN_ARRAY_PUSH(&scheduler->predecessors, (dn_dependency){earlier, soft});
 }
 
 static dunnage_status follow_conflicts(dn_scheduler *scheduler, dn_command *command)
@@ -100,9 +101,9 @@ static dunnage_status begin_adding(dn_scheduler *scheduler, dn_command *command)
 static void commit(dn_scheduler *scheduler, dn_command *command)
 {
     for (size_t i = 0; i < scheduler->predecessors.count; i++) {
-        const dn_edge edge = scheduler->predecessors.items[i];
+        const dn_dependency edge = scheduler->predecessors.items[i];
         edge.command->successors.items[edge.command->successors.count++] =
-            (dn_edge){command, edge.soft};
+            (dn_dependency){command, edge.soft};
     }
     command->blockers = scheduler->predecessors.count;
     command->references++;
@@ -202,11 +203,13 @@ dunnage_status dn_scheduler_add_held(dn_scheduler *scheduler, dn_order *order, c
 
 void dn_command_release_successors(dn_scheduler *scheduler, dn_command *command)
 {
+    assert(command->blockers == 0 && !has_released(command));
     command->state = DN_COMMAND_RELEASED;
     for (size_t i = 0; i < command->successors.count; i++) {
-        const dn_edge edge = command->successors.items[i];
+        const dn_dependency edge = command->successors.items[i];
         if (!edge.soft)
             dn_reach_extend(&edge.command->reach, &command->reach);
+        assert(edge.command->blockers > 0);
         if (--edge.command->blockers == 0)
             dn_list_append(&scheduler->ready, edge.command);
     }
@@ -218,6 +221,7 @@ dunnage_status dn_scheduler_advance(dn_scheduler *scheduler)
     DN_TRY(dn_scheduler_check(scheduler));
     while (scheduler->ready.first) {
         dn_command *command = scheduler->ready.first;
+        assert(command->state == DN_COMMAND_BLOCKED && command->blockers == 0);
         if (command->kind == DN_COMMAND_DEVICE)
             DN_TRY(dn_lanes_make_way(scheduler, command));
         dn_list_take(&scheduler->ready);

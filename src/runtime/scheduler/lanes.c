@@ -1,6 +1,7 @@
 /* Giving commands their places, submitting them, and retiring them once they have run. */
 #include "runtime/scheduler/state.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,6 +31,7 @@ static void retire_through(dn_scheduler *scheduler, int index, uint64_t point)
             dn_command_retire(scheduler, dn_list_take(&flight->load.commands));
         dn_scheduler_prune(scheduler);
 
+        assert(lane->retired < lane->submitted);
         lane->retired++;
         lane->oldest = flight->next;
         flight->next = lane->spare;
@@ -187,6 +189,7 @@ void dn_lanes_place(dn_scheduler *scheduler, dn_command *command)
     const uint64_t start = (scheduler->lanes[own].submitted + 1) << DN_LEVEL_BITS;
     *place = DN_MAX(*place, start + (command->in_order ? open->top_level : 0));
     command->level = (uint32_t)(*place - start);
+    assert(command->level + 1 < 1 << DN_LEVEL_BITS);
     if (takes_a_level(command)) {
         open->top_level = DN_MAX(open->top_level, command->level);
         ++*place;

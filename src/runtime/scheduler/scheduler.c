@@ -2,6 +2,7 @@
 #include "runtime/scheduler/state.h"
 #include "runtime/trace/trace.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -132,6 +133,7 @@ dunnage_status dn_command_create(dn_scheduler *scheduler, dn_command **command)
 
 void dn_command_drop(dn_scheduler *scheduler, dn_command *command)
 {
+    assert(!command || command->references > 0);
     if (!command || --command->references)
         return;
     dn_error_release(command->error);
@@ -168,6 +170,8 @@ void dn_scheduler_prune(dn_scheduler *scheduler)
 
 void dn_command_retire(dn_scheduler *scheduler, dn_command *command)
 {
+    assert(command->state != DN_COMMAND_DONE && command->successors.count == 0);
+    assert(scheduler->live > 0);
     if (dn_errors_settle(&scheduler->errors, scheduler->backend, command))
         dn_scheduler_lose(scheduler);
     scheduler->fallible -= command->fallible;

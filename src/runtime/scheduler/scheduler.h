@@ -35,10 +35,10 @@ typedef enum dn_command_state {
     DN_COMMAND_DONE,
 } dn_command_state;
 
-typedef struct dn_edge {
+typedef struct dn_dependency {
     dn_command *command;
     bool soft; /* Only keeps it from overtaking: no barrier comes of it. */
-} dn_edge;
+} dn_dependency;
 
 struct dn_command {
     /* Filled in by whoever drafts it. */
@@ -69,7 +69,7 @@ struct dn_command {
 
     /* These outlive the command, for the next that takes its memory. */
     dn_body body;
-    DN_ARRAY(dn_edge) successors;
+    DN_ARRAY(dn_dependency) successors;
     uint64_t ticket; /* Names it to the hazards: a generation above a slot. */
     dn_place faults; /* Mapped. */
     uint64_t fault_capacity;

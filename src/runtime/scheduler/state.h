@@ -86,9 +86,9 @@ struct dn_scheduler {
     size_t live, placed, open_ended;
 
     dn_hazards hazards;
-    size_t stale_accesses;          /* Of commands that ended since the last pruning. */
-    DN_ARRAY(dn_edge) predecessors; /* The blockers of the command being added. */
-    dn_command_list ready;          /* No longer blocked, and not yet placed or started. */
+    size_t stale_accesses;                /* Of commands that ended since the last pruning. */
+    DN_ARRAY(dn_dependency) predecessors; /* The blockers of the command being added. */
+    dn_command_list ready;                /* No longer blocked, and not yet placed or started. */
 
     dn_lane_state lanes[DN_LANE_COUNT];
     DN_ARRAY(dn_entry) entries;

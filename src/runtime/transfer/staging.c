@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "runtime/queue/queue.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { SMALLEST_RING = 1 << 20 };
@@ -119,6 +120,7 @@ dunnage_status dn_ring_reserve(dn_ring *ring, uint64_t size, uint64_t *offset)
 {
     const dn_storage *storage = &ring->storage;
     size = dn_round_up(size, DN_STORAGE_ALIGNMENT);
+    assert(size <= storage->size);
     if (ring->head + size > storage->size)
         ring->head = ring->clear = 0;
 
