@@ -154,23 +154,29 @@ static void casts(void **state)
     assert_int_equal(failures, 0);
 }
 
+static int count_arithmetic_failures(void **state, dunnage_dtype dtype)
+{
+    int failures = 0;
+    for (dn_step_op op = DN_STEP_NEGATE; op <= DN_STEP_OR; op++) {
+        if (!step_takes(op, dtype))
+            continue;
+        dn_step step = {.op = op, .dtype = op >= DN_STEP_EQUAL ? DUNNAGE_BOOL : dtype};
+        if (op == DN_STEP_LEAKY_RELU || op == DN_STEP_HARD_SIGMOID)
+            step.a = (dn_argument){0, DUNNAGE_FLOAT32, bits_of(0.2, DUNNAGE_FLOAT32)};
+        if (op == DN_STEP_HARD_SIGMOID)
+            step.b = (dn_argument){0, DUNNAGE_FLOAT32, bits_of(0.5, DUNNAGE_FLOAT32)};
+        failures +=
+            count_failure(state, step, edges_of(state, dtype),
+                          op >= DN_STEP_ADD ? edges_of(state, dtype) : (input){0}, (input){0});
+    }
+    return failures;
+}
+
 static void arithmetic(void **state)
 {
     int failures = 0;
-    for (dunnage_dtype dtype = DUNNAGE_BOOL; dtype <= DUNNAGE_FLOAT64; dtype++) {
-        for (dn_step_op op = DN_STEP_NEGATE; op <= DN_STEP_OR; op++) {
-            if (!step_takes(op, dtype))
-                continue;
-            dn_step step = {.op = op, .dtype = op >= DN_STEP_EQUAL ? DUNNAGE_BOOL : dtype};
-            if (op == DN_STEP_LEAKY_RELU || op == DN_STEP_HARD_SIGMOID)
-                step.a = (dn_argument){0, DUNNAGE_FLOAT32, bits_of(0.2, DUNNAGE_FLOAT32)};
-            if (op == DN_STEP_HARD_SIGMOID)
-                step.b = (dn_argument){0, DUNNAGE_FLOAT32, bits_of(0.5, DUNNAGE_FLOAT32)};
-            failures +=
-                count_failure(state, step, edges_of(state, dtype),
-                              op >= DN_STEP_ADD ? edges_of(state, dtype) : (input){0}, (input){0});
-        }
-    }
+    for (dunnage_dtype dtype = DUNNAGE_BOOL; dtype <= DUNNAGE_FLOAT64; dtype++)
+        failures += count_arithmetic_failures(state, dtype);
     assert_int_equal(failures, 0);
 }
 
@@ -210,6 +216,23 @@ static void quantization_near_ties(void **state)
     assert_int_equal(failures, 0);
 }
 
+static void floats_without_float_controls(void **state)
+{
+    static const dunnage_dtype others[] = {DUNNAGE_INT8, DUNNAGE_FLOAT16, DUNNAGE_FLOAT32};
+    test_device plain = reopen_without_float_controls(*state);
+    void *on = &plain;
+    int failures = 0;
+    for (dunnage_dtype from = DUNNAGE_FLOAT8_E4M3FN; from <= DUNNAGE_FLOAT32; from++) {
+        for (size_t i = 0; i < DN_COUNT_OF(others); i++)
+            failures += count_failure(&on, (dn_step){.op = DN_STEP_CAST, .dtype = others[i]},
+                                      (input){from, cast_inputs(from)}, (input){0}, (input){0});
+    }
+    failures += count_arithmetic_failures(&on, DUNNAGE_FLOAT16);
+    failures += count_arithmetic_failures(&on, DUNNAGE_FLOAT32);
+    close_test_device(&plain);
+    assert_int_equal(failures, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +240,7 @@ int main(void)
         cmocka_unit_test(arithmetic),
         cmocka_unit_test(quantization),
         cmocka_unit_test(quantization_near_ties),
+        cmocka_unit_test(floats_without_float_controls),
     };
     cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
     return RUN_ON_DEVICES(tests);

@@ -27,6 +27,17 @@ test_device reopen_test_device(const test_device *like, dunnage_device_options o
     return opened;
 }
 
+test_device reopen_without_float_controls(const test_device *like)
+{
+    if (strcmp(like->id, "cpu") == 0)
+        skip();
+    const test_device opened = reopen_test_device(like, (dunnage_device_options){0});
+    dn_vk_limits *limits = &dn_vk_device_of(opened.device->backend)->limits;
+    limits->packs_to_nearest = false;
+    limits->keeps_specials = limits->keeps_denormals = 0;
+    return opened;
+}
+
 void close_test_device(test_device *opened)
 {
     dunnage_queue_release(opened->queue);

@@ -23,6 +23,11 @@ int run_on_devices(const struct CMUnitTest *tests, size_t count, bool all_profil
 
 /* The same device again with other options, which keep its profile unless they have their own. */
 test_device reopen_test_device(const test_device *like, dunnage_device_options options);
+
+/* The same again as a GPU that promises nothing of denormals, infinity, NaN and -0, so that shaders
+ * take their careful paths. Skips the test on the CPU backend. */
+test_device reopen_without_float_controls(const test_device *like);
+
 void close_test_device(test_device *opened);
 
 /* Neither the CPU backend nor a software driver, whatever profile it plays. */

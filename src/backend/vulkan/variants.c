@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_DEVICE_CONSTANT = 62 }; /* Its number in shaders/common.glsl. */
+enum { FIRST_DEVICE_CONSTANT = 60 }; /* Its number in shaders/common.glsl. */
 
 void dn_vk_variants_destroy(const dn_vk_device *device, dn_vk_variants *variants)
 {
@@ -101,7 +101,11 @@ dunnage_status dn_vk_variant_find(dn_vk_device *device, const dn_vk_launch *laun
 
 static VkResult compile(dn_vk_device *device, dn_vk_variant *variant)
 {
-    const uint32_t of_device[] = {device->limits.packs_to_nearest,
+    const dn_vk_limits *limits = &device->limits;
+    const bool keeps_specials = limits->keeps_specials & 32;
+    const bool unpacks_exactly =
+        limits->packs_to_nearest || (keeps_specials && limits->keeps_denormals & 16);
+    const uint32_t of_device[] = {keeps_specials, unpacks_exactly, limits->packs_to_nearest,
                                   device->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU};
     const uint32_t own = variant->constant_count, count = own + DN_COUNT_OF(of_device);
     uint32_t values[DN_VK_MAX_CONSTANTS + DN_COUNT_OF(of_device)];

@@ -109,21 +109,26 @@ bool float_holds(uint dtype)
     return bits_of(dtype) <= (is_float(dtype) ? 32 : 16);
 }
 
-// For a type that float32 holds.
-float to_float(uint bits, uint dtype)
+// These two are for a type that float32 holds.
+uint to_float_bits(uint bits, uint dtype)
 {
     switch (dtype) {
-    case FLOAT32: return uintBitsToFloat(bits);
-    case BFLOAT16: return from_bfloat16(bits);
-    case FLOAT16: return from_float16(bits);
-    case FLOAT8_E5M2: return from_float16(bits << 8);
+    case FLOAT32: return bits;
+    case BFLOAT16: return bits << 16;
+    case FLOAT16: return float16_to_float32(bits);
+    case FLOAT8_E5M2: return float16_to_float32(bits << 8);
     case FLOAT8_E4M3FN: {
         const uint sign = (bits & 0x80) << 24, magnitude = bits & 0x7f;
-        const float value = from_float16(magnitude << 7) * 256;
-        return uintBitsToFloat(sign | (magnitude == 0x7f ? NAN_BITS : floatBitsToUint(value)));
+        const float value = uintBitsToFloat(float16_to_float32(magnitude << 7)) * 256;
+        return sign | (magnitude == 0x7f ? NAN_BITS : floatBitsToUint(value));
     }
-    default: return float(int(extend_integer(uvec2(bits, 0), dtype).x));
+    default: return floatBitsToUint(float(int(extend_integer(uvec2(bits, 0), dtype).x)));
     }
+}
+
+float to_float(uint bits, uint dtype)
+{
+    return uintBitsToFloat(to_float_bits(bits, dtype));
 }
 
 // For an integer type that float32 holds.
@@ -131,7 +136,8 @@ uint truncate_to(float x, uint dtype)
 {
     const float most = float(largest_integer(dtype).x);
     const float least = is_signed_integer(dtype) ? -most - 1 : 0;
-    return is_nan(x) ? 0 : uint(int(clamp(x, least, most))) & wide_mask(bits_of(dtype)).x;
+    const float held = clamp(or_limit(x, 65536), least, most);
+    return is_nan(x) ? 0 : uint(int(held)) & wide_mask(bits_of(dtype)).x;
 }
 
 uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
@@ -145,13 +151,15 @@ uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
 
     if (float_holds(from) && float_holds(to) && to != FLOAT8_E4M3FN && to != FLOAT8_E5M2) {
         // Unpacking a float16 NaN may lose its sign.
-        float x = to_float(bits.x, from);
-        if (is_float(from) && from != FLOAT32 && is_nan(x))
-            x = uintBitsToFloat(bits.x << 32 - bits_of(from) & SIGN_BIT | NAN_BITS);
+        uint single = to_float_bits(bits.x, from);
+        if (is_float(from) && from != FLOAT32 && (single & ~SIGN_BIT) > INFINITY_BITS)
+            single = bits.x << 32 - bits_of(from) & SIGN_BIT | NAN_BITS;
+        const float x = uintBitsToFloat(single);
         switch (to) {
-        case FLOAT32: return uvec2(floatBitsToUint(x), 0);
-        case BFLOAT16: return uvec2(to_bfloat16(x), 0);
-        case FLOAT16: return uvec2(from <= UINT8 ? packHalf2x16(vec2(x, 0)) : to_float16(x), 0);
+        case FLOAT32: return uvec2(single, 0);
+        case BFLOAT16: return uvec2(float32_to_bfloat16(single), 0);
+        case FLOAT16: // A byte's value needs no rounding, and is no denormal.
+            return uvec2(from <= UINT8 ? packHalf2x16(vec2(x, 0)) : float32_to_float16(single), 0);
         default: return uvec2(truncate_to(x, to), 0);
         }
     }

@@ -21,7 +21,9 @@ uint group_index()
     return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x;
 }
 
-// As in dn_vk_limits.
+// What the device's floats can be relied on for; see dn_vk_limits.
+layout(constant_id = 60) const bool KEEPS_SPECIALS = false;  // Infinity, NaN and -0, in float32.
+layout(constant_id = 61) const bool UNPACKS_EXACTLY = false; // unpackHalf2x16 keeps denormals too.
 layout(constant_id = 62) const bool PACKS_TO_NEAREST = false;
 
 // Mesa's software driver compiles a shader anew for each launch if its branches or arrays follow

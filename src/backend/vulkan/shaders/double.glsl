@@ -1,8 +1,9 @@
-// The steps' arithmetic in float64. GLSL has no exp or log for it, so they are series.
+// The steps' arithmetic in float64. GLSL has no elementary functions for it, so they are series.
 #ifndef DOUBLE_GLSL
 #define DOUBLE_GLSL
 
 const double LN2_HIGH = 0.693147180369123816490lf, LN2_LOW = 1.90821492927058770002e-10lf;
+const double HALF_PI = 1.5707963267948966lf;
 const uvec2 DOUBLE_INFINITY = uvec2(0, 0x7ff00000), DOUBLE_NAN = uvec2(0, 0x7ff80000);
 
 uvec2 magnitude_bits(double x)
@@ -15,9 +16,34 @@ bool is_nan(double x)
     return wide_less(DOUBLE_INFINITY, magnitude_bits(x));
 }
 
+bool has_sign(double x)
+{
+    return wide_is_negative(unpackDouble2x32(x));
+}
+
+bool is_finite_nonzero(uvec2 magnitude)
+{
+    return magnitude != WIDE_ZERO && wide_less(magnitude, DOUBLE_INFINITY);
+}
+
 double with_sign_of(double magnitude, double x)
 {
     return packDouble2x32(magnitude_bits(magnitude) | unpackDouble2x32(x) & uvec2(0, SIGN_BIT));
+}
+
+// Finite whatever x is: NaN gives the limit too.
+double limit_magnitude(double x, double limit)
+{
+    const uvec2 most = unpackDouble2x32(limit), magnitude = magnitude_bits(x);
+    return with_sign_of(packDouble2x32(wide_less(magnitude, most) ? magnitude : most), x);
+}
+
+double sqrt_of(double x)
+{
+    const uvec2 bits = unpackDouble2x32(x);
+    if (is_finite_nonzero(bits))
+        return sqrt(x);
+    return packDouble2x32(wide_less(uvec2(0, SIGN_BIT), bits) ? DOUBLE_NAN : bits);
 }
 
 double power_of_two(int exponent)
@@ -27,7 +53,7 @@ double power_of_two(int exponent)
 
 double exp_of(double x)
 {
-    const double held = clamp(x, -750.0lf, 710.0lf);
+    const double held = limit_magnitude(x, 750.0lf);
     const int k = int(roundEven(held * 1.4426950408889634lf));
     precise double r = (held - k * LN2_HIGH) - k * LN2_LOW;
     double sum = 1;
@@ -37,10 +63,15 @@ double exp_of(double x)
     return is_nan(x) ? x : scaled;
 }
 
-// For x > 0, by the series of atanh on a mantissa near 1.
+// By the series of atanh on a mantissa near 1.
 double log_of(double x)
 {
-    const Number number = to_number(unpackDouble2x32(x), FLOAT64);
+    const uvec2 bits = unpackDouble2x32(x);
+    if (magnitude_bits(x) == WIDE_ZERO)
+        return packDouble2x32(DOUBLE_INFINITY | uvec2(0, SIGN_BIT));
+    if (!is_finite_nonzero(bits))
+        return packDouble2x32(bits == DOUBLE_INFINITY ? bits : DOUBLE_NAN);
+    const Number number = to_number(bits, FLOAT64);
     const int top = wide_top_bit(number.mantissa);
     const uvec2 fraction = wide_left(number.mantissa, 52 - top) & wide_mask(52);
     const bool halved = fraction.y > 0x6a09e;
@@ -52,16 +83,66 @@ double log_of(double x)
     return k * LN2_HIGH + (2 * z * sum + k * LN2_LOW);
 }
 
+// As the float32 one of functions.glsl, with 192 bits of 2/π.
+double reduce_angle(uvec2 magnitude, out uint quarters)
+{
+    const uint first = (magnitude.y >> 20) - 1013;
+    const uvec2 mantissa = magnitude & wide_mask(52) | uvec2(0, 1 << 20);
+    // Long multiplication, from the lowest word up. The last four words of the product are kept.
+    uvec2 carried = WIDE_ZERO;
+    uvec4 turns = uvec4(0);
+    for (uint word = first / 32 + 6; word > first / 32; word--) {
+        const uint factor = wide_left(uvec2(TWO_OVER_PI[word], TWO_OVER_PI[word - 1]), first % 32).y;
+        const uvec2 low = wide_add(wide_multiply(uvec2(mantissa.x, 0), uvec2(factor, 0)),
+                                   uvec2(carried.x, 0));
+        carried = wide_add(wide_multiply(uvec2(mantissa.y, 0), uvec2(factor, 0)),
+                           wide_add(uvec2(low.y, 0), uvec2(carried.y, 0)));
+        turns = uvec4(turns.yzw, low.x);
+    }
+    quarters = turns.w + (1 << 29) >> 30;
+    precise double rest = double(int(turns.w << 2) >> 2) + turns.z * power_of_two(-32) +
+                          turns.y * power_of_two(-64) + turns.x * power_of_two(-96);
+    return rest * power_of_two(-30) * HALF_PI;
+}
+
+double sine_of(double x, bool cosine)
+{
+    const uvec2 magnitude = magnitude_bits(x);
+    if (!wide_less(magnitude, DOUBLE_INFINITY))
+        return packDouble2x32(DOUBLE_NAN);
+    uint quarters = 0;
+    double r = packDouble2x32(magnitude);
+    if (r > HALF_PI / 2)
+        r = reduce_angle(magnitude, quarters);
+    quarters += cosine ? 1 : 2 * uint(has_sign(x));
+
+    const bool even = (quarters & 1) != 0;
+    double sum = 1;
+    for (int n = even ? 18 : 19; n > 1; n -= 2)
+        sum = 1 - sum * r * r / (n * (n - 1));
+    return packDouble2x32(unpackDouble2x32(even ? sum : sum * r) ^ uvec2(0, quarters >> 1 << 31));
+}
+
+// Gauss's continued fraction, which gains 2.5 bits a term up to 1.
+double atan_of(double x)
+{
+    const double size = abs(limit_magnitude(x, 1e20lf)), t = size > 1 ? 1 / size : size;
+    double fraction = 45;
+    for (int n = 22; n > 0; n--)
+        fraction = 2 * n - 1 + n * n * t * t / fraction;
+    return is_nan(x) ? x : with_sign_of(size > 1 ? HALF_PI - t / fraction : t / fraction, x);
+}
+
 double erf_of(double x)
 {
-    if (abs(x) > 6)
-        return with_sign_of(1.0lf, x);
+    if (wide_less(unpackDouble2x32(6.0lf), magnitude_bits(x)))
+        return is_nan(x) ? x : with_sign_of(1.0lf, x);
     double term = x, sum = x;
     for (int n = 3; abs(term) > 1e-17lf * abs(sum); n += 2) {
         term *= 2 * x * x / n;
         sum += term;
     }
-    return 1.1283791670955126lf * exp_of(-x * x) * sum;
+    return with_sign_of(1.1283791670955126lf * exp_of(-x * x) * sum, x);
 }
 
 double sigmoid_of(double x)
@@ -76,7 +157,8 @@ double tanh_of(double x)
     double fraction = 19;
     for (int n = 17; n > 0; n -= 2)
         fraction = n + x * x / fraction;
-    return abs(x) < 0.5 ? x / fraction : 2 * sigmoid_of(2 * x) - 1;
+    const double size = abs(x) < 0.5 ? x / fraction : 2 * sigmoid_of(2 * abs(x)) - 1;
+    return is_nan(x) ? x : with_sign_of(size, x);
 }
 
 double remainder_of(double x, double y)
@@ -100,21 +182,24 @@ double power_of(double x, double y)
 {
     if (magnitude_bits(y) == WIDE_ZERO || unpackDouble2x32(x) == unpackDouble2x32(1.0lf))
         return 1;
-    const bool whole = y == floor(y), odd = whole && fract(y * 0.5) == 0.5;
-    if (is_nan(x) || is_nan(y) || (x < 0 && !whole && magnitude_bits(x) != DOUBLE_INFINITY))
+    // Every exponent from here on is even, and takes any magnitude but 1 to zero or infinity.
+    const double exponent = limit_magnitude(y, 1e20lf);
+    const bool whole = exponent == floor(exponent), odd = fract(abs(exponent) * 0.5) == 0.5;
+    const uvec2 magnitude = magnitude_bits(x);
+    if (is_nan(x) || is_nan(y) || (has_sign(x) && is_finite_nonzero(magnitude) && !whole))
         return packDouble2x32(DOUBLE_NAN);
 
     double result = 1;
-    if (whole && abs(y) < 64) {
-        double base = y < 0 ? 1 / abs(x) : abs(x);
-        for (uint n = uint(abs(y)); n != 0; n >>= 1, base *= base)
+    if (!is_finite_nonzero(magnitude)) {
+        result = packDouble2x32((magnitude == WIDE_ZERO) == has_sign(y) ? DOUBLE_INFINITY : WIDE_ZERO);
+    } else if (whole && abs(exponent) < 64) {
+        double base = has_sign(y) ? 1 / abs(x) : abs(x);
+        for (uint n = uint(abs(exponent)); n != 0; n >>= 1, base *= base)
             result *= (n & 1) != 0 ? base : 1;
-    } else if (x == 0 || magnitude_bits(x) == DOUBLE_INFINITY) {
-        result = (x == 0) == (y < 0) ? packDouble2x32(DOUBLE_INFINITY) : 0;
-    } else if (abs(x) != 1) {
-        result = exp_of(y * log_of(abs(x)));
+    } else {
+        result = exp_of(exponent * log_of(packDouble2x32(magnitude)));
     }
-    return odd ? with_sign_of(result, x) : result;
+    return packDouble2x32(unpackDouble2x32(result) | unpackDouble2x32(x) & uvec2(0, uint(odd) << 31));
 }
 
 double unit_interval(double x)
@@ -126,8 +211,8 @@ double unit_interval(double x)
 double apply_step(uint op, double x, double a, double b)
 {
     switch (op) {
-    case STEP_RELU: return is_nan(x) ? x : x < 0 ? 0 : x;
-    case STEP_SQRT: return sqrt(x);
+    case STEP_RELU: return has_sign(x) && !is_nan(x) && magnitude_bits(x) != WIDE_ZERO ? 0 : x;
+    case STEP_SQRT: return sqrt_of(x);
     case STEP_EXP: return exp_of(x);
     case STEP_ERF: return erf_of(x);
     case STEP_TANH: return tanh_of(x);

@@ -1,4 +1,4 @@
-// float32 functions that GLSL lacks, or leaves too loose for results that match the CPU's.
+// float32 by its bits: tests, conversions, division and remainders that give the CPU's results.
 #ifndef FLOAT_GLSL
 #define FLOAT_GLSL
 
@@ -17,39 +17,62 @@ bool is_nan(float x)
     return magnitude_bits(x) > INFINITY_BITS;
 }
 
+bool has_sign(float x)
+{
+    return floatBitsToUint(x) >= SIGN_BIT;
+}
+
 float with_sign_of(float magnitude, float x)
 {
     return uintBitsToFloat(magnitude_bits(magnitude) | floatBitsToUint(x) & SIGN_BIT);
 }
 
-float from_float16(uint bits)
+// Finite whatever x is: NaN gives the limit too.
+float limit_magnitude(float x, float limit)
 {
-    return unpackHalf2x16(bits).x;
+    const uint magnitude = min(magnitude_bits(x), floatBitsToUint(limit));
+    return uintBitsToFloat(magnitude | floatBitsToUint(x) & SIGN_BIT);
 }
 
-// packHalf2x16 rounds as the driver likes, so most are given a value that needs no rounding. Adding
-// 2^13 times the value's own power of two pushes the surplus bits out, to nearest even.
-uint to_float16(float x)
+// These two take infinity and NaN around a function, on a device whose compiler may assume that
+// there are none. The function must have levelled off by the limit.
+float or_limit(float x, float limit)
 {
+    return KEEPS_SPECIALS ? x : limit_magnitude(x, limit);
+}
+
+float or_nan(float x, float result)
+{
+    return !KEEPS_SPECIALS && is_nan(x) ? x : result;
+}
+
+// The conversions go from bits to bits, since a device may flush any denormal that it holds as a
+// float. A NaN's sign may be lost here.
+uint float16_to_float32(uint bits)
+{
+    if (UNPACKS_EXACTLY)
+        return floatBitsToUint(unpackHalf2x16(bits).x);
+    const uint magnitude = bits & 0x7fff;
+    const uint denormal = floatBitsToUint(float(magnitude) * exp2(-24.0));
+    const uint normal = (magnitude << 13) + (magnitude < 0x7c00 ? 112 << 23 : 224 << 23);
+    return (magnitude < 0x400 ? denormal : normal) | bits >> 15 << 31;
+}
+
+uint float32_to_float16(uint bits)
+{
+    const uint magnitude = bits & ~SIGN_BIT, sign = bits >> 16 & 0x8000;
     if (PACKS_TO_NEAREST)
-        return is_nan(x) ? floatBitsToUint(x) >> 16 & 0x8000 | 0x7e00 : packHalf2x16(vec2(x, 0));
-    const uint power = clamp(floatBitsToUint(x) & INFINITY_BITS, 113u << 23, 143u << 23);
-    const float push = uintBitsToFloat(power + (13u << 23));
-    precise float rounded = (abs(x) + push) - push;
-    const uint special = is_nan(x) ? 0x7e00 : 0x7c00;
-    const uint finite = packHalf2x16(vec2(rounded, 0));
-    return (magnitude_bits(x) < 0x477ff000u ? finite : special) | floatBitsToUint(x) >> 16 & 0x8000;
+        return magnitude > INFINITY_BITS ? sign | 0x7e00 : packHalf2x16(vec2(uintBitsToFloat(bits), 0));
+    const uint denormal = uint(roundEven(uintBitsToFloat(min(magnitude, 113 << 23)) * exp2(24.0)));
+    const uint normal = magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1) >> 13;
+    const uint number = magnitude < 113 << 23 ? denormal : min(normal, 0x7c00);
+    return sign | (magnitude > INFINITY_BITS ? 0x7e00 : number);
 }
 
-float from_bfloat16(uint bits)
+uint float32_to_bfloat16(uint bits)
 {
-    return uintBitsToFloat(bits << 16);
-}
-
-uint to_bfloat16(float x)
-{
-    const uint bits = floatBitsToUint(x);
-    return is_nan(x) ? bits >> 16 & 0x8000 | 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    const bool nan = (bits & ~SIGN_BIT) > INFINITY_BITS;
+    return nan ? bits >> 16 & 0x8000 | 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
 // A finite, non-zero magnitude as mantissa × 2^(exponent - 150), with bit 23 of the mantissa set.
@@ -71,6 +94,11 @@ uint join_float(uint mantissa, int exponent)
 bool is_finite_nonzero(uint magnitude)
 {
     return magnitude - 1 < INFINITY_BITS - 1;
+}
+
+bool is_normal(uint magnitude)
+{
+    return magnitude - (1 << 23) < INFINITY_BITS - (1 << 23);
 }
 
 // Vulkan's division may be 2.5 ULP off. Its estimate leaves a remainder that fits 32 bits, from
@@ -113,63 +141,6 @@ float remainder_of(float x, float y)
     const int shift = 25 - findMSB(rest);
     const uint bits = rest == 0 ? 0 : join_float(rest << shift, exponent + 2 - shift);
     return uintBitsToFloat(bits | floatBitsToUint(x) & SIGN_BIT);
-}
-
-// C's pow. Small whole exponents multiply, so that 2^3 is exactly 8.
-float power_of(float x, float y)
-{
-    if (magnitude_bits(y) == 0 || floatBitsToUint(x) == floatBitsToUint(1.0))
-        return 1.0;
-    const bool whole = y == floor(y), odd = whole && fract(y * 0.5) == 0.5;
-    if (is_nan(x) || is_nan(y) || (x < 0 && !whole && magnitude_bits(x) != INFINITY_BITS))
-        return uintBitsToFloat(NAN_BITS);
-
-    float result = 1.0;
-    if (whole && abs(y) < 32) {
-        float base = y < 0 ? 1.0 / abs(x) : abs(x);
-        for (uint n = uint(abs(y)); n != 0; n >>= 1, base *= base)
-            result *= (n & 1) != 0 ? base : 1.0;
-    } else if (x == 0 || magnitude_bits(x) == INFINITY_BITS) {
-        result = uintBitsToFloat((x == 0) == (y < 0) ? INFINITY_BITS : 0);
-    } else if (abs(x) != 1.0) {
-        result = exp2(clamp(y * log2(abs(x)), -150.0, 128.0));
-    }
-    return uintBitsToFloat(magnitude_bits(result) | floatBitsToUint(x) & uint(odd) << 31);
-}
-
-// For x >= 0: a Chebyshev fit with a relative error of 1.2e-7 (Numerical Recipes, 6.2).
-float erfc_of(float x)
-{
-    const float fit[] = {0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807,
-                         -0.18628806, 0.09678418, 0.37409196, 1.00002368, -1.26551223};
-    const float t = 1.0 / (1.0 + 0.5 * x);
-    float sum = fit[0];
-    [[unroll]] for (int i = 1; i < fit.length(); i++)
-        sum = sum * t + fit[i];
-    return t * exp(sum - x * x);
-}
-
-// Near zero these two take their Taylor series, where the closed forms cancel.
-float erf_of(float x)
-{
-    const float s = x * x;
-    const float series =
-        1 + s * (-1 / 3.0 + s * (1 / 10.0 + s * (-1 / 42.0 + s * (1 / 216.0 - s / 1320.0))));
-    return s < 0.25 ? 1.1283791671 * x * series : with_sign_of(1.0 - erfc_of(abs(x)), x);
-}
-
-float tanh_of(float x)
-{
-    const float s = x * x;
-    const float series =
-        1 + s * (-1 / 3.0 + s * (2 / 15.0 + s * (-17 / 315.0 + s * (62 / 2835.0))));
-    return s < 0.09 ? x * series : with_sign_of(1.0 - 2.0 / (exp(2.0 * abs(x)) + 1.0), x);
-}
-
-float sigmoid_of(float x)
-{
-    const float small = exp(-abs(x));
-    return (x < 0 ? small : 1.0) / (1.0 + small);
 }
 
 #endif

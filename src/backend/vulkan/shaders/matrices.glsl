@@ -143,19 +143,22 @@ vec4 decode(uint dtype, uvec4 bits)
     if (dtype == BFLOAT16)
         return uintBitsToFloat(bits << 16);
     if (dtype == FLOAT16)
-        return vec4(from_float16(bits.x), from_float16(bits.y), from_float16(bits.z),
-                    from_float16(bits.w));
+        return uintBitsToFloat(uvec4(float16_to_float32(bits.x), float16_to_float32(bits.y),
+                                     float16_to_float32(bits.z), float16_to_float32(bits.w)));
     return dtype == INT8 ? vec4(ivec4(bits << 24) >> 24) : vec4(bits);
 }
 
 uvec4 encode(uint dtype, vec4 x)
 {
+    const uvec4 bits = floatBitsToUint(x);
     if (dtype == FLOAT32)
-        return floatBitsToUint(x);
+        return bits;
     if (dtype == BFLOAT16)
-        return uvec4(to_bfloat16(x.x), to_bfloat16(x.y), to_bfloat16(x.z), to_bfloat16(x.w));
+        return uvec4(float32_to_bfloat16(bits.x), float32_to_bfloat16(bits.y),
+                     float32_to_bfloat16(bits.z), float32_to_bfloat16(bits.w));
     if (dtype == FLOAT16)
-        return uvec4(to_float16(x.x), to_float16(x.y), to_float16(x.z), to_float16(x.w));
+        return uvec4(float32_to_float16(bits.x), float32_to_float16(bits.y),
+                     float32_to_float16(bits.z), float32_to_float16(bits.w));
     return uvec4(ivec4(max(x, dtype == INT8 ? -128 : 0)));
 }
 

@@ -45,7 +45,7 @@ float reduce_row(bool largest, uint function, float centre)
         [[unroll]] for (uint i = 0; i < TURN_QUADS; i++) {
             vec4 x = held[i];
             if (function != OF_VALUES)
-                x = function == OF_SQUARES ? (x - centre) * (x - centre) : exp(x - centre);
+                x = function == OF_SQUARES ? (x - centre) * (x - centre) : exp_of(x - centre);
             x = mix(nothing, x, existing(INPUT, columns_from(own_column(first, i))));
             turn = largest ? max_of(turn, x) : turn + x;
         }
@@ -69,7 +69,7 @@ void write_row(float value, float factor)
                 continue;
             }
             const uint column = own_column(first, i);
-            const vec4 x = MODE == SOFTMAX ? exp(held[i] - value) : held[i] - value;
+            const vec4 x = MODE == SOFTMAX ? exp_of(held[i] - value) : held[i] - value;
             results[i] = Result(x * factor, own_row(), column, columns_from(column));
         }
         finish_results();

@@ -12,12 +12,16 @@ Value lowest()
     return uvec2(0, 0xfff00000u);
 }
 
+bool is_nan(Value x)
+{
+    return (x.y & ~SIGN_BIT | uint(x.x != 0)) > 0x7ff00000u;
+}
+
 Value combine(bool largest, Value a, Value b)
 {
     if (!largest)
         return unpackDouble2x32(packDouble2x32(a) + packDouble2x32(b));
-    const bool nan = (b.y & ~SIGN_BIT | uint(b.x != 0)) > 0x7ff00000u;
-    return nan || packDouble2x32(b) > packDouble2x32(a) ? b : a;
+    return is_nan(b) || (!is_nan(a) && packDouble2x32(b) > packDouble2x32(a)) ? b : a;
 }
 
 Value mean_of(Value sum)

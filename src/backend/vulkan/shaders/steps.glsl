@@ -3,7 +3,7 @@
 #define STEPS_GLSL
 
 #include "dtype.glsl"
-#include "float.glsl"
+#include "functions.glsl"
 
 const uint STEP_SET = 1, STEP_BORDER = 2, STEP_WHERE = 3, STEP_CAST = 4, STEP_CAST_SATURATE = 5,
            STEP_QUANTIZE = 6, STEP_DEQUANTIZE = 7, STEP_NEGATE = 8, STEP_RELU = 9, STEP_NOT = 10,
@@ -38,8 +38,8 @@ float apply_step(uint op, float x, float a, float b)
     switch (op) {
     case STEP_NEGATE: return uintBitsToFloat(floatBitsToUint(x) ^ SIGN_BIT);
     case STEP_RELU: return relu_of(x);
-    case STEP_SQRT: return sqrt(x);
-    case STEP_EXP: return exp(x);
+    case STEP_SQRT: return sqrt_of(x);
+    case STEP_EXP: return exp_of(x);
     case STEP_ERF: return erf_of(x);
     case STEP_TANH: return tanh_of(x);
     case STEP_SIGMOID: return sigmoid_of(x);

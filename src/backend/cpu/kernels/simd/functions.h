@@ -5,6 +5,8 @@
 
 #include "backend/cpu/kernels/simd/vector.h"
 
+#include <float.h>
+
 /* The coefficients go from the highest power to the constant. */
 DN_INLINE dn_floats dn_polynomial(dn_floats x, const float *coefficients, size_t count)
 {
@@ -52,6 +54,67 @@ DN_INLINE dn_floats dn_exp_of_sum(dn_floats x, dn_floats rest)
 DN_INLINE dn_floats dn_exp(dn_floats x)
 {
     return dn_exp_of_sum(dn_clamp(x, -128.0F, 128.0F), dn_floats_of(-0.0F));
+}
+
+/* With a mantissa 1 + f near 1, its logarithm is 2 atanh(s) for s = f / (2 + f), and 2s = f - sf.
+ */
+DN_INLINE dn_floats dn_log(dn_floats x)
+{
+    static const float series[] = {2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F};
+    const dn_ints denormal = x < FLT_MIN;
+    const dn_uints bits = (dn_uints)dn_floats_select(denormal, x * 0x1p23F, x);
+    const dn_uints power = (bits - (dn_uints)dn_floats_of(0.707106781F)) & 0xff800000;
+    const dn_floats twos =
+        __builtin_convertvector(((dn_ints)power >> 23) - (denormal & 23), dn_floats);
+
+    const dn_floats f = (dn_floats)(bits - power) - 1.0F, s = f / (2.0F + f), square = s * s;
+    const dn_floats tail = dn_polynomial(square, series, DN_COUNT_OF(series)) * square;
+    const dn_floats small = dn_multiply_add(s, tail - f, twos * -2.12194440e-4F);
+    const dn_floats finite = dn_multiply_add(twos, dn_floats_of(0.693359375F), f + small);
+    const dn_floats other = dn_floats_select(x == 0.0F, dn_floats_of(-INFINITY),
+                                             dn_floats_select(x < 0.0F, dn_floats_of(NAN), x));
+    return dn_floats_select((x > 0.0F) & (x < INFINITY), finite, other);
+}
+
+/* Whole quarter turns are taken off in double precision, by π/2 in two parts. The first multiplies
+ * exactly for angles below 2^24; larger ones are left to the C library. */
+DN_INLINE dn_floats dn_sine(dn_floats x, bool cosine)
+{
+    typedef double doubles __attribute__((vector_size(2 * DN_VECTOR_BYTES)));
+    static const float odd_series[] = {-0.000195152825F, 0.0083321603F, -0.166666552F};
+    static const float even_series[] = {2.43835675e-05F, -0.0013886682F, 0.0416666195F, -0.5F, 1};
+    const dn_floats size = dn_magnitude(x);
+    const dn_ints ordinary = size < 0x1p24F;
+    const doubles angle = __builtin_convertvector((dn_floats)((dn_ints)size & ordinary), doubles);
+    const dn_ints whole = __builtin_convertvector(angle * M_2_PI + 0.5, dn_ints);
+    const doubles times = __builtin_convertvector(whole, doubles);
+    const dn_floats r = __builtin_convertvector(
+        angle - times * 0x1.921fb54p0 - times * 9.920935796805404e-10, dn_floats);
+
+    const dn_floats square = r * r;
+    const dn_floats odd =
+        dn_multiply_add(dn_polynomial(square, odd_series, DN_COUNT_OF(odd_series)) * square, r, r);
+    const dn_floats even = dn_polynomial(square, even_series, DN_COUNT_OF(even_series));
+    const dn_uints quarters =
+        cosine ? (dn_uints)whole + 1 : (dn_uints)whole + ((dn_uints)x >> 31 << 1);
+    dn_floats result = (dn_floats)((dn_uints)dn_floats_select((quarters & 1) != 0, even, odd) ^
+                                   quarters >> 1 << 31);
+    if (dn_any(~ordinary)) {
+        for (int i = 0; i < DN_VECTOR_VALUES; i++)
+            result[i] = ordinary[i] ? result[i] : cosine ? cosf(x[i]) : sinf(x[i]);
+    }
+    return result;
+}
+
+DN_INLINE dn_floats dn_atan(dn_floats x)
+{
+    static const float series[] = {0.0029206879F, -0.0163679123F, 0.0432118364F, -0.0755221248F,
+                                   0.106660038F,  -0.142110556F,  0.199937731F,  -0.333331525F};
+    const dn_floats size = dn_magnitude(x);
+    const dn_floats t = dn_floats_select(size > 1.0F, 1.0F / size, size), square = t * t;
+    const dn_floats near =
+        dn_multiply_add(dn_polynomial(square, series, DN_COUNT_OF(series)) * square, t, t);
+    return dn_with_sign_of(dn_floats_select(size > 1.0F, 1.57079633F - near, near), x);
 }
 
 DN_INLINE dn_floats dn_sigmoid(dn_floats x)

@@ -49,6 +49,17 @@ DN_INLINE dn_ints dn_ints_of(int32_t value)
     return value + (dn_ints){0};
 }
 
+DN_INLINE bool dn_any(dn_ints holds)
+{
+#if DN_VECTOR_BYTES == 64
+    return _mm512_test_epi32_mask((__m512i)holds, (__m512i)holds);
+#elif DN_VECTOR_BYTES == 32
+    return _mm256_movemask_epi8((__m256i)holds);
+#else
+    return holds[0] | holds[1] | holds[2] | holds[3];
+#endif
+}
+
 DN_INLINE dn_ints dn_ints_select(dn_ints holds, dn_ints a, dn_ints b)
 {
     return (holds & a) | (~holds & b);
