@@ -7,9 +7,10 @@ enum {
     COHERENT = DN_TYPE_COHERENT,
     CACHED = DN_TYPE_CACHED,
     ORDINARY = LOCAL | VISIBLE | COHERENT | CACHED,
-    MAIN = 0x10,   /* In the largest device-local heap. */
-    WINDOW = 0x20, /* Mappable, in a smaller device-local heap that the driver needs too. */
-    BULKY = 0x40,  /* The request is too large to spend scarce mapped device memory on. */
+    MAIN = 0x10,      /* In the largest device-local heap. */
+    WINDOW = 0x20,    /* Mappable, in a smaller device-local heap that the driver needs too. */
+    BULKY = 0x40,     /* The request is too large to spend scarce mapped device memory on. */
+    ALL_LOCAL = 0x80, /* The device has no mappable type in host memory. */
 };
 
 /* Below this size, reading uncached memory takes less time than one submission. */
@@ -64,6 +65,12 @@ static const choice discrete_readback[] = {
     {VISIBLE | CACHED | COHERENT, LOCAL, "host-cached, so the host reads it at full speed"},
     {VISIBLE | CACHED, LOCAL, "host-cached, and invalidated before each read"},
     {VISIBLE, LOCAL, "host memory; no type on this side of the bus is cached"},
+    {ALL_LOCAL | VISIBLE | CACHED | COHERENT, WINDOW,
+     "host-cached; all mappable memory is device-local"},
+    {ALL_LOCAL | VISIBLE | CACHED, WINDOW, "host-cached; all mappable memory is device-local"},
+    {ALL_LOCAL | VISIBLE, WINDOW, "in the main heap; all mappable memory is device-local"},
+    {ALL_LOCAL | VISIBLE | CACHED, 0, "the host-cached window; no other memory is mappable"},
+    {ALL_LOCAL | VISIBLE, 0, "the window; no other memory is mappable"},
     {0},
 };
 
@@ -128,6 +135,15 @@ static uint64_t main_heap_size(const dunnage_device_profile *table)
     return largest;
 }
 
+static bool maps_host_memory(const dunnage_device_profile *table)
+{
+    for (uint32_t type = 0; type < table->type_count; type++) {
+        if (is_ordinary(table, type) && (table->types[type].flags & (LOCAL | VISIBLE)) == VISIBLE)
+            return true;
+    }
+    return false;
+}
+
 static unsigned traits_of(const dunnage_device_profile *table, uint32_t type, uint64_t main_size)
 {
     const unsigned flags = table->types[type].flags;
@@ -143,11 +159,12 @@ dn_placement dn_placement_for(const dunnage_device_profile *table, uint32_t allo
 {
     dn_placement placement = {.reason = "no allowed memory type suits it and is large enough"};
     const uint64_t main_size = main_heap_size(table);
+    const unsigned common =
+        (size > BULKY_SIZE ? BULKY : 0U) | (maps_host_memory(table) ? 0U : ALL_LOCAL);
     const choice *next = dn_has_bus(table) ? choices[use].discrete : choices[use].unified;
     for (; next->reason; next++) {
         for (uint32_t type = 0; type < table->type_count; type++) {
-            const unsigned traits =
-                traits_of(table, type, main_size) | (size > BULKY_SIZE ? BULKY : 0);
+            const unsigned traits = traits_of(table, type, main_size) | common;
             if (!(allowed >> type & 1) || !is_ordinary(table, type) ||
                 size > heap_size(table, type) || (traits & next->with) != next->with ||
                 traits & next->without)
@@ -166,16 +183,19 @@ uint32_t dn_buffer_types(const dunnage_device_profile *table)
     return table->buffer_types ? table->buffer_types : UINT32_MAX;
 }
 
-static bool is_across_bus(const dunnage_device_profile *table, int type)
+/* Where there is no host memory to stage in, staging memory is across the bus too. */
+static bool staging_is_nearer(const dunnage_device_profile *table, int type)
 {
-    return dn_has_bus(table) && dn_type_has(table, type, LOCAL);
+    return dn_has_bus(table) && dn_type_has(table, type, LOCAL) && maps_host_memory(table);
 }
 
 dn_memory_route dn_route_upload(const dunnage_device_profile *table, int type, uint64_t size)
 {
     if (!dn_type_has(table, type, VISIBLE))
         return (dn_memory_route){false, "the host cannot reach the memory"};
-    if (!is_across_bus(table, type))
+    if (dn_has_bus(table) && !maps_host_memory(table))
+        return (dn_memory_route){true, "staging memory would be across the bus too"};
+    if (!staging_is_nearer(table, type))
         return (dn_memory_route){true,
                                  "the memory is the host's own, so staging would only add a copy"};
     if (size <= DN_DIRECT_WRITE_LIMIT && dn_type_has(table, type, COHERENT))
@@ -189,7 +209,7 @@ dn_memory_route dn_route_readback(const dunnage_device_profile *table, int type,
 {
     if (!dn_type_has(table, type, VISIBLE))
         return (dn_memory_route){false, "the host cannot reach the memory"};
-    if (is_across_bus(table, type))
+    if (staging_is_nearer(table, type))
         return (dn_memory_route){false,
                                  "each load from mapped device memory would wait for the bus"};
     if (dn_type_has(table, type, CACHED))

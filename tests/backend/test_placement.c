@@ -88,6 +88,26 @@ static void staging_is_decided_by_direction_and_size(void **state)
     assert_false(dn_route_readback(apu, 2, 1 << 20).direct);
 }
 
+static void a_card_with_no_host_memory_reads_back_from_its_own(void **state)
+{
+    (void)state;
+    dunnage_device_profile table = *test_profile("local");
+    dn_memory_choices choices;
+    assert_ok(dn_memory_explain(&table, &choices));
+    assert_int_equal(choices.device.type, 1);
+    assert_int_equal(choices.upload.type, 2);
+    assert_int_equal(choices.readback.type, 2);
+    assert_int_equal(best(&table, UINT32_MAX, DN_MEMORY_SHARED, 1), 2);
+    assert_int_equal(best(&table, 0x3, DN_MEMORY_READBACK, 1), 0);
+    assert_true(dn_route_upload(&table, 2, 1 << 30).direct);
+    assert_true(dn_route_readback(&table, 2, 1 << 30).direct);
+
+    table.types[table.type_count++] =
+        (dunnage_memory_type){DN_TYPE_LOCAL | DN_TYPE_VISIBLE | DN_TYPE_CACHED, 0};
+    assert_int_equal(best(&table, UINT32_MAX, DN_MEMORY_READBACK, 1), 3);
+    assert_false(dn_route_readback(&table, 2, 1 << 30).direct);
+}
+
 #define assert_refused(change, words)                                                              \
     do {                                                                                           \
         dunnage_device_profile given = *test_profile("rebar"), read;                               \
@@ -119,6 +139,7 @@ int main(void)
         cmocka_unit_test(special_types_are_never_chosen),
         cmocka_unit_test(allowed_types_and_size_change_the_choice),
         cmocka_unit_test(staging_is_decided_by_direction_and_size),
+        cmocka_unit_test(a_card_with_no_host_memory_reads_back_from_its_own),
         cmocka_unit_test(impossible_profiles_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

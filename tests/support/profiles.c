@@ -39,6 +39,9 @@ static const dunnage_device_profile profiles[] = {
     PROFILE(.name = "incoherent", .kind = DUNNAGE_DEVICE_DISCRETE_GPU, .heap_count = 2,
             .heaps = {{8 * GIB, 1}, {8 * GIB, 0}}, .type_count = 2,
             .types = {{LOCAL, 0}, {VISIBLE | CACHED, 1}}, .non_coherent_atom = 256),
+    PROFILE(.name = "local", .kind = DUNNAGE_DEVICE_DISCRETE_GPU, .heap_count = 2,
+            .heaps = {{8 * GIB, 1}, {GIB / 4, 1}}, .type_count = 3,
+            .types = {{LOCAL | MAPPED, 1}, {LOCAL, 0}, {LOCAL | MAPPED, 0}}),
     PROFILE(.name = "board", .kind = DUNNAGE_DEVICE_INTEGRATED_GPU, .heap_count = 1,
             .heaps = {{4 * GIB, 1}}, .type_count = 1, .types = {{LOCAL | MAPPED, 0}}),
 };
