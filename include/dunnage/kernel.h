@@ -58,8 +58,9 @@ typedef struct dunnage_kernel_options {
     const dunnage_specialization *specializations;
 } dunnage_kernel_options;
 
-/* Blocks while the driver compiles. Fails if the shader uses a binding that no parameter gives, or
- * writes one that is declared as read. */
+/* Blocks while the driver compiles. Fails if the shader uses a binding or a DunnageView that no
+ * parameter gives, writes a binding that is declared as read, or reads more push constants than the
+ * device has. */
 DUNNAGE_API dunnage_status dunnage_kernel_create(dunnage_device *device,
                                                  const dunnage_kernel_options *options,
                                                  dunnage_kernel **kernel);
@@ -82,7 +83,8 @@ typedef struct dunnage_launch_options {
 } dunnage_launch_options;
 
 /* Enqueues a grid of workgroups of 1 to 3 axes, x first. An empty grid does nothing. Arguments that
- * overlap are passed as they are. */
+ * overlap are passed as they are. Fails if the shader needs an address that neither a parameter
+ * nor the constants give. */
 DUNNAGE_API dunnage_status dunnage_kernel_launch(dunnage_queue *queue, dunnage_kernel *kernel,
                                                  int rank, const int64_t *groups,
                                                  const dunnage_launch_options *options);

@@ -58,6 +58,19 @@ static recipe bindings_recipe(void)
                     {{0, GROUP}, {7, 10}}};
 }
 
+static recipe views_recipe(void)
+{
+    return (recipe){{.struct_size = sizeof(dunnage_kernel_options),
+                     .spirv = views_code,
+                     .spirv_size = sizeof views_code,
+                     .function = views_in_c,
+                     .parameter_count = 2},
+                    .parameters = {{sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ, DUNNAGE_AS_VIEW,
+                                    .offset = 8},
+                                   {sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ_WRITE,
+                                    DUNNAGE_AS_ADDRESS, .offset = 16}}};
+}
+
 static dunnage_status cook(const test_device *on, recipe from, dunnage_kernel **kernel)
 {
     from.options.parameters = from.parameters;
@@ -101,17 +114,8 @@ static void an_ordinary_shader_is_ordered_with_ops(void **state)
 static void a_view_of_any_strides_and_an_address(void **state)
 {
     const test_device *on = *state;
-    const recipe views = {{.struct_size = sizeof(dunnage_kernel_options),
-                           .spirv = views_code,
-                           .spirv_size = sizeof views_code,
-                           .function = views_in_c,
-                           .parameter_count = 2},
-                          .parameters = {{sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ,
-                                          DUNNAGE_AS_VIEW, .offset = 8},
-                                         {sizeof(dunnage_parameter), DUNNAGE_ACCESS_READ_WRITE,
-                                          DUNNAGE_AS_ADDRESS, .offset = 16}}};
     dunnage_kernel *kernel;
-    assert_ok(cook(on, views, &kernel));
+    assert_ok(cook(on, views_recipe(), &kernel));
     dunnage_tensor *x = vector_from(on->queue, 12, 0), *y = vector_from(on->queue, 8, 1000);
     dunnage_tensor *arguments[2] = {NULL, vector_part(y, 1, 7)};
     assert_ok(
@@ -187,6 +191,32 @@ static void bad_kernels_are_refused(void **state)
     for (size_t size = 1; size < sizeof bindings_code; size++)
         REFUSE(bad.options.spirv_size = size, invalid, "spirv");
 #undef REFUSE
+}
+
+static void a_view_or_an_address_with_no_parameter_is_refused(void **state)
+{
+    const test_device *on = *state;
+    if (table_of(on).kind == DUNNAGE_DEVICE_CPU)
+        skip();
+    const dunnage_status invalid = DUNNAGE_INVALID_ARGUMENT;
+    dunnage_kernel *kernel;
+    recipe bad = views_recipe();
+    bad.parameters[0].offset = 0;
+    assert_fails(cook(on, bad, &kernel), invalid, "no parameter gives the DunnageView at offset 8");
+    bad = views_recipe();
+    bad.parameters[0].passing = DUNNAGE_AS_ADDRESS;
+    assert_fails(cook(on, bad, &kernel), invalid, "parameter 0 is an address; the shader has a");
+
+    bad = views_recipe();
+    bad.options.parameter_count = 1;
+    assert_ok(cook(on, bad, &kernel));
+    dunnage_tensor *x = vector_from(on->queue, 4, 0);
+    assert_fails(dunnage_kernel_launch(
+                     on->queue, kernel, DUNNAGE_LIST(1),
+                     DUNNAGE_OPTIONS(dunnage_launch_options, .tensor_count = 1, .tensors = &x)),
+                 invalid, "follows the address at offset 16");
+    RELEASE(x);
+    dunnage_kernel_release(kernel);
 }
 
 static void bad_launches_are_refused(void **state)
@@ -277,6 +307,7 @@ int main(void)
         cmocka_unit_test(a_view_of_any_strides_and_an_address),
         cmocka_unit_test(a_kernel_is_a_node_of_a_graph),
         cmocka_unit_test(bad_kernels_are_refused),
+        cmocka_unit_test(a_view_or_an_address_with_no_parameter_is_refused),
         cmocka_unit_test(bad_launches_are_refused),
         cmocka_unit_test(a_profile_limits_what_can_be_bound),
         cmocka_unit_test(on_the_cpu_independent_kernels_run_side_by_side),

@@ -21,6 +21,7 @@ typedef struct dn_vk_kernel {
     dn_resource resource;
     dn_vk_device *device;
     uint32_t set_count, push_bytes;
+    uint32_t constant_addresses; /* Bit i: a launch's constants need an address at offset 8 × i. */
     VkDescriptorSetLayout set_layouts[DN_MAX_SETS];
     VkPipelineLayout layout;
     VkPipeline pipeline;

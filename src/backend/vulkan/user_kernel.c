@@ -4,8 +4,12 @@
 #include "backend/vulkan/user.h"
 #include "base/integer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+_Static_assert(DN_SPIRV_MOST_ADDRESSES == DN_MAX_CONSTANT_BYTES / DN_SPIRV_ADDRESS_BYTES,
+               "a set of addresses has a bit for each that a parameter can give");
 
 static const char *const passing_names[] = {[DUNNAGE_AS_STORAGE_BUFFER] = "storage buffer",
                                             [DUNNAGE_AS_UNIFORM_BUFFER] = "uniform buffer",
@@ -79,7 +83,9 @@ static dunnage_status check_limits(const VkPhysicalDeviceLimits *limits,
 
     uint32_t room[] = {[DUNNAGE_AS_STORAGE_BUFFER] = limits->maxPerStageDescriptorStorageBuffers,
                        [DUNNAGE_AS_UNIFORM_BUFFER] = limits->maxPerStageDescriptorUniformBuffers,
-                       [DUNNAGE_AS_SAMPLED_IMAGE] = limits->maxPerStageDescriptorSamplers,
+                       [DUNNAGE_AS_SAMPLED_IMAGE] =
+                           DN_MIN(limits->maxPerStageDescriptorSamplers,
+                                  limits->maxPerStageDescriptorSampledImages),
                        [DUNNAGE_AS_STORAGE_IMAGE] = limits->maxPerStageDescriptorStorageImages};
     for (size_t i = 0; i < options->parameter_count; i++) {
         const dunnage_passing passing = options->parameters[i].passing;
@@ -91,21 +97,46 @@ static dunnage_status check_limits(const VkPhysicalDeviceLimits *limits,
     return DUNNAGE_OK;
 }
 
-static dunnage_status check(const dn_vk_kernel *kernel, const dunnage_kernel_options *options,
+/* A plain address that no parameter gives may still come with each launch's constants, so it is
+ * noted for then. A view can only come from the library. */
+static dunnage_status check_push_constants(dn_vk_kernel *kernel,
+                                           const dunnage_kernel_options *options,
+                                           dn_spirv_push_use use)
+{
+    for (size_t i = 0; i < options->parameter_count; i++) {
+        const dunnage_parameter *parameter = &options->parameters[i];
+        if (dn_passes_by_binding(parameter->passing))
+            continue;
+        if (parameter->offset >= kernel->push_bytes)
+            return DN_FAIL(
+                DUNNAGE_UNSUPPORTED,
+                "parameter %zu is at offset %u; the device has %u bytes of push constants", i,
+                parameter->offset, kernel->push_bytes);
+        const uint32_t place = 1U << parameter->offset / DN_SPIRV_ADDRESS_BYTES;
+        DN_REQUIRE(parameter->passing == DUNNAGE_AS_VIEW || !(use.views & place),
+                   "parameter %zu is an address; the shader has a DunnageView at offset %u", i,
+                   parameter->offset);
+        use.followed &= ~place;
+    }
+    if (use.end > kernel->push_bytes)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "the shader reads %" PRIu64 " bytes of push constants; the device has %u",
+                       use.end, kernel->push_bytes);
+    DN_REQUIRE(!(use.followed & use.views),
+               "no parameter gives the DunnageView at offset %d of the shader's push constants",
+               __builtin_ctz(use.followed & use.views) * DN_SPIRV_ADDRESS_BYTES);
+    kernel->constant_addresses = use.followed;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status check(dn_vk_kernel *kernel, const dunnage_kernel_options *options,
                             const uint32_t *words)
 {
     dn_spirv_interface interface;
     DN_TRY(dn_spirv_read(words, options->spirv_size / sizeof *words, options, &interface));
     for (size_t i = 0; i < interface.binding_count; i++)
         DN_TRY(check_binding(options, &interface.bindings[i]));
-    for (size_t i = 0; i < options->parameter_count; i++) {
-        const dunnage_parameter *parameter = &options->parameters[i];
-        if (!dn_passes_by_binding(parameter->passing) && parameter->offset >= kernel->push_bytes)
-            return DN_FAIL(
-                DUNNAGE_UNSUPPORTED,
-                "parameter %zu is at offset %u; the device has %u bytes of push constants", i,
-                parameter->offset, kernel->push_bytes);
-    }
+    DN_TRY(check_push_constants(kernel, options, interface.push));
     DN_TRY(check_features(kernel->device, interface.capabilities));
     return check_limits(&kernel->device->properties.limits, options, interface.group_size);
 }

@@ -161,6 +161,20 @@ static dunnage_status bind_argument(user_launch_op *op, const dn_launch_argument
     return DUNNAGE_OK;
 }
 
+static dunnage_status check_addresses(const dn_vk_kernel *kernel, const dn_launch *launch)
+{
+    for (uint32_t left = kernel->constant_addresses; left; left &= left - 1) {
+        uint64_t address;
+        const size_t offset = (size_t)__builtin_ctz(left) * sizeof address;
+        memcpy(&address, &launch->constants[offset], sizeof address);
+        DN_REQUIRE(address && offset + sizeof address <= launch->constants_size,
+                   "the shader follows the address at offset %zu of its push constants, which "
+                   "neither a parameter nor the constants give",
+                   offset);
+    }
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_vk_prepare_launch(dn_resource *resource, const dn_launch *launch, dn_code *code)
 {
     const dn_vk_kernel *kernel = (const dn_vk_kernel *)resource;
@@ -173,6 +187,7 @@ dunnage_status dn_vk_prepare_launch(dn_resource *resource, const dn_launch *laun
     if (launch->constants_size > kernel->push_bytes)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "constants_size is %zu; the device's limit is %u",
                        launch->constants_size, kernel->push_bytes);
+    DN_TRY(check_addresses(kernel, launch));
 
     user_launch_op *op = dn_code_append(code, sizeof *op + launch->count * sizeof(bound_argument));
     if (!op)

@@ -21,6 +21,12 @@ static inline uint32_t dn_spirv_length(const uint32_t *instruction)
     return *instruction >> SpvWordCountShift;
 }
 
+/* For modules that may be damaged: 0 past the instruction's end. */
+static inline uint32_t dn_spirv_word(const uint32_t *instruction, uint32_t index)
+{
+    return index < dn_spirv_length(instruction) ? instruction[index] : 0;
+}
+
 static inline uint32_t dn_spirv_head(uint32_t opcode, uint32_t length)
 {
     return length << SpvWordCountShift | opcode;

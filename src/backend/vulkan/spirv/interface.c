@@ -26,7 +26,7 @@ typedef struct interface_reader {
 
 static uint32_t word(const interface_reader *r, uint32_t index)
 {
-    return index < r->length ? r->words[index] : 0;
+    return dn_spirv_word(r->words, index);
 }
 
 static id_facts *facts_of(const interface_reader *r, uint32_t id)
@@ -214,6 +214,7 @@ static dunnage_status read_instructions(interface_reader *r, const uint32_t *wor
     }
     DN_REQUIRE(opcode == SpvOpFunctionEnd, "spirv is cut short: it does not end with a function");
     DN_REQUIRE(r->entry, "the shader has no compute entry point \"%.100s\"", r->options->entry);
+    DN_TRY(dn_spirv_find_push_use(words, count, r->entry, &r->interface->push));
     return list_bindings(r);
 }
 

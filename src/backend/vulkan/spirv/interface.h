@@ -4,7 +4,7 @@
 #define DN_BACKEND_VULKAN_SPIRV_INTERFACE_H
 
 #include "backend/user.h"
-#include "backend/vulkan/spirv/instruction.h"
+#include "backend/vulkan/spirv/push_constants.h"
 
 typedef struct dn_spirv_binding {
     uint32_t set, binding;
@@ -15,6 +15,7 @@ typedef struct dn_spirv_binding {
 typedef struct dn_spirv_interface {
     uint64_t capabilities; /* A bit for each below 64. */
     uint32_t group_size[3];
+    dn_spirv_push_use push;
     /* Those that the code uses. With several entry points they are not told apart, and so none. */
     size_t binding_count;
     dn_spirv_binding bindings[DN_MAX_PARAMETERS];
