@@ -1,6 +1,7 @@
 #include "backend/vulkan/variants.h"
 
 #include "backend/vulkan/pipelines.h"
+#include "backend/vulkan/spirv/float_controls.h"
 #include "backend/vulkan/spirv/specialise.h"
 #include "base/hash.h"
 
@@ -99,6 +100,23 @@ dunnage_status dn_vk_variant_find(dn_vk_device *device, const dn_vk_launch *laun
     return status;
 }
 
+/* Fills an empty array with the code to give the driver. It fails only for lack of memory. */
+static dunnage_status adapt(const dn_vk_shader *shader, const VkSpecializationInfo *constants,
+                            const dn_vk_limits *limits, dn_spirv_words *code)
+{
+    const size_t count = shader->size / sizeof *shader->code;
+    const dunnage_status status = dn_spirv_specialise(shader->code, count, constants, code);
+    if (status == DUNNAGE_UNSUPPORTED) {
+        /* Another glslc may write what is not understood. Then compiling only takes longer. */
+        DN_TRY(DN_ARRAY_RESERVE(code, count));
+        memcpy(code->items, shader->code, shader->size);
+        code->count = count;
+    } else if (status) {
+        return status;
+    }
+    return dn_spirv_declare_float_controls(code, limits->keeps_specials, limits->keeps_denormals);
+}
+
 static VkResult compile(dn_vk_device *device, dn_vk_variant *variant)
 {
     const dn_vk_limits *limits = &device->limits;
@@ -116,23 +134,18 @@ static VkResult compile(dn_vk_device *device, dn_vk_variant *variant)
                                                 i * (uint32_t)sizeof i, sizeof i};
     }
     const VkSpecializationInfo constants = {count, entries, count * sizeof *values, values};
-    const dn_vk_shader *shader = variant->shader;
-    dn_spirv_words cut = {0};
-    const dunnage_status status =
-        dn_spirv_specialise(shader->code, shader->size / sizeof *shader->code, &constants, &cut);
-    /* Another glslc may write what is not understood. Then compiling only takes longer. */
-    const bool whole = status == DUNNAGE_UNSUPPORTED;
-    const dn_vk_pipeline_source source = {.code = whole ? shader->code : cut.items,
-                                          .size =
-                                              whole ? shader->size : cut.count * sizeof *cut.items,
+    dn_spirv_words code = {0};
+    const dunnage_status status = adapt(variant->shader, &constants, &device->limits, &code);
+    const dn_vk_pipeline_source source = {.code = code.items,
+                                          .size = code.count * sizeof *code.items,
                                           .entry = "main",
                                           .constants = &constants,
                                           .layout = device->pipelines->layout,
                                           .flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT};
     VkPipeline pipeline;
-    const VkResult result = status && !whole ? VK_ERROR_OUT_OF_HOST_MEMORY
-                                             : dn_vk_pipeline_create(device, &source, &pipeline);
-    free(cut.items);
+    const VkResult result =
+        status ? VK_ERROR_OUT_OF_HOST_MEMORY : dn_vk_pipeline_create(device, &source, &pipeline);
+    free(code.items);
     if (!result)
         variant->pipeline = pipeline;
     return result;
