@@ -75,9 +75,15 @@ typedef struct dunnage_export {
     uint64_t offset; /* Of the tensor's storage in the allocation, in bytes. */
     bool dedicated;  /* The importer must be told that it is a dedicated allocation. */
     uint8_t device_uuid[16];
+    /* The rest is for Vulkan, whose importer must have the same two UUIDs and memory type. */
+    uint64_t buffer_size; /* Of the exclusive buffer, of DUNNAGE_VULKAN_BUFFER_USAGE, over it. */
+    uint8_t driver_uuid[16];
+    uint32_t memory_type_index; /* The real device's, also under a profile. */
 } dunnage_export;
 
-/* For a view of a tensor that was created exportable. Does not wait for the tensor's work. */
+/* For a view of a tensor that was created exportable. Does not wait for the tensor's work. Queued
+ * work acquires the memory from VK_QUEUE_FAMILY_EXTERNAL, and has released it again by the time
+ * that it is done, or that a later dunnage_vulkan_signal is seen. */
 DUNNAGE_API dunnage_status dunnage_tensor_export(const dunnage_tensor *tensor,
                                                  dunnage_export *handle);
 

@@ -62,7 +62,7 @@ typedef struct dn_backend_calls {
     /* Blocks until nothing runs, whatever has failed. It counts as submitting on every lane. */
     void (*halt)(dn_backend *backend);
 
-    /* The works need no order among themselves. Nothing else goes into the same code. */
+    /* The works need no order among themselves. No other work goes into the same code. */
     dunnage_status (*prepare_works)(dn_backend *backend, size_t count, const dn_work *works,
                                     bool compile_later, dn_code *code);
     /* Compiles, side by side, the shaders that were left for later, as it must before their code is
@@ -71,6 +71,9 @@ typedef struct dn_backend_calls {
                               const dn_entry *entries);
     dunnage_status (*prepare_copy)(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
                                    dn_code *code);
+    /* Goes before the code that touches an exportable block, on the compute lane. The batch gives
+     * the block back to its importers. NULL where nothing is exportable. */
+    dunnage_status (*prepare_acquire)(dn_block *block, dn_code *code);
     /* A replay runs after the code before it, and before the code after it. */
     dunnage_status (*prepare_replay)(dn_batch *batch, dn_code *code);
 

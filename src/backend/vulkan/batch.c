@@ -45,6 +45,7 @@ static void destroy(dn_vk_batch *batch)
     free(batch->buffers.items);
     free(batch->parts.items);
     free(batch->timed.items);
+    free(batch->acquired.items);
     free(batch);
 }
 
@@ -102,6 +103,13 @@ static dunnage_status open_buffer(dn_vk_batch *batch)
     batch->open = buffer;
     batch->bound = VK_NULL_HANDLE;
     return append_buffer(batch, buffer);
+}
+
+dunnage_status dn_vk_batch_commands(dn_vk_batch *batch, VkCommandBuffer *commands)
+{
+    DN_TRY(open_buffer(batch));
+    *commands = batch->open;
+    return DUNNAGE_OK;
 }
 
 static dunnage_status close_buffer(dn_vk_batch *batch)
@@ -242,6 +250,8 @@ static dunnage_status record_replay(dn_vk_batch *batch, const dn_vk_op *op)
     const dn_vk_batch *replayed = ((const replay_op *)op)->batch;
     if (!replayed->buffers.count)
         return DUNNAGE_OK;
+    for (size_t i = 0; i < replayed->acquired.count; i++)
+        DN_TRY(dn_vk_batch_acquire(batch, replayed->acquired.items[i]));
     DN_TRY(close_buffer(batch));
     for (size_t i = 0; i < replayed->parts.count; i++) {
         const dn_vk_part *part = &replayed->parts.items[i];
@@ -277,7 +287,7 @@ static dunnage_status reset(dn_vk_batch *batch)
     batch->buffers_used = batch->buffers.count = batch->parts.count = batch->timed.count = 0;
     batch->open = VK_NULL_HANDLE;
     batch->stages = 0;
-    batch->work_count = batch->inlined_count = 0;
+    batch->work_count = batch->inlined_count = batch->acquired.count = 0;
     batch->unordered = batch->unseen = false;
     return DN_ARRAY_PUSH(&batch->parts, (dn_vk_part){0});
 }
@@ -305,6 +315,7 @@ dunnage_status dn_vk_batch_record(dn_batch *base, size_t count, const dn_entry *
     for (size_t i = 0; suits_inlining(batch, count) && i < count; i++)
         batch->inlined[batch->inlined_count++] = entries[i];
     DN_TRY(dn_vk_batch_publish(batch));
+    DN_TRY(dn_vk_batch_release_all(batch));
     DN_TRY(close_buffer(batch));
     return dn_vk_scratch_flush(batch);
 }

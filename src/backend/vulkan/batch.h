@@ -53,6 +53,8 @@ struct dn_vk_batch {
     DN_ARRAY(VkCommandBuffer) buffers; /* In order, with those of replayed batches among them. */
     DN_ARRAY(dn_vk_part) parts;
     DN_ARRAY(dn_times *) timed; /* Each has two queries. */
+    /* The exportable buffers that it holds now; or, if it is replayed, that a replay must hold. */
+    DN_ARRAY(VkBuffer) acquired;
     VkPipelineStageFlags stages;
     uint64_t submitted_at;
     size_t work_count, inlined_count;
@@ -71,6 +73,9 @@ dunnage_status dn_vk_batch_work(dn_vk_batch *batch, uint64_t cost, VkCommandBuff
 dunnage_status dn_vk_batch_barrier(dn_vk_batch *batch);
 /* A barrier to everything, the host too. */
 dunnage_status dn_vk_batch_publish(dn_vk_batch *batch);
+
+/* For a barrier of an op's own. */
+dunnage_status dn_vk_batch_commands(dn_vk_batch *batch, VkCommandBuffer *commands);
 
 /* Ends the part, and gives the new one. */
 dunnage_status dn_vk_batch_cut(dn_vk_batch *batch, dn_vk_part **part);
@@ -96,6 +101,12 @@ void dn_vk_scratch_reset(dn_vk_batch *batch);
 dunnage_status dn_vk_scratch_flush(dn_vk_batch *batch);
 void dn_vk_scratch_destroy(dn_vk_batch *batch);
 
+/* ownership.c: exportable buffers, which belong to their importers between batches. */
+
+/* Does nothing if the batch holds the buffer already. */
+dunnage_status dn_vk_batch_acquire(dn_vk_batch *batch, VkBuffer buffer);
+dunnage_status dn_vk_batch_release_all(dn_vk_batch *batch);
+
 /* timestamps.c: makes room for the entries that are timed, if the lane can time them. */
 dunnage_status dn_vk_queries_reset(dn_vk_batch *batch, size_t count, const dn_entry *entries);
 
@@ -106,6 +117,7 @@ dunnage_status dn_vk_compile(dn_backend *backend, dn_pool *pool, size_t count,
                              const dn_entry *entries);
 dunnage_status dn_vk_prepare_copy(dn_backend *backend, dn_place to, dn_place from, uint64_t size,
                                   dn_code *code);
+dunnage_status dn_vk_prepare_acquire(dn_block *block, dn_code *code);
 dunnage_status dn_vk_prepare_replay(dn_batch *base, dn_code *code);
 dunnage_status dn_vk_batch_create(dn_backend *backend, dn_lane lane, bool replayed,
                                   dn_batch **batch);

@@ -2,12 +2,9 @@
 
 #include "base/integer.h"
 
-#include <string.h>
+#include <dunnage/vulkan.h>
 
-static const VkBufferUsageFlags usage =
-    VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
-    VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
-    VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
+#include <string.h>
 
 #define HOST_HANDLE VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 #define FILE_HANDLE VK_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD_BIT
@@ -18,13 +15,14 @@ static dunnage_status create_buffer(const dn_vk_device *device, uint64_t size,
 {
     const VkExternalMemoryBufferCreateInfo external = {
         .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = handles};
+    /* Only the compute lane touches exportable memory, so that it has one owner at a time. */
+    const bool concurrent = device->family_count > 1 && !(handles & FILE_HANDLE);
     const VkBufferCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
         .pNext = handles ? &external : NULL,
         .size = size,
-        .usage = usage,
-        .sharingMode =
-            device->family_count > 1 ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
+        .usage = DUNNAGE_VULKAN_BUFFER_USAGE,
+        .sharingMode = concurrent ? VK_SHARING_MODE_CONCURRENT : VK_SHARING_MODE_EXCLUSIVE,
         .queueFamilyIndexCount = device->family_count,
         .pQueueFamilyIndices = device->families,
     };
@@ -52,7 +50,7 @@ static VkExternalMemoryFeatureFlags export_features(const dn_vk_device *device)
         return 0;
     const VkPhysicalDeviceExternalBufferInfo info = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_BUFFER_INFO,
-        .usage = usage,
+        .usage = DUNNAGE_VULKAN_BUFFER_USAGE,
         .handleType = FILE_HANDLE};
     VkExternalBufferProperties properties = {.sType = VK_STRUCTURE_TYPE_EXTERNAL_BUFFER_PROPERTIES};
     device->instance.vkGetPhysicalDeviceExternalBufferProperties(device->physical, &info,
@@ -111,6 +109,7 @@ dunnage_status dn_vk_block_open(const dn_vk_device *device, const dn_vk_block_re
                        request->type);
 
     block->allocation_size = DN_MAX(needs.size, request->size);
+    block->real_type = (uint32_t)request->type;
     DN_TRY(allocate_memory(device, request, block));
     DN_TRY(
         dn_vk_check(device->vk.vkBindBufferMemory(device->handle, block->buffer, block->memory, 0),
@@ -169,7 +168,10 @@ dunnage_status dn_vk_block_export(const dn_vk_device *device, const dn_vk_block 
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &ids};
     device->instance.vkGetPhysicalDeviceProperties2(device->physical, &properties);
     memcpy(handle->device_uuid, ids.deviceUUID, sizeof handle->device_uuid);
+    memcpy(handle->driver_uuid, ids.driverUUID, sizeof handle->driver_uuid);
     handle->allocation_size = block->allocation_size;
+    handle->buffer_size = block->base.size;
+    handle->memory_type_index = block->real_type;
     handle->dedicated = exports_dedicated(device);
 
     const VkMemoryGetFdInfoKHR info = {.sType = VK_STRUCTURE_TYPE_MEMORY_GET_FD_INFO_KHR,

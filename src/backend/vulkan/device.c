@@ -96,6 +96,7 @@ static const dn_backend_calls calls = {
     .prepare_works = dn_vk_prepare_works,
     .compile = dn_vk_compile,
     .prepare_copy = dn_vk_prepare_copy,
+    .prepare_acquire = dn_vk_prepare_acquire,
     .prepare_replay = dn_vk_prepare_replay,
     .kernel_create = dn_vk_kernel_create,
     .prepare_launch = dn_vk_prepare_launch,
@@ -143,6 +144,7 @@ dunnage_status dn_vk_start(dn_vk_device *device, const dn_vk_survey *survey,
     device->base.calls = &calls;
     device->base.info = survey->info;
     device->properties = survey->properties;
+    device->largest_block = survey->largest_block;
     device->extensions = survey->extensions;
     device->features = survey->features;
     device->limits = survey->limits;

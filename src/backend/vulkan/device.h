@@ -38,6 +38,7 @@ typedef struct dn_vk_extensions {
     bool external_memory_host;
     bool external_memory_fd;
     bool calibrated_timestamps;
+    bool portability_subset; /* Must be enabled where it is offered. It takes only from graphics. */
 } dn_vk_extensions;
 
 /* Chained in this order once dn_vk_features_link has run. */
@@ -66,6 +67,7 @@ typedef struct dn_vk_device {
 
     /* The real device's. Where `base.memory->table` has a limit, that one holds. */
     VkPhysicalDeviceProperties properties;
+    uint64_t largest_block; /* A block is both an allocation and a buffer, and each has a limit. */
     dn_vk_extensions extensions;
     dn_vk_features features; /* Those that are enabled. Their links mean nothing. */
     dn_vk_limits limits;

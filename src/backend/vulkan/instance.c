@@ -32,18 +32,34 @@ dunnage_status dn_vk_instance_load(VkInstance handle, PFN_vkGetInstanceProcAddr 
     return DUNNAGE_OK;
 }
 
+/* The loader hides a driver that lacks some of Vulkan, such as MoltenVK, unless it is asked for
+ * those. One that is too old to know the request hides none. It is simply tried, since listing the
+ * extensions would load every driver once more. */
+static VkResult create_instance(PFN_vkGetInstanceProcAddr find, VkInstance *handle)
+{
+    const PFN_vkCreateInstance create = (PFN_vkCreateInstance)find(NULL, "vkCreateInstance");
+    const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                           .pEngineName = "Dunnage",
+                                           .apiVersion = VK_API_VERSION_1_2};
+    const char *const extension = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .flags = VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR,
+                                 .pApplicationInfo = &application,
+                                 .enabledExtensionCount = 1,
+                                 .ppEnabledExtensionNames = &extension};
+    const VkResult result = create(&info, NULL, handle);
+    if (result != VK_ERROR_EXTENSION_NOT_PRESENT)
+        return result;
+    info.flags = info.enabledExtensionCount = 0;
+    return create(&info, NULL, handle);
+}
+
 dunnage_status dn_vk_instance_create(dn_vk_instance *instance)
 {
     PFN_vkGetInstanceProcAddr find;
     DN_TRY(find_loader(&find));
-    const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                           .pEngineName = "Dunnage",
-                                           .apiVersion = VK_API_VERSION_1_2};
-    const VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
-                                       .pApplicationInfo = &application};
     VkInstance handle;
-    dunnage_status status =
-        dn_vk_check(vkCreateInstance(&info, NULL, &handle), "create an instance");
+    dunnage_status status = dn_vk_check(create_instance(find, &handle), "create an instance");
     if (status)
         return dn_within("no Vulkan device",
                          status == DUNNAGE_OUT_OF_MEMORY ? status : DUNNAGE_NO_DEVICE);

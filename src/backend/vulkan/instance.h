@@ -21,12 +21,13 @@ void dn_vk_features_require(dn_vk_features *features);
 /* The name of a required feature that is not set, or NULL. */
 const char *dn_vk_features_missing(const dn_vk_features *features);
 
-enum { DN_VK_MOST_EXTENSIONS = 4 };
+enum { DN_VK_MOST_EXTENSIONS = 5 };
 
 /* What a physical device offers. */
 typedef struct dn_vk_survey {
     dunnage_device_info info; /* Without its id. If it is unusable, the rest may be unset. */
     VkPhysicalDeviceProperties properties;
+    uint64_t largest_block;
     dn_vk_limits limits;
     dn_vk_features features; /* Those worth enabling; not linked. */
     dn_vk_extensions extensions;

@@ -125,7 +125,8 @@ typedef struct semaphore_op {
     bool signal;
 } semaphore_op;
 
-/* A wait comes before all else in its part, and a signal after. */
+/* A wait comes before all else in its part, and a signal after. Either may hand exported memory
+ * over. */
 static dunnage_status record_semaphore(dn_vk_batch *batch, const dn_vk_op *base)
 {
     const semaphore_op *op = (const semaphore_op *)base;
@@ -133,6 +134,7 @@ static dunnage_status record_semaphore(dn_vk_batch *batch, const dn_vk_op *base)
         DN_TRY(dn_vk_batch_publish(batch));
         batch->parts.items[batch->parts.count - 1].signal = op->point;
     }
+    DN_TRY(dn_vk_batch_release_all(batch));
     dn_vk_part *part;
     DN_TRY(dn_vk_batch_cut(batch, &part));
     if (!op->signal)

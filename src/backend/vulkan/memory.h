@@ -11,6 +11,7 @@ typedef struct dn_vk_block {
     VkBuffer buffer; /* Over the whole block: for transfers, storage, uniforms and its address. */
     VkDeviceMemory memory;
     uint64_t allocation_size;
+    uint32_t real_type;
 } dn_vk_block;
 
 static inline VkBuffer dn_vk_block_buffer(const dn_block *block)

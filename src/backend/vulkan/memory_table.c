@@ -10,27 +10,21 @@ void dn_vk_table_read(const dn_vk_device *device, dunnage_device_profile *table)
 {
     VkPhysicalDeviceMemoryProperties memory;
     device->instance.vkGetPhysicalDeviceMemoryProperties(device->physical, &memory);
-    VkPhysicalDeviceMaintenance3Properties maintenance = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES};
-    VkPhysicalDeviceProperties2 properties = {
-        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2, .pNext = &maintenance};
-    device->instance.vkGetPhysicalDeviceProperties2(device->physical, &properties);
-
-    const VkPhysicalDeviceLimits *limits = &properties.properties.limits;
+    const VkPhysicalDeviceLimits *limits = &device->properties.limits;
     *table = (dunnage_device_profile){
         .struct_size = sizeof *table,
         .kind = device->base.info.kind,
         .heap_count = memory.memoryHeapCount,
         .type_count = memory.memoryTypeCount,
         .dedicated_transfer_queue = device->dedicated_transfer_queue,
-        .largest_allocation = maintenance.maxMemoryAllocationSize,
+        .largest_allocation = device->largest_block,
         .allocation_count = limits->maxMemoryAllocationCount,
         .non_coherent_atom = limits->nonCoherentAtomSize,
         .storage_buffer_range = limits->maxStorageBufferRange,
         .storage_buffer_alignment = limits->minStorageBufferOffsetAlignment,
         .push_constant_bytes = limits->maxPushConstantsSize,
     };
-    memcpy(table->name, properties.properties.deviceName, sizeof table->name);
+    memcpy(table->name, device->properties.deviceName, sizeof table->name);
     memcpy(table->workgroup_count, limits->maxComputeWorkGroupCount, sizeof table->workgroup_count);
     for (uint32_t i = 0; i < table->heap_count; i++)
         table->heaps[i] =
@@ -51,6 +45,7 @@ dunnage_status dn_vk_table_under(const dunnage_device_profile *real,
 {
     DN_TRY(dn_profile_read(profile, table));
     table->largest_allocation = smaller(real->largest_allocation, table->largest_allocation);
+    table->largest_allocation -= table->largest_allocation % DN_STORAGE_ALIGNMENT;
     table->allocation_count = smaller(real->allocation_count, table->allocation_count);
     table->storage_buffer_range = smaller(real->storage_buffer_range, table->storage_buffer_range);
     table->push_constant_bytes =

@@ -87,6 +87,8 @@ static const struct {
     {VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME, offsetof(dn_vk_extensions, external_memory_fd)},
     {VK_EXT_CALIBRATED_TIMESTAMPS_EXTENSION_NAME,
      offsetof(dn_vk_extensions, calibrated_timestamps)},
+    /* Only Vulkan's beta header has a macro for its name. */
+    {"VK_KHR_portability_subset", offsetof(dn_vk_extensions, portability_subset)},
 };
 
 const char *dn_vk_extension_name(size_t index)
@@ -106,14 +108,14 @@ const char *dn_vk_extensions_note(dn_vk_extensions *extensions, const char *name
     return NULL;
 }
 
-/* Two vendors' extensions say how many compute units there are. Neither need be enabled for that.
- */
-typedef struct unit_counts {
-    bool nvidia, amd;
-} unit_counts;
+/* Extensions that are only asked for their properties, for which they need not be enabled. */
+typedef struct property_extensions {
+    bool nvidia, amd; /* These count the compute units. */
+    bool maintenance4;
+} property_extensions;
 
 static dunnage_status survey_extensions(const dn_vk_instance *instance, VkPhysicalDevice physical,
-                                        dn_vk_survey *survey, unit_counts *counts)
+                                        dn_vk_survey *survey, property_extensions *has)
 {
     const char *action = "list a device's extensions";
     uint32_t count;
@@ -126,8 +128,9 @@ static dunnage_status survey_extensions(const dn_vk_instance *instance, VkPhysic
         instance->vkEnumerateDeviceExtensionProperties(physical, NULL, &count, offered), action);
     for (uint32_t i = 0; !status && i < count; i++) {
         const char *name = offered[i].extensionName;
-        counts->nvidia |= !strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME);
-        counts->amd |= !strcmp(name, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME);
+        has->nvidia |= !strcmp(name, VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME);
+        has->amd |= !strcmp(name, VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME);
+        has->maintenance4 |= !strcmp(name, VK_KHR_MAINTENANCE_4_EXTENSION_NAME);
         const char *used = dn_vk_extensions_note(&survey->extensions, name);
         if (used)
             survey->extension_names[survey->extension_count++] = used;
@@ -187,7 +190,7 @@ static uint32_t widths_keeping_denormals(const VkPhysicalDeviceVulkan12Propertie
 }
 
 static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice physical,
-                              unit_counts counts, dn_vk_survey *survey)
+                              property_extensions has, dn_vk_survey *survey)
 {
     VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
@@ -199,14 +202,22 @@ static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice p
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &v12};
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
                                        .pNext = &v11};
-    if (counts.nvidia || counts.amd)
-        v12.pNext = counts.nvidia ? (void *)&nvidia : (void *)&amd;
+    if (has.nvidia || has.amd)
+        v12.pNext = has.nvidia ? (void *)&nvidia : (void *)&amd;
+    VkPhysicalDeviceMaintenance4Properties buffers = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES,
+        .pNext = all.pNext,
+        .maxBufferSize = UINT64_MAX};
+    if (has.maintenance4)
+        all.pNext = &buffers;
     instance->vkGetPhysicalDeviceProperties2(physical, &all);
 
     dunnage_device_info *info = &survey->info;
     snprintf(info->driver, sizeof info->driver, "%.100s %.150s", v12.driverName, v12.driverInfo);
+    const uint64_t largest = DN_MIN(v11.maxMemoryAllocationSize, buffers.maxBufferSize);
+    survey->largest_block = largest - largest % DN_STORAGE_ALIGNMENT;
     const uint64_t heap = largest_heap(instance, physical);
-    info->largest_allocation = DN_MIN(v11.maxMemoryAllocationSize, heap);
+    info->largest_allocation = DN_MIN(survey->largest_block, heap);
 
     const VkPhysicalDeviceLimits *limits = &all.properties.limits;
     const uint32_t units = nvidia.shaderSMCount + amd.shaderEngineCount *
@@ -271,10 +282,10 @@ dunnage_status dn_vk_survey_device(const dn_vk_instance *instance, VkPhysicalDev
         return DUNNAGE_OK;
     }
 
-    unit_counts counts = {0};
-    DN_TRY(survey_extensions(instance, physical, survey, &counts));
+    property_extensions has = {.maintenance4 = version >= VK_API_VERSION_1_3};
+    DN_TRY(survey_extensions(instance, physical, survey, &has));
     survey_families(instance, physical, survey);
     survey_features(instance, physical, survey);
-    survey_properties(instance, physical, counts, survey);
+    survey_properties(instance, physical, has, survey);
     return DUNNAGE_OK;
 }

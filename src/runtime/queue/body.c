@@ -58,6 +58,8 @@ dunnage_status dn_body_declare(dn_body *body, const dn_storage *storage, const d
     const int64_t count = dn_view_count(view);
     if (!count)
         return DUNNAGE_OK;
+    if (storage->exportable)
+        DN_TRY(storage->device->backend->calls->prepare_acquire(storage->block, &body->code));
     if (storage->mirror)
         DN_TRY(DN_ARRAY_PUSH(&body->mirrored, (dn_mirrored){storage->mirror, *view, mode}));
     return note_access(body, storage, dn_span_bytes(dn_view_span(view), view->dtype), mode,

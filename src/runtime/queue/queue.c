@@ -217,6 +217,12 @@ static int depth_of(const dn_backend *backend, const dn_block *block)
     return dn_type_has(&backend->memory->table, block->type, DN_TYPE_LOCAL) + !block->mapped;
 }
 
+/* Memory that others use too is owned by the compute lane's queue family alone. */
+static bool suits_any_lane(const dn_storage *storage)
+{
+    return !storage->block->foreign && !storage->exportable;
+}
+
 dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t to_offset,
                                  dn_storage *from, uint64_t from_offset, uint64_t size)
 {
@@ -227,8 +233,8 @@ dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t 
     dn_command *command;
     DN_TRY(dn_scheduler_draft(queue->device->scheduler, 0, &command));
     const int descent = depth_of(backend, to->block) - depth_of(backend, from->block);
-    if (backend->transfer_lanes && size >= TRANSFER_LANE_BYTES && !to->block->foreign &&
-        !from->block->foreign)
+    if (backend->transfer_lanes && size >= TRANSFER_LANE_BYTES && suits_any_lane(to) &&
+        suits_any_lane(from))
         command->lane = descent < 0 ? DN_LANE_DOWNLOAD : DN_LANE_UPLOAD;
     const char *label = descent < 0 ? "download" : descent > 0 ? "upload" : "transfer";
     return dn_queue_add(queue,
