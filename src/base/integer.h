@@ -7,14 +7,12 @@
 
 /* True if the exact result fits `*result`, whose type may be any integer's. */
 #define DN_ADD_FITS(a, b, result) (!__builtin_add_overflow(a, b, result))
-#define DN_SUB_FITS(a, b, result) (!__builtin_sub_overflow(a, b, result))
 #define DN_MUL_FITS(a, b, result) (!__builtin_mul_overflow(a, b, result))
 
 /* These evaluate an argument twice. */
 #define DN_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define DN_MAX(a, b) ((a) > (b) ? (a) : (b))
 
-#define DN_KIB ((int64_t)1 << 10)
 #define DN_MIB ((int64_t)1 << 20)
 #define DN_GIB ((int64_t)1 << 30)
 

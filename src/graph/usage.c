@@ -8,7 +8,7 @@ dn_usage *dn_usage_find(const dn_ir *ir)
     if (!usages)
         return NULL;
     for (size_t slot = 0; slot <= ir->values.count; slot++)
-        usages[slot] = (dn_usage){0, DN_NONE, DN_NONE, DN_NONE};
+        usages[slot] = (dn_usage){0, DN_NONE, DN_NONE};
 
     for (uint32_t n = 0; n < ir->nodes.count; n++) {
         for (dn_use_cursor use = {0}; dn_node_next(&ir->nodes.items[n], &use);) {
@@ -16,8 +16,7 @@ dn_usage *dn_usage_find(const dn_ir *ir)
             usage->last_use = n;
             if (!use.writes || usage->last_write == n)
                 continue;
-            if (usage->writers++ == 0)
-                usage->first_write = n;
+            usage->writers++;
             usage->last_write = n;
         }
     }

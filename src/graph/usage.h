@@ -7,8 +7,7 @@
 /* The numbers of nodes are DN_NONE where there is none. */
 typedef struct dn_usage {
     uint32_t writers; /* How many nodes write it. */
-    uint32_t first_write, last_write;
-    uint32_t last_use;
+    uint32_t last_write, last_use;
 } dn_usage;
 
 /* An entry for each slot, which the caller frees; NULL for lack of memory. */

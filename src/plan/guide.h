@@ -44,7 +44,4 @@ void dn_guide_remember(dn_guide *guide);
 /* Makes the next move, and returns its result. There must be an unplaced item. */
 bool dn_guide_move(dn_guide *guide);
 
-/* A number in [0, 1). */
-double dn_guide_random(dn_guide *guide);
-
 #endif

@@ -32,7 +32,8 @@ dunnage_status dn_guide_init(dn_guide *guide, dn_skyline *sky)
     return DUNNAGE_OK;
 }
 
-double dn_guide_random(dn_guide *guide)
+/* A number in [0, 1). */
+static double random_fraction(dn_guide *guide)
 {
     return (double)(dn_random_next(&guide->random) >> 11) * 0x1p-53;
 }
@@ -64,8 +65,8 @@ static void rate_items(dn_guide *guide)
     dn_skyline *sky = guide->sky;
     const dn_plan_problem *problem = sky->problem;
     const taste *t = &tastes[dn_random_next(&guide->random) % DN_COUNT_OF(tastes)];
-    const double noise = 0.6 * dn_guide_random(guide);
-    const double fussiness = 3 * dn_guide_random(guide); /* Aligned items get few chances. */
+    const double noise = 0.6 * random_fraction(guide);
+    const double fussiness = 3 * random_fraction(guide); /* Aligned items get few chances. */
     double most_blame = 1;
     for (uint32_t i = 0; i < problem->count; i++)
         most_blame = DN_MAX(most_blame, sky->blame[i]);
@@ -79,7 +80,7 @@ static void rate_items(dn_guide *guide)
             t->pressure * (double)item->pressure / (double)problem->peak_load +
             t->heat * rough_log(heat) + sky->blame[i] / most_blame +
             fussiness * rough_log((double)DN_MAX(item->alignment / problem->grain, 1)) +
-            noise * dn_guide_random(guide);
+            noise * random_fraction(guide);
         sky->blame[i] = sky->blame[i] < 0.01 ? 0 : sky->blame[i] * COOLING;
     }
     sky->effort->steps += STEPS_PER_RATING * problem->count;
@@ -93,12 +94,12 @@ void dn_guide_restart(dn_guide *guide)
         guide->heat_sum[section + 1] = guide->heat_sum[section] + guide->heat[section];
     }
     rate_items(guide);
-    guide->snug_weight = 2 * dn_guide_random(guide);
-    guide->slack_weight = dn_guide_random(guide) < 0.6 ? 100 : 0.5;
-    guide->heeds_heat = dn_guide_random(guide) < 0.85;
+    guide->snug_weight = 2 * random_fraction(guide);
+    guide->slack_weight = random_fraction(guide) < 0.6 ? 100 : 0.5;
+    guide->heeds_heat = random_fraction(guide) < 0.85;
 
     /* Keep what worked, but for a stretch of time around the failure: often short, at times all. */
-    const double share = dn_guide_random(guide);
+    const double share = random_fraction(guide);
     const uint32_t reach = (uint32_t)(share * share * problem->sections);
     guide->afresh.first = guide->stuck_at - DN_MIN(reach, guide->stuck_at);
     guide->afresh.end = guide->stuck_at + reach + 1;

@@ -48,7 +48,7 @@ static bool append_axis(dn_view *view, int64_t extent, int64_t stride)
     return true;
 }
 
-bool dn_job_reach(const dn_job *job, int operand, dn_view *reach)
+static bool find_reach(const dn_job *job, int operand, dn_view *reach)
 {
     const dn_indexing *indexing = &job->move.indexing;
     *reach = job->operands[operand];
@@ -109,7 +109,7 @@ bool dn_job_locate(dn_job *job, int operand, const dn_frame *frame, dn_view *rea
                 return false;
         }
     }
-    return dn_job_reach(job, operand, reach) && dn_locate(frame, reach, location);
+    return find_reach(job, operand, reach) && dn_locate(frame, reach, location);
 }
 
 int dn_term_add(dn_term *term, uint32_t value, const dn_view *view)

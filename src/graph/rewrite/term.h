@@ -29,8 +29,7 @@ bool dn_job_is_copy(const dn_job *job);
 /* How many of the steps' arguments are this operand. */
 int dn_job_argument_uses(const dn_job *job, int operand);
 
-/* An operand's view, followed by an axis for each way in which indices move it. */
-bool dn_job_reach(const dn_job *job, int operand, dn_view *reach);
+/* An operand's reach is its view, followed by an axis for each way in which indices move it. */
 void dn_job_set_reach(dn_job *job, int operand, const dn_view *reach);
 
 /* Gives a move another axis, last, of extent 1. */
