@@ -20,6 +20,12 @@ static inline bool dn_dtype_is_compute_float(dunnage_dtype dtype)
     return dtype >= DUNNAGE_FLOAT16 && dtype <= DUNNAGE_FLOAT32;
 }
 
+/* Those of them that are narrower than float32. */
+static inline bool dn_dtype_is_half_float(dunnage_dtype dtype)
+{
+    return dtype == DUNNAGE_FLOAT16 || dtype == DUNNAGE_BFLOAT16;
+}
+
 static inline bool dn_dtype_is_integer(dunnage_dtype dtype)
 {
     return dtype >= DUNNAGE_INT4 && dtype <= DUNNAGE_UINT64;

@@ -66,4 +66,10 @@ typedef struct dn_step {
     bool swapped;  /* x and a change places: a - x. For DN_STEP_WHERE and the steps from ADD on. */
 } dn_step;
 
+/* The steps that can be swapped. Where their x is float32, a may also be float16 or bfloat16. */
+static inline bool dn_step_has_two_sides(const dn_step *step)
+{
+    return step->op == DN_STEP_WHERE || step->op >= DN_STEP_ADD;
+}
+
 #endif

@@ -7,7 +7,7 @@
 static void keep_rounding(dn_job *job)
 {
     const dunnage_dtype stored = job->operands[DN_DESTINATION].dtype;
-    if (job->step_count == 0 && (stored == DUNNAGE_FLOAT16 || stored == DUNNAGE_BFLOAT16))
+    if (job->step_count == 0 && dn_dtype_is_half_float(stored))
         job->steps[job->step_count++] = (dn_step){.op = DN_STEP_CAST, .dtype = stored};
 }
 
@@ -29,5 +29,6 @@ static dunnage_status fuse(const dn_edge *edge, dn_terms *replacement)
 
 dunnage_status dn_pass_fuse(dn_ir *ir)
 {
+    DN_TRY(dn_pass_widen(ir));
     return dn_absorb(ir, DN_NODE_COMPUTE, fuse);
 }

@@ -20,6 +20,10 @@ dunnage_status dn_pass_scalars(dn_ir *ir);
 /* Makes a result the output itself, where it is laid out as that must be. */
 dunnage_status dn_pass_outputs(dn_ir *ir);
 
+/* Lets moves read a float16 or bfloat16 tensor in place of its cast to float32. It starts
+ * dn_pass_fuse, which would otherwise make the kernel before the cast store float32. */
+dunnage_status dn_pass_widen(dn_ir *ir);
+
 /* See dunnage_pass. */
 dunnage_status dn_pass_fuse(dn_ir *ir);
 dunnage_status dn_pass_compose(dn_ir *ir);

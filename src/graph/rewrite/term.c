@@ -192,8 +192,7 @@ bool dn_term_lead_with(dn_term *term, int operand)
 
     dn_step *step = &job->steps[0];
     if (uses != 1 || !dn_job_is_elementwise(job) || step->a.operand != operand ||
-        (step->op != DN_STEP_WHERE && step->op < DN_STEP_ADD) ||
-        job->operands[source].dtype != job->operands[operand].dtype)
+        !dn_step_has_two_sides(step) || job->operands[source].dtype != job->operands[operand].dtype)
         return false;
     step->a.operand = source;
     /* Kernels have their fastest paths for steps that are not swapped. */

@@ -42,6 +42,8 @@ Step step_of(uint word)
 
 Result result_of(Step step, uvec2 x, uvec2 a, uvec2 b, bool on_border)
 {
+    if ((step.op == STEP_WHERE || step.op >= STEP_ADD) && step.a_dtype != step.from)
+        a.x = floatBitsToUint(to_float(a.x, step.a_dtype));
     const uvec2 left = step.swapped ? a : x, right = step.swapped ? x : a;
     if (step.op <= STEP_BORDER)
         return Result(step.op == STEP_SET || on_border ? a : x, step.to);

@@ -13,7 +13,7 @@ static dunnage_dtype first_argument_dtype(const dn_step *step, dunnage_dtype fro
     case DN_STEP_HARD_SIGMOID:
         return DUNNAGE_FLOAT32;
     default:
-        return from;
+        return dn_step_has_two_sides(step) && step->a.dtype ? step->a.dtype : from;
     }
 }
 
