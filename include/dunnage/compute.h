@@ -1,6 +1,8 @@
 /* The compute ops of inference. Shapes are always [batch, channels, spatial...], whatever the
  * strides: a layout is a view. Unless an op says otherwise, its tensors share one type, which is
- * float32, float16 or bfloat16, and it computes in float32. For the rules of ops, see move.h. */
+ * float32, float16 or bfloat16, and it computes in float32 and rounds once. A given `*result` may
+ * be float32 where the inputs are narrower, and then takes the values unrounded. For the rules of
+ * ops, see move.h. */
 #ifndef DUNNAGE_COMPUTE_H
 #define DUNNAGE_COMPUTE_H
 
@@ -27,7 +29,7 @@ DUNNAGE_API dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_t
                                            const dunnage_window_options *options,
                                            dunnage_tensor **result);
 
-/* As NumPy's matmul. */
+/* As NumPy's matmul. Into a given float32 result, `a` and `b` may differ in type. */
 DUNNAGE_API dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,
                                              const dunnage_tensor *b, dunnage_tensor **result);
 

@@ -17,7 +17,8 @@ DUNNAGE_API dunnage_status dunnage_op_cast(dunnage_queue *queue, const dunnage_t
                                            dunnage_tensor **result);
 
 /* source × scale + bias in one pass, computed in the type of `scale` and cast to `dtype`. This is
- * how a picture's bytes become a model's input. `bias` may be NULL. A new result is contiguous. */
+ * how a picture's bytes become a model's input. `bias` may be NULL. A new result is contiguous.
+ * `scale` and `bias` may mix float32, float16 and bfloat16, which are all computed in float32. */
 DUNNAGE_API dunnage_status dunnage_op_rescale(dunnage_queue *queue, const dunnage_tensor *source,
                                               const dunnage_tensor *scale,
                                               const dunnage_tensor *bias, dunnage_dtype dtype,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from . import _dtypes, _native
-from ._creation import Integers, arange, as_tuple
+from ._creation import Integers, arange, as_tuple, empty
 from ._dtypes import DTypeLike, as_dtype
 from ._elementwise import sqrt, where
 from ._functions import converted, deliver
@@ -73,6 +73,21 @@ def mean(
     return deliver(_reduce(_MEAN, real, axis, keepdims), out)
 
 
+def _variance(real: Tensor, axis: Integers | None, correction: float, keepdims: bool) -> Tensor:
+    """In float32 or float64, so that its callers round once."""
+    axes, count = _axes(real, axis), _count(real, axis)
+    if real.dtype is _dtypes.float64:
+        distance = real - mean(real, axis, keepdims=True)
+        variance = mean(distance * distance, axis, keepdims=True)
+    else:
+        shape = tuple(1 if a in axes else extent for a, extent in enumerate(real.shape))
+        variance = empty(shape, dtype=_dtypes.float32, device=real.device)
+        _native.reduce(queue(real), variance._handle, _VARIANCE, real._handle, axes)
+    if correction:
+        variance = variance * (count / (count - correction) if count > correction else math.inf)
+    return variance if keepdims else variance.squeeze(axes)
+
+
 def var(
     x: Tensor,
     /,
@@ -83,15 +98,8 @@ def var(
     out: Tensor | None = None,
 ) -> Tensor:
     """The squared distances from the mean, summed, over their count less `correction`."""
-    real, count = _real(x), _count(x, axis)
-    if real.dtype is _dtypes.float64:
-        distance = real - mean(real, axis, keepdims=True)
-        variance = mean(distance * distance, axis, keepdims=keepdims)
-    else:
-        variance = _reduce(_VARIANCE, real, axis, keepdims)
-    if correction:
-        variance *= count / (count - correction) if count > correction else math.inf
-    return deliver(variance, out)
+    real = _real(x)
+    return deliver(converted(_variance(real, axis, correction, keepdims), real.dtype), out)
 
 
 def std(
@@ -103,7 +111,8 @@ def std(
     keepdims: bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    return sqrt(var(x, axis, correction=correction, keepdims=keepdims), out=out)
+    real = _real(x)
+    return deliver(converted(sqrt(_variance(real, axis, correction, keepdims)), real.dtype), out)
 
 
 def max(

@@ -30,14 +30,25 @@ void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *ten
                          const dn_view *view)
 {
     const dn_argument a = {dn_task_add(task, tensor->storage, view), view->dtype, 0};
-    dn_task_step(task, (dn_step){.op = op, .dtype = view->dtype, .a = a});
+    dn_task_step(task, (dn_step){.op = op, .dtype = DUNNAGE_FLOAT32, .a = a});
+}
+
+dunnage_dtype dn_compute_result_dtype(dunnage_dtype dtype, dunnage_tensor *const *result)
+{
+    const bool wide = result && *result && (*result)->view.dtype == DUNNAGE_FLOAT32;
+    return wide && dn_dtype_is_half_float(dtype) ? DUNNAGE_FLOAT32 : dtype;
 }
 
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
                                  dunnage_tensor **result)
 {
+    dn_view view = *wanted;
+    view.dtype = dn_compute_result_dtype(view.dtype, result);
+    if (task->job.step_count > 0)
+        task->job.steps[task->job.step_count - 1].dtype = view.dtype;
+
     dunnage_tensor *destination;
-    DN_TRY(dn_op_begin(queue, wanted, result, &destination));
+    DN_TRY(dn_op_begin(queue, &view, result, &destination));
     task->storages[DN_DESTINATION] = destination->storage;
     task->job.operands[DN_DESTINATION] = destination->view;
     return dn_op_end(dn_op_run(queue, 1, task), destination, result);

@@ -16,11 +16,17 @@ dunnage_status dn_compute_check_like(const dunnage_queue *queue, const char *nam
 void dn_compute_begin(dn_task *task, dn_job_kind kind, const dunnage_tensor *input,
                       const dn_view *view);
 
-/* Appends a step whose argument is `view`, in the destination's shape, of the tensor's storage. */
+/* Appends a step in float32, whose argument is `view`, in the destination's shape, of the tensor's
+ * storage. */
 void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *tensor,
                          const dn_view *view);
 
-/* Finds the result, as dn_op_begin does, and enqueues the task with that destination. */
+/* The type of a result that would be `dtype`: float32, if that is what the caller gives to be
+ * written in place of float16 or bfloat16. */
+dunnage_dtype dn_compute_result_dtype(dunnage_dtype dtype, dunnage_tensor *const *result);
+
+/* Finds such a result, as dn_op_begin does, and enqueues the task with that destination. The last
+ * step rounds to its type. */
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
                                  dunnage_tensor **result);
 

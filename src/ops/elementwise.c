@@ -153,10 +153,12 @@ static dunnage_status rescale(dunnage_queue *queue, const dunnage_tensor *source
 {
     DN_TRY(dn_op_check_input(queue, "source", source));
     DN_TRY(check_operand(queue, "scale", scale, NUMBERS));
-    const dunnage_dtype inner = scale->view.dtype;
+    const dunnage_dtype inner =
+        dn_dtype_is_half_float(scale->view.dtype) ? DUNNAGE_FLOAT32 : scale->view.dtype;
     if (bias) {
         DN_TRY(dn_op_check_input(queue, "bias", bias));
-        DN_TRY(dn_op_check_dtype("bias", bias, "scale", inner));
+        if (inner != DUNNAGE_FLOAT32 || !dn_dtype_is_compute_float(bias->view.dtype))
+            DN_TRY(dn_op_check_dtype("bias", bias, "scale", scale->view.dtype));
     }
     dn_view wanted;
     DN_TRY(join_shapes(3, (const dunnage_tensor *[]){source, scale, bias}, dtype, &wanted));

@@ -36,7 +36,10 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
                              dunnage_tensor **result)
 {
     DN_TRY(dn_compute_check_float(queue, "a", a));
-    DN_TRY(dn_compute_check_like(queue, "b", b, a));
+    const dunnage_dtype dtype = dn_compute_result_dtype(a->view.dtype, result);
+    const bool may_differ = result && *result && dtype == DUNNAGE_FLOAT32;
+    DN_TRY(may_differ ? dn_compute_check_float(queue, "b", b)
+                      : dn_compute_check_like(queue, "b", b, a));
     dn_view left = a->view, right = b->view;
     DN_REQUIRE(align_operands(&left, &right),
                "shapes %s and %s do not fit; expected [..., M, K] and [..., K, N]",
@@ -50,8 +53,7 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
     const int batch_rank = left.rank - 2;
     dn_view wanted = left;
     wanted.shape[batch_rank + has_rows] = right.shape[batch_rank + 1];
-    DN_TRY(
-        dn_view_contiguous(left.dtype, batch_rank + has_rows + has_columns, wanted.shape, &wanted));
+    DN_TRY(dn_view_contiguous(dtype, batch_rank + has_rows + has_columns, wanted.shape, &wanted));
     dunnage_tensor *destination;
     DN_TRY(dn_op_begin(queue, &wanted, result, &destination));
 
