@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,6 +102,24 @@ dunnage_scalar dn_ndarray_scalar(const dn_ndarray *array, int64_t index)
         .dtype = array->dtype == DUNNAGE_UINT64 ? DUNNAGE_UINT64 : DUNNAGE_INT64,
         .integer = dn_ndarray_integer(array, index),
     };
+}
+
+void dn_ndarray_set_scalar(dn_ndarray *array, int64_t index, dunnage_scalar value)
+{
+    dn_ndarray_set(array, index, dn_element_from_scalar(value, array->dtype));
+}
+
+bool dn_ndarray_is_finite(const dn_ndarray *array)
+{
+    if (!dn_dtype_is_float(array->dtype))
+        return true;
+    /* Infinity's bits, or NaN's in a type without it, are set in all such elements and no other. */
+    const uint64_t special = dn_element_from_scalar(dunnage_real(INFINITY), array->dtype);
+    for (int64_t i = 0; i < array->count; i++) {
+        if ((dn_ndarray_get(array, i) & special) == special)
+            return false;
+    }
+    return true;
 }
 
 static bool same_integer(const dn_ndarray *a, const dn_ndarray *b, int64_t index)

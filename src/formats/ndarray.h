@@ -21,7 +21,11 @@ dunnage_status dn_ndarray_download(dunnage_queue *queue, const dunnage_tensor *t
 uint64_t dn_ndarray_get(const dn_ndarray *array, int64_t index);
 void dn_ndarray_set(dn_ndarray *array, int64_t index, uint64_t bits);
 
-/* An element, exactly. */
+/* An element, exactly. Setting converts to the array's type. */
 dunnage_scalar dn_ndarray_scalar(const dn_ndarray *array, int64_t index);
+void dn_ndarray_set_scalar(dn_ndarray *array, int64_t index, dunnage_scalar value);
+
+/* Whether no element is infinite or NaN. */
+bool dn_ndarray_is_finite(const dn_ndarray *array);
 
 #endif

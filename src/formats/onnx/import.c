@@ -1,12 +1,9 @@
 #include "formats/onnx/import.h"
 
-#include "layout/element.h"
-#include "layout/strides.h"
-#include "runtime/memory/tensor.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 bool dn_import_try(dn_import *node, dunnage_status status)
 {
@@ -71,6 +68,14 @@ dunnage_tensor *dn_import_optional_input(dn_import *node, uint32_t index)
     return dn_import_has_input(node, index) ? dn_import_input(node, index) : NULL;
 }
 
+bool dn_import_expect_alike(dn_import *node, uint32_t index)
+{
+    const dunnage_dtype first = dn_import_type_of(dn_import_input(node, 0)).dtype;
+    const dunnage_dtype other = dn_import_type_of(dn_import_input(node, index)).dtype;
+    return DN_EXPECT(node, other == first, "input %" PRIu32 " is %s; expected %s, as input 0 is",
+                     index, dunnage_dtype_name(other), dunnage_dtype_name(first));
+}
+
 const dn_ndarray *dn_import_host_input(dn_import *node, uint32_t index)
 {
     const dn_ndarray *array = NULL;
@@ -101,6 +106,37 @@ const dn_ndarray *dn_import_known_input(const dn_import *node, uint32_t index)
                                                                                       : array;
 }
 
+/* The input of the value's node whose being finite makes the value so; or DN_NO_NAME. */
+static uint32_t finite_with(const dn_onnx_values *values, uint32_t value)
+{
+    const dunnage_model *model = values->model;
+    const uint32_t producer = model->values.items[value].producer;
+    const dn_onnx_node *source = producer ? &model->nodes.items[producer - 1] : NULL;
+    if (!source || !source->op || source->input_count == 0)
+        return DN_NO_NAME;
+    const uint32_t *inputs = dn_onnx_inputs(model, source);
+    if (strcmp(source->op->name, "Identity") == 0)
+        return inputs[0];
+    const bool scales_integers =
+        strcmp(source->op->name, "DequantizeLinear") == 0 && source->input_count > 1 &&
+        inputs[0] != DN_NO_NAME &&
+        dn_dtype_is_integer(dn_import_type_of(values->forms[inputs[0]].traced).dtype);
+    return scales_integers ? inputs[1] : DN_NO_NAME;
+}
+
+bool dn_import_is_finite(const dn_import *node, uint32_t index)
+{
+    const dn_onnx_values *values = node->values;
+    for (uint32_t value = input_value(node, index); value != DN_NO_NAME;
+         value = finite_with(values, value)) {
+        const dn_ndarray *constant = values->model->values.items[value].constant;
+        /* A model whose weights are missing is only planned, and they are then taken as usual. */
+        if (constant && constant == values->forms[value].array)
+            return !constant->data || dn_ndarray_is_finite(constant);
+    }
+    return false;
+}
+
 bool dn_import_wants_output(const dn_import *node, uint32_t index)
 {
     if (index >= node->source->output_count)
@@ -120,8 +156,11 @@ static dunnage_tensor **output_form(const dn_import *node, uint32_t index)
 /* A broadcast takes no memory, so nothing else would bound the time spent on reading it. */
 static bool expect_bounded(dn_import *node, const dunnage_tensor *tensor)
 {
-    const bool repeats = tensor && dn_view_repeated_axes(&tensor->view);
-    const int64_t count = repeats ? dn_view_count(&tensor->view) : 0;
+    const dn_import_type type = dn_import_type_of(tensor);
+    bool repeats = false;
+    for (int axis = 0; axis < type.rank; axis++)
+        repeats |= type.shape[axis] > 1 && dunnage_tensor_strides(tensor)[axis] == 0;
+    const int64_t count = repeats ? dunnage_tensor_element_count(tensor) : 0;
     return DN_EXPECT(node, count <= DN_ONNX_MAX_BROADCAST_ELEMENTS,
                      "the result repeats its input to %" PRId64 " elements; the limit is %" PRId64,
                      count, DN_ONNX_MAX_BROADCAST_ELEMENTS);
@@ -171,8 +210,17 @@ dunnage_tensor *dn_import_scalar(dn_import *node, dunnage_dtype dtype, dunnage_s
 {
     dn_ndarray *array = dn_import_array(node, dtype, 0, NULL);
     if (array)
-        dn_ndarray_set(array, 0, dn_element_from_scalar(value, dtype));
+        dn_ndarray_set_scalar(array, 0, value);
     return dn_import_constant(node, array);
+}
+
+dunnage_tensor *dn_import_empty(dn_import *node, dunnage_dtype dtype, int rank,
+                                const int64_t *shape)
+{
+    if (!node->source->on_host)
+        return DN_VIEW(node, dunnage_graph_add_tensor, node->values->graph, dtype, rank, shape);
+    return DN_VIEW(node, dunnage_tensor_create, dunnage_queue_device(node->queue), dtype, rank,
+                   shape, NULL);
 }
 
 dn_import_type dn_import_type_of(const dunnage_tensor *tensor)

@@ -41,6 +41,11 @@ dunnage_tensor *dn_import_keep(dn_import *node, dunnage_status status);
     dn_import_keep(node, (node)->status ? (node)->status : function(__VA_ARGS__, &(node)->made))
 #define DN_OP(node, function, ...) DN_VIEW(node, function, (node)->queue, __VA_ARGS__)
 
+/* The same into a given tensor, which is a variable. True while there has been no failure. */
+#define DN_OP_INTO(node, result, function, ...)                                                    \
+    dn_import_try(node, (node)->status ? (node)->status                                            \
+                                       : function((node)->queue, __VA_ARGS__, &(result)))
+
 /* Fails with the message unless the condition holds. It is not looked at after a failure. True
  * while there has been none. */
 #define DN_EXPECT(node, condition, ...)                                                            \
@@ -57,12 +62,19 @@ bool dn_import_has_input(const dn_import *node, uint32_t index);
 dunnage_tensor *dn_import_input(dn_import *node, uint32_t index);
 dunnage_tensor *dn_import_optional_input(dn_import *node, uint32_t index);
 
+/* Fails unless an input has the first one's type, which widening would hide from the ops. True
+ * while there has been no failure. */
+bool dn_import_expect_alike(dn_import *node, uint32_t index);
+
 /* The elements of one of the op's `host_operands`. */
 const dn_ndarray *dn_import_host_input(dn_import *node, uint32_t index);
 dunnage_scalar dn_import_scalar_input(dn_import *node, uint32_t index);
 
 /* The elements of any operand, if they happen to be known; else NULL. */
 const dn_ndarray *dn_import_known_input(const dn_import *node, uint32_t index);
+
+/* Whether an operand is known to hold neither infinity nor NaN in any run. */
+bool dn_import_is_finite(const dn_import *node, uint32_t index);
 
 bool dn_import_wants_output(const dn_import *node, uint32_t index);
 void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tensor);
@@ -109,6 +121,10 @@ dn_ndarray *dn_import_array(dn_import *node, dunnage_dtype dtype, int rank, cons
 dunnage_tensor *dn_import_constant(dn_import *node, const dn_ndarray *array);
 dunnage_tensor *dn_import_scalar(dn_import *node, dunnage_dtype dtype, dunnage_scalar value);
 
+/* A contiguous tensor for ops to write. */
+dunnage_tensor *dn_import_empty(dn_import *node, dunnage_dtype dtype, int rank,
+                                const int64_t *shape);
+
 /* A tensor's type and shape; no type and rank 0 for NULL. */
 typedef struct dn_import_type {
     dunnage_dtype dtype;
@@ -124,7 +140,8 @@ int64_t dn_import_product(const dn_import_type *type, int first, int end);
 /* `x` itself if it has the type. */
 dunnage_tensor *dn_import_cast(dn_import *node, dunnage_tensor *x, dunnage_dtype dtype);
 
-/* `x` as float32 if it is a narrower float. */
+/* `x` as float32 if it is a narrower float. An op rounds once, so a formula of several steps widens
+ * its operands and casts its result. A graph stores no wide operand that only moves read. */
 dunnage_tensor *dn_import_widen(dn_import *node, dunnage_tensor *x);
 
 /* ---- Pieces of formulas ---- */
@@ -136,6 +153,13 @@ dunnage_tensor *dn_import_abs(dn_import *node, dunnage_tensor *x);
 
 /* Of any type that holds numbers. */
 dunnage_tensor *dn_import_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b);
+
+/* The same, but float32 and unrounded if an operand is float16 or bfloat16. */
+dunnage_tensor *dn_import_wide_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b);
+
+/* A reduction that is unrounded likewise. `axes` are not negative, and stay with extent 1. */
+dunnage_tensor *dn_import_wide_reduce(dn_import *node, dunnage_reduction reduction,
+                                      dunnage_tensor *x, dn_integers axes);
 
 /* Over one axis; over those from `first` on. They stay, with extent 1. */
 dunnage_tensor *dn_import_reduce_axis(dn_import *node, dunnage_reduction reduction,

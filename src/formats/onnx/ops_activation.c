@@ -115,17 +115,21 @@ static dunnage_tensor *import_selu(dn_import *node)
 
 static dunnage_tensor *import_softsign(dn_import *node)
 {
-    dunnage_tensor *x = dn_import_input(node, 0);
-    dunnage_tensor *divisor = dn_import_with_number(node, DUNNAGE_ADD, dn_import_abs(node, x), 1);
-    return dn_import_binary(node, DUNNAGE_DIVIDE, x, divisor);
+    dunnage_tensor *given = dn_import_input(node, 0), *x = dn_import_widen(node, given);
+    dunnage_tensor *size =
+        dn_import_binary(node, DUNNAGE_MAX, dn_import_unary(node, DUNNAGE_NEGATE, x), x);
+    x = dn_import_binary(node, DUNNAGE_DIVIDE, x,
+                         dn_import_with_number(node, DUNNAGE_ADD, size, 1));
+    return dn_import_cast(node, x, dn_import_type_of(given).dtype);
 }
 
 static dunnage_tensor *import_swish(dn_import *node)
 {
-    dunnage_tensor *x = dn_import_input(node, 0);
+    dunnage_tensor *given = dn_import_input(node, 0), *x = dn_import_widen(node, given);
     const float alpha = dn_import_float(node, "alpha", 1);
     dunnage_tensor *y = alpha == 1 ? x : dn_import_with_number(node, DUNNAGE_MULTIPLY, x, alpha);
-    return dn_import_binary(node, DUNNAGE_MULTIPLY, x, dn_import_unary(node, DUNNAGE_SIGMOID, y));
+    y = dn_import_binary(node, DUNNAGE_MULTIPLY, dn_import_unary(node, DUNNAGE_SIGMOID, y), x);
+    return dn_import_cast(node, y, dn_import_type_of(given).dtype);
 }
 
 const dn_onnx_op dn_onnx_activation_ops[] = {

@@ -1,11 +1,12 @@
-/* Einsum. Each operand is put in an order that makes its product with the next a batched MatMul. */
+/* Einsum, two terms at a time. Their axes are put in an order that makes a batched MatMul. */
 #include "base/integer.h"
+#include "formats/onnx/contraction.h"
 #include "formats/onnx/import.h"
 
 #include <stdio.h>
 
 /* Letters label axes. Those that "..." stands for take the numbers up to this, from the last. */
-enum { LAST_UNNAMED = DN_MAX_RANK, LABEL_COUNT = 128, MOST_OPERANDS = 16, LONGEST_EQUATION = 512 };
+enum { LAST_UNNAMED = DN_MAX_RANK, LABEL_COUNT = 128, LONGEST_EQUATION = 512 };
 
 /* A tensor, with a label for each axis. */
 typedef struct einsum_term {
@@ -76,7 +77,8 @@ static void take_diagonals(dn_import *node, einsum_term *t)
     *t = distinct;
 }
 
-/* The term with its axes in the order of `labels`. It is summed over those that they lack. */
+/* The term with its axes in the order of `labels`. It is summed, without rounding, over those that
+ * they lack. */
 static einsum_term arrange(dn_import *node, einsum_term t, const char *labels)
 {
     int64_t order[DN_MAX_RANK], summed[DN_MAX_RANK];
@@ -95,7 +97,8 @@ static einsum_term arrange(dn_import *node, einsum_term t, const char *labels)
     }
     result.x = DN_VIEW(node, dunnage_tensor_permute, t.x, kept + count, order);
     if (count)
-        result.x = DN_OP(node, dunnage_op_reduce, DUNNAGE_REDUCE_SUM, result.x, count, summed);
+        result.x =
+            dn_import_wide_reduce(node, DUNNAGE_REDUCE_SUM, result.x, (dn_integers){count, summed});
     result.x = DN_VIEW(node, dunnage_tensor_squeeze, result.x, count, summed);
     return result;
 }
@@ -134,8 +137,19 @@ static dunnage_tensor *as_matrices(dn_import *node, einsum_term t, const roles *
     return DN_OP(node, dunnage_op_reshape, x, 3, matrices);
 }
 
-/* `uses` counts, for each label, the later terms that have it, the result among them. */
-static einsum_term contract(dn_import *node, einsum_term a, einsum_term b, const int *uses)
+/* Only the last product is rounded, to the inputs' type. */
+static dunnage_tensor *multiply(dn_import *node, dunnage_tensor *a, dunnage_tensor *b, bool last)
+{
+    const dunnage_dtype dtype = dn_import_type_of(dn_import_input(node, 0)).dtype;
+    if (last && dn_import_type_of(a).dtype == dtype && dn_import_type_of(b).dtype == dtype)
+        return dn_import_matmul(node, a, b);
+    dunnage_tensor *product = dn_import_wide_matmul(node, a, b);
+    return last ? dn_import_cast(node, product, dtype) : product;
+}
+
+/* `uses` counts, for each label, the other terms that have it, the result among them. */
+static einsum_term contract(dn_import *node, einsum_term a, einsum_term b, const int *uses,
+                            bool last)
 {
     roles all = {0};
     for (int i = 1; i < LABEL_COUNT; i++) {
@@ -152,7 +166,7 @@ static einsum_term contract(dn_import *node, einsum_term a, einsum_term b, const
     const int rank = list_roles(&all, ROWS, COLUMNS, result.labels, shape);
     dunnage_tensor *left = as_matrices(node, a, &all, ROWS, INNER);
     dunnage_tensor *right = as_matrices(node, b, &all, INNER, COLUMNS);
-    result.x = DN_OP(node, dunnage_op_reshape, dn_import_matmul(node, left, right), rank, shape);
+    result.x = DN_OP(node, dunnage_op_reshape, multiply(node, left, right, last), rank, shape);
     return result;
 }
 
@@ -160,6 +174,61 @@ static void count_uses(const char *labels, int change, int *uses)
 {
     for (; *labels; labels++)
         uses[(int)*labels] += change;
+}
+
+/* The product of a set of the terms, which replaces them in `uses`. */
+static einsum_term contract_set(dn_import *node, const einsum_term *terms, const uint16_t *splits,
+                                unsigned set, int *uses)
+{
+    if ((set & (set - 1)) == 0)
+        return terms[__builtin_ctz(set)];
+    const einsum_term a = contract_set(node, terms, splits, splits[set], uses);
+    const einsum_term b = contract_set(node, terms, splits, set ^ splits[set], uses);
+    if (node->status)
+        return (einsum_term){0};
+    count_uses(a.labels, -1, uses);
+    count_uses(b.labels, -1, uses);
+    const bool last = set + 1 == 1U << node->source->input_count;
+    const einsum_term product = contract(node, a, b, uses, last);
+    count_uses(product.labels, 1, uses);
+    return product;
+}
+
+/* There are 64 labels: the unnamed ones, and the letters in two cases. */
+static int number_of(char label)
+{
+    return label <= LAST_UNNAMED ? label - 1
+           : label <= 'Z'        ? LAST_UNNAMED + label - 'A'
+                                 : LAST_UNNAMED + 26 + label - 'a';
+}
+
+static uint64_t set_of(const char *labels)
+{
+    uint64_t set = 0;
+    for (; *labels; labels++)
+        set |= (uint64_t)1 << number_of(*labels);
+    return set;
+}
+
+static einsum_term contract_all(dn_import *node, const einsum_term *terms, const char *result)
+{
+    dn_contraction contraction = {.count = (int)node->source->input_count,
+                                  .result = set_of(result)};
+    int uses[LABEL_COUNT] = {0};
+    count_uses(result, 1, uses);
+    for (int i = 0; i < contraction.count; i++) {
+        count_uses(terms[i].labels, 1, uses);
+        contraction.terms[i] = set_of(terms[i].labels);
+        for (const char *label = terms[i].labels; *label; label++) {
+            int64_t *extent = &contraction.extents[number_of(*label)];
+            *extent = DN_MAX(*extent, extent_of(&terms[i], *label));
+        }
+    }
+    const int64_t sets = (int64_t)1 << contraction.count;
+    dn_ndarray *splits = dn_import_array(node, DUNNAGE_UINT16, 1, &sets);
+    if (!splits || !dn_import_try(node, dn_contraction_order(&contraction, splits->owned)))
+        return (einsum_term){0};
+    return contract_set(node, terms, splits->data, (unsigned)sets - 1, uses);
 }
 
 static const char *read_operand(dn_import *node, const char *text, uint32_t index, einsum_term *t)
@@ -196,7 +265,7 @@ static dunnage_tensor *import_einsum(dn_import *node)
 {
     const dn_bytes given = dn_import_string(node, "equation");
     const uint32_t count = node->source->input_count;
-    if (count < 1 || count > MOST_OPERANDS || given.size >= LONGEST_EQUATION)
+    if (count < 1 || count > DN_CONTRACTION_MAX_TERMS || given.size >= LONGEST_EQUATION)
         return dn_import_refuse(node, "an equation of this size");
     char equation[LONGEST_EQUATION] = "";
     for (size_t i = 0, length = 0; i < given.size; i++) {
@@ -204,7 +273,7 @@ static dunnage_tensor *import_einsum(dn_import *node)
             equation[length++] = ((const char *)given.data)[i];
     }
 
-    einsum_term terms[MOST_OPERANDS] = {0}, result = {0};
+    einsum_term terms[DN_CONTRACTION_MAX_TERMS] = {0}, result = {0};
     int uses[LABEL_COUNT] = {0};
     const char *text = equation;
     for (uint32_t i = 0; i < count; i++) {
@@ -212,15 +281,16 @@ static dunnage_tensor *import_einsum(dn_import *node)
         count_uses(terms[i].labels, 1, uses);
     }
     read_result(node, text, uses, &result);
-    count_uses(result.labels, 1, uses);
-
-    for (uint32_t i = 0; i < count && !node->status; i++) {
-        count_uses(terms[i].labels, -1, uses);
+    for (uint32_t i = 0; i < count && dn_import_expect_alike(node, i); i++)
         take_diagonals(node, &terms[i]);
-        if (i > 0 && !node->status)
-            terms[i] = contract(node, terms[i - 1], terms[i], uses);
-    }
-    return node->status ? NULL : arrange(node, terms[count - 1], result.labels).x;
+    if (node->status)
+        return NULL;
+
+    const einsum_term product = contract_all(node, terms, result.labels);
+    if (node->status)
+        return NULL;
+    return dn_import_cast(node, arrange(node, product, result.labels).x,
+                          dunnage_tensor_dtype(terms[0].x));
 }
 
 const dn_onnx_op dn_onnx_einsum_ops[] = {

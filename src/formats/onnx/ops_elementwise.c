@@ -1,6 +1,7 @@
 /* Ops on each element. */
 #include "formats/onnx/import.h"
 
+#include <float.h>
 #include <math.h>
 
 static dunnage_tensor *import_unary(dn_import *node)
@@ -83,41 +84,93 @@ static dunnage_tensor *import_mod(dn_import *node)
     return import_binary(node);
 }
 
+/* Whether an integer exponent may be too large for the base's float type to hold exactly. */
+static bool may_round(const dn_import *node, dunnage_dtype exponent_dtype, dunnage_dtype dtype)
+{
+    const int digits = dtype == DUNNAGE_FLOAT64 ? DBL_MANT_DIG : FLT_MANT_DIG;
+    if (!dn_dtype_is_integer(exponent_dtype) || dunnage_dtype_bits(exponent_dtype) <= digits)
+        return false;
+    const dn_ndarray *known = dn_import_known_input(node, 1);
+    bool large = !known;
+    for (int64_t i = 0; !large && i < known->count; i++)
+        large = fabs(dn_ndarray_real(known, i)) >= ldexp(1, digits);
+    return large;
+}
+
+/* An odd exponent that was rounded became even, and so the power lost the base's sign. */
+static dunnage_tensor *restore_sign(dn_import *node, dunnage_tensor *power, dunnage_tensor *base,
+                                    dunnage_tensor *exponent)
+{
+    dunnage_tensor *parity = dn_import_with_number(node, DUNNAGE_MOD, exponent, 2);
+    /* The reciprocal has the sign of a zero, and the base itself that of an infinity. */
+    dunnage_tensor *one = dn_import_number_like(node, base, 1);
+    dunnage_tensor *reciprocal = dn_import_binary(node, DUNNAGE_DIVIDE, one, base);
+    dunnage_tensor *least = dn_import_binary(node, DUNNAGE_MIN, reciprocal, base);
+    dunnage_tensor *negative =
+        dn_import_binary(node, DUNNAGE_AND, dn_import_with_number(node, DUNNAGE_LESS, least, 0),
+                         dn_import_cast(node, parity, DUNNAGE_BOOL));
+    dunnage_tensor *negated = dn_import_unary(node, DUNNAGE_NEGATE, dn_import_abs(node, power));
+    return DN_OP(node, dunnage_op_where, negative, negated, power);
+}
+
 /* The exponent may have any type; the result has the base's. */
 static dunnage_tensor *import_pow(dn_import *node)
 {
     dunnage_tensor *base = dn_import_input(node, 0), *exponent = second_operand(node, base);
     const dunnage_dtype dtype = dn_import_type_of(base).dtype;
     const dunnage_dtype exponent_dtype = dn_import_type_of(exponent).dtype;
-    if (!dn_dtype_is_float(dtype) && dn_dtype_is_float(exponent_dtype))
+    if (dn_dtype_is_float(dtype))
+        base = exponent_dtype == dtype ? base : dn_import_widen(node, base);
+    else if (dn_dtype_is_float(exponent_dtype))
         base = dn_import_cast(node, base, DUNNAGE_FLOAT64);
-    else if (exponent_dtype != dtype)
-        base = dn_import_widen(node, base);
-    exponent = dn_import_cast(node, exponent, dn_import_type_of(base).dtype);
-    return dn_import_cast(node, dn_import_binary(node, DUNNAGE_POW, base, exponent), dtype);
+    else if (dunnage_dtype_bits(exponent_dtype) > dunnage_dtype_bits(dtype))
+        base = dn_import_cast(node, base, DUNNAGE_INT64);
+    dunnage_tensor *power = dn_import_binary(
+        node, DUNNAGE_POW, base, dn_import_cast(node, exponent, dn_import_type_of(base).dtype));
+    if (dn_dtype_is_float(dtype) && may_round(node, exponent_dtype, dtype))
+        power = restore_sign(node, power, base, exponent);
+    return dn_import_cast(node, power, dtype);
 }
 
-static dunnage_tensor *import_variadic(dn_import *node)
+/* Joins all the inputs by the op's function. */
+static dunnage_tensor *join_inputs(dn_import *node, bool wide)
 {
     dunnage_tensor *result = dn_import_input(node, 0);
-    for (uint32_t i = 1; i < node->source->input_count; i++)
-        result =
-            dn_import_binary(node, (dunnage_binary)node->variant, result, dn_import_input(node, i));
+    result = wide ? dn_import_widen(node, result) : result;
+    for (uint32_t i = 1; i < node->source->input_count && dn_import_expect_alike(node, i); i++) {
+        dunnage_tensor *x = dn_import_input(node, i);
+        result = dn_import_binary(node, (dunnage_binary)node->variant, result,
+                                  wide ? dn_import_widen(node, x) : x);
+    }
     return result;
+}
+
+static dunnage_tensor *import_extreme(dn_import *node)
+{
+    return join_inputs(node, false);
+}
+
+static dunnage_tensor *import_sum(dn_import *node)
+{
+    dunnage_tensor *sum = join_inputs(node, node->source->input_count > 2);
+    return dn_import_cast(node, sum, dn_import_type_of(dn_import_input(node, 0)).dtype);
 }
 
 static dunnage_tensor *import_mean(dn_import *node)
 {
-    return dn_import_with_number(node, DUNNAGE_DIVIDE, import_variadic(node),
-                                 node->source->input_count);
+    dunnage_tensor *mean = dn_import_with_number(node, DUNNAGE_DIVIDE, join_inputs(node, true),
+                                                 node->source->input_count);
+    return dn_import_cast(node, mean, dn_import_type_of(dn_import_input(node, 0)).dtype);
 }
 
+/* Before opset 11 the bounds are attributes, which default to the largest float32. */
 static dunnage_tensor *apply_bound(dn_import *node, dunnage_binary function, dunnage_tensor *x,
                                    const char *name, uint32_t index)
 {
     if (dn_import_has_input(node, index))
         return dn_import_binary(node, function, x, dn_import_input(node, index));
-    const float bound = dn_import_float(node, name, NAN);
+    const float widest = function == DUNNAGE_MAX ? -FLT_MAX : FLT_MAX;
+    const float bound = dn_import_float(node, name, node->opset < 11 ? widest : NAN);
     return isnan(bound) ? x : dn_import_with_number(node, function, x, bound);
 }
 
@@ -148,9 +201,9 @@ const dn_onnx_op dn_onnx_elementwise_ops[] = {
     {"And", import_binary, .variant = DUNNAGE_AND},
     {"Or", import_binary, .variant = DUNNAGE_OR},
     {"Xor", import_xor, .variant = DUNNAGE_EQUAL},
-    {"Min", import_variadic, .variant = DUNNAGE_MIN},
-    {"Max", import_variadic, .variant = DUNNAGE_MAX},
-    {"Sum", import_variadic, .variant = DUNNAGE_ADD},
+    {"Min", import_extreme, .variant = DUNNAGE_MIN},
+    {"Max", import_extreme, .variant = DUNNAGE_MAX},
+    {"Sum", import_sum, .variant = DUNNAGE_ADD},
     {"Mean", import_mean, .variant = DUNNAGE_ADD},
     {"Clip", .import = import_clip},
     {"Where", .import = import_where},

@@ -94,9 +94,8 @@ static dunnage_tensor *import_rms_norm(dn_import *node)
     y = dn_import_reduce_from(node, DUNNAGE_REDUCE_MEAN, y, axis);
     y = dn_import_with_number(node, DUNNAGE_ADD, y, dn_import_float(node, "epsilon", 1e-5F));
     y = dn_import_binary(node, DUNNAGE_DIVIDE, x, dn_import_unary(node, DUNNAGE_SQRT, y));
-    y = dn_import_cast(node, y, dn_import_type_of(scale).dtype);
     scale = DN_VIEW(node, dunnage_tensor_broadcast, scale, type.rank, type.shape);
-    return dn_import_binary(node, DUNNAGE_MULTIPLY, y, scale);
+    return DN_OP(node, dunnage_op_rescale, y, scale, NULL, dn_import_type_of(scale).dtype);
 }
 
 /* A value for each channel, or before opset 21 for each group, to broadcast over `grouped`. */

@@ -25,6 +25,18 @@ dunnage_tensor *dn_import_reduce_from(dn_import *node, dunnage_reduction reducti
     return DN_OP(node, dunnage_op_reduce, reduction, x, axes.count, axes.items);
 }
 
+dunnage_tensor *dn_import_wide_reduce(dn_import *node, dunnage_reduction reduction,
+                                      dunnage_tensor *x, dn_integers axes)
+{
+    dn_import_type type = dn_import_type_of(x);
+    if (!dn_dtype_is_half_float(type.dtype))
+        return DN_OP(node, dunnage_op_reduce, reduction, x, axes.count, axes.items);
+    for (int i = 0; i < axes.count; i++)
+        type.shape[axes.items[i]] = 1;
+    dunnage_tensor *y = dn_import_empty(node, DUNNAGE_FLOAT32, type.rank, type.shape);
+    return DN_OP_INTO(node, y, dunnage_op_reduce, reduction, x, axes.count, axes.items) ? y : NULL;
+}
+
 static dunnage_tensor *import_global_pool(dn_import *node)
 {
     return dn_import_reduce_from(node, (dunnage_reduction)node->variant, dn_import_input(node, 0),

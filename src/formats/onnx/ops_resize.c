@@ -149,6 +149,25 @@ static void weigh(const resize_method *method, const resize_axis *along, int64_t
         column[tap * along->to] /= sum;
 }
 
+/* A tap of weight 0 would make NaN of an infinity that it reads. Such taps read the heaviest one's
+ * element instead, and share its weight. */
+static void share_heaviest(int64_t index, dn_ndarray *indices, dn_ndarray *weights)
+{
+    double *table = weights->owned;
+    int64_t heaviest = index, sharers = 1;
+    for (int64_t at = index; at < weights->count; at += weights->shape[1]) {
+        heaviest = table[at] > table[heaviest] ? at : heaviest;
+        sharers += table[at] == 0;
+    }
+    table[heaviest] /= (double)sharers;
+    for (int64_t at = index; at < weights->count; at += weights->shape[1]) {
+        if (table[at] != 0)
+            continue;
+        table[at] = table[heaviest];
+        dn_ndarray_set(indices, at, dn_ndarray_get(indices, heaviest));
+    }
+}
+
 static dunnage_tensor *interpolate(dn_import *node, const resize_method *method,
                                    const resize_axis *along, dunnage_tensor *x)
 {
@@ -158,8 +177,10 @@ static dunnage_tensor *interpolate(dn_import *node, const resize_method *method,
     dn_ndarray *weight_table = dn_import_array(node, DUNNAGE_FLOAT64, 2, shape);
     if (!index_table || !weight_table)
         return NULL;
-    for (int64_t i = 0; i < along->to; i++)
+    for (int64_t i = 0; i < along->to; i++) {
         weigh(method, along, i, radius, index_table, weight_table);
+        share_heaviest(i, index_table, weight_table);
+    }
     dn_import_try(node, dn_ndarray_convert(weight_table, dunnage_tensor_dtype(x)));
     dunnage_tensor *indices = dn_import_constant(node, index_table);
     dunnage_tensor *weights = dn_import_along(node, dn_import_constant(node, weight_table),

@@ -1,7 +1,6 @@
 /* Ops that only change the view, and ops that make a tensor from a shape. */
 #include "base/integer.h"
 #include "formats/onnx/import.h"
-#include "layout/element.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -226,10 +225,10 @@ static dunnage_tensor *import_range(dn_import *node)
                                : count_integers(start.integer, limit.integer, delta.integer);
     dn_ndarray *range = dn_import_array(node, dtype, 1, &count);
     for (int64_t i = 0; range && i < count; i++) {
-        const uint64_t bits =
-            real ? dn_element_from_scalar(dunnage_real(start.real + (double)i * delta.real), dtype)
-                 : start.unsigned_integer + (uint64_t)i * delta.unsigned_integer;
-        dn_ndarray_set(range, i, bits);
+        if (real)
+            dn_ndarray_set_scalar(range, i, dunnage_real(start.real + (double)i * delta.real));
+        else
+            dn_ndarray_set(range, i, start.unsigned_integer + (uint64_t)i * delta.unsigned_integer);
     }
     return dn_import_constant(node, range);
 }
