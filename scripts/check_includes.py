@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DIRECTLY_BELOW = {
-    "formats": ["graph"],
+    "formats": ["layout"],  # It reaches tensors, queues and graphs through include/ only.
     "graph": ["ops", "plan"],
     "ops": ["runtime"],
     "runtime": ["backend", "hazard"],
@@ -25,6 +25,7 @@ BACKENDS = {
     "src/backend/cpu": ("dn_cpu", ["src/backend/registry.c"]),
     "src/backend/vulkan": ("dn_vk", ["src/backend/registry.c", "src/runtime/device/vulkan.c"]),
 }
+IMPORTER = Path("src/formats/onnx")
 TOOLS = ("cli", "python", "bench")
 TOOLS_HEADER = Path("include/dunnage/tools.h")
 VULKAN_HEADER = Path("include/dunnage/vulkan.h")
@@ -70,6 +71,8 @@ def objection(source: Path, target: Path) -> str | None:
     for folder in closed_backends(source):
         if target.is_relative_to(folder):
             return f"{folder} is reached only through the registry"
+    if source.is_relative_to(IMPORTER) and target.parts[1] not in ("formats", "base"):
+        return "the importer may use only the public views and ops"
     return None
 
 

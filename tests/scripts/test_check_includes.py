@@ -31,6 +31,8 @@ def check(root, source, line):
     ("source", "line"),
     [
         ("src/formats/a.c", '#include "base/status.h"'),
+        ("src/formats/a.c", '#include "layout/view.h"'),
+        ("src/formats/onnx/a.c", "#include <dunnage/core.h>"),
         ("src/graph/a.c", '#include "graph.h"'),
         ("src/base/a.c", "#include <dunnage/tools.h>"),
         ("src/backend/cpu/a.c", '#include "backend/cpu/kernels/kernels.h"'),
@@ -50,6 +52,8 @@ def test_allows(tmp_path, source, line):
     ("source", "line", "reason"),
     [
         ("src/layout/a.c", '#include "graph/graph.h"', "graph is not below layout"),
+        ("src/formats/a.c", '#include "graph/graph.h"', "graph is not below formats"),
+        ("src/formats/onnx/a.c", '#include "layout/view.h"', "only the public views and ops"),
         ("src/plan/a.h", "  #  include <layout/view.h>", "layout is not below plan"),
         ("src/base/a.c", '#include "../graph/graph.h"', "graph is not below base"),
         ("src/graph/a.c", '#include "../../cli/cli.h"', "only its own headers"),
