@@ -12,6 +12,11 @@
 /* Nanoseconds on a clock that never goes back. */
 uint64_t dn_clock_now(void);
 
+/* For the whole process, before any other call. Waits for queued work, the planner and the
+ * compiling of graphs then call `poll` every few milliseconds, on their own thread. While it
+ * returns true, they give up with DUNNAGE_TIMEOUT, and queued work goes on. */
+void dn_interrupt_set_poll(bool (*poll)(void));
+
 /* A whole file, read-only. One of more than 1 MiB is mapped, and reading it raises SIGBUS if it has
  * been truncated since. A smaller one, or a pipe, is copied. */
 typedef struct dn_file {

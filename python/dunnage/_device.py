@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import atexit
 import ctypes
 import os
-import threading
+import sys
 import weakref
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from . import _native
 from ._errors import DeviceError
+from ._forks import Guard
 
 if TYPE_CHECKING:
     from ._native import Handle
@@ -62,6 +64,13 @@ class Device:
         """Totals since the device was opened: kernels, allocations, uploaded_bytes and more."""
         return _native.counters(self._queue)
 
+    def trim(self) -> None:
+        """Gives back the memory that freed tensors and transfers left for reuse.
+
+        It waits for the queued work that still uses that memory.
+        """
+        _native.trim(self._queue)
+
     def __eq__(self, other: object) -> bool:
         return self is (_shared.get(other) if isinstance(other, str) else other)
 
@@ -85,21 +94,33 @@ class Device:
 
 
 _shared: dict[str, Device] = {}
-_opening = threading.Lock()
+_opening = Guard()
 _open: weakref.WeakSet[Device] = weakref.WeakSet()
+
+
+def _keep_open(device: Device) -> None:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
 
 
 def _disown_devices() -> None:
     """A forked child has none of their threads, so it could neither use them nor close them."""
-    global _opening
     for device in _open:
         device._inherited = True
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(device))
+        _keep_open(device)
     _shared.clear()
-    _opening = threading.Lock()
 
 
 os.register_at_fork(after_in_child=_disown_devices)
+
+
+@atexit.register
+def _abandon_work() -> None:
+    """Nothing can read a result now. A driver's work is still waited for, except after Ctrl-C."""
+    for device in _open:
+        if device.info.kind == "cpu":
+            _keep_open(device)
+    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        _native.note_interruption()
 
 
 def get_device(device: Device | str | None = None, /) -> Device:
@@ -110,7 +131,7 @@ def get_device(device: Device | str | None = None, /) -> Device:
     if not isinstance(name, str):
         raise TypeError(f"device is a {type(name).__name__}; expected a Device or a name, as 'cpu'")
     if name not in _shared:
-        with _opening:
+        with _opening.lock:
             if name not in _shared:
                 opened = Device(name)
                 _shared[name] = _shared.setdefault(opened.info.id, opened)

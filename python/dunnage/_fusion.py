@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from . import _native
 from ._device import Device, Trace, tracing
+from ._forks import Guard
 from ._operands import first_tensor
 from ._tensor import Tensor, handle
 
@@ -135,7 +135,7 @@ class Fused(Generic[Result]):
         functools.update_wrapper(self, function)
         self._function = function
         self._programs: dict[Hashable, _Program] = {}  # The most recently used is last.
-        self._lock = threading.Lock()
+        self._guard = Guard()
 
     def _prepare(
         self, arguments: tuple[object, ...]
@@ -166,7 +166,7 @@ class Fused(Generic[Result]):
 
     def report(self, *arguments: object) -> Report:
         """The passes and the memory that a call with these arguments takes. Runs nothing."""
-        with self._lock:
+        with self._guard.lock:
             return Report(**_native.program_report(self._prepare(arguments)[0].handle))
 
     def __call__(self, *arguments: object, out: Tensor | None = None) -> Result:
@@ -178,7 +178,7 @@ class Fused(Generic[Result]):
             out[...] = cast("Tensor", returned)
             return cast("Result", out)
 
-        with self._lock:
+        with self._guard.lock:
             program, device, inputs = self._prepare(arguments)
             outputs: tuple[Handle | None, ...] = (None,) * sum(m.pieces for m in program.results)
             if out is not None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
@@ -13,6 +12,7 @@ import numpy.typing as npt
 from . import _dtypes, _native, _transfer
 from ._device import Device, get_device, tracing
 from ._dtypes import DType
+from ._forks import Guard
 from ._fusion import Report
 from ._tensor import Operand, Tensor
 
@@ -75,7 +75,7 @@ class Model:
             name for name, *_, shaping in _native.model_ports(parsed, False) if shaping
         }
         self._runner = _native.runner_create(parsed, self.device._queue)
-        self._lock = threading.Lock()
+        self._guard = Guard()
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self._source, self.device)
@@ -124,7 +124,7 @@ class Model:
     def _run(self, inputs: _Inputs, keep: Callable[[Tensor], _Kept]) -> dict[str, _Kept]:
         """`keep` saves each output from the arena, which the next run writes over."""
         given = self._inputs(inputs)
-        with self._lock:
+        with self._guard.lock:
             outputs, report = _native.runner_run(self._runner, self.device._queue, given)
             self.report = Report(**report)
             return {

@@ -3,6 +3,7 @@
 
 #include <dunnage/model.h>
 
+#include <stdlib.h>
 #include <string.h>
 
 PyObject *text_of(const char *text)
@@ -12,6 +13,8 @@ PyObject *text_of(const char *text)
 
 PyObject *raise_status(dunnage_status status)
 {
+    if (raise_interruption())
+        return NULL;
     const char *text = dunnage_error_message();
     PyObject *message = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
     PyObject *errors = message ? PyImport_ImportModule("dunnage._errors") : NULL;
@@ -35,10 +38,22 @@ dunnage_status resume(PyThreadState *thread, dunnage_status status)
     return status;
 }
 
-static const char *const handle_names[] = {
+/* A capsule's name gives its kind, and by its address the process that made it. */
+typedef char handle_name[24];
+
+static const handle_name first_names[] = {
     [QUEUE] = "dunnage.queue",     [TENSOR] = "dunnage.tensor", [GRAPH] = "dunnage.graph",
     [PROGRAM] = "dunnage.program", [MODEL] = "dunnage.model",   [RUNNER] = "dunnage.runner",
 };
+
+static const handle_name *handle_names = first_names;
+
+void disown_handles(void)
+{
+    void *names = malloc(sizeof first_names);
+    if (names)
+        handle_names = memcpy(names, first_names, sizeof first_names);
+}
 
 static void release(const char *name, void *handle)
 {
@@ -52,7 +67,7 @@ static void release(const char *name, void *handle)
         dunnage_program_release(handle);
     else if (name == handle_names[MODEL])
         dunnage_model_release(handle);
-    else
+    else if (name == handle_names[RUNNER])
         dunnage_runner_release(handle);
 }
 

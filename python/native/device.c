@@ -1,6 +1,8 @@
 /* Python knows a device by the one queue that it has on it. */
 #include "native.h"
 
+#include <dunnage/memory.h>
+
 static PyObject *info_of(const dunnage_device_info *info)
 {
     return Py_BuildValue("NNNNiK", text_of(info->id), text_of(info->name), text_of(info->driver),
@@ -84,7 +86,22 @@ FUNCTION(synchronize)
     return none_or_raise(resume(thread, dunnage_queue_finish(queue)));
 }
 
+FUNCTION(trim)
+{
+    dunnage_queue *queue;
+    if (!PyArg_ParseTuple(arguments, "O&", to_queue, &queue))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    dunnage_device_trim(dunnage_queue_device(queue));
+    return none_or_raise(resume(thread, DUNNAGE_OK));
+}
+
 PyMethodDef device_functions[] = {
-    ENTRY(list_devices), ENTRY(open_device), ENTRY(describe_device),
-    ENTRY(counters),     ENTRY(synchronize), {0},
+    ENTRY(list_devices),
+    ENTRY(open_device),
+    ENTRY(describe_device),
+    ENTRY(counters),
+    ENTRY(synchronize),
+    ENTRY(trim),
+    {0},
 };

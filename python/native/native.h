@@ -18,9 +18,16 @@
     }
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
-    graph_functions[], model_functions[], dlpack_functions[], plan_functions[];
+    graph_functions[], model_functions[], dlpack_functions[], plan_functions[],
+    interrupt_functions[];
 
-/* Raises the exception for a status and this thread's message. Returns NULL. */
+/* Lets a signal handler that raises, as Ctrl-C's does, end the library's long calls. */
+void enable_interruption(void);
+
+/* Raises the exception that ended this thread's call, if one did. */
+bool raise_interruption(void);
+
+/* Raises that, or else the exception for a status and this thread's message. Returns NULL. */
 PyObject *raise_status(dunnage_status status);
 
 PyObject *none_or_raise(dunnage_status status);
@@ -34,6 +41,10 @@ PyObject *text_of(const char *text);
 /* ---- Handles ---- */
 
 typedef enum handle_kind { QUEUE, TENSOR, GRAPH, PROGRAM, MODEL, RUNNER } handle_kind;
+
+/* In a forked child: the handles that exist now are never released, since a thread that the child
+ * lacks may have held their device's locks. */
+void disown_handles(void);
 
 /* After a call that made `*handle`: a capsule that owns it, or the call's exception. */
 PyObject *wrap(dunnage_status status, handle_kind kind, void *handle);

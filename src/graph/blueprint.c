@@ -1,5 +1,6 @@
 #include "graph/blueprint.h"
 
+#include "base/interrupt.h"
 #include "graph/passes/passes.h"
 #include "graph/validate.h"
 
@@ -78,6 +79,7 @@ static dunnage_status assert_valid(const dn_ir *ir, const char *culprit)
 
 static dunnage_status run_pass(const named_pass *pass, dn_ir *ir)
 {
+    DN_TRY(dn_interrupt_check());
     DN_TRY(pass->run(ir));
     return assert_valid(ir, pass->name);
 }

@@ -1,5 +1,6 @@
 #include "graph/emit.h"
 
+#include "base/interrupt.h"
 #include "runtime/memory/tensor.h"
 
 #include <dunnage/memory.h>
@@ -69,6 +70,7 @@ dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end)
         const dn_node *node = &emitter->ir->nodes.items[n];
         if (emitter->lifetimes && dn_lifetimes_is_idle(emitter->lifetimes, node))
             continue;
+        DN_TRY(dn_interrupt_check());
         const char *label = node->label ? dn_ir_label(emitter->ir, node->label) : NULL;
         const dunnage_status status = node->kind == DN_NODE_CALL ? emit_call(emitter, node, label)
                                                                  : emit_jobs(emitter, node, label);

@@ -3,13 +3,15 @@
 #define DN_PLAN_EFFORT_H
 
 #include "base/integer.h"
+#include "base/interrupt.h"
 
 #include <dunnage/tools.h>
 
 typedef struct dn_effort {
     uint64_t steps;
     uint64_t deadline;  /* On dn_clock_now; 0 for none. */
-    uint64_t next_look; /* The step at which to read the clock again. */
+    uint64_t next_look; /* The step at which to read the clock, and poll for interruption, again. */
+    dunnage_status interruption;
     bool late;
 } dn_effort;
 
@@ -17,9 +19,11 @@ typedef struct dn_effort {
 static inline bool dn_effort_left(dn_effort *effort, uint64_t limit)
 {
     enum { STEPS_BETWEEN_LOOKS = 1 << 17 };
-    if (effort->deadline && effort->steps >= effort->next_look) {
+    if (effort->steps >= effort->next_look && !effort->interruption) {
         effort->next_look = effort->steps + STEPS_BETWEEN_LOOKS;
-        effort->late = dn_clock_now() >= effort->deadline;
+        effort->interruption = dn_interrupt_check();
+        effort->late =
+            effort->interruption || (effort->deadline && dn_clock_now() >= effort->deadline);
     }
     return effort->steps < limit && !effort->late;
 }

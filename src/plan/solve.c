@@ -89,6 +89,7 @@ static dunnage_status solve(solver *s, uint64_t start, dunnage_plan_report *repo
         .limit = options->effort ? options->effort : DEFAULT_EFFORT,
     };
     DN_TRY(dn_plan_portfolio(&s->problem, goal, &effort, &s->best));
+    DN_TRY(effort.interruption);
 
     /* A wrong plan would corrupt its user's memory in silence, and checking one is cheap. */
     DN_TRY(dn_within("the planner is at fault", export_and_check(s, report)));

@@ -42,9 +42,11 @@ static uint64_t poll_nanoseconds(const dn_vk_device *device)
 static dunnage_status wait_lane(dn_backend *backend, dn_lane lane, uint64_t point,
                                 uint64_t deadline)
 {
-    const dn_vk_device *device = dn_vk_device_of(backend);
+    dn_vk_device *device = dn_vk_device_of(backend);
     uint64_t now = dn_clock_now();
-    const uint64_t poll_end = DN_MIN(deadline, now + poll_nanoseconds(device));
+    /* A long wait may be made in parts, of which only the first should keep a core busy. */
+    const bool polled = device->lanes[lane].slept_for == point;
+    const uint64_t poll_end = DN_MIN(deadline, now + (polled ? 0 : poll_nanoseconds(device)));
     for (unsigned turn = 0; now < poll_end; turn++, now = dn_clock_now()) {
         uint64_t reached;
         DN_TRY(poll_lane(backend, lane, &reached));
@@ -53,6 +55,8 @@ static dunnage_status wait_lane(dn_backend *backend, dn_lane lane, uint64_t poin
         dn_thread_relax(turn);
     }
 
+    if (now < deadline)
+        device->lanes[lane].slept_for = point;
     const VkSemaphoreWaitInfo info = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                       .semaphoreCount = 1,
                                       .pSemaphores = &device->lanes[lane].timeline,

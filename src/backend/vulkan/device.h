@@ -54,6 +54,7 @@ typedef struct dn_vk_lane {
     uint32_t family;
     uint32_t timestamp_bits;
     VkSemaphore timeline;
+    _Atomic uint64_t slept_for; /* The last point whose wait outlasted its polling. */
 } dn_vk_lane;
 
 typedef struct dn_vk_device {

@@ -1,4 +1,5 @@
 /* Builds a model into a graph: its inputs, each node in order, its outputs. */
+#include "base/interrupt.h"
 #include "base/sized.h"
 #include "formats/onnx/arguments.h"
 #include "formats/onnx/import.h"
@@ -142,6 +143,7 @@ static dunnage_status add_node(builder *build, const dn_onnx_node *node)
     const dn_bytes name = dn_onnx_identify(node->message).name;
     char label[DN_TEXT_LONGEST_SHOWN + 1];
     snprintf(label, sizeof label, "%.*s", DN_TEXT(name));
+    DN_TRY(dn_interrupt_check());
     DN_TRY(dunnage_graph_set_label(build->values.graph, label));
 
     if (node->op) {

@@ -2,6 +2,7 @@
 
 #include "backend/registry.h"
 #include "base/integer.h"
+#include "base/interrupt.h"
 #include "base/sized.h"
 #include "runtime/memory/allocator.h"
 #include "runtime/scheduler/scheduler.h"
@@ -44,11 +45,8 @@ dunnage_status dunnage_device_list(size_t capacity, dunnage_device_info *infos, 
     return dn_within("device_list", list_devices(infos, capacity, count));
 }
 
-static void *close_device(void *context)
+static void destroy(dunnage_device *device)
 {
-    dunnage_device *device = context;
-    if (device->scheduler)
-        dn_scheduler_drain(device->scheduler);
     dn_staging_destroy(device->staging);
     dn_allocator_destroy(device->allocator);
     dn_scheduler_destroy(device->scheduler);
@@ -57,6 +55,16 @@ static void *close_device(void *context)
     dn_pool_destroy(device->pool);
     dn_mutex_destroy(&device->mirror_mutex);
     free(device);
+}
+
+static void *close_device(void *context)
+{
+    dunnage_device *device = context;
+    dn_interrupt_defer();
+    if (device->scheduler)
+        dn_scheduler_drain(device->scheduler);
+    dn_interrupt_allow();
+    destroy(device);
     return NULL;
 }
 
@@ -127,10 +135,11 @@ void dunnage_device_release(dunnage_device *device)
 {
     if (!device || !dn_refcount_release(&device->references))
         return;
-    /* Closing waits for host tasks, so a task that lets go last leaves it to another thread. */
+    /* Closing waits for host tasks, so a task that lets go last leaves it to another thread. So
+     * does a caller whose wait is interrupted. */
     dn_thread closer;
-    if (!dn_scheduler_in_task())
-        close_device(device);
+    if (!dn_scheduler_in_task() && dn_scheduler_drain(device->scheduler))
+        destroy(device);
     else if (!dn_thread_start(close_device, device, &closer))
         dn_thread_detach(closer);
 }

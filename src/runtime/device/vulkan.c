@@ -2,6 +2,7 @@
 #include "backend/vulkan/instance.h"
 #include "backend/vulkan/interop.h"
 #include "backend/vulkan/memory.h"
+#include "base/interrupt.h"
 #include "base/sized.h"
 #include "runtime/queue/enqueue.h"
 #include "runtime/sharing/sharing.h"
@@ -99,7 +100,9 @@ static dunnage_status move_nothing(dn_mirror *mirror, dunnage_queue *queue, cons
 static void end_wrapping(dn_mirror *mirror)
 {
     wrapped_buffer *wrapped = (wrapped_buffer *)mirror;
+    dn_interrupt_defer();
     (void)dn_device_await(wrapped->device, &wrapped->block.base, wrapped->range, true);
+    dn_interrupt_allow();
     free(wrapped);
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/queue/enqueue.h"
 
 #include "backend/placement.h"
+#include "base/interrupt.h"
 #include "base/sized.h"
 
 #include <stdlib.h>
@@ -154,6 +155,7 @@ dunnage_status dn_queue_add(dunnage_queue *queue, dunnage_status status, const c
     dunnage_device *device = queue->device;
     const bool mirrored = !status && command->body.mirrored.count;
     if (mirrored) {
+        dn_interrupt_defer();
         dn_mutex_lock(&device->mirror_mutex);
         status = dn_body_tell_mirrors(&command->body, queue);
     }
@@ -161,8 +163,10 @@ dunnage_status dn_queue_add(dunnage_queue *queue, dunnage_status status, const c
         dn_scheduler_drop(device->scheduler, command);
     else
         status = dn_scheduler_add(device->scheduler, &queue->order, label, command);
-    if (mirrored)
+    if (mirrored) {
         dn_mutex_unlock(&device->mirror_mutex);
+        dn_interrupt_allow();
+    }
     return status;
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/queue/recording.h"
 
 #include "base/integer.h"
+#include "base/interrupt.h"
 #include "runtime/queue/enqueue.h"
 
 #include <stdlib.h>
@@ -301,10 +302,12 @@ dunnage_status dn_queue_replay(dunnage_queue *queue, dn_recording *recording)
     if (!recording->mirrored)
         return dn_queue_add(queue, status, "replay", command);
 
+    dn_interrupt_defer();
     dn_mutex_lock(&device->mirror_mutex);
     for (size_t i = 0; !status && i < script->steps.count; i++)
         status = dn_body_tell_mirrors(&script->steps.items[i].body, queue);
     status = dn_queue_add(queue, status, "replay", command);
     dn_mutex_unlock(&device->mirror_mutex);
+    dn_interrupt_allow();
     return status;
 }

@@ -1,4 +1,5 @@
 /* Giving commands their places, submitting them, and retiring them once they have run. */
+#include "base/interrupt.h"
 #include "runtime/scheduler/state.h"
 
 #include <assert.h>
@@ -14,6 +15,9 @@ enum {
     /* This much work outlasts its submission, so it is not kept from a lane that might run dry. */
     EAGER_COST = 32 << 20,
     BUSY_FLIGHTS = 2,
+    /* Less work than this is over before anyone could want to interrupt the wait for it. */
+    BRIEF_COST = 4 << 20,
+    INTERRUPT_NANOSECONDS = 20000000,
 };
 
 static void retire_through(dn_scheduler *scheduler, int index, uint64_t point)
@@ -205,7 +209,7 @@ void dn_lanes_place(dn_scheduler *scheduler, dn_command *command)
         (void)submit(scheduler, own, false);
 }
 
-dunnage_status dn_lanes_wait(dn_scheduler *scheduler, dn_reach reach, uint64_t deadline)
+static dunnage_status wait_until(dn_scheduler *scheduler, dn_reach reach, uint64_t deadline)
 {
     dn_backend *backend = scheduler->backend;
     for (int lane = 0; lane < DN_LANE_COUNT; lane++) {
@@ -223,6 +227,34 @@ dunnage_status dn_lanes_wait(dn_scheduler *scheduler, dn_reach reach, uint64_t d
         retire_through(scheduler, lane, point);
     }
     return dn_scheduler_check(scheduler);
+}
+
+static bool has_long_work(const dn_scheduler *scheduler)
+{
+    uint64_t cost = 0;
+    for (int index = 0; index < DN_LANE_COUNT; index++) {
+        const dn_lane_state *lane = &scheduler->lanes[index];
+        cost += lane->open.cost;
+        for (const dn_flight *flight = lane->oldest; flight; flight = flight->next)
+            cost += flight->load.cost;
+    }
+    return cost >= BRIEF_COST;
+}
+
+/* A brief wait stays one without a deadline, in which the CPU backend saves waking its thread. */
+dunnage_status dn_lanes_wait(dn_scheduler *scheduler, dn_reach reach, uint64_t deadline)
+{
+    if (deadline != DN_NEVER || !dn_interrupt_is_possible() || !has_long_work(scheduler))
+        return wait_until(scheduler, reach, deadline);
+    for (;;) {
+        dunnage_status status = wait_until(scheduler, reach, dn_deadline_in(INTERRUPT_NANOSECONDS));
+        if (status != DUNNAGE_TIMEOUT)
+            return status;
+        dn_mutex_unlock(&scheduler->mutex);
+        status = dn_interrupt_check();
+        dn_mutex_lock(&scheduler->mutex);
+        DN_TRY(status);
+    }
 }
 
 dunnage_status dn_lanes_finish(dn_scheduler *scheduler)

@@ -25,11 +25,18 @@ dunnage_status dn_scheduler_create(dn_backend *backend, int workers, dn_schedule
     return DUNNAGE_OK;
 }
 
-void dn_scheduler_drain(dn_scheduler *scheduler)
+bool dn_scheduler_drain(dn_scheduler *scheduler)
 {
     dn_mutex_lock(&scheduler->mutex);
     while (scheduler->live && !scheduler->lost) {
-        if (dn_scheduler_advance(scheduler) || dn_lanes_finish(scheduler)) {
+        dunnage_status status = dn_scheduler_advance(scheduler);
+        if (!status)
+            status = dn_lanes_finish(scheduler);
+        if (status == DUNNAGE_TIMEOUT) {
+            dn_mutex_unlock(&scheduler->mutex);
+            return false;
+        }
+        if (status) {
             dn_scheduler_lose(scheduler);
         } else if (scheduler->live && !scheduler->placed && !scheduler->ready.count) {
             scheduler->sleepers++;
@@ -39,6 +46,7 @@ void dn_scheduler_drain(dn_scheduler *scheduler)
     }
     dn_mutex_unlock(&scheduler->mutex);
     dn_workers_stop(scheduler);
+    return true;
 }
 
 void dn_scheduler_destroy(dn_scheduler *scheduler)

@@ -87,8 +87,8 @@ typedef struct dn_order {
 /* `workers` is the most host tasks that run at once. */
 dunnage_status dn_scheduler_create(dn_backend *backend, int workers, dn_scheduler **scheduler);
 
-/* Blocks until all work is over, one way or another. */
-void dn_scheduler_drain(dn_scheduler *scheduler);
+/* Blocks until all work is over, one way or another. False if the wait was interrupted. */
+bool dn_scheduler_drain(dn_scheduler *scheduler);
 
 /* Once it is drained. */
 void dn_scheduler_destroy(dn_scheduler *scheduler);

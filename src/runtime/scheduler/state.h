@@ -138,7 +138,7 @@ void dn_command_release_successors(dn_scheduler *scheduler, dn_command *command)
 /* Places or starts the ready commands. After a failure the rest stay ready for the next try. */
 dunnage_status dn_scheduler_advance(dn_scheduler *scheduler);
 
-/* lanes.c. Waiting lets go of the lock for a while. */
+/* lanes.c. Waiting lets go of the lock for a while, and may be interrupted. */
 dunnage_status dn_lanes_make_way(dn_scheduler *scheduler, const dn_command *command);
 void dn_lanes_place(dn_scheduler *scheduler, dn_command *command);
 dunnage_status dn_lanes_flush(dn_scheduler *scheduler);

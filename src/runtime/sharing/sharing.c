@@ -2,6 +2,7 @@
 
 #include "backend/placement.h"
 #include "base/integer.h"
+#include "base/interrupt.h"
 #include "hazard/intervals.h"
 #include "runtime/queue/queue.h"
 #include "runtime/sharing/host_access.h"
@@ -122,7 +123,9 @@ static bool comes_to_rest(const dn_storage *bare)
     dunnage_status status = DUNNAGE_OUT_OF_MEMORY;
     for (unsigned turn = 0; turn < MOST_WAITS && status == DUNNAGE_OUT_OF_MEMORY; turn++) {
         dn_thread_relax(turn);
+        dn_interrupt_defer();
         status = dn_device_await(bare->device, bare->block, all, true);
+        dn_interrupt_allow();
     }
     return status == DUNNAGE_OK || status == DUNNAGE_DEVICE_LOST;
 }

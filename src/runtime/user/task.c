@@ -1,5 +1,6 @@
 /* Host tasks. A tensor that the host cannot reach cheaply gets a stand-in that it can. */
 #include "backend/placement.h"
+#include "base/interrupt.h"
 #include "base/sized.h"
 #include "runtime/queue/enqueue.h"
 #include "runtime/sharing/sharing.h"
@@ -145,8 +146,10 @@ static dunnage_status enqueue(dunnage_queue *queue, host_task *task, dn_command 
             status = dn_use_write_back(queue, &argument->given, &argument->used);
     }
     /* After a failure the caller will think that its context is its own again. */
+    dn_interrupt_defer();
     if (status)
         (void)dn_scheduler_wait(scheduler, command, DN_NEVER);
+    dn_interrupt_allow();
     return status;
 }
 
