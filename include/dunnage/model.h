@@ -20,8 +20,8 @@ typedef struct dunnage_model_options {
 
 /* Maps the file, and the external data files that it names, which must lie below its folder. They
  * must not change while the model lives: a build that finds them changed fails with
- * DUNNAGE_IO_ERROR. A model with ops that the library lacks fails with
- * DUNNAGE_UNSUPPORTED and a message that lists them. */
+ * DUNNAGE_IO_ERROR, and one of over 1 MiB that is truncated while it is read raises SIGBUS. A model
+ * with ops that the library lacks fails with DUNNAGE_UNSUPPORTED and a message that lists them. */
 DUNNAGE_API dunnage_status dunnage_model_open(const char *path,
                                               const dunnage_model_options *options,
                                               dunnage_model **model);

@@ -7,7 +7,11 @@ from blocks import Page
 from markdown_it import MarkdownIt
 from onnx_support import ROOT
 
-PAGES = ["README.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
+PAGES = [
+    "README.md",
+    "CHANGELOG.md",
+    *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md")),
+]
 on_each_page = pytest.mark.parametrize("page", PAGES)
 
 
