@@ -143,6 +143,11 @@ def test_conv_transpose_keeps_an_infinity_to_its_window(constants, device):
     assert actual.ravel().tolist() == [1, 1, inf, inf, inf, 1, 2, 1, 1]
 
 
+def test_conv_transpose_of_no_places_is_its_bias():
+    operands = [floats(1, 1, 0), floats(1, 1, 3), f32([7])]
+    assert run("ConvTranspose", operands, "cpu", strides=[2]).tolist() == [[[7]]]
+
+
 def transposed_conv(x, weights, bias, *, strides, dilations, pads, output_padding, group):
     """By the definition: each element of the input adds its products to the results."""
     rank, window = x.ndim - 2, np.array(weights.shape[2:])

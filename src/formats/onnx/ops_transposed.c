@@ -91,7 +91,7 @@ static dunnage_tensor *convolve_groups(dn_import *node, const transposed_conv *c
     const dn_import_type type = phases_type(c, c->places);
     int64_t before[DN_ONNX_MAX_SPATIAL] = {0}, after[DN_ONNX_MAX_SPATIAL] = {0}, phases = 1;
     for (int i = 0; i < c->window.rank; i++) {
-        if (c->groups[i].taps == 0)
+        if (c->groups[i].taps == 0 || c->input.shape[SPATIAL + i] == 0)
             return spread_bias(node, c, &type);
         before[i] = (c->groups[i].taps - 1) * c->window.dilations[i];
         after[i] = c->places[i] - c->input.shape[SPATIAL + i];
@@ -284,7 +284,9 @@ static dunnage_tensor *import_conv_transpose(dn_import *node)
                          DUNNAGE_LIST(c.outputs));
     if (!read_extents(node, &c))
         return NULL;
-    return suits_phases(node, &c) ? compute_by_phases(node, &c) : compute_by_taps(node, &c);
+    const bool empty = dunnage_tensor_element_count(c.x) == 0;
+    return empty || suits_phases(node, &c) ? compute_by_phases(node, &c)
+                                           : compute_by_taps(node, &c);
 }
 
 const dn_onnx_op dn_onnx_transposed_ops[] = {
