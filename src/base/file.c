@@ -21,11 +21,11 @@ struct dn_file_origin {
     char path[];
 };
 
-static dn_file_observer observer;
+static dn_file_observer watcher;
 
-void dn_file_observe(dn_file_observer given)
+void dn_file_observe(dn_file_observer observer)
 {
-    observer = given;
+    watcher = observer;
 }
 
 static dunnage_status fail_with_errno(const char *verb, const char *path)
@@ -129,8 +129,8 @@ dunnage_status dn_file_open(const char *path, dn_file *file)
         return fail_with_errno("open", path);
     const dunnage_status status = map_or_read(descriptor, path, file);
     close(descriptor);
-    if (!status && observer.opened)
-        observer.opened(path, file);
+    if (!status && watcher.opened)
+        watcher.opened(path, file);
     return status;
 }
 
@@ -150,8 +150,8 @@ dunnage_status dn_file_check_unchanged(const dn_file *file)
 
 void dn_file_close(dn_file *file)
 {
-    if (observer.closing)
-        observer.closing(file);
+    if (watcher.closing)
+        watcher.closing(file);
     if (file->mapped)
         munmap((void *)file->data, file->size);
     else

@@ -41,6 +41,22 @@ static void parts_are_written_in_order_also_through_a_link(void **state)
     assert_int_equal(unlink("file"), 0);
 }
 
+static void a_small_file_keeps_its_bytes_when_truncated(void **state)
+{
+    (void)state;
+    static char bytes[1 << 20];
+    memset(bytes, 'x', sizeof bytes);
+    assert_ok(dn_file_write("file", 1, &(dn_bytes){bytes, sizeof bytes}));
+    dn_file file;
+    assert_ok(dn_file_open("file", &file));
+    assert_int_equal(truncate("file", 0), 0);
+    assert_int_equal(file.size, sizeof bytes);
+    assert_memory_equal(file.data, bytes, sizeof bytes);
+    assert_fails(dn_file_check_unchanged(&file), DUNNAGE_IO_ERROR, "file has changed");
+    dn_file_close(&file);
+    assert_int_equal(unlink("file"), 0);
+}
+
 static void a_failed_write_keeps_the_old_file(void **state)
 {
     (void)state;
@@ -116,6 +132,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parts_are_written_in_order_also_through_a_link),
+        cmocka_unit_test(a_small_file_keeps_its_bytes_when_truncated),
         cmocka_unit_test(a_failed_write_keeps_the_old_file),
         cmocka_unit_test(a_process_killed_while_writing_leaves_nothing),
         cmocka_unit_test(a_private_file_of_the_longest_name_stays_private),
