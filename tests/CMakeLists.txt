@@ -27,6 +27,20 @@ foreach(isa portable avx2)
   endforeach()
 endforeach()
 
+# Every kind of job, graphs, models and the planner again, on small stacks.
+if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
+  foreach(name backend_random_moves ops_conv ops_matmul ops_movement ops_pool ops_reduce
+               graph_programs formats_model plan_solve)
+    add_executable(${name}_small_stack $<TARGET_OBJECTS:${name}> small_stack.c)
+    target_link_libraries(${name}_small_stack PRIVATE test_support)
+    target_link_options(${name}_small_stack PRIVATE
+                        LINKER:--wrap=main LINKER:--wrap=pthread_attr_setstacksize)
+    add_test(NAME ${name}_small_stack COMMAND ${name}_small_stack)
+    set_tests_properties(${name}_small_stack PROPERTIES TIMEOUT 300
+                         ENVIRONMENT DUNNAGE_TEST_DEVICES=cpu)
+  endforeach()
+endif()
+
 # The linker routes these calls through failures/faults.c, which makes them fail.
 target_sources(failures_each PRIVATE failures/engine.c failures/faults.c)
 dunnage_target_shaders(failures_each shaders/increment.comp)
@@ -34,6 +48,8 @@ foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthrea
              dn_pages_map dn_pages_unmap dn_vk_load_device_table)
   target_link_options(failures_each PRIVATE LINKER:--wrap=${call})
 endforeach()
+
+target_link_options(base_workspace PRIVATE LINKER:--wrap=aligned_alloc)
 
 # Likewise, so that the model test can take a hazard rule away.
 target_sources(model_order PRIVATE model/program.c model/witness.c)

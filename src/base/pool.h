@@ -16,8 +16,7 @@ int dn_pool_threads(const dn_pool *pool);
 typedef void dn_pool_turn(void *context, size_t index);
 
 /* Calls `turn` for each index below `count`, and returns when all are done. The caller takes turns
- * too, so loops may nest and threads may share a pool. With a NULL pool it takes them all. A turn
- * may use 512 KiB of stack. */
+ * too, so loops may nest and threads may share a pool. With a NULL pool it takes them all. */
 void dn_pool_for(dn_pool *pool, size_t count, dn_pool_turn *turn, void *context);
 
 #endif

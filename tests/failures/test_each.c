@@ -2,6 +2,7 @@
  * must be an error or the right answer, with nothing leaked, and a device that is not lost must go
  * on. */
 #include "base/status.h"
+#include "base/workspace.h"
 #include "failures/engine.h"
 #include "failures/faults.h"
 #include "support/devices.h"
@@ -210,6 +211,8 @@ int main(void)
 {
     /* With no cache file, every turn makes the same calls. */
     setenv("DUNNAGE_CACHE_DIR", "", 1);
+    /* A thread keeps its workspace until it ends, which is no leak. */
+    dn_workspace_give_back(dn_workspace_take(1));
     cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(transfers_without_host_memory),

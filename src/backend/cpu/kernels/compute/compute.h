@@ -1,5 +1,5 @@
 /* The compute kernels: one for each kind of problem. Each turn of one works on a block in float32
- * on its own stack, so none needs scratch memory. */
+ * in its thread's workspace, so none needs memory from a graph's arena. */
 #ifndef DN_BACKEND_CPU_COMPUTE_H
 #define DN_BACKEND_CPU_COMPUTE_H
 

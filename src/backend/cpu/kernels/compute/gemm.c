@@ -4,6 +4,7 @@
 
 #include "backend/cpu/kernels/simd/simd.h"
 #include "base/integer.h"
+#include "base/workspace.h"
 
 #include <string.h>
 
@@ -130,6 +131,11 @@ static void multiply_panel(const dn_computation *c, dn_product product, int64_t 
     }
 }
 
+typedef struct block_room {
+    _Alignas(64) float sums[DN_BLOCK_ROWS * DN_BLOCK_COLUMNS];
+    _Alignas(64) float input[DN_BLOCK_ROWS * DN_STAGE_DEPTH], weights[DN_STAGE_FLOATS];
+} block_room;
+
 static void compute_block(void *context, size_t index)
 {
     const blocking *b = context;
@@ -149,19 +155,18 @@ static void compute_block(void *context, size_t index)
 
     const outputs out = find_outputs(c, block.row, block.column + group * problem->columns);
 
-    _Alignas(64) float sums[DN_BLOCK_ROWS * DN_BLOCK_COLUMNS];
-    _Alignas(64) float input_room[DN_BLOCK_ROWS * DN_STAGE_DEPTH], weight_room[DN_STAGE_FLOATS];
+    block_room *room = dn_workspace_take(sizeof *room);
     if (problem->depth == 0)
-        memset(sums, 0, sizeof sums);
+        memset(room->sums, 0, sizeof room->sums);
     for (int64_t k = 0; k < problem->depth; k += b->stage) {
         const int64_t depth = DN_MIN(b->stage, problem->depth - k);
         const dn_float_rows input = dn_gemm_stage_input(
-            c, (dn_patch){block.row, block.rows, group * problem->depth + k, depth}, input_room);
+            c, (dn_patch){block.row, block.rows, group * problem->depth + k, depth}, room->input);
         for (int64_t j = 0; j < block.columns; j += panel) {
             const dn_patch patch = {batch * problem->depth + k, depth, block.column + j,
                                     DN_MIN(panel, block.columns - j)};
-            const dn_float_rows weights = dn_gemm_stage_weights(c, patch, weight_room);
-            const dn_product product = {.sums = sums + j,
+            const dn_float_rows weights = dn_gemm_stage_weights(c, patch, room->weights);
+            const dn_product product = {.sums = room->sums + j,
                                         .input = input.values,
                                         .weights = weights.values,
                                         .sum_pitch = pitch,
@@ -176,7 +181,8 @@ static void compute_block(void *context, size_t index)
         }
     }
     block.column += group * problem->columns;
-    dn_computation_finish(c, block, sums, pitch);
+    dn_computation_finish(c, block, room->sums, pitch);
+    dn_workspace_give_back(room);
 }
 
 void dn_cpu_gemm(const dn_computation *c)

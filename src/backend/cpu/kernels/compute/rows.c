@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/compute/compute.h"
 
 #include "base/integer.h"
+#include "base/workspace.h"
 
 #include <math.h>
 
@@ -96,21 +97,22 @@ static void normalise_row(row_reader *r)
 
 static void take_rows(const dn_computation *c, int64_t first, int64_t end)
 {
-    row_reader reader;
-    reader.c = c;
+    row_reader *reader = dn_workspace_take(sizeof *reader);
+    reader->c = c;
     float results[RESULTS];
     for (int64_t row = first, held = 0; row < end; row++) {
-        open_row(&reader, row);
+        open_row(reader, row);
         if (c->work->job->kind != DN_JOB_REDUCE) {
-            normalise_row(&reader);
+            normalise_row(reader);
             continue;
         }
-        results[held++] = reduce_row(&reader);
+        results[held++] = reduce_row(reader);
         if (held == RESULTS || row + 1 == end) {
             dn_computation_finish(c, (dn_patch){row + 1 - held, held, 0, 1}, results, 1);
             held = 0;
         }
     }
+    dn_workspace_give_back(reader);
 }
 
 void dn_cpu_rows(const dn_computation *c)

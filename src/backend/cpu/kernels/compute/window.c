@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/compute/compute.h"
 
 #include "base/integer.h"
+#include "base/workspace.h"
 
 #include <math.h>
 
@@ -58,7 +59,12 @@ static dn_tap_mode mode_of(const dn_job *job)
     return job->pool.reduction == DUNNAGE_REDUCE_MAX ? DN_TAPS_MAX : DN_TAPS_SUM;
 }
 
-static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, float *totals)
+typedef struct run_room {
+    _Alignas(64) float totals[RUN_ROWS * RUN_COLUMNS], input[RUN_ROWS * RUN_COLUMNS];
+    _Alignas(64) float weights[BATCH_TAPS][RUN_COLUMNS];
+} run_room;
+
+static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, run_room *room)
 {
     const dn_problem *problem = &c->problem;
     const dn_matrix *input = &problem->operands[DN_INPUT];
@@ -66,9 +72,8 @@ static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, 
                           (dn_matrix_has_float_rows(input) || problem->columns == 1);
     const int64_t start = input->offset + dn_walk_offset(&input->rows, run.row);
     const int64_t row_stride = dn_walk_stride(&input->rows);
-    _Alignas(64) float input_room[RUN_ROWS * RUN_COLUMNS], weight_room[BATCH_TAPS][RUN_COLUMNS];
     const float *inputs[BATCH_TAPS], *weights[BATCH_TAPS];
-    dn_taps taps = {.totals = totals,
+    dn_taps taps = {.totals = room->totals,
                     .inputs = inputs,
                     .weights = weights,
                     .total_pitch = RUN_COLUMNS,
@@ -85,14 +90,14 @@ static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, 
             const int64_t offset =
                 start + dn_walk_offset(&input->columns, tap * problem->columns + run.column);
             inputs[i] =
-                in_place ? (float *)dn_computation_storage(c, DN_INPUT) + offset : input_room;
+                in_place ? (float *)dn_computation_storage(c, DN_INPUT) + offset : room->input;
             for (int64_t row = 0; !in_place && row < run.rows; row++)
                 dn_computation_read(c, DN_INPUT, offset + row * row_stride,
                                     dn_walk_stride(&input->columns), run.columns,
-                                    input_room + row * RUN_COLUMNS);
+                                    room->input + row * RUN_COLUMNS);
             if (taps.mode == DN_TAPS_WEIGHTED)
-                weights[i] =
-                    dn_computation_row(c, DN_WEIGHTS, tap, run.column, run.columns, weight_room[i]);
+                weights[i] = dn_computation_row(c, DN_WEIGHTS, tap, run.column, run.columns,
+                                                room->weights[i]);
         }
         c->micro->join_taps(&taps);
         taps.continued = true;
@@ -105,7 +110,7 @@ static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
     const dn_problem *problem = &c->problem;
     const dn_job *job = c->work->job;
     const bool mean = job->kind == DN_JOB_POOL && job->pool.reduction == DUNNAGE_REDUCE_MEAN;
-    _Alignas(64) float totals[RUN_ROWS * RUN_COLUMNS];
+    run_room *room = dn_workspace_take(sizeof *room);
 
     for (dn_patch run = {.row = first}; run.row < end; run.row += run.rows) {
         int64_t corner[DN_MAX_SPATIAL];
@@ -117,12 +122,13 @@ static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
         run.rows = DN_MIN(DN_MIN(alike, RUN_ROWS), end - run.row);
         for (run.column = 0; run.column < problem->columns; run.column += RUN_COLUMNS) {
             run.columns = DN_MIN(RUN_COLUMNS, problem->columns - run.column);
-            join_run(c, run, &box, totals);
+            join_run(c, run, &box, room);
             for (int64_t row = 0; counted > 1 && row < run.rows; row++)
-                c->micro->scale(totals + row * RUN_COLUMNS, run.columns, 1 / (float)counted);
-            dn_computation_finish(c, run, totals, RUN_COLUMNS);
+                c->micro->scale(room->totals + row * RUN_COLUMNS, run.columns, 1 / (float)counted);
+            dn_computation_finish(c, run, room->totals, RUN_COLUMNS);
         }
     }
+    dn_workspace_give_back(room);
 }
 
 void dn_cpu_window(const dn_computation *c)

@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/move/stage.h"
 #include "backend/cpu/kernels/move/turns.h"
 #include "backend/cpu/kernels/steps/values.h"
+#include "base/workspace.h"
 #include "layout/normalise.h"
 
 enum {
@@ -90,22 +91,23 @@ static void expect_parts(const group *g, int64_t first, int64_t rows, dn_stage *
     }
 }
 
-__attribute__((noinline)) static void stream_rows(const group *g, int64_t first, int64_t end)
+static void stream_rows(const group *g, int64_t first, int64_t end)
 {
     const bool whole = g->width == g->pitch;
     const int64_t staged_pitch = whole ? g->pitch : dn_stage_pitch(g->width);
-    dn_stage stage;
-    dn_stage_begin(&stage, true);
+    dn_stage *stage = dn_workspace_take(sizeof *stage);
+    dn_stage_begin(stage, true);
     for (int64_t row = first, rows; row < end; row += rows) {
         rows = DN_MIN(g->batch_rows, end - row);
-        copy_parts(g, row, rows, dn_stage_origin(&stage), staged_pitch);
+        copy_parts(g, row, rows, dn_stage_origin(stage), staged_pitch);
         for (int64_t i = 0; i < (whole ? 1 : rows); i++)
-            dn_stage_add_run(&stage, g->parts[0].to + (row + i) * g->pitch, i * staged_pitch);
+            dn_stage_add_run(stage, g->parts[0].to + (row + i) * g->pitch, i * staged_pitch);
         if (row + rows < end)
-            expect_parts(g, row + rows, DN_MIN(rows, end - row - rows), &stage);
-        dn_stage_write(&stage, g->simd, (whole ? rows : 1) * g->width, whole && row + rows < end);
+            expect_parts(g, row + rows, DN_MIN(rows, end - row - rows), stage);
+        dn_stage_write(stage, g->simd, (whole ? rows : 1) * g->width, whole && row + rows < end);
     }
     dn_streaming_fence();
+    dn_workspace_give_back(stage);
 }
 
 static void run_turn(void *context, size_t turn)

@@ -1,6 +1,7 @@
 /* Gathers and scatters. A tile's indices are checked and turned into shifts of position first. */
 #include "backend/cpu/kernels/move/tiling.h"
 #include "base/integer.h"
+#include "base/workspace.h"
 
 /* The shift of an index that failed its check. */
 #define MISSED INT64_MIN
@@ -8,6 +9,7 @@
 /* Along an axis on which the indices do not change, the shifts' stride is 0. */
 typedef struct shifts {
     dn_values values;
+    dn_values stored, widened; /* Room for the indices. */
     int64_t row_stride, column_stride;
     bool missed; /* Any of them. */
 } shifts;
@@ -56,13 +58,13 @@ static void find_shifts(const dn_cpu_tiling *tiling, const dn_tile *tile, shifts
     int64_t *shift = found->values.integers;
     memset(shift, 0, (size_t)count * sizeof *shift);
     for (int k = 0; k < indexing->count; k++, at.offset += indexing->spacing) {
-        dn_values stored, widened;
         const void *indices =
-            dn_values_view(tiling->simd, &stored, dn_elements_of(&tiling->work, indexing->operand),
-                           at, rows, columns);
+            dn_values_view(tiling->simd, &found->stored,
+                           dn_elements_of(&tiling->work, indexing->operand), at, rows, columns);
         if (dn_value_size(dtype) < 8) {
-            dn_values_cast(tiling->simd, &widened, DUNNAGE_INT64, indices, dtype, false, count);
-            indices = &widened;
+            dn_values_cast(tiling->simd, &found->widened, DUNNAGE_INT64, indices, dtype, false,
+                           count);
+            indices = &found->widened;
         }
         const int64_t extent = indexing->extents[k], stride = indexing->strides[k];
         for (int64_t i = 0; i < count; i++) {
@@ -121,8 +123,8 @@ void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target targe
 {
     const dn_elements from = dn_elements_of(&tiling->work, tiling->job.move.source);
     const dn_tile_strides at = tile->operands[tiling->job.move.source];
-    shifts by;
-    find_shifts(tiling, tile, &by);
+    shifts *by = dn_workspace_take(sizeof *by);
+    find_shifts(tiling, tile, by);
 
     const int size = from.bits / 8;
     const dn_plane plane = {target.values,
@@ -134,32 +136,34 @@ void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target targe
                             at.row_stride,
                             1,
                             size};
-    const bool simple = size && !by.missed && target.column_stride == 1;
-    if (simple && at.column_stride == 1 && by.column_stride == 0 &&
-        (by.row_stride || tile->rows == 1))
+    const bool simple = size && !by->missed && target.column_stride == 1;
+    if (simple && at.column_stride == 1 && by->column_stride == 0 &&
+        (by->row_stride || tile->rows == 1))
         (tiling->route == DN_ROUTE_STREAMED
              ? tiling->simd->stream_rows
-             : tiling->simd->gather_rows)(&plane, by.values.integers);
-    else if (simple && at.column_stride == 0 && by.column_stride == 1)
-        DN_FOR_SIZE(size, gather_columns, &plane, &by);
+             : tiling->simd->gather_rows)(&plane, by->values.integers);
+    else if (simple && at.column_stride == 0 && by->column_stride == 1)
+        DN_FOR_SIZE(size, gather_columns, &plane, by);
     else
-        DN_FOR_SIZE(DN_MAX(size, 1), gather_elements, tile, target, from, at, &by);
+        DN_FOR_SIZE(DN_MAX(size, 1), gather_elements, tile, target, from, at, by);
+    dn_workspace_give_back(by);
 }
 
 /* Lists each value's position in the destination, or MISSED, and counts them. */
 static int64_t find_positions(const dn_cpu_tiling *tiling, const dn_tile *tile, int64_t *positions)
 {
     const dn_tile_strides at = tile->operands[DN_DESTINATION];
-    shifts by;
-    find_shifts(tiling, tile, &by);
+    shifts *by = dn_workspace_take(sizeof *by);
+    find_shifts(tiling, tile, by);
     int64_t count = 0;
     for (int64_t row = 0; row < tile->rows; row++) {
-        const int64_t *shift = by.values.integers + row * by.row_stride;
-        for (int64_t column = 0; column < tile->columns; column++, shift += by.column_stride) {
+        const int64_t *shift = by->values.integers + row * by->row_stride;
+        for (int64_t column = 0; column < tile->columns; column++, shift += by->column_stride) {
             const int64_t position = at.offset + row * at.row_stride + column * at.column_stride;
             positions[count++] = *shift == MISSED ? MISSED : position + *shift;
         }
     }
+    dn_workspace_give_back(by);
     return count;
 }
 
@@ -215,8 +219,9 @@ static void reduce(const dn_cpu_tiling *tiling, dn_evaluator *evaluator, const i
     };
     const dn_elements to = dn_elements_of(&tiling->work, DN_DESTINATION);
     const int size = dn_value_size(evaluator->dtype);
-    dn_values updates, present;
-    memcpy(&updates, evaluator->x, (size_t)(count * size));
+    dn_values *updates = dn_workspace_take(sizeof *updates),
+              *present = dn_workspace_take(sizeof *present);
+    memcpy(updates, evaluator->x, (size_t)(count * size));
 
     const dn_tile *whole = evaluator->tile;
     uint16_t seen[DN_TILE_VALUES] = {0}, batches = 0;
@@ -224,22 +229,24 @@ static void reduce(const dn_cpu_tiling *tiling, dn_evaluator *evaluator, const i
     evaluator->tile = &batch;
     for (int64_t i = 0; i < count; i += batch.columns) {
         batch.columns = count_distinct(positions + i, count - i, seen, ++batches);
-        DN_FOR_SIZE(size, read_positions, &present, to, positions + i, batch.columns);
+        DN_FOR_SIZE(size, read_positions, present, to, positions + i, batch.columns);
         evaluator->x =
-            memcpy(&evaluator->rooms[0], updates.bytes + i * size, (size_t)(batch.columns * size));
-        dn_evaluate_join(evaluator, ops[tiling->job.move.indexing.reduction], &present);
+            memcpy(&evaluator->rooms[0], updates->bytes + i * size, (size_t)(batch.columns * size));
+        dn_evaluate_join(evaluator, ops[tiling->job.move.indexing.reduction], present);
         DN_FOR_SIZE(size, write_positions, evaluator->x, to, positions + i, batch.columns);
     }
     evaluator->tile = whole;
+    dn_workspace_give_back(updates);
 }
 
 void dn_scatter(const dn_cpu_tiling *tiling, dn_evaluator *evaluator)
 {
-    int64_t positions[DN_TILE_VALUES];
+    int64_t *positions = dn_workspace_take(DN_TILE_VALUES * sizeof *positions);
     const int64_t count = find_positions(tiling, evaluator->tile, positions);
     if (tiling->job.move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
         DN_FOR_SIZE(dn_value_size(evaluator->dtype), write_positions, evaluator->x,
                     dn_elements_of(&tiling->work, DN_DESTINATION), positions, count);
     else
         reduce(tiling, evaluator, positions, count);
+    dn_workspace_give_back(positions);
 }

@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/move/grid.h"
 #include "backend/cpu/kernels/move/tiling.h"
 #include "backend/cpu/kernels/move/turns.h"
+#include "base/workspace.h"
 #include "layout/normalise.h"
 
 /* With its inputs, an output of this size outgrows the last cache that one core can use. */
@@ -40,23 +41,24 @@ static void evaluate_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, 
 {
     const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
-    dn_evaluator evaluator;
-    dn_evaluator_begin(&evaluator, tiling->simd, &tiling->work, tile);
+    dn_evaluator *evaluator = dn_workspace_take(sizeof *evaluator);
+    dn_evaluator_begin(evaluator, tiling->simd, &tiling->work, tile);
     if (job->move.source != DN_NO_OPERAND) {
-        evaluator.x = source_values(tiling, cursor, &evaluator.rooms[0]);
-        evaluator.dtype = job->operands[job->move.source].dtype;
+        evaluator->x = source_values(tiling, cursor, &evaluator->rooms[0]);
+        evaluator->dtype = job->operands[job->move.source].dtype;
     }
     for (const dn_step *step = job->steps; step < job->steps + job->step_count; step++) {
         if (step->op == DN_STEP_BORDER)
-            dn_evaluate_border(&evaluator, step, dn_inside_borders(tiling, cursor, step->axes));
+            dn_evaluate_border(evaluator, step, dn_inside_borders(tiling, cursor, step->axes));
         else
-            dn_evaluate(&evaluator, step);
+            dn_evaluate(evaluator, step);
     }
     if (job->move.indexing.scatter)
-        dn_scatter(tiling, &evaluator);
+        dn_scatter(tiling, evaluator);
     else
-        dn_values_store(tiling->simd, evaluator.x, to, tile->operands[DN_DESTINATION], tile->rows,
+        dn_values_store(tiling->simd, evaluator->x, to, tile->operands[DN_DESTINATION], tile->rows,
                         tile->columns);
+    dn_workspace_give_back(evaluator);
 }
 
 /* A plain box's tiles differ only in their places, and may be too small to afford more. */
@@ -115,20 +117,19 @@ typedef struct shared_tiling {
     int64_t turn_boxes;
 } shared_tiling;
 
-/* Not inlined, so that only this route takes a stage's worth of stack. */
-__attribute__((noinline)) static void stage_boxes(const dn_cpu_tiling *tiling, dn_box next,
-                                                  int64_t count)
+static void stage_boxes(const dn_cpu_tiling *tiling, dn_box next, int64_t count)
 {
-    dn_stage stage;
-    dn_stage_begin(&stage, tiling->streaming);
+    dn_stage *stage = dn_workspace_take(sizeof *stage);
+    dn_stage_begin(stage, tiling->streaming);
     dn_elements to = dn_elements_of(&tiling->work, DN_DESTINATION);
-    to.bytes = dn_stage_origin(&stage);
+    to.bytes = dn_stage_origin(stage);
     for (; count > 0; count--) {
         const dn_box box = next;
         dn_box_next(tiling, &next);
         run_box(tiling, &box, to);
-        dn_box_write(tiling, &box, count > 1 ? &next : NULL, &stage);
+        dn_box_write(tiling, &box, count > 1 ? &next : NULL, stage);
     }
+    dn_workspace_give_back(stage);
 }
 
 static void run_turn(void *context, size_t turn)

@@ -3,6 +3,7 @@
 #include "backend/cpu/kernels/epilogue.h"
 #include "backend/cpu/kernels/steps/values.h"
 #include "base/integer.h"
+#include "base/workspace.h"
 #include "layout/element.h"
 
 #include <math.h>
@@ -120,10 +121,11 @@ void dn_values_cast(const dn_simd *simd, void *to, dunnage_dtype to_dtype, const
 {
     if (cast_directly(simd, to, to_dtype, from, from_dtype, saturate, count))
         return;
-    dn_values room;
+    dn_values *room = dn_workspace_take(sizeof *room);
     const dunnage_dtype next = halfway(from_dtype, to_dtype);
-    dn_values_cast(simd, &room, next, from, from_dtype, false, count);
-    dn_values_cast(simd, to, to_dtype, &room, next, saturate, count);
+    dn_values_cast(simd, room, next, from, from_dtype, false, count);
+    dn_values_cast(simd, to, to_dtype, room, next, saturate, count);
+    dn_workspace_give_back(room);
 }
 
 void dn_cpu_cast(dn_isa isa, void *to, dunnage_dtype to_dtype, const void *from,

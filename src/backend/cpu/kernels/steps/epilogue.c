@@ -2,6 +2,7 @@
 
 #include "backend/cpu/kernels/steps/evaluate.h"
 #include "base/integer.h"
+#include "base/workspace.h"
 
 #include <math.h>
 
@@ -116,17 +117,18 @@ static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const 
                         int64_t pitch)
 {
     const dn_job *job = epilogue->work->job;
-    dn_evaluator evaluator;
-    dn_evaluator_begin(&evaluator, epilogue->simd, epilogue->work, tile);
-    evaluator.dtype = DUNNAGE_FLOAT32;
-    evaluator.x =
-        dn_values_view(epilogue->simd, &evaluator.rooms[0], (dn_elements){(uint8_t *)values, 32},
+    dn_evaluator *evaluator = dn_workspace_take(sizeof *evaluator);
+    dn_evaluator_begin(evaluator, epilogue->simd, epilogue->work, tile);
+    evaluator->dtype = DUNNAGE_FLOAT32;
+    evaluator->x =
+        dn_values_view(epilogue->simd, &evaluator->rooms[0], (dn_elements){(uint8_t *)values, 32},
                        (dn_tile_strides){0, pitch, 1}, tile->rows, tile->columns);
     for (int s = 0; s < job->step_count; s++)
-        dn_evaluate(&evaluator, &job->steps[s]);
-    dn_evaluate_cast(&evaluator, job->operands[DN_DESTINATION].dtype);
-    dn_values_store(epilogue->simd, evaluator.x, dn_elements_of(epilogue->work, DN_DESTINATION),
+        dn_evaluate(evaluator, &job->steps[s]);
+    dn_evaluate_cast(evaluator, job->operands[DN_DESTINATION].dtype);
+    dn_values_store(epilogue->simd, evaluator->x, dn_elements_of(epilogue->work, DN_DESTINATION),
                     tile->operands[DN_DESTINATION], tile->rows, tile->columns);
+    dn_workspace_give_back(evaluator);
 }
 
 void dn_epilogue_apply(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
