@@ -17,6 +17,10 @@ fi
 
 python=$PWD/build/venv/bin/python
 
+# A second Vulkan driver, from conda-forge. Only './dev check' and './dev test lavapipe' need it.
+lavapipe_version=26.2
+lavapipe=$PWD/build/lavapipe-$lavapipe_version
+
 say() {
     echo "dev: $*" >&2
 }
@@ -71,6 +75,15 @@ need_packages() {
     "${apt[@]}" update >&2 || say "could not refresh every package list; trying with what there is"
     "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2 ||
         fail "could not install ${missing[*]} (Debian 12 and Ubuntu 24.04 or later have them)"
+}
+
+need_lavapipe() {
+    [[ -e $lavapipe/installed ]] && return
+    say "installing conda-forge's mesa-lavapipe $lavapipe_version into ${lavapipe#"$PWD"/}"
+    rm -rf "$lavapipe"
+    micromamba create --yes --quiet --prefix "$lavapipe" --override-channels --channel conda-forge \
+        "mesa-lavapipe=$lavapipe_version" >&2 || fail "could not install mesa-lavapipe"
+    touch "$lavapipe/installed"
 }
 
 # need_python NAME...: installs requirements/NAME.txt into build/venv, unless it is there already.
