@@ -2,7 +2,9 @@
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 // Needs the addresses at offsets 8, 16, 24 and 40, each in another way. The rest may be null.
-layout(local_size_x = 1) in;
+// Mesa 26 loads from an address that a whole group shares even in a branch that is not taken, so
+// what may be null is read at an index that differs within the group.
+layout(local_size_x = 2) in;
 layout(constant_id = 0) const bool SPECIALIZED = false;
 layout(buffer_reference, buffer_reference_align = 4) buffer Ints { int at[]; };
 layout(push_constant) uniform Constants {
@@ -39,7 +41,7 @@ void main()
     for (uint k = 0; k < count; k++) {
         if ((flags & 2) == 0)
             break;
-        result.at[i] += skipped.at[k];
+        result.at[i] += skipped.at[i + k];
     }
     if (flags == 0)
         return;
