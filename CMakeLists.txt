@@ -20,6 +20,8 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes
                     -Wmissing-prototypes $<$<BOOL:${DUNNAGE_WERROR}>:-Werror>)
+# A switch over a table's rows has no default, so that a forgotten row does not compile.
+add_compile_options(-Werror=switch -Werror=implicit-function-declaration)
 # Results are exact, so a multiply and an add round twice, whatever flags a parent project has.
 add_compile_options(-fno-fast-math -ffp-contract=off)
 add_compile_definitions(_GNU_SOURCE)

@@ -6,7 +6,8 @@ function(dunnage_compile_shader shader words)
   add_custom_command(
     OUTPUT ${words}
     COMMAND ${DUNNAGE_GLSLC} --target-env=vulkan1.2 -Werror -mfmt=c
-            -I ${PROJECT_SOURCE_DIR}/include -MD -MF ${words}.d -o ${words} ${shader}
+            -I ${PROJECT_SOURCE_DIR}/include -I ${PROJECT_SOURCE_DIR}/src
+            -MD -MF ${words}.d -o ${words} ${shader}
     DEPENDS ${shader}
     DEPFILE ${words}.d
     COMMENT "Compiling ${shader}")

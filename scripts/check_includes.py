@@ -71,7 +71,8 @@ def objection(source: Path, target: Path) -> str | None:
     for folder in closed_backends(source):
         if target.is_relative_to(folder):
             return f"{folder} is reached only through the registry"
-    if source.is_relative_to(IMPORTER) and target.parts[1] not in ("formats", "base"):
+    is_table = target.name.endswith("_table.h")  # Only macros, which name public things.
+    if source.is_relative_to(IMPORTER) and not (target.parts[1] in ("formats", "base") or is_table):
         return "the importer may use only the public views and ops"
     return None
 

@@ -11,7 +11,7 @@ static bool is_channel_count(int64_t extent)
 
 static bool is_float(dunnage_dtype dtype)
 {
-    return dtype >= DUNNAGE_FLOAT16;
+    return dn_dtype_kind(dtype) == 'f' && dunnage_dtype_bits(dtype) >= 16;
 }
 
 /* Sets `shape` to the input's height, width and channels, with -1 for those that are open. */

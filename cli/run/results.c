@@ -163,8 +163,9 @@ static json_t *summarise(const run_session *session, const char *name, const dn_
 
     const int64_t classes = count_classes(array);
     const bool has_labels = classes && (size_t)classes == json_array_size(session->labels);
-    const bool one_row_of_floats =
-        array->rank > 1 && classes == array->count && array->dtype >= DUNNAGE_FLOAT16;
+    const bool one_row_of_floats = array->rank > 1 && classes == array->count &&
+                                   dn_dtype_kind(array->dtype) == 'f' &&
+                                   dunnage_dtype_bits(array->dtype) >= 16;
     *labelled |= has_labels;
     int failed = 0;
     if (classes && (has_labels || one_row_of_floats) && session->settings.top)

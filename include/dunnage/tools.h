@@ -7,6 +7,21 @@
 #include <dunnage/plan.h>
 #include <dunnage/profile.h>
 
+/* ---- The tables of types and functions ---- */
+
+/* As NumPy's: 'b', 'i', 'u' or 'f'; 0 for no type. The types are numbered from 1, with no gaps. */
+char dn_dtype_kind(dunnage_dtype dtype);
+
+typedef struct dn_function_info {
+    const char *name;
+    int parameters;
+    bool floats_only, gives_bool;
+} dn_function_info;
+
+/* Of a dunnage_unary, for arity 1, or a dunnage_binary. Each kind is numbered from 1, with no gaps;
+ * this is false past the last. */
+bool dn_function_describe(int arity, int function, dn_function_info *info);
+
 /* ---- The operating system ---- */
 
 /* Nanoseconds on a clock that never goes back. */

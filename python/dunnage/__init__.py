@@ -3,7 +3,10 @@
 Names follow the array API standard where it has one, and NumPy otherwise.
 """
 
+import typing as _typing
+
 from . import _dlpack as _dlpack
+from . import _elementwise as _elementwise
 from . import _host as _host
 from . import _native
 from . import _operands as _operands
@@ -82,17 +85,11 @@ from ._dtypes import (
 )
 from ._elementwise import (
     astype,
-    erf,
-    exp,
     gelu,
     hard_sigmoid,
-    hard_swish,
     leaky_relu,
     relu,
     rescale,
-    sigmoid,
-    sqrt,
-    tanh,
     where,
 )
 from ._errors import DeviceError, OutOfRangeError, UnsupportedError
@@ -192,8 +189,6 @@ __all__ = [
     "empty",
     "empty_like",
     "equal",
-    "erf",
-    "exp",
     "expand_dims",
     "eye",
     "flip",
@@ -217,7 +212,6 @@ __all__ = [
     "greater",
     "greater_equal",
     "hard_sigmoid",
-    "hard_swish",
     "int4",
     "int8",
     "int16",
@@ -267,12 +261,10 @@ __all__ = [
     "scatter_elements",
     "scatter_nd",
     "shares_memory",
-    "sigmoid",
     "sign",
     "softmax",
     "space_to_depth",
     "split",
-    "sqrt",
     "square",
     "squeeze",
     "stack",
@@ -283,7 +275,6 @@ __all__ = [
     "synchronize",
     "take",
     "take_along_axis",
-    "tanh",
     "tile",
     "to_layout",
     "trunc",
@@ -301,3 +292,10 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
+
+globals().update(_elementwise.float_functions)
+__all__ += _elementwise.float_functions
+
+if _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> _elementwise.FloatFunction: ...

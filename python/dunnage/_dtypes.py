@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from . import _native
+
 
 class DType:
     """An element type. It compares equal to its name and to NumPy's type of that name."""
@@ -46,26 +48,26 @@ class DType:
 
 DTypeLike: TypeAlias = DType | npt.DTypeLike
 
-bool = DType(1, "bool", "b", 8)
-int4 = DType(2, "int4", "i", 4)
-uint4 = DType(3, "uint4", "u", 4)
-int8 = DType(4, "int8", "i", 8)
-uint8 = DType(5, "uint8", "u", 8)
-int16 = DType(6, "int16", "i", 16)
-uint16 = DType(7, "uint16", "u", 16)
-int32 = DType(8, "int32", "i", 32)
-uint32 = DType(9, "uint32", "u", 32)
-int64 = DType(10, "int64", "i", 64)
-uint64 = DType(11, "uint64", "u", 64)
-float8_e4m3fn = DType(12, "float8_e4m3fn", "f", 8)
-float8_e5m2 = DType(13, "float8_e5m2", "f", 8)
-float16 = DType(14, "float16", "f", 16)
-bfloat16 = DType(15, "bfloat16", "f", 16)
-float32 = DType(16, "float32", "f", 32)
-float64 = DType(17, "float64", "f", 64)
-
-BY_NAME = {value.name: value for value in tuple(globals().values()) if isinstance(value, DType)}
+BY_NAME = {row[1]: DType(*row) for row in _native.dtypes()}
 BY_CODE = {value.code: value for value in BY_NAME.values()}
+
+bool = BY_NAME["bool"]
+int4 = BY_NAME["int4"]
+uint4 = BY_NAME["uint4"]
+int8 = BY_NAME["int8"]
+uint8 = BY_NAME["uint8"]
+int16 = BY_NAME["int16"]
+uint16 = BY_NAME["uint16"]
+int32 = BY_NAME["int32"]
+uint32 = BY_NAME["uint32"]
+int64 = BY_NAME["int64"]
+uint64 = BY_NAME["uint64"]
+float8_e4m3fn = BY_NAME["float8_e4m3fn"]
+float8_e5m2 = BY_NAME["float8_e5m2"]
+float16 = BY_NAME["float16"]
+bfloat16 = BY_NAME["bfloat16"]
+float32 = BY_NAME["float32"]
+float64 = BY_NAME["float64"]
 
 
 def in_numpy(dtype: DType) -> builtins.bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 from . import _dtypes, _native
 from ._device import Device
 from ._dtypes import DTypeLike, as_dtype
-from ._functions import Unary, unary
+from ._functions import FLOAT_FUNCTIONS, Unary, unary
 from ._operands import common_type, first_tensor, operand
 from ._tensor import Operand, Tensor, queue, result, target
 
@@ -64,28 +66,26 @@ def relu(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
     return unary(Unary.RELU, x, out)
 
 
-def sqrt(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.SQRT, x, out)
+class FloatFunction(Protocol):
+    def __call__(self, x: Tensor, /, *, out: Tensor | None = None) -> Tensor: ...
 
 
-def exp(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.EXP, x, out)
+def _float_function(name: str, code: int) -> FloatFunction:
+    def function(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
+        return unary(code, x, out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "dunnage"
+    return function
 
 
-def erf(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.ERF, x, out)
-
-
-def tanh(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.TANH, x, out)
-
-
-def sigmoid(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.SIGMOID, x, out)
-
-
-def hard_swish(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
-    return unary(Unary.HARD_SWISH, x, out)
+# sqrt, exp and the like: a function for each such row of the library's table. gelu covers two.
+float_functions = {
+    name: _float_function(name, code)
+    for name, code in FLOAT_FUNCTIONS.items()
+    if not name.startswith("gelu")
+}
+exp, sqrt = float_functions["exp"], float_functions["sqrt"]
 
 
 def gelu(x: Tensor, /, *, approximate: bool = False, out: Tensor | None = None) -> Tensor:

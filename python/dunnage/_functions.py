@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import enum
 import math
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from . import _dtypes, _native
 from ._assignment import copy_into
@@ -11,17 +12,28 @@ from ._dtypes import DType
 from ._operands import common_type, first_tensor, operand
 from ._tensor import Operand, Tensor, handle, queue, result, target
 
-# In the order of dunnage_unary and dunnage_binary.
-Unary = enum.IntEnum(
-    "Unary",
-    "NEGATE RELU NOT SQRT EXP ERF TANH SIGMOID GELU GELU_TANH HARD_SWISH LEAKY_RELU HARD_SIGMOID",
-)
-Binary = enum.IntEnum(
-    "Binary", "ADD SUBTRACT MULTIPLY DIVIDE MOD FMOD MIN MAX POW EQUAL LESS GREATER AND OR"
-)
+_UNARY_ROWS, _BINARY_ROWS = _native.functions()
 
 
-_COMPARISONS = (Binary.EQUAL, Binary.LESS, Binary.GREATER)
+class _Codes:
+    """The values of a C enum, as attributes in capitals."""
+
+    def __init__(self, rows: Iterable[tuple[int, str, int, int, int]]) -> None:
+        self.__dict__.update((name.upper(), code) for code, name, *_ in rows)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> int: ...
+
+
+Unary, Binary = _Codes(_UNARY_ROWS), _Codes(_BINARY_ROWS)
+
+# The functions of one float that have no parameters, by name.
+FLOAT_FUNCTIONS = {
+    name: code for code, name, parameters, floats, _ in _UNARY_ROWS if floats and not parameters
+}
+_OF_FLOATS = {code for code, _, _, floats, _ in _UNARY_ROWS if floats}
+_COMPARISONS = {code for code, *_, gives_bool in _BINARY_ROWS if gives_bool}
 _OF_BOOLS = {
     Binary.ADD: Binary.OR,
     Binary.MAX: Binary.OR,
@@ -47,9 +59,9 @@ def deliver(made: Tensor, out: Tensor | None) -> Tensor:
     return out
 
 
-def unary(function: Unary, x: Tensor, out: Tensor | None = None, *constants: float) -> Tensor:
+def unary(function: int, x: Tensor, out: Tensor | None = None, *constants: float) -> Tensor:
     on, into = queue(x), target(out)
-    if function >= Unary.SQRT and x.dtype.kind != "f" and x.quantization is None:
+    if function in _OF_FLOATS and x.dtype.kind != "f" and x.quantization is None:
         x = converted(x, _dtypes.float_for(x.dtype))
     if out is not None and _dtypes.converts(x.dtype, out.dtype):
         return deliver(unary(function, x, None, *constants), out)
@@ -57,13 +69,13 @@ def unary(function: Unary, x: Tensor, out: Tensor | None = None, *constants: flo
 
 
 def binary(
-    function: Binary, a: Operand, b: Operand, out: Tensor | None = None, dtype: DType | None = None
+    function: int, a: Operand, b: Operand, out: Tensor | None = None, dtype: DType | None = None
 ) -> Tensor:
     x = first_tensor(a, b)
     on, into, dtype = queue(x), target(out), dtype or common_type(a, b)
     if dtype is _dtypes.bool:
         function = _OF_BOOLS.get(function, function)
-        if function is Binary.SUBTRACT:
+        if function == Binary.SUBTRACT:
             raise TypeError("bools cannot be subtracted; use ^, or astype")
         if function not in (Binary.EQUAL, Binary.AND, Binary.OR):
             dtype = _dtypes.int8

@@ -14,6 +14,12 @@ _Port: TypeAlias = tuple[str, int, tuple[int | str | None, ...] | None, bool, bo
 
 version: str
 
+def dtypes() -> list[tuple[int, str, str, int]]: ...  # Code, name, kind and bits.
+
+# Code, name, parameters, and whether it takes only floats and gives bools.
+_Functions: TypeAlias = list[tuple[int, str, int, int, int]]
+
+def functions() -> tuple[_Functions, _Functions]: ...  # The unary, and the binary.
 def list_devices() -> list[_Info]: ...
 def open_device(id: str, threads: int, memory_budget: int, /) -> Handle: ...
 def describe_device(queue: Handle, /) -> _Info: ...

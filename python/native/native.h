@@ -19,7 +19,7 @@
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
     graph_functions[], model_functions[], dlpack_functions[], plan_functions[],
-    interrupt_functions[];
+    interrupt_functions[], table_functions[];
 
 /* Lets a signal handler that raises, as Ctrl-C's does, end the library's long calls. */
 void enable_interruption(void);

@@ -9,14 +9,18 @@ static double terms_per_result(const dn_job *job)
 {
     const dn_view *input = &job->operands[DN_INPUT];
     double terms = 1;
-    if (job->kind == DN_JOB_MATMUL)
+    switch (dn_job_kinds[job->kind].form) {
+    case DN_FORM_PRODUCT:
         return (double)input->shape[input->rank - 1];
-    if (job->kind == DN_JOB_CONV)
-        terms = (double)input->shape[1] / (double)job->conv.groups;
-    if (job->kind == DN_JOB_CONV || job->kind == DN_JOB_POOL) {
-        const dn_window *window = job->kind == DN_JOB_CONV ? &job->conv.window : &job->pool.window;
-        for (int axis = 0; axis < input->rank - 2; axis++)
-            terms *= (double)window->extents[axis];
+    case DN_FORM_WINDOW:
+        if (job->kind == DN_JOB_CONV)
+            terms = (double)input->shape[DN_CHANNEL_AXIS] / (double)job->conv.groups;
+        for (int i = 0; i < input->rank - DN_FIRST_SPATIAL_AXIS; i++)
+            terms *= (double)dn_job_window(job)->extents[i];
+        break;
+    case DN_FORM_MAPS:
+    case DN_FORM_ROWS: /* Reading the input costs more than adding it up. */
+        break;
     }
     return terms;
 }

@@ -4,6 +4,8 @@
 
 #include <dunnage/core.h>
 
+#include <assert.h>
+
 #define DN_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define DN_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

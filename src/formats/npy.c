@@ -11,12 +11,11 @@
 
 enum { VERSION_OFFSET = 6, LENGTH_OFFSET = 8, HEADER_ALIGNMENT = 64 };
 
-static const char *const type_codes[DN_DTYPE_COUNT] = {
-    [DUNNAGE_BOOL] = "b1",    [DUNNAGE_INT8] = "i1",    [DUNNAGE_UINT8] = "u1",
-    [DUNNAGE_INT16] = "i2",   [DUNNAGE_UINT16] = "u2",  [DUNNAGE_INT32] = "i4",
-    [DUNNAGE_UINT32] = "u4",  [DUNNAGE_INT64] = "i8",   [DUNNAGE_UINT64] = "u8",
-    [DUNNAGE_FLOAT16] = "f2", [DUNNAGE_FLOAT32] = "f4", [DUNNAGE_FLOAT64] = "f8",
-};
+#define TYPE_CODE(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) [number] = {numpy},
+#define WIDER(number, NAME, name, bits, fraction, trait, onnx, numpy, wider)                       \
+    [number] = DUNNAGE_##wider,
+
+static const char type_codes[DN_DTYPE_COUNT][3] = {DN_EACH_DTYPE(TYPE_CODE)};
 
 typedef struct npy_header {
     dunnage_dtype dtype;
@@ -70,7 +69,7 @@ static dunnage_status parse_type(scanner *text, npy_header *header)
     (void)(header->big_endian || take(&code, "<") || take(&code, "|") || take(&code, "="));
     for (int dtype = 0; dtype < DN_DTYPE_COUNT; dtype++) {
         const dn_bytes rest = {code.next, (size_t)(code.end - code.next)};
-        if (type_codes[dtype] && dn_text_is(rest, type_codes[dtype])) {
+        if (*type_codes[dtype] && dn_text_is(rest, type_codes[dtype])) {
             header->dtype = (dunnage_dtype)dtype;
             return DUNNAGE_OK;
         }
@@ -196,24 +195,13 @@ dunnage_status dn_npy_decode(dn_bytes file, dn_ndarray *array)
 
 dunnage_dtype dn_npy_dtype(dunnage_dtype dtype)
 {
-    switch (dtype) {
-    case DUNNAGE_INT4:
-        return DUNNAGE_INT8;
-    case DUNNAGE_UINT4:
-        return DUNNAGE_UINT8;
-    case DUNNAGE_FLOAT8_E4M3FN:
-    case DUNNAGE_FLOAT8_E5M2:
-        return DUNNAGE_FLOAT16;
-    case DUNNAGE_BFLOAT16:
-        return DUNNAGE_FLOAT32;
-    default:
-        return dtype;
-    }
+    static const dunnage_dtype stored[DN_DTYPE_COUNT] = {DN_EACH_DTYPE(WIDER)};
+    return stored[dtype];
 }
 
 dunnage_status dn_npy_write(const char *path, const dn_ndarray *array)
 {
-    DN_REQUIRE(type_codes[array->dtype], ".npy has no type for %s",
+    DN_REQUIRE(*type_codes[array->dtype], ".npy has no type for %s",
                dunnage_dtype_name(array->dtype));
 
     char text[sizeof(dn_shape_string) + 3 * HEADER_ALIGNMENT];

@@ -21,39 +21,24 @@ enum {
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 enum { LOCATION_EXTERNAL = 1, TYPE_STRING = 8 };
 
+#define OURS(number, NAME, name, bits, fraction, trait, onnx, ...)                                 \
+    [onnx] = {.dtype = DUNNAGE_##NAME},
+
 /* By ONNX's number. The types that the library lacks have a name, for the refusal. */
 static const struct {
     dunnage_dtype dtype;
     const char *lacking;
-} types[] = {
-    [1] = {.dtype = DUNNAGE_FLOAT32},
-    [2] = {.dtype = DUNNAGE_UINT8},
-    [3] = {.dtype = DUNNAGE_INT8},
-    [4] = {.dtype = DUNNAGE_UINT16},
-    [5] = {.dtype = DUNNAGE_INT16},
-    [6] = {.dtype = DUNNAGE_INT32},
-    [7] = {.dtype = DUNNAGE_INT64},
-    [9] = {.dtype = DUNNAGE_BOOL},
-    [10] = {.dtype = DUNNAGE_FLOAT16},
-    [11] = {.dtype = DUNNAGE_FLOAT64},
-    [12] = {.dtype = DUNNAGE_UINT32},
-    [13] = {.dtype = DUNNAGE_UINT64},
-    [14] = {.lacking = "complex64"},
-    [15] = {.lacking = "complex128"},
-    [16] = {.dtype = DUNNAGE_BFLOAT16},
-    [17] = {.dtype = DUNNAGE_FLOAT8_E4M3FN},
-    [18] = {.lacking = "float8_e4m3fnuz"},
-    [19] = {.dtype = DUNNAGE_FLOAT8_E5M2},
-    [20] = {.lacking = "float8_e5m2fnuz"},
-    [21] = {.dtype = DUNNAGE_UINT4},
-    [22] = {.dtype = DUNNAGE_INT4},
-    [23] = {.lacking = "float4_e2m1"},
-    [24] = {.lacking = "float8_e8m0"},
-    [25] = {.lacking = "uint2"},
-    [26] = {.lacking = "int2"},
-    [27] = {.lacking = "float6_e2m3"},
-    [28] = {.lacking = "float6_e3m2"},
-};
+} types[] = {[14] = {.lacking = "complex64"},
+             [15] = {.lacking = "complex128"},
+             [18] = {.lacking = "float8_e4m3fnuz"},
+             [20] = {.lacking = "float8_e5m2fnuz"},
+             [23] = {.lacking = "float4_e2m1"},
+             [24] = {.lacking = "float8_e8m0"},
+             [25] = {.lacking = "uint2"},
+             [26] = {.lacking = "int2"},
+             [27] = {.lacking = "float6_e2m3"},
+             [28] = {.lacking = "float6_e3m2"},
+             DN_EACH_DTYPE(OURS)};
 
 dunnage_status dn_onnx_dtype(int64_t code, dunnage_dtype *dtype)
 {

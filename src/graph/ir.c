@@ -116,13 +116,8 @@ bool dn_ir_can_run(const dn_ir *ir, const dn_job *job)
 
 static bool is_read_in_place(const dn_job *job, int operand)
 {
-    if (dn_job_is_scatter(job) ||
-        !dn_view_equal(&job->operands[operand], &job->operands[DN_DESTINATION]))
-        return false;
-    if (job->kind != DN_JOB_MOVE)
-        return dn_compute_allows_in_place(job, operand);
-    return dn_job_is_elementwise(job) ||
-           (operand != job->move.source && operand != job->move.indexing.operand);
+    return dn_view_equal(&job->operands[operand], &job->operands[DN_DESTINATION]) &&
+           dn_job_allows_in_place(job, operand);
 }
 
 /* Every operand on the same value must allow it. */

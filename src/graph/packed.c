@@ -92,25 +92,10 @@ dunnage_status dn_pack_job(const dn_job *job, dn_packed **packed)
     for (int s = 0; s < job->step_count; s++)
         copy_step(&used.steps[s], &job->steps[s]);
 
-    switch (job->kind) {
-    case DN_JOB_MOVE:
+    if (job->kind == DN_JOB_MOVE)
         copy_move(&used.move, &job->move, job->operands[DN_DESTINATION].rank);
-        break;
-    case DN_JOB_CONV:
-        used.conv = job->conv;
-        break;
-    case DN_JOB_MATMUL:
-        used.matmul = job->matmul;
-        break;
-    case DN_JOB_POOL:
-        used.pool = job->pool;
-        break;
-    case DN_JOB_REDUCE:
-    case DN_JOB_SOFTMAX:
-    case DN_JOB_STANDARDISE:
-        used.reduce = job->reduce;
-        break;
-    }
+    else /* Whatever makes another kind of job starts from zeros. */
+        used.move = job->move;
     return pack(&used, sizeof used, packed);
 }
 

@@ -59,6 +59,7 @@ static dunnage_status check_term(const dn_ir *ir, const dn_node *node, const dn_
     dn_term term;
     dn_term_load(stored, &term);
     const dn_job *job = &term.job;
+    DN_TRY(dn_job_validate(job));
     DN_REQUIRE((job->kind == DN_JOB_MOVE) == (node->kind == DN_NODE_MOVE),
                "a job is not of the node's kind");
     DN_REQUIRE(term.values[DN_DESTINATION] == dn_node_result(node),

@@ -2,29 +2,24 @@
 
 #include "base/status.h"
 
+#include <dunnage/tools.h>
+
+#define CHECK_NUMBER(number, NAME, ...)                                                            \
+    _Static_assert(DUNNAGE_##NAME == (number) && (number) < DN_DTYPE_COUNT && (number) < 32,       \
+                   "the row of " #NAME " has the wrong number");
+DN_EACH_DTYPE(CHECK_NUMBER)
+
+#define LOGICAL(number, NAME, name, bits, ...) [number] = {name, bits, 'b'},
+#define SIGNED(number, NAME, name, bits, ...) [number] = {name, bits, 'i'},
+#define UNSIGNED(number, NAME, name, bits, ...) [number] = {name, bits, 'u'},
+#define FLOAT(number, NAME, name, bits, ...) [number] = {name, bits, 'f'},
+
 static const struct {
     const char *name;
     int bits;
-} dtypes[DN_DTYPE_COUNT] = {
-    [DUNNAGE_DTYPE_DEFAULT] = {"unknown", 0},
-    [DUNNAGE_BOOL] = {"bool", 8},
-    [DUNNAGE_INT4] = {"int4", 4},
-    [DUNNAGE_UINT4] = {"uint4", 4},
-    [DUNNAGE_INT8] = {"int8", 8},
-    [DUNNAGE_UINT8] = {"uint8", 8},
-    [DUNNAGE_INT16] = {"int16", 16},
-    [DUNNAGE_UINT16] = {"uint16", 16},
-    [DUNNAGE_INT32] = {"int32", 32},
-    [DUNNAGE_UINT32] = {"uint32", 32},
-    [DUNNAGE_INT64] = {"int64", 64},
-    [DUNNAGE_UINT64] = {"uint64", 64},
-    [DUNNAGE_FLOAT8_E4M3FN] = {"float8_e4m3fn", 8},
-    [DUNNAGE_FLOAT8_E5M2] = {"float8_e5m2", 8},
-    [DUNNAGE_FLOAT16] = {"float16", 16},
-    [DUNNAGE_BFLOAT16] = {"bfloat16", 16},
-    [DUNNAGE_FLOAT32] = {"float32", 32},
-    [DUNNAGE_FLOAT64] = {"float64", 64},
-};
+    char kind;
+} dtypes[DN_DTYPE_COUNT] = {[DUNNAGE_DTYPE_DEFAULT] = {"unknown", 0, 0},
+                            DN_DTYPES(LOGICAL, SIGNED, UNSIGNED, FLOAT)};
 
 static size_t row_of(dunnage_dtype dtype)
 {
@@ -41,13 +36,23 @@ int dunnage_dtype_bits(dunnage_dtype dtype)
     return dtypes[row_of(dtype)].bits;
 }
 
+char dn_dtype_kind(dunnage_dtype dtype)
+{
+    return dtypes[row_of(dtype)].kind;
+}
+
 dunnage_status dn_dtype_check(dunnage_dtype dtype)
 {
     DN_REQUIRE(dunnage_dtype_bits(dtype), "dtype is %d; expected a dunnage_dtype", (int)dtype);
     return DUNNAGE_OK;
 }
 
+#define BY_BITS(number, NAME, name, bits, ...) [(bits) / 4] = (number),
+
 dunnage_dtype dn_dtype_unsigned(int bits)
 {
-    return (dunnage_dtype)(DUNNAGE_UINT4 + 2 * __builtin_ctz((unsigned)bits / 4));
+    static const uint8_t types[] = {
+        DN_DTYPES(DN_SKIP_DTYPE, DN_SKIP_DTYPE, BY_BITS, DN_SKIP_DTYPE)};
+    assert((size_t)bits / 4 < DN_COUNT_OF(types) && types[bits / 4]);
+    return (dunnage_dtype)types[bits / 4];
 }

@@ -2,7 +2,7 @@
 #ifndef DN_LAYOUT_FLOAT_FORMAT_H
 #define DN_LAYOUT_FLOAT_FORMAT_H
 
-#include <dunnage/core.h>
+#include "layout/dtype.h"
 
 /* Magnitudes are bit patterns without the sign. The one after `largest` is what overflow gives:
  * infinity, or in a format without one, NaN. */
@@ -11,22 +11,23 @@ typedef struct dn_float_format {
     uint64_t largest, quiet_nan;
 } dn_float_format;
 
+static inline dn_float_format dn_float_format_make(int bits, int fraction_bits, bool infinity)
+{
+    const uint64_t ones = UINT64_MAX >> (65 - bits), one = (uint64_t)1 << fraction_bits;
+    const uint64_t overflow = infinity ? ones - (one - 1) : ones;
+    return (dn_float_format){bits - 1, fraction_bits, (int)(ones / one / 2), overflow - 1,
+                             overflow | one / 2};
+}
+
+#define DN_FLOAT_FORMAT(number, NAME, name, bits, fraction, trait, ...)                            \
+    dtype == (number)                                                                              \
+        ? dn_float_format_make(bits, fraction, DN_TRAIT_##trait != DN_TRAIT_NO_INFINITY)           \
+        :
+
+/* Zeros for a type that is no float. */
 static inline dn_float_format dn_float_format_of(dunnage_dtype dtype)
 {
-    switch (dtype) {
-    case DUNNAGE_FLOAT8_E4M3FN:
-        return (dn_float_format){7, 3, 7, 0x7e, 0x7f};
-    case DUNNAGE_FLOAT8_E5M2:
-        return (dn_float_format){7, 2, 15, 0x7b, 0x7e};
-    case DUNNAGE_FLOAT16:
-        return (dn_float_format){15, 10, 15, 0x7bff, 0x7e00};
-    case DUNNAGE_BFLOAT16:
-        return (dn_float_format){15, 7, 127, 0x7f7f, 0x7fc0};
-    case DUNNAGE_FLOAT32:
-        return (dn_float_format){31, 23, 127, 0x7f7fffff, 0x7fc00000};
-    default:
-        return (dn_float_format){63, 52, 1023, 0x7fefffffffffffff, 0x7ff8000000000000};
-    }
+    return DN_EACH_FLOAT_DTYPE(DN_FLOAT_FORMAT)(dn_float_format){0};
 }
 
 static inline bool dn_float_format_has_infinity(dn_float_format format)

@@ -1,5 +1,12 @@
 #include "layout/job.h"
 
+#include "layout/normalise.h"
+
+#define TRAITS(number, NAME, name, inputs, form, in_place)                                         \
+    [number] = {name, inputs, DN_FORM_##form, in_place},
+
+const dn_job_traits dn_job_kinds[DN_JOB_KIND_COUNT] = {DN_JOB_KINDS(TRAITS)};
+
 dn_span dn_job_span(const dn_job *job, int operand)
 {
     dn_span span = dn_view_span(&job->operands[operand]);
@@ -35,18 +42,20 @@ bool dn_job_can_fault(const dn_job *job)
     return dn_job_is_indexed(job) && job->move.indexing.mode == DUNNAGE_INDEX_CHECK;
 }
 
-bool dn_compute_allows_in_place(const dn_job *job, int operand)
+bool dn_job_allows_in_place(const dn_job *job, int operand)
 {
-    return operand >= dn_job_first_argument(job) || job->kind == DN_JOB_SOFTMAX ||
-           job->kind == DN_JOB_STANDARDISE;
+    if (job->kind != DN_JOB_MOVE)
+        return operand >= dn_job_first_argument(job) || dn_job_kinds[job->kind].in_place;
+    if (dn_job_is_indexed(job))
+        return !job->move.indexing.scatter && operand != job->move.source &&
+               operand != job->move.indexing.operand;
+    return operand != job->move.source || !dn_move_has_maps(job);
 }
 
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
 {
-    const bool arithmetic =
-        step->op >= DN_STEP_NEGATE && step->op <= DN_STEP_POW && step->op != DN_STEP_NOT;
     const bool gives_indices = job->kind == DN_JOB_POOL && job->pool.indices;
-    return (arithmetic || step->op == DN_STEP_CAST) && !gives_indices &&
+    return dn_steps[step->op].fuses && !gives_indices &&
            dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) &&
            dn_dtype_is_compute_float(step->dtype) &&
            (step->a.operand == DN_NO_OPERAND || dn_dtype_is_compute_float(step->a.dtype));

@@ -1,9 +1,10 @@
 /* A job: one kernel's work, as plain data that names no memory. Ops lower to jobs, graph passes
- * rewrite them, and backends run them. Jobs arrive checked: a backend refuses only what its device
- * cannot do. */
+ * rewrite them, and backends run them. Ops check their arguments, so a backend refuses only what
+ * its device cannot do; dn_job_validate says what it may assume. */
 #ifndef DN_LAYOUT_JOB_H
 #define DN_LAYOUT_JOB_H
 
+#include "layout/job_table.h"
 #include "layout/step.h"
 #include "layout/view.h"
 
@@ -54,6 +55,8 @@ typedef struct dn_move {
     dn_indexing indexing;
 } dn_move;
 
+enum { DN_CHANNEL_AXIS = 1, DN_FIRST_SPATIAL_AXIS = 2 };
+
 /* A window over the spatial axes of [batch, channels, spatial...]. */
 typedef struct dn_window {
     int64_t extents[DN_MAX_SPATIAL];
@@ -64,7 +67,7 @@ typedef struct dn_window {
 } dn_window;
 
 /* The operands of the jobs that compute. Those of their steps follow. */
-enum { DN_INPUT = 1, DN_WEIGHTS = 2 };
+enum { DN_INPUT = 1, DN_WEIGHTS = 2, DN_CENTRE = 2 };
 
 /* Weights are [output channels, input channels / groups, window...], or in panels of output
  * channels [groups, panels, panel, input channels / groups, window...], filled up with zeros. */
@@ -84,8 +87,10 @@ typedef struct dn_pooling {
     dn_window window;
     dunnage_reduction reduction;
     bool count_padding;
-    bool indices;      /* Gives, as int64, where in the input each maximum is. */
-    bool column_major; /* Those indices count the first spatial axis fastest. */
+    /* Gives, as int64, where in the input each maximum is: the origin, plus each of its coordinates
+     * times a stride. */
+    bool indices;
+    int64_t index_origin, index_strides[DN_FIRST_SPATIAL_AXIS + DN_MAX_SPATIAL];
 } dn_pooling;
 
 typedef struct dn_reduce {
@@ -94,15 +99,36 @@ typedef struct dn_reduce {
     float epsilon;               /* DN_JOB_STANDARDISE only. */
 } dn_reduce;
 
-typedef enum dn_job_kind {
-    DN_JOB_MOVE,
-    DN_JOB_CONV,
-    DN_JOB_MATMUL,
-    DN_JOB_POOL,
-    DN_JOB_REDUCE,      /* The destination has extent 1 on `reduce.axes`. */
-    DN_JOB_SOFTMAX,     /* Over `reduce.axes`. */
-    DN_JOB_STANDARDISE, /* (x − mean) / √(variance + epsilon) over `reduce.axes`. */
-} dn_job_kind;
+/* All that a kernel's order of summation may depend on, besides the depth of its sums. A piece of a
+ * job keeps the whole job's, and so gives the same bits. See dn_problem for the terms. */
+typedef struct dn_whole {
+    int64_t rows, columns, batches; /* 0 in a job that is no piece. */
+    bool depthwise;
+    bool column_major; /* The input is. */
+} dn_whole;
+
+#define DN_JOB_CONSTANT(number, NAME, ...) DN_JOB_##NAME = (number),
+typedef enum dn_job_kind { DN_JOB_KINDS(DN_JOB_CONSTANT) } dn_job_kind;
+
+#define DN_JOB_ROW(number, NAME, ...) DN_JOB_ROW_##NAME,
+enum { DN_JOB_KINDS(DN_JOB_ROW) DN_JOB_KIND_COUNT };
+
+typedef enum dn_job_form {
+    DN_FORM_MAPS,    /* Each element comes from one of each operand. Any axis splits. */
+    DN_FORM_WINDOW,  /* Batches and groups of channels split, and spatial axes with a halo. */
+    DN_FORM_PRODUCT, /* Batches, rows and columns split. */
+    DN_FORM_ROWS,    /* All but `reduce.axes` split. */
+} dn_job_form;
+
+/* A row of job_table.h, which says what the columns mean. */
+typedef struct dn_job_traits {
+    const char *name;
+    int inputs;
+    dn_job_form form;
+    bool in_place;
+} dn_job_traits;
+
+extern const dn_job_traits dn_job_kinds[DN_JOB_KIND_COUNT];
 
 /* Only the destination is written. It overlaps neither itself (but for a scatter) nor another
  * operand, except one that is the same view and is read at the destination's coordinate. The
@@ -114,12 +140,20 @@ typedef struct dn_job {
     dn_step steps[DN_MAX_STEPS];
     union {
         dn_move move;
-        dn_conv conv;
-        dn_matmul matmul;
-        dn_pooling pool;
-        dn_reduce reduce;
+        struct {
+            dn_whole whole;
+            union {
+                dn_conv conv;
+                dn_matmul matmul;
+                dn_pooling pool;
+                dn_reduce reduce;
+            };
+        };
     };
 } dn_job;
+
+/* Fails, naming the rule, for a job that no op or pass should have made. */
+dunnage_status dn_job_validate(const dn_job *job);
 
 static inline bool dn_job_is_indexed(const dn_job *job)
 {
@@ -136,14 +170,27 @@ bool dn_job_stays_within(const dn_job *job, int operand, uint64_t size);
 /* Whether the job checks indices, and so needs somewhere to report a bad one. */
 bool dn_job_can_fault(const dn_job *job);
 
-/* The first operand that belongs to the steps of a job that is no move. */
+/* The first operand that a step may take. */
 static inline int dn_job_first_argument(const dn_job *job)
 {
-    return job->kind == DN_JOB_CONV || job->kind == DN_JOB_MATMUL ? DN_WEIGHTS + 1 : DN_INPUT + 1;
+    return DN_INPUT + dn_job_kinds[job->kind].inputs;
 }
 
-/* For a job that is no move: whether this operand may be the same view as the destination. */
-bool dn_compute_allows_in_place(const dn_job *job, int operand);
+/* Of a job of the form WINDOW. */
+static inline const dn_window *dn_job_window(const dn_job *job)
+{
+    assert(dn_job_kinds[job->kind].form == DN_FORM_WINDOW);
+    return job->kind == DN_JOB_CONV ? &job->conv.window : &job->pool.window;
+}
+
+/* Of a job of the form ROWS: whether it writes whole rows, and not one value for each. */
+static inline bool dn_job_keeps_shape(const dn_job *job)
+{
+    return dn_job_kinds[job->kind].in_place;
+}
+
+/* Whether this operand may be the same view as the destination. */
+bool dn_job_allows_in_place(const dn_job *job, int operand);
 
 /* For a job that is no move: whether its kernels can apply `step` after the steps that it has. The
  * destination, and the operands that steps bring, may have any strides. The first step takes the

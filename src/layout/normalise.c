@@ -31,9 +31,11 @@ int64_t dn_map_apply(const dn_axis_map *map, int64_t source_extent, int64_t i)
         return last ? last - dn_abs(dn_floor_mod(at, 2 * last) - last) : 0;
     case DN_MAP_WRAP:
         return dn_floor_mod(at, source_extent);
-    default:
-        return -1;
+    case DN_MAP_NONE:
+    case DN_MAP_BORDER:
+        break;
     }
+    return -1;
 }
 
 void dn_move_narrow(dn_job *job, int axis, int64_t start, int64_t extent)

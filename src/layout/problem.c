@@ -1,7 +1,5 @@
 #include "layout/problem.h"
 
-enum { CHANNEL_AXIS = 1, FIRST_SPATIAL_AXIS = 2 };
-
 /* The destination and the steps' operands, which share a shape. */
 static void place_results(const dn_job *job, uint32_t column_axes, dn_problem *problem)
 {
@@ -20,14 +18,14 @@ static int64_t slide_window(const dn_job *job, const dn_window *window, int64_t 
     const dn_view *x = &job->operands[DN_INPUT];
     dn_matrix *input = &problem->operands[DN_INPUT];
     *input = (dn_matrix){.dtype = x->dtype, .offset = x->offset};
-    problem->spatial_rank = x->rank - FIRST_SPATIAL_AXIS;
-    problem->channels = x->shape[CHANNEL_AXIS] / groups;
+    problem->spatial_rank = x->rank - DN_FIRST_SPATIAL_AXIS;
+    problem->channels = x->shape[DN_CHANNEL_AXIS] / groups;
     dn_walk_append(&input->rows, x->shape[0], x->strides[0]);
-    dn_walk_append(&input->columns, groups, problem->channels * x->strides[CHANNEL_AXIS]);
+    dn_walk_append(&input->columns, groups, problem->channels * x->strides[DN_CHANNEL_AXIS]);
 
     int64_t taps = 1;
     for (int i = 0; i < problem->spatial_rank; i++) {
-        const int axis = FIRST_SPATIAL_AXIS + i;
+        const int axis = DN_FIRST_SPATIAL_AXIS + i;
         const int64_t places = job->operands[DN_DESTINATION].shape[axis];
         const dn_slide slide = {
             .places = places,
@@ -46,7 +44,7 @@ static int64_t slide_window(const dn_job *job, const dn_window *window, int64_t 
         dn_walk_append(&input->columns, slide.taps, slide.dilation * x->strides[axis]);
         taps *= slide.taps;
     }
-    dn_walk_append(&input->columns, problem->channels, x->strides[CHANNEL_AXIS]);
+    dn_walk_append(&input->columns, problem->channels, x->strides[DN_CHANNEL_AXIS]);
     return taps;
 }
 
@@ -69,9 +67,11 @@ static void place_panels(const dn_view *panels, dn_matrix *weights)
 static void normalise_conv(const dn_job *job, dn_problem *problem)
 {
     const dn_view *w = &job->operands[DN_WEIGHTS];
-    place_results(job, 1U << CHANNEL_AXIS, problem);
-    const bool depthwise = !job->conv.panels && job->conv.groups == problem->columns &&
-                           job->conv.groups == job->operands[DN_INPUT].shape[CHANNEL_AXIS];
+    place_results(job, 1U << DN_CHANNEL_AXIS, problem);
+    const bool depthwise =
+        job->whole.rows ? job->whole.depthwise
+                        : !job->conv.panels && job->conv.groups == problem->columns &&
+                              job->conv.groups == job->operands[DN_INPUT].shape[DN_CHANNEL_AXIS];
     const int64_t groups = depthwise ? 1 : job->conv.groups;
     const int64_t taps = slide_window(job, &job->conv.window, groups, problem);
     problem->kind = depthwise ? DN_PROBLEM_WINDOW : DN_PROBLEM_GEMM;
@@ -119,27 +119,44 @@ static void normalise_matmul(const dn_job *job, dn_problem *problem)
     dn_walk_append(&weights->columns, problem->columns, b->strides[last]);
 }
 
+static void normalise_pool(const dn_job *job, dn_problem *problem)
+{
+    problem->kind = DN_PROBLEM_WINDOW;
+    place_results(job, 1U << DN_CHANNEL_AXIS, problem);
+    problem->depth = slide_window(job, &job->pool.window, 1, problem);
+}
+
+static void normalise_rows(const dn_job *job, dn_problem *problem)
+{
+    problem->kind = DN_PROBLEM_ROWS;
+    place_results(job, job->reduce.axes, problem);
+    for (int i = DN_INPUT; i < dn_job_first_argument(job); i++)
+        problem->operands[i] = dn_matrix_of(&job->operands[i], job->reduce.axes);
+    problem->depth = dn_walk_count(&problem->operands[DN_INPUT].columns);
+}
+
 void dn_problem_of(const dn_job *job, dn_problem *problem)
 {
-    *problem = (dn_problem){.batches = 1};
-    switch (job->kind) {
-    case DN_JOB_CONV:
-        normalise_conv(job, problem);
+    *problem = (dn_problem){.batches = 1, .whole = job->whole};
+    switch (dn_job_kinds[job->kind].form) {
+    case DN_FORM_MAPS:
+        assert(!"a move is no problem over matrices");
         break;
-    case DN_JOB_MATMUL:
+    case DN_FORM_WINDOW:
+        (job->kind == DN_JOB_CONV ? normalise_conv : normalise_pool)(job, problem);
+        break;
+    case DN_FORM_PRODUCT:
         normalise_matmul(job, problem);
         break;
-    case DN_JOB_POOL:
-        problem->kind = DN_PROBLEM_WINDOW;
-        place_results(job, 1U << CHANNEL_AXIS, problem);
-        problem->depth = slide_window(job, &job->pool.window, 1, problem);
+    case DN_FORM_ROWS:
+        normalise_rows(job, problem);
         break;
-    default:
-        problem->kind = DN_PROBLEM_ROWS;
-        place_results(job, job->reduce.axes, problem);
-        problem->operands[DN_INPUT] = dn_matrix_of(&job->operands[DN_INPUT], job->reduce.axes);
-        problem->depth = dn_walk_count(&problem->operands[DN_INPUT].columns);
     }
+    if (!job->whole.rows)
+        problem->whole =
+            (dn_whole){problem->rows, problem->columns, problem->batches,
+                       .depthwise = problem->kind == DN_PROBLEM_WINDOW,
+                       .column_major = dn_matrix_is_column_major(&problem->operands[DN_INPUT])};
 }
 
 void dn_problem_corner(const dn_problem *problem, int64_t row, int64_t *corner)

@@ -35,6 +35,8 @@ typedef struct dn_problem {
     int64_t batches;
     bool grouped;
 
+    dn_whole whole; /* This problem's own facts, unless it is a piece of another. */
+
     int spatial_rank;
     dn_slide slides[DN_MAX_SPATIAL];
     bool padded;      /* Some tap reads padding. */

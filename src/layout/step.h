@@ -6,52 +6,53 @@
 #ifndef DN_LAYOUT_STEP_H
 #define DN_LAYOUT_STEP_H
 
+#include "layout/step_table.h"
+
 #include <dunnage/core.h>
 
-/* With x the value, and a and b the arguments. These have x's type unless it says otherwise. The
- * shaders are compiled with the same numbers. */
-typedef enum dn_step_op {
-    DN_STEP_SET = 1,    /* a, of the step's type. It starts a move that has no source. */
-    DN_STEP_BORDER = 2, /* a where a DN_MAP_BORDER axis in `axes` left the source, else x. */
-    DN_STEP_WHERE = 3,  /* x where the bool b holds, else a. */
-    DN_STEP_CAST = 4,
-    DN_STEP_CAST_SATURATE = 5, /* To float8. */
-    DN_STEP_QUANTIZE = 6,      /* x / a + b, with x and a any floats up to float32, divided in
-                                  float32, and b of the step's type. */
-    DN_STEP_DEQUANTIZE = 7,    /* (x - b) × a in float32, with a any float up to float32. */
+#define DN_STEP_CONSTANT(number, NAME, ...) DN_STEP_##NAME = (number),
+typedef enum dn_step_op { DN_EACH_STEP(DN_STEP_CONSTANT) } dn_step_op;
 
-    DN_STEP_NEGATE = 8,
-    DN_STEP_RELU = 9,
-    DN_STEP_NOT = 10,
-    DN_STEP_SQRT = 11,
-    DN_STEP_EXP = 12,
-    DN_STEP_ERF = 13,
-    DN_STEP_TANH = 14,
-    DN_STEP_SIGMOID = 15,
-    DN_STEP_GELU = 16,
-    DN_STEP_GELU_TANH = 17,
-    DN_STEP_HARD_SWISH = 18,
-    DN_STEP_LEAKY_RELU = 19,   /* a is alpha, a float32 constant. */
-    DN_STEP_HARD_SIGMOID = 20, /* a and b are alpha and beta, float32 constants. */
+/* Every step's number is below this. Some numbers belong to none, and have a row with no name. */
+enum { DN_STEP_LIMIT = 64 };
 
-    DN_STEP_ADD = 21, /* x + a, and so on. */
-    DN_STEP_SUBTRACT = 22,
-    DN_STEP_MULTIPLY = 23,
-    DN_STEP_DIVIDE = 24,
-    DN_STEP_MOD = 25,
-    DN_STEP_FMOD = 26,
-    DN_STEP_MIN = 27,
-    DN_STEP_MAX = 28,
-    DN_STEP_POW = 29,
-    DN_STEP_EQUAL = 30,
-    DN_STEP_LESS = 31,
-    DN_STEP_GREATER = 32,
-    DN_STEP_AND = 33,
-    DN_STEP_OR = 34,
-} dn_step_op;
+/* A switch over steps has no default, so that one which is forgotten does not compile. These are
+ * its labels for the steps that it cannot meet: `DN_CASES_NOT_OF_FLOATS break;` */
+#define DN_STEP_CASE(number, NAME, ...) case DN_STEP_##NAME:
+#define DN_CASES_OF_FUNCTIONS DN_EACH_FUNCTION(DN_STEP_CASE)
+#define DN_CASES_NOT_OF_FLOATS                                                                     \
+    DN_STEPS(DN_STEP_CASE, DN_STEP_CASE, DN_STEP_CASE, DN_SKIP_STEP, DN_SKIP_STEP, DN_SKIP_STEP)
+#define DN_CASES_NOT_OF_INTEGERS                                                                   \
+    DN_STEPS(DN_STEP_CASE, DN_SKIP_STEP, DN_SKIP_STEP, DN_STEP_CASE, DN_SKIP_STEP, DN_SKIP_STEP)
+
+typedef enum dn_step_cost { DN_COST_CHEAP, DN_COST_COSTLY, DN_COST_ITERATIVE } dn_step_cost;
+
+/* A row of step_table.h, which says what the columns mean. */
+typedef struct dn_step_traits {
+    const char *name;
+    int function; /* Its dunnage_unary or dunnage_binary, by its arity; 0 for a basic step. */
+    int arity, parameters;
+    dn_step_cost cost;
+    bool bools, integers, floats; /* What x may be. */
+    bool compares, fuses, commutes, inexact;
+} dn_step_traits;
+
+extern const dn_step_traits dn_steps[DN_STEP_LIMIT];
+
+bool dn_step_takes(dn_step_op op, dunnage_dtype dtype);
+
+/* The step that is this dunnage_unary, for arity 1, or dunnage_binary. False if there is none. */
+bool dn_step_find(int arity, int function, dn_step_op *op);
+
+/* Whether x and a have the same standing, so that they can change places. */
+static inline bool dn_step_can_swap(dn_step_op op)
+{
+    return op == DN_STEP_WHERE || (dn_steps[op].function && dn_steps[op].arity == 2);
+}
 
 /* An operand's element at the destination's coordinate, or a constant. Zeroed, it is the constant
- * zero of whatever type the step expects. */
+ * zero of whatever type the step expects. An argument that can swap with x has x's type, except
+ * that beside a float32 it may be float16 or bfloat16. */
 typedef struct dn_argument {
     int operand;         /* 0, which is the destination, means the constant. */
     dunnage_dtype dtype; /* The operand's or the constant's. */
@@ -63,13 +64,13 @@ typedef struct dn_step {
     dunnage_dtype dtype; /* Of the result. */
     dn_argument a, b;
     uint32_t axes; /* DN_STEP_BORDER: a bit for each axis. */
-    bool swapped;  /* x and a change places: a - x. For DN_STEP_WHERE and the steps from ADD on. */
+    bool swapped;  /* x and a change places: a - x. */
 } dn_step;
 
-/* The steps that can be swapped. Where their x is float32, a may also be float16 or bfloat16. */
-static inline bool dn_step_has_two_sides(const dn_step *step)
+/* Whether the step only puts a constant in place of x, everywhere or on a border. */
+static inline bool dn_step_sets_constant(const dn_step *step)
 {
-    return step->op == DN_STEP_WHERE || step->op >= DN_STEP_ADD;
+    return (step->op == DN_STEP_SET || step->op == DN_STEP_BORDER) && step->a.operand == 0;
 }
 
 #endif

@@ -1,7 +1,6 @@
 /* Inputs act as if they were read before anything is written. Kernels do not see to that, so an
  * input that a destination overlaps is copied aside first. */
 #include "base/array.h"
-#include "layout/normalise.h"
 #include "layout/overlap.h"
 #include "ops/op.h"
 
@@ -29,16 +28,6 @@ static dn_view footprint(const dn_job *job, int operand)
     return (dn_view){view->dtype, 1, span.first, {span.last - span.first + 1}, {1}};
 }
 
-/* Whether each element is read only to make the one at the same coordinate. */
-static bool is_pointwise(const dn_job *job, int operand)
-{
-    if (job->kind != DN_JOB_MOVE)
-        return dn_compute_allows_in_place(job, operand);
-    if (is_indexed(job, DN_DESTINATION) || is_indexed(job, operand))
-        return false;
-    return operand != job->move.source || !dn_move_has_maps(job);
-}
-
 static bool overwrites(const dn_task *writer, const dn_task *reader, int operand)
 {
     int64_t distance;
@@ -47,7 +36,7 @@ static bool overwrites(const dn_task *writer, const dn_task *reader, int operand
     const dn_view written = footprint(&writer->job, DN_DESTINATION);
     const dn_view read = footprint(&reader->job, operand);
     if (writer == reader && distance == 0 && dn_view_equal(&written, &read) &&
-        is_pointwise(&reader->job, operand))
+        dn_job_allows_in_place(&reader->job, operand))
         return false;
     return dn_views_overlap(&written, &read, distance);
 }

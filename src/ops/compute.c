@@ -51,7 +51,7 @@ dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_v
     DN_TRY(dn_op_begin(queue, &view, result, &destination));
     task->storages[DN_DESTINATION] = destination->storage;
     task->job.operands[DN_DESTINATION] = destination->view;
-    return dn_op_end(dn_op_run(queue, 1, task), destination, result);
+    return dn_op_end(dn_compute_run(queue, task), destination, result);
 }
 
 dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,

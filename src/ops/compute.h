@@ -25,6 +25,9 @@ void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *ten
  * written in place of float16 or bfloat16. */
 dunnage_dtype dn_compute_result_dtype(dunnage_dtype dtype, dunnage_tensor *const *result);
 
+/* As dn_op_run for one task, which is taken in stages if its sums are very long. */
+dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task);
+
 /* Finds such a result, as dn_op_begin does, and enqueues the task with that destination. The last
  * step rounds to its type. */
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,

@@ -4,61 +4,17 @@
 
 #include <dunnage/elementwise.h>
 
-typedef enum operand_kind { ANY_TYPE, NUMBERS, FLOATS, BOOLS } operand_kind;
-
-typedef struct signature {
-    const char *name;
-    dn_step_op op;
-    operand_kind takes;
-    int parameters;
-    bool gives_bool;
-} signature;
-
-static const signature unary_functions[] = {
-    [DUNNAGE_NEGATE] = {"negate", DN_STEP_NEGATE, .takes = NUMBERS},
-    [DUNNAGE_RELU] = {"relu", DN_STEP_RELU, .takes = NUMBERS},
-    [DUNNAGE_NOT] = {"not", DN_STEP_NOT, .takes = BOOLS},
-    [DUNNAGE_SQRT] = {"sqrt", DN_STEP_SQRT, .takes = FLOATS},
-    [DUNNAGE_EXP] = {"exp", DN_STEP_EXP, .takes = FLOATS},
-    [DUNNAGE_ERF] = {"erf", DN_STEP_ERF, .takes = FLOATS},
-    [DUNNAGE_TANH] = {"tanh", DN_STEP_TANH, .takes = FLOATS},
-    [DUNNAGE_SIGMOID] = {"sigmoid", DN_STEP_SIGMOID, .takes = FLOATS},
-    [DUNNAGE_GELU] = {"gelu", DN_STEP_GELU, .takes = FLOATS},
-    [DUNNAGE_GELU_TANH] = {"gelu_tanh", DN_STEP_GELU_TANH, .takes = FLOATS},
-    [DUNNAGE_HARD_SWISH] = {"hard_swish", DN_STEP_HARD_SWISH, .takes = FLOATS},
-    [DUNNAGE_LEAKY_RELU] = {"leaky_relu", DN_STEP_LEAKY_RELU, .takes = FLOATS, .parameters = 1},
-    [DUNNAGE_HARD_SIGMOID] = {"hard_sigmoid", DN_STEP_HARD_SIGMOID, .takes = FLOATS,
-                              .parameters = 2},
-};
-
-static const signature binary_functions[] = {
-    [DUNNAGE_ADD] = {"add", DN_STEP_ADD, .takes = NUMBERS},
-    [DUNNAGE_SUBTRACT] = {"subtract", DN_STEP_SUBTRACT, .takes = NUMBERS},
-    [DUNNAGE_MULTIPLY] = {"multiply", DN_STEP_MULTIPLY, .takes = NUMBERS},
-    [DUNNAGE_DIVIDE] = {"divide", DN_STEP_DIVIDE, .takes = NUMBERS},
-    [DUNNAGE_MOD] = {"mod", DN_STEP_MOD, .takes = NUMBERS},
-    [DUNNAGE_FMOD] = {"fmod", DN_STEP_FMOD, .takes = NUMBERS},
-    [DUNNAGE_MIN] = {"min", DN_STEP_MIN, .takes = NUMBERS},
-    [DUNNAGE_MAX] = {"max", DN_STEP_MAX, .takes = NUMBERS},
-    [DUNNAGE_POW] = {"pow", DN_STEP_POW, .takes = NUMBERS},
-    [DUNNAGE_EQUAL] = {"equal", DN_STEP_EQUAL, .takes = ANY_TYPE, .gives_bool = true},
-    [DUNNAGE_LESS] = {"less", DN_STEP_LESS, .takes = NUMBERS, .gives_bool = true},
-    [DUNNAGE_GREATER] = {"greater", DN_STEP_GREATER, .takes = NUMBERS, .gives_bool = true},
-    [DUNNAGE_AND] = {"and", DN_STEP_AND, .takes = BOOLS},
-    [DUNNAGE_OR] = {"or", DN_STEP_OR, .takes = BOOLS},
-};
-
+/* Fails, naming the argument, unless the step takes the tensor. */
 static dunnage_status check_operand(const dunnage_queue *queue, const char *name,
-                                    const dunnage_tensor *tensor, operand_kind kind)
+                                    const dunnage_tensor *tensor, dn_step_op op)
 {
-    static const char *const expected[] = {
-        [NUMBERS] = "a number", [FLOATS] = "a float", [BOOLS] = "bool"};
     DN_TRY(dn_op_check_input(queue, name, tensor));
-    const dunnage_dtype dtype = tensor->view.dtype;
-    const bool fits =
-        kind == FLOATS ? dn_dtype_is_float(dtype) : (kind == BOOLS) == (dtype == DUNNAGE_BOOL);
-    DN_REQUIRE(kind == ANY_TYPE || fits, "%s is %s; expected %s", name, dunnage_dtype_name(dtype),
-               expected[kind]);
+    const dn_step_traits *row = &dn_steps[op];
+    DN_REQUIRE(dn_step_takes(op, tensor->view.dtype), "%s is %s; expected %s", name,
+               dunnage_dtype_name(tensor->view.dtype),
+               row->floats     ? (row->integers ? "a number" : "a float")
+               : row->integers ? "an integer"
+                               : "bool");
     return DUNNAGE_OK;
 }
 
@@ -152,7 +108,7 @@ static dunnage_status rescale(dunnage_queue *queue, const dunnage_tensor *source
                               dunnage_dtype dtype, dunnage_tensor **result)
 {
     DN_TRY(dn_op_check_input(queue, "source", source));
-    DN_TRY(check_operand(queue, "scale", scale, NUMBERS));
+    DN_TRY(check_operand(queue, "scale", scale, DN_STEP_MULTIPLY));
     const dunnage_dtype inner =
         dn_dtype_is_half_float(scale->view.dtype) ? DUNNAGE_FLOAT32 : scale->view.dtype;
     if (bias) {
@@ -181,16 +137,16 @@ dunnage_status dunnage_op_rescale(dunnage_queue *queue, const dunnage_tensor *so
     return dn_within("rescale", rescale(queue, source, scale, bias, dtype, result));
 }
 
-static dunnage_status unary(dunnage_queue *queue, const signature *chosen, const dunnage_tensor *x,
+static dunnage_status unary(dunnage_queue *queue, dn_step_op op, const dunnage_tensor *x,
                             const float *parameters, dunnage_tensor **result)
 {
-    DN_TRY(check_operand(queue, "x", x, chosen->takes));
-    dn_step step = {.op = chosen->op, .dtype = x->view.dtype};
-    if (chosen->parameters > 0) {
-        DN_REQUIRE(parameters, "parameters is NULL; expected %d of them", chosen->parameters);
+    DN_TRY(check_operand(queue, "x", x, op));
+    dn_step step = {.op = op, .dtype = x->view.dtype};
+    if (dn_steps[op].parameters > 0) {
+        DN_REQUIRE(parameters, "parameters is NULL; expected %d of them", dn_steps[op].parameters);
         step.a = dn_constant(dunnage_real(parameters[0]), DUNNAGE_FLOAT32);
     }
-    if (chosen->parameters > 1)
+    if (dn_steps[op].parameters > 1)
         step.b = dn_constant(dunnage_real(parameters[1]), DUNNAGE_FLOAT32);
 
     dn_task task;
@@ -204,10 +160,10 @@ dunnage_status dunnage_op_unary(dunnage_queue *queue, dunnage_unary function,
                                 const dunnage_tensor *x, const float *parameters,
                                 dunnage_tensor **result)
 {
-    DN_REQUIRE(function > 0 && (size_t)function < DN_COUNT_OF(unary_functions),
+    dn_step_op op;
+    DN_REQUIRE(dn_step_find(1, (int)function, &op),
                "unary: function is %d; expected a dunnage_unary", (int)function);
-    return dn_within(unary_functions[function].name,
-                     unary(queue, &unary_functions[function], x, parameters, result));
+    return dn_within(dn_steps[op].name, unary(queue, op, x, parameters, result));
 }
 
 /* Runs a step on `a` and `b`, and for DN_STEP_WHERE a condition. */
@@ -229,29 +185,29 @@ static dunnage_status combine(dunnage_queue *queue, dn_step step, const dunnage_
     return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
 }
 
-static dunnage_status binary(dunnage_queue *queue, const signature *chosen, const dunnage_tensor *a,
+static dunnage_status binary(dunnage_queue *queue, dn_step_op op, const dunnage_tensor *a,
                              const dunnage_tensor *b, dunnage_tensor **result)
 {
-    DN_TRY(check_operand(queue, "a", a, chosen->takes));
-    const dunnage_dtype dtype = chosen->gives_bool ? DUNNAGE_BOOL : a->view.dtype;
-    return combine(queue, (dn_step){.op = chosen->op, .dtype = dtype}, a, b, NULL, result);
+    DN_TRY(check_operand(queue, "a", a, op));
+    const dunnage_dtype dtype = dn_steps[op].compares ? DUNNAGE_BOOL : a->view.dtype;
+    return combine(queue, (dn_step){.op = op, .dtype = dtype}, a, b, NULL, result);
 }
 
 dunnage_status dunnage_op_binary(dunnage_queue *queue, dunnage_binary function,
                                  const dunnage_tensor *a, const dunnage_tensor *b,
                                  dunnage_tensor **result)
 {
-    DN_REQUIRE(function > 0 && (size_t)function < DN_COUNT_OF(binary_functions),
+    dn_step_op op;
+    DN_REQUIRE(dn_step_find(2, (int)function, &op),
                "binary: function is %d; expected a dunnage_binary", (int)function);
-    return dn_within(binary_functions[function].name,
-                     binary(queue, &binary_functions[function], a, b, result));
+    return dn_within(dn_steps[op].name, binary(queue, op, a, b, result));
 }
 
 static dunnage_status where(dunnage_queue *queue, const dunnage_tensor *condition,
                             const dunnage_tensor *a, const dunnage_tensor *b,
                             dunnage_tensor **result)
 {
-    DN_TRY(check_operand(queue, "condition", condition, BOOLS));
+    DN_TRY(check_operand(queue, "condition", condition, DN_STEP_AND));
     DN_TRY(dn_op_check_input(queue, "a", a));
     const dn_step step = {.op = DN_STEP_WHERE, .dtype = a->view.dtype};
     return combine(queue, step, a, b, condition, result);

@@ -67,7 +67,7 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
         insert_unit_axis(product, batch_rank);
     if (!has_columns)
         insert_unit_axis(product, batch_rank + 1);
-    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
+    return dn_op_end(dn_compute_run(queue, &task), destination, result);
 }
 
 dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,

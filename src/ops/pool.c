@@ -25,6 +25,18 @@ static bool covers_input(const dn_window *window, const dn_view *x)
     return covers;
 }
 
+/* In row-major order, except that `column_major` reverses that of the spatial axes. */
+static void number_elements(const dn_view *x, bool column_major, int64_t *strides)
+{
+    int64_t count = 1;
+    for (int k = x->rank - 1; k >= 0; k--) {
+        const bool reversed = column_major && k >= DN_FIRST_SPATIAL_AXIS;
+        const int axis = reversed ? x->rank - 1 + DN_FIRST_SPATIAL_AXIS - k : k;
+        strides[axis] = count;
+        count *= x->shape[axis];
+    }
+}
+
 static dunnage_status pool(dunnage_queue *queue, dn_pooling pooling, const dunnage_tensor *x,
                            const int64_t *window, const dunnage_window_options *given,
                            dunnage_tensor **result)
@@ -34,13 +46,14 @@ static dunnage_status pool(dunnage_queue *queue, dn_pooling pooling, const dunna
     DN_TRY(check_input(queue, pooling.reduction, x));
     DN_REQUIRE(window, "window is NULL; expected an extent for each spatial axis");
     pooling.count_padding = options.count_padding;
-    pooling.column_major = options.column_major;
 
     dn_view wanted = x->view;
     DN_TRY(dn_window_resolve(&x->view, window, &options, &pooling.window, wanted.shape));
     dn_view_pack_like(&wanted, &x->view);
-    if (pooling.indices)
+    if (pooling.indices) {
         wanted.dtype = DUNNAGE_INT64;
+        number_elements(&x->view, options.column_major, pooling.index_strides);
+    }
 
     dn_task task;
     if (!pooling.indices && covers_input(&pooling.window, &x->view)) {

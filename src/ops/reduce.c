@@ -10,8 +10,8 @@ static dunnage_status check_type(const dunnage_queue *queue, dunnage_reduction r
         return dn_compute_check_float(queue, "x", x);
     DN_TRY(dn_op_check_input(queue, "x", x));
     const dunnage_dtype dtype = x->view.dtype;
-    if (dtype >= DUNNAGE_FLOAT16 || (dtype >= DUNNAGE_INT8 && dtype <= DUNNAGE_UINT64) ||
-        (dtype == DUNNAGE_BOOL && reduction == DUNNAGE_REDUCE_MAX))
+    if (dtype == DUNNAGE_BOOL ? reduction == DUNNAGE_REDUCE_MAX
+                              : dunnage_dtype_bits(dtype) >= (dn_dtype_is_float(dtype) ? 16 : 8))
         return DUNNAGE_OK;
     return DN_FAIL(DUNNAGE_UNSUPPORTED,
                    "x is %s; expected a float of 16 bits or more, an integer of 8 or more, or for "

@@ -157,17 +157,18 @@ static void casts(void **state)
 static int count_arithmetic_failures(void **state, dunnage_dtype dtype)
 {
     int failures = 0;
-    for (dn_step_op op = DN_STEP_NEGATE; op <= DN_STEP_OR; op++) {
-        if (!step_takes(op, dtype))
+    for (dn_step_op op = 0; (int)op < DN_STEP_LIMIT; op++) {
+        const dn_step_traits *row = &dn_steps[op];
+        if (!row->function || !dn_step_takes(op, dtype))
             continue;
-        dn_step step = {.op = op, .dtype = op >= DN_STEP_EQUAL ? DUNNAGE_BOOL : dtype};
-        if (op == DN_STEP_LEAKY_RELU || op == DN_STEP_HARD_SIGMOID)
+        dn_step step = {.op = op, .dtype = row->compares ? DUNNAGE_BOOL : dtype};
+        if (row->parameters)
             step.a = (dn_argument){0, DUNNAGE_FLOAT32, bits_of(0.2, DUNNAGE_FLOAT32)};
-        if (op == DN_STEP_HARD_SIGMOID)
+        if (row->parameters == 2)
             step.b = (dn_argument){0, DUNNAGE_FLOAT32, bits_of(0.5, DUNNAGE_FLOAT32)};
         failures +=
             count_failure(state, step, edges_of(state, dtype),
-                          op >= DN_STEP_ADD ? edges_of(state, dtype) : (input){0}, (input){0});
+                          row->arity == 2 ? edges_of(state, dtype) : (input){0}, (input){0});
     }
     return failures;
 }

@@ -28,7 +28,8 @@ bool is_cpu_device(const test_device *device)
 static bool computes(const dn_job *job)
 {
     for (int s = 0; s < job->step_count; s++) {
-        if (job->steps[s].op >= DN_STEP_QUANTIZE)
+        const dn_step_op op = job->steps[s].op;
+        if (dn_steps[op].function || op == DN_STEP_QUANTIZE || op == DN_STEP_DEQUANTIZE)
             return true;
     }
     return job->move.indexing.reduction != DUNNAGE_SCATTER_REPLACE;
@@ -50,7 +51,8 @@ static bool is_close_enough(const dn_job *job, bool on_cpu, uint64_t got, uint64
     if (!step_is_approximate(op, dtype))
         return false;
     const double tolerance = dtype == DUNNAGE_FLOAT64 ? 1e-12 : on_cpu ? 1e-6 : 3e-5;
-    const bool cancels = op >= DN_STEP_GELU && op <= DN_STEP_HARD_SIGMOID;
+    const bool cancels = op == DN_STEP_GELU || op == DN_STEP_GELU_TANH ||
+                         op == DN_STEP_HARD_SWISH || op == DN_STEP_HARD_SIGMOID;
     return got - wanted + 1 <= 2 ||
            (isfinite(y) && fabs(x - y) <= tolerance * (fabs(y) + (cancels ? 0.5 : 0)));
 }
@@ -160,7 +162,7 @@ static bool may_be_refused(const dn_job *job)
 {
     dunnage_dtype dtype = job->operands[job->move.source].dtype;
     for (int s = 0; s < job->step_count; dtype = job->steps[s++].dtype) {
-        if (dtype == DUNNAGE_FLOAT64 && job->steps[s].op >= DN_STEP_NEGATE)
+        if (dtype == DUNNAGE_FLOAT64 && dn_steps[job->steps[s].op].function)
             return true;
     }
     return job->move.indexing.reduction && dunnage_dtype_bits(dtype) == 64;

@@ -127,19 +127,9 @@ dn_argument random_argument(move_case *c, move_task *task, dunnage_dtype dtype)
     return (dn_argument){.operand = random_operand(c, task, &view, true), .dtype = dtype};
 }
 
-bool step_takes(dn_step_op op, dunnage_dtype dtype)
-{
-    const bool logical = op == DN_STEP_NOT || op >= DN_STEP_AND;
-    if (logical || dtype == DUNNAGE_BOOL)
-        return dtype == DUNNAGE_BOOL && (logical || op == DN_STEP_EQUAL);
-    return dn_dtype_is_float(dtype) || op < DN_STEP_SQRT || op >= DN_STEP_ADD;
-}
-
 bool step_is_approximate(dn_step_op op, dunnage_dtype dtype)
 {
-    return dn_dtype_is_float(dtype) &&
-           (op == DN_STEP_POW ||
-            (op >= DN_STEP_SQRT && op <= DN_STEP_HARD_SIGMOID && op != DN_STEP_LEAKY_RELU));
+    return dn_dtype_is_float(dtype) && dn_steps[op].inexact;
 }
 
 static dn_step random_arithmetic(move_case *c, move_task *task, dunnage_dtype dtype, bool last)
@@ -148,19 +138,20 @@ static dn_step random_arithmetic(move_case *c, move_task *task, dunnage_dtype dt
     do
         step.op = move_case_once_in(c, 3)
                       ? (dn_step_op)RANDOM_PICK(c, DN_STEP_ADD, DN_STEP_MULTIPLY, DN_STEP_RELU)
-                      : (dn_step_op)(DN_STEP_NEGATE +
-                                     move_case_below(c, DN_STEP_OR - DN_STEP_NEGATE + 1));
-    while (!step_takes(step.op, dtype) || (!last && step_is_approximate(step.op, dtype)));
+                      : (dn_step_op)move_case_below(c, DN_STEP_LIMIT);
+    while (!dn_steps[step.op].function || !dn_step_takes(step.op, dtype) ||
+           (!last && step_is_approximate(step.op, dtype)));
 
-    if (step.op >= DN_STEP_ADD) {
+    const dn_step_traits *row = &dn_steps[step.op];
+    if (row->arity == 2) {
         step.a = random_argument(c, task, dtype);
         step.swapped = move_case_once_in(c, 3);
-    } else if (step.op >= DN_STEP_LEAKY_RELU) {
+    } else if (row->parameters) {
         step.a = (dn_argument){0, DUNNAGE_FLOAT32, random_value(c, DUNNAGE_FLOAT32, true)};
     }
-    if (step.op == DN_STEP_HARD_SIGMOID)
+    if (row->parameters == 2)
         step.b = (dn_argument){0, DUNNAGE_FLOAT32, random_value(c, DUNNAGE_FLOAT32, true)};
-    if (step.op >= DN_STEP_EQUAL)
+    if (row->compares)
         step.dtype = DUNNAGE_BOOL;
     return step;
 }
@@ -173,7 +164,7 @@ static dunnage_dtype random_scale_type(move_case *c)
 
 dunnage_dtype random_step(move_case *c, move_task *task, dunnage_dtype dtype, bool last)
 {
-    const bool real = dtype >= DUNNAGE_FLOAT16 && dtype <= DUNNAGE_FLOAT32;
+    const bool real = dn_dtype_is_compute_float(dtype);
     const bool stored = (dtype >= DUNNAGE_INT4 && dtype <= DUNNAGE_INT32) ||
                         dtype == DUNNAGE_FLOAT8_E4M3FN || dtype == DUNNAGE_FLOAT8_E5M2;
     const int64_t kind = move_case_below(c, 10);

@@ -22,9 +22,6 @@ int random_operand(move_case *c, move_task *task, const dn_view *view, bool tame
 /* The stored bits of such a value. */
 uint64_t random_value(move_case *c, dunnage_dtype dtype, bool tame);
 
-/* Whether the op, from DN_STEP_NEGATE on, takes values of this type. */
-bool step_takes(dn_step_op op, dunnage_dtype dtype);
-
 /* Whether devices may differ in the last places of its result. */
 bool step_is_approximate(dn_step_op op, dunnage_dtype dtype);
 

@@ -3,6 +3,7 @@
 #include "layout/element.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* Holds the values of every integer type. */
 __extension__ typedef __int128 whole;
@@ -49,8 +50,10 @@ static whole whole_step(dn_step_op op, whole x, whole a)
     case DN_STEP_LESS:     return x < a;
     case DN_STEP_GREATER:  return x > a;
     case DN_STEP_AND:      return x && a;
-    default:               return x || a;
+    case DN_STEP_OR:       return x || a;
+    DN_CASES_NOT_OF_INTEGERS break;
     }
+    abort();
     /* clang-format on */
 }
 
@@ -93,8 +96,10 @@ static double real_step(dn_step_op op, double x, double a, double b)
     case DN_STEP_POW:          return pow(x, a);
     case DN_STEP_EQUAL:        return x == a;
     case DN_STEP_LESS:         return x < a;
-    default:                   return x > a;
+    case DN_STEP_GREATER:      return x > a;
+    DN_CASES_NOT_OF_FLOATS     break;
     }
+    abort();
     /* clang-format on */
 }
 

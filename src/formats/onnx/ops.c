@@ -16,7 +16,7 @@ const dn_onnx_op *dn_onnx_find_op(dn_bytes op_type)
         return &dn_onnx_constant_op;
     for (size_t i = 0; i < DN_COUNT_OF(families); i++) {
         for (const dn_onnx_op *op = families[i]; op->name; op++) {
-            if (dn_text_is(op_type, op->name))
+            if (*op->name && dn_text_is(op_type, op->name))
                 return op;
         }
     }

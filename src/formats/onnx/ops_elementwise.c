@@ -1,6 +1,8 @@
 /* Ops on each element. */
 #include "formats/onnx/import.h"
 
+#include "layout/step_table.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -186,20 +188,16 @@ static dunnage_tensor *import_where(dn_import *node)
                  dn_import_input(node, 2));
 }
 
+/* A function that is no op of ONNX's has an empty name, which no node matches. */
+#define FUNCTION(number, NAME, name, onnx, arity, ...)                                             \
+    {onnx, (arity) == 1 ? import_unary : import_binary, .variant = DUNNAGE_##NAME},
+
 const dn_onnx_op dn_onnx_elementwise_ops[] = {
-    {"Add", import_binary, .variant = DUNNAGE_ADD},
-    {"Sub", import_binary, .variant = DUNNAGE_SUBTRACT},
-    {"Mul", import_binary, .variant = DUNNAGE_MULTIPLY},
-    {"Div", import_binary, .variant = DUNNAGE_DIVIDE},
+    DN_EACH_FUNCTION(FUNCTION) /* The rest need more than one call. */
     {"Mod", .import = import_mod},
     {"Pow", .import = import_pow},
-    {"Equal", import_binary, .variant = DUNNAGE_EQUAL},
-    {"Less", import_binary, .variant = DUNNAGE_LESS},
-    {"Greater", import_binary, .variant = DUNNAGE_GREATER},
     {"LessOrEqual", import_or_equal, .variant = DUNNAGE_LESS},
     {"GreaterOrEqual", import_or_equal, .variant = DUNNAGE_GREATER},
-    {"And", import_binary, .variant = DUNNAGE_AND},
-    {"Or", import_binary, .variant = DUNNAGE_OR},
     {"Xor", import_xor, .variant = DUNNAGE_EQUAL},
     {"Min", import_extreme, .variant = DUNNAGE_MIN},
     {"Max", import_extreme, .variant = DUNNAGE_MAX},
@@ -207,19 +205,10 @@ const dn_onnx_op dn_onnx_elementwise_ops[] = {
     {"Mean", import_mean, .variant = DUNNAGE_ADD},
     {"Clip", .import = import_clip},
     {"Where", .import = import_where},
-    {"Neg", import_unary, .variant = DUNNAGE_NEGATE},
-    {"Not", import_unary, .variant = DUNNAGE_NOT},
     {"IsNaN", .import = import_is_nan},
     {"Reciprocal", .import = import_reciprocal},
-    {"Sqrt", import_unary, .variant = DUNNAGE_SQRT},
-    {"Exp", import_unary, .variant = DUNNAGE_EXP},
-    {"Erf", import_unary, .variant = DUNNAGE_ERF},
-    {"Tanh", import_unary, .variant = DUNNAGE_TANH},
-    {"Relu", import_unary, .variant = DUNNAGE_RELU},
     {"LeakyRelu", .import = import_leaky_relu},
-    {"Sigmoid", import_unary, .variant = DUNNAGE_SIGMOID},
     {"HardSigmoid", .import = import_hard_sigmoid},
-    {"HardSwish", import_unary, .variant = DUNNAGE_HARD_SWISH},
     {"Gelu", .import = import_gelu},
     {0},
 };

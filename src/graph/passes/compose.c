@@ -15,9 +15,7 @@ enum { MOST_EXTRA_PIECES = 32 };
 static bool is_expensive(const dn_job *job)
 {
     for (int s = 0; s < job->step_count; s++) {
-        const dn_step_op op = job->steps[s].op;
-        if ((op >= DN_STEP_SQRT && op <= DN_STEP_GELU_TANH) || op == DN_STEP_POW ||
-            op == DN_STEP_MOD || op == DN_STEP_FMOD)
+        if (dn_steps[job->steps[s].op].cost != DN_COST_CHEAP)
             return true;
     }
     return false;

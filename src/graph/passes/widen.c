@@ -17,7 +17,7 @@ static bool narrow_argument(const dn_term *cast, dn_term *reader, int operand)
     const dn_view *narrow = &cast->job.operands[cast->job.move.source];
     for (int s = 0; s < reader->job.step_count; s++) {
         dn_step *step = &reader->job.steps[s];
-        if (step->a.operand != operand || !dn_step_has_two_sides(step))
+        if (step->a.operand != operand || !dn_step_can_swap(step->op))
             continue;
         step->a.dtype = narrow->dtype;
         return dn_term_restride(reader, operand, &cast->job.operands[DN_DESTINATION],

@@ -175,12 +175,6 @@ void dn_term_prune(dn_term *term)
     }
 }
 
-static bool commutes(dn_step_op op)
-{
-    return op == DN_STEP_ADD || op == DN_STEP_MULTIPLY || op == DN_STEP_EQUAL ||
-           op == DN_STEP_AND || op == DN_STEP_OR;
-}
-
 bool dn_term_lead_with(dn_term *term, int operand)
 {
     dn_job *job = &term->job;
@@ -192,11 +186,11 @@ bool dn_term_lead_with(dn_term *term, int operand)
 
     dn_step *step = &job->steps[0];
     if (uses != 1 || !dn_job_is_elementwise(job) || step->a.operand != operand ||
-        !dn_step_has_two_sides(step) || job->operands[source].dtype != job->operands[operand].dtype)
+        !dn_step_can_swap(step->op) || job->operands[source].dtype != job->operands[operand].dtype)
         return false;
     step->a.operand = source;
     /* Kernels have their fastest paths for steps that are not swapped. */
-    step->swapped = !step->swapped && !commutes(step->op);
+    step->swapped = !step->swapped && !dn_steps[step->op].commutes;
     job->move.source = operand;
     return true;
 }

@@ -127,24 +127,11 @@ size_t dn_action_fault_count(const dn_action *action)
 
 static const char *job_name(const dn_job *job)
 {
-    switch (job->kind) {
-    case DN_JOB_MOVE:
-        if (job->move.indexing.operand != DN_NO_OPERAND)
-            return job->move.indexing.scatter ? "scatter" : "gather";
-        return job->move.source == DN_NO_OPERAND ? "fill" : "move";
-    case DN_JOB_CONV:
-        return "conv";
-    case DN_JOB_MATMUL:
-        return "matmul";
-    case DN_JOB_POOL:
-        return "pool";
-    case DN_JOB_SOFTMAX:
-        return "softmax";
-    case DN_JOB_STANDARDISE:
-        return "standardise";
-    default:
-        return "reduce";
-    }
+    if (dn_job_is_indexed(job))
+        return job->move.indexing.scatter ? "scatter" : "gather";
+    if (job->kind == DN_JOB_MOVE && job->move.source == DN_NO_OPERAND)
+        return "fill";
+    return dn_job_kinds[job->kind].name;
 }
 
 const char *dn_action_name(const dn_action *action)
@@ -171,6 +158,7 @@ static dunnage_status declare_operand(dn_body *body, const dn_task *task, int op
 static dunnage_status bind_task(dn_body *body, const dn_task *task, uint64_t faults, dn_work *work)
 {
     const dn_job *job = &task->job;
+    assert(dn_job_validate(job) == DUNNAGE_OK);
     *work = (dn_work){.job = job};
     for (int operand = 0; operand < job->operand_count; operand++) {
         assert(dn_job_stays_within(job, operand, task->storages[operand]->size));

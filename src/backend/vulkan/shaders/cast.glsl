@@ -17,16 +17,6 @@ uvec2 largest_integer(uint dtype)
     return wide_mask(bits_of(dtype) - uint(is_signed_integer(dtype)));
 }
 
-uint fraction_bits(uint dtype)
-{
-    return dtype == FLOAT64         ? 52
-           : dtype == FLOAT32       ? 23
-           : dtype == BFLOAT16      ? 7
-           : dtype == FLOAT16       ? 10
-           : dtype == FLOAT8_E4M3FN ? 3
-                                    : 2;
-}
-
 int exponent_bias(uint dtype)
 {
     return (1 << bits_of(dtype) - fraction_bits(dtype) - 2) - 1;
@@ -159,7 +149,8 @@ uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
         case FLOAT32: return uvec2(single, 0);
         case BFLOAT16: return uvec2(float32_to_bfloat16(single), 0);
         case FLOAT16: // A byte's value needs no rounding, and is no denormal.
-            return uvec2(from <= UINT8 ? packHalf2x16(vec2(x, 0)) : float32_to_float16(single), 0);
+            return uvec2(!is_float(from) && bits_of(from) <= 8 ? packHalf2x16(vec2(x, 0))
+                                                               : float32_to_float16(single), 0);
         default: return uvec2(truncate_to(x, to), 0);
         }
     }

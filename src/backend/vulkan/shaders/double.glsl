@@ -207,37 +207,49 @@ double unit_interval(double x)
     return is_nan(x) ? x : x < 0 ? 0 : x > 1 ? 1 : x;
 }
 
-// As the float32 one of steps.glsl.
+double modulo_of(double x, double a)
+{
+    const double rest = remainder_of(x, a);
+    return rest == 0 ? with_sign_of(0.0lf, a) : (rest < 0) != (a < 0) ? rest + a : rest;
+}
+
+double sum_of(double x, double a) { precise double sum = x + a; return sum; }
+double difference_of(double x, double a) { precise double difference = x - a; return difference; }
+double product_of(double x, double a) { precise double product = x * a; return product; }
+double quotient_of(double x, double a) { precise double quotient = x / a; return quotient; }
+
+// As those of float32 in steps.glsl.
+#define DOUBLE_NEGATE -x
+#define DOUBLE_RELU has_sign(x) && !is_nan(x) && magnitude_bits(x) != WIDE_ZERO ? 0 : x
+#define DOUBLE_SQRT sqrt_of(x)
+#define DOUBLE_EXP exp_of(x)
+#define DOUBLE_ERF erf_of(x)
+#define DOUBLE_TANH tanh_of(x)
+#define DOUBLE_SIGMOID sigmoid_of(x)
+#define DOUBLE_GELU 0.5 * x * (1 + erf_of(x * 0.7071067811865476lf))
+#define DOUBLE_GELU_TANH x * sigmoid_of(1.5957691216057308lf * (x + 0.044715lf * x * x * x))
+#define DOUBLE_HARD_SWISH x * unit_interval(x / 6 + 0.5)
+#define DOUBLE_LEAKY_RELU x < 0 ? a * x : x
+#define DOUBLE_HARD_SIGMOID unit_interval(a * x + b)
+#define DOUBLE_ADD sum_of(x, a)
+#define DOUBLE_SUBTRACT difference_of(x, a)
+#define DOUBLE_MULTIPLY product_of(x, a)
+#define DOUBLE_DIVIDE quotient_of(x, a)
+#define DOUBLE_MOD modulo_of(x, a)
+#define DOUBLE_FMOD remainder_of(x, a)
+#define DOUBLE_MIN FLOAT_MIN
+#define DOUBLE_MAX FLOAT_MAX
+#define DOUBLE_POW power_of(x, a)
+
+#define DOUBLE_CASE(number, NAME, name, onnx, arity, parameters, cost, traits) \
+    case number: return DOUBLE_##NAME;
+
 double apply_step(uint op, double x, double a, double b)
 {
     switch (op) {
-    case STEP_RELU: return has_sign(x) && !is_nan(x) && magnitude_bits(x) != WIDE_ZERO ? 0 : x;
-    case STEP_SQRT: return sqrt_of(x);
-    case STEP_EXP: return exp_of(x);
-    case STEP_ERF: return erf_of(x);
-    case STEP_TANH: return tanh_of(x);
-    case STEP_SIGMOID: return sigmoid_of(x);
-    case STEP_GELU: return 0.5 * x * (1 + erf_of(x * 0.7071067811865476lf));
-    case STEP_GELU_TANH: return x * sigmoid_of(1.5957691216057308lf * (x + 0.044715lf * x * x * x));
-    case STEP_HARD_SWISH: return x * unit_interval(x / 6 + 0.5);
-    case STEP_LEAKY_RELU: return x < 0 ? a * x : x;
-    case STEP_HARD_SIGMOID: return unit_interval(a * x + b);
-    case STEP_ADD: { precise double sum = x + a; return sum; }
-    case STEP_SUBTRACT: { precise double difference = x - a; return difference; }
-    case STEP_MULTIPLY: { precise double product = x * a; return product; }
-    case STEP_DIVIDE: { precise double quotient = x / a; return quotient; }
-    case STEP_MOD:
-    case STEP_FMOD: {
-        const double rest = remainder_of(x, a);
-        if (op == STEP_FMOD)
-            return rest;
-        return rest == 0 ? with_sign_of(0.0lf, a) : (rest < 0) != (a < 0) ? rest + a : rest;
+        DN_EACH_FLOAT_STEP(DOUBLE_CASE)
     }
-    case STEP_MIN: return is_nan(a) ? a : is_nan(x) ? x : a < x ? a : x;
-    case STEP_MAX: return is_nan(a) ? a : is_nan(x) ? x : a > x ? a : x;
-    case STEP_POW: return power_of(x, a);
-    default: return x;
-    }
+    return x;
 }
 
 #endif

@@ -1,26 +1,45 @@
-// Element types, numbered as dunnage_dtype.
+// Element types, from layout/dtype_table.h.
 #ifndef DTYPE_GLSL
 #define DTYPE_GLSL
 
-const uint BOOL = 1, INT4 = 2, UINT4 = 3, INT8 = 4, UINT8 = 5, INT16 = 6, UINT16 = 7, INT32 = 8,
-           UINT32 = 9, INT64 = 10, UINT64 = 11, FLOAT8_E4M3FN = 12, FLOAT8_E5M2 = 13, FLOAT16 = 14,
-           BFLOAT16 = 15, FLOAT32 = 16, FLOAT64 = 17;
+#include <layout/dtype_table.h>
+
+#define DTYPE_CONSTANT(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) \
+    const uint NAME = number;
+DN_EACH_DTYPE(DTYPE_CONSTANT)
 
 bool is_float(uint dtype)
 {
-    return dtype >= FLOAT8_E4M3FN;
+    return (DN_FLOAT_DTYPES >> dtype & 1) != 0;
 }
 
 bool is_signed_integer(uint dtype)
 {
-    return !is_float(dtype) && (dtype & 1) == 0;
+    return (DN_SIGNED_DTYPES >> dtype & 1) != 0;
 }
+
+// A size is 4 << n, and bit k of each type's n is in the set SIZES_k. Unlike an array, sets are
+// followed by the code that specialises shaders.
+#define SIZES_0(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) \
+    | uint(bits == 8 || bits == 32) << number
+#define SIZES_1(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) \
+    | uint(bits == 16 || bits == 32) << number
+#define SIZES_2(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) \
+    | uint(bits == 64) << number
 
 uint bits_of(uint dtype)
 {
-    if (is_float(dtype))
-        return dtype == FLOAT64 ? 64 : 8u << (dtype - FLOAT8_E4M3FN) / 2;
-    return dtype == BOOL ? 8 : 2u << dtype / 2;
+    const uint set_0 = 0 DN_EACH_DTYPE(SIZES_0), set_1 = 0 DN_EACH_DTYPE(SIZES_1),
+               set_2 = 0 DN_EACH_DTYPE(SIZES_2);
+    return 4u << (set_0 >> dtype & 1 | (set_1 >> dtype & 1) << 1 | (set_2 >> dtype & 1) << 2);
+}
+
+#define FRACTION_BITS(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) \
+    dtype == NAME ? fraction :
+
+uint fraction_bits(uint dtype)
+{
+    return DN_EACH_FLOAT_DTYPE(FRACTION_BITS) 0;
 }
 
 #endif

@@ -38,30 +38,39 @@ uvec2 integer_power(uvec2 x, uvec2 a, bool signed)
     return result;
 }
 
-// On values extended to 64 bits.
+// Each step of integers or bools has an expression here, or the switch below does not compile.
+#define INTEGER_NEGATE wide_negate_if(true, x)
+#define INTEGER_RELU signed && wide_is_negative(x) ? WIDE_ZERO : x
+#define INTEGER_NOT uvec2(x == WIDE_ZERO, 0)
+#define INTEGER_ADD wide_add(x, a)
+#define INTEGER_SUBTRACT wide_subtract(x, a)
+#define INTEGER_MULTIPLY wide_multiply(x, a)
+#define INTEGER_DIVIDE divided
+#define INTEGER_MOD divided
+#define INTEGER_FMOD divided
+#define INTEGER_MIN less ? x : a
+#define INTEGER_MAX less ? a : x
+#define INTEGER_POW integer_power(x, a, signed)
+#define INTEGER_EQUAL uvec2(x == a, 0)
+#define INTEGER_LESS uvec2(less, 0)
+#define INTEGER_GREATER uvec2(!less && x != a, 0)
+#define INTEGER_AND uvec2(x != WIDE_ZERO && a != WIDE_ZERO, 0)
+#define INTEGER_OR uvec2(x != WIDE_ZERO || a != WIDE_ZERO, 0)
+
+#define INTEGER_CASE(number, NAME, name, onnx, arity, parameters, cost, traits) \
+    case number: return INTEGER_##NAME;
+
+// On values extended to 64 bits. The long division is inlined once, for its three steps.
 uvec2 integer_step(uint op, uvec2 x, uvec2 a, bool signed)
 {
     const uvec2 flip = uvec2(0, signed ? SIGN_BIT : 0);
     const bool less = wide_less(x ^ flip, a ^ flip);
+    const bool divides = op == STEP_DIVIDE || op == STEP_MOD || op == STEP_FMOD;
+    const uvec2 divided = divides ? integer_division(op, x, a, signed) : x;
     switch (op) {
-    case STEP_NEGATE: return wide_negate_if(true, x);
-    case STEP_RELU: return signed && wide_is_negative(x) ? WIDE_ZERO : x;
-    case STEP_NOT: return uvec2(x == WIDE_ZERO, 0);
-    case STEP_ADD: return wide_add(x, a);
-    case STEP_SUBTRACT: return wide_subtract(x, a);
-    case STEP_MULTIPLY: return wide_multiply(x, a);
-    case STEP_DIVIDE:
-    case STEP_MOD:
-    case STEP_FMOD: return integer_division(op, x, a, signed);
-    case STEP_MIN: return less ? x : a;
-    case STEP_MAX: return less ? a : x;
-    case STEP_POW: return integer_power(x, a, signed);
-    case STEP_EQUAL: return uvec2(x == a, 0);
-    case STEP_LESS: return uvec2(less, 0);
-    case STEP_GREATER: return uvec2(!less && x != a, 0);
-    case STEP_AND: return uvec2(x != WIDE_ZERO && a != WIDE_ZERO, 0);
-    default: return uvec2(x != WIDE_ZERO || a != WIDE_ZERO, 0);
+        DN_EACH_INTEGER_STEP(INTEGER_CASE)
     }
+    return x;
 }
 
 // By the bits, which needs no float64 and keeps denormals apart.
@@ -88,14 +97,14 @@ Result float_result(float x)
     return Result(uvec2(floatBitsToUint(x), 0), FLOAT32);
 }
 
-// The steps from NEGATE on. `dtype` is x's; `a` has it too, unless it is a float32 parameter.
-Result arithmetic_step(uint op, uint dtype, uvec2 x, uvec2 a, uvec2 b)
+// A step that is a function. `a` has x's type, unless it is a float32 parameter.
+Result arithmetic_step(uint op, uint dtype, uvec2 x, uint a_dtype, uvec2 a, uvec2 b)
 {
     if (!is_float(dtype)) {
         return Result(integer_step(op, extend_integer(x, dtype), extend_integer(a, dtype),
                                    is_signed_integer(dtype)), UINT64);
     }
-    if (op >= STEP_EQUAL)
+    if (is_comparison(op))
         return Result(uvec2(compare_floats(op, x, a, dtype), 0), BOOL);
     if (op == STEP_NEGATE)
         return Result(x ^ wide_left(WIDE_ONE, bits_of(dtype) - 1), dtype);
@@ -103,12 +112,11 @@ Result arithmetic_step(uint op, uint dtype, uvec2 x, uvec2 a, uvec2 b)
     const float beta = uintBitsToFloat(b.x);
 #ifdef WITH_FLOAT64
     if (dtype == FLOAT64) {
-        const double argument = op < STEP_ADD ? uintBitsToFloat(a.x) : packDouble2x32(a);
+        const double argument = a_dtype == FLOAT32 ? uintBitsToFloat(a.x) : packDouble2x32(a);
         return Result(unpackDouble2x32(apply_step(op, packDouble2x32(x), argument, double(beta))), dtype);
     }
 #endif
-    const float argument = to_float(a.x, op < STEP_ADD ? FLOAT32 : dtype);
-    return float_result(apply_step(op, to_float(x.x, dtype), argument, beta));
+    return float_result(apply_step(op, to_float(x.x, dtype), to_float(a.x, a_dtype), beta));
 }
 
 // Only a quotient near a tie, or of extreme operands, needs the exact division to round rightly.

@@ -5,7 +5,7 @@
 
 #include "matrices.glsl"
 
-// Each holds a step's op, its type, its argument's operand and whether it is swapped.
+// The steps' words.
 layout(constant_id = 8) const uint STEP_0 = 0;
 layout(constant_id = 9) const uint STEP_1 = 0;
 layout(constant_id = 10) const uint STEP_2 = 0;
@@ -27,16 +27,16 @@ Result results[RESULTS];
 
 vec4 run_step(uint s, uint word, Result result)
 {
-    const uint op = word & 0xff, dtype = word >> 8 & 0xff, m = word >> 16 & 0xff;
-    const bool swapped = word >> 24 != 0;
+    const Step step = step_of(word, 0);
+    const uint m = step.a_operand;
     vec4 a = vec4(step_constants[s].x);
     if (m != DESTINATION)
         a = load_quad(m, row_offset(m, result.row), result.column, result.count);
-    const vec4 first = swapped ? a : result.value, second = swapped ? result.value : a;
+    const vec4 first = step.swapped ? a : result.value, second = step.swapped ? result.value : a;
     vec4 x;
     [[unroll]] for (uint i = 0; i < 4; i++)
-        x[i] = apply_step(op, first[i], second[i], step_constants[s].y);
-    return decode(dtype, encode(dtype, x));
+        x[i] = apply_step(step.op, first[i], second[i], step_constants[s].y);
+    return decode(step.to, encode(step.to, x));
 }
 
 void run_step_on_all(uint s, uint word)

@@ -5,8 +5,8 @@
 
 #include "common.glsl"
 
-// As dunnage_reduction, and then the jobs that keep the shape.
-const uint SUM = 1, MEAN = 2, MAX = 3, VARIANCE = 4, SOFTMAX = 5, STANDARDISE = 6;
+// As dunnage_reduction. MODE is one of these for a reduction, and 0 for another kind of job.
+const uint SUM = 1, MEAN = 2, MAX = 3, VARIANCE = 4;
 
 layout(local_size_x_id = 18) in;
 layout(constant_id = 19) const uint MODE = SUM;

@@ -211,7 +211,7 @@ uvec2 join(uvec2 old, uvec2 update)
 #ifndef PLAIN
     if (SCATTER_STEP != 0) {
         const uint dtype = destination_dtype();
-        const Result result = arithmetic_step(SCATTER_STEP, dtype, old, update, WIDE_ZERO);
+        const Result result = arithmetic_step(SCATTER_STEP, dtype, old, dtype, update, WIDE_ZERO);
         return cast_element(result.bits, result.dtype, dtype, false);
     }
 #endif

@@ -34,12 +34,7 @@ layout(constant_id = 7) const uint STEP_6 = 0;
 layout(constant_id = 8) const uint STEP_7 = 0;
 
 // An outline of one type alone asks for an interpreter of programs that have no other.
-const bool SPECIALISED = OUTLINE > FLOAT64;
+const bool SPECIALISED = OUTLINE >= 32;
 const uint SOLE_DTYPE = SPECIALISED ? 0 : OUTLINE;
-
-uint field(uint word, uint first, uint bits)
-{
-    return word >> first & (1u << bits) - 1;
-}
 
 #endif

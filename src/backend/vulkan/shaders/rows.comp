@@ -4,9 +4,17 @@
 #define Value float
 #include "lanes.glsl"
 
-layout(constant_id = 24) const bool ONE_TURN = false;
+#include <layout/job_table.h>
 
-const uint RESULTS = MODE < SOFTMAX ? 1 : TURN_QUADS;
+#define JOB_CONSTANT(number, NAME, name, inputs, form, in_place) const uint JOB_##NAME = number;
+DN_JOB_KINDS(JOB_CONSTANT)
+
+layout(constant_id = 24) const bool ONE_TURN = false;
+layout(constant_id = 25) const uint KIND = JOB_REDUCE;
+
+const uint CENTRE = 2;
+const bool KEEPS_SHAPE = KIND == JOB_SOFTMAX || KIND == JOB_STANDARDISE;
+const uint RESULTS = KEEPS_SHAPE ? TURN_QUADS : 1;
 
 #include "epilogue.glsl"
 
@@ -58,7 +66,7 @@ float reduce_row(bool largest, uint function, float centre)
 // Each turn finishes some of a row's columns, or its one result.
 void write_row(float value, float factor)
 {
-    const bool reduced = MODE < SOFTMAX, once = reduced || ONE_TURN;
+    const bool reduced = !KEEPS_SHAPE, once = reduced || ONE_TURN;
     [[dont_unroll]] for (uint first = 0; first < (once ? 1 : shape.depth); first += TURN) {
         if (!once)
             load_turn(first);
@@ -69,7 +77,7 @@ void write_row(float value, float factor)
                 continue;
             }
             const uint column = own_column(first, i);
-            const vec4 x = MODE == SOFTMAX ? exp_of(held[i] - value) : held[i] - value;
+            const vec4 x = KIND == JOB_SOFTMAX ? exp_of(held[i] - value) : held[i] - value;
             results[i] = Result(x * factor, own_row(), column, columns_from(column));
         }
         finish_results();
@@ -80,13 +88,19 @@ void main()
 {
     if (ONE_TURN)
         load_turn(0);
-    const bool largest = MODE == MAX || MODE == SOFTMAX;
-    float centre = reduce_row(largest, OF_VALUES, 0), spread = 0;
-    if (MODE != SUM && !largest)
+    const bool largest = MODE == MAX || KIND == JOB_SOFTMAX;
+    const bool given_centre = KIND == JOB_SQUARES || KIND == JOB_EXPONENTIALS;
+    const bool exponentials = KIND == JOB_SOFTMAX || KIND == JOB_EXPONENTIALS;
+    float centre, spread = 0;
+    if (given_centre)
+        centre = load_quad(CENTRE, row_offset(CENTRE, own_row()), 0, int(own_row() < shape.rows)).x;
+    else
+        centre = reduce_row(largest, OF_VALUES, 0);
+    if (MODE == MEAN || MODE == VARIANCE || KIND == JOB_STANDARDISE)
         centre = divide_exactly(centre, float(shape.depth));
-    if (MODE >= VARIANCE)
-        spread = reduce_row(false, MODE == SOFTMAX ? OF_EXPONENTIALS : OF_SQUARES, centre);
+    if (MODE == VARIANCE || KIND != JOB_REDUCE)
+        spread = reduce_row(false, exponentials ? OF_EXPONENTIALS : OF_SQUARES, centre);
     const float variance = spread / float(shape.depth);
-    write_row(MODE == VARIANCE ? variance : centre,
-              MODE == SOFTMAX ? 1 / spread : inversesqrt(variance + shape.epsilon));
+    write_row(given_centre ? spread : MODE == VARIANCE ? variance : centre,
+              exponentials ? 1 / spread : inversesqrt(variance + shape.epsilon));
 }

@@ -26,36 +26,25 @@ uint source_dtype() { return dtype_or_sole(outline(5, 5)); }
 uint source_operand() { return outline(10, 3); }
 uint step_count() { return outline(13, 4); }
 
-struct Step {
-    uint op, from, to, a_operand, a_dtype, b_operand;
-    bool swapped;
-};
-
-Step step_of(uint word)
-{
-    return Step(field(word, 0, 6), dtype_or_sole(field(word, 6, 5)), dtype_or_sole(field(word, 11, 5)),
-                field(word, 16, 3), dtype_or_sole(field(word, 19, 5)), field(word, 24, 3),
-                field(word, 27, 1) != 0);
-}
-
 #ifndef PLAIN
 
 Result result_of(Step step, uvec2 x, uvec2 a, uvec2 b, bool on_border)
 {
-    if ((step.op == STEP_WHERE || step.op >= STEP_ADD) && step.a_dtype != step.from)
-        a.x = floatBitsToUint(to_float(a.x, step.a_dtype));
-    const uvec2 left = step.swapped ? a : x, right = step.swapped ? x : a;
-    if (step.op <= STEP_BORDER)
+    if (step.op == STEP_SET || step.op == STEP_BORDER)
         return Result(step.op == STEP_SET || on_border ? a : x, step.to);
-    if (step.op == STEP_WHERE)
-        return Result(b.x != 0 ? left : right, step.from);
     if (step.op == STEP_QUANTIZE)
         return quantize(to_float(x.x, step.from), to_float(a.x, step.a_dtype), b, step.to);
     if (step.op == STEP_DEQUANTIZE)
         return dequantize(x, step.from, to_float(a.x, step.a_dtype), b);
-    if (step.op >= STEP_NEGATE)
-        return arithmetic_step(step.op, step.from, left, right, b);
-    return Result(x, step.from);
+    if (step.op == STEP_CAST || step.op == STEP_CAST_SATURATE)
+        return Result(x, step.from);
+
+    const bool widens = step.from == FLOAT32 && step.a_dtype != FLOAT32;
+    const uvec2 other = widens ? uvec2(to_float_bits(a.x, step.a_dtype), 0) : a;
+    const uvec2 left = step.swapped ? other : x, right = step.swapped ? x : other;
+    if (step.op == STEP_WHERE)
+        return Result(b.x != 0 ? left : right, step.from);
+    return arithmetic_step(step.op, step.from, left, widens ? FLOAT32 : step.a_dtype, right, b);
 }
 
 // Every step ends in the one cast, which keeps the unspecialised shader small.
@@ -80,7 +69,7 @@ void load_argument(uint operand, uint dtype, uvec2 constant)
 
 void run_step_on_all(uint s, uint word)
 {
-    const Step step = step_of(word);
+    const Step step = step_of(word, SOLE_DTYPE);
 #ifdef PLAIN
     [[unroll]] for (uint i = 0; i < VALUES; i++) {
         if (step.op == STEP_SET || (borders_of(i) & p.program.border_axes[s]) != 0)

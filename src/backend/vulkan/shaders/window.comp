@@ -17,7 +17,7 @@ struct Shape {
     uvec2 by_inner_count;
     uvec2 by_image_rows; // The rest is for ARGMAX.
     uvec3 index_strides;
-    uint plane;
+    uint channel_stride, image_stride, origin;
     Sliding sliding;
 };
 
@@ -25,10 +25,10 @@ struct Shape {
 
 void store_indices(uint row, uint channel, int count, ivec4 positions)
 {
-    const uint first_plane = divide(row, shape.by_image_rows) * shape.channels + channel;
+    const uint first = shape.origin + divide(row, shape.by_image_rows) * shape.image_stride;
     [[unroll]] for (int i = 0; i < 4; i++) {
         const uint offset = row_offset(DESTINATION, row) + column_offset(DESTINATION, channel + i);
-        const uvec2 index = uvec2((first_plane + i) * shape.plane + positions[i], 0);
+        const uvec2 index = uvec2(first + (channel + i) * shape.channel_stride + positions[i], 0);
         if (i < count)
             Pairs(matrices[DESTINATION].address).at[offset] = positions[i] < 0 ? uvec2(~0u) : index;
     }

@@ -127,14 +127,16 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
     dn_computation c = {.cpu = cpu, .work = work, .micro = micro_kernels_for(cpu->isa)};
     dn_problem_of(job, &c.problem);
     dn_epilogue_prepare(&c.epilogue, cpu->isa, work);
-    if (c.problem.kind == DN_PROBLEM_GEMM)
+    switch (c.problem.kind) {
+    case DN_PROBLEM_GEMM:
         dn_cpu_gemm(&c);
-    else if (job->kind == DN_JOB_POOL && job->pool.indices)
-        dn_cpu_argmax(&c);
-    else if (c.problem.kind == DN_PROBLEM_WINDOW)
-        dn_cpu_window(&c);
-    else if (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype))
-        dn_cpu_rows(&c);
-    else
-        dn_cpu_rows_exact(&c);
+        break;
+    case DN_PROBLEM_WINDOW:
+        (job->kind == DN_JOB_POOL && job->pool.indices ? dn_cpu_argmax : dn_cpu_window)(&c);
+        break;
+    case DN_PROBLEM_ROWS:
+        (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) ? dn_cpu_rows
+                                                                  : dn_cpu_rows_exact)(&c);
+        break;
+    }
 }

@@ -67,22 +67,32 @@ static float largest_of(row_reader *r)
 
 static float reduce_row(row_reader *r)
 {
-    switch (r->c->work->job->reduce.reduction) {
+    const dn_job *job = r->c->work->job;
+    if (job->kind == DN_JOB_SQUARES || job->kind == DN_JOB_EXPONENTIALS) {
+        float room;
+        const float centre = *dn_computation_row(r->c, DN_CENTRE, r->row, 0, 1, &room);
+        return (float)sum_row(r, job->kind == DN_JOB_SQUARES ? DN_OF_SQUARES : DN_OF_EXPONENTIALS,
+                              centre);
+    }
+    assert(job->kind == DN_JOB_REDUCE);
+    switch (job->reduce.reduction) {
     case DUNNAGE_REDUCE_SUM:
         return (float)sum_row(r, DN_OF_VALUES, 0);
     case DUNNAGE_REDUCE_MEAN:
         return mean_of(r, DN_OF_VALUES, 0);
     case DUNNAGE_REDUCE_MAX:
         return largest_of(r);
-    default:
-        return mean_of(r, DN_OF_SQUARES, mean_of(r, DN_OF_VALUES, 0));
+    case DUNNAGE_REDUCE_VARIANCE:
+        break;
     }
+    return mean_of(r, DN_OF_SQUARES, mean_of(r, DN_OF_VALUES, 0));
 }
 
 static void normalise_row(row_reader *r)
 {
     const dn_job *job = r->c->work->job;
     const bool softmax = job->kind == DN_JOB_SOFTMAX;
+    assert(softmax || job->kind == DN_JOB_STANDARDISE);
     const float centre = softmax ? largest_of(r) : mean_of(r, DN_OF_VALUES, 0);
     const float divisor = softmax ? (float)sum_row(r, DN_OF_EXPONENTIALS, centre)
                                   : sqrtf(mean_of(r, DN_OF_SQUARES, centre) + job->reduce.epsilon);
@@ -102,7 +112,7 @@ static void take_rows(const dn_computation *c, int64_t first, int64_t end)
     float results[RESULTS];
     for (int64_t row = first, held = 0; row < end; row++) {
         open_row(reader, row);
-        if (c->work->job->kind != DN_JOB_REDUCE) {
+        if (dn_job_keeps_shape(c->work->job)) {
             normalise_row(reader);
             continue;
         }

@@ -154,16 +154,16 @@ static int64_t find_largest(const dn_computation *c, int64_t row, int64_t channe
     return best;
 }
 
-static int64_t position_of(const dn_computation *c, int64_t plane, const int64_t *corner,
-                           int64_t tap)
+static int64_t position_of(const dn_computation *c, int64_t image, int64_t channel,
+                           const int64_t *corner, int64_t tap)
 {
-    const int rank = c->problem.spatial_rank;
-    int64_t reach[DN_MAX_SPATIAL], position = plane;
+    const dn_pooling *pool = &c->work->job->pool;
+    int64_t reach[DN_MAX_SPATIAL];
     dn_problem_reach(&c->problem, tap, reach);
-    for (int i = 0; i < rank; i++) {
-        const int axis = c->work->job->pool.column_major ? rank - 1 - i : i;
-        position = position * c->problem.slides[axis].extent + corner[axis] + reach[axis];
-    }
+    int64_t position = pool->index_origin + image * pool->index_strides[0] +
+                       channel * pool->index_strides[DN_CHANNEL_AXIS];
+    for (int i = 0; i < c->problem.spatial_rank; i++)
+        position += (corner[i] + reach[i]) * pool->index_strides[DN_FIRST_SPATIAL_AXIS + i];
     return position;
 }
 
@@ -178,9 +178,8 @@ static void locate_rows(const dn_computation *c, int64_t first, int64_t end)
         const tap_box box = find_taps(problem, corner, false);
         for (int64_t channel = 0; channel < problem->columns; channel++) {
             const int64_t tap = find_largest(c, row, channel, &box);
-            const int64_t plane = row / image_rows * problem->columns + channel;
             positions[dn_matrix_offset(&problem->operands[DN_DESTINATION], row, channel)] =
-                tap < 0 ? -1 : position_of(c, plane, corner, tap);
+                tap < 0 ? -1 : position_of(c, row / image_rows, channel, corner, tap);
         }
     }
 }

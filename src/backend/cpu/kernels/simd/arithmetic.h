@@ -9,15 +9,19 @@ DN_INLINE dn_ints load_input(dn_input input, int64_t i, int size)
     return dn_load_widened((const uint8_t *)input.values + (i & input.mask) * size, size);
 }
 
-/* The case of a switch that stores an expression of the vectors x, a and b, for every value. */
+/* Stores an expression of the vectors x, a and b, for every value. */
+#define FOR_ALL(type, expression)                                                                  \
+    for (int64_t i = 0; i < count; i += DN_VECTOR_VALUES) {                                        \
+        const type x = (type)load_input(in[0], i, 4), a = (type)load_input(in[1], i, 4),           \
+                   b = (type)load_input(in[2], i, 4);                                              \
+        (void)a, (void)b;                                                                          \
+        dn_floats_store((float *)to + i, (dn_floats)(expression));                                 \
+    }
+
+/* The same, as the case of a switch. */
 #define EACH(step, type, expression)                                                               \
     case step:                                                                                     \
-        for (int64_t i = 0; i < count; i += DN_VECTOR_VALUES) {                                    \
-            const type x = (type)load_input(in[0], i, 4), a = (type)load_input(in[1], i, 4),       \
-                       b = (type)load_input(in[2], i, 4);                                          \
-            (void)a, (void)b;                                                                      \
-            dn_floats_store((float *)to + i, (dn_floats)(expression));                             \
-        }                                                                                          \
+        FOR_ALL(type, expression)                                                                  \
         break
 
 DN_INLINE dn_floats one_where(dn_ints holds)
@@ -33,8 +37,11 @@ DN_INLINE dn_floats round_or_zero(dn_floats x)
 static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t count)
 {
     const dn_input in[] = {inputs[0], inputs[1], inputs[2]};
+    if (op == DN_STEP_QUANTIZE) {
+        FOR_ALL(dn_floats, round_or_zero(x / a));
+        return;
+    }
     switch (op) {
-        EACH(DN_STEP_QUANTIZE, dn_floats, round_or_zero(x / a));
         EACH(DN_STEP_NEGATE, dn_floats, -x);
         EACH(DN_STEP_RELU, dn_floats, dn_at_least(x, dn_floats_of(0.0F)));
         EACH(DN_STEP_SQRT, dn_floats, dn_sqrt(x));
@@ -56,8 +63,11 @@ static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t 
         EACH(DN_STEP_EQUAL, dn_floats, one_where(x == a));
         EACH(DN_STEP_LESS, dn_floats, one_where(x < a));
         EACH(DN_STEP_GREATER, dn_floats, one_where(x > a));
-    default:
-        break;
+    case DN_STEP_MOD:
+    case DN_STEP_FMOD:
+    case DN_STEP_POW:
+        DN_CASES_NOT_OF_FLOATS
+        assert(!"the step has no float32 loop");
     }
 }
 
@@ -79,12 +89,17 @@ static void int_step(dn_step_op op, void *to, const dn_input *inputs, int64_t co
         EACH(DN_STEP_GREATER, dn_ints, -(x > a));
         EACH(DN_STEP_AND, dn_ints, (x & a));
         EACH(DN_STEP_OR, dn_ints, x | a);
-    default:
-        break;
+    case DN_STEP_DIVIDE:
+    case DN_STEP_MOD:
+    case DN_STEP_FMOD:
+    case DN_STEP_POW:
+        DN_CASES_NOT_OF_INTEGERS
+        assert(!"the step has no int32 loop");
     }
 }
 
 #undef EACH
+#undef FOR_ALL
 
 DN_INLINE void select_sized(uint8_t *to, const dn_input *inputs, int64_t count, int size)
 {

@@ -157,19 +157,21 @@ DN_INLINE integer_format byte_format(dunnage_dtype dtype)
 
 static bool is_byte(dunnage_dtype dtype)
 {
-    return dtype >= DUNNAGE_INT4 && dtype <= DUNNAGE_UINT8;
+    return dn_dtype_is_integer(dtype) && dunnage_dtype_bits(dtype) <= 8;
 }
+
+/* Each float of 8 or 16 bits has loops of its own, in which its format is a constant. */
+#define WIDEN(number, NAME, name, bits, ...)                                                       \
+    if ((bits) < 32 && dtype == DUNNAGE_##NAME)                                                    \
+        widen_floats(to, from, DUNNAGE_##NAME, count);
+#define NARROW(number, NAME, name, bits, ...)                                                      \
+    if ((bits) < 32 && dtype == DUNNAGE_##NAME)                                                    \
+        narrow_floats(to, from, DUNNAGE_##NAME, (bits) == 8 && saturate, count);
 
 static void to_floats(void *to, const void *from, dunnage_dtype dtype, int64_t count)
 {
-    if (dtype == DUNNAGE_FLOAT16) {
-        widen_floats(to, from, DUNNAGE_FLOAT16, count);
-    } else if (dtype == DUNNAGE_BFLOAT16) {
-        widen_floats(to, from, DUNNAGE_BFLOAT16, count);
-    } else if (dtype == DUNNAGE_FLOAT8_E4M3FN) {
-        widen_floats(to, from, DUNNAGE_FLOAT8_E4M3FN, count);
-    } else if (dtype == DUNNAGE_FLOAT8_E5M2) {
-        widen_floats(to, from, DUNNAGE_FLOAT8_E5M2, count);
+    if (dn_dtype_is_float(dtype)) {
+        DN_EACH_FLOAT_DTYPE(WIDEN)
     } else if (is_byte(dtype)) {
         float_integers(to, from, byte_format(dtype), count);
     } else {
@@ -180,20 +182,17 @@ static void to_floats(void *to, const void *from, dunnage_dtype dtype, int64_t c
 static void from_floats(void *to, const void *from, dunnage_dtype dtype, bool saturate,
                         int64_t count)
 {
-    if (dtype == DUNNAGE_FLOAT16) {
-        narrow_floats(to, from, DUNNAGE_FLOAT16, false, count);
-    } else if (dtype == DUNNAGE_BFLOAT16) {
-        narrow_floats(to, from, DUNNAGE_BFLOAT16, false, count);
-    } else if (dtype == DUNNAGE_FLOAT8_E4M3FN) {
-        narrow_floats(to, from, DUNNAGE_FLOAT8_E4M3FN, saturate, count);
-    } else if (dtype == DUNNAGE_FLOAT8_E5M2) {
-        narrow_floats(to, from, DUNNAGE_FLOAT8_E5M2, saturate, count);
+    if (dn_dtype_is_float(dtype)) {
+        DN_EACH_FLOAT_DTYPE(NARROW)
     } else if (is_byte(dtype)) {
         truncate_all(to, from, byte_format(dtype), count);
     } else {
         truncate_all(to, from, integer_format_of(dtype), count);
     }
 }
+
+#undef WIDEN
+#undef NARROW
 
 static void to_ints(void *to, const void *from, dunnage_dtype dtype, int64_t count)
 {

@@ -73,12 +73,13 @@ static dn_input load_argument(dn_evaluator *e, const dn_argument *argument, dunn
 /* The type whose loops compute `op` for values of `dtype`. */
 static dunnage_dtype working_type(dn_step_op op, dunnage_dtype dtype)
 {
-    const bool scalar = op == DN_STEP_MOD || op == DN_STEP_FMOD || op == DN_STEP_POW;
+    const bool scalar = dn_steps[op].cost == DN_COST_ITERATIVE;
     if (dn_dtype_is_float(dtype))
         return scalar || dtype == DUNNAGE_FLOAT64 ? DUNNAGE_FLOAT64 : DUNNAGE_FLOAT32;
     if (dtype == DUNNAGE_UINT64)
         return dtype;
-    return scalar || op == DN_STEP_DIVIDE || dtype > DUNNAGE_INT32 ? DUNNAGE_INT64 : DUNNAGE_INT32;
+    const bool fits = dtype == DUNNAGE_INT32 || dunnage_dtype_bits(dtype) < 32;
+    return scalar || op == DN_STEP_DIVIDE || !fits ? DUNNAGE_INT64 : DUNNAGE_INT32;
 }
 
 /* For x, a and b of a working type. */
@@ -153,7 +154,7 @@ static void arithmetic(dn_evaluator *e, const dn_step *step)
     const bool narrow_float = dn_dtype_is_float(e->dtype) && e->dtype != DUNNAGE_FLOAT64;
     cast_x(e, working_type(step->op, e->dtype), false);
     const dn_input a = load_argument(e, &step->a, e->dtype, &e->arguments[0]);
-    const dn_input b = step->op == DN_STEP_HARD_SIGMOID
+    const dn_input b = dn_steps[step->op].parameters == 2
                            ? load_argument(e, &step->b, e->dtype, &e->arguments[1])
                            : a;
     compute(e, step->op, a, b, step->swapped);
@@ -180,7 +181,10 @@ void dn_evaluate(dn_evaluator *evaluator, const dn_step *step)
     case DN_STEP_DEQUANTIZE:
         dequantize(evaluator, step);
         break;
-    default:
+    case DN_STEP_BORDER:
+        assert(!"a border needs its region");
+        break;
+        DN_CASES_OF_FUNCTIONS
         arithmetic(evaluator, step);
     }
     cast_x(evaluator, step->dtype, step->op == DN_STEP_CAST_SATURATE);

@@ -37,7 +37,7 @@ void dn_evaluate_border(dn_evaluator *evaluator, const dn_step *step, dn_region 
 
 void dn_evaluate_cast(dn_evaluator *evaluator, dunnage_dtype dtype);
 
-/* A step from DN_STEP_ADD on, between x and packed values of its type, which come first. */
+/* A function of two, between x and packed values of its type, which come first. */
 void dn_evaluate_join(dn_evaluator *evaluator, dn_step_op op, const void *values);
 
 #endif

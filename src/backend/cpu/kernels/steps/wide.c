@@ -65,8 +65,8 @@ static void real_step(dn_step_op op, real *to, const dn_input *inputs, int64_t c
         EACH(DN_STEP_EQUAL, real, x == a);
         EACH(DN_STEP_LESS, real, x < a);
         EACH(DN_STEP_GREATER, real, x > a);
-    default:
-        break;
+        DN_CASES_NOT_OF_FLOATS
+        assert(!"the step takes no floats");
     }
 }
 
@@ -123,8 +123,11 @@ static void integer_step(dn_step_op op, uint64_t sign, word *to, const dn_input 
         EACH(DN_STEP_EQUAL, word, x == a);
         EACH(DN_STEP_LESS, word, (x ^ sign) < (a ^ sign));
         EACH(DN_STEP_GREATER, word, (x ^ sign) > (a ^ sign));
-    default:
-        break;
+        EACH(DN_STEP_NOT, word, !x);
+        EACH(DN_STEP_AND, word, (x && a));
+        EACH(DN_STEP_OR, word, x || a);
+        DN_CASES_NOT_OF_INTEGERS
+        assert(!"the step takes no integers");
     }
 }
 

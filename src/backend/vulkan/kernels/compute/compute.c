@@ -1,7 +1,11 @@
 /* Cuts a compute job into parts that 32-bit indices can address, and hands each to its kernel. */
 #include "backend/vulkan/kernels/compute/compute.h"
 
+#include "base/array.h"
 #include "base/integer.h"
+#include "layout/narrow.h"
+
+#include <stdlib.h>
 
 /* So that a sum of two indices can still be divided, and an offset in bytes fits 32 bits. */
 #define MAX_INDEX DN_GIB
@@ -23,78 +27,88 @@ static bool is_addressable(const dn_job *job, const dn_problem *problem)
     return fits;
 }
 
-/* Whether the positions along this axis of the destination are jobs of their own. */
-static bool is_separable(const dn_job *job, int axis)
+/* The elements that the operands hold and span, of which the parts of a job must have fewer. */
+static double size_of(const dn_job *job)
 {
-    switch (job->kind) {
-    case DN_JOB_CONV:
-        return axis == 0;
-    case DN_JOB_POOL:
-        return axis < 2 && !job->pool.indices;
-    case DN_JOB_MATMUL:
-        return axis < job->operands[DN_DESTINATION].rank - 1;
-    default:
-        return !(job->reduce.axes >> axis & 1);
+    double size = 0;
+    for (int i = 0; i < job->operand_count; i++) {
+        const dn_span span = dn_view_span(&job->operands[i]);
+        size += (double)dn_view_count(&job->operands[i]) + (double)(span.last - span.first);
     }
+    return size;
 }
 
-/* The separable axis that reaches furthest in any operand, or -1. */
-static int axis_to_split(const dn_job *job)
+/* Halves the axis along which that shrinks the job most. False if it has none to halve. */
+static bool halve(const dn_job *job, dn_job halves[2])
 {
     const dn_view *destination = &job->operands[DN_DESTINATION];
-    int best = -1;
-    int64_t furthest = 0;
+    bool found = false;
     for (int axis = 0; axis < destination->rank; axis++) {
-        const int64_t stride = DN_MAX(dn_abs(destination->strides[axis]),
-                                      dn_abs(job->operands[DN_INPUT].strides[axis]));
-        const int64_t reach = (destination->shape[axis] - 1) * stride;
-        if (is_separable(job, axis) && reach > furthest) {
-            best = axis;
-            furthest = reach;
-        }
+        const int64_t extent = destination->shape[axis], grain = dn_job_grain(job, axis);
+        const int64_t middle = dn_divide_up(extent, grain) / 2 * grain;
+        if (middle == 0)
+            continue;
+        dn_job first = *job;
+        dn_job_narrow_axis(&first, axis, 0, middle);
+        if (found && size_of(&first) >= size_of(&halves[0]))
+            continue;
+        found = true;
+        halves[0] = first;
+        halves[1] = *job;
+        dn_job_narrow_axis(&halves[1], axis, middle, extent - middle);
     }
-    return best;
+    return found;
 }
 
-static void narrow(dn_job *job, int axis, int64_t start, int64_t extent)
+static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work,
+                                     const dn_problem *problem)
 {
-    const bool batched_weights = job->kind == DN_JOB_MATMUL && !job->matmul.panels &&
-                                 axis < job->operands[DN_WEIGHTS].rank - 2;
-    for (int i = 0; i < job->operand_count; i++) {
-        if (i == DN_WEIGHTS && i < dn_job_first_argument(job) && !batched_weights)
-            continue;
-        job->operands[i].offset += start * job->operands[i].strides[axis];
-        job->operands[i].shape[axis] = extent;
+    switch (problem->kind) {
+    case DN_PROBLEM_GEMM:
+        return dn_vk_encode_gemm(encoder, work, problem);
+    case DN_PROBLEM_WINDOW:
+        return dn_vk_encode_window(encoder, work, problem);
+    case DN_PROBLEM_ROWS:
+        break;
     }
+    return dn_vk_encode_rows(encoder, work, problem);
+}
+
+/* `*encoded` stays false for a job that is too large. */
+static dunnage_status encode_whole(dn_vk_encoder *encoder, const dn_work *work, bool *encoded)
+{
+    dn_problem problem;
+    dn_problem_of(work->job, &problem);
+    *encoded = is_addressable(work->job, &problem);
+    return *encoded ? encode_problem(encoder, work, &problem) : DUNNAGE_OK;
 }
 
 dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work)
 {
-    dn_problem problem;
-    dn_problem_of(work->job, &problem);
-    if (is_addressable(work->job, &problem)) {
-        if (problem.kind == DN_PROBLEM_GEMM)
-            return dn_vk_encode_gemm(encoder, work, &problem);
-        if (problem.kind == DN_PROBLEM_WINDOW)
-            return dn_vk_encode_window(encoder, work, &problem);
-        return dn_vk_encode_rows(encoder, work, &problem);
-    }
+    bool encoded;
+    dunnage_status status = encode_whole(encoder, work, &encoded);
+    if (encoded)
+        return status;
 
-    const int axis = axis_to_split(work->job);
-    if (axis < 0)
-        return DN_FAIL(DUNNAGE_UNSUPPORTED,
-                       "one image, matrix or row is too large for Vulkan: the limits are 2^30 "
-                       "elements and 4 GiB");
-    const int64_t extent = work->job->operands[DN_DESTINATION].shape[axis];
-    const int64_t bounds[] = {0, extent / 2, extent};
-    for (int half = 0; half < 2; half++) {
-        dn_job job = *work->job;
+    /* Halving may go fifty levels deep, which is more jobs than a small stack holds. */
+    DN_ARRAY(dn_job) waiting = {0};
+    status = DN_ARRAY_PUSH(&waiting, *work->job);
+    while (!status && waiting.count > 0) {
         dn_work part = *work;
-        part.job = &job;
-        narrow(&job, axis, bounds[half], bounds[half + 1] - bounds[half]);
-        DN_TRY(dn_vk_encode_compute(encoder, &part));
+        part.job = &waiting.items[--waiting.count];
+        status = encode_whole(encoder, &part, &encoded);
+        if (encoded)
+            continue;
+        dn_job halves[2];
+        if (!halve(part.job, halves))
+            status = DN_FAIL(DUNNAGE_UNSUPPORTED,
+                             "what one result reads is too large for Vulkan: the limits are 2^30 "
+                             "elements and 4 GiB");
+        for (int half = 1; !status && half >= 0; half--)
+            status = DN_ARRAY_PUSH(&waiting, halves[half]);
     }
-    return DUNNAGE_OK;
+    free(waiting.items);
+    return status;
 }
 
 /* An encoder that only counts, so that a check is the encoding itself and cannot differ from it. */

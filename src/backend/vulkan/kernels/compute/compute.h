@@ -56,7 +56,8 @@ uint32_t dn_vk_tile_input_pitch(const dn_vk_tile *tile);
 uint32_t dn_vk_tile_weight_pitch(const dn_vk_tile *tile, bool by_rows);
 uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows);
 
-/* The tile that should be fastest, or NULL if the depth is too great for any. */
+/* The tile that should be fastest, or NULL if the depth is too great for any. Its slices fix the
+ * order of summation, so it is chosen for the whole job. */
 const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem *problem);
 
 /* For problems whose indices all fit 30 bits. */

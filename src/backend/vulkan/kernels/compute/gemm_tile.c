@@ -39,9 +39,8 @@ uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows)
 
 static bool is_usable(const dn_vk_limits *limits, const dn_problem *problem, const dn_vk_tile *tile)
 {
-    const bool by_rows = dn_matrix_is_column_major(&problem->operands[DN_WEIGHTS]);
     return dn_vk_tile_threads(tile) <= limits->group_threads &&
-           dn_vk_tile_shared_quads(tile, by_rows) * 16 <= limits->shared_bytes &&
+           dn_vk_tile_shared_quads(tile, true) * 16 <= limits->shared_bytes &&
            dn_divide_up(problem->depth, tile->stage) <= DN_VK_MAX_TURNS;
 }
 
@@ -56,8 +55,9 @@ static double estimate(const dn_vk_limits *limits, const dn_problem *problem,
         SUMS_PER_CYCLE = 11,
         STAGE_LATENCY = 400
     };
-    const int64_t groups = problem->batches * dn_divide_up(problem->rows, tile->rows) *
-                           dn_divide_up(problem->columns, tile->columns);
+    const dn_whole *whole = &problem->whole;
+    const int64_t groups = whole->batches * dn_divide_up(whole->rows, tile->rows) *
+                           dn_divide_up(whole->columns, tile->columns);
     const double share = (double)dn_divide_up(groups, limits->compute_units);
     const double stages = (double)dn_divide_up(problem->depth, tile->stage);
     const double results = (double)tile->rows * tile->columns;

@@ -1,6 +1,7 @@
 /* The parameters that all compute shaders share. */
 #include "backend/vulkan/kernels/compute/compute.h"
 
+#include "backend/vulkan/kernels/step_word.h"
 #include "layout/element.h"
 
 void dn_vk_add_constants(dn_vk_launch *launch, size_t count, const uint32_t *constants)
@@ -37,6 +38,10 @@ static bool has_quads(const dn_job *job, const dn_problem *problem, int operand)
 static uint32_t spacing_of(const dn_job *job, const dn_problem *problem, int operand,
                            uint32_t across)
 {
+    /* Spacing changes the order in which a row is summed, which must follow from its depth alone.
+     */
+    if (problem->kind == DN_PROBLEM_ROWS)
+        return dn_job_keeps_shape(job) && problem->depth % 4 != 0 ? across : 1;
     const bool ragged = dn_walk_stride(&problem->operands[DN_DESTINATION].columns) == 1 &&
                         !has_quads(job, problem, DN_DESTINATION);
     return ragged && !(problem->kind == DN_PROBLEM_GEMM && operand == DN_INPUT) ? across : 1;
@@ -79,8 +84,7 @@ void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_
     uint32_t steps[DN_MAX_STEPS + 1] = {[DN_MAX_STEPS] = (uint32_t)job->step_count};
     for (int s = 0; s < job->step_count; s++) {
         const dn_step *step = &job->steps[s];
-        steps[s] = step->op | step->dtype << 8 | (uint32_t)step->a.operand << 16 |
-                   (uint32_t)step->swapped << 24;
+        steps[s] = dn_vk_step_word(step, s ? job->steps[s - 1].dtype : DUNNAGE_FLOAT32);
         matrices->step_constants[s][0] = constant_of(&step->a);
         matrices->step_constants[s][1] = constant_of(&step->b);
     }

@@ -6,9 +6,6 @@
 
 #include <inttypes.h>
 
-/* After those of dunnage_reduction. */
-enum { SOFTMAX = 5, STANDARDISE = 6 };
-
 enum { MAX_TURN_QUADS = 4, MAX_PASSES = 3, MAX_ROLLED_QUADS = 1024 };
 
 static const dn_vk_shader *shader_for(dunnage_dtype dtype)
@@ -18,22 +15,16 @@ static const dn_vk_shader *shader_for(dunnage_dtype dtype)
     return dtype == DUNNAGE_FLOAT64 ? &dn_shader_rows_float64 : &dn_shader_rows_integer;
 }
 
-static uint32_t mode_of(const dn_job *job)
-{
-    if (job->kind == DN_JOB_REDUCE)
-        return job->reduce.reduction;
-    return job->kind == DN_JOB_SOFTMAX ? SOFTMAX : STANDARDISE;
-}
-
 /* How many quads a thread can take within its loops' turns. lavapipe keeps the steps of a job that
  * writes whole rows as loops, and remainders and powers hold more loops. */
 static int64_t most_quads(const dn_vk_limits *limits, const dn_job *job)
 {
     enum { STEP_TURNS = 32, LOOPING_STEP_TURNS = 192 };
-    int64_t turns = mode_of(job) < DUNNAGE_REDUCE_VARIANCE ? 1 : MAX_PASSES;
-    for (int s = 0; limits->software && job->kind != DN_JOB_REDUCE && s < job->step_count; s++) {
-        const dn_step_op op = job->steps[s].op;
-        const bool loops = op == DN_STEP_MOD || op == DN_STEP_FMOD || op == DN_STEP_POW;
+    int64_t turns = dn_job_keeps_shape(job) || job->reduce.reduction == DUNNAGE_REDUCE_VARIANCE
+                        ? MAX_PASSES
+                        : 1;
+    for (int s = 0; limits->software && dn_job_keeps_shape(job) && s < job->step_count; s++) {
+        const bool loops = dn_steps[job->steps[s].op].cost == DN_COST_ITERATIVE;
         turns += MAX_TURN_QUADS * (loops ? LOOPING_STEP_TURNS : STEP_TURNS);
     }
     return DN_VK_MAX_TURNS / turns * MAX_TURN_QUADS;
@@ -47,7 +38,7 @@ static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_problem *probl
 {
     enum { BUSY_THREADS = 512, WHOLE_LINE = 8, SHORT_LOOP = 64 };
     const int64_t quads = dn_divide_up(problem->depth, 4);
-    const int64_t to_fill = dn_divide_up(limits->compute_units * BUSY_THREADS, problem->rows);
+    const int64_t to_fill = dn_divide_up(limits->compute_units * BUSY_THREADS, problem->whole.rows);
     int64_t wanted = dn_divide_up(quads, MAX_TURN_QUADS * (by_rows ? SHORT_LOOP : 1));
     wanted = DN_MAX(wanted, DN_MIN(DN_MAX(to_fill, by_rows ? 1 : WHOLE_LINE), quads));
     uint32_t lanes = 1;
@@ -64,7 +55,7 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
     if (input->dtype == DUNNAGE_FLOAT64 && !limits->float64)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "the device cannot compute in float64");
 
-    const bool by_rows = dn_matrix_is_column_major(input);
+    const bool by_rows = problem->whole.column_major;
     const uint32_t threads = limits->group_threads >= 256 ? 256 : 128;
     const int64_t quads = dn_divide_up(problem->depth, 4), most = most_quads(limits, work->job);
     if (quads > most * threads)
@@ -92,12 +83,13 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
     const uint32_t constants[] = {
         0,
         threads,
-        mode_of(work->job),
+        work->job->kind == DN_JOB_REDUCE ? work->job->reduce.reduction : 0,
         lanes,
         threads / lanes,
         (uint32_t)DN_MIN(lane_quads, MAX_TURN_QUADS),
         by_rows,
         !rolled && lane_quads <= MAX_TURN_QUADS,
+        work->job->kind,
     };
     dn_vk_add_constants(&launch, DN_COUNT_OF(constants), constants);
     return encoder->launch(encoder, &launch);

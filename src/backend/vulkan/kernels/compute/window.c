@@ -14,7 +14,7 @@ enum { PADDED_MEAN = 4, ARGMAX = 5, WEIGHTED = 6 };
 typedef struct window_shape {
     uint32_t rows, channels, taps, inner_count;
     dn_vk_divisor by_inner_count, by_image_rows;
-    uint32_t index_strides[3], plane;
+    uint32_t index_strides[3], channel_stride, image_stride, origin;
     dn_vk_sliding sliding;
 } window_shape;
 
@@ -28,15 +28,24 @@ static uint32_t mode_of(const dn_job *job)
     return padded ? PADDED_MEAN : job->pool.reduction;
 }
 
-static void number_positions(const dn_job *job, const dn_problem *problem, window_shape *shape)
+static dunnage_status number_positions(const dn_job *job, const dn_problem *problem,
+                                       window_shape *shape)
 {
-    shape->by_image_rows = dn_vk_divisor_of(problem->rows / job->operands[DN_INPUT].shape[0]);
-    shape->plane = 1;
-    for (int n = 0; n < problem->spatial_rank; n++) {
-        const int i = job->pool.column_major ? problem->spatial_rank - 1 - n : n;
-        shape->index_strides[i] = shape->plane;
-        shape->plane *= shape->sliding.extent[i];
-    }
+    const dn_view *input = &job->operands[DN_INPUT];
+    const int64_t *strides = job->pool.index_strides;
+    dn_span positions = {.last = job->pool.index_origin};
+    for (int axis = 0; axis < input->rank; axis++)
+        dn_span_extend(&positions, input->shape[axis], strides[axis]);
+    if (positions.last > INT32_MAX)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "on Vulkan, a maximum's position must be below 2^31");
+
+    shape->by_image_rows = dn_vk_divisor_of(problem->rows / input->shape[0]);
+    shape->origin = (uint32_t)job->pool.index_origin;
+    shape->image_stride = (uint32_t)strides[0];
+    shape->channel_stride = (uint32_t)strides[DN_CHANNEL_AXIS];
+    for (int i = 0; i < problem->spatial_rank; i++)
+        shape->index_strides[i] = (uint32_t)strides[input->rank - 1 - i];
+    return DUNNAGE_OK;
 }
 
 dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
@@ -63,7 +72,7 @@ dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
                               .sliding = dn_vk_sliding_of(problem)}};
     const uint32_t mode = mode_of(work->job);
     if (mode == ARGMAX)
-        number_positions(work->job, problem, &parameters.shape);
+        DN_TRY(number_positions(work->job, problem, &parameters.shape));
 
     dn_vk_launch launch = {.shader = &dn_shader_window,
                            .parameters = &parameters,

@@ -29,7 +29,7 @@ typedef struct strip {
 
 static bool as_strip(const dn_work *work, strip *result)
 {
-    if (work->job->step_count || dn_move_is_indexed(work->job) || dn_move_has_maps(work->job))
+    if (work->job->step_count || dn_job_is_indexed(work->job) || dn_move_has_maps(work->job))
         return false;
     dn_job job;
     dn_job_copy(&job, dn_move_destination(work->job), dn_move_source(work->job));

@@ -72,7 +72,7 @@ static int64_t scatter_turns(const dn_job *job)
 static uint32_t index_use(const dn_job *job)
 {
     if (!job->move.indexing.scatter)
-        return dn_move_is_indexed(job) ? GATHER : UNINDEXED;
+        return dn_job_is_indexed(job) ? GATHER : UNINDEXED;
     const dunnage_dtype dtype = dn_move_destination(job)->dtype;
     const dunnage_scatter_reduction reduction = job->move.indexing.reduction;
     const int bits = dunnage_dtype_bits(dtype);
@@ -115,7 +115,7 @@ static int full_width(const dn_job *job)
 {
     const dn_indexing *indexing = &job->move.indexing;
     if (indexing->scatter ||
-        (dn_move_is_indexed(job) && dn_view_last_stride(&job->operands[indexing->operand]) != 0))
+        (dn_job_is_indexed(job) && dn_view_last_stride(&job->operands[indexing->operand]) != 0))
         return 1;
 
     int width = MOST_VALUES;
@@ -139,7 +139,7 @@ int dn_vk_general_width(const dn_job *job)
 static int straddling_width(const dn_job *job)
 {
     const dn_view *to = dn_move_destination(job);
-    int width = dn_move_is_indexed(job) || !dn_view_is_contiguous(to) ? 1 : full_width(job);
+    int width = dn_job_is_indexed(job) || !dn_view_is_contiguous(to) ? 1 : full_width(job);
     while (width > dn_view_last_extent(to) + 1)
         width /= 2;
     return width;
@@ -161,7 +161,7 @@ static int runs_per_thread(const dn_job *job, int width)
     if (job->move.indexing.scatter)
         return 1;
     /* Twice that where each load first waits for an index. */
-    const int runs = (1 + dn_move_is_indexed(job)) * DN_VK_CHUNK_BITS /
+    const int runs = (1 + dn_job_is_indexed(job)) * DN_VK_CHUNK_BITS /
                      (width * dunnage_dtype_bits(dn_move_source(job)->dtype));
     return DN_MAX(DN_MIN(DN_MIN(runs, 8), MOST_VALUES / width), 1);
 }
@@ -177,7 +177,7 @@ typedef struct thread_share {
 static int interleaved_axis(const dn_job *job)
 {
     const dn_view *from = dn_move_source(job);
-    for (int axis = 0; !dn_move_is_indexed(job) && axis < from->rank - 1; axis++) {
+    for (int axis = 0; !dn_job_is_indexed(job) && axis < from->rank - 1; axis++) {
         if (dn_abs(from->strides[axis]) == 1 && from->shape[axis] <= DN_VK_FEW_CHANNELS &&
             job->move.maps[axis].mode == DN_MAP_NONE && dn_view_last_stride(from) != 0)
             return axis;
@@ -278,7 +278,7 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
                                          (uint32_t)(dn_divide_up(lead + count, width) / turns),
                                      .last_start = (uint32_t)(count - width)};
     add_axes(&parameters, job, use == SCATTER_IN_ORDER, share.plane_axis);
-    if (dn_move_is_indexed(job))
+    if (dn_job_is_indexed(job))
         add_indexing(&parameters, work);
 
     dn_vk_launch launch = {.shader = shader_for(job),

@@ -6,7 +6,7 @@ bool dn_vk_linear_suits(const dn_job *job)
 {
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
     const int64_t per_chunk = DN_VK_CHUNK_BITS / dunnage_dtype_bits(to->dtype);
-    return job->step_count == 0 && !dn_move_is_indexed(job) && !dn_move_has_maps(job) &&
+    return job->step_count == 0 && !dn_job_is_indexed(job) && !dn_move_has_maps(job) &&
            to->rank == 1 && to->strides[0] == 1 && from->strides[0] == 1 &&
            (to->offset | from->offset | to->shape[0]) % per_chunk == 0;
 }

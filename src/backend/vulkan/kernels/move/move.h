@@ -50,15 +50,10 @@ static inline const dn_view *dn_move_source(const dn_job *job)
     return &job->operands[job->move.source];
 }
 
-static inline bool dn_move_is_indexed(const dn_job *job)
-{
-    return job->move.indexing.operand != DN_NO_OPERAND;
-}
-
 /* Whether it copies whole bytes from one view to another, and no more. */
 static inline bool dn_move_is_plain_copy(const dn_job *job)
 {
-    return !job->step_count && !dn_move_is_indexed(job) && !dn_move_has_maps(job) &&
+    return !job->step_count && !dn_job_is_indexed(job) && !dn_move_has_maps(job) &&
            dunnage_dtype_bits(dn_move_destination(job)->dtype) >= 8;
 }
 

@@ -38,7 +38,7 @@ static bool has_pick_form(const dn_job *job)
 {
     const dn_indexing *indexing = &job->move.indexing;
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
-    if (!dn_move_is_indexed(job) || indexing->scatter || indexing->count != 1 || job->step_count ||
+    if (!dn_job_is_indexed(job) || indexing->scatter || indexing->count != 1 || job->step_count ||
         indexing->strides[0] <= 0 || to->rank < 2 || from->strides[0] <= 0 || from->strides[1] != 0)
         return false;
     return to->rank == 2

@@ -1,28 +1,6 @@
 #include "backend/vulkan/kernels/move/program.h"
 
-/* An argument that the step does not use, or a zeroed one, may have no type. */
-static dunnage_dtype first_argument_dtype(const dn_step *step, dunnage_dtype from)
-{
-    switch (step->op) {
-    case DN_STEP_SET:
-        return step->dtype;
-    case DN_STEP_QUANTIZE:
-    case DN_STEP_DEQUANTIZE:
-        return step->a.dtype ? step->a.dtype : DUNNAGE_FLOAT32;
-    case DN_STEP_LEAKY_RELU:
-    case DN_STEP_HARD_SIGMOID:
-        return DUNNAGE_FLOAT32;
-    default:
-        return dn_step_has_two_sides(step) && step->a.dtype ? step->a.dtype : from;
-    }
-}
-
-static uint32_t step_word(const dn_step *step, dunnage_dtype from)
-{
-    return step->op | from << 6 | step->dtype << 11 | (uint32_t)step->a.operand << 16 |
-           first_argument_dtype(step, from) << 19 | (uint32_t)step->b.operand << 24 |
-           (uint32_t)step->swapped << 27;
-}
+#include "backend/vulkan/kernels/step_word.h"
 
 dn_vk_program dn_vk_program_of(const dn_work *work)
 {
@@ -40,7 +18,7 @@ dn_vk_program dn_vk_program_of(const dn_work *work)
         program.origins[i] = place.origin;
     }
     for (int s = 0; s < job->step_count; s++) {
-        program.steps[s] = step_word(&job->steps[s], dtype);
+        program.steps[s] = dn_vk_step_word(&job->steps[s], dtype);
         program.constants[s][0] = job->steps[s].a.bits;
         program.constants[s][1] = job->steps[s].b.bits;
         dtype = job->steps[s].dtype;
@@ -60,7 +38,7 @@ static bool is_all_float32(const dn_job *job)
     dunnage_dtype dtype = dn_move_source(job)->dtype;
     for (int s = 0; dtype == DUNNAGE_FLOAT32 && s < job->step_count; s++) {
         const dn_step *step = &job->steps[s];
-        dtype = step->dtype == dtype ? first_argument_dtype(step, dtype) : step->dtype;
+        dtype = step->dtype == dtype ? dn_vk_argument_dtype(step, dtype) : step->dtype;
     }
     return dtype == DUNNAGE_FLOAT32;
 }
@@ -74,7 +52,7 @@ void dn_vk_program_interpret(const dn_job *job, dn_vk_launch *launch)
 bool dn_vk_is_plain(const dn_job *job)
 {
     for (int s = 0; s < job->step_count; s++) {
-        if (job->steps[s].op > DN_STEP_BORDER || job->steps[s].a.operand != DN_NO_OPERAND)
+        if (!dn_step_sets_constant(&job->steps[s]))
             return false;
     }
     return job->move.indexing.reduction == DUNNAGE_SCATTER_REPLACE;
@@ -83,7 +61,9 @@ bool dn_vk_is_plain(const dn_job *job)
 bool dn_vk_needs_float64(const dn_job *job)
 {
     for (int s = 0; s < job->step_count; s++) {
-        if (job->steps[s].dtype == DUNNAGE_FLOAT64 && job->steps[s].op > DN_STEP_NEGATE)
+        const dn_step *step = &job->steps[s];
+        if (step->dtype == DUNNAGE_FLOAT64 && dn_steps[step->op].function &&
+            step->op != DN_STEP_NEGATE)
             return true;
     }
     return job->move.indexing.reduction != DUNNAGE_SCATTER_REPLACE &&

@@ -24,7 +24,7 @@ void dn_vk_program_interpret(const dn_job *job, dn_vk_launch *launch);
 /* Whether the job only copies bits and sets constants, for which there are smaller shaders. */
 bool dn_vk_is_plain(const dn_job *job);
 
-/* Whether the job computes in float64. Moving, casting and comparing it need only integers. */
+/* Whether the job computes in float64. To move, cast, negate or compare it needs only integers. */
 bool dn_vk_needs_float64(const dn_job *job);
 
 #endif

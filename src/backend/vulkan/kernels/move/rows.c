@@ -30,7 +30,7 @@ static bool last_axis_suits(const dn_job *job)
 static bool indexing_suits(const dn_job *job)
 {
     const dn_indexing *indexing = &job->move.indexing;
-    return !dn_move_is_indexed(job) ||
+    return !dn_job_is_indexed(job) ||
            (!indexing->scatter && indexing->count == 1 && indexing->extents[0] <= INT32_MAX &&
             dn_view_last_stride(&job->operands[indexing->operand]) == 0 &&
             dn_vk_span_fits(dn_job_span(job, job->move.source), dn_move_source(job)->dtype));
@@ -117,7 +117,7 @@ dunnage_status dn_vk_encode_row_move(dn_vk_encoder *encoder, const dn_work *work
                                .destination_stride = (uint32_t)(to->strides[axis] * bytes),
                                .source_stride = (uint32_t)(from->strides[axis] * bytes)};
     }
-    const bool indexed = dn_move_is_indexed(job);
+    const bool indexed = dn_job_is_indexed(job);
     if (indexed)
         set_indexing(&parameters, work);
 

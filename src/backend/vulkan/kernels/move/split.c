@@ -60,7 +60,7 @@ void dn_vk_simplify(dn_job *job)
     }
     dn_move_normalise(job);
     drop_idle_borders(job);
-    if (dn_move_is_bitwise(job) && job->operand_count == 2 + dn_move_is_indexed(job)) {
+    if (dn_move_is_bitwise(job) && job->operand_count == 2 + dn_job_is_indexed(job)) {
         /* A scatter stays within 32 bits, whose stores are whole. */
         dn_move_widen(job, job->move.indexing.scatter ? 32 : 64);
     }

@@ -210,7 +210,7 @@ bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_vk_til
     const dn_job *job = work->job;
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
     const int64_t to_bytes = dn_view_element_bytes(to), from_bytes = dn_view_element_bytes(from);
-    if (job->move.source == DN_NO_OPERAND || dn_move_is_indexed(job) || dn_move_has_maps(job) ||
+    if (job->move.source == DN_NO_OPERAND || dn_job_is_indexed(job) || dn_move_has_maps(job) ||
         !to_bytes || !from_bytes || dn_view_last_stride(to) != 1 || dn_vk_needs_float64(job) ||
         works_in_place(work))
         return false;

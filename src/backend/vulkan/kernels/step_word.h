@@ -1,0 +1,27 @@
+/* A step as every shader reads it: one word, which step_of() in shaders/step_word.glsl takes apart.
+ */
+#ifndef DN_BACKEND_VULKAN_STEP_WORD_H
+#define DN_BACKEND_VULKAN_STEP_WORD_H
+
+#include "layout/step.h"
+
+/* The type of the step's argument a, for a value of the type `from`. An argument that the step does
+ * not use, or a zeroed one, may state none. */
+static inline dunnage_dtype dn_vk_argument_dtype(const dn_step *step, dunnage_dtype from)
+{
+    if (step->a.dtype)
+        return step->a.dtype;
+    const bool scales = step->op == DN_STEP_QUANTIZE || step->op == DN_STEP_DEQUANTIZE;
+    if (scales || dn_steps[step->op].parameters)
+        return DUNNAGE_FLOAT32;
+    return step->op == DN_STEP_SET ? step->dtype : from;
+}
+
+static inline uint32_t dn_vk_step_word(const dn_step *step, dunnage_dtype from)
+{
+    return step->op | from << 6 | step->dtype << 11 | (uint32_t)step->a.operand << 16 |
+           dn_vk_argument_dtype(step, from) << 19 | (uint32_t)step->b.operand << 24 |
+           (uint32_t)step->swapped << 27;
+}
+
+#endif

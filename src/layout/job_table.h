@@ -1,0 +1,34 @@
+/* Every kind of job, in the one table that C and GLSL both read. It holds nothing but macros.
+ *
+ *   number    Private to the library. Its order means nothing.
+ *   name      In traces and messages.
+ *   inputs    How many operands follow the destination in a fixed order: DN_INPUT, then DN_WEIGHTS
+ *             or DN_CENTRE. A move says itself which of its operands is what.
+ *   form      How the destination's axes relate to the inputs', and so which of them can be split.
+ *             See dn_job_form.
+ *   in place  Whether DN_INPUT may be the same view as the destination.
+ *
+ * The kinds of the form ROWS work over `reduce.axes`. Those that cannot run in place leave them
+ * with extent 1.
+ *
+ *   STANDARDISE   (x - mean) / sqrt(variance + epsilon).
+ *   SQUARES       The sum of (x - centre)^2, and
+ *   EXPONENTIALS  of exp(x - centre): the parts of a variance and of a softmax that are taken in
+ *                 stages. The centre has the destination's shape. */
+#ifndef DN_LAYOUT_JOB_TABLE_H
+#define DN_LAYOUT_JOB_TABLE_H
+
+/* clang-format off */
+#define DN_JOB_KINDS(ROW)                                                                          \
+    ROW(0, MOVE,         "move",         0, MAPS,    false)                                        \
+    ROW(1, CONV,         "conv",         2, WINDOW,  false)                                        \
+    ROW(2, MATMUL,       "matmul",       2, PRODUCT, false)                                        \
+    ROW(3, POOL,         "pool",         1, WINDOW,  false)                                        \
+    ROW(4, REDUCE,       "reduce",       1, ROWS,    false)                                        \
+    ROW(5, SOFTMAX,      "softmax",      1, ROWS,    true)                                         \
+    ROW(6, STANDARDISE,  "standardise",  1, ROWS,    true)                                         \
+    ROW(7, SQUARES,      "squares",      2, ROWS,    false)                                        \
+    ROW(8, EXPONENTIALS, "exponentials", 2, ROWS,    false)
+/* clang-format on */
+
+#endif

@@ -1,0 +1,187 @@
+/* What backends and passes may assume of a job. Only a fault in the library breaks it. */
+#include "layout/job.h"
+
+#define EXPECT(condition)                                                                          \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return DN_FAIL(DUNNAGE_INVALID_ARGUMENT, "a job breaks the rule %s", #condition);      \
+    } while (0)
+
+/* Whether the views have one rank, and the same extents outside `excepted`, a bit for each axis. */
+static bool agree_except(const dn_view *a, const dn_view *b, uint32_t excepted)
+{
+    bool agree = a->rank == b->rank;
+    for (int axis = 0; agree && axis < a->rank; axis++)
+        agree = (excepted >> axis & 1) || a->shape[axis] == b->shape[axis];
+    return agree;
+}
+
+static dunnage_status validate_indexing(const dn_job *job)
+{
+    const dn_indexing *indexing = &job->move.indexing;
+    EXPECT(indexing->operand > 0 && indexing->operand < job->operand_count);
+    EXPECT(dn_dtype_is_integer(job->operands[indexing->operand].dtype));
+    EXPECT(indexing->count >= 0 && indexing->count <= DN_MAX_RANK);
+    for (int k = 0; k < indexing->count; k++)
+        EXPECT(indexing->extents[k] > 0);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_move(const dn_job *job)
+{
+    const dn_view *destination = &job->operands[DN_DESTINATION];
+    const int source = job->move.source;
+    EXPECT(source >= 0 && source < job->operand_count);
+    EXPECT(source != DN_NO_OPERAND || (job->step_count > 0 && job->steps[0].op == DN_STEP_SET));
+
+    uint32_t mapped = 0;
+    for (int axis = 0; axis < destination->rank; axis++) {
+        if (job->move.maps[axis].mode == DN_MAP_NONE)
+            continue;
+        mapped |= 1U << axis;
+        EXPECT(source != DN_NO_OPERAND && !dn_job_is_indexed(job));
+        EXPECT(job->operands[source].shape[axis] > 0);
+    }
+    for (int i = 1; i < job->operand_count; i++)
+        EXPECT(agree_except(&job->operands[i], destination, i == source ? mapped : 0));
+    return dn_job_is_indexed(job) ? validate_indexing(job) : DUNNAGE_OK;
+}
+
+/* Panels are [groups, panels, panel, depth...], and the last is filled up. */
+static bool panels_hold(const dn_view *panels, int64_t groups, int64_t columns, int64_t depth)
+{
+    return panels->rank >= 4 && panels->shape[0] == groups && panels->shape[2] > 0 &&
+           panels->shape[1] == dn_divide_up(columns, panels->shape[2]) && panels->shape[3] == depth;
+}
+
+static dunnage_status validate_filters(const dn_job *job)
+{
+    const dn_view *weights = &job->operands[DN_WEIGHTS];
+    const int64_t groups = job->conv.groups;
+    const int64_t inputs = job->operands[DN_INPUT].shape[DN_CHANNEL_AXIS];
+    const int64_t outputs = job->operands[DN_DESTINATION].shape[DN_CHANNEL_AXIS];
+    const int spatial = job->operands[DN_INPUT].rank - DN_FIRST_SPATIAL_AXIS;
+    EXPECT(groups > 0 && inputs % groups == 0 && outputs % groups == 0);
+    EXPECT(weights->rank == spatial + (job->conv.panels ? 4 : 2));
+    if (job->conv.panels)
+        EXPECT(panels_hold(weights, groups, outputs / groups, inputs / groups));
+    else
+        EXPECT(weights->shape[0] == outputs && weights->shape[1] == inputs / groups);
+    for (int i = 0; i < spatial; i++)
+        EXPECT(weights->shape[weights->rank - spatial + i] == job->conv.window.extents[i]);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_window(const dn_job *job)
+{
+    const dn_view *destination = &job->operands[DN_DESTINATION], *input = &job->operands[DN_INPUT];
+    const dn_window *window = dn_job_window(job);
+    const int spatial = input->rank - DN_FIRST_SPATIAL_AXIS;
+    EXPECT(spatial >= 1 && spatial <= DN_MAX_SPATIAL);
+    EXPECT(agree_except(input, destination, job->kind == DN_JOB_POOL ? ~3U : ~1U));
+    for (int i = 0; i < spatial; i++) {
+        EXPECT(window->extents[i] > 0 && window->strides[i] > 0 && window->dilations[i] > 0);
+        EXPECT(window->pad_before[i] >= 0 && window->pad_after[i] >= 0);
+    }
+    return job->kind == DN_JOB_CONV ? validate_filters(job) : DUNNAGE_OK;
+}
+
+static dunnage_status validate_product(const dn_job *job)
+{
+    const dn_view *destination = &job->operands[DN_DESTINATION];
+    const dn_view *input = &job->operands[DN_INPUT], *weights = &job->operands[DN_WEIGHTS];
+    const int last = destination->rank - 1;
+    EXPECT(last >= 1 && agree_except(input, destination, 1U << last));
+    if (job->matmul.panels) {
+        EXPECT(panels_hold(weights, 1, destination->shape[last], input->shape[last]));
+    } else {
+        EXPECT(agree_except(weights, destination, 1U << (last - 1)));
+        EXPECT(weights->shape[last - 1] == input->shape[last]);
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_rows(const dn_job *job)
+{
+    const dn_view *destination = &job->operands[DN_DESTINATION];
+    const uint32_t collapsed = dn_job_keeps_shape(job) ? 0 : job->reduce.axes;
+    EXPECT(job->reduce.axes >> destination->rank == 0);
+    EXPECT(agree_except(&job->operands[DN_INPUT], destination, collapsed));
+    for (int axis = 0; axis < destination->rank; axis++)
+        EXPECT(!(collapsed >> axis & 1) || destination->shape[axis] == 1);
+    if (dn_job_first_argument(job) > DN_CENTRE)
+        EXPECT(dn_view_same_shape(&job->operands[DN_CENTRE], destination));
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_argument(const dn_job *job, const dn_argument *argument)
+{
+    if (argument->operand == DN_NO_OPERAND)
+        return DUNNAGE_OK;
+    EXPECT(argument->operand >= dn_job_first_argument(job));
+    EXPECT(argument->operand < job->operand_count);
+    const dn_view *view = &job->operands[argument->operand];
+    EXPECT(view->dtype == argument->dtype);
+    EXPECT(dn_view_same_shape(view, &job->operands[DN_DESTINATION]));
+    return DUNNAGE_OK;
+}
+
+/* `from` is the type of the value that the step is given. */
+static dunnage_status validate_step(const dn_job *job, const dn_step *step, dunnage_dtype from)
+{
+    EXPECT((unsigned)step->op < DN_STEP_LIMIT && dn_steps[step->op].name);
+    const dn_step_traits *row = &dn_steps[step->op];
+    EXPECT(dunnage_dtype_bits(step->dtype) > 0 && dn_step_takes(step->op, from));
+    EXPECT(!row->compares || step->dtype == DUNNAGE_BOOL);
+    EXPECT(!step->swapped || dn_step_can_swap(step->op));
+    EXPECT(job->kind == DN_JOB_MOVE || dn_compute_accepts_step(job, step));
+    if (job->kind == DN_JOB_MOVE && dn_step_can_swap(step->op) && step->a.dtype)
+        EXPECT(step->a.dtype == from ||
+               (from == DUNNAGE_FLOAT32 && dn_dtype_is_half_float(step->a.dtype)));
+    DN_TRY(validate_argument(job, &step->a));
+    return validate_argument(job, &step->b);
+}
+
+static dunnage_status validate_steps(const dn_job *job)
+{
+    const bool moves = job->kind == DN_JOB_MOVE;
+    dunnage_dtype dtype = moves ? job->operands[job->move.source].dtype : DUNNAGE_FLOAT32;
+    for (int s = 0; s < job->step_count; dtype = job->steps[s++].dtype)
+        DN_TRY(validate_step(job, &job->steps[s], dtype));
+    EXPECT(!moves || dtype == job->operands[DN_DESTINATION].dtype);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_form(const dn_job *job)
+{
+    switch (dn_job_kinds[job->kind].form) {
+    case DN_FORM_MAPS:
+        return validate_move(job);
+    case DN_FORM_WINDOW:
+        return validate_window(job);
+    case DN_FORM_PRODUCT:
+        return validate_product(job);
+    case DN_FORM_ROWS:
+        break;
+    }
+    return validate_rows(job);
+}
+
+dunnage_status dn_job_validate(const dn_job *job)
+{
+    EXPECT((unsigned)job->kind < DN_JOB_KIND_COUNT);
+    EXPECT(job->operand_count >= dn_job_first_argument(job));
+    EXPECT(job->operand_count <= DN_MAX_OPERANDS);
+    EXPECT(job->step_count >= 0 && job->step_count <= DN_MAX_STEPS);
+    for (int i = 0; i < job->operand_count; i++) {
+        DN_TRY(dn_dtype_check(job->operands[i].dtype));
+        DN_TRY(dn_shape_check(job->operands[i].rank, job->operands[i].shape));
+    }
+    /* Nothing runs an empty job, so its other operands may be anything. */
+    if (dn_view_count(&job->operands[DN_DESTINATION]) == 0)
+        return DUNNAGE_OK;
+    for (int i = 0; i < job->operand_count; i++)
+        EXPECT(dn_view_count(&job->operands[i]) == 0 || dn_job_span(job, i).first >= 0);
+    DN_TRY(validate_form(job));
+    return validate_steps(job);
+}

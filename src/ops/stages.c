@@ -1,0 +1,312 @@
+/* Long sums, in stages. A kernel gives each row to one group of threads, which is slow for a row of
+ * millions, and past what some drivers let a loop do. So a long row is cut into parts, which are
+ * reduced side by side into a temporary, and that is reduced in turn. It is the same on every
+ * device, so a graph's plan is too. */
+#include "ops/compute.h"
+
+enum {
+    LONGEST_ROW = 1 << 18,
+    PART = 1 << 12,          /* Of a longer one. */
+    LONGEST_DEPTH = 1 << 22, /* Of a product, whose kernels share each sum among threads. */
+};
+
+/* An operand: a view of a storage that something else keeps alive. */
+typedef struct operand {
+    dn_storage *storage;
+    dn_view view;
+} operand;
+
+static operand operand_of(const dn_task *task, int i)
+{
+    return (operand){task->storages[i], task->job.operands[i]};
+}
+
+static int64_t row_length(const dn_view *x, dn_axes axes)
+{
+    int64_t length = 1;
+    for (int axis = 0; axis < x->rank; axis++)
+        length *= dn_axes_hold(axes, axis) ? x->shape[axis] : 1;
+    return length;
+}
+
+/* A temporary for one value of each row. */
+static dunnage_status create_totals(dunnage_queue *queue, const dn_view *x, dn_axes axes,
+                                    dunnage_dtype dtype, dunnage_tensor **totals)
+{
+    dn_view view = *x;
+    view.dtype = dtype;
+    dn_view_collapse(&view, axes);
+    dn_view_pack_like(&view, x);
+    return dn_tensor_create_on(queue, &view, totals);
+}
+
+/* ---- One statistic ---- */
+
+/* A job of the form ROWS that collapses its axes, with no steps. The centre has a value for each
+ * row, and is NULL for a plain reduction. */
+typedef struct statistic {
+    dn_job_kind kind;
+    dunnage_reduction reduction;
+    const dunnage_tensor *centre;
+} statistic;
+
+static void begin_statistic(dn_task *task, statistic what, const operand *x, dn_axes axes,
+                            const dunnage_tensor *totals)
+{
+    *task = (dn_task){.job = {.kind = what.kind, .reduce = {axes, what.reduction, 0}}};
+    dn_task_add(task, totals->storage, &totals->view);
+    dn_task_add(task, x->storage, &x->view);
+    if (what.centre)
+        dn_task_argument(task, what.centre);
+}
+
+/* A part holds the `whole` axes, and `run` positions of `axis`. */
+typedef struct cut {
+    dn_axes whole;
+    int axis;
+    int64_t run;
+} cut;
+
+/* From the innermost axis out, so that a part lies together in memory. */
+static cut choose_cut(const dn_view *x, dn_axes axes)
+{
+    /* Without room for another axis each part is a task, and they had better be few. */
+    int64_t room = x->rank < DN_MAX_RANK ? PART : LONGEST_ROW;
+    int order[DN_MAX_RANK];
+    dn_view_axis_order(x, order);
+    cut chosen = {0};
+    for (int k = x->rank - 1; k >= 0 && !chosen.run; k--) {
+        const int axis = order[k];
+        if (!dn_axes_hold(axes, axis))
+            continue;
+        if (x->shape[axis] > room) {
+            chosen.axis = axis;
+            chosen.run = room;
+        } else {
+            chosen.whole |= 1U << axis;
+            room /= x->shape[axis];
+        }
+    }
+    return chosen;
+}
+
+/* Narrows a task over all the parts to `count` of them, of `run` positions each. */
+static void select_parts(dn_job *job, cut how, int64_t first, int64_t count, int64_t run)
+{
+    for (int i = 0; i < job->operand_count; i++) {
+        dn_view *view = &job->operands[i];
+        const int64_t length = i == DN_INPUT ? run : 1;
+        dn_view_narrow(view, how.axis, first * (i == DN_INPUT ? how.run : 1), count * length);
+        if (count > 1)
+            dn_view_split_axis(view, how.axis, length);
+    }
+    job->reduce.axes |= 1U << (count > 1 ? job->operands[DN_INPUT].rank - 1 : how.axis);
+}
+
+static dunnage_status reduce_parts(dunnage_queue *queue, statistic what, const operand *x, cut how,
+                                   const dunnage_tensor *parts)
+{
+    const int64_t extent = x->view.shape[how.axis];
+    for (int64_t first = 0, count; first * how.run < extent; first += count) {
+        const int64_t left = extent - first * how.run, run = DN_MIN(how.run, left);
+        count = x->view.rank < DN_MAX_RANK ? left / run : 1;
+        dn_task task;
+        begin_statistic(&task, what, x, how.whole, parts);
+        select_parts(&task.job, how, first, count, run);
+        DN_TRY(dn_queue_run(queue, 1, &task));
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status reduce_into(dunnage_queue *queue, statistic what, const operand *x,
+                                  dn_axes axes, const dunnage_tensor *totals)
+{
+    if (row_length(&x->view, axes) <= LONGEST_ROW) {
+        dn_task task;
+        begin_statistic(&task, what, x, axes, totals);
+        return dn_queue_run(queue, 1, &task);
+    }
+    const cut how = choose_cut(&x->view, axes);
+    dn_view shape = x->view;
+    shape.shape[how.axis] = dn_divide_up(shape.shape[how.axis], how.run);
+    dunnage_tensor *parts;
+    DN_TRY(create_totals(queue, &shape, how.whole, totals->view.dtype, &parts));
+
+    dunnage_status status = reduce_parts(queue, what, x, how, parts);
+    if (!status)
+        status = reduce_into(queue, (statistic){DN_JOB_REDUCE, what.reduction, NULL},
+                             &(operand){parts->storage, parts->view}, axes, totals);
+    dunnage_tensor_release(parts);
+    return status;
+}
+
+/* ---- The jobs that need statistics ---- */
+
+typedef struct stages {
+    dunnage_queue *queue;
+    const dn_task *task;
+    operand x;
+    dn_axes axes;
+    dunnage_scalar length;
+    dunnage_tensor *centre, *spread; /* A value for each row, once they are known. */
+} stages;
+
+/* Sums are kept in the type that kernels add in. */
+static dunnage_dtype total_dtype(dunnage_dtype dtype, dunnage_reduction reduction)
+{
+    if (dn_dtype_is_compute_float(dtype))
+        return DUNNAGE_FLOAT32;
+    if (reduction == DUNNAGE_REDUCE_MAX || dn_dtype_is_float(dtype))
+        return dtype;
+    return dn_dtype_is_signed_integer(dtype) ? DUNNAGE_INT64 : DUNNAGE_UINT64;
+}
+
+static dunnage_status gather(stages *s, dn_job_kind kind, dunnage_reduction reduction,
+                             dunnage_tensor **totals)
+{
+    const statistic what = {kind, reduction, s->centre};
+    DN_TRY(create_totals(s->queue, &s->x.view, s->axes, total_dtype(s->x.view.dtype, reduction),
+                         totals));
+    return reduce_into(s->queue, what, &s->x, s->axes, *totals);
+}
+
+static void add_number_step(dn_task *task, dn_step_op op, dunnage_scalar number, bool swapped)
+{
+    const dunnage_dtype dtype = task->job.operands[task->job.move.source].dtype;
+    dn_task_step(task, (dn_step){op, dtype, .a = dn_constant(number, dtype), .swapped = swapped});
+}
+
+/* Turns each row's sum into its mean, and with `inverse_root` that into 1 / √(mean + epsilon). */
+static dunnage_status average(const stages *s, dunnage_tensor *totals, bool inverse_root)
+{
+    dn_task task;
+    dn_task_move(&task, totals, totals);
+    add_number_step(&task, DN_STEP_DIVIDE, s->length, false);
+    if (inverse_root) {
+        add_number_step(&task, DN_STEP_ADD, dunnage_real(s->task->job.reduce.epsilon), false);
+        dn_task_step(&task, (dn_step){.op = DN_STEP_SQRT, .dtype = DUNNAGE_FLOAT32});
+        add_number_step(&task, DN_STEP_DIVIDE, dunnage_real(1), true);
+    }
+    return dn_queue_run(s->queue, 1, &task);
+}
+
+static dunnage_status find_statistics(stages *s)
+{
+    const dn_job *job = &s->task->job;
+    const dunnage_reduction reduction = job->kind == DN_JOB_REDUCE ? job->reduce.reduction : 0;
+    const bool softmax = job->kind == DN_JOB_SOFTMAX;
+    const bool largest = softmax || reduction == DUNNAGE_REDUCE_MAX;
+    DN_TRY(gather(s, DN_JOB_REDUCE, largest ? DUNNAGE_REDUCE_MAX : DUNNAGE_REDUCE_SUM, &s->centre));
+    if (softmax)
+        return gather(s, DN_JOB_EXPONENTIALS, DUNNAGE_REDUCE_SUM, &s->spread);
+    if (largest || reduction == DUNNAGE_REDUCE_SUM)
+        return DUNNAGE_OK;
+    DN_TRY(average(s, s->centre, false));
+    if (reduction == DUNNAGE_REDUCE_MEAN)
+        return DUNNAGE_OK;
+    DN_TRY(gather(s, DN_JOB_SQUARES, DUNNAGE_REDUCE_SUM, &s->spread));
+    return average(s, s->spread, job->kind == DN_JOB_STANDARDISE);
+}
+
+static void add_cast(dn_task *task, dunnage_dtype to)
+{
+    const dn_job *job = &task->job;
+    if (to != (job->step_count ? job->steps[job->step_count - 1].dtype : job->operands[1].dtype))
+        dn_task_step(task, (dn_step){.op = DN_STEP_CAST, .dtype = to});
+}
+
+static void add_float_step(dn_task *task, dn_step_op op, const dunnage_tensor *argument)
+{
+    dn_task_step(task, (dn_step){op, DUNNAGE_FLOAT32, .a = dn_task_argument(task, argument)});
+}
+
+/* One move makes the result from the statistics, and takes it through the job's own steps. */
+static dunnage_status finish(const stages *s)
+{
+    const dn_job *job = &s->task->job;
+    const bool softmax = job->kind == DN_JOB_SOFTMAX;
+    dn_task task = {.job = {.kind = DN_JOB_MOVE, .move.source = 1}};
+    dn_task_add(&task, s->task->storages[DN_DESTINATION], &job->operands[DN_DESTINATION]);
+    if (dn_job_keeps_shape(job)) {
+        dn_task_add(&task, s->x.storage, &s->x.view);
+        add_cast(&task, DUNNAGE_FLOAT32);
+        add_float_step(&task, DN_STEP_SUBTRACT, s->centre);
+        if (softmax)
+            dn_task_step(&task, (dn_step){.op = DN_STEP_EXP, .dtype = DUNNAGE_FLOAT32});
+        add_float_step(&task, softmax ? DN_STEP_DIVIDE : DN_STEP_MULTIPLY, s->spread);
+    } else {
+        dn_task_argument(&task, s->spread ? s->spread : s->centre);
+    }
+    for (int i = 0; i < job->step_count; i++) {
+        dn_step step = job->steps[i];
+        if (step.a.operand != DN_NO_OPERAND)
+            step.a.operand = dn_task_add(&task, s->task->storages[step.a.operand],
+                                         &job->operands[step.a.operand]);
+        dn_task_step(&task, step);
+    }
+    add_cast(&task, job->operands[DN_DESTINATION].dtype);
+    return dn_op_run(s->queue, 1, &task);
+}
+
+static dunnage_status run_long_rows(dunnage_queue *queue, const dn_task *task, int64_t length)
+{
+    stages s = {queue, task, operand_of(task, DN_INPUT), task->job.reduce.axes,
+                .length = dunnage_integer(length)};
+    dunnage_status status = find_statistics(&s);
+    if (!status)
+        status = finish(&s);
+    dunnage_tensor_release(s.centre);
+    dunnage_tensor_release(s.spread);
+    return status;
+}
+
+/* ---- Products ---- */
+
+/* Each stage adds its part of the depth to the sums so far, and the last finishes the job. */
+static dunnage_status run_product_stage(dunnage_queue *queue, dn_task task, int64_t first,
+                                        const dunnage_tensor *sums)
+{
+    dn_job *job = &task.job;
+    const int last = job->operands[DN_INPUT].rank - 1;
+    const int64_t left = job->operands[DN_INPUT].shape[last] - first;
+    dn_view_narrow(&job->operands[DN_INPUT], last, first, DN_MIN(left, LONGEST_DEPTH));
+    dn_view_narrow(&job->operands[DN_WEIGHTS], last - 1, first, DN_MIN(left, LONGEST_DEPTH));
+    if (left > LONGEST_DEPTH) {
+        job->step_count = 0;
+        job->operand_count = dn_job_first_argument(job);
+        job->operands[DN_DESTINATION] = sums->view;
+        task.storages[DN_DESTINATION] = sums->storage;
+    }
+    if (first > 0) {
+        for (int s = job->step_count++; s > 0; s--)
+            job->steps[s] = job->steps[s - 1];
+        job->steps[0] = (dn_step){DN_STEP_ADD, DUNNAGE_FLOAT32, .a = dn_task_argument(&task, sums)};
+    }
+    return dn_op_run(queue, 1, &task);
+}
+
+static dunnage_status run_deep_product(dunnage_queue *queue, const dn_task *task, int64_t depth)
+{
+    dunnage_tensor *sums;
+    DN_TRY(create_totals(queue, &task->job.operands[DN_DESTINATION], 0, DUNNAGE_FLOAT32, &sums));
+    dunnage_status status = DUNNAGE_OK;
+    for (int64_t first = 0; !status && first < depth; first += LONGEST_DEPTH)
+        status = run_product_stage(queue, *task, first, sums);
+    dunnage_tensor_release(sums);
+    return status;
+}
+
+dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task)
+{
+    const dn_job *job = &task->job;
+    const dn_view *input = &job->operands[DN_INPUT];
+    if (dn_view_count(&job->operands[DN_DESTINATION]) == 0)
+        return dn_op_run(queue, 1, task);
+    if (dn_job_kinds[job->kind].form == DN_FORM_ROWS &&
+        row_length(input, job->reduce.axes) > LONGEST_ROW)
+        return run_long_rows(queue, task, row_length(input, job->reduce.axes));
+    if (job->kind == DN_JOB_MATMUL && input->shape[input->rank - 1] > LONGEST_DEPTH &&
+        dn_dtype_is_compute_float(input->dtype))
+        return run_deep_product(queue, task, input->shape[input->rank - 1]);
+    return dn_op_run(queue, 1, task);
+}
