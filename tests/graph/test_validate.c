@@ -54,6 +54,14 @@ static void write_before_the_start(dn_ir *ir)
     shift_operand(ir, CONCAT, DN_DESTINATION, -1);
 }
 
+static void mismatch_shapes(dn_ir *ir)
+{
+    dn_term term;
+    dn_term_load(term_of(ir, RELU), &term);
+    term.job.operands[term.job.move.source].shape[0]--;
+    assert_ok(dn_term_store(&term, term_of(ir, RELU)));
+}
+
 static void leave_a_gap(dn_ir *ir)
 {
     dn_node_remove(&ir->nodes.items[PRODUCT]);
@@ -117,6 +125,7 @@ static const struct {
 } faults[] = {
     {read_past_the_end, "node 2: operand 2 reaches outside"},
     {write_before_the_start, "node 3: "},
+    {mismatch_shapes, "node 1: a job breaks the rule"},
     {leave_a_gap, "node 2: it was removed"},
     {name_no_value, "does not exist"},
     {mistake_the_kind, "node 2: a job is not of the node's kind"},

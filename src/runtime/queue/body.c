@@ -158,7 +158,6 @@ static dunnage_status declare_operand(dn_body *body, const dn_task *task, int op
 static dunnage_status bind_task(dn_body *body, const dn_task *task, uint64_t faults, dn_work *work)
 {
     const dn_job *job = &task->job;
-    assert(dn_job_validate(job) == DUNNAGE_OK);
     *work = (dn_work){.job = job};
     for (int operand = 0; operand < job->operand_count; operand++) {
         assert(dn_job_stays_within(job, operand, task->storages[operand]->size));
@@ -185,6 +184,7 @@ static dunnage_status prepare_tasks(dn_body *body, dn_backend *backend, const dn
     for (size_t i = 0; i < action->count; i++) {
         if (is_empty(&action->tasks[i]))
             continue;
+        DN_ASSERT_OK(dn_job_validate(&action->tasks[i].job));
         DN_TRY(dn_backend_check(backend, &action->tasks[i].job));
         DN_TRY(bind_task(body, &action->tasks[i], faults, &works[count++]));
     }

@@ -32,6 +32,7 @@ static dunnage_status note_storage(dn_tracer *tracer, const dn_view *view, dn_st
 /* Gives the storages addresses that are apart, and as well aligned as real ones. */
 static dn_work place(const dn_task *task, bool *too_large)
 {
+    DN_ASSERT_OK(dn_job_validate(&task->job));
     dn_work work = {.job = &task->job};
     for (int i = 0; i < task->job.operand_count; i++) {
         work.addresses[i] = (task->storages[i]->serial % 1024 + 1) * LARGEST_STORAGE;
