@@ -39,6 +39,10 @@ typedef enum dunnage_unary {
     DUNNAGE_HARD_SWISH = 11,
     DUNNAGE_LEAKY_RELU = 12,   /* alpha × x below zero. */
     DUNNAGE_HARD_SIGMOID = 13, /* alpha × x + beta, held between 0 and 1. */
+    DUNNAGE_LOG = 14,          /* The natural logarithm. */
+    DUNNAGE_SIN = 15,
+    DUNNAGE_COS = 16,
+    DUNNAGE_ATAN = 17,
 } dunnage_unary;
 
 /* `parameters` holds alpha, and then beta, for the functions that have them; else it is NULL. */

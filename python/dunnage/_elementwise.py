@@ -85,6 +85,7 @@ float_functions = {
     for name, code in FLOAT_FUNCTIONS.items()
     if not name.startswith("gelu")
 }
+float_functions["arctan"] = float_functions["atan"]  # NumPy has both names.
 exp, sqrt = float_functions["exp"], float_functions["sqrt"]
 
 

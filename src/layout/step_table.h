@@ -57,6 +57,10 @@
     FLOAT(   18, HARD_SWISH,    "hard_swish",   "HardSwish", 1, 0, CHEAP,     FUSES | INEXACT)     \
     FLOAT(   19, LEAKY_RELU,    "leaky_relu",   "",          1, 1, CHEAP,     FUSES)               \
     FLOAT(   20, HARD_SIGMOID,  "hard_sigmoid", "",          1, 2, CHEAP,     FUSES | INEXACT)     \
+    FLOAT(   35, LOG,           "log",          "Log",       1, 0, COSTLY,    FUSES | INEXACT)     \
+    FLOAT(   36, SIN,           "sin",          "Sin",       1, 0, COSTLY,    FUSES | INEXACT)     \
+    FLOAT(   37, COS,           "cos",          "Cos",       1, 0, COSTLY,    FUSES | INEXACT)     \
+    FLOAT(   38, ATAN,          "atan",         "Atan",      1, 0, COSTLY,    FUSES | INEXACT)     \
     NUMBER(  21, ADD,           "add",          "Add",       2, 0, CHEAP,     FUSES | COMMUTES)    \
     NUMBER(  22, SUBTRACT,      "subtract",     "Sub",       2, 0, CHEAP,     FUSES)               \
     NUMBER(  23, MULTIPLY,      "multiply",     "Mul",       2, 0, CHEAP,     FUSES | COMMUTES)    \

@@ -35,6 +35,10 @@ static const function functions[] = {
     {"erf", DUNNAGE_ERF, erf, 3e-6},
     {"tanh", DUNNAGE_TANH, tanh, 3e-6},
     {"sigmoid", DUNNAGE_SIGMOID, sigmoid, 3e-5},
+    {"log", DUNNAGE_LOG, log, 1e-6},
+    {"sin", DUNNAGE_SIN, sin, 1e-6},
+    {"cos", DUNNAGE_COS, cos, 1e-6},
+    {"atan", DUNNAGE_ATAN, atan, 1e-6},
 };
 
 static const double specials[] = {0, INFINITY, NAN, 1, 0.5, 2, 3, 100, 1e30};
@@ -135,6 +139,7 @@ static void unary_functions(void **state)
         add(&s, between(&random, -8, 8), 0);
         add(&s, between(&random, -131072, 131072), 0);
         add(&s, sign * exp2(between(&random, -125, 128)), 0);
+        add(&s, sign * exp2(between(&random, 128, 1023)), 0); /* Finite only in float64. */
         add(&s, 1 + sign * exp2(between(&random, -24, -1)), 0);
         add(&s, round(exp2(between(&random, 0, 17))) * M_PI_2, 0);
     }

@@ -34,6 +34,21 @@ static void residual_block(sketch *s)
     sketch_output(s, sketch_unary(s, DUNNAGE_RELU, sketch_binary(s, DUNNAGE_ADD, x, y)));
 }
 
+static void product_with_functions(sketch *s)
+{
+    static const dunnage_unary functions[] = {DUNNAGE_SIN, DUNNAGE_COS, DUNNAGE_ATAN, DUNNAGE_LOG};
+    tensor x = sketch_input(s, F32, DUNNAGE_LIST(6, 8));
+    x = SKETCH(s, dunnage_op_matmul, s->queue, x, sketch_constant(s, F32, DUNNAGE_LIST(8, 5)));
+    for (size_t i = 0; i < DN_COUNT_OF(functions); i++)
+        x = sketch_unary(s, functions[i], x);
+    sketch_output(s, x);
+}
+
+static void a_product_takes_elementary_functions(void **state)
+{
+    assert_int_equal(count_passes(state, product_with_functions), 1);
+}
+
 static void conv_takes_batch_norm_add_and_relu(void **state)
 {
     assert_int_equal(count_passes(state, residual_block), 1);
@@ -252,6 +267,7 @@ static void numbers_expansions_and_dead_work_take_no_memory(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_product_takes_elementary_functions),
         cmocka_unit_test(conv_takes_batch_norm_add_and_relu),
         cmocka_unit_test(a_picture_is_prepared_in_one_pass_with_the_same_bits),
         cmocka_unit_test(chains_of_movement_are_one_pass),

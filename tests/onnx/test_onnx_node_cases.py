@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from onnx_cases import MANUAL, MOVEMENT, node_cases
 from onnx_support import on_each_device
 
@@ -16,6 +17,8 @@ LACKING_TYPES = {
     for name, number in TensorProto.DataType.items()
     if re.search("COMPLEX|FNUZ|FLOAT4|FLOAT6|E8M0|INT2", name)
 }
+# These expect log(1 + tiny) to be tiny, but their graphs store the sum, which rounds to 1.
+EXPECTS_MORE_THAN_ITS_GRAPH = r"test_logsoftmax_small_log_probability_.*_expanded"
 MESSAGES = {
     "Strings": "strings are not supported",
     "Sequences": "sequences are not supported",
@@ -56,7 +59,10 @@ def run(case, device):
     model = dunnage.Model(case.model.SerializeToString(), device=device)
     graph = case.model.graph
     for inputs, outputs in case.data_sets:
-        results = model.run({i.name: as_array(x) for i, x in zip(graph.input, inputs, strict=True)})
+        feeds = {i.name: as_array(x) for i, x in zip(graph.input, inputs, strict=True)}
+        results = model.run(feeds)
+        if re.match(EXPECTS_MORE_THAN_ITS_GRAPH, case.name):
+            outputs = ReferenceEvaluator(case.model).run(None, feeds)
         for port, expected in zip(graph.output, outputs, strict=True):
             yield results[port.name], as_array(expected)
 

@@ -57,6 +57,10 @@ def test_normalisations(x):
         ("relu", lambda a: np.maximum(a, 0)),
         ("exp", np.exp),
         ("tanh", np.tanh),
+        ("sin", np.sin),
+        ("cos", np.cos),
+        ("atan", np.arctan),
+        ("arctan", np.arctan),
         ("erf", np.vectorize(math.erf)),
         ("sigmoid", lambda a: 1 / (1 + np.exp(-a))),
         ("gelu", lambda a: a / 2 * (1 + np.vectorize(math.erf)(a / 2**0.5))),
@@ -67,3 +71,7 @@ def test_normalisations(x):
 )
 def test_activations(x, name, formula):
     assert_close(getattr(dunnage, name)(x), formula(ARRAY))
+
+
+def test_log(x):
+    assert_close(dunnage.log(abs(x) + 0.5), np.log(abs(ARRAY) + 0.5))

@@ -85,6 +85,10 @@ static double real_step(dn_step_op op, double x, double a, double b)
     case DN_STEP_HARD_SWISH:   return x * unit_clamp(x / 6 + 0.5);
     case DN_STEP_LEAKY_RELU:   return x < 0 ? a * x : x;
     case DN_STEP_HARD_SIGMOID: return unit_clamp(a * x + b);
+    case DN_STEP_LOG:          return log(x);
+    case DN_STEP_SIN:          return sin(x);
+    case DN_STEP_COS:          return cos(x);
+    case DN_STEP_ATAN:         return atan(x);
     case DN_STEP_ADD:          return x + a;
     case DN_STEP_SUBTRACT:     return x - a;
     case DN_STEP_MULTIPLY:     return x * a;

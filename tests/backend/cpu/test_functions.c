@@ -22,7 +22,7 @@ static double error_of(dn_step_op op, uint32_t input, uint32_t output)
     if (isnan(wanted) || isnan(got))
         return isnan(wanted) && isnan(got) ? 0 : INFINITY;
     /* A product with a denormal factor has only that factor's digits. */
-    const double least = op >= DN_STEP_GELU ? 256 * FLT_MIN : FLT_MIN;
+    const double least = op == DN_STEP_GELU || op == DN_STEP_GELU_TANH ? 256 * FLT_MIN : FLT_MIN;
     if (got == (float)wanted)
         return 0;
     return fabs(got - wanted) / ldexp(FLT_EPSILON, ilogb(fmax(fabs(wanted), least)));
@@ -53,6 +53,10 @@ static void functions_are_within_a_few_units(void **state)
 {
     (void)state;
     assert_within(DN_STEP_EXP, -INFINITY, 1.5);
+    assert_within(DN_STEP_LOG, -INFINITY, 2);
+    assert_within(DN_STEP_SIN, -INFINITY, 2);
+    assert_within(DN_STEP_COS, -INFINITY, 2);
+    assert_within(DN_STEP_ATAN, -INFINITY, 2);
     assert_within(DN_STEP_TANH, -INFINITY, 2);
     assert_within(DN_STEP_ERF, -INFINITY, 2);
     assert_within(DN_STEP_SIGMOID, -INFINITY, 3);

@@ -231,6 +231,10 @@ double quotient_of(double x, double a) { precise double quotient = x / a; return
 #define DOUBLE_HARD_SWISH x * unit_interval(x / 6 + 0.5)
 #define DOUBLE_LEAKY_RELU x < 0 ? a * x : x
 #define DOUBLE_HARD_SIGMOID unit_interval(a * x + b)
+#define DOUBLE_LOG log_of(x)
+#define DOUBLE_SIN sine_of(x, false)
+#define DOUBLE_COS sine_of(x, true)
+#define DOUBLE_ATAN atan_of(x)
 #define DOUBLE_ADD sum_of(x, a)
 #define DOUBLE_SUBTRACT difference_of(x, a)
 #define DOUBLE_MULTIPLY product_of(x, a)

@@ -47,6 +47,10 @@ float product_of(float x, float a) { precise float product = x * a; return produ
 #define FLOAT_HARD_SWISH x * unit_interval(x * (1 / 6.0) + 0.5)
 #define FLOAT_LEAKY_RELU x < 0 ? a * x : x
 #define FLOAT_HARD_SIGMOID unit_interval(a * x + b)
+#define FLOAT_LOG log_of(x)
+#define FLOAT_SIN sine_of(x, false)
+#define FLOAT_COS sine_of(x, true)
+#define FLOAT_ATAN atan_of(x)
 #define FLOAT_ADD sum_of(x, a)
 #define FLOAT_SUBTRACT difference_of(x, a)
 #define FLOAT_MULTIPLY product_of(x, a)

@@ -54,6 +54,10 @@ static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t 
         EACH(DN_STEP_HARD_SWISH, dn_floats, dn_clamp(x * (1.0F / 6) + 0.5F, 0.0F, 1.0F) * x);
         EACH(DN_STEP_LEAKY_RELU, dn_floats, dn_floats_select(x < 0.0F, x * a, x));
         EACH(DN_STEP_HARD_SIGMOID, dn_floats, dn_clamp(x * a + b, 0.0F, 1.0F));
+        EACH(DN_STEP_LOG, dn_floats, dn_log(x));
+        EACH(DN_STEP_SIN, dn_floats, dn_sine(x, false));
+        EACH(DN_STEP_COS, dn_floats, dn_sine(x, true));
+        EACH(DN_STEP_ATAN, dn_floats, dn_atan(x));
         EACH(DN_STEP_ADD, dn_floats, x + a);
         EACH(DN_STEP_SUBTRACT, dn_floats, x - a);
         EACH(DN_STEP_MULTIPLY, dn_floats, (x * a));

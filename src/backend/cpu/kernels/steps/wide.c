@@ -53,6 +53,10 @@ static void real_step(dn_step_op op, real *to, const dn_input *inputs, int64_t c
         EACH(DN_STEP_HARD_SWISH, real, within_unit(x / 6 + 0.5) * x);
         EACH(DN_STEP_LEAKY_RELU, real, x < 0 ? x * a : x);
         EACH(DN_STEP_HARD_SIGMOID, real, within_unit(x * a + b));
+        EACH(DN_STEP_LOG, real, log(x));
+        EACH(DN_STEP_SIN, real, sin(x));
+        EACH(DN_STEP_COS, real, cos(x));
+        EACH(DN_STEP_ATAN, real, atan(x));
         EACH(DN_STEP_ADD, real, x + a);
         EACH(DN_STEP_SUBTRACT, real, x - a);
         EACH(DN_STEP_MULTIPLY, real, (x * a));
