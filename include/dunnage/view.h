@@ -1,5 +1,5 @@
 /* Views: new tensors over the same storage. None moves an element, blocks or needs a queue, and
- * each carries the tensor's quantization along. The caller releases `*view`. */
+ * each but a bitcast carries the tensor's quantization along. The caller releases `*view`. */
 #ifndef DUNNAGE_VIEW_H
 #define DUNNAGE_VIEW_H
 
@@ -51,6 +51,12 @@ DUNNAGE_API dunnage_status dunnage_tensor_split(const dunnage_tensor *tensor, in
 DUNNAGE_API dunnage_status dunnage_tensor_restride(const dunnage_tensor *tensor, int rank,
                                                    const int64_t *shape, const int64_t *strides,
                                                    int64_t offset, dunnage_tensor **view);
+
+/* The same bytes as elements of `dtype`, without any quantization. Where the types differ in size,
+ * the last axis must have stride 1 and changes its extent, and that extent, the other strides and
+ * the offset must each come to whole elements. Bytes that are read as bools must be 0 or 1. */
+DUNNAGE_API dunnage_status dunnage_tensor_bitcast(const dunnage_tensor *tensor, dunnage_dtype dtype,
+                                                  dunnage_tensor **view);
 
 /* Where the element at `coordinate`, which has a position for each axis, lies in the storage. For a
  * 4-bit type this is the byte that holds it. */

@@ -207,6 +207,10 @@ class Tensor:
         order = _one_or_many(axes) if axes else None
         return self.T if order is None else dunnage.permute_dims(self, order)
 
+    def view(self, dtype: _dtypes.DTypeLike) -> Tensor:
+        """The same bytes as another type, unquantized. As in NumPy, the last axis is resized."""
+        return Tensor(_native.bitcast(self._handle, _dtypes.as_dtype(dtype).code), self._device)
+
     def flatten(self) -> Tensor:
         """A copy of rank 1."""
         return dunnage.reshape(self, -1, copy=True)

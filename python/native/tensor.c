@@ -153,6 +153,15 @@ FUNCTION(with_channels)
     return wrap(dunnage_tensor_with_channels(tensor, channels, &view), TENSOR, &view);
 }
 
+FUNCTION(bitcast)
+{
+    dunnage_tensor *tensor, *view;
+    int dtype;
+    if (!PyArg_ParseTuple(arguments, "O&i", to_tensor, &tensor, &dtype))
+        return NULL;
+    return wrap(dunnage_tensor_bitcast(tensor, (dunnage_dtype)dtype, &view), TENSOR, &view);
+}
+
 typedef dunnage_status list_view(const dunnage_tensor *, int, const int64_t *, dunnage_tensor **);
 
 static PyObject *view_by_list(PyObject *arguments, list_view *function)
@@ -229,13 +238,32 @@ FUNCTION(restride)
 }
 
 PyMethodDef tensor_functions[] = {
-    ENTRY(create),        ENTRY(write),        ENTRY(read),
-    ENTRY(dtype),         ENTRY(shape),        ENTRY(strides),
-    ENTRY(offset),        ENTRY(byte_count),   ENTRY(is_contiguous),
-    ENTRY(channels),      ENTRY(has_layout),   ENTRY(byte_offset),
-    ENTRY(can_overlap),   ENTRY(quantization), ENTRY(with_quantization),
-    ENTRY(with_channels), ENTRY(reshape),      ENTRY(squeeze),
-    ENTRY(unsqueeze),     ENTRY(permute),      ENTRY(flip),
-    ENTRY(broadcast),     ENTRY(slice),        ENTRY(select),
-    ENTRY(split),         ENTRY(restride),     {0},
+    ENTRY(create),
+    ENTRY(write),
+    ENTRY(read),
+    ENTRY(dtype),
+    ENTRY(shape),
+    ENTRY(strides),
+    ENTRY(offset),
+    ENTRY(byte_count),
+    ENTRY(is_contiguous),
+    ENTRY(channels),
+    ENTRY(has_layout),
+    ENTRY(byte_offset),
+    ENTRY(can_overlap),
+    ENTRY(quantization),
+    ENTRY(with_quantization),
+    ENTRY(with_channels),
+    ENTRY(reshape),
+    ENTRY(squeeze),
+    ENTRY(unsqueeze),
+    ENTRY(permute),
+    ENTRY(flip),
+    ENTRY(broadcast),
+    ENTRY(slice),
+    ENTRY(select),
+    ENTRY(split),
+    ENTRY(restride),
+    ENTRY(bitcast),
+    {0},
 };

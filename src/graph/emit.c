@@ -20,7 +20,9 @@ static dn_storage *resolve(const dn_emitter *emitter, uint32_t value, dn_view *v
         return emitter->storages[value];
     const dunnage_tensor *tensor =
         (known->kind == DN_VALUE_INPUT ? emitter->inputs : emitter->outputs)[known->port];
-    view->offset += tensor->view.offset;
+    const int64_t start = tensor->view.offset * dunnage_dtype_bits(tensor->view.dtype);
+    assert(start % dunnage_dtype_bits(view->dtype) == 0);
+    view->offset += start / dunnage_dtype_bits(view->dtype);
     return tensor->storage;
 }
 

@@ -64,8 +64,9 @@ dunnage_status dn_ir_add_value(dn_ir *ir, dn_value_kind kind, uint32_t label, co
                                uint32_t *value)
 {
     dn_value added = {.kind = kind, .label = label};
-    added.count = dn_view_count(view);
-    added.size = dn_dtype_bytes(view->dtype, added.count);
+    added.widest = dunnage_dtype_bits(view->dtype);
+    added.bits = dn_view_bits(view);
+    added.size = dn_dtype_bytes(view->dtype, dn_view_count(view));
     DN_TRY(reserve_value(ir));
     DN_TRY(dn_pack_view(view, &added.view));
     *value = (uint32_t)ir->values.count;

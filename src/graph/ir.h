@@ -1,5 +1,6 @@
 /* A graph as plain data: values, which are storages, and a list of nodes, which are commands. A
- * value may have several writers, so a pass checks what it relies on. */
+ * value may have several writers, and be used as several types, so a pass checks what it relies on.
+ */
 #ifndef DN_GRAPH_IR_H
 #define DN_GRAPH_IR_H
 
@@ -27,7 +28,8 @@ typedef struct dn_value {
     bool owns_data; /* `data` is the graph's own copy. */
     uint32_t label;
     uint32_t port; /* Its number among the inputs or the outputs. */
-    int64_t count; /* Of elements. */
+    int widest;    /* The bits of the widest type that it was traced as. */
+    int64_t bits;  /* Of all its elements. */
     uint64_t size;
     dn_packed *view; /* Of the tensor that it was made for. NULL if captured. */
     const void *data;

@@ -6,6 +6,7 @@
 #include "graph/emit.h"
 #include "ops/op.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,6 +45,16 @@ static dunnage_status check_tensor(const dunnage_queue *queue, const dn_view *de
                dn_shape_text(view->rank, view->shape).text, dunnage_dtype_name(declared->dtype),
                dn_shape_text(declared->rank, declared->shape).text);
     DN_REQUIRE(dn_view_is_contiguous(view), "the tensor is not contiguous");
+    return DUNNAGE_OK;
+}
+
+static dunnage_status check_start(const dn_value *value, const dn_view *view)
+{
+    const int ratio = value->widest / dunnage_dtype_bits(view->dtype);
+    DN_REQUIRE(value->size == 0 || view->offset % ratio == 0,
+               "the tensor's offset is %" PRId64
+               "; expected a multiple of %d, since the graph views it as a type of %d bits",
+               view->offset, ratio, value->widest);
     return DUNNAGE_OK;
 }
 
@@ -149,6 +160,8 @@ static dunnage_status gather_tensors(dunnage_queue *queue, dunnage_tensor *const
             DN_TRY(within_port(b, i, dn_tensor_create_on(queue, declared, &b->tensors[i])));
         } else {
             DN_TRY(within_port(b, i, check_tensor(queue, declared, given)));
+            const dn_value *value = &b->ir->values.items[port_of(b, i)->value];
+            DN_TRY(within_port(b, i, check_start(value, &given->view)));
             b->tensors[i] = dunnage_tensor_retain(given);
         }
         b->places[i] = (dn_origin){b->tensors[i]->storage->serial, b->tensors[i]->view.offset};

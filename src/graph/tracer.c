@@ -37,6 +37,12 @@ static dunnage_status find_value(dn_graph_tracer *tracer, dn_storage *storage, b
     return DUNNAGE_OK;
 }
 
+static void note_type(dn_ir *ir, uint32_t value, dunnage_dtype dtype)
+{
+    int *widest = &ir->values.items[value].widest;
+    *widest = DN_MAX(*widest, dunnage_dtype_bits(dtype));
+}
+
 static bool is_empty(const dn_task *task)
 {
     return dn_view_count(&task->job.operands[DN_DESTINATION]) == 0;
@@ -52,10 +58,10 @@ static dunnage_status find_result(dn_graph_tracer *tracer, size_t count, const d
     int64_t replaced = 0;
     for (size_t t = 0; t < count; t++) {
         if (!dn_job_is_scatter(&tasks[t].job))
-            replaced += dn_view_count(&tasks[t].job.operands[DN_DESTINATION]);
+            replaced += dn_view_bits(&tasks[t].job.operands[DN_DESTINATION]);
     }
     const dn_value *old = &ir->values.items[*result];
-    if (old->captured || replaced != old->count || !(old->written || old->kind == DN_VALUE_INPUT))
+    if (old->captured || replaced != old->bits || !(old->written || old->kind == DN_VALUE_INPUT))
         return DUNNAGE_OK;
     dn_view view;
     dn_unpack_view(old->view, &view);
@@ -69,6 +75,8 @@ static dunnage_status store_task(dn_graph_tracer *tracer, const dn_task *task, u
     for (int i = 1; i < task->job.operand_count; i++)
         DN_TRY(find_value(tracer, task->storages[i], false, &term.values[i]));
     dn_term_prune(&term);
+    for (int i = 0; i < term.job.operand_count; i++)
+        note_type(&tracer->ir, term.values[i], term.job.operands[i].dtype);
     return dn_term_store(&term, stored);
 }
 
@@ -125,6 +133,7 @@ static dunnage_status list_uses(dn_graph_tracer *tracer, size_t count, const dn_
         const bool writes = uses[i].mode != DUNNAGE_ACCESS_READ;
         const uint64_t size = dn_dtype_bytes(uses[i].view.dtype, dn_view_count(&uses[i].view));
         DN_TRY(find_value(tracer, uses[i].storage, writes, &term->values[term->operand_count]));
+        note_type(&tracer->ir, term->values[term->operand_count], uses[i].view.dtype);
         term->writes |= (uint8_t)(writes << term->operand_count++);
         *(writes ? &term->written_bytes : &term->read_bytes) += size;
         node->uses[i] = uses[i];

@@ -65,6 +65,12 @@ static inline int64_t dn_view_count(const dn_view *view)
     return count;
 }
 
+/* Of all its elements. Views of different types compare by this. */
+static inline int64_t dn_view_bits(const dn_view *view)
+{
+    return dn_view_count(view) * dunnage_dtype_bits(view->dtype);
+}
+
 bool dn_view_is_contiguous(const dn_view *view);
 bool dn_view_same_shape(const dn_view *a, const dn_view *b);
 

@@ -195,6 +195,65 @@ static tensor round_trip(author *a, tensor x)
     return SKETCH(a->s, dunnage_op_cast, a->s->queue, x, DUNNAGE_FLOAT32, NULL);
 }
 
+static tensor bitcast(author *a, tensor x, dunnage_dtype dtype)
+{
+    return SKETCH(a->s, dunnage_tensor_bitcast, x, dtype);
+}
+
+/* Whether rows are contiguous depends on the layout, so they are made to be. */
+static tensor in_rows(author *a, tensor x)
+{
+    return SKETCH(a->s, dunnage_op_contiguous, a->s->queue, x);
+}
+
+/* Takes a tensor apart into narrower integers, or the bits of its floats as they stand. */
+static tensor read_bits(author *a, tensor x)
+{
+    static const dunnage_dtype dtypes[] = {DUNNAGE_INT4, DUNNAGE_UINT8, DUNNAGE_INT16};
+    /* Adding 0 leaves no −0, whose bits may depend on the order of a sum. */
+    x = sketch_binary(a->s, DUNNAGE_ADD, x,
+                      sketch_given(a->s, DUNNAGE_FLOAT32, 0, NULL, &(float){0}));
+    if (below(a, 2))
+        x = SKETCH(a->s, dunnage_op_cast, a->s->queue, x, DUNNAGE_FLOAT16, NULL);
+    x = bitcast(a, in_rows(a, below(a, 2) ? x : pad(a, x)), dtypes[below(a, 3)]);
+    if (below(a, 4) == 0)
+        sketch_output(a->s, x);
+    x = below(a, 2) ? view(a, (item){x, false}).x : below(a, 2) ? pad(a, x) : x;
+    return tame(a, SKETCH(a->s, dunnage_op_cast, a->s->queue, x, DUNNAGE_FLOAT32, NULL));
+}
+
+/* Moves whole floats while they are integers of the same size, or rows of bytes. */
+static tensor move_bits(author *a, tensor x)
+{
+    if (below(a, 2)) {
+        x = bitcast(a, x, DUNNAGE_INT32);
+        x = below(a, 2) ? gather(a, x) : view(a, (item){x, false}).x;
+        return bitcast(a, SKETCH(a->s, dunnage_op_copy, a->s->queue, x), DUNNAGE_FLOAT32);
+    }
+    tensor parts[] = {x, partner(a, x, 0)};
+    const dunnage_dtype dtype = below(a, 2) ? DUNNAGE_UINT8 : DUNNAGE_UINT4;
+    for (size_t i = 0; i < DN_COUNT_OF(parts); i++)
+        parts[i] = bitcast(a, in_rows(a, parts[i]), dtype);
+    x = SKETCH(a->s, dunnage_op_concat, a->s->queue, DN_COUNT_OF(parts), parts, 0, NULL);
+    return bitcast(a, in_rows(a, x), DUNNAGE_FLOAT32);
+}
+
+/* Clears some floats as bytes: often as many bytes as there are floats, which is not all. */
+static tensor write_bits(author *a, tensor x)
+{
+    const dn_view shape = shape_of(x);
+    tensor result = sketch_input(a->s, DUNNAGE_FLOAT32, shape.rank, shape.shape);
+    result = SKETCH(a->s, dunnage_op_copy, a->s->queue, result);
+    assert_ok(dunnage_op_copy(a->s->queue, x, &result));
+    tensor flat = SKETCH(a->s, dunnage_tensor_flatten, result, 0, -1);
+    tensor bytes = bitcast(a, flat, DUNNAGE_UINT8);
+    const int64_t count = dn_view_count(&shape);
+    tensor part = SKETCH(a->s, dunnage_tensor_slice, bytes, 0, 0,
+                         count % 4 == 0 && below(a, 4) ? count : 4 * (1 + below(a, count)), 1);
+    assert_ok(dunnage_op_fill(a->s->queue, part, dunnage_integer(0)));
+    return result;
+}
+
 static tensor compute(author *a, tensor x)
 {
     const dn_view shape = shape_of(x);
@@ -236,8 +295,9 @@ static void overwrite(author *a, item target)
 static void write_program(author *a)
 {
     static tensor (*const ops[])(author *, tensor) = {
-        reshape, pad,     gather,  scatter,     concat,      concat,     concat,
-        copy,    compute, compute, elementwise, elementwise, round_trip, compute};
+        reshape,    pad,     gather,    scatter,   concat,      concat,
+        concat,     copy,    compute,   compute,   elementwise, elementwise,
+        round_trip, compute, read_bits, move_bits, write_bits};
     dn_view shape = {.rank = below(a, 2) ? 4 : 1 + (int)below(a, 3)};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.shape[axis] = 1 + below(a, axis || shape.rank < 4 ? 6 : 2);

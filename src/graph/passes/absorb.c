@@ -13,7 +13,7 @@ enum { PARTS_PER_TERM = 4, SPARE_PARTS = 1 << 16 };
 
 typedef struct tally {
     size_t readers;
-    double elements;     /* That they read. */
+    double bits;         /* That they read. */
     uint32_t written_at; /* One past the last node so far that wrote the slot; 0 for none. */
 } tally;
 
@@ -40,7 +40,8 @@ static void count_reads(sweep *s, const dn_term *term, int sign)
         const dn_view *read = &job->operands[job->kind == DN_JOB_MOVE ? DN_DESTINATION : i];
         assert(sign > 0 || counted->readers > 0);
         counted->readers += (size_t)sign;
-        counted->elements += sign * (double)dn_view_count(read);
+        counted->bits +=
+            sign * (double)dn_view_count(read) * dunnage_dtype_bits(job->operands[i].dtype);
     }
 }
 
@@ -48,7 +49,7 @@ static void count_node(sweep *s, const dn_node *node, int sign)
 {
     for (dn_use_cursor use = {0}; dn_node_is_opaque(node) && dn_node_next(node, &use);) {
         s->tallies[use.value].readers++;
-        s->tallies[use.value].elements += (double)s->ir->values.items[use.value].count;
+        s->tallies[use.value].bits += (double)s->ir->values.items[use.value].bits;
     }
     for (size_t t = 0; !dn_node_is_opaque(node) && t < node->term_count; t++) {
         dn_term term;
@@ -112,7 +113,7 @@ static bool describe_edge(const sweep *s, uint32_t producer, dn_edge *edge)
             prolonged += ir->values.items[use.value].size;
     }
     edge->readers = s->tallies[value].readers;
-    edge->reads = s->tallies[value].elements / (double)edge->value->count;
+    edge->reads = s->tallies[value].bits / (double)edge->value->bits;
     edge->folded = producer < ir->load_count && s->now >= ir->load_count;
     edge->costly = s->computed_at > producer && prolonged > edge->value->size;
     return true;
@@ -223,7 +224,7 @@ static dunnage_status run(sweep *s)
     const dn_ir *ir = s->ir;
     for (size_t i = 0; i < ir->outputs.count; i++) {
         const uint32_t value = ir->outputs.items[i].value;
-        s->tallies[value] = (tally){1, (double)ir->values.items[value].count, 0};
+        s->tallies[value] = (tally){1, (double)ir->values.items[value].bits, 0};
     }
     for (size_t n = 0; n < ir->nodes.count; n++) {
         count_node(s, &ir->nodes.items[n], 1);

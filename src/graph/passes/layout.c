@@ -11,9 +11,9 @@ static bool find_whole(const dn_value *value, const dn_view *input, dn_view *who
     if (dn_view_count(input) == 0)
         return false;
     *whole = *input;
-    whole->shape[1] = value->count / (dn_view_count(input) / input->shape[1]);
+    whole->shape[1] = value->bits / (dn_view_bits(input) / input->shape[1]);
     dn_view_pack_like(whole, input);
-    return dn_view_count(whole) == value->count;
+    return dn_view_bits(whole) == value->bits;
 }
 
 static dunnage_status convert_input(dn_relocator *relocator, const dn_node *node)

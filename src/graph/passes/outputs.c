@@ -16,10 +16,14 @@ static void adopt_source(dn_ir *ir, size_t n, const dn_usage *usages)
     const uint32_t source = term.values[term.job.move.source];
     dn_value *output = &ir->values.items[dn_node_result(node)], *result = &ir->values.items[source];
     if (output->kind != DN_VALUE_OUTPUT || result->kind != DN_VALUE_RESULT || result->constant ||
-        result->size != output->size || !dn_usage_is_final(&usages[source], n) ||
+        result->bits != output->bits || !dn_usage_is_final(&usages[source], n) ||
         !dn_view_equal(&term.job.operands[term.job.move.source], &term.job.operands[0]))
         return;
+    /* A bound tensor is aligned only for its own type. */
+    if (ir->options.bind_outputs && result->widest > output->widest)
+        return;
 
+    result->widest = DN_MAX(result->widest, output->widest);
     result->kind = DN_VALUE_OUTPUT;
     result->label = output->label;
     result->port = output->port;

@@ -60,7 +60,7 @@ dunnage_status dn_relocate(dn_relocator *relocator, const dn_relocation *relocat
     const dn_term_link *links = relocator->links.items;
     const uint32_t value = relocation->value;
     if (relocator->states[value] != DN_MOVABLE ||
-        dn_view_count(&relocation->from) != ir->values.items[value].count ||
+        dn_view_bits(&relocation->from) != ir->values.items[value].bits ||
         dn_view_overlaps_itself(&relocation->from))
         return DUNNAGE_OK;
 
