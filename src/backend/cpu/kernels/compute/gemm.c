@@ -8,55 +8,6 @@
 
 #include <string.h>
 
-typedef struct blocking {
-    const dn_computation *c;
-    int64_t row_blocks, column_blocks;
-    int64_t panels; /* Across all the columns. */
-    int64_t stage;
-} blocking;
-
-/* Where part `i` starts, when `total` is cut into `parts` that differ by at most one. */
-static int64_t cut(int64_t total, int64_t parts, int64_t i)
-{
-    return total / parts * i + DN_MIN(i, total % parts);
-}
-
-/* Smaller blocks share the work out more evenly, but read the operands more often. */
-static blocking choose_blocks(const dn_computation *c)
-{
-    /* Reading a row of the input, or a column of the weights, costs as much as this many results.
-     */
-    enum { ROW_COST = 8, COLUMN_COST = 6, TURN_COST = 16384, CHOICES = 64 };
-    const dn_problem *problem = &c->problem;
-    const int64_t panel = c->micro->panel, threads = dn_pool_threads(c->cpu->pool);
-    const int64_t deepest = DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / panel);
-    const int64_t stages = DN_MAX(dn_divide_up(problem->depth, deepest), 1);
-    blocking best = {.c = c,
-                     .panels = dn_divide_up(problem->columns, panel),
-                     .stage = (int64_t)dn_round_up(dn_divide_up(problem->depth, stages), 16)};
-
-    const int64_t fewest_down = dn_divide_up(problem->rows, DN_BLOCK_ROWS);
-    const int64_t most_down = DN_MIN(fewest_down + DN_MIN(threads, CHOICES) - 1,
-                                     dn_divide_up(problem->rows, DN_PRODUCT_ROWS));
-    double least = 0;
-    for (int64_t wide = DN_BLOCK_COLUMNS / panel; wide > 0; wide /= 2) {
-        const int64_t across = dn_divide_up(best.panels, wide);
-        const int64_t columns = dn_divide_up(best.panels, across) * panel;
-        for (int64_t down = fewest_down; down <= most_down; down++) {
-            const int64_t rows = dn_divide_up(problem->rows, down);
-            const int64_t cost = rows * columns + ROW_COST * rows + COLUMN_COST * columns;
-            const double time = (double)dn_divide_up(problem->batches * down * across, threads) *
-                                ((double)cost * (double)problem->depth + TURN_COST);
-            if (least == 0 || time < least) {
-                least = time;
-                best.row_blocks = down;
-                best.column_blocks = across;
-            }
-        }
-    }
-    return best;
-}
-
 /* Where the weights after this patch start. They come from memory, so they are prefetched. */
 static uintptr_t upcoming_weights(const dn_computation *c, dn_patch block, dn_patch weights)
 {
@@ -138,21 +89,13 @@ typedef struct block_room {
 
 static void compute_block(void *context, size_t index)
 {
-    const blocking *b = context;
+    const dn_blocking *b = context;
     const dn_computation *c = b->c;
     const dn_problem *problem = &c->problem;
-    const int64_t panel = c->micro->panel, across = (int64_t)index % b->column_blocks;
-    const int64_t down = (int64_t)index / b->column_blocks % b->row_blocks;
-    const int64_t batch = (int64_t)index / b->column_blocks / b->row_blocks;
-
-    dn_patch block = {.row = cut(problem->rows, b->row_blocks, down),
-                      .column = cut(b->panels, b->column_blocks, across) * panel};
-    const int64_t pitch = cut(b->panels, b->column_blocks, across + 1) * panel - block.column;
-    block.rows = cut(problem->rows, b->row_blocks, down + 1) - block.row;
-    block.columns = DN_MIN(pitch, problem->columns - block.column);
-    block.row += problem->grouped ? 0 : batch * problem->rows;
-    const int64_t group = problem->grouped ? batch : 0;
-
+    const dn_gemm_block place = dn_gemm_block_at(b, (int64_t)index);
+    const int64_t panel = c->micro->panel, pitch = place.pitch;
+    const int64_t batch = place.batch, group = place.group;
+    dn_patch block = place.patch;
     const outputs out = find_outputs(c, block.row, block.column + group * problem->columns);
 
     block_room *room = dn_workspace_take(sizeof *room);
@@ -187,7 +130,5 @@ static void compute_block(void *context, size_t index)
 
 void dn_cpu_gemm(const dn_computation *c)
 {
-    blocking b = choose_blocks(c);
-    dn_pool_for(c->cpu->pool, (size_t)(c->problem.batches * b.row_blocks * b.column_blocks),
-                compute_block, &b);
+    dn_gemm_for_blocks(c, DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / c->micro->panel), compute_block);
 }

@@ -1,4 +1,4 @@
-/* What the matrix product's turns read: a stage of the depth, as float32. */
+/* What a turn of the matrix product computes, a block, and what it reads: stages of the depth. */
 #ifndef DN_BACKEND_CPU_COMPUTE_GEMM_H
 #define DN_BACKEND_CPU_COMPUTE_GEMM_H
 
@@ -12,6 +12,24 @@ enum {
     DN_STAGE_FLOATS = 144 * DN_WIDEST_PANEL,
 };
 
+typedef struct dn_blocking {
+    const dn_computation *c;
+    int64_t row_blocks, column_blocks;
+    int64_t panels; /* Across all the columns. */
+    int64_t stage;  /* A multiple of 16. */
+} dn_blocking;
+
+typedef struct dn_gemm_block {
+    dn_patch patch; /* Of the destination, with the columns counted within their group. */
+    int64_t pitch;  /* Its columns, in whole panels. */
+    int64_t batch, group;
+} dn_gemm_block;
+
+/* Shares the blocks among the threads. `deepest`, a multiple of 16, bounds the stage. */
+typedef void dn_block_turn(void *blocking, size_t index);
+void dn_gemm_for_blocks(const dn_computation *c, int64_t deepest, dn_block_turn *turn);
+dn_gemm_block dn_gemm_block_at(const dn_blocking *blocking, int64_t index);
+
 typedef struct dn_float_rows {
     const float *values;
     int64_t pitch, step; /* From row to row, and from column to column. */
@@ -22,5 +40,9 @@ typedef struct dn_float_rows {
  * patch is at most a panel wide, and may be read up to a whole panel. */
 dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, float *room);
 dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, float *room);
+
+/* A patch of an int8 or uint8 input, of any depth, in rows `pitch` bytes apart. */
+void dn_gemm_copy_bytes(const dn_computation *c, dn_patch patch, uint8_t padding, uint8_t *room,
+                        int64_t pitch);
 
 #endif

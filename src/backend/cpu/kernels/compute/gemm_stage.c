@@ -45,14 +45,27 @@ static void read_plane(const dn_computation *c, int operand, dn_tile_strides fro
     }
 }
 
-static void write_zeros(const dn_computation *c, int64_t rows, int64_t columns, float *room,
-                        dn_tile_strides to)
+/* Where the input is staged: as floats, or as the bytes that it is. */
+typedef struct input_room {
+    uint8_t *bytes;
+    int size;
+    uint32_t padding;
+} input_room;
+
+static void write_plane(const dn_computation *c, const void *values, dn_tile_strides from,
+                        int64_t rows, int64_t columns, const input_room *room, dn_tile_strides to)
 {
-    static const float zero = 0;
     if (rows > 0)
-        c->epilogue.simd->copy(&(dn_plane){(uint8_t *)(room + to.offset), (const uint8_t *)&zero,
-                                           rows, columns, to.row_stride, to.column_stride, 0, 0,
-                                           sizeof zero});
+        c->epilogue.simd->copy(&(dn_plane){room->bytes + to.offset * room->size,
+                                           (const uint8_t *)values + from.offset * room->size, rows,
+                                           columns, to.row_stride, to.column_stride,
+                                           from.row_stride, from.column_stride, room->size});
+}
+
+static void write_padding(const dn_computation *c, int64_t rows, int64_t columns,
+                          const input_room *room, dn_tile_strides to)
+{
+    write_plane(c, &room->padding, (dn_tile_strides){0}, rows, columns, room, to);
 }
 
 /* Of `count` places from `corner` along the last spatial axis, those whose tap is inside. */
@@ -76,7 +89,8 @@ static void find_inside(const dn_problem *problem, const int64_t *corner, const 
 }
 
 /* A plane at a time: one tap's channels, at neighbouring places. */
-static void copy_input(const dn_computation *c, dn_patch patch, float *room, dn_tile_strides layout)
+static void copy_input(const dn_computation *c, dn_patch patch, const input_room *room,
+                       dn_tile_strides layout)
 {
     const dn_problem *problem = &c->problem;
     const dn_matrix *input = &problem->operands[DN_INPUT];
@@ -99,14 +113,29 @@ static void copy_input(const dn_computation *c, dn_patch patch, float *room, dn_
             find_inside(problem, corner, s->reach, run, &begin, &end);
             dn_tile_strides to = layout;
             to.offset = done * to.row_stride + column * to.column_stride;
-            write_zeros(c, begin, s->length, room, to);
+            write_padding(c, begin, s->length, room, to);
             from.offset = start + s->offset + begin * from.row_stride;
             to.offset += begin * to.row_stride;
-            if (begin < end)
-                read_plane(c, DN_INPUT, from, end - begin, s->length, room, to);
+            if (room->size == 1)
+                write_plane(c, dn_computation_storage(c, DN_INPUT), from, end - begin, s->length,
+                            room, to);
+            else if (begin < end)
+                read_plane(c, DN_INPUT, from, end - begin, s->length, (void *)room->bytes, to);
             to.offset += (end - begin) * to.row_stride;
-            write_zeros(c, run - end, s->length, room, to);
+            write_padding(c, run - end, s->length, room, to);
         }
+    }
+}
+
+void dn_gemm_copy_bytes(const dn_computation *c, dn_patch patch, uint8_t padding, uint8_t *room,
+                        int64_t pitch)
+{
+    /* A part has no more segments than a stage of floats. */
+    const int64_t length = (DN_STAGE_DEPTH - 1) * DN_MIN(c->problem.channels, patch.columns);
+    for (int64_t done = 0; done < patch.columns; done += length) {
+        const dn_patch part = {patch.row, patch.rows, patch.column + done,
+                               DN_MIN(length, patch.columns - done)};
+        copy_input(c, part, &(input_room){room + done, 1, padding}, (dn_tile_strides){0, pitch, 1});
     }
 }
 
@@ -136,7 +165,7 @@ dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, float
         input->dtype == DUNNAGE_FLOAT32 && dn_matrix_is_column_major(input)
             ? (dn_tile_strides){0, 1, DN_BLOCK_ROWS}
             : (dn_tile_strides){0, DN_STAGE_DEPTH, 1};
-    copy_input(c, patch, room, layout);
+    copy_input(c, patch, &(input_room){(uint8_t *)room, sizeof *room, 0}, layout);
     return (dn_float_rows){room, layout.row_stride, layout.column_stride};
 }
 
