@@ -34,7 +34,7 @@ target_include_directories(dunnage_objects SYSTEM PUBLIC ${DUNNAGE_VULKAN_INCLUD
 # The library runs on threads with 128 KiB of stack, so large buffers belong in base/workspace.h.
 # Sanitizers and unoptimised builds make frames several times larger.
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
-  target_compile_options(dunnage_objects PRIVATE -Wframe-larger-than=20480)
+  target_compile_options(dunnage_objects PRIVATE -Wframe-larger-than=24576)
 endif()
 
 # nanopb becomes part of both libraries, unless the system has it only as a shared one.

@@ -191,7 +191,8 @@ double power_of(double x, double y)
 
     double result = 1;
     if (!is_finite_nonzero(magnitude)) {
-        result = packDouble2x32((magnitude == WIDE_ZERO) == has_sign(y) ? DOUBLE_INFINITY : WIDE_ZERO);
+        const bool infinite = (magnitude == WIDE_ZERO) == has_sign(y);
+        result = packDouble2x32(infinite ? DOUBLE_INFINITY : WIDE_ZERO);
     } else if (whole && abs(exponent) < 64) {
         double base = has_sign(y) ? 1 / abs(x) : abs(x);
         for (uint n = uint(abs(exponent)); n != 0; n >>= 1, base *= base)

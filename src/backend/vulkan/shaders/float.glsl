@@ -62,7 +62,8 @@ uint float32_to_float16(uint bits)
 {
     const uint magnitude = bits & ~SIGN_BIT, sign = bits >> 16 & 0x8000;
     if (PACKS_TO_NEAREST)
-        return magnitude > INFINITY_BITS ? sign | 0x7e00 : packHalf2x16(vec2(uintBitsToFloat(bits), 0));
+        return magnitude > INFINITY_BITS ? sign | 0x7e00
+                                         : packHalf2x16(vec2(uintBitsToFloat(bits), 0));
     const uint denormal = uint(roundEven(uintBitsToFloat(min(magnitude, 113 << 23)) * exp2(24.0)));
     const uint normal = magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1) >> 13;
     const uint number = magnitude < 113 << 23 ? denormal : min(normal, 0x7c00);

@@ -166,8 +166,8 @@ float atan_of(float x)
 {
     const float size = abs(limit_magnitude(x, 1e10)), t = size > 1 ? 1.0 / size : size, z = t * t;
     const float tail = -0.0755221248 + z * (0.0432118364 + z * (-0.0163679123 + z * 0.0029206879));
-    const float near =
-        t + t * z * (-0.333331525 + z * (0.199937731 + z * (-0.142110556 + z * (0.106660038 + z * tail))));
+    const float middle = -0.142110556 + z * (0.106660038 + z * tail);
+    const float near = t + t * z * (-0.333331525 + z * (0.199937731 + z * middle));
     return is_nan(x) ? x : with_sign_of(size > 1 ? 1.57079633 - near : near, x);
 }
 
