@@ -1,4 +1,5 @@
-set(libraries jansson libjpeg libpng)
+# Jansson comes with the library.
+set(libraries libjpeg libpng)
 if(SKBUILD)
   # A wheel goes to machines that lack these, so it takes them along where there are static ones.
   list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
@@ -13,6 +14,7 @@ dunnage_embed_texts(text_sources ${texts})
 
 add_executable(dunnage_cli ${sources} ${text_sources})
 target_include_directories(dunnage_cli PRIVATE .)
+target_include_directories(dunnage_cli SYSTEM PRIVATE ${DUNNAGE_JANSSON_INCLUDE_DIR})
 target_link_libraries(dunnage_cli PRIVATE dunnage_internal PkgConfig::CLI_LIBRARIES m)
 set_target_properties(dunnage_cli PROPERTIES OUTPUT_NAME dunnage
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

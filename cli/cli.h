@@ -60,7 +60,14 @@ void *cli_allocate(size_t size);
 void cli_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* A bar on standard error, if that is a terminal. It goes when `done` reaches `total`. */
-void cli_show_progress(size_t done, size_t total);
+void cli_show_progress(size_t done, size_t total, const char *unit);
+
+/* Prints users' terminated UTF-8 on standard output so that it cannot drive a terminal, cut short
+ * with "..." after `most` characters. Returns how many it printed. */
+size_t cli_print_text(const char *text, size_t size, size_t most);
+
+/* In either case. `extension` starts with its dot. */
+bool cli_has_extension(const char *path, const char *extension);
 
 /* A JSON string of users' text. If that is not UTF-8, it is taken as Latin-1. */
 json_t *cli_json_text(const char *text, size_t size);

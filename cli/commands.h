@@ -6,6 +6,7 @@
 
 extern const cli_command cli_run;
 extern const cli_command cli_plan;
+extern const cli_command cli_inspect;
 extern const cli_command cli_explain;
 extern const cli_command cli_devices;
 extern const cli_command cli_doctor;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 static const cli_command *const commands[] = {
-    &cli_run, &cli_plan, &cli_explain, &cli_devices, &cli_doctor, &cli_bench, NULL,
+    &cli_run, &cli_plan, &cli_inspect, &cli_explain, &cli_devices, &cli_doctor, &cli_bench, NULL,
 };
 
 static int print_help(void)

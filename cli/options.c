@@ -147,3 +147,9 @@ bool cli_parse(const cli_command *command, const cli_option *options, int argc, 
         *exit_status = cli_fail_usage(command, "unexpected argument '%s'", others.items[0]);
     return *exit_status == CLI_SUCCESS;
 }
+
+bool cli_has_extension(const char *path, const char *extension)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}

@@ -126,6 +126,11 @@ int cli_read_profile(const char *path, dunnage_device_profile *profile)
     dn_file file;
     if (dn_file_open(path, &file))
         return cli_fail_library();
+    if (file.size &&
+        dn_file_check_kind((dn_bytes){file.data, file.size}, DN_FILE_JSON, "a device profile")) {
+        dn_file_close(&file);
+        return cli_fail("%s: %s", path, dunnage_error_message());
+    }
     json_error_t error;
     json_t *root = json_loadb(file.size ? (const char *)file.data : "", file.size, 0, &error);
     dn_file_close(&file);

@@ -16,7 +16,7 @@ static void erase_progress(void)
     progress_drawn = 0;
 }
 
-void cli_show_progress(size_t done, size_t total)
+void cli_show_progress(size_t done, size_t total, const char *unit)
 {
     enum { WIDTH = 30, REDRAW_NANOSECONDS = 50000000 };
     static const char filled[WIDTH + 1] = "##############################";
@@ -25,19 +25,42 @@ void cli_show_progress(size_t done, size_t total)
     if (done >= total) {
         erase_progress();
     } else if (now - progress_drawn >= REDRAW_NANOSECONDS && isatty(STDERR_FILENO)) {
-        fprintf(stderr, "\r[%-*.*s] %zu of %zu", WIDTH, (int)(done * WIDTH / total), filled, done,
-                total);
+        fprintf(stderr, "\r[%-*.*s] %zu of %zu%s", WIDTH, (int)(done * WIDTH / total), filled, done,
+                total, unit);
         progress_drawn = now;
     }
 }
 
-/* Names come from users' files, and must not break the line or drive a terminal. */
+/* Names come from users' files, and must not break the line or drive a terminal. That takes ASCII's
+ * controls, and those of Latin-1, which are two bytes of UTF-8. `text` is terminated. */
+static bool starts_with_control(const char *text)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    return bytes[0] < ' ' || bytes[0] == 0x7f || (bytes[0] == 0xc2 && (bytes[1] & 0xe0) == 0x80);
+}
+
 static void replace_controls(char *text)
 {
     for (char *c = text; *c; c++) {
-        if ((unsigned char)*c < ' ' || *c == '\x7f')
-            *c = '?';
+        if (starts_with_control(c))
+            memset(c, '?', *c == '\xc2' ? 2 : 1);
     }
+}
+
+size_t cli_print_text(const char *text, size_t size, size_t most)
+{
+    size_t printed = 0;
+    for (size_t start = 0, end; start < size; start = end, printed++) {
+        if (printed == most)
+            return printed + (size_t)printf("...");
+        for (end = start + 1; end < size && (text[end] & 0xc0) == 0x80;)
+            end++;
+        if (starts_with_control(text + start))
+            putchar('?');
+        else
+            fwrite(text + start, 1, end - start, stdout);
+    }
+    return printed;
 }
 
 static void print_message(const char *format, va_list arguments)

@@ -11,7 +11,7 @@ install(DIRECTORY include/dunnage TYPE INCLUDE COMPONENT development PATTERN too
 if(DUNNAGE_CLI)
   install(TARGETS dunnage_cli COMPONENT cli)
 endif()
-dunnage_install_licences(licences ${CMAKE_INSTALL_DOCDIR}/licences nanopb volk)
+dunnage_install_licences(licences ${CMAKE_INSTALL_DOCDIR}/licences jansson nanopb volk zlib)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/dunnage)
 write_basic_package_version_file(dunnage-config-version.cmake COMPATIBILITY SameMajorVersion)

@@ -2,7 +2,8 @@
 # What ./dev needs, and how it gets it. The names are those of Debian 12 and Ubuntu 24.04 or later.
 
 build_packages=(gcc libc6-dev cmake ninja-build pkg-config glslc libvulkan-dev libvulkan-volk-dev
-    spirv-headers libnanopb-dev libjpeg-dev libpng-dev libjansson-dev mesa-vulkan-drivers)
+    spirv-headers libnanopb-dev libjpeg-dev libpng-dev libjansson-dev zlib1g-dev
+    mesa-vulkan-drivers)
 python_packages=(python3 python3-dev python3-venv ca-certificates)
 test_packages=(abigail-tools g++ git libcmocka-dev vulkan-validationlayers)
 fuzz_packages=(clang libclang-rt-dev)

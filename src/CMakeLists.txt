@@ -6,7 +6,11 @@ find_path(DUNNAGE_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS $ENV{VULKAN_SDK}
 find_path(DUNNAGE_SPIRV_INCLUDE_DIR spirv/unified1/spirv.h HINTS $ENV{VULKAN_SDK}/include REQUIRED)
 find_path(DUNNAGE_VOLK_INCLUDE_DIR volk.c HINTS $ENV{VULKAN_SDK}/include PATH_SUFFIXES volk REQUIRED)
 find_path(DUNNAGE_NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
+find_path(DUNNAGE_JANSSON_INCLUDE_DIR jansson.h REQUIRED)
+find_path(DUNNAGE_ZLIB_INCLUDE_DIR zlib.h REQUIRED)
 find_library(DUNNAGE_NANOPB_LIBRARY NAMES libprotobuf-nanopb.a protobuf-nanopb REQUIRED)
+find_library(DUNNAGE_JANSSON_LIBRARY NAMES libjansson.a jansson REQUIRED)
+find_library(DUNNAGE_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 
@@ -29,7 +33,8 @@ target_include_directories(dunnage_objects PUBLIC
                            ${PROJECT_SOURCE_DIR}/include . ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_include_directories(dunnage_objects SYSTEM PUBLIC ${DUNNAGE_VULKAN_INCLUDE_DIR}
                            ${DUNNAGE_SPIRV_INCLUDE_DIR} ${DUNNAGE_VOLK_INCLUDE_DIR}
-                           ${DUNNAGE_NANOPB_INCLUDE_DIR})
+                           ${DUNNAGE_NANOPB_INCLUDE_DIR} ${DUNNAGE_JANSSON_INCLUDE_DIR}
+                           ${DUNNAGE_ZLIB_INCLUDE_DIR})
 
 # The library runs on threads with 128 KiB of stack, so large buffers belong in base/workspace.h.
 # Sanitizers and unoptimised builds make frames several times larger.
@@ -37,14 +42,20 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_C_FLAGS_RELEASE MATCHES "sani
   target_compile_options(dunnage_objects PRIVATE -Wframe-larger-than=24576)
 endif()
 
-# nanopb becomes part of both libraries, unless the system has it only as a shared one.
-if(DUNNAGE_NANOPB_LIBRARY MATCHES "\\.a$")
-  set(bundled ${DUNNAGE_NANOPB_LIBRARY})
-  set(needed "")
-else()
-  set(bundled "")
-  set(needed ${DUNNAGE_NANOPB_LIBRARY})
+# Debian compiles Jansson's archive for programs, and no shared library can take its one reference to
+# `stdin`. So a copy refers to a variable of ours instead.
+set(jansson ${DUNNAGE_JANSSON_LIBRARY})
+if(jansson MATCHES "\\.a$")
+  set(jansson ${CMAKE_CURRENT_BINARY_DIR}/libjansson.a)
+  execute_process(COMMAND ${CMAKE_OBJCOPY} --preserve-dates --redefine-sym stdin=dn_jansson_stdin
+                          ${DUNNAGE_JANSSON_LIBRARY} ${jansson} COMMAND_ERROR_IS_FATAL ANY)
 endif()
+
+# These become part of both libraries, except where the system has one only as a shared library.
+set(bundled ${DUNNAGE_NANOPB_LIBRARY} ${jansson} ${DUNNAGE_ZLIB_LIBRARY})
+set(needed ${bundled})
+list(FILTER bundled INCLUDE REGEX "\\.a$")
+list(FILTER needed EXCLUDE REGEX "\\.a$")
 list(APPEND needed Threads::Threads ${CMAKE_DL_LIBS} m)
 
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/dunnage.map)
@@ -54,7 +65,7 @@ target_link_options(dunnage_shared PRIVATE LINKER:--version-script=${version_scr
 set_target_properties(dunnage_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
                       OUTPUT_NAME dunnage EXPORT_NAME dunnage LINK_DEPENDS ${version_script})
 
-# An application may have a volk or a nanopb of its own, of another version. volk's variables even
+# An application may have its own volk or one of those, of another version. volk's variables even
 # have the names of Vulkan's functions. So the static library shows only the API, as the shared does.
 dunnage_seal(${CMAKE_CURRENT_BINARY_DIR}/dunnage.o "dunnage_*" dunnage_objects ${bundled})
 add_library(dunnage_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/dunnage.o)

@@ -4,20 +4,13 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-static bool has_extension(const char *path, const char *extension)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
-}
 
 /* Where the name does not say: a model starts with the tag of its IR version, which no text does.
  */
 static bool is_model(const char *path, const dn_file *file)
 {
-    if (has_extension(path, ".onnx") || has_extension(path, ".csv"))
-        return has_extension(path, ".onnx");
+    if (cli_has_extension(path, ".onnx") || cli_has_extension(path, ".csv"))
+        return cli_has_extension(path, ".onnx");
     return file->size && file->data[0] == 0x08;
 }
 

@@ -217,7 +217,9 @@ const cli_command cli_run = {
     .summary =
         "Run an ONNX model, and report its results, time and memory\n\n"
         "Files are .npy, ONNX .pb, PNG or JPEG. Those without a name go to the model's "
-        "inputs in order;\nmore of them than there are inputs are run as a stream of samples.",
+        "inputs in order;\nmore of them than there are inputs are run as a stream of samples. An "
+        ".npz or "
+        "safetensors\nfile is a whole sample, whose tensors go to the inputs of their names.",
     .example = "dunnage run resnet50.onnx cat.jpg --labels labels.txt",
     .run = run,
 };

@@ -29,7 +29,8 @@ int run_read_labels(const char *path, json_t **labels)
     const dn_bytes content = {file.data, file.size};
     char *text = NULL;
     *labels = json_array();
-    const int status = dn_file_check_kind(content) || dn_text_decode(content, &text)
+    const int status = dn_file_check_kind(content, 0, "text with a label on each line") ||
+                               dn_text_decode(content, &text)
                            ? cli_fail("%s: %s", path, dunnage_error_message())
                            : split_lines(text, *labels);
     free(text);

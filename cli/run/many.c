@@ -112,7 +112,7 @@ static dunnage_status submit(sample_pipeline *line, const run_sample *sample)
 static void count_finished(sample_pipeline *line, bool failed)
 {
     line->failed += failed;
-    cli_show_progress(++line->finished, line->session->samples.count);
+    cli_show_progress(++line->finished, line->session->samples.count, "");
 }
 
 /* Only a fault of the sample's own lets the others go on. */

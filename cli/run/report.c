@@ -32,11 +32,9 @@ static double number(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
-/* Names come from users' files, and must not drive a terminal. */
 static void print_text(const json_t *text)
 {
-    for (const char *c = json_string_value(text); c && *c; c++)
-        putchar((unsigned char)*c < ' ' || *c == '\x7f' ? '?' : *c);
+    cli_print_text(json_string_value(text), json_string_length(text), SIZE_MAX);
 }
 
 static void print_numbers(const json_t *list, const char *separator)

@@ -23,5 +23,6 @@
 #include <dunnage/tensor.h>
 #include <dunnage/trace.h>
 #include <dunnage/view.h>
+#include <dunnage/weights.h>
 
 #endif

@@ -4,8 +4,10 @@
 #define DUNNAGE_TOOLS_H
 
 #include <dunnage/core.h>
+#include <dunnage/model.h>
 #include <dunnage/plan.h>
 #include <dunnage/profile.h>
+#include <dunnage/weights.h>
 
 /* ---- The tables of types and functions ---- */
 
@@ -136,6 +138,35 @@ dn_lending dn_tensor_lending(const dunnage_tensor *tensor);
 /* Blocks until no queued work reads or writes the tensor, and reports a data error in it. */
 dunnage_status dn_tensor_await(dunnage_queue *queue, const dunnage_tensor *tensor);
 
+/* ---- Many new tensors from a source that is no array in memory, such as a file ---- */
+
+typedef struct dn_bulk_item {
+    dunnage_dtype dtype;
+    int rank;
+    const int64_t *shape;
+    uint64_t size;          /* Its byte count. */
+    uint64_t position;      /* Of its first byte in the source. Only speed depends on it. */
+    dunnage_tensor *tensor; /* Starts as NULL. The caller's to release, also after a failure. */
+} dn_bulk_item;
+
+typedef struct dn_bulk {
+    dunnage_device *device;
+    size_t count;
+    dn_bulk_item *items;
+
+    /* Gives `size` bytes from `offset` of an item: whole elements, never none. It must not read
+     * `to`, which may be uncached. Threads call it side by side, unless `in_order`. */
+    dunnage_status (*read)(void *context, size_t item, uint64_t offset, uint64_t size, uint8_t *to);
+    bool in_order;
+
+    /* On the caller's thread, with the bytes so far. A failure ends the upload. */
+    dunnage_status (*report)(void *context, uint64_t done);
+    void *context;
+} dn_bulk;
+
+/* Makes each item's tensor, and blocks until all are filled. */
+dunnage_status dn_bulk_upload(const dn_bulk *bulk);
+
 /* ---- Rehearsals: what movement ops would do, with no memory and no work ---- */
 
 typedef struct dn_rehearsal dn_rehearsal;
@@ -218,9 +249,43 @@ dunnage_dtype dn_npy_dtype(dunnage_dtype dtype);
  * and every line ends in "\n". */
 dunnage_status dn_text_decode(dn_bytes file, char **text);
 
-/* Fail, saying what it is, for a file that people bring by mistake: a Git LFS pointer or its like;
- * that, an archive, a web page or an empty file. */
+/* ---- Kinds of file ---- */
+
+/* Bits, so that they make sets. */
+typedef enum dn_file_kind {
+    DN_FILE_UNKNOWN = 0, /* Text and ONNX's tensors have no signature, and its models a weak one. */
+    DN_FILE_NPY = 1 << 0,
+    DN_FILE_ZIP = 1 << 1,
+    DN_FILE_SAFETENSORS = 1 << 2,
+    DN_FILE_GGUF = 1 << 3,
+    DN_FILE_ONNX = 1 << 4,
+    DN_FILE_PICTURE = 1 << 5,
+    DN_FILE_JSON = 1 << 6,
+    DN_FILE_OTHER = 1 << 7, /* What people bring by mistake, such as a web page or an empty file. */
+} dn_file_kind;
+
+enum { DN_FILE_WEIGHTS = DN_FILE_ZIP | DN_FILE_SAFETENSORS | DN_FILE_GGUF };
+
+dn_file_kind dn_file_identify(dn_bytes file);
+
+/* Fail, saying what it is: for a Git LFS pointer or its like; for that, or a file of a known kind
+ * that is not in the set, which `expected` puts in words. */
 dunnage_status dn_file_check_pointer(dn_bytes file);
-dunnage_status dn_file_check_kind(dn_bytes file);
+dunnage_status dn_file_check_kind(dn_bytes file, unsigned kinds, const char *expected);
+
+/* ---- Weights files ---- */
+
+/* One file from memory, which must outlive the weights. */
+dunnage_status dn_weights_parse(dn_bytes file, dunnage_weights **weights);
+
+/* A tensor of an element type, in memory of its own. */
+dunnage_status dn_weights_read_array(const dunnage_weights *weights, const char *name,
+                                     dn_ndarray *array);
+
+/* The array may lack its elements. One that no output needs, and that cannot be read, is zeroed. */
+typedef void dn_initializer_visitor(void *context, dn_bytes name, const dn_ndarray *array);
+
+void dn_model_visit_initializers(const dunnage_model *model, dn_initializer_visitor *visit,
+                                 void *context);
 
 #endif

@@ -140,6 +140,7 @@ from ._views import (
     unstack,
     with_channels,
 )
+from ._weights import TensorInfo, Weights, load, save
 
 __version__ = _native.version
 
@@ -158,7 +159,9 @@ __all__ = [
     "Quantization",
     "Report",
     "Tensor",
+    "TensorInfo",
     "UnsupportedError",
+    "Weights",
     "abs",
     "add",
     "all",
@@ -225,6 +228,7 @@ __all__ = [
     "less",
     "less_equal",
     "linspace",
+    "load",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -258,6 +262,7 @@ __all__ = [
     "reshape",
     "roll",
     "round",
+    "save",
     "scatter_elements",
     "scatter_nd",
     "shares_memory",

@@ -40,13 +40,13 @@ def _ports(model: Handle, *, outputs: bool) -> tuple[Port, ...]:
     )
 
 
-def _by_name(what: str, values: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
+def by_name(what: str, values: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
     if values is not None and not isinstance(values, Mapping):
         raise TypeError(f"{what} is a {type(values).__name__}; expected a dict by name")
     return () if values is None else values.items()
 
 
-def _encoded(name: str) -> bytes:
+def encoded(name: str) -> bytes:
     if not isinstance(name, str):
         raise TypeError(f"the name {name!r} is no string")
     return name.encode(errors="surrogateescape")
@@ -93,7 +93,7 @@ class Model:
         if isinstance(value, Tensor) and (
             trace or (value.device is self.device and name not in self._shaping)
         ):
-            return _encoded(name), value.dtype.code, value.shape, value._handle
+            return encoded(name), value.dtype.code, value.shape, value._handle
 
         declared = self._types.get(name)
         untyped = declared is not None and not hasattr(value, "dtype")
@@ -101,10 +101,10 @@ class Model:
         if trace:
             return self._input(name, Tensor(_transfer.upload(trace.device, array), trace.device))
         dtype, stored = _transfer.stored_form(array, packed=True)
-        return _encoded(name), dtype.code, array.shape, stored
+        return encoded(name), dtype.code, array.shape, stored
 
     def _inputs(self, inputs: _Inputs) -> tuple[tuple[bytes, int, tuple[int, ...], object], ...]:
-        return tuple(self._input(name, value) for name, value in _by_name("inputs", inputs))
+        return tuple(self._input(name, value) for name, value in by_name("inputs", inputs))
 
     def plan(
         self,
@@ -118,7 +118,7 @@ class Model:
         Inputs that are not given have the shapes of the file, whose named extents are in `dims`.
         """
         given = self._inputs(inputs)
-        extents = tuple((_encoded(name), extent) for name, extent in _by_name("dims", dims))
+        extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
         return Report(**_native.model_plan(self._parsed, self.device._queue, given, extents))
 
     def _run(self, inputs: _Inputs, keep: Callable[[Tensor], _Kept]) -> dict[str, _Kept]:

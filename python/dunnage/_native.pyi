@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import Any, TypeAlias, final
 
@@ -10,6 +10,9 @@ _Ints: TypeAlias = Iterable[int]
 _Out: TypeAlias = Handle | None
 _Info: TypeAlias = tuple[str, str, str, str, int, int]
 _Quantization: TypeAlias = tuple[Handle, Handle | None, int, int] | None
+_Stored: TypeAlias = tuple[str, str, int, tuple[int, ...], int, bool]
+_Part: TypeAlias = tuple[bytes, _Ints, _Ints, bool]
+_Watcher: TypeAlias = Callable[[int, int], object] | None
 _Port: TypeAlias = tuple[str, int, tuple[int | str | None, ...] | None, bool, bool]
 
 version: str
@@ -208,3 +211,12 @@ def plan(
 def model_plan(
     model: Handle, queue: Handle, inputs: tuple[object, ...], dims: tuple[tuple[bytes, int], ...], /
 ) -> dict[str, Any]: ...
+def weights_open(path: str | PathLike[str], /) -> Handle: ...
+def weights_describe(weights: Handle, /) -> tuple[str, list[_Stored]]: ...
+def weights_metadata(weights: Handle, /) -> list[tuple[str, Any]]: ...
+def weights_load(
+    weights: Handle, queue: Handle, parts: tuple[_Part, ...], watcher: _Watcher, /
+) -> list[Handle]: ...
+def weights_save(
+    path: bytes, tensors: tuple[Handle, ...], texts: tuple[bytes, ...], watcher: _Watcher, /
+) -> None: ...

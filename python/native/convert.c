@@ -44,6 +44,7 @@ typedef char handle_name[24];
 static const handle_name first_names[] = {
     [QUEUE] = "dunnage.queue",     [TENSOR] = "dunnage.tensor", [GRAPH] = "dunnage.graph",
     [PROGRAM] = "dunnage.program", [MODEL] = "dunnage.model",   [RUNNER] = "dunnage.runner",
+    [WEIGHTS] = "dunnage.weights",
 };
 
 static const handle_name *handle_names = first_names;
@@ -69,6 +70,8 @@ static void release(const char *name, void *handle)
         dunnage_model_release(handle);
     else if (name == handle_names[RUNNER])
         dunnage_runner_release(handle);
+    else if (name == handle_names[WEIGHTS])
+        dunnage_weights_release(handle);
 }
 
 static void destroy_capsule(PyObject *capsule)
@@ -145,6 +148,11 @@ int to_model(PyObject *object, void *model)
 int to_runner(PyObject *object, void *runner)
 {
     return to_handle(object, RUNNER, runner);
+}
+
+int to_weights(PyObject *object, void *weights)
+{
+    return to_handle(object, WEIGHTS, weights);
 }
 
 int to_int64(PyObject *object, void *number)

@@ -18,6 +18,7 @@ PyMODINIT_FUNC PyInit__native(void)
                                    plan_functions,
                                    interrupt_functions,
                                    table_functions,
+                                   weights_functions,
                                    NULL};
     enable_interruption();
     if (pthread_atfork(NULL, NULL, disown_handles))

@@ -19,7 +19,7 @@
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
     graph_functions[], model_functions[], dlpack_functions[], plan_functions[],
-    interrupt_functions[], table_functions[];
+    interrupt_functions[], table_functions[], weights_functions[];
 
 /* Lets a signal handler that raises, as Ctrl-C's does, end the library's long calls. */
 void enable_interruption(void);
@@ -40,7 +40,7 @@ PyObject *text_of(const char *text);
 
 /* ---- Handles ---- */
 
-typedef enum handle_kind { QUEUE, TENSOR, GRAPH, PROGRAM, MODEL, RUNNER } handle_kind;
+typedef enum handle_kind { QUEUE, TENSOR, GRAPH, PROGRAM, MODEL, RUNNER, WEIGHTS } handle_kind;
 
 /* In a forked child: the handles that exist now are never released, since a thread that the child
  * lacks may have held their device's locks. */
@@ -62,6 +62,7 @@ int to_graph(PyObject *object, void *graph);
 int to_program(PyObject *object, void *program);
 int to_model(PyObject *object, void *model);
 int to_runner(PyObject *object, void *runner);
+int to_weights(PyObject *object, void *weights);
 
 int to_int64(PyObject *object, void *number);
 int to_uint64(PyObject *object, void *number);

@@ -1,7 +1,7 @@
+#include "base/file.h"
+
 #include "base/array.h"
 #include "base/hash.h"
-
-#include <dunnage/tools.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -134,17 +134,27 @@ dunnage_status dn_file_open(const char *path, dn_file *file)
     return status;
 }
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static dunnage_status fail_as_changed(const dn_file *file)
+{
+    return DN_FAIL(DUNNAGE_IO_ERROR, "%s has changed since it was opened; open it again",
+                   file->origin->path);
+}
+
 dunnage_status dn_file_check_unchanged(const dn_file *file)
 {
     struct stat now;
     if (!file->origin || stat(file->origin->path, &now))
         return DUNNAGE_OK;
     const struct stat *then = &file->origin->facts;
-    if (now.st_dev == then->st_dev && now.st_ino == then->st_ino &&
+    if (is_same_file(&now, then) &&
         (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
          now.st_mtim.tv_nsec != then->st_mtim.tv_nsec))
-        return DN_FAIL(DUNNAGE_IO_ERROR, "%s has changed since it was opened; open it again",
-                       file->origin->path);
+        return fail_as_changed(file);
     return DUNNAGE_OK;
 }
 
@@ -160,44 +170,87 @@ void dn_file_close(dn_file *file)
     *file = (dn_file){0};
 }
 
-static bool write_all(int descriptor, dn_bytes bytes)
+/* An open file holds no descriptor, since a model may have thousands of files. By now its path may
+ * lead to another file, or to none. */
+dn_file_reader dn_file_reader_open(const dn_file *file)
+{
+    struct stat now;
+    dn_file_reader reader = {file, -1};
+    if (file->mapped)
+        reader.descriptor = open(file->origin->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (reader.descriptor >= 0 &&
+        (fstat(reader.descriptor, &now) || !is_same_file(&now, &file->origin->facts))) {
+        close(reader.descriptor);
+        reader.descriptor = -1;
+    }
+    return reader;
+}
+
+void dn_file_reader_close(const dn_file_reader *reader)
+{
+    if (reader->descriptor >= 0)
+        close(reader->descriptor);
+}
+
+dunnage_status dn_file_read(const dn_file_reader *reader, uint64_t offset, size_t size, void *to)
+{
+    if (reader->descriptor < 0) {
+        memcpy(to, reader->file->data + offset, size);
+        return DUNNAGE_OK;
+    }
+    for (size_t done = 0; done < size;) {
+        const ssize_t got =
+            pread(reader->descriptor, (char *)to + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            return fail_as_changed(reader->file);
+        if (got < 0 && errno != EINTR)
+            return fail_with_errno("read", reader->file->origin->path);
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return DUNNAGE_OK;
+}
+
+struct dn_file_writer {
+    const char *path;
+    dn_file_producer *produce;
+    void *context;
+    const struct stat *replaced; /* The file whose permissions are kept, or NULL. */
+    int descriptor;
+    dunnage_status status; /* The producer's. */
+};
+
+dunnage_status dn_file_append(dn_file_writer *writer, dn_bytes bytes)
 {
     for (size_t done = 0; done < bytes.size;) {
-        const ssize_t put = write(descriptor, (const char *)bytes.data + done, bytes.size - done);
+        const ssize_t put =
+            write(writer->descriptor, (const char *)bytes.data + done, bytes.size - done);
         if (put < 0 && errno != EINTR)
-            return false;
+            return fail_with_errno("write", writer->path);
         done += put > 0 ? (size_t)put : 0;
     }
-    return true;
+    return DUNNAGE_OK;
 }
 
-typedef struct contents {
-    size_t count;
-    const dn_bytes *parts;
-    const struct stat *replaced; /* The file whose permissions are kept, or NULL. */
-} contents;
-
-static bool fill(int descriptor, const contents *what)
+static bool fill(int descriptor, dn_file_writer *writer)
 {
-    if (what->replaced)
-        fchmod(descriptor, what->replaced->st_mode & 0777); /* Not every file system has them. */
-    bool written = true;
-    for (size_t i = 0; written && i < what->count; i++)
-        written = write_all(descriptor, what->parts[i]);
-    return written;
+    if (writer->replaced)
+        fchmod(descriptor, writer->replaced->st_mode & 0777); /* Not every file system has them. */
+    writer->descriptor = descriptor;
+    writer->status = writer->produce(writer->context, writer);
+    return !writer->status;
 }
 
-static bool write_named(const char *path, int flags, const contents *what)
+static bool write_named(const char *path, int flags, dn_file_writer *writer)
 {
     const int descriptor = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
     if (descriptor < 0)
         return false;
-    const bool written = fill(descriptor, what);
+    const bool written = fill(descriptor, writer);
     return !close(descriptor) && written;
 }
 
 /* The file gets its name last, so that a signal leaves no half of it. Some file systems cannot. */
-static bool write_then_name(const char *folder, const char *path, const contents *what)
+static bool write_then_name(const char *folder, const char *path, dn_file_writer *writer)
 {
     const int descriptor = open(folder, O_WRONLY | O_CLOEXEC | O_TMPFILE, 0666);
     if (descriptor < 0)
@@ -205,19 +258,23 @@ static bool write_then_name(const char *folder, const char *path, const contents
     char self[32];
     snprintf(self, sizeof self, "/proc/self/fd/%d", descriptor);
     const bool written =
-        fill(descriptor, what) && !linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
+        fill(descriptor, writer) && !linkat(AT_FDCWD, self, AT_FDCWD, path, AT_SYMLINK_FOLLOW);
     return !close(descriptor) && written;
 }
 
-dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *parts)
+static dunnage_status fail_to_write(const dn_file_writer *writer)
+{
+    return writer->status ? writer->status : fail_with_errno("write", writer->path);
+}
+
+dunnage_status dn_file_produce(const char *path, dn_file_producer *produce, void *context)
 {
     /* A rename would replace a device, a pipe or a link, where the user means what is behind it. */
+    dn_file_writer writer = {.path = path, .produce = produce, .context = context};
     struct stat facts;
     const bool exists = !stat(path, &facts);
     if (exists && !S_ISREG(facts.st_mode))
-        return write_named(path, 0, &(contents){count, parts, NULL})
-                   ? DUNNAGE_OK
-                   : fail_with_errno("write", path);
+        return write_named(path, 0, &writer) ? DUNNAGE_OK : fail_to_write(&writer);
     char resolved[PATH_MAX];
     const char *target = realpath(path, resolved) ? resolved : path;
 
@@ -227,13 +284,32 @@ dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *par
     const uint64_t unique = dn_hash_mix(dn_clock_now() ^ (uint64_t)getpid() << 40);
     snprintf(draft, sizeof draft, "%s/.dunnage-%016" PRIx64, folder, unique);
 
-    const contents what = {count, parts, exists ? &facts : NULL};
-    if ((write_then_name(folder, draft, &what) || write_named(draft, O_CREAT | O_EXCL, &what)) &&
-        !rename(draft, target))
+    writer.replaced = exists ? &facts : NULL;
+    const bool drafted = write_then_name(folder, draft, &writer) ||
+                         (!writer.status && write_named(draft, O_CREAT | O_EXCL, &writer));
+    if (drafted && !rename(draft, target))
         return DUNNAGE_OK;
-    const dunnage_status status = fail_with_errno("write", path);
+    const dunnage_status status = fail_to_write(&writer);
     unlink(draft);
     return status;
+}
+
+typedef struct part_list {
+    size_t count;
+    const dn_bytes *parts;
+} part_list;
+
+static dunnage_status append_parts(void *context, dn_file_writer *writer)
+{
+    const part_list *list = context;
+    for (size_t i = 0; i < list->count; i++)
+        DN_TRY(dn_file_append(writer, list->parts[i]));
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *parts)
+{
+    return dn_file_produce(path, append_parts, &(part_list){count, parts});
 }
 
 dunnage_status dn_folder_create(const char *path)

@@ -1,6 +1,7 @@
 /* NumPy's .npy: a magic string, a version, and a Python dictionary in front of the elements. */
+#include "formats/npy.h"
+
 #include "base/integer.h"
-#include "formats/ndarray.h"
 #include "formats/text.h"
 
 #include <ctype.h>
@@ -8,6 +9,7 @@
 #include <stdio.h>
 
 #define MAGIC "\x93NUMPY"
+#define RECORDS "records"
 
 enum { VERSION_OFFSET = 6, LENGTH_OFFSET = 8, HEADER_ALIGNMENT = 64 };
 
@@ -16,13 +18,6 @@ enum { VERSION_OFFSET = 6, LENGTH_OFFSET = 8, HEADER_ALIGNMENT = 64 };
     [number] = DUNNAGE_##wider,
 
 static const char type_codes[DN_DTYPE_COUNT][3] = {DN_EACH_DTYPE(TYPE_CODE)};
-
-typedef struct npy_header {
-    dunnage_dtype dtype;
-    bool big_endian, fortran_order, has_shape;
-    int rank;
-    int64_t shape[DN_MAX_RANK];
-} npy_header;
 
 typedef struct scanner {
     const char *next, *end;
@@ -56,24 +51,62 @@ static bool take_string(scanner *text, dn_bytes *string)
     return true;
 }
 
-static dunnage_status parse_type(scanner *text, npy_header *header)
+/* After the bracket that opens a list of fields. */
+static dunnage_status skip_fields(scanner *text)
 {
-    dn_bytes description;
-    if (take(text, "["))
-        return DN_FAIL(DUNNAGE_UNSUPPORTED, "the array holds records, not numbers");
-    if (!take_string(text, &description))
+    dn_bytes name;
+    for (size_t depth = 1; depth > 0;) {
+        if (take(text, "["))
+            depth++;
+        else if (take(text, "]"))
+            depth--;
+        else if (text->next == text->end)
+            return fail_malformed();
+        else if (*text->next != '\'' && *text->next != '"')
+            text->next++;
+        else
+            (void)take_string(text, &name);
+    }
+    return DUNNAGE_OK;
+}
+
+static scanner scan(dn_bytes text)
+{
+    return (scanner){text.data, (const char *)text.data + text.size};
+}
+
+static void skip_byte_order(scanner *code)
+{
+    (void)(take(code, ">") || take(code, "<") || take(code, "|") || take(code, "="));
+}
+
+static dunnage_status parse_type(scanner *text, dn_npy_header *header)
+{
+    header->dtype = DUNNAGE_DTYPE_DEFAULT;
+    if (take(text, "[")) {
+        header->description = dn_text_of(RECORDS);
+        return skip_fields(text);
+    }
+    if (!take_string(text, &header->description))
         return fail_malformed();
 
-    scanner code = {description.data, (const char *)description.data + description.size};
-    header->big_endian = take(&code, ">");
-    (void)(header->big_endian || take(&code, "<") || take(&code, "|") || take(&code, "="));
+    scanner code = scan(header->description);
+    header->big_endian = dn_text_starts_with(header->description, ">");
+    skip_byte_order(&code);
     for (int dtype = 0; dtype < DN_DTYPE_COUNT; dtype++) {
         const dn_bytes rest = {code.next, (size_t)(code.end - code.next)};
-        if (*type_codes[dtype] && dn_text_is(rest, type_codes[dtype])) {
+        if (*type_codes[dtype] && dn_text_is(rest, type_codes[dtype]))
             header->dtype = (dunnage_dtype)dtype;
-            return DUNNAGE_OK;
-        }
     }
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_npy_refuse_type(dn_bytes description)
+{
+    scanner code = scan(description);
+    skip_byte_order(&code);
+    if (dn_text_is(description, RECORDS))
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "the array holds records, not numbers");
     if (take(&code, "O"))
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "the array holds pickled Python objects, not numbers");
     if (take(&code, "V") || dn_text_is(description, "<f1"))
@@ -85,7 +118,7 @@ static dunnage_status parse_type(scanner *text, npy_header *header)
                    DN_TEXT(description));
 }
 
-static dunnage_status parse_shape(scanner *text, npy_header *header)
+static dunnage_status parse_shape(scanner *text, dn_npy_header *header)
 {
     if (!take(text, "("))
         return fail_malformed();
@@ -104,7 +137,7 @@ static dunnage_status parse_shape(scanner *text, npy_header *header)
     return DUNNAGE_OK;
 }
 
-static dunnage_status parse_dictionary(scanner text, npy_header *header)
+static dunnage_status parse_dictionary(scanner text, dn_npy_header *header)
 {
     if (!take(&text, "{"))
         return fail_malformed();
@@ -122,7 +155,7 @@ static dunnage_status parse_dictionary(scanner text, npy_header *header)
             return fail_malformed();
         take(&text, ",");
     }
-    return header->dtype && header->has_shape ? DUNNAGE_OK : fail_malformed();
+    return header->description.data && header->has_shape ? DUNNAGE_OK : fail_malformed();
 }
 
 bool dn_npy_has_signature(dn_bytes file)
@@ -130,8 +163,13 @@ bool dn_npy_has_signature(dn_bytes file)
     return dn_text_starts_with(file, MAGIC);
 }
 
-/* Sets `*body` to what follows the header. */
-static dunnage_status parse_header(dn_bytes file, npy_header *header, dn_bytes *body)
+static dunnage_status fail_truncated(void)
+{
+    return DN_FAIL(DUNNAGE_BAD_FILE, "the file is truncated within its .npy header");
+}
+
+/* Of the dictionary, within the file. */
+static dunnage_status find_dictionary(dn_bytes file, dn_range *range)
 {
     const char *bytes = file.data;
     if (!dn_npy_has_signature(file))
@@ -141,17 +179,34 @@ static dunnage_status parse_header(dn_bytes file, npy_header *header, dn_bytes *
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "the .npy version is %d; expected 1 to 3", version);
 
     const size_t start = LENGTH_OFFSET + (version == 1 ? 2 : 4);
+    if (file.size < start)
+        return fail_truncated();
     uint32_t length = 0;
-    if (file.size >= start)
-        memcpy(&length, bytes + LENGTH_OFFSET, start - LENGTH_OFFSET);
-    if (file.size < start || length > file.size - start)
-        return DN_FAIL(DUNNAGE_BAD_FILE, "the file is truncated within its .npy header");
-    *body = (dn_bytes){bytes + start + length, file.size - start - length};
-    return parse_dictionary((scanner){bytes + start, body->data}, header);
+    memcpy(&length, bytes + LENGTH_OFFSET, start - LENGTH_OFFSET);
+    *range = (dn_range){start, (uint64_t)start + length};
+    return DUNNAGE_OK;
 }
 
-/* Replaces the borrowed elements with a little-endian, row-major copy. */
-static dunnage_status rearrange(const npy_header *header, dn_ndarray *array)
+dunnage_status dn_npy_header_size(dn_bytes file, size_t *size)
+{
+    dn_range dictionary;
+    DN_TRY(find_dictionary(file, &dictionary));
+    *size = dictionary.end;
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_npy_header_parse(dn_bytes file, dn_npy_header *header)
+{
+    dn_range dictionary;
+    DN_TRY(find_dictionary(file, &dictionary));
+    if (dictionary.end > file.size)
+        return fail_truncated();
+    const char *bytes = file.data;
+    *header = (dn_npy_header){0};
+    return parse_dictionary((scanner){bytes + dictionary.begin, bytes + dictionary.end}, header);
+}
+
+dunnage_status dn_npy_rearrange(const dn_npy_header *header, dn_ndarray *array)
 {
     const dn_ndarray stored = *array;
     DN_TRY(dn_ndarray_allocate(array));
@@ -177,10 +232,15 @@ static dunnage_status rearrange(const npy_header *header, dn_ndarray *array)
 
 dunnage_status dn_npy_decode(dn_bytes file, dn_ndarray *array)
 {
-    npy_header header = {0};
-    dn_bytes body;
+    dn_npy_header header;
+    size_t header_size;
+    DN_TRY(dn_npy_header_size(file, &header_size));
+    DN_TRY(dn_npy_header_parse(file, &header));
+    if (!header.dtype)
+        return dn_npy_refuse_type(header.description);
+
+    const dn_bytes body = {(const char *)file.data + header_size, file.size - header_size};
     dn_ndarray result;
-    DN_TRY(parse_header(file, &header, &body));
     DN_TRY(dn_ndarray_describe(header.dtype, header.rank, header.shape, &result));
     if (body.size < result.size)
         return DN_FAIL(DUNNAGE_BAD_FILE, "the file is truncated: %s %s needs %zu bytes, not %zu",
@@ -188,7 +248,7 @@ dunnage_status dn_npy_decode(dn_bytes file, dn_ndarray *array)
                        dn_shape_text(result.rank, result.shape).text, result.size, body.size);
     result.data = body.data;
     if (header.big_endian || header.fortran_order)
-        DN_TRY(rearrange(&header, &result));
+        DN_TRY(dn_npy_rearrange(&header, &result));
     *array = result;
     return DUNNAGE_OK;
 }

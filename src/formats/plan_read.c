@@ -236,7 +236,10 @@ dunnage_status dn_plan_table_parse(const void *data, size_t size, dn_plan_table 
         return DN_FAIL_MEMORY();
 
     dn_csv_text text = {0};
-    dunnage_status status = dn_file_check_pointer((dn_bytes){data, size});
+    /* A zip archive is most likely a spreadsheet, for which decoding has better advice. */
+    dunnage_status status =
+        size ? dn_file_check_kind((dn_bytes){data, size}, DN_FILE_ZIP, "a table of buffers")
+             : DUNNAGE_OK;
     if (!status)
         status = dn_csv_decode(data, size, &text);
     if (!status)

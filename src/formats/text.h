@@ -8,6 +8,8 @@
 
 enum { DN_TEXT_LONGEST_SHOWN = 200 };
 
+#define DN_TEXT_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 static inline int dn_text_shown(dn_bytes text)
 {
     return text.size < DN_TEXT_LONGEST_SHOWN ? (int)text.size : DN_TEXT_LONGEST_SHOWN;
@@ -34,6 +36,13 @@ static inline bool dn_text_is(dn_bytes text, const char *string)
 static inline bool dn_text_starts_with(dn_bytes text, const char *prefix)
 {
     return text.size >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool dn_text_ends_with(dn_bytes text, const char *suffix)
+{
+    const size_t size = strlen(suffix);
+    return text.size >= size &&
+           memcmp((const char *)text.data + text.size - size, suffix, size) == 0;
 }
 
 /* False unless the text is all decimal digits, of a number that fits. */

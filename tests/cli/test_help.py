@@ -24,7 +24,7 @@ def help_of(*command):
 
 def test_the_first_help_lists_the_commands_of_the_manual():
     assert re.findall(r"^  (\w+) +[A-Z].*[^.]$", help_of(), re.MULTILINE) == COMMANDS
-    assert len(COMMANDS) == 6
+    assert len(COMMANDS) == 7
 
 
 @each_command

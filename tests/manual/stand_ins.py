@@ -3,6 +3,7 @@
 import numpy as np
 from onnx_support import floats, make_model, node, save
 from PIL import Image
+from safetensors.numpy import save_file
 
 STAND_INS = {"model.onnx", "m.onnx", "resnet50.onnx"}
 
@@ -21,6 +22,8 @@ def make_stand_ins(folder, prefix):
     save(classifier, folder, "resnet50.onnx")
     save(make_model([node("Relu", "x")], {"x": floats(1, 4)}), folder, "model.onnx")
     save(make_model([node("Relu", "x")], {"x": (np.float32, None)}), folder, "m.onnx")
+    table = floats(1000, 64).astype(np.float16)
+    save_file({"table": table}, folder / "model.safetensors", {"format": "pt"})
     np.save(folder / "input.npy", floats(1, 4))
     (folder / "labels.txt").write_text("".join(f"class {i}\n" for i in range(1000)))
     (folder / "buffers.csv").write_text("lower,upper,size\n0,2,64\n1,3,32\n")

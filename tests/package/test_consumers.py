@@ -58,7 +58,7 @@ def test_what_is_installed(prefix):
 
 
 @pytest.mark.skipif(not shutil.which("dpkg"), reason="licences may be packaged apart")
-@pytest.mark.parametrize("name", ["nanopb", "volk"])
+@pytest.mark.parametrize("name", ["jansson", "nanopb", "volk", "zlib"])
 def test_the_licences_of_what_is_linked_in(prefix, name):
     text = (prefix / f"share/doc/dunnage/licences/{name}.txt").read_text().lower()
     assert name in text and "copyright" in text

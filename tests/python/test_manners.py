@@ -93,6 +93,8 @@ def test_an_argument_of_the_wrong_type_is_the_caller_s_error(name):
     parameters = inspect.signature(function).parameters.values()
     for spoiled in parameters:
         for wrong in object(), np.ones(2), "text", None:
+            if spoiled.name == "path" and isinstance(wrong, str):
+                continue
             arguments, options = [], {}
             for each in parameters:
                 value = usual.get(each.name, 1) if each.default is each.empty else each.default

@@ -281,9 +281,7 @@ static dunnage_status read_opset(dunnage_model *model, dn_bytes message)
 
 dunnage_status dn_onnx_read(dunnage_model *model, dn_bytes file)
 {
-    DN_TRY(dn_file_check_kind(file));
-    if (dn_npy_has_signature(file))
-        return DN_FAIL(DUNNAGE_BAD_FILE, "the file is a NumPy array, not an ONNX model");
+    DN_TRY(dn_file_check_kind(file, DN_FILE_ONNX, "an ONNX model"));
     dn_bytes graph = {0};
     dn_pb_reader field = dn_pb_read(file);
     while (dn_pb_find(&field, DN_MODEL_GRAPH))

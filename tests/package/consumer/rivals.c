@@ -1,5 +1,5 @@
-/* An application's own nanopb and volk, and a name of its own that the library uses too. If the
- * static library met them, the link would fail or the model would end here. */
+/* An application's own nanopb, Jansson, zlib and volk, and a name of its own that the library uses
+ * too. If the static library met them, the link would fail or the model would end here. */
 #include <stdlib.h>
 
 #define RIVAL(name)                                                                                \
@@ -11,6 +11,8 @@
 
 RIVAL(pb_istream_from_buffer)
 RIVAL(pb_decode_varint)
+RIVAL(json_loadb)
+RIVAL(inflate)
 RIVAL(volkInitialize)
 RIVAL(vkCreateInstance)
 RIVAL(dn_file_open)
