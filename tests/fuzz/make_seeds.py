@@ -1,4 +1,4 @@
-"""Writes the fuzz targets' seeds into FOLDER/onnx, FOLDER/npy and FOLDER/csv.
+"""Writes the fuzz targets' seeds into a folder of FOLDER for each.
 
 make_seeds.py FOLDER MUTANTS
 """
@@ -6,12 +6,15 @@ make_seeds.py FOLDER MUTANTS
 import copy
 import io
 import sys
+import tempfile
 from pathlib import Path
 from random import Random
 
 import numpy as np
+import safetensors.numpy
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from onnx_cases import node_cases
+from weights_support import GGUF_VALUES, gguf_blocks, write_gguf
 
 LARGEST_MODEL = 1024
 NUMBERS = [0, 0, 1, 2, 3, 7, 13, -1, -2, -13, 2**31 - 1, 2**31, 2**32, 2**54, 2**63 - 1, -(2**63)]
@@ -90,8 +93,38 @@ def arrays():
     yield numpy_helper.from_array(array).SerializeToString()
 
 
+GRID = np.arange(24).reshape(2, 3, 4)
+PLAIN = {"a": GRID.astype("f2"), "b": np.array(1, "i8"), "c": np.zeros((0, 2), "f4")}
+
+
+def safetensors_files():
+    yield safetensors.numpy.save(PLAIN, {"format": "pt"})
+    header = b'{"__metadata__":{"a":{"b":[1,2.5,null,[true]]}},'
+    header += b'"x":{"dtype":"F4","shape":[2,2],"data_offsets":[0,2]}}'
+    yield len(header).to_bytes(8, "little") + header + b"ab"
+
+
+def gguf_files():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "seed.gguf")
+        yield write_gguf(path, {"a": PLAIN["a"]}, GGUF_VALUES).read_bytes()
+        for kind in "Q4_0", "Q6_K", "IQ1_S":
+            tensors = {"a": PLAIN["a"], "q": gguf_blocks(kind, 2, 1)}
+            yield write_gguf(path, tensors, alignment=8).read_bytes()
+
+
+def npz_files():
+    odd = {"f": np.asfortranarray(GRID, ">i2"), "r": np.zeros(2, "i1,f2")}
+    for save in np.savez, np.savez_compressed:
+        for contents in PLAIN, odd:
+            file = io.BytesIO()
+            save(file, **contents)
+            yield file.getvalue()
+
+
 def main(folder, mutants):
     targets = {"onnx": models(mutants), "npy": arrays(), "csv": (plan.encode() for plan in PLANS)}
+    targets |= {"safetensors": safetensors_files(), "gguf": gguf_files(), "npz": npz_files()}
     for target, seeds in targets.items():
         (folder / target).mkdir(parents=True, exist_ok=True)
         for index, seed in enumerate(seeds):
