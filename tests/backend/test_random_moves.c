@@ -10,19 +10,13 @@
 
 enum { MOST_FAILURES = 3, FIRST_LARGE_KIND = 8 };
 
-static uint64_t setting(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-    return text && *text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 static void check_random(void **state, void (*generate)(move_case *), uint64_t kind)
 {
     const test_device *device = *state;
     /* Most cases need a pipeline of their own, which takes longer than all else. */
     const uint64_t usual = kind >= FIRST_LARGE_KIND ? 12 : is_cpu_device(device) ? 200 : 40;
-    const uint64_t count = setting("DUNNAGE_TEST_MOVES", usual);
-    const uint64_t first = setting("DUNNAGE_TEST_SEED", 0);
+    const uint64_t count = test_setting("DUNNAGE_TEST_MOVES", usual);
+    const uint64_t first = test_setting("DUNNAGE_TEST_SEED", 0);
     int failures = 0;
     for (uint64_t seed = first; seed < first + count && failures < MOST_FAILURES; seed++) {
         move_case c = {.random = dn_hash_mix(seed) + kind, .ordered = is_cpu_device(device)};

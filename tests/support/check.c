@@ -1,5 +1,6 @@
 #include "support/check.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 void check_status(dunnage_status status, dunnage_status expected, const char *words,
@@ -10,4 +11,10 @@ void check_status(dunnage_status status, dunnage_status expected, const char *wo
         return;
     print_error("status %d \"%s\"; expected status %d \"%s\"\n", status, message, expected, words);
     _fail(file, line);
+}
+
+uint64_t test_setting(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text && *text ? strtoull(text, NULL, 10) : otherwise;
 }

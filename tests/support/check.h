@@ -17,4 +17,7 @@ void check_status(dunnage_status status, dunnage_status expected, const char *wo
 /* The call fails with this status, and its message holds these words. */
 #define assert_fails(call, status, words) check_status(call, status, words, __FILE__, __LINE__)
 
+/* The number in this environment variable, if it is set. */
+uint64_t test_setting(const char *name, uint64_t otherwise);
+
 #endif

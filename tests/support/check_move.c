@@ -85,8 +85,9 @@ static bool agrees(const move_case *c, const char *where, bool on_cpu, const out
     return wrong == 0;
 }
 
-/* After a fault there is no result to read. */
-static dunnage_status run_queued(const test_device *device, const move_case *c, outcome *got)
+/* Runs the tasks from `first` to before `end`, `together` in each command. */
+static dunnage_status run_tasks(const test_device *device, const move_case *c, size_t first,
+                                size_t end, size_t together, move_buffer *result)
 {
     dunnage_tensor **tensors = test_calloc(c->buffers.count, sizeof(dunnage_tensor *));
     for (size_t i = 0; i < c->buffers.count; i++) {
@@ -102,19 +103,34 @@ static dunnage_status run_queued(const test_device *device, const move_case *c, 
             tasks[t].storages[i] = tensors[c->tasks.items[t].buffers[i]]->storage;
     }
 
-    *got = (outcome){.result = move_buffer_clone(&c->buffers.items[0])};
-    dunnage_status status = dn_queue_run(device->queue, c->tasks.count, tasks);
+    *result = move_buffer_clone(&c->buffers.items[0]);
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t t = first; !status && t < end; t += together)
+        status = dn_queue_run(device->queue, together, tasks + t);
     if (!status)
-        status =
-            dunnage_tensor_read(device->queue, tensors[0], got->result.bytes, got->result.size);
+        status = dunnage_tensor_read(device->queue, tensors[0], result->bytes, result->size);
     if (status) {
-        free(got->result.bytes);
-        *got = (outcome){.faults = status == DUNNAGE_OUT_OF_RANGE};
+        free(result->bytes);
+        *result = (move_buffer){0};
     }
     for (size_t i = 0; i < c->buffers.count; i++)
         dunnage_tensor_release(tensors[i]);
     test_free(tasks);
     test_free(tensors);
+    return status;
+}
+
+dunnage_status run_tasks_in_turn(const test_device *device, const move_case *c, size_t first,
+                                 size_t end, move_buffer *result)
+{
+    return run_tasks(device, c, first, end, 1, result);
+}
+
+static dunnage_status run_queued(const test_device *device, const move_case *c, outcome *got)
+{
+    const size_t count = c->tasks.count;
+    const dunnage_status status = run_tasks(device, c, 0, count, count, &got->result);
+    got->faults = status == DUNNAGE_OUT_OF_RANGE;
     return got->faults ? DUNNAGE_OK : status;
 }
 

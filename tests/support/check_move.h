@@ -12,4 +12,9 @@ bool is_cpu_device(const test_device *device);
  * the case. */
 bool check_move(const test_device *device, move_case *c);
 
+/* Runs the tasks from `first` to before `end`, each as a command, and gives what buffer 0 then
+ * holds. Free its `bytes`. After a failure there are none. */
+dunnage_status run_tasks_in_turn(const test_device *device, const move_case *c, size_t first,
+                                 size_t end, move_buffer *result);
+
 #endif

@@ -98,6 +98,7 @@ move_buffer move_buffer_clone(const move_buffer *buffer)
 
 static void print_move(const dn_job *job)
 {
+    print_error("  the source is operand %d\n", job->move.source);
     for (int axis = 0; axis < job->operands[DN_DESTINATION].rank; axis++) {
         const dn_axis_map *map = &job->move.maps[axis];
         if (map->mode != DN_MAP_NONE)
@@ -112,6 +113,21 @@ static void print_move(const dn_job *job)
                     dn_shape_text(indexing->count, indexing->extents).text,
                     dn_shape_text(indexing->count, indexing->strides).text, indexing->mode,
                     indexing->reduction);
+}
+
+static void print_window(const dn_job *job)
+{
+    const dn_window *window = dn_job_window(job);
+    const int rank = job->operands[DN_INPUT].rank - DN_FIRST_SPATIAL_AXIS;
+    print_error(
+        "  window %s, strides %s, dilations %s, padded by %s and %s\n",
+        dn_shape_text(rank, window->extents).text, dn_shape_text(rank, window->strides).text,
+        dn_shape_text(rank, window->dilations).text, dn_shape_text(rank, window->pad_before).text,
+        dn_shape_text(rank, window->pad_after).text);
+}
+
+static void print_steps(const dn_job *job)
+{
     for (const dn_step *step = job->steps; step < job->steps + job->step_count; step++)
         print_error("  step %d%s to %s: a %d %s 0x%" PRIx64 ", b %d %s 0x%" PRIx64 ", axes 0x%x\n",
                     step->op, step->swapped ? " swapped" : "", dunnage_dtype_name(step->dtype),
@@ -123,8 +139,8 @@ void move_case_print(const move_case *c)
 {
     for (size_t t = 0; t < DN_MIN(c->tasks.count, MOST_TASKS_PRINTED); t++) {
         const move_task *task = &c->tasks.items[t];
-        print_error("task %zu of %zu, whose source is operand %d:\n", t, c->tasks.count,
-                    task->job.move.source);
+        print_error("task %zu of %zu, a %s:\n", t, c->tasks.count,
+                    dn_job_kinds[task->job.kind].name);
         for (int i = 0; i < task->job.operand_count; i++) {
             const dn_view *view = &task->job.operands[i];
             print_error(
@@ -132,6 +148,10 @@ void move_case_print(const move_case *c)
                 dunnage_dtype_name(view->dtype), dn_shape_text(view->rank, view->shape).text,
                 dn_shape_text(view->rank, view->strides).text, view->offset, task->buffers[i]);
         }
-        print_move(&task->job);
+        if (task->job.kind == DN_JOB_MOVE)
+            print_move(&task->job);
+        if (dn_job_kinds[task->job.kind].form == DN_FORM_WINDOW)
+            print_window(&task->job);
+        print_steps(&task->job);
     }
 }

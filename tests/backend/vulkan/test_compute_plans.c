@@ -1,5 +1,6 @@
 /* What the compute kernels launch, and refuse, for jobs and devices that a test cannot afford. */
 #include "backend/vulkan/kernels/compute/compute.h"
+#include "layout/strides.h"
 #include "support/check.h"
 
 /* The least that Vulkan promises, and a large GPU. */
@@ -109,6 +110,56 @@ static void test_a_job_above_32_bits_is_split(void **state)
     assert_ok(dn_vk_check_compute(&large, &tall));
 }
 
+static dunnage_status count_results(dn_vk_encoder *encoder, const dn_vk_launch *launch)
+{
+    /* The parameters of products and of windows both start with their rows and columns. */
+    const uint32_t *shape = launch->parameters;
+    row_count *count = (row_count *)encoder;
+    assert_true((int64_t)shape[0] * shape[1] <= DN_GIB);
+    count->rows += (int64_t)shape[0] * shape[1];
+    count->launches++;
+    return DUNNAGE_OK;
+}
+
+static void check_split(const dn_job *job, int64_t most_launches)
+{
+    assert_ok(dn_job_validate(job));
+    row_count count = {.encoder = {.limits = &large, .launch = count_results}};
+    assert_ok(dn_vk_encode_compute(&count.encoder, &(dn_work){.job = job}));
+    assert_int_equal(count.rows, dn_view_count(&job->operands[DN_DESTINATION]));
+    assert_in_range(count.launches, 2, most_launches);
+}
+
+static void test_one_large_image_is_split(void **state)
+{
+    (void)state;
+    const dn_window window = {{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}};
+    dn_view image = floats(DUNNAGE_LIST(1, 8, 20001, 20001));
+    dn_job job = {.kind = DN_JOB_POOL,
+                  .operand_count = 2,
+                  .operands = {image, image},
+                  .pool = {.window = window, .reduction = DUNNAGE_REDUCE_MEAN}};
+    check_split(&job, 4);
+
+    dn_view_pack_channels(&image, true);
+    job = (dn_job){.kind = DN_JOB_CONV,
+                   .operand_count = 3,
+                   .operands = {image, image, floats(DUNNAGE_LIST(8, 8, 3, 3))},
+                   .conv = {.window = window, .groups = 1}};
+    check_split(&job, 4);
+}
+
+static void test_large_weights_are_split_between_columns(void **state)
+{
+    (void)state;
+    dn_job job = product(1, 16384, 200000);
+    dn_view_pack(&job.operands[DN_WEIGHTS], (int[]){1, 0});
+    check_split(&job, 4);
+    job.matmul.panels = true;
+    job.operands[DN_WEIGHTS] = floats(DUNNAGE_LIST(1, 6250, 32, 16384));
+    check_split(&job, 4);
+}
+
 static void test_refusals(void **state)
 {
     (void)state;
@@ -132,6 +183,8 @@ int main(void)
         cmocka_unit_test(test_only_small_products_split_their_depth),
         cmocka_unit_test(test_the_imitated_gpu_takes_large_tiles),
         cmocka_unit_test(test_a_job_above_32_bits_is_split),
+        cmocka_unit_test(test_one_large_image_is_split),
+        cmocka_unit_test(test_large_weights_are_split_between_columns),
         cmocka_unit_test(test_refusals),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,6 +3,7 @@
 #include "backend/vulkan/kernels/move/program.h"
 #include "backend/vulkan/kernels/move/split.h"
 #include "backend/vulkan/kernels/move/tiling.h"
+#include "layout/narrow.h"
 
 enum {
     /* Making a pipeline takes tens of milliseconds, so jobs this small share a few. */
@@ -95,9 +96,13 @@ static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original
 static dunnage_status encode_parts(dn_vk_encoder *encoder, const dn_work *original, dn_job *job,
                                    dn_cut cut)
 {
+    /* A scatter may be cut where its updates meet, off the grain: the barrier keeps their order. */
+    const bool on_grain = cut.at % dn_job_grain(job, cut.axis) == 0;
+    void (*narrow)(dn_job *, int, int64_t, int64_t) =
+        on_grain ? dn_job_narrow_axis : dn_move_narrow;
     dn_job rest = *job;
-    dn_move_narrow(&rest, cut.axis, cut.at, dn_move_destination(job)->shape[cut.axis] - cut.at);
-    dn_move_narrow(job, cut.axis, 0, cut.at);
+    narrow(&rest, cut.axis, cut.at, dn_move_destination(job)->shape[cut.axis] - cut.at);
+    narrow(job, cut.axis, 0, cut.at);
     DN_TRY(encode_job(encoder, original, job));
     if (rest.move.indexing.scatter)
         DN_TRY(encoder->barrier(encoder));

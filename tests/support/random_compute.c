@@ -1,0 +1,230 @@
+#include "support/random_compute.h"
+
+#include "layout/element.h"
+#include "ops/compute.h"
+#include "support/check.h"
+#include "support/random_operands.h"
+
+static int64_t between(move_case *c, int64_t least, int64_t most)
+{
+    return least + move_case_below(c, most - least + 1);
+}
+
+/* Half are multiples of four, which kernels take in quads. */
+static int64_t random_width(move_case *c, int64_t most)
+{
+    return move_case_once_in(c, 2) ? 4 * between(c, 1, most / 4) : between(c, 1, most);
+}
+
+static dunnage_dtype random_float(move_case *c)
+{
+    return (dunnage_dtype)RANDOM_PICK(c, DUNNAGE_FLOAT32, DUNNAGE_FLOAT32, DUNNAGE_FLOAT32,
+                                      DUNNAGE_FLOAT16, DUNNAGE_BFLOAT16);
+}
+
+static dunnage_dtype result_of(move_case *c, dunnage_dtype input)
+{
+    return dn_dtype_is_half_float(input) && move_case_once_in(c, 2) ? DUNNAGE_FLOAT32 : input;
+}
+
+static void fill_with_reals(move_case *c, size_t number, dunnage_dtype dtype)
+{
+    move_buffer *buffer = &c->buffers.items[number];
+    uint64_t values[251];
+    for (size_t i = 0; dn_dtype_is_float(dtype) && i < DN_COUNT_OF(values); i++)
+        values[i] = dn_element_from_scalar(
+            dunnage_real((double)between(c, -1000000, 1000000) / 999983), dtype);
+    for (int64_t i = dn_dtype_is_float(dtype) ? move_buffer_count(buffer, dtype) : 0; i-- > 0;)
+        move_buffer_set(buffer, dtype, i, values[move_case_below(c, DN_COUNT_OF(values))]);
+}
+
+static move_task *begin(move_case *c, dn_job_kind kind, const dn_view *shape, dunnage_dtype dtype)
+{
+    const dn_view destination = random_layout(c, shape, dtype, false);
+    fill_with_reals(c, move_case_add_buffer(c, &destination), dtype);
+    move_task *task = move_case_add_task(c, &destination);
+    task->job.kind = kind;
+    return task;
+}
+
+static void add_input(move_case *c, move_task *task, const dn_view *shape, dunnage_dtype dtype)
+{
+    const dn_view view = random_layout(c, shape, dtype, move_case_once_in(c, 4));
+    const size_t number = move_case_add_buffer(c, &view);
+    fill_with_reals(c, number, dtype);
+    move_task_add_operand(task, &view, number);
+}
+
+/* Adds a few steps, if the job takes any, and has some operands read in place. */
+static void finish(move_case *c, move_task *task)
+{
+    dn_job *job = &task->job;
+    const dn_view *destination = &job->operands[DN_DESTINATION];
+    const dn_step cast = {.op = DN_STEP_CAST, .dtype = destination->dtype};
+    const int64_t steps = dn_compute_accepts_step(job, &cast) ? RANDOM_PICK(c, 0, 0, 1, 2, 3) : 0;
+    dunnage_dtype dtype = DUNNAGE_FLOAT32;
+    while (job->step_count < steps) {
+        move_task longer = *task;
+        const dunnage_dtype next = random_step(c, &longer, dtype, true);
+        if (dn_compute_accepts_step(job, &longer.job.steps[job->step_count])) {
+            *task = longer;
+            dtype = next;
+        }
+    }
+    if (steps && dtype != destination->dtype)
+        job->steps[job->step_count++] = cast;
+
+    for (int i = DN_INPUT; i < job->operand_count; i++) {
+        if (dn_job_allows_in_place(job, i) && job->operands[i].dtype == destination->dtype &&
+            move_case_once_in(c, 4)) {
+            job->operands[i] = *destination;
+            task->buffers[i] = 0;
+        }
+    }
+}
+
+/* Gives the input its spatial axes, and returns the result's shape. The padding may be wider than
+ * the window, so that some places read nothing. */
+static dn_view random_window(move_case *c, bool large, dn_view *input, dn_window *window)
+{
+    const int spatial = large ? 2 : (int)RANDOM_PICK(c, 1, 1, 2, 2, 3);
+    int64_t extents[DN_MAX_SPATIAL], strides[DN_MAX_SPATIAL], dilations[DN_MAX_SPATIAL];
+    int64_t before[DN_MAX_SPATIAL], after[DN_MAX_SPATIAL];
+    input->rank = DN_FIRST_SPATIAL_AXIS + spatial;
+    for (int i = 0; i < spatial; i++) {
+        const int64_t extent = large ? between(c, 8, 16) : between(c, 1, 24 / spatial);
+        input->shape[DN_FIRST_SPATIAL_AXIS + i] = extent;
+        extents[i] = between(c, 1, spatial == 1 ? 7 : 3);
+        strides[i] = RANDOM_PICK(c, 1, 1, 1, 2, 2, 3, 5);
+        dilations[i] = RANDOM_PICK(c, 1, 1, 1, 2, 3);
+        before[i] = RANDOM_PICK(c, 0, 0, 1, 1, 2, 9);
+        after[i] = RANDOM_PICK(c, 0, 0, 1, 1, 2, 9);
+        const int64_t span = (extents[i] - 1) * dilations[i] + 1;
+        after[i] = DN_MAX(after[i], span - extent - before[i]);
+    }
+    const dunnage_window_options options = {.strides = strides,
+                                            .dilations = dilations,
+                                            .pad_before = before,
+                                            .pad_after = after,
+                                            .ceil_mode = move_case_once_in(c, 3)};
+    dn_view result = *input;
+    assert_ok(dn_window_resolve(input, extents, &options, window, result.shape));
+    return result;
+}
+
+static dn_view random_panels(move_case *c, int64_t groups, int64_t columns, int64_t depth)
+{
+    const int64_t panel = RANDOM_PICK(c, 4, 8, 8, 16, 32, 64);
+    return (dn_view){.rank = 4, .shape = {groups, dn_divide_up(columns, panel), panel, depth}};
+}
+
+void random_conv(move_case *c, dn_job_kind kind, bool large)
+{
+    const bool depthwise = !large && move_case_once_in(c, 4);
+    dn_conv conv = {.groups = depthwise ? random_width(c, 20) : RANDOM_PICK(c, 1, 1, 1, 2, 3),
+                    .panels = !depthwise && move_case_once_in(c, 3)};
+    const int64_t inputs = depthwise ? 1 : random_width(c, large ? 40 : 8);
+    const int64_t outputs = depthwise ? 1 : random_width(c, large ? 80 : 20);
+    dn_view input = {.shape = {between(c, 1, 3), conv.groups * inputs}};
+    dn_view result = random_window(c, large, &input, &conv.window);
+    result.shape[DN_CHANNEL_AXIS] = conv.groups * outputs;
+    dn_view weights = conv.panels ? random_panels(c, conv.groups, outputs, inputs)
+                                  : (dn_view){.rank = 2, .shape = {conv.groups * outputs, inputs}};
+    for (int axis = DN_FIRST_SPATIAL_AXIS; axis < input.rank; axis++)
+        weights.shape[weights.rank++] = conv.window.extents[axis - DN_FIRST_SPATIAL_AXIS];
+
+    const dunnage_dtype dtype = random_float(c);
+    move_task *task = begin(c, kind, &result, result_of(c, dtype));
+    task->job.conv = conv;
+    add_input(c, task, &input, dtype);
+    add_input(c, task, &weights, dtype);
+    finish(c, task);
+}
+
+void random_matmul(move_case *c, dn_job_kind kind, bool large)
+{
+    dn_view result = {.rank = (int)RANDOM_PICK(c, 2, 2, 3, large ? 2 : 4)};
+    const int last = result.rank - 1;
+    for (int axis = 0; axis < last - 1; axis++)
+        result.shape[axis] = between(c, 1, 3);
+    result.shape[last - 1] = random_width(c, large ? 250 : 40);
+    result.shape[last] = random_width(c, large ? 130 : 80);
+    const int64_t depth = random_width(c, large || move_case_once_in(c, 4) ? 300 : 40);
+    const bool panels = move_case_once_in(c, 3);
+    dn_view input = result, weights = result;
+    input.shape[last] = weights.shape[last - 1] = depth;
+    if (panels)
+        weights = random_panels(c, 1, result.shape[last], depth);
+
+    const dunnage_dtype dtype = random_float(c);
+    move_task *task = begin(c, kind, &result, result_of(c, dtype));
+    task->job.matmul.panels = panels;
+    add_input(c, task, &input, dtype);
+    add_input(c, task, &weights, dtype);
+    finish(c, task);
+}
+
+void random_pool(move_case *c, dn_job_kind kind, bool large)
+{
+    dn_pooling pool = {.reduction = (dunnage_reduction)RANDOM_PICK(
+                           c, DUNNAGE_REDUCE_SUM, DUNNAGE_REDUCE_MEAN, DUNNAGE_REDUCE_MEAN,
+                           DUNNAGE_REDUCE_MAX, DUNNAGE_REDUCE_MAX),
+                       .count_padding = move_case_once_in(c, 2)};
+    dn_view input = {.shape = {between(c, 1, 3), random_width(c, 20)}};
+    const dn_view result = random_window(c, large, &input, &pool.window);
+    const bool largest = pool.reduction == DUNNAGE_REDUCE_MAX;
+    const dunnage_dtype dtype = largest && move_case_once_in(c, 4)
+                                    ? (dunnage_dtype)RANDOM_PICK(c, DUNNAGE_INT8, DUNNAGE_UINT8)
+                                    : random_float(c);
+    pool.indices = largest && move_case_once_in(c, 2);
+    dn_view_pack_rows(&input);
+    for (int axis = 0; pool.indices && axis < input.rank; axis++)
+        pool.index_strides[axis] = input.strides[axis];
+
+    move_task *task = begin(c, kind, &result, pool.indices ? DUNNAGE_INT64 : result_of(c, dtype));
+    task->job.pool = pool;
+    add_input(c, task, &input, dtype);
+    finish(c, task);
+}
+
+static dn_view random_rows_shape(move_case *c, bool large, dn_axes *axes)
+{
+    if (large) {
+        *axes = move_case_once_in(c, 4) ? 1 : 2;
+        return (dn_view){.rank = 2, .shape = {between(c, 100, 600), random_width(c, 400)}};
+    }
+    dn_view shape = {.rank = (int)RANDOM_PICK(c, 2, 2, 3, 3, 4)};
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.shape[axis] = random_width(c, shape.rank == 2 ? 100 : 12);
+    *axes = (dn_axes)move_case_below(c, (1 << shape.rank) - 1);
+    if (shape.rank == 2 && *axes && move_case_once_in(c, 8)) {
+        shape.shape[*axes == 1] = between(c, 2, 5);
+        shape.shape[*axes != 1] = between(c, 4000, 9000);
+    }
+    return shape;
+}
+
+void random_rows(move_case *c, dn_job_kind kind, bool large)
+{
+    dn_reduce reduce = {.epsilon = kind == DN_JOB_STANDARDISE ? 0.01F : 0};
+    const dn_view input = random_rows_shape(c, large, &reduce.axes);
+    dunnage_dtype dtype = random_float(c);
+    if (kind == DN_JOB_REDUCE) {
+        reduce.reduction =
+            (dunnage_reduction)RANDOM_PICK(c, DUNNAGE_REDUCE_SUM, DUNNAGE_REDUCE_MEAN,
+                                           DUNNAGE_REDUCE_MAX, DUNNAGE_REDUCE_VARIANCE);
+        if (reduce.reduction != DUNNAGE_REDUCE_VARIANCE && move_case_once_in(c, 4))
+            dtype = (dunnage_dtype)RANDOM_PICK(c, DUNNAGE_INT8, DUNNAGE_UINT16, DUNNAGE_INT32,
+                                               DUNNAGE_UINT64, DUNNAGE_FLOAT64);
+    }
+    dn_view result = input;
+    if (!dn_job_keeps_shape(&(dn_job){.kind = kind}))
+        dn_view_collapse(&result, reduce.axes);
+
+    move_task *task = begin(c, kind, &result, result_of(c, dtype));
+    task->job.reduce = reduce;
+    add_input(c, task, &input, dtype);
+    if (dn_job_first_argument(&task->job) > DN_CENTRE)
+        add_input(c, task, &result, DUNNAGE_FLOAT32);
+    finish(c, task);
+}
