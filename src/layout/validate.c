@@ -148,7 +148,7 @@ static dunnage_status validate_steps(const dn_job *job)
     dunnage_dtype dtype = moves ? job->operands[job->move.source].dtype : DUNNAGE_FLOAT32;
     for (int s = 0; s < job->step_count; dtype = job->steps[s++].dtype)
         DN_TRY(validate_step(job, &job->steps[s], dtype));
-    EXPECT(!moves || dtype == job->operands[DN_DESTINATION].dtype);
+    EXPECT((!moves && job->step_count == 0) || dtype == job->operands[DN_DESTINATION].dtype);
     return DUNNAGE_OK;
 }
 

@@ -61,6 +61,7 @@ dn_argument dn_constant(dunnage_scalar value, dunnage_dtype dtype);
 
 static inline void dn_task_step(dn_task *task, dn_step step)
 {
+    assert(task->job.step_count < DN_MAX_STEPS);
     task->job.steps[task->job.step_count++] = step;
 }
 

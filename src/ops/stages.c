@@ -280,7 +280,9 @@ static dunnage_status run_product_stage(dunnage_queue *queue, dn_task task, int6
     if (first > 0) {
         for (int s = job->step_count++; s > 0; s--)
             job->steps[s] = job->steps[s - 1];
-        job->steps[0] = (dn_step){DN_STEP_ADD, DUNNAGE_FLOAT32, .a = dn_task_argument(&task, sums)};
+        const dunnage_dtype dtype =
+            job->step_count > 1 ? DUNNAGE_FLOAT32 : job->operands[DN_DESTINATION].dtype;
+        job->steps[0] = (dn_step){DN_STEP_ADD, dtype, .a = dn_task_argument(&task, sums)};
     }
     return dn_op_run(queue, 1, &task);
 }

@@ -85,6 +85,29 @@ static void test_a_very_long_sum(void **state)
     check_product(a, FLOATS(ROW_MAJOR, DEPTH, 1), FLOATS(ROW_MAJOR, 1, 1));
 }
 
+/* Past 2^22 products it is taken in stages. Small integers keep its sums exact, so one product that
+ * is lost or counted twice shows. */
+static void check_dot_in_stages(reals a, reals b, reals y)
+{
+    reals *const inputs[] = {&a, &b};
+    for (size_t i = 0; i < DN_COUNT_OF(inputs); i++) {
+        for (int64_t k = 0; k < inputs[i]->count; k++)
+            inputs[i]->values[k] = copysign(1, inputs[i]->values[k]);
+        reals_write(inputs[i]);
+    }
+    check_product(a, b, y);
+}
+
+static void test_a_sum_in_stages(void **state)
+{
+    enum { TWO = (1 << 22) + 5, THREE = (1 << 23) + 1 };
+    check_dot_in_stages(FLOATS(ROW_MAJOR, 1, THREE), FLOATS(ROW_MAJOR, THREE, 1),
+                        FLOATS(ROW_MAJOR, 1, 1));
+    check_dot_in_stages(TYPED(DUNNAGE_FLOAT16, ROW_MAJOR, 1, TWO),
+                        TYPED(DUNNAGE_FLOAT16, ROW_MAJOR, TWO, 2),
+                        TYPED(DUNNAGE_FLOAT16, SCATTERED, 1, 2));
+}
+
 static void test_vectors_lose_their_axis(void **state)
 {
     const test_device *on = *state;
@@ -184,6 +207,7 @@ int main(void)
         cmocka_unit_test(test_any_layout),
         cmocka_unit_test(test_batches_broadcast),
         cmocka_unit_test(test_a_very_long_sum),
+        cmocka_unit_test(test_a_sum_in_stages),
         cmocka_unit_test(test_vectors_lose_their_axis),
         cmocka_unit_test(test_the_result_may_be_an_input),
         cmocka_unit_test(test_steps_may_read_the_destination),

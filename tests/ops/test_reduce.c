@@ -1,8 +1,10 @@
 /* Reductions, softmax and the two norms against their definitions. */
+#include "layout/element.h"
 #include "ops/compute.h"
 #include "support/reals.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 typedef struct statistics {
     double sum, mean, largest, variance, exponentials;
@@ -37,6 +39,14 @@ static statistics gather(const reals *x, unsigned axes, const int64_t *at)
     return s;
 }
 
+static double wrapped(double sum, dunnage_dtype dtype)
+{
+    if (dn_dtype_is_float(dtype))
+        return sum;
+    const uint64_t mask = UINT64_MAX >> (64 - dunnage_dtype_bits(dtype));
+    return dn_element_to_double((uint64_t)(int64_t)sum & mask, dtype);
+}
+
 static void check_reduction(dunnage_reduction reduction, unsigned axes, reals x)
 {
     int64_t shape[DN_MAX_RANK], list[DN_MAX_RANK];
@@ -53,8 +63,9 @@ static void check_reduction(dunnage_reduction reduction, unsigned axes, reals x)
     int64_t at[DN_MAX_RANK] = {0};
     for (int64_t i = 0; i < y.count; i++, next_coordinates(y.view.rank, shape, at)) {
         const statistics s = gather(&x, axes, at);
+        const double sum = reduction == DUNNAGE_REDUCE_SUM ? wrapped(s.sum, x.view.dtype) : 0;
         y.values[i] =
-            (double[]){0, s.sum, exact ? trunc(s.mean) : s.mean, s.largest, s.variance}[reduction];
+            (double[]){0, sum, exact ? trunc(s.mean) : s.mean, s.largest, s.variance}[reduction];
     }
     reals_check(&y, exact ? 0 : x.view.dtype == DUNNAGE_FLOAT64 ? 1e-13 : 1e-5);
     reals_release(&x);
@@ -131,15 +142,19 @@ static void check_normalised(reals x, int axis, const reals *scale, const reals 
 
     double *expected = test_malloc((size_t)x.count * sizeof *expected);
     int64_t at[DN_MAX_RANK] = {0};
-    statistics s = {0};
-    for (int64_t i = 0; i < x.count; i++, next_coordinates(rank, x.view.shape, at)) {
-        if (at[rank - 1] == 0 || !(axes >> (rank - 1)))
-            s = gather(&x, axes, at);
+    reals rows = x;
+    dn_view_collapse(&rows.view, axes);
+    statistics *known = test_malloc((size_t)dn_view_count(&rows.view) * sizeof *known);
+    for (int64_t i = 0, count = 0; i < x.count; i++, next_coordinates(rank, x.view.shape, at)) {
+        if (reals_index(&rows, at) == count)
+            known[count++] = gather(&x, axes, at);
+        const statistics s = known[reals_index(&rows, at)];
         expected[i] = scale ? (x.values[i] - s.mean) / sqrt(s.variance + 0.01) *
                                       scale->values[i % scale->count] +
                                   bias->values[i % bias->count]
                             : exp(x.values[i] - s.largest) / s.exponentials;
     }
+    test_free(known);
     test_free(x.values);
     x.values = expected;
     reals_check(&x, 1e-5);
@@ -193,6 +208,107 @@ static void test_many_steps_on_a_long_row(void **state)
     reals_release(&x);
     reals_release(&addend);
 }
+
+/* ---- Rows that are taken in stages: those of more than 2^18 elements ---- */
+
+enum { RAGGED = (1 << 18) + 4099 };
+
+#define RANK_12(first) first, 1, 2, 1, 3, 1, 2, 1, 1, 50, 1, 441
+
+static void test_long_reductions(void **state)
+{
+    for (int reduction = DUNNAGE_REDUCE_SUM; reduction <= DUNNAGE_REDUCE_VARIANCE; reduction++) {
+        check_reduction(reduction, 0xe, shifted(FLOATS(ROW_MAJOR, 1, 4, 512, 512), 1, 3));
+        check_reduction(reduction, 0x1, shifted(FLOATS(ROW_MAJOR, RAGGED, 2), 1, -100));
+    }
+    check_reduction(DUNNAGE_REDUCE_MAX, 0x2,
+                    changed(FLOATS(ROW_MAJOR, 2, RAGGED), RAGGED - 1, NAN));
+    check_reduction(DUNNAGE_REDUCE_MAX, 0x1, changed(FLOATS(ROW_MAJOR, RAGGED), RAGGED - 1, 2));
+    check_reduction(DUNNAGE_REDUCE_VARIANCE, 0xd, FLOATS(SCATTERED, 7, 2, 301, 131));
+    check_reduction(DUNNAGE_REDUCE_SUM, 0x7, shifted(FLOATS(COLUMN_MAJOR, 4096, 1, 65), 1, 1));
+    check_reduction(DUNNAGE_REDUCE_VARIANCE, 0xffe, FLOATS(ROW_MAJOR, RANK_12(2)));
+    check_reduction(DUNNAGE_REDUCE_MEAN, 0xfff, shifted(FLOATS(SCATTERED, RANK_12(2)), 1, 1));
+}
+
+static void test_long_reductions_of_every_type(void **state)
+{
+    for (dunnage_dtype dtype = 1; (int)dtype < DN_DTYPE_COUNT; dtype++) {
+        if (dunnage_dtype_bits(dtype) < (dn_dtype_is_float(dtype) ? 16 : 8))
+            continue;
+        check_reduction(DUNNAGE_REDUCE_MAX, 1, TYPED(dtype, ROW_MAJOR, RAGGED));
+        if (dtype == DUNNAGE_BOOL)
+            continue;
+        /* The sums are past what the narrow types hold, and the signed means are negative. */
+        const double shift = dn_dtype_is_signed_integer(dtype) ? -50 : 0.5;
+        check_reduction(DUNNAGE_REDUCE_MEAN, 1,
+                        shifted(TYPED(dtype, ROW_MAJOR, RAGGED), 0.5, shift));
+        check_reduction(DUNNAGE_REDUCE_SUM, 1,
+                        shifted(TYPED(dtype, ROW_MAJOR, RAGGED), 0.5, shift / 4));
+        if (dn_dtype_is_half_float(dtype))
+            check_reduction(DUNNAGE_REDUCE_VARIANCE, 1,
+                            shifted(TYPED(dtype, ROW_MAJOR, RAGGED), 300, 0));
+    }
+}
+
+static void test_long_softmax(void **state)
+{
+    check_normalised(shifted(FLOATS(ROW_MAJOR, 1 << 20), 20, 10000), 0, NULL, NULL);
+    check_normalised(changed(TYPED(DUNNAGE_FLOAT16, SCATTERED, RAGGED, 2), 9, 12), 0, NULL, NULL);
+
+    /* Whole parts of the first row are masked, and all of the second, which gives NaN. */
+    reals masked = FLOATS(ROW_MAJOR, 2, RAGGED);
+    for (int64_t i = 5000; i < masked.count; i++)
+        masked.values[i] = -INFINITY;
+    check_normalised(changed(masked, RAGGED - 1, 3), 1, NULL, NULL);
+}
+
+static void test_long_layer_norm(void **state)
+{
+    reals scale = FLOATS(ROW_MAJOR, 512, 512), bias = FLOATS(ROW_MAJOR, 512);
+    check_normalised(shifted(FLOATS(ROW_MAJOR, 1, 4, 512, 512), 1, 10), 1, &scale, &bias);
+    reals_release(&scale);
+    reals_release(&bias);
+
+    scale = TYPED(DUNNAGE_FLOAT16, ROW_MAJOR, 441), bias = TYPED(DUNNAGE_FLOAT16, SCATTERED, 441);
+    check_normalised(shifted(TYPED(DUNNAGE_FLOAT16, COLUMN_MAJOR, RANK_12(2)), 30000, 20000), 1,
+                     &scale, &bias);
+    reals_release(&scale);
+    reals_release(&bias);
+}
+
+static void test_a_long_pool_of_float16_gives_float32(void **state)
+{
+    reals x = shifted(TYPED(DUNNAGE_FLOAT16, CHANNELS_LAST, 1, 2, 700, 701), 1, 2);
+    reals y = FLOATS(SCATTERED, 1, 2, 1, 1);
+    assert_ok(dunnage_op_pool(x.on->queue, DUNNAGE_REDUCE_SUM, x.tensor, x.view.shape + 2, NULL,
+                              &y.tensor));
+    for (int64_t channel = 0; channel < y.count; channel++)
+        y.values[channel] = gather(&x, 0xc, (int64_t[]){0, channel, 0, 0}).sum;
+    reals_check(&y, 1e-6);
+    reals_release(&x);
+    reals_release(&y);
+}
+
+/* It takes three stages, and more elements than one launch can count. */
+static void test_a_row_of_over_a_billion_elements(void **state)
+{
+    const test_device *device = *state;
+    if (!is_real_gpu(device) && !getenv("DUNNAGE_TEST_HUGE"))
+        skip();
+    enum { COPIES = (1 << 18) + 3 };
+    reals x = shifted(FLOATS(ROW_MAJOR, 4097), 1, 1), y = FLOATS(ROW_MAJOR, 1, 1);
+    dunnage_tensor *row;
+    assert_ok(dunnage_tensor_broadcast(x.tensor, DUNNAGE_LIST(COPIES, 4097), &row));
+    assert_ok(
+        dunnage_op_reduce(device->queue, DUNNAGE_REDUCE_SUM, row, DUNNAGE_LIST(0, 1), &y.tensor));
+    y.values[0] = COPIES * gather(&x, 1, (int64_t[]){0}).sum;
+    reals_check(&y, 1e-5);
+    dunnage_tensor_release(row);
+    reals_release(&x);
+    reals_release(&y);
+}
+
+/* ---- Batch norm, and refusals ---- */
 
 static void check_batch_norm(reals x, dunnage_dtype parameter_dtype)
 {
@@ -250,6 +366,12 @@ int main(void)
         cmocka_unit_test(test_layer_norm),
         cmocka_unit_test(test_the_kernels_of_a_gpu),
         cmocka_unit_test(test_many_steps_on_a_long_row),
+        cmocka_unit_test(test_long_reductions),
+        cmocka_unit_test(test_long_reductions_of_every_type),
+        cmocka_unit_test(test_long_softmax),
+        cmocka_unit_test(test_long_layer_norm),
+        cmocka_unit_test(test_a_long_pool_of_float16_gives_float32),
+        cmocka_unit_test(test_a_row_of_over_a_billion_elements),
         cmocka_unit_test(test_batch_norm),
         cmocka_unit_test(test_refusals),
     };
