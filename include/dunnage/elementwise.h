@@ -28,7 +28,7 @@ typedef enum dunnage_unary {
     DUNNAGE_NEGATE = 1,
     DUNNAGE_RELU = 2,
     DUNNAGE_NOT = 3, /* Of bool. */
-    /* The rest take floats. */
+    /* These take floats. */
     DUNNAGE_SQRT = 4,
     DUNNAGE_EXP = 5,
     DUNNAGE_ERF = 6,
@@ -43,6 +43,7 @@ typedef enum dunnage_unary {
     DUNNAGE_SIN = 15,
     DUNNAGE_COS = 16,
     DUNNAGE_ATAN = 17,
+    DUNNAGE_BITWISE_NOT = 18, /* Of integers. */
 } dunnage_unary;
 
 /* `parameters` holds alpha, and then beta, for the functions that have them; else it is NULL. */
@@ -61,12 +62,19 @@ typedef enum dunnage_binary {
     DUNNAGE_MIN = 7,    /* NaN wins, here and in DUNNAGE_MAX. */
     DUNNAGE_MAX = 8,
     DUNNAGE_POW = 9,
-    /* The rest give bool. */
+    /* These give bool. */
     DUNNAGE_EQUAL = 10,
     DUNNAGE_LESS = 11,
     DUNNAGE_GREATER = 12,
     DUNNAGE_AND = 13, /* Of bool. */
     DUNNAGE_OR = 14,
+    /* These take integers. A shift by a negative count, or by the type's width or more, moves every
+     * bit out. */
+    DUNNAGE_BITWISE_AND = 15,
+    DUNNAGE_BITWISE_OR = 16,
+    DUNNAGE_BITWISE_XOR = 17,
+    DUNNAGE_SHIFT_LEFT = 18,
+    DUNNAGE_SHIFT_RIGHT = 19, /* A signed type's sign moves in. */
 } dunnage_binary;
 
 DUNNAGE_API dunnage_status dunnage_op_binary(dunnage_queue *queue, dunnage_binary function,

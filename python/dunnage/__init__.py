@@ -30,6 +30,14 @@ from ._arithmetic import (
     subtract,
     trunc_divide,
 )
+from ._bitwise import (
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+)
 from ._comparison import (
     equal,
     greater,
@@ -175,6 +183,12 @@ __all__ = [
     "astype",
     "batch_norm",
     "bfloat16",
+    "bitwise_and",
+    "bitwise_invert",
+    "bitwise_left_shift",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
     "bool",
     "broadcast_arrays",
     "broadcast_to",

@@ -48,8 +48,6 @@ def _operator(name: str, *, reflected: bool = False, in_place: bool = False) -> 
     def apply(self: Tensor, other: Operand) -> Tensor:
         if not _is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
-        if name.startswith("logical"):
-            _require_bools(dunnage._operands.common_type(self, other))
         function: Callable[..., Tensor] = getattr(dunnage, name)
         return (
             function(other, self)
@@ -62,11 +60,6 @@ def _operator(name: str, *, reflected: bool = False, in_place: bool = False) -> 
 
 def _operators(name: str) -> tuple[_Operator, _Operator, _Operator]:
     return _operator(name), _operator(name, reflected=True), _operator(name, in_place=True)
-
-
-def _require_bools(dtype: DType) -> None:
-    if dtype.kind != "b":
-        raise TypeError(f"&, |, ^ and ~ take only bools, not {dtype}")
 
 
 def _method(name: str) -> Callable[..., Tensor]:
@@ -306,8 +299,7 @@ class Tensor:
         return dunnage.abs(self)
 
     def __invert__(self) -> Tensor:
-        _require_bools(self.dtype)
-        return dunnage.logical_not(self)
+        return dunnage.bitwise_invert(self)
 
     def __divmod__(self, other: Operand) -> tuple[Tensor, Tensor]:
         return self // other, self % other
@@ -323,9 +315,11 @@ class Tensor:
     __mod__, __rmod__, __imod__ = _operators("remainder")
     __pow__, __rpow__, __ipow__ = _operators("pow")
     __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
-    __and__, __rand__, __iand__ = _operators("logical_and")
-    __or__, __ror__, __ior__ = _operators("logical_or")
-    __xor__, __rxor__, __ixor__ = _operators("logical_xor")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("bitwise_right_shift")
     __eq__ = _operator("equal")  # type: ignore[assignment]
     __ne__ = _operator("not_equal")  # type: ignore[assignment]
     __lt__, __le__ = _operator("less"), _operator("less_equal")

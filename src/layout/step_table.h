@@ -74,7 +74,13 @@
     COMPARE( 31, LESS,          "less",         "Less",      2, 0, CHEAP,     0)                   \
     COMPARE( 32, GREATER,       "greater",      "Greater",   2, 0, CHEAP,     0)                   \
     LOGIC(   33, AND,           "and",          "And",       2, 0, CHEAP,     COMMUTES)            \
-    LOGIC(   34, OR,            "or",           "Or",        2, 0, CHEAP,     COMMUTES)
+    LOGIC(   34, OR,            "or",           "Or",        2, 0, CHEAP,     COMMUTES)            \
+    INTEGER( 39, BITWISE_NOT,   "bitwise_not",  "BitwiseNot", 1, 0, CHEAP,    0)                   \
+    INTEGER( 40, BITWISE_AND,   "bitwise_and",  "BitwiseAnd", 2, 0, CHEAP,    COMMUTES)            \
+    INTEGER( 41, BITWISE_OR,    "bitwise_or",   "BitwiseOr", 2, 0, CHEAP,     COMMUTES)            \
+    INTEGER( 42, BITWISE_XOR,   "bitwise_xor",  "BitwiseXor", 2, 0, CHEAP,    COMMUTES)            \
+    INTEGER( 43, SHIFT_LEFT,    "shift_left",   "",          2, 0, CHEAP,     0)                   \
+    INTEGER( 44, SHIFT_RIGHT,   "shift_right",  "",          2, 0, CHEAP,     0)
 /* clang-format on */
 
 #define DN_SKIP_STEP(number, NAME, name, onnx, arity, parameters, cost, traits)

@@ -65,7 +65,8 @@ static value_list arithmetic_inputs(dunnage_dtype dtype, bool denormals)
 {
     static const double reals[] = {0,   0.001, 0.25, 0.5, 0.7, 1,   1.5, 2,    2.5,      3,
                                    3.5, 5,     7,    10,  20,  100, 448, 1e10, INFINITY, NAN};
-    static const uint64_t integers[] = {0, 1, 2, 3, 5, 7, 64, 0x9e3779b97f4a7c15, 0x100000001};
+    static const uint64_t integers[] = {
+        0, 1, 2, 3, 5, 7, 31, 32, 63, 64, 0x9e3779b97f4a7c15, 0x100000001};
     value_list list = {0};
     const uint64_t sign = (uint64_t)1 << (dunnage_dtype_bits(dtype) - 1);
     if (dn_dtype_is_float(dtype)) {

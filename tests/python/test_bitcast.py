@@ -93,3 +93,10 @@ def test_a_graph_leaves_the_nibble_beside_its_result(device):
     x, out = (dunnage.ones(4, dtype="uint4", device=device) for _ in range(2))
     dunnage.fuse(lambda x: (x + x)[:3])(x, out=out[:3])
     assert_same(out.astype("uint8"), [2, 2, 2, 1])
+
+
+def test_lent_memory_must_be_aligned():
+    x = dunnage.from_dlpack(np.zeros(4, np.int32).view(np.uint8)[1:9], device="cpu", copy=False)
+    for view in lambda x: x.view("int32"), dunnage.fuse(lambda x: x.view("int32")):
+        with pytest.raises(ValueError, match=r"offset is .*; expected a multiple of 4"):
+            view(x)

@@ -71,7 +71,8 @@ def test_operators_leave_other_objects_alone(device):
     x = dunnage.ones(2, dtype="int8", device=device)
     assert x + Other() == "mine"
     assert (x == "a", x != None) == (False, True)  # noqa: E711
-    for attempt in lambda: x + "a", lambda: x & x, lambda: ~x, lambda: -(x > 0), lambda: hash(x):
+    y = x.astype("float32")
+    for attempt in lambda: x + "a", lambda: y & y, lambda: ~y, lambda: -(x > 0), lambda: hash(x):
         with pytest.raises(TypeError):
             attempt()
 

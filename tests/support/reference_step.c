@@ -51,6 +51,12 @@ static whole whole_step(dn_step_op op, whole x, whole a)
     case DN_STEP_GREATER:  return x > a;
     case DN_STEP_AND:      return x && a;
     case DN_STEP_OR:       return x || a;
+    case DN_STEP_BITWISE_NOT: return -1 - x;
+    case DN_STEP_BITWISE_AND: return x & a;
+    case DN_STEP_BITWISE_OR:  return x | a;
+    case DN_STEP_BITWISE_XOR: return x ^ a;
+    case DN_STEP_SHIFT_LEFT:  return a < 0 || a > 63 ? 0 : x * ((whole)1 << a);
+    case DN_STEP_SHIFT_RIGHT: return x >> (a < 0 || a > 64 ? 64 : a);
     DN_CASES_NOT_OF_INTEGERS break;
     }
     abort();

@@ -86,6 +86,16 @@ static dunnage_tensor *import_mod(dn_import *node)
     return import_binary(node);
 }
 
+static dunnage_tensor *import_bit_shift(dn_import *node)
+{
+    static const char *const directions[] = {"", "LEFT", "RIGHT", NULL};
+    const int direction = dn_import_choice(node, "direction", directions);
+    if (direction == 0)
+        dn_import_try(node, DN_FAIL(DUNNAGE_BAD_FILE, "the attribute 'direction' is missing"));
+    node->variant = direction == 1 ? DUNNAGE_SHIFT_LEFT : DUNNAGE_SHIFT_RIGHT;
+    return import_binary(node);
+}
+
 /* Whether an integer exponent may be too large for the base's float type to hold exactly. */
 static bool may_round(const dn_import *node, dunnage_dtype exponent_dtype, dunnage_dtype dtype)
 {
@@ -195,6 +205,7 @@ static dunnage_tensor *import_where(dn_import *node)
 const dn_onnx_op dn_onnx_elementwise_ops[] = {
     DN_EACH_FUNCTION(FUNCTION) /* The rest need more than one call. */
     {"Mod", .import = import_mod},
+    {"BitShift", .import = import_bit_shift},
     {"Pow", .import = import_pow},
     {"LessOrEqual", import_or_equal, .variant = DUNNAGE_LESS},
     {"GreaterOrEqual", import_or_equal, .variant = DUNNAGE_GREATER},

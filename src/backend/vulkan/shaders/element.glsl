@@ -38,6 +38,13 @@ uvec2 integer_power(uvec2 x, uvec2 a, bool signed)
     return result;
 }
 
+// A negative count is a large one, and so moves every bit out.
+uvec2 integer_shift_right(uvec2 x, uvec2 a, bool signed)
+{
+    const uvec2 fill = uvec2(signed && wide_is_negative(x) ? ~0u : 0);
+    return wide_less(a, uvec2(64, 0)) ? wide_right(x ^ fill, a.x) ^ fill : fill;
+}
+
 // Each step of integers or bools has an expression here, or the switch below does not compile.
 #define INTEGER_NEGATE wide_negate_if(true, x)
 #define INTEGER_RELU signed && wide_is_negative(x) ? WIDE_ZERO : x
@@ -56,6 +63,12 @@ uvec2 integer_power(uvec2 x, uvec2 a, bool signed)
 #define INTEGER_GREATER uvec2(!less && x != a, 0)
 #define INTEGER_AND uvec2(x != WIDE_ZERO && a != WIDE_ZERO, 0)
 #define INTEGER_OR uvec2(x != WIDE_ZERO || a != WIDE_ZERO, 0)
+#define INTEGER_BITWISE_NOT ~x
+#define INTEGER_BITWISE_AND x & a
+#define INTEGER_BITWISE_OR x | a
+#define INTEGER_BITWISE_XOR x ^ a
+#define INTEGER_SHIFT_LEFT wide_less(a, uvec2(64, 0)) ? wide_left(x, a.x) : WIDE_ZERO
+#define INTEGER_SHIFT_RIGHT integer_shift_right(x, a, signed)
 
 #define INTEGER_CASE(number, NAME, name, onnx, arity, parameters, cost, traits) \
     case number: return INTEGER_##NAME;

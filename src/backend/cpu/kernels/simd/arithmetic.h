@@ -93,6 +93,12 @@ static void int_step(dn_step_op op, void *to, const dn_input *inputs, int64_t co
         EACH(DN_STEP_GREATER, dn_ints, -(x > a));
         EACH(DN_STEP_AND, dn_ints, (x & a));
         EACH(DN_STEP_OR, dn_ints, x | a);
+        EACH(DN_STEP_BITWISE_NOT, dn_ints, ~x);
+        EACH(DN_STEP_BITWISE_AND, dn_ints, (x & a));
+        EACH(DN_STEP_BITWISE_OR, dn_ints, x | a);
+        EACH(DN_STEP_BITWISE_XOR, dn_ints, x ^ a);
+        EACH(DN_STEP_SHIFT_LEFT, dn_uints, x << (a & 31) & (dn_uints)(a < 32));
+        EACH(DN_STEP_SHIFT_RIGHT, dn_ints, x >> ((a | ((dn_uints)a > 31)) & 31));
     case DN_STEP_DIVIDE:
     case DN_STEP_MOD:
     case DN_STEP_FMOD:

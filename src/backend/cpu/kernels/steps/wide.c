@@ -108,6 +108,12 @@ static uint64_t power(uint64_t base, uint64_t exponent, uint64_t sign)
     return result;
 }
 
+static uint64_t shifted_right(uint64_t x, uint64_t places, uint64_t sign)
+{
+    const uint64_t fill = x & sign ? UINT64_MAX : 0;
+    return places < 64 ? (x ^ fill) >> places ^ fill : fill;
+}
+
 static void integer_step(dn_step_op op, uint64_t sign, word *to, const dn_input *inputs,
                          int64_t count)
 {
@@ -130,6 +136,12 @@ static void integer_step(dn_step_op op, uint64_t sign, word *to, const dn_input 
         EACH(DN_STEP_NOT, word, !x);
         EACH(DN_STEP_AND, word, (x && a));
         EACH(DN_STEP_OR, word, x || a);
+        EACH(DN_STEP_BITWISE_NOT, word, ~x);
+        EACH(DN_STEP_BITWISE_AND, word, (x & a));
+        EACH(DN_STEP_BITWISE_OR, word, x | a);
+        EACH(DN_STEP_BITWISE_XOR, word, x ^ a);
+        EACH(DN_STEP_SHIFT_LEFT, word, a < 64 ? x << a : 0);
+        EACH(DN_STEP_SHIFT_RIGHT, word, shifted_right(x, a, sign));
         DN_CASES_NOT_OF_INTEGERS
         assert(!"the step takes no integers");
     }
