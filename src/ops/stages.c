@@ -90,6 +90,16 @@ static cut choose_cut(const dn_view *x, dn_axes axes)
     return chosen;
 }
 
+/* The new axis follows the old one, because kernels count through a row's axes in their order. */
+static void split_in_place(dn_view *view, int axis, int64_t length)
+{
+    dn_view_split_axis(view, axis, length);
+    int from[DN_MAX_RANK];
+    for (int i = 0; i < view->rank; i++)
+        from[i] = i <= axis ? i : i == axis + 1 ? view->rank - 1 : i - 1;
+    *view = dn_view_rearrange(view, view->rank, from);
+}
+
 /* Narrows a task over all the parts to `count` of them, of `run` positions each. */
 static void select_parts(dn_job *job, cut how, int64_t first, int64_t count, int64_t run)
 {
@@ -98,9 +108,11 @@ static void select_parts(dn_job *job, cut how, int64_t first, int64_t count, int
         const int64_t length = i == DN_INPUT ? run : 1;
         dn_view_narrow(view, how.axis, first * (i == DN_INPUT ? how.run : 1), count * length);
         if (count > 1)
-            dn_view_split_axis(view, how.axis, length);
+            split_in_place(view, how.axis, length);
     }
-    job->reduce.axes |= 1U << (count > 1 ? job->operands[DN_INPUT].rank - 1 : how.axis);
+    const dn_axes before = how.whole & ((1U << how.axis) - 1);
+    const dn_axes rest = (how.whole - before) | 1U << how.axis;
+    job->reduce.axes = before | rest << (count > 1);
 }
 
 static dunnage_status reduce_parts(dunnage_queue *queue, statistic what, const operand *x, cut how,

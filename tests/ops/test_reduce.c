@@ -296,13 +296,16 @@ static void test_a_row_of_over_a_billion_elements(void **state)
     if (!is_real_gpu(device) && !getenv("DUNNAGE_TEST_HUGE"))
         skip();
     enum { COPIES = (1 << 18) + 3 };
-    reals x = shifted(FLOATS(ROW_MAJOR, 4097), 1, 1), y = FLOATS(ROW_MAJOR, 1, 1);
+    reals x = FLOATS(ROW_MAJOR, 4097), y = FLOATS(ROW_MAJOR, 1, 1);
+    for (int64_t i = 0; i < x.count; i++)
+        x.values[i] = i % 2 ? -1 : 1;
+    x = changed(x, 1000, 5); /* Every partial sum is exact. */
     dunnage_tensor *row;
     assert_ok(dunnage_tensor_broadcast(x.tensor, DUNNAGE_LIST(COPIES, 4097), &row));
     assert_ok(
         dunnage_op_reduce(device->queue, DUNNAGE_REDUCE_SUM, row, DUNNAGE_LIST(0, 1), &y.tensor));
     y.values[0] = COPIES * gather(&x, 1, (int64_t[]){0}).sum;
-    reals_check(&y, 1e-5);
+    reals_check(&y, 0);
     dunnage_tensor_release(row);
     reals_release(&x);
     reals_release(&y);
