@@ -29,7 +29,7 @@ typedef struct pairing {
 typedef struct rig {
     dunnage_queue *queue;
     bool on_cpu; /* Where the ceiling is the host's memcpy. */
-    buffer_pool inputs[DUNNAGE_FLOAT64 + 1], outputs[DUNNAGE_FLOAT64 + 1];
+    buffer_pool inputs[DN_DTYPE_LIMIT], outputs[DN_DTYPE_LIMIT];
     uint8_t *noise, *result; /* What every input pool holds; the last output. */
     size_t count;
     pairing *pairs;
@@ -50,7 +50,7 @@ static dunnage_status create_pools(const rig *bench, buffer_pool *pools, uint8_t
                                    size_t *size)
 {
     *size = sizeof(uint64_t);
-    for (dunnage_dtype dtype = DUNNAGE_BOOL; dtype <= DUNNAGE_FLOAT64; dtype++) {
+    for (dunnage_dtype dtype = 1; dn_dtype_kind(dtype); dtype++) {
         const dunnage_status status =
             dunnage_tensor_create(dunnage_queue_device(bench->queue), dtype, 1, &pools[dtype].count,
                                   NULL, &pools[dtype].tensor);
@@ -83,7 +83,7 @@ static dunnage_status set_up(rig *bench, const bench_problem *problems)
         const uint64_t word = bench_random(&state);
         memcpy(bench->noise + at, &word, sizeof word);
     }
-    for (dunnage_dtype dtype = DUNNAGE_BOOL; !status && dtype <= DUNNAGE_FLOAT64; dtype++) {
+    for (dunnage_dtype dtype = 1; !status && dn_dtype_kind(dtype); dtype++) {
         dunnage_tensor *tensor = bench->inputs[dtype].tensor;
         status = dunnage_tensor_write(bench->queue, tensor, bench->noise,
                                       dunnage_tensor_byte_count(tensor));
@@ -213,7 +213,7 @@ int bench_measure(dunnage_queue *queue, size_t count, const bench_problem *probl
         bench_trial_free(&bench.pairs[i].trial);
         bench_trial_free(&bench.pairs[i].ceiling);
     }
-    for (dunnage_dtype dtype = DUNNAGE_BOOL; dtype <= DUNNAGE_FLOAT64; dtype++) {
+    for (dunnage_dtype dtype = 1; dn_dtype_kind(dtype); dtype++) {
         dunnage_tensor_release(bench.inputs[dtype].tensor);
         dunnage_tensor_release(bench.outputs[dtype].tensor);
     }

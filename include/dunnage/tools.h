@@ -11,6 +11,8 @@
 
 /* ---- The tables of types and functions ---- */
 
+enum { DN_DTYPE_LIMIT = 32 }; /* Above every type's number. */
+
 /* As NumPy's: 'b', 'i', 'u' or 'f'; 0 for no type. The types are numbered from 1, with no gaps. */
 char dn_dtype_kind(dunnage_dtype dtype);
 

@@ -31,10 +31,15 @@ _HOST_TYPES = (DeviceType.CPU, DeviceType.CUDA_HOST, DeviceType.ROCM_HOST)
 
 _KIND_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 _OWN_CODES = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
-_CODES = {
-    dtype: (_OWN_CODES.get(name, _KIND_CODES[dtype.kind]), dtype.bits, 1)
-    for name, dtype in _dtypes.BY_NAME.items()
-}
+
+
+def _code(dtype: _dtypes.DType) -> int:
+    """DLPack's plain float is IEEE's, so any other float needs a code of its own."""
+    plain = dtype.kind != "f" or _dtypes.in_numpy(dtype)
+    return _KIND_CODES[dtype.kind] if plain else _OWN_CODES[dtype.name]
+
+
+_CODES = {dtype: (_code(dtype), dtype.bits, 1) for dtype in _dtypes.BY_NAME.values()}
 _BY_CODE = {code: dtype for dtype, code in _CODES.items()}
 
 

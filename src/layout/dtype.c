@@ -5,7 +5,8 @@
 #include <dunnage/tools.h>
 
 #define CHECK_NUMBER(number, NAME, ...)                                                            \
-    _Static_assert(DUNNAGE_##NAME == (number) && (number) < DN_DTYPE_COUNT && (number) < 32,       \
+    _Static_assert(DUNNAGE_##NAME == (number) && (number) < DN_DTYPE_COUNT &&                      \
+                       (number) < DN_DTYPE_LIMIT,                                                  \
                    "the row of " #NAME " has the wrong number");
 DN_EACH_DTYPE(CHECK_NUMBER)
 

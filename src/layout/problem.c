@@ -138,17 +138,24 @@ static void normalise_rows(const dn_job *job, dn_problem *problem)
 void dn_problem_of(const dn_job *job, dn_problem *problem)
 {
     *problem = (dn_problem){.batches = 1, .whole = job->whole};
-    switch (dn_job_kinds[job->kind].form) {
-    case DN_FORM_MAPS:
+    switch (job->kind) {
+    case DN_JOB_MOVE:
         assert(!"a move is no problem over matrices");
         break;
-    case DN_FORM_WINDOW:
-        (job->kind == DN_JOB_CONV ? normalise_conv : normalise_pool)(job, problem);
+    case DN_JOB_CONV:
+        normalise_conv(job, problem);
         break;
-    case DN_FORM_PRODUCT:
+    case DN_JOB_POOL:
+        normalise_pool(job, problem);
+        break;
+    case DN_JOB_MATMUL:
         normalise_matmul(job, problem);
         break;
-    case DN_FORM_ROWS:
+    case DN_JOB_REDUCE:
+    case DN_JOB_SOFTMAX:
+    case DN_JOB_STANDARDISE:
+    case DN_JOB_SQUARES:
+    case DN_JOB_EXPONENTIALS:
         normalise_rows(job, problem);
         break;
     }

@@ -22,11 +22,11 @@ int exponent_bias(uint dtype)
     return (1 << bits_of(dtype) - fraction_bits(dtype) - 2) - 1;
 }
 
-// The code above the largest finite one: infinity, or for E4M3FN, which has none, NaN.
+// The code above the largest finite one: infinity, or in a type that has none, NaN.
 uvec2 overflow_code(uint dtype)
 {
-    return dtype == FLOAT8_E4M3FN ? uvec2(0x7f, 0)
-                                  : wide_mask(bits_of(dtype) - 1) & ~wide_mask(fraction_bits(dtype));
+    const uvec2 ones = wide_mask(bits_of(dtype) - 1);
+    return lacks_infinity(dtype) ? ones : ones & ~wide_mask(fraction_bits(dtype));
 }
 
 // A value of any type, exactly: mantissa × 2^exponent. Infinity has an exponent past every type's.
@@ -48,7 +48,7 @@ Number to_number(uvec2 bits, uint dtype)
     const int biased = max(int(wide_right(magnitude, fraction).x), 1);
     const bool finite = wide_less(magnitude, overflow_code(dtype));
     return Number(magnitude != bits,
-                  !finite && (dtype == FLOAT8_E4M3FN || magnitude != overflow_code(dtype)),
+                  !finite && (lacks_infinity(dtype) || magnitude != overflow_code(dtype)),
                   finite ? biased - exponent_bias(dtype) - int(fraction) : 4096,
                   wide_subtract(magnitude, wide_left(uvec2(biased - 1, 0), fraction)));
 }
@@ -99,21 +99,31 @@ bool float_holds(uint dtype)
     return bits_of(dtype) <= (is_float(dtype) ? 32 : 16);
 }
 
+uint e4m3fn_to_float32(uint bits)
+{
+    const uint sign = (bits & 0x80) << 24, magnitude = bits & 0x7f;
+    const float value = uintBitsToFloat(float16_to_float32(magnitude << 7)) * 256;
+    return sign | (magnitude == 0x7f ? NAN_BITS : floatBitsToUint(value));
+}
+
+// Each float has an expression of its bits here, or the switch below does not compile.
+#define WIDEN_FLOAT8_E4M3FN e4m3fn_to_float32(bits)
+#define WIDEN_FLOAT8_E5M2 float16_to_float32(bits << 8)
+#define WIDEN_FLOAT16 float16_to_float32(bits)
+#define WIDEN_BFLOAT16 bits << 16
+#define WIDEN_FLOAT32 bits
+#define WIDEN_FLOAT64 NAN_BITS // float32 does not hold it.
+
+#define WIDEN_CASE(number, NAME, name, size, fraction, trait, onnx, numpy, wider) \
+    case number: return WIDEN_##NAME;
+
 // These two are for a type that float32 holds.
 uint to_float_bits(uint bits, uint dtype)
 {
     switch (dtype) {
-    case FLOAT32: return bits;
-    case BFLOAT16: return bits << 16;
-    case FLOAT16: return float16_to_float32(bits);
-    case FLOAT8_E5M2: return float16_to_float32(bits << 8);
-    case FLOAT8_E4M3FN: {
-        const uint sign = (bits & 0x80) << 24, magnitude = bits & 0x7f;
-        const float value = uintBitsToFloat(float16_to_float32(magnitude << 7)) * 256;
-        return sign | (magnitude == 0x7f ? NAN_BITS : floatBitsToUint(value));
+        DN_EACH_FLOAT_DTYPE(WIDEN_CASE)
     }
-    default: return floatBitsToUint(float(int(extend_integer(uvec2(bits, 0), dtype).x)));
-    }
+    return floatBitsToUint(float(int(extend_integer(uvec2(bits, 0), dtype).x)));
 }
 
 float to_float(uint bits, uint dtype)
@@ -139,7 +149,8 @@ uvec2 cast_element(uvec2 bits, uint from, uint to, bool saturate)
     if (!is_float(from) && !is_float(to))
         return extend_integer(bits, from) & wide_mask(bits_of(to));
 
-    if (float_holds(from) && float_holds(to) && to != FLOAT8_E4M3FN && to != FLOAT8_E5M2) {
+    const bool has_shortcut = !is_float(to) || to == FLOAT32 || to == BFLOAT16 || to == FLOAT16;
+    if (float_holds(from) && float_holds(to) && has_shortcut) {
         // Unpacking a float16 NaN may lose its sign.
         uint single = to_float_bits(bits.x, from);
         if (is_float(from) && from != FLOAT32 && (single & ~SIGN_BIT) > INFINITY_BITS)

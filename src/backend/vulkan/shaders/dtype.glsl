@@ -18,6 +18,17 @@ bool is_signed_integer(uint dtype)
     return (DN_SIGNED_DTYPES >> dtype & 1) != 0;
 }
 
+const uint TRAIT_NONE = 0, TRAIT_NO_INFINITY = 1, TRAIT_COMPUTES = 2;
+
+#define LACKS_INFINITY(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) \
+    | uint(TRAIT_##trait == TRAIT_NO_INFINITY) << number
+
+bool lacks_infinity(uint dtype)
+{
+    const uint set = 0 DN_EACH_FLOAT_DTYPE(LACKS_INFINITY);
+    return (set >> dtype & 1) != 0;
+}
+
 // A size is 4 << n, and bit k of each type's n is in the set SIZES_k. Unlike an array, sets are
 // followed by the code that specialises shaders.
 #define SIZES_0(number, NAME, name, bits, fraction, trait, onnx, numpy, wider) \

@@ -92,7 +92,7 @@ bool compare_floats(uint op, uvec2 x, uvec2 a, uint dtype)
     const uvec2 mask = wide_mask(bits_of(dtype) - 1), flip = uvec2(0, SIGN_BIT);
     const uvec2 x_rank = wide_negate_if((x & mask) != x, x & mask) ^ flip;
     const uvec2 a_rank = wide_negate_if((a & mask) != a, a & mask) ^ flip;
-    const uvec2 largest = overflow_code(dtype) - uvec2(dtype == FLOAT8_E4M3FN, 0);
+    const uvec2 largest = overflow_code(dtype) - uvec2(lacks_infinity(dtype), 0);
     if (wide_less(largest, x & mask) || wide_less(largest, a & mask))
         return false;
     return x_rank == a_rank ? op == STEP_EQUAL

@@ -12,13 +12,36 @@ DN_JOB_KINDS(JOB_CONSTANT)
 layout(constant_id = 24) const bool ONE_TURN = false;
 layout(constant_id = 25) const uint KIND = JOB_REDUCE;
 
+#define BIT_IF_IN_PLACE(number, NAME, name, inputs, form, in_place) | uint(in_place) << number
+#define BIT_IF_CENTRED(number, NAME, name, inputs, form, in_place) | uint(inputs > 1) << number
+
 const uint CENTRE = 2;
-const bool KEEPS_SHAPE = KIND == JOB_SOFTMAX || KIND == JOB_STANDARDISE;
+const bool KEEPS_SHAPE = ((0 DN_JOB_KINDS(BIT_IF_IN_PLACE)) >> KIND & 1) != 0;
+const bool GIVEN_CENTRE = ((0 DN_JOB_KINDS(BIT_IF_CENTRED)) >> KIND & 1) != 0;
 const uint RESULTS = KEEPS_SHAPE ? TURN_QUADS : 1;
 
 #include "epilogue.glsl"
 
 const uint OF_VALUES = 0, OF_SQUARES = 1, OF_EXPONENTIALS = 2;
+
+// What each kind sums once it knows a row's centre. One that is missing here does not compile.
+#define SPREAD_REDUCE OF_SQUARES
+#define SPREAD_SOFTMAX OF_EXPONENTIALS
+#define SPREAD_STANDARDISE OF_SQUARES
+#define SPREAD_SQUARES OF_SQUARES
+#define SPREAD_EXPONENTIALS OF_EXPONENTIALS
+
+#define IF_MAPS(code)
+#define IF_WINDOW(code)
+#define IF_PRODUCT(code)
+#define IF_ROWS(code) code
+#define SPREAD_CASE(number, NAME, name, inputs, form, in_place) \
+    IF_##form(KIND == number ? SPREAD_##NAME :)
+
+uint spread_function()
+{
+    return DN_JOB_KINDS(SPREAD_CASE) OF_VALUES;
+}
 
 vec4 held[TURN_QUADS];
 
@@ -89,18 +112,16 @@ void main()
     if (ONE_TURN)
         load_turn(0);
     const bool largest = MODE == MAX || KIND == JOB_SOFTMAX;
-    const bool given_centre = KIND == JOB_SQUARES || KIND == JOB_EXPONENTIALS;
-    const bool exponentials = KIND == JOB_SOFTMAX || KIND == JOB_EXPONENTIALS;
     float centre, spread = 0;
-    if (given_centre)
+    if (GIVEN_CENTRE)
         centre = load_quad(CENTRE, row_offset(CENTRE, own_row()), 0, int(own_row() < shape.rows)).x;
     else
         centre = reduce_row(largest, OF_VALUES, 0);
     if (MODE == MEAN || MODE == VARIANCE || KIND == JOB_STANDARDISE)
         centre = divide_exactly(centre, float(shape.depth));
     if (MODE == VARIANCE || KIND != JOB_REDUCE)
-        spread = reduce_row(false, exponentials ? OF_EXPONENTIALS : OF_SQUARES, centre);
+        spread = reduce_row(false, spread_function(), centre);
     const float variance = spread / float(shape.depth);
-    write_row(given_centre ? spread : MODE == VARIANCE ? variance : centre,
-              exponentials ? 1 / spread : inversesqrt(variance + shape.epsilon));
+    write_row(GIVEN_CENTRE ? spread : MODE == VARIANCE ? variance : centre,
+              KIND == JOB_SOFTMAX ? 1 / spread : inversesqrt(variance + shape.epsilon));
 }

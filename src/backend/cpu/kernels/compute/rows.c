@@ -67,15 +67,7 @@ static float largest_of(row_reader *r)
 
 static float reduce_row(row_reader *r)
 {
-    const dn_job *job = r->c->work->job;
-    if (job->kind == DN_JOB_SQUARES || job->kind == DN_JOB_EXPONENTIALS) {
-        float room;
-        const float centre = *dn_computation_row(r->c, DN_CENTRE, r->row, 0, 1, &room);
-        return (float)sum_row(r, job->kind == DN_JOB_SQUARES ? DN_OF_SQUARES : DN_OF_EXPONENTIALS,
-                              centre);
-    }
-    assert(job->kind == DN_JOB_REDUCE);
-    switch (job->reduce.reduction) {
+    switch (r->c->work->job->reduce.reduction) {
     case DUNNAGE_REDUCE_SUM:
         return (float)sum_row(r, DN_OF_VALUES, 0);
     case DUNNAGE_REDUCE_MEAN:
@@ -88,11 +80,15 @@ static float reduce_row(row_reader *r)
     return mean_of(r, DN_OF_SQUARES, mean_of(r, DN_OF_VALUES, 0));
 }
 
-static void normalise_row(row_reader *r)
+static float sum_around_centre(row_reader *r, dn_row_function function)
+{
+    float room;
+    return (float)sum_row(r, function, *dn_computation_row(r->c, DN_CENTRE, r->row, 0, 1, &room));
+}
+
+static void normalise_row(row_reader *r, bool softmax)
 {
     const dn_job *job = r->c->work->job;
-    const bool softmax = job->kind == DN_JOB_SOFTMAX;
-    assert(softmax || job->kind == DN_JOB_STANDARDISE);
     const float centre = softmax ? largest_of(r) : mean_of(r, DN_OF_VALUES, 0);
     const float divisor = softmax ? (float)sum_row(r, DN_OF_EXPONENTIALS, centre)
                                   : sqrtf(mean_of(r, DN_OF_SQUARES, centre) + job->reduce.epsilon);
@@ -105,6 +101,30 @@ static void normalise_row(row_reader *r)
     }
 }
 
+/* Gives the row's one result, unless the job keeps its shape: then it writes the row itself. */
+static float take_row(row_reader *r)
+{
+    const dn_job_kind kind = r->c->work->job->kind;
+    switch (kind) {
+    case DN_JOB_REDUCE:
+        return reduce_row(r);
+    case DN_JOB_SQUARES:
+        return sum_around_centre(r, DN_OF_SQUARES);
+    case DN_JOB_EXPONENTIALS:
+        return sum_around_centre(r, DN_OF_EXPONENTIALS);
+    case DN_JOB_SOFTMAX:
+    case DN_JOB_STANDARDISE:
+        normalise_row(r, kind == DN_JOB_SOFTMAX);
+        break;
+    case DN_JOB_MOVE:
+    case DN_JOB_CONV:
+    case DN_JOB_MATMUL:
+    case DN_JOB_POOL:
+        assert(!"the job is not over rows");
+    }
+    return 0;
+}
+
 static void take_rows(const dn_computation *c, int64_t first, int64_t end)
 {
     row_reader *reader = dn_workspace_take(sizeof *reader);
@@ -112,11 +132,10 @@ static void take_rows(const dn_computation *c, int64_t first, int64_t end)
     float results[RESULTS];
     for (int64_t row = first, held = 0; row < end; row++) {
         open_row(reader, row);
-        if (dn_job_keeps_shape(c->work->job)) {
-            normalise_row(reader);
+        const float result = take_row(reader);
+        if (dn_job_keeps_shape(c->work->job))
             continue;
-        }
-        results[held++] = reduce_row(reader);
+        results[held++] = result;
         if (held == RESULTS || row + 1 == end) {
             dn_computation_finish(c, (dn_patch){row + 1 - held, held, 0, 1}, results, 1);
             held = 0;
