@@ -146,7 +146,6 @@ typedef struct dn_bulk_item {
     dunnage_dtype dtype;
     int rank;
     const int64_t *shape;
-    uint64_t size;          /* Its byte count. */
     uint64_t position;      /* Of its first byte in the source. Only speed depends on it. */
     dunnage_tensor *tensor; /* Starts as NULL. The caller's to release, also after a failure. */
 } dn_bulk_item;
@@ -155,6 +154,7 @@ typedef struct dn_bulk {
     dunnage_device *device;
     size_t count;
     dn_bulk_item *items;
+    const uint64_t *sizes; /* Their byte counts. */
 
     /* Gives `size` bytes from `offset` of an item: whole elements, never none. It must not read
      * `to`, which may be uncached. Threads call it side by side, unless `in_order`. */

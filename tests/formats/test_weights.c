@@ -101,11 +101,11 @@ static dunnage_status load_watched(const dunnage_weights *weights, dunnage_devic
         tensors);
 }
 
-static uint64_t bytes_in_use(const test_device *on, uint32_t heap)
+static dunnage_heap_usage usage_of(const test_device *on, uint32_t heap)
 {
     dunnage_heap_usage usage = {.struct_size = sizeof usage};
     assert_ok(dunnage_device_get_heap_usage(on->device, heap, &usage));
-    return usage.used_bytes;
+    return usage;
 }
 
 static void every_tensor_arrives_with_any_number_of_threads(void **state)
@@ -144,10 +144,32 @@ static void a_load_that_stops_leaves_nothing(void **state)
     assert_memory_equal(tensors, untouched, sizeof tensors);
     dunnage_device_trim(on.device);
     for (uint32_t heap = 0; heap < table_of(&on).heap_count; heap++)
-        assert_int_equal(bytes_in_use(&on, heap), 0);
+        assert_int_equal(usage_of(&on, heap).used_bytes, 0);
 
     assert_ok(dunnage_weights_load_all(weights, on.device, NULL, tensors));
     assert_noise(&on, tensors);
+    close_test_device(&on);
+    dunnage_weights_release(weights);
+}
+
+/* One at a time, each of these would get a block of 4 MiB, in which no other fits. */
+static void blocks_are_sized_to_what_is_coming(void **state)
+{
+    enum { COPIES = 12, SIZE = 2 * MIB + 300 * KIB };
+    dunnage_weights *weights = open_noise(*state);
+    test_device on = reopen_test_device(*state, (dunnage_device_options){0});
+    dunnage_weights_part parts[COPIES];
+    dunnage_tensor *tensors[COPIES];
+    const int64_t start = 0, end = SIZE;
+    for (size_t i = 0; i < COPIES; i++)
+        parts[i] = (dunnage_weights_part){sizeof *parts, "e", 1, &start, .ends = &end};
+    assert_ok(dunnage_weights_load_parts(weights, on.device, COPIES, parts, NULL, tensors));
+
+    dunnage_tensor_placement placement = {.struct_size = sizeof placement};
+    assert_ok(dunnage_tensor_get_placement(tensors[0], &placement));
+    assert_in_range(usage_of(&on, table_of(&on).types[placement.type].heap).held_bytes,
+                    COPIES * SIZE, COPIES * SIZE / 10 * 11);
+    release_tensors(COPIES, tensors);
     close_test_device(&on);
     dunnage_weights_release(weights);
 }
@@ -333,6 +355,7 @@ int main(void)
         cmocka_unit_test(slices_are_loaded_alone),
     };
     const struct CMUnitTest others[] = {
+        cmocka_unit_test(blocks_are_sized_to_what_is_coming),
         cmocka_unit_test(a_graph_takes_any_slice_as_a_constant),
         cmocka_unit_test(tensors_are_described_by_index_and_by_name),
         cmocka_unit_test(metadata_is_read_by_key_and_kind),

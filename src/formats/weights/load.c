@@ -13,6 +13,7 @@ typedef struct load {
     size_t count;
     dn_part *parts;
     dn_bulk_item *items; /* One for each part. */
+    uint64_t *sizes;
 } load;
 
 static dunnage_status begin(load *job, const dunnage_weights *weights, size_t capacity,
@@ -23,13 +24,16 @@ static dunnage_status begin(load *job, const dunnage_weights *weights, size_t ca
     job->progress = (dn_progress){.function = options.progress, .context = options.context};
     job->parts = calloc(DN_MAX(capacity, 1), sizeof *job->parts);
     job->items = calloc(DN_MAX(capacity, 1), sizeof *job->items);
-    return job->parts && job->items ? dn_source_open(weights, &job->source) : DN_FAIL_MEMORY();
+    job->sizes = calloc(DN_MAX(capacity, 1), sizeof *job->sizes);
+    return job->parts && job->items && job->sizes ? dn_source_open(weights, &job->source)
+                                                  : DN_FAIL_MEMORY();
 }
 
 static dunnage_status end(load *job, dunnage_status status)
 {
     for (size_t i = 0; i < job->count; i++)
         dunnage_tensor_release(job->items[i].tensor);
+    free(job->sizes);
     free(job->items);
     free(job->parts);
     dn_source_close(&job->source);
@@ -43,8 +47,8 @@ static dunnage_status add(load *job, const dunnage_weights_part *asked)
     DN_TRY(dn_source_add(&job->source, part));
     const dn_view *view = &part->view;
     const uint64_t position = part->tensor->offset + dn_dtype_bytes(view->dtype, view->offset);
-    job->items[job->count++] =
-        (dn_bulk_item){view->dtype, view->rank, view->shape, dn_part_size(part), position, NULL};
+    job->sizes[job->count] = dn_part_size(part);
+    job->items[job->count++] = (dn_bulk_item){view->dtype, view->rank, view->shape, position, NULL};
     job->progress.total += dn_part_size(part);
     return DUNNAGE_OK;
 }
@@ -67,7 +71,7 @@ static dunnage_status run(load *job, dunnage_device *device)
 {
     DN_REQUIRE(device, "device is NULL");
     DN_TRY(report(job, 0));
-    DN_TRY(dn_bulk_upload(&(dn_bulk){device, job->count, job->items, read_item,
+    DN_TRY(dn_bulk_upload(&(dn_bulk){device, job->count, job->items, job->sizes, read_item,
                                      dn_source_is_sequential(&job->source), report, job}));
     DN_TRY(dn_source_check(&job->source));
     for (size_t i = 0; i < job->count; i++) {

@@ -283,8 +283,29 @@ static uint64_t block_size(const dn_allocator *allocator, dn_memory_use use, uin
     return DN_MIN(dn_round_up(preferred, DN_STORAGE_ALIGNMENT), largest_block(allocator));
 }
 
+/* Storages that will be asked for in this order. Zeroed, nothing is known. */
+typedef struct forecast {
+    size_t count;
+    const uint64_t *sizes;
+} forecast;
+
+/* Of the first of them, and of as many more of its pool as one block should hold. */
+static uint64_t forecast_bytes(forecast coming)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < coming.count; i++) {
+        const uint64_t size = dn_round_up(coming.sizes[i], DN_STORAGE_ALIGNMENT);
+        if ((size > SMALL_STORAGE) != (coming.sizes[0] > SMALL_STORAGE))
+            continue;
+        if (i > 0 && sum + size > LARGEST_SHARED_BLOCK)
+            break;
+        sum += size;
+    }
+    return sum;
+}
+
 static dunnage_status take_pooled(dn_allocator *allocator, dn_memory_use use, uint64_t size,
-                                  dn_lease *lease)
+                                  forecast coming, dn_lease *lease)
 {
     pool *from = &allocator->pools[use][size > SMALL_STORAGE];
     dn_mutex_lock(&allocator->lock);
@@ -297,8 +318,9 @@ static dunnage_status take_pooled(dn_allocator *allocator, dn_memory_use use, ui
     /* The pool's empty blocks proved too small, so the new one takes their place. */
     reclaim(allocator, collect(allocator, from, false), false);
     dn_holding *holding;
-    DN_TRY(obtain(allocator, (dn_block_request){.use = use, .size = size},
-                  block_size(allocator, use, held, size), &holding));
+    const uint64_t preferred = coming.count ? block_size(allocator, use, 0, forecast_bytes(coming))
+                                            : block_size(allocator, use, held, size);
+    DN_TRY(obtain(allocator, (dn_block_request){.use = use, .size = size}, preferred, &holding));
 
     dn_mutex_lock(&allocator->lock);
     holding->next = allocator->holdings;
@@ -318,7 +340,7 @@ static dunnage_status spill(dn_allocator *allocator, uint64_t size, dn_lease *le
 {
     if (allocator->strict)
         return dn_within("strict mode forbids a spill to host memory", DUNNAGE_OUT_OF_MEMORY);
-    DN_TRY(take_pooled(allocator, DN_MEMORY_READBACK, size, lease));
+    DN_TRY(take_pooled(allocator, DN_MEMORY_READBACK, size, (forecast){0}, lease));
     lease->spilled = true;
     allocator->device->backend->memory->spills++;
     return DUNNAGE_OK;
@@ -331,10 +353,19 @@ dunnage_status dn_allocator_take(dn_allocator *allocator, dn_memory_use use, uin
     size = dn_round_up(size, DN_STORAGE_ALIGNMENT);
     if (use == DN_MEMORY_INPUT && size > DN_DIRECT_WRITE_LIMIT)
         use = DN_MEMORY_COMPUTE;
-    const dunnage_status status = take_pooled(allocator, use, size, lease);
+    const dunnage_status status = take_pooled(allocator, use, size, (forecast){0}, lease);
     if (status == DUNNAGE_OUT_OF_MEMORY && dn_is_device_memory(use) && allocator->allow_spill)
         return spill(allocator, size, lease);
     return status;
+}
+
+void dn_allocator_prepare(dn_allocator *allocator, size_t count, const uint64_t *sizes)
+{
+    dn_lease lease;
+    const uint64_t size = dn_round_up(sizes[0], DN_STORAGE_ALIGNMENT);
+    if (size > 0 && size <= largest_block(allocator) &&
+        !take_pooled(allocator, DN_MEMORY_COMPUTE, size, (forecast){count, sizes}, &lease))
+        dn_allocator_give(allocator, &lease);
 }
 
 void dn_allocator_give(dn_allocator *allocator, const dn_lease *lease)

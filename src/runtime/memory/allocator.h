@@ -36,6 +36,11 @@ void dn_allocator_destroy(dn_allocator *allocator);
 dunnage_status dn_allocator_take(dn_allocator *allocator, dn_memory_use use, uint64_t size,
                                  dn_lease *lease);
 
+/* Makes room for the first of these compute storages, which will be taken in this order. If that
+ * needs a block, its size fits the next few, so that little is held unused. A failure is left for
+ * the taking to report. */
+void dn_allocator_prepare(dn_allocator *allocator, size_t count, const uint64_t *sizes);
+
 /* A block of its own, which is not reused. */
 typedef struct dn_block_request {
     dn_memory_use use;

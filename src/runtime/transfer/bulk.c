@@ -48,11 +48,16 @@ static dunnage_status raise_failure(const failure *first)
     return first->status ? DN_FAIL(first->status, "%s", first->message) : DUNNAGE_OK;
 }
 
-static dunnage_status create_tensor(dunnage_device *device, dn_bulk_item *item)
+static dunnage_status create_tensor(const dn_bulk *bulk, size_t index)
 {
-    return item->tensor ? DUNNAGE_OK
-                        : dunnage_tensor_create(device, item->dtype, item->rank, item->shape, NULL,
-                                                &item->tensor);
+    dn_bulk_item *item = &bulk->items[index];
+    if (item->tensor)
+        return DUNNAGE_OK;
+    /* A lone tensor may be one of many such calls, for which the pool's own growth is right. */
+    if (bulk->count > 1)
+        dn_allocator_prepare(bulk->device->allocator, bulk->count - index, bulk->sizes + index);
+    return dunnage_tensor_create(bulk->device, item->dtype, item->rank, item->shape, NULL,
+                                 &item->tensor);
 }
 
 static dn_pool *pool_for(const dn_bulk *bulk)
@@ -89,7 +94,7 @@ static void read_directly(void *context, size_t chunk)
 static dunnage_status upload_directly(const dn_bulk *bulk, size_t item, uint64_t *done)
 {
     const dn_storage *storage = bulk->items[item].tensor->storage;
-    const uint64_t size = bulk->items[item].size;
+    const uint64_t size = bulk->sizes[item];
     for (uint64_t begin = 0; begin < size; begin += DIRECT_ROUND) {
         const uint64_t length = DN_MIN(size - begin, DIRECT_ROUND);
         direct_round round = {bulk, item, {begin, begin + length}, .lock = DN_MUTEX_INITIALISER};
@@ -151,7 +156,7 @@ static dn_range share_of(const pipeline *line, size_t item, dn_range range)
 {
     const uint64_t start = line->starts[item];
     return (dn_range){DN_MAX(range.begin, start),
-                      DN_MIN(range.end, start + line->bulk->items[item].size)};
+                      DN_MIN(range.end, start + line->bulk->sizes[item])};
 }
 
 static dunnage_status fill_range(const pipeline *line, dn_range range)
@@ -229,10 +234,10 @@ static bool try_create(pipeline *line)
 {
     if (line->creating || line->created == line->bulk->count)
         return false;
-    dn_bulk_item *item = &line->bulk->items[line->created];
+    const size_t item = line->created;
     line->creating = true;
     dn_mutex_unlock(&line->lock);
-    resume(line, create_tensor(line->bulk->device, item));
+    resume(line, create_tensor(line->bulk, item));
     line->creating = false;
     line->created++;
     dn_condition_signal(&line->changed);
@@ -297,7 +302,7 @@ static void lay_out(pipeline *line)
         if (lead > 0 && lead < CACHE_LINE)
             line->size += DN_STORAGE_ALIGNMENT;
         line->starts[item] = line->size;
-        line->size += dn_round_up(bulk->items[item].size, DN_STORAGE_ALIGNMENT);
+        line->size += dn_round_up(bulk->sizes[item], DN_STORAGE_ALIGNMENT);
     }
     line->starts[bulk->count] = line->size;
 
@@ -326,7 +331,7 @@ static dunnage_status run(pipeline *line)
     DN_TRY(raise_failure(&line->failure));
     /* Empty items at the stream's end hold back no piece. */
     for (size_t item = line->created; item < bulk->count; item++)
-        DN_TRY(create_tensor(bulk->device, &bulk->items[item]));
+        DN_TRY(create_tensor(bulk, item));
     DN_TRY(dunnage_queue_finish(line->queue));
     return bulk->report(bulk->context, line->done);
 }
@@ -360,7 +365,7 @@ dunnage_status dn_bulk_upload(const dn_bulk *bulk)
     for (size_t item = 0; item < bulk->count; item++) {
         if (has_bus)
             return upload_staged(bulk, item, done);
-        DN_TRY(create_tensor(bulk->device, &bulk->items[item]));
+        DN_TRY(create_tensor(bulk, item));
         const dn_block *block = bulk->items[item].tensor->storage->block;
         if (block && !block->mapped)
             return upload_staged(bulk, item, done);
