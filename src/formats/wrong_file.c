@@ -1,6 +1,6 @@
 /* What a file is, by its first bytes, so that one given as another kind is named for what it is. */
-#include "base/status.h"
-#include "formats/text.h"
+#include "formats/cursor.h"
+#include "formats/weights/catalog.h"
 
 #include <ctype.h>
 
@@ -37,12 +37,14 @@ static const signature signatures[] = {
     {START("<html"), DN_FILE_OTHER, WEB_PAGE},
 };
 
-/* JSON, after a length of less than 2^32 in eight bytes. */
+/* JSON, after a length that fits the file, or that the format allows if the file is truncated. */
 static bool is_safetensors(dn_bytes file)
 {
-    const uint8_t *bytes = file.data;
-    return file.size > 8 && memcmp(bytes + 4, "\0\0\0\0", 4) == 0 &&
-           (bytes[8] == '{' || isspace(bytes[8]));
+    dn_cursor cursor = {.file = file};
+    const uint64_t length = dn_cursor_number(&cursor, 8);
+    const int first = (int)dn_cursor_number(&cursor, 1);
+    return length <= DN_MAX(file.size, DN_WEIGHTS_MAX_JSON_SIZE) &&
+           (first == '{' || isspace(first));
 }
 
 /* A small IR version, and then the producer, its version or the graph. A TensorProto starts with

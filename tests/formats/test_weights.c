@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <zlib.h>
 
 /* Sizes on either side of a chunk and a piece, which together go round the ring. */
 static const int64_t sizes[] = {1, 0, 512 * KIB - 1, 3, 5 * MIB + 77, 256, 512 * KIB, 2 * MIB, 0};
@@ -240,10 +241,9 @@ static void slices_are_loaded_alone(void **state)
     release_tensors(BOX_COUNT, tensors);
 }
 
-/* x + constant, with x zero. The graph is all that keeps the file open. */
-static void assert_constant(const test_device *on, size_t box)
+/* x + constant, with x zero. The graph takes the weights over, and is all that keeps them open. */
+static void assert_constant(const test_device *on, dunnage_weights *weights, size_t box)
 {
-    dunnage_weights *weights = open_grid(on);
     dunnage_graph *graph;
     dunnage_tensor *constant, *x, *sum = NULL;
     const dunnage_weights_part part = part_for(box);
@@ -272,7 +272,60 @@ static void assert_constant(const test_device *on, size_t box)
 static void a_graph_takes_any_slice_as_a_constant(void **state)
 {
     for (size_t box = 0; box < BOX_COUNT; box++)
-        assert_constant(*state, box);
+        assert_constant(*state, open_grid(*state), box);
+}
+
+/* The grid as the one member of a zip archive: as it is, or in every way that needs decoding. */
+static dunnage_weights *open_zipped_grid(bool decoded)
+{
+    static struct {
+        char header[128];
+        uint32_t elements[ROWS * COLUMNS];
+    } npy;
+    static uint8_t stream[2 * sizeof npy];
+    memset(npy.header, ' ', sizeof npy.header);
+    memcpy(npy.header, "\x93NUMPY\1\0\x76\0", 10);
+    sprintf(npy.header + 10, "{'descr': '%ci4', 'fortran_order': %s, 'shape': (%d, %d)}",
+            decoded ? '>' : '<', decoded ? "True" : "False", ROWS, COLUMNS);
+    for (uint32_t i = 0; i < ROWS * COLUMNS; i++)
+        npy.elements[i] = decoded ? __builtin_bswap32(i % ROWS * COLUMNS + i / ROWS) : i;
+
+    /* zlib puts two bytes before the deflated ones, and four after. */
+    uLongf stream_size = sizeof stream;
+    assert_int_equal(compress(stream, &stream_size, (const Bytef *)&npy, sizeof npy), Z_OK);
+    const dn_bytes stored =
+        decoded ? (dn_bytes){stream + 2, stream_size - 6} : (dn_bytes){&npy, sizeof npy};
+    const uint32_t sizes_and_name[] = {(uint32_t)crc32(0, (const Bytef *)&npy, sizeof npy),
+                                       (uint32_t)stored.size,
+                                       sizeof npy,
+                                       8,
+                                       0,
+                                       0,
+                                       0};
+    const uint32_t directory_position = 30 + (uint32_t)stored.size;
+    const dn_bytes parts[] = {
+        {(char[30]){"PK\3\4"}, 30},
+        stored,
+        {(char[16]){'P', 'K', 1, 2, [10] = decoded ? Z_DEFLATED : 0}, 16},
+        {sizes_and_name, sizeof sizes_and_name},
+        {"\0\0grid.npy", 10},
+        {(char[16]){'P', 'K', 5, 6, [10] = 1}, 16},
+        {&directory_position, 4},
+        {"\0", 2},
+    };
+    dunnage_weights *weights;
+    assert_ok(dn_file_write("grid.npz", sizeof parts / sizeof *parts, parts));
+    assert_ok(dunnage_weights_open("grid.npz", &weights));
+    assert_int_equal(unlink("grid.npz"), 0);
+    return weights;
+}
+
+static void an_npz_gives_constants_however_it_is_stored(void **state)
+{
+    for (size_t box = 0; box < BOX_COUNT; box++) {
+        assert_constant(*state, open_zipped_grid(false), box);
+        assert_constant(*state, open_zipped_grid(true), box);
+    }
 }
 
 static void tensors_are_described_by_index_and_by_name(void **state)
@@ -357,6 +410,7 @@ int main(void)
     const struct CMUnitTest others[] = {
         cmocka_unit_test(blocks_are_sized_to_what_is_coming),
         cmocka_unit_test(a_graph_takes_any_slice_as_a_constant),
+        cmocka_unit_test(an_npz_gives_constants_however_it_is_stored),
         cmocka_unit_test(tensors_are_described_by_index_and_by_name),
         cmocka_unit_test(metadata_is_read_by_key_and_kind),
         cmocka_unit_test(saving_refuses_names_that_no_reader_could_take),

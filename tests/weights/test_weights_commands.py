@@ -138,6 +138,13 @@ def test_run_takes_inputs_by_name(files, expected):
     assert run(*files) == [array.tolist() for array in expected]
 
 
+def test_a_tensor_proto_that_starts_like_safetensors_is_read():
+    value = np.frombuffer(b"\0\0\0\0{\0\xf0?", "f8").reshape(())
+    save(make_model([node("Neg", "x")], {"x": value}), Path())
+    Path("x.pb").write_bytes(onnx.numpy_helper.from_array(value).SerializeToString())
+    assert run("x.pb") == [-value]
+
+
 def test_run_names_the_tensor_that_is_missing():
     save_file({"a": A, "z": B}, "w")
     assert_one_line_failure(cli("run", "model.onnx", "w"), "input 'b'; its tensors are: a, z")
