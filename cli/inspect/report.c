@@ -13,7 +13,8 @@ static json_t *text_of(const char *text)
 static void add_tensor(json_t *report, json_t *name, const dunnage_weights_tensor *tensor)
 {
     json_t *total = json_object_get(report, "total_bytes");
-    json_integer_set(total, (json_int_t)((uint64_t)json_integer_value(total) + tensor->byte_count));
+    const uint64_t sum = (uint64_t)json_integer_value(total) + tensor->byte_count;
+    json_integer_set(total, (json_int_t)sum);
     json_array_append_new(json_object_get(report, "tensors"),
                           json_pack("{so so so sI sb}", "name", name, "type", text_of(tensor->type),
                                     "shape", cli_json_integers((size_t)tensor->rank, tensor->shape),

@@ -140,7 +140,9 @@ FUNCTION(weights_load)
     dunnage_weights_part *parts = PyMem_Calloc(count, sizeof *parts);
     bounds *held = PyMem_Calloc(count, sizeof *held);
     dunnage_tensor **tensors = PyMem_Calloc(count, sizeof(dunnage_tensor *));
-    bool ready = (parts && held && tensors) || PyErr_NoMemory();
+    bool ready = parts && held && tensors;
+    if (!ready)
+        PyErr_NoMemory();
     for (size_t i = 0; ready && i < count; i++)
         ready = read_part(PyTuple_GetItem(tuple, (Py_ssize_t)i), &held[i], &parts[i]);
     if (ready) {
@@ -161,7 +163,9 @@ static const char **strings_of(PyObject *tuple)
 {
     const Py_ssize_t count = PyTuple_Size(tuple);
     const char **strings = PyMem_Calloc((size_t)count, sizeof *strings);
-    bool ready = strings || PyErr_NoMemory();
+    bool ready = strings != NULL;
+    if (!ready)
+        PyErr_NoMemory();
     for (Py_ssize_t i = 0; ready && i < count; i++)
         ready = PyArg_Parse(PyTuple_GetItem(tuple, i), "y", &strings[i]);
     if (ready)

@@ -83,16 +83,17 @@ static dunnage_status describe_metadata(const dunnage_save_options *options, jso
 
 static json_t *describe_tensor(const dunnage_tensor *tensor, uint64_t offset)
 {
+    const uint64_t end = offset + dunnage_tensor_byte_count(tensor);
     json_t *shape = json_array();
     bool failed = false;
     for (int axis = 0; axis < dunnage_tensor_rank(tensor); axis++)
         failed |=
             json_array_append_new(shape, json_integer(dunnage_tensor_shape(tensor)[axis])) != 0;
-    json_t *entry = failed ? NULL
-                           : json_pack("{ss sO s[II]}", "dtype",
-                                       dn_safetensors_type_name(dunnage_tensor_dtype(tensor)),
-                                       "shape", shape, "data_offsets", (json_int_t)offset,
-                                       (json_int_t)(offset + dunnage_tensor_byte_count(tensor)));
+    json_t *entry = failed
+                        ? NULL
+                        : json_pack("{ss sO s[II]}", "dtype",
+                                    dn_safetensors_type_name(dunnage_tensor_dtype(tensor)), "shape",
+                                    shape, "data_offsets", (json_int_t)offset, (json_int_t)end);
     json_decref(shape);
     return entry;
 }
