@@ -21,15 +21,18 @@ typedef struct dunnage_window_options {
     bool column_major;  /* dunnage_op_pool_argmax only: the first spatial axis counts fastest. */
 } dunnage_window_options;
 
-/* `weights` is [output channels, input channels / groups, window...]. `bias` may be NULL. A new
- * result has its channels innermost in memory, which is also the fastest layout for `x`. */
+/* `weights` is [output channels, input channels / groups, window...]. They may be float16 or
+ * bfloat16 whatever `x` is, or quantized. `bias` may be NULL. A new result has its channels
+ * innermost in memory, which is also the fastest layout for `x`. */
 DUNNAGE_API dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,
                                            const dunnage_tensor *weights,
                                            const dunnage_tensor *bias,
                                            const dunnage_window_options *options,
                                            dunnage_tensor **result);
 
-/* As NumPy's matmul. Into a given float32 result, `a` and `b` may differ in type. */
+/* As NumPy's matmul. Either operand may be quantized or packed, and `b` may be float16 or bfloat16
+ * whatever `a` is. Such weights are read as they are stored, and the result has the other operand's
+ * type. Into a given float32 result, the two may be any mix of floats. */
 DUNNAGE_API dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,
                                              const dunnage_tensor *b, dunnage_tensor **result);
 

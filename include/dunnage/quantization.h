@@ -26,6 +26,23 @@ DUNNAGE_API dunnage_status dunnage_tensor_with_quantization(
 DUNNAGE_API dunnage_status dunnage_tensor_get_quantization(const dunnage_tensor *tensor,
                                                            dunnage_quantization *quantization);
 
+/* Block formats keep a run of elements and their scales together in a few bytes: GGUF's "Q4_0",
+ * "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K" to "Q6_K", "IQ4_NL", "IQ4_XS" and "MXFP4", and "NF4" and
+ * "FP4". This gives the size of one block; either pointer may be NULL. */
+DUNNAGE_API dunnage_status dunnage_packing_get_block(const char *format, int64_t *elements,
+                                                     int64_t *bytes);
+
+/* A view of uint8 rows as the elements that they hold in a block format, or with `format` NULL the
+ * reverse. A packed tensor's shape counts elements; its type, strides, offset and transfers are
+ * those of its bytes. It can be dequantized, be the weights of a product, and be permuted, sliced,
+ * reshaped, gathered, copied and concatenated so long as its blocks stay whole. */
+DUNNAGE_API dunnage_status dunnage_tensor_with_packing(const dunnage_tensor *tensor,
+                                                       const char *format, dunnage_tensor **view);
+
+/* Its block format, or NULL if it has none. `axis`, which may be NULL, gets the one that the blocks
+ * run along. */
+DUNNAGE_API const char *dunnage_tensor_packing(const dunnage_tensor *tensor, int *axis);
+
 /* Divides exactly, rounds half to even, adds the zero point and saturates. NaN becomes the zero
  * point, or stays NaN in a float8 type. `source` is a float of up to 32 bits, or is quantized
  * already and is then requantized through float32, in one pass. A given `*result` is bare or has
@@ -35,7 +52,7 @@ DUNNAGE_API dunnage_status dunnage_op_quantize(dunnage_queue *queue, const dunna
                                                const dunnage_quantization *quantization,
                                                dunnage_tensor **result);
 
-/* `dtype` defaults to the scale's. */
+/* `dtype` defaults to the scale's, and for a block format to float32. */
 DUNNAGE_API dunnage_status dunnage_op_dequantize(dunnage_queue *queue, const dunnage_tensor *source,
                                                  dunnage_dtype dtype, dunnage_tensor **result);
 

@@ -42,7 +42,7 @@ dn_weight_layout dn_weight_layout_for_panel(const dn_job *job, int panel)
     if (!dn_job_filters(job, &filters))
         return (dn_weight_layout){.order = DN_WEIGHTS_AS_STORED};
     /* Panels that are mostly zeros would cost more memory than they are worth. */
-    if (2 * filters.shape[1] > panel)
+    if (2 * filters.shape[1] > panel && !dn_job_is_packed(job))
         return (dn_weight_layout){DN_WEIGHTS_IN_PANELS, panel};
     return (dn_weight_layout){.order = job->kind == DN_JOB_CONV ? DN_WEIGHTS_OUTPUTS_LAST
                                                                 : DN_WEIGHTS_AS_STORED};

@@ -19,6 +19,7 @@ static double terms_per_result(const dn_job *job)
             terms *= (double)dn_job_window(job)->extents[i];
         break;
     case DN_FORM_MAPS:
+    case DN_FORM_BLOCKS:
     case DN_FORM_ROWS: /* Reading the input costs more than adding it up. */
         break;
     }

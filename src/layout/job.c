@@ -56,7 +56,7 @@ bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
 {
     const bool gives_indices = job->kind == DN_JOB_POOL && job->pool.indices;
     return dn_steps[step->op].fuses && !gives_indices &&
-           dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) &&
+           (job->kind == DN_JOB_UNPACK || dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype)) &&
            dn_dtype_is_compute_float(step->dtype) &&
            (step->a.operand == DN_NO_OPERAND || dn_dtype_is_compute_float(step->a.dtype));
 }

@@ -4,6 +4,7 @@
 #ifndef DN_LAYOUT_JOB_H
 #define DN_LAYOUT_JOB_H
 
+#include "layout/blocks.h"
 #include "layout/job_table.h"
 #include "layout/step.h"
 #include "layout/view.h"
@@ -67,7 +68,19 @@ typedef struct dn_window {
 } dn_window;
 
 /* The operands of the jobs that compute. Those of their steps follow. */
-enum { DN_INPUT = 1, DN_WEIGHTS = 2, DN_CENTRE = 2 };
+enum { DN_INPUT = 1, DN_WEIGHTS = 2, DN_CENTRE = 2, DN_WEIGHT_SCALE = 3, DN_WEIGHT_ZERO = 4 };
+
+/* How kernels decode the weights, or the input of DN_JOB_UNPACK. Zeroed, those are plain numbers. */
+typedef struct dn_packing {
+    /* The operand is the bytes of blocks, which run along a product's depth with stride 1. */
+    const dn_block_format *format;
+
+    /* Or, with 1 or 2 parameters, a weight is DN_WEIGHT_SCALE × (stored − DN_WEIGHT_ZERO), from a
+     * type of up to 8 bits. Those operands have the weights' shape, which is never in panels, except
+     * that `block` positions of the depth share one. For a convolution that is all of the depth. */
+    int parameters;
+    int64_t block;
+} dn_packing;
 
 /* Weights are [output channels, input channels / groups, window...], or in panels of output
  * channels [groups, panels, panel, input channels / groups, window...], filled up with zeros. */
@@ -118,6 +131,7 @@ typedef enum dn_job_form {
     DN_FORM_WINDOW,  /* Batches and groups of channels split, and spatial axes with a halo. */
     DN_FORM_PRODUCT, /* Batches, rows and columns split. */
     DN_FORM_ROWS,    /* All but `reduce.axes` split. */
+    DN_FORM_BLOCKS,  /* The last axis is one block, of bytes in the input. All others split. */
 } dn_job_form;
 
 /* A row of job_table.h, which says what the columns mean. */
@@ -142,6 +156,7 @@ typedef struct dn_job {
         dn_move move;
         struct {
             dn_whole whole;
+            dn_packing packing;
             union {
                 dn_conv conv;
                 dn_matmul matmul;
@@ -173,7 +188,14 @@ bool dn_job_can_fault(const dn_job *job);
 /* The first operand that a step may take. */
 static inline int dn_job_first_argument(const dn_job *job)
 {
-    return DN_INPUT + dn_job_kinds[job->kind].inputs;
+    const int inputs = dn_job_kinds[job->kind].inputs;
+    return DN_INPUT + inputs + (inputs ? job->packing.parameters : 0);
+}
+
+/* Whether kernels have to decode what it reads. */
+static inline bool dn_job_is_packed(const dn_job *job)
+{
+    return job->kind != DN_JOB_MOVE && (job->packing.format || job->packing.parameters);
 }
 
 /* Of a job of the form WINDOW. */

@@ -3,7 +3,7 @@
  *   number    Private to the library. Its order means nothing.
  *   name      In traces and messages.
  *   inputs    How many operands follow the destination in a fixed order: DN_INPUT, then DN_WEIGHTS
- *             or DN_CENTRE. A move says itself which of its operands is what.
+ *             or DN_CENTRE. The parameters of quantized weights come on top. A move says itself which of its operands is what.
  *   form      How the destination's axes relate to the inputs', and so which of them can be split.
  *             See dn_job_form.
  *   in place  Whether DN_INPUT may be the same view as the destination.
@@ -28,7 +28,8 @@
     ROW(5, SOFTMAX,      "softmax",      1, ROWS,    true)                                         \
     ROW(6, STANDARDISE,  "standardise",  1, ROWS,    true)                                         \
     ROW(7, SQUARES,      "squares",      2, ROWS,    false)                                        \
-    ROW(8, EXPONENTIALS, "exponentials", 2, ROWS,    false)
+    ROW(8, EXPONENTIALS, "exponentials", 2, ROWS,    false)                                        \
+    ROW(9, UNPACK,       "unpack",       1, BLOCKS,  false)
 /* clang-format on */
 
 #endif

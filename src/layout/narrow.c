@@ -19,6 +19,13 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
 
 /* ---- The inputs of each form of job ---- */
 
+/* With their parameters. */
+static void narrow_weights(dn_job *job, int axis, int64_t start, int64_t extent)
+{
+    for (int i = DN_WEIGHTS; i < dn_job_first_argument(job); i++)
+        narrow_view(&job->operands[i], axis, start, extent);
+}
+
 static int64_t column_grain(const dn_job *job, bool panels)
 {
     return panels ? job->operands[DN_WEIGHTS].shape[COLUMN_AXIS] : 1;
@@ -28,7 +35,7 @@ static int64_t column_grain(const dn_job *job, bool panels)
 static void narrow_columns(dn_job *job, bool panels, int axis, int64_t start, int64_t extent)
 {
     const int64_t grain = column_grain(job, panels);
-    narrow_view(&job->operands[DN_WEIGHTS], panels ? PANEL_AXIS : axis, start / grain,
+    narrow_weights(job, panels ? PANEL_AXIS : axis, start / grain,
                 dn_divide_up(extent, grain));
 }
 
@@ -41,7 +48,7 @@ static void narrow_product(dn_job *job, int axis, int64_t start, int64_t extent)
     }
     narrow_view(&job->operands[DN_INPUT], axis, start, extent);
     if (axis < last - 1 && !job->matmul.panels)
-        narrow_view(&job->operands[DN_WEIGHTS], axis, start, extent);
+        narrow_weights(job, axis, start, extent);
 }
 
 static int64_t filter_grain(const dn_job *job)
@@ -62,7 +69,7 @@ static void narrow_filters(dn_job *job, int64_t start, int64_t extent)
     const int64_t first = start / outputs, groups = extent / outputs;
     const int64_t filters = job->conv.panels ? 1 : outputs;
     narrow_view(input, DN_CHANNEL_AXIS, first * inputs, groups * inputs);
-    narrow_view(&job->operands[DN_WEIGHTS], GROUP_AXIS, first * filters, groups * filters);
+    narrow_weights(job, GROUP_AXIS, first * filters, groups * filters);
     job->conv.groups = groups;
 }
 
@@ -123,6 +130,8 @@ int64_t dn_job_grain(const dn_job *job, int axis)
         return axis == destination->rank - 1 ? column_grain(job, job->matmul.panels) : 1;
     case DN_FORM_ROWS:
         return job->reduce.axes >> axis & 1 ? whole : 1;
+    case DN_FORM_BLOCKS:
+        return axis == destination->rank - 1 ? whole : 1;
     }
     return whole;
 }
@@ -141,6 +150,7 @@ static void narrow_axis(dn_job *job, int axis, int64_t start, int64_t extent)
         narrow_product(job, axis, start, extent);
         break;
     case DN_FORM_ROWS:
+    case DN_FORM_BLOCKS:
         for (int i = DN_INPUT; i < first_argument; i++)
             narrow_view(&job->operands[i], axis, start, extent);
         break;

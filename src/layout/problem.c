@@ -66,11 +66,10 @@ static void place_panels(const dn_view *panels, dn_matrix *weights)
 
 static void normalise_conv(const dn_job *job, dn_problem *problem)
 {
-    const dn_view *w = &job->operands[DN_WEIGHTS];
     place_results(job, 1U << DN_CHANNEL_AXIS, problem);
     const bool depthwise =
         job->whole.rows ? job->whole.depthwise
-                        : !job->conv.panels && job->conv.groups == problem->columns &&
+                        : !job->conv.panels && !dn_job_is_packed(job) && job->conv.groups == problem->columns &&
                               job->conv.groups == job->operands[DN_INPUT].shape[DN_CHANNEL_AXIS];
     const int64_t groups = depthwise ? 1 : job->conv.groups;
     const int64_t taps = slide_window(job, &job->conv.window, groups, problem);
@@ -79,16 +78,29 @@ static void normalise_conv(const dn_job *job, dn_problem *problem)
     problem->depth = depthwise ? taps : taps * problem->channels;
     problem->batches = groups;
     problem->grouped = groups > 1;
+    problem->weight_rows = problem->depth;
+    problem->parameter_rows = 1;
 
-    dn_matrix *weights = &problem->operands[DN_WEIGHTS];
-    *weights = (dn_matrix){.dtype = w->dtype, .offset = w->offset};
-    if (job->conv.panels) {
-        place_panels(w, weights);
-        return;
+    for (int i = DN_WEIGHTS; i < dn_job_first_argument(job); i++) {
+        const dn_view *w = &job->operands[i];
+        dn_matrix *weights = &problem->operands[i];
+        *weights = (dn_matrix){.dtype = w->dtype, .offset = w->offset};
+        if (job->conv.panels) {
+            place_panels(w, weights);
+            continue;
+        }
+        dn_walk_append(&weights->rows, groups, problem->columns * w->strides[0]);
+        append_filter(&weights->rows, w, 1);
+        dn_walk_append(&weights->columns, problem->columns, w->strides[0]);
     }
-    dn_walk_append(&weights->rows, groups, problem->columns * w->strides[0]);
-    append_filter(&weights->rows, w, 1);
-    dn_walk_append(&weights->columns, problem->columns, w->strides[0]);
+}
+
+static bool shares_weights(const dn_job *job, int axis)
+{
+    bool shares = true;
+    for (int i = DN_WEIGHTS; i < dn_job_first_argument(job); i++)
+        shares &= job->operands[i].shape[axis] == 1 || job->operands[i].strides[axis] == 0;
+    return shares;
 }
 
 static void normalise_matmul(const dn_job *job, dn_problem *problem)
@@ -97,26 +109,34 @@ static void normalise_matmul(const dn_job *job, dn_problem *problem)
     const int last = a->rank - 1;
     place_results(job, 1U << last, problem);
     problem->kind = DN_PROBLEM_GEMM;
-    problem->depth = problem->channels = a->shape[last];
+    problem->depth = problem->channels = problem->weight_rows = a->shape[last];
     problem->operands[DN_INPUT] = dn_matrix_of(a, 1U << last);
-
-    dn_matrix *weights = &problem->operands[DN_WEIGHTS];
-    *weights = (dn_matrix){.dtype = b->dtype, .offset = b->offset};
     if (job->matmul.panels) {
-        place_panels(b, weights);
+        problem->operands[DN_WEIGHTS] = (dn_matrix){.dtype = b->dtype, .offset = b->offset};
+        place_panels(b, &problem->operands[DN_WEIGHTS]);
         return;
     }
+
     /* Inner batch axes that share their weights are only more rows. */
     int batch_rank = last - 1;
-    while (batch_rank > 0 && (b->shape[batch_rank - 1] == 1 || b->strides[batch_rank - 1] == 0))
+    while (batch_rank > 0 && shares_weights(job, batch_rank - 1))
         batch_rank--;
-    for (int axis = 0; axis < batch_rank; axis++) {
-        dn_walk_append(&weights->rows, b->shape[axis], b->strides[axis]);
+    for (int axis = 0; axis < batch_rank; axis++)
         problem->batches *= b->shape[axis];
-    }
     problem->rows /= problem->batches;
-    dn_walk_append(&weights->rows, problem->depth, b->strides[last - 1]);
-    dn_walk_append(&weights->columns, problem->columns, b->strides[last]);
+    problem->weight_rows = b->shape[last - 1];
+    if (job->packing.parameters)
+        problem->parameter_rows = job->operands[DN_WEIGHT_SCALE].shape[last - 1];
+
+    for (int i = DN_WEIGHTS; i < dn_job_first_argument(job); i++) {
+        const dn_view *w = &job->operands[i];
+        dn_matrix *weights = &problem->operands[i];
+        *weights = (dn_matrix){.dtype = w->dtype, .offset = w->offset};
+        for (int axis = 0; axis < batch_rank; axis++)
+            dn_walk_append(&weights->rows, w->shape[axis], w->strides[axis]);
+        dn_walk_append(&weights->rows, w->shape[last - 1], w->strides[last - 1]);
+        dn_walk_append(&weights->columns, problem->columns, w->strides[last]);
+    }
 }
 
 static void normalise_pool(const dn_job *job, dn_problem *problem)
@@ -133,6 +153,14 @@ static void normalise_rows(const dn_job *job, dn_problem *problem)
     for (int i = DN_INPUT; i < dn_job_first_argument(job); i++)
         problem->operands[i] = dn_matrix_of(&job->operands[i], job->reduce.axes);
     problem->depth = dn_walk_count(&problem->operands[DN_INPUT].columns);
+}
+
+static void normalise_blocks(const dn_job *job, dn_problem *problem)
+{
+    const uint32_t last = 1U << (job->operands[DN_DESTINATION].rank - 1);
+    problem->kind = DN_PROBLEM_BLOCKS;
+    place_results(job, last, problem);
+    problem->operands[DN_INPUT] = dn_matrix_of(&job->operands[DN_INPUT], last);
 }
 
 void dn_problem_of(const dn_job *job, dn_problem *problem)
@@ -157,6 +185,9 @@ void dn_problem_of(const dn_job *job, dn_problem *problem)
     case DN_JOB_SQUARES:
     case DN_JOB_EXPONENTIALS:
         normalise_rows(job, problem);
+        break;
+    case DN_FORM_BLOCKS:
+        normalise_blocks(job, problem);
         break;
     }
     if (!job->whole.rows)

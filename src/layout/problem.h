@@ -1,4 +1,4 @@
-/* The normal form of the jobs that compute: three kinds of problem over matrices, which the kernels
+/* The normal form of the jobs that compute: a few kinds of problem over matrices, which the kernels
  * of every backend solve. */
 #ifndef DN_LAYOUT_PROBLEM_H
 #define DN_LAYOUT_PROBLEM_H
@@ -18,6 +18,9 @@ typedef enum dn_problem_kind {
 
     /* Each row of the input, `depth` long, is reduced or normalised. */
     DN_PROBLEM_ROWS,
+
+    /* Each row of the input is the bytes of a block, which is decoded into `columns` results. */
+    DN_PROBLEM_BLOCKS,
 } dn_problem_kind;
 
 /* On one spatial axis, tap t at place p reads the coordinate p × stride + t × dilation − before.
@@ -34,6 +37,10 @@ typedef struct dn_problem {
      * operands too, unless they are a convolution's groups, which lie along the columns. */
     int64_t batches;
     bool grouped;
+
+    /* The rows of one batch in the weights' matrix, which count bytes in a block format, and in the
+     * matrices of their parameters. See dn_packing. */
+    int64_t weight_rows, parameter_rows;
 
     dn_whole whole; /* This problem's own facts, unless it is a piece of another. */
 

@@ -54,6 +54,45 @@ static bool panels_hold(const dn_view *panels, int64_t groups, int64_t columns, 
            panels->shape[1] == dn_divide_up(columns, panels->shape[2]) && panels->shape[3] == depth;
 }
 
+/* `depth_axes` has a bit for each axis of the weights that is summed over. */
+static dunnage_status validate_parameters(const dn_job *job, uint32_t depth_axes, int64_t depth)
+{
+    const dn_view *weights = &job->operands[DN_WEIGHTS];
+    EXPECT(job->packing.parameters <= 2 && !job->packing.format && job->packing.block > 0);
+    EXPECT(dunnage_dtype_bits(weights->dtype) <= 8);
+    EXPECT(dn_dtype_is_compute_float(job->operands[DN_WEIGHT_SCALE].dtype));
+    EXPECT(job->packing.parameters < 2 || job->operands[DN_WEIGHT_ZERO].dtype == weights->dtype);
+    for (int i = DN_WEIGHT_SCALE; i < dn_job_first_argument(job); i++) {
+        const dn_view *parameter = &job->operands[i];
+        EXPECT(agree_except(parameter, weights, depth_axes));
+        int64_t count = 1;
+        for (int axis = 0; axis < parameter->rank; axis++)
+            count *= depth_axes >> axis & 1 ? parameter->shape[axis] : 1;
+        EXPECT(depth == 0 || count == dn_divide_up(depth, job->packing.block));
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_blocks(const dn_job *job, const dn_view *bytes, int axis,
+                                      int64_t elements)
+{
+    const dn_block_format *format = job->packing.format;
+    EXPECT(format && bytes->dtype == DUNNAGE_UINT8 && elements % format->elements == 0);
+    EXPECT(bytes->shape[axis] == elements / format->elements * format->bytes);
+    EXPECT(elements == 0 || bytes->strides[axis] == 1);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_unpack(const dn_job *job)
+{
+    const dn_view *destination = &job->operands[DN_DESTINATION], *input = &job->operands[DN_INPUT];
+    const int last = destination->rank - 1;
+    EXPECT(last >= 0 && agree_except(input, destination, 1U << last));
+    DN_TRY(validate_blocks(job, input, last, destination->shape[last]));
+    EXPECT(destination->shape[last] == job->packing.format->elements);
+    return DUNNAGE_OK;
+}
+
 static dunnage_status validate_filters(const dn_job *job)
 {
     const dn_view *weights = &job->operands[DN_WEIGHTS];
@@ -69,7 +108,10 @@ static dunnage_status validate_filters(const dn_job *job)
         EXPECT(weights->shape[0] == outputs && weights->shape[1] == inputs / groups);
     for (int i = 0; i < spatial; i++)
         EXPECT(weights->shape[weights->rank - spatial + i] == job->conv.window.extents[i]);
-    return DUNNAGE_OK;
+    if (!dn_job_is_packed(job))
+        return DUNNAGE_OK;
+    EXPECT(!job->conv.panels && job->packing.block >= dn_view_count(weights) / outputs);
+    return validate_parameters(job, ~1U, job->packing.block);
 }
 
 static dunnage_status validate_window(const dn_job *job)
@@ -96,9 +138,13 @@ static dunnage_status validate_product(const dn_job *job)
         EXPECT(panels_hold(weights, 1, destination->shape[last], input->shape[last]));
     } else {
         EXPECT(agree_except(weights, destination, 1U << (last - 1)));
-        EXPECT(weights->shape[last - 1] == input->shape[last]);
+        EXPECT(job->packing.format || weights->shape[last - 1] == input->shape[last]);
     }
-    return DUNNAGE_OK;
+    if (!dn_job_is_packed(job))
+        return DUNNAGE_OK;
+    EXPECT(!job->matmul.panels);
+    return job->packing.parameters ? validate_parameters(job, 1U << (last - 1), input->shape[last])
+                                   : validate_blocks(job, weights, last - 1, input->shape[last]);
 }
 
 static dunnage_status validate_rows(const dn_job *job)
@@ -161,6 +207,8 @@ static dunnage_status validate_form(const dn_job *job)
         return validate_window(job);
     case DN_FORM_PRODUCT:
         return validate_product(job);
+    case DN_FORM_BLOCKS:
+        return validate_unpack(job);
     case DN_FORM_ROWS:
         break;
     }

@@ -12,6 +12,19 @@ dunnage_status dn_compute_check_float(const dunnage_queue *queue, const char *na
 dunnage_status dn_compute_check_like(const dunnage_queue *queue, const char *name,
                                      const dunnage_tensor *tensor, const dunnage_tensor *x);
 
+/* Fails unless a product of `x` with a result of that type can take the weights: any that are
+ * quantized, packed, float16 or bfloat16, and those of the result's own type. */
+dunnage_status dn_compute_check_weights(const dunnage_queue *queue, const char *name,
+                                        const dunnage_tensor *weights, const dunnage_tensor *x,
+                                        dunnage_dtype result);
+
+/* Whether kernels can read the weights as they are stored, if they follow blocks only along
+ * `depth_axis`, and parameters only along the axes that `may_vary`. */
+bool dn_compute_can_decode(const dunnage_tensor *weights, int depth_axis, dn_axes may_vary);
+
+/* Appends the weights and their parameters, under `views` in that order. The caller sets the block. */
+void dn_compute_add_weights(dn_task *task, const dunnage_tensor *weights, const dn_view *views);
+
 /* Starts a task that reads `view` of the input's storage. Its destination comes last. */
 void dn_compute_begin(dn_task *task, dn_job_kind kind, const dunnage_tensor *input,
                       const dn_view *view);
@@ -24,6 +37,9 @@ void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *ten
 /* The type of a result that would be `dtype`: float32, if that is what the caller gives to be
  * written in place of float16 or bfloat16. */
 dunnage_dtype dn_compute_result_dtype(dunnage_dtype dtype, dunnage_tensor *const *result);
+
+/* Of a product that is taken in one stage. Its kernels share each sum among threads. */
+enum { DN_LONGEST_DEPTH = 1 << 22 };
 
 /* As dn_op_run for one task, which is taken in stages if its sums are very long. */
 dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task);

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "base/sized.h"
+#include "ops/packed.h"
 #include "ops/view.h"
 
 #include <dunnage/view.h>
@@ -195,11 +196,23 @@ static dunnage_status concat(dunnage_queue *queue, dn_parts parts,
     return dn_op_end(write_parts(queue, parts, requantize, destination), destination, result);
 }
 
+typedef struct joint {
+    int axis;
+    const dunnage_concat_options *options;
+} joint;
+
+static dunnage_status concat_rows(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
+                                  const void *context, dunnage_tensor **result)
+{
+    const joint *along = context;
+    return concat(queue, (dn_parts){count, sources, along->axis}, along->options, result);
+}
+
 dunnage_status dunnage_op_concat(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
                                  int axis, const dunnage_concat_options *options,
                                  dunnage_tensor **result)
 {
-    return dn_within("concat", concat(queue, (dn_parts){count, sources, axis}, options, result));
+    return dn_within("concat", dn_op_on_rows(queue, count, sources, axis, concat_rows, &(joint){axis, options}, result));
 }
 
 static dunnage_status stack(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,

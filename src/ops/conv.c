@@ -2,6 +2,7 @@
 #include "ops/compute.h"
 
 #include "base/sized.h"
+#include "ops/parameters.h"
 
 #include <inttypes.h>
 
@@ -25,22 +26,35 @@ static void choose_layout(const dunnage_queue *queue, dn_view *view)
     dn_view_pack_channels(view, !(tracer && tracer->channels_first));
 }
 
-static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
+static void add_filters(dn_task *task, const dunnage_tensor *weights)
+{
+    dn_view views[1 + DN_PARAMETER_COUNT] = {weights->view};
+    for (int i = 0; i < DN_PARAMETER_COUNT && weights->quantization.parameters[i]; i++) {
+        dn_view *parameter = &views[1 + i];
+        *parameter = weights->quantization.parameters[i]->view;
+        parameter->strides[0] *= parameter->shape[0] > 1;
+        parameter->shape[0] = weights->view.shape[0];
+    }
+    dn_compute_add_weights(task, weights, views);
+    if (dn_tensor_is_quantized(weights))
+        task->job.packing.block =
+            DN_MAX(dn_view_count(&weights->view) / DN_MAX(weights->view.shape[0], 1), 1);
+}
+
+static dunnage_status convolve(dunnage_queue *queue, const dunnage_tensor *x,
                            const dunnage_tensor *weights, const dunnage_tensor *bias,
                            const dunnage_window_options *given, dunnage_tensor **result)
 {
     dunnage_window_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
     DN_REQUIRE(!options.ceil_mode, "ceil_mode is set; it is for pooling only");
-    DN_TRY(dn_compute_check_float(queue, "x", x));
-    DN_TRY(dn_compute_check_like(queue, "weights", weights, x));
     DN_TRY(dn_window_check_rank(&x->view));
     const int64_t groups = options.groups ? options.groups : 1;
     DN_TRY(check_filters(&x->view, &weights->view, groups));
 
     dn_task task;
     dn_compute_begin(&task, DN_JOB_CONV, x, &x->view);
-    dn_task_add(&task, weights->storage, &weights->view);
+    add_filters(&task, weights);
     task.job.conv.groups = groups;
     dn_view wanted = x->view;
     wanted.shape[1] = weights->view.shape[0];
@@ -54,6 +68,24 @@ static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
         dn_compute_add_step(&task, DN_STEP_ADD, bias, &stretched);
     }
     return dn_compute_finish(queue, &task, &wanted, result);
+}
+
+/* Filters over one channel are small, and their kernel reads only floats. */
+static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
+                           const dunnage_tensor *weights, const dunnage_tensor *bias,
+                           const dunnage_window_options *options, dunnage_tensor **result)
+{
+    DN_TRY(dn_compute_check_float(queue, "x", x));
+    DN_TRY(dn_compute_check_weights(queue, "weights", weights, x, x->view.dtype));
+    const bool small = dn_tensor_is_quantized(weights) && weights->view.rank > 1 && weights->view.shape[1] == 1;
+    if (!small && dn_compute_can_decode(weights, DN_NEW_AXIS, 1U << 0))
+        return convolve(queue, x, weights, bias, options, result);
+
+    dunnage_tensor *real = NULL;
+    DN_TRY(dunnage_op_dequantize(queue, weights, DUNNAGE_FLOAT32, &real));
+    const dunnage_status status = convolve(queue, x, real, bias, options, result);
+    dunnage_tensor_release(real);
+    return status;
 }
 
 dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,

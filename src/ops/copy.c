@@ -1,4 +1,5 @@
 /* Copy and fill. */
+#include "ops/packed.h"
 #include "ops/parameters.h"
 #include "ops/view.h"
 
@@ -21,9 +22,11 @@ static dunnage_status copy_alike(dunnage_queue *queue, const dunnage_tensor *sou
     return dn_op_end(status, destination, result);
 }
 
-static dunnage_status copy(dunnage_queue *queue, const dunnage_tensor *source,
-                           dunnage_tensor **result)
+static dunnage_status copy(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
+                           const void *context, dunnage_tensor **result)
 {
+    (void)count, (void)context;
+    const dunnage_tensor *source = sources[0];
     DN_TRY(dn_op_check_source(queue, "source", source));
     if (!result || !*result || dn_view_same_shape(&source->view, &(*result)->view))
         return copy_alike(queue, source, result);
@@ -38,19 +41,19 @@ static dunnage_status copy(dunnage_queue *queue, const dunnage_tensor *source,
 dunnage_status dunnage_op_copy(dunnage_queue *queue, const dunnage_tensor *source,
                                dunnage_tensor **result)
 {
-    return dn_within("copy", copy(queue, source, result));
+    return dn_within("copy", dn_op_on_rows(queue, 1, (dunnage_tensor *const *)&source, DN_NO_AXIS, copy, NULL, result));
 }
 
 static dunnage_status contiguous(dunnage_queue *queue, const dunnage_tensor *source,
                                  dunnage_tensor **result)
 {
-    DN_TRY(dn_op_check_source(queue, "source", source));
+    DN_TRY(dn_op_check_weights(queue, "source", source));
     DN_REQUIRE(result, "result is NULL; expected somewhere to put the handle");
     dunnage_tensor *packed = NULL;
     if (dn_view_is_contiguous(&source->view))
         packed = dn_tensor_share(source);
     else
-        DN_TRY(copy_alike(queue, source, &packed));
+        DN_TRY(dunnage_op_copy(queue, source, &packed));
     *result = packed;
     return DUNNAGE_OK;
 }

@@ -1,3 +1,4 @@
+#include "ops/packed.h"
 #include "ops/selection.h"
 
 static dunnage_status gather_selected(dunnage_queue *queue, const dunnage_tensor *source,
@@ -38,12 +39,26 @@ static dunnage_status gather(dunnage_queue *queue, dn_selection_kind kind,
     return status;
 }
 
+typedef struct row_choice {
+    const dunnage_tensor *indices;
+    int axis;
+    const dunnage_index_options *options;
+} row_choice;
+
+static dunnage_status gather_rows(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
+                                  const void *context, dunnage_tensor **result)
+{
+    (void)count;
+    const row_choice *rows = context;
+    return gather(queue, DN_SELECT_SLICES, sources[0], rows->indices, rows->axis, rows->options, result);
+}
+
 dunnage_status dunnage_op_gather(dunnage_queue *queue, const dunnage_tensor *source,
                                  const dunnage_tensor *indices, int axis,
                                  const dunnage_index_options *options, dunnage_tensor **result)
 {
-    return dn_within("gather",
-                     gather(queue, DN_SELECT_SLICES, source, indices, axis, options, result));
+    return dn_within("gather", dn_op_on_rows(queue, 1, (dunnage_tensor *const *)&source, axis, gather_rows,
+                                             &(row_choice){indices, axis, options}, result));
 }
 
 dunnage_status dunnage_op_gather_elements(dunnage_queue *queue, const dunnage_tensor *source,

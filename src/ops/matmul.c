@@ -1,5 +1,6 @@
 /* The matrix product. */
 #include "ops/compute.h"
+#include "ops/parameters.h"
 
 static void insert_unit_axis(dn_view *view, int at)
 {
@@ -32,19 +33,71 @@ static bool align_operands(dn_view *a, dn_view *b)
     return a->shape[a->rank - 1] == b->shape[b->rank - 2];
 }
 
-static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
-                             dunnage_tensor **result)
+static bool is_encoded(const dunnage_tensor *tensor)
 {
-    DN_TRY(dn_compute_check_float(queue, "a", a));
-    const dunnage_dtype dtype = dn_compute_result_dtype(a->view.dtype, result);
-    const bool may_differ = result && *result && dtype == DUNNAGE_FLOAT32;
-    DN_TRY(may_differ ? dn_compute_check_float(queue, "b", b)
-                      : dn_compute_check_like(queue, "b", b, a));
-    dn_view left = a->view, right = b->view;
+    return tensor && (dn_tensor_is_packed(tensor) || dn_tensor_is_quantized(tensor));
+}
+
+/* Its view, with the shape in elements where that is not what the strides count. */
+static dn_view elements_of(const dunnage_tensor *tensor)
+{
+    dn_view view = tensor->view;
+    for (int axis = 0; axis < view.rank; axis++)
+        view.shape[axis] = dunnage_tensor_shape(tensor)[axis];
+    return view;
+}
+
+static void transpose(dn_view *view)
+{
+    int from[DN_MAX_RANK];
+    for (int axis = 0; axis < view->rank; axis++)
+        from[axis] = axis < view->rank - 2 ? axis : 2 * view->rank - 3 - axis;
+    *view = dn_view_rearrange(view, view->rank, from);
+}
+
+/* The operand that kernels decode, and its axis that is summed over. */
+typedef struct weights_side {
+    const dunnage_tensor *tensor;
+    int depth_axis;
+    bool left; /* Kernels then compute the transposed product. */
+} weights_side;
+
+/* Lays out a view with the weights' own axes as [batch..., depth, columns]. It keeps its extent on
+ * the depth, which may count bytes or blocks, and is broadcast to `like` on the other axes. */
+static dn_view align_like(dn_view view, weights_side side, const dn_view *like)
+{
+    const int64_t depth = view.shape[side.depth_axis];
+    if (view.rank == 1)
+        insert_unit_axis(&view, 1);
+    else if (side.left)
+        transpose(&view);
+    dn_view shape = *like;
+    shape.shape[shape.rank - 2] = depth;
+    dn_view_broadcast(&view, shape.rank, shape.shape, &view);
+    return view;
+}
+
+static void add_weights(dn_task *task, weights_side side, const dn_view *aligned)
+{
+    const dn_quantization *quantization = &side.tensor->quantization;
+    dn_view views[1 + DN_PARAMETER_COUNT] = {align_like(side.tensor->view, side, aligned)};
+    for (int i = 0; i < DN_PARAMETER_COUNT && quantization->parameters[i]; i++)
+        views[1 + i] = align_like(quantization->parameters[i]->view, side, aligned);
+    dn_compute_add_weights(task, side.tensor, views);
+    if (dn_tensor_is_quantized(side.tensor))
+        task->job.packing.block = dn_axes_hold(dn_quantization_axes(quantization), side.depth_axis)
+                                      ? dn_quantization_block(quantization, side.depth_axis)
+                                      : DN_MAX(aligned->shape[aligned->rank - 2], 1);
+}
+
+static dunnage_status multiply(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
+                               weights_side side, dunnage_dtype dtype, dunnage_tensor **result)
+{
+    dn_view left = elements_of(a), right = elements_of(b);
     DN_REQUIRE(align_operands(&left, &right),
                "shapes %s and %s do not fit; expected [..., M, K] and [..., K, N]",
-               dn_shape_text(a->view.rank, a->view.shape).text,
-               dn_shape_text(b->view.rank, b->view.shape).text);
+               dn_shape_text(a->view.rank, dunnage_tensor_shape(a)).text,
+               dn_shape_text(b->view.rank, dunnage_tensor_shape(b)).text);
     DN_TRY(dn_shape_check(left.rank, left.shape));
     DN_TRY(dn_shape_check(right.rank, right.shape));
 
@@ -56,18 +109,44 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
     DN_TRY(dn_view_contiguous(dtype, batch_rank + has_rows + has_columns, wanted.shape, &wanted));
     dunnage_tensor *destination;
     DN_TRY(dn_op_begin(queue, &wanted, result, &destination));
+    dn_view product = destination->view;
+    if (!has_rows)
+        insert_unit_axis(&product, batch_rank);
+    if (!has_columns)
+        insert_unit_axis(&product, batch_rank + 1);
+    if (side.left) {
+        transpose(&left);
+        transpose(&right);
+        transpose(&product);
+    }
 
     dn_task task;
-    dn_compute_begin(&task, DN_JOB_MATMUL, a, &left);
-    dn_task_add(&task, b->storage, &right);
-    dn_view *product = &task.job.operands[DN_DESTINATION];
+    dn_compute_begin(&task, DN_JOB_MATMUL, side.left ? b : a, side.left ? &right : &left);
+    add_weights(&task, side, side.left ? &left : &right);
     task.storages[DN_DESTINATION] = destination->storage;
-    *product = destination->view;
-    if (!has_rows)
-        insert_unit_axis(product, batch_rank);
-    if (!has_columns)
-        insert_unit_axis(product, batch_rank + 1);
+    task.job.operands[DN_DESTINATION] = product;
     return dn_op_end(dn_compute_run(queue, &task), destination, result);
+}
+
+static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
+                             dunnage_tensor **result)
+{
+    const bool left = is_encoded(a) && !is_encoded(b);
+    const dunnage_tensor *x = left ? b : a, *weights = left ? a : b;
+    DN_TRY(dn_compute_check_float(queue, left ? "b" : "a", x));
+    const dunnage_dtype dtype = dn_compute_result_dtype(x->view.dtype, result);
+    DN_TRY(dn_compute_check_weights(queue, left ? "a" : "b", weights, x, dtype));
+    weights_side side = {weights, DN_MAX(weights->view.rank - (left ? 1 : 2), 0), left};
+    if (dn_compute_can_decode(weights, side.depth_axis, ~0U) &&
+        (!is_encoded(weights) || dunnage_tensor_shape(weights)[side.depth_axis] <= DN_LONGEST_DEPTH))
+        return multiply(queue, a, b, side, dtype, result);
+
+    dunnage_tensor *real = NULL;
+    DN_TRY(dunnage_op_dequantize(queue, weights, DUNNAGE_FLOAT32, &real));
+    side.tensor = real;
+    const dunnage_status status = multiply(queue, left ? real : a, left ? b : real, side, dtype, result);
+    dunnage_tensor_release(real);
+    return status;
 }
 
 dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,

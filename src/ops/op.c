@@ -11,13 +11,20 @@ dunnage_status dn_op_check_parameters(const dunnage_queue *queue,
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_op_check_source(const dunnage_queue *queue, const char *name,
+dunnage_status dn_op_check_weights(const dunnage_queue *queue, const char *name,
                                   const dunnage_tensor *tensor)
 {
     DN_REQUIRE(queue, "queue is NULL");
     DN_REQUIRE(tensor, "%s is NULL", name);
     DN_TRY(dn_op_check_parameters(queue, &tensor->quantization));
     return dn_queue_check_storage(queue, name, tensor->storage);
+}
+
+dunnage_status dn_op_check_source(const dunnage_queue *queue, const char *name,
+                                  const dunnage_tensor *tensor)
+{
+    DN_TRY(dn_op_check_weights(queue, name, tensor));
+    return dn_tensor_check_unpacked(name, tensor);
 }
 
 dunnage_status dn_op_check_input(const dunnage_queue *queue, const char *name,

@@ -7,13 +7,17 @@
 #include "runtime/queue/queue.h"
 
 /* Fails, naming the argument, if the queue or the tensor is NULL, if they do not belong together,
- * or if the tensor is quantized. */
+ * or if the tensor is quantized or packed. */
 dunnage_status dn_op_check_input(const dunnage_queue *queue, const char *name,
                                  const dunnage_tensor *tensor);
 
 /* The same for an op that carries quantization along. */
 dunnage_status dn_op_check_source(const dunnage_queue *queue, const char *name,
                                   const dunnage_tensor *tensor);
+
+/* The same for one that takes block formats too. */
+dunnage_status dn_op_check_weights(const dunnage_queue *queue, const char *name,
+                                   const dunnage_tensor *tensor);
 
 /* Fails unless the parameters and the queue belong together. */
 dunnage_status dn_op_check_parameters(const dunnage_queue *queue,

@@ -1,5 +1,6 @@
 /* Reshaping, as a view and as an op. Most of the work is in what becomes of a quantization. */
 #include "base/integer.h"
+#include "ops/packed.h"
 #include "ops/parameters.h"
 #include "ops/view.h"
 
@@ -146,7 +147,9 @@ static dunnage_status check_shape(const dunnage_tensor *tensor, int rank, const 
 static dunnage_status reshape_view(const dunnage_tensor *tensor, int rank, const int64_t *shape,
                                    dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
+    if (dn_tensor_is_packed(tensor))
+        return dn_packed_reshape(tensor, rank, shape, view);
     const dn_view *before = &tensor->view;
     dn_view after;
     DN_TRY(check_shape(tensor, rank, shape, &after));

@@ -7,7 +7,6 @@
 enum {
     LONGEST_ROW = 1 << 18,
     PART = 1 << 12,          /* Of a longer one. */
-    LONGEST_DEPTH = 1 << 22, /* Of a product, whose kernels share each sum among threads. */
 };
 
 /* An operand: a view of a storage that something else keeps alive. */
@@ -281,9 +280,9 @@ static dunnage_status run_product_stage(dunnage_queue *queue, dn_task task, int6
     dn_job *job = &task.job;
     const int last = job->operands[DN_INPUT].rank - 1;
     const int64_t left = job->operands[DN_INPUT].shape[last] - first;
-    dn_view_narrow(&job->operands[DN_INPUT], last, first, DN_MIN(left, LONGEST_DEPTH));
-    dn_view_narrow(&job->operands[DN_WEIGHTS], last - 1, first, DN_MIN(left, LONGEST_DEPTH));
-    if (left > LONGEST_DEPTH) {
+    dn_view_narrow(&job->operands[DN_INPUT], last, first, DN_MIN(left, DN_LONGEST_DEPTH));
+    dn_view_narrow(&job->operands[DN_WEIGHTS], last - 1, first, DN_MIN(left, DN_LONGEST_DEPTH));
+    if (left > DN_LONGEST_DEPTH) {
         job->step_count = 0;
         job->operand_count = dn_job_first_argument(job);
         job->operands[DN_DESTINATION] = sums->view;
@@ -304,7 +303,7 @@ static dunnage_status run_deep_product(dunnage_queue *queue, const dn_task *task
     dunnage_tensor *sums;
     DN_TRY(create_totals(queue, &task->job.operands[DN_DESTINATION], 0, DUNNAGE_FLOAT32, &sums));
     dunnage_status status = DUNNAGE_OK;
-    for (int64_t first = 0; !status && first < depth; first += LONGEST_DEPTH)
+    for (int64_t first = 0; !status && first < depth; first += DN_LONGEST_DEPTH)
         status = run_product_stage(queue, *task, first, sums);
     dunnage_tensor_release(sums);
     return status;
@@ -319,7 +318,7 @@ dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task)
     if (dn_job_kinds[job->kind].form == DN_FORM_ROWS &&
         row_length(input, job->reduce.axes) > LONGEST_ROW)
         return run_long_rows(queue, task, row_length(input, job->reduce.axes));
-    if (job->kind == DN_JOB_MATMUL && input->shape[input->rank - 1] > LONGEST_DEPTH &&
+    if (job->kind == DN_JOB_MATMUL && input->shape[input->rank - 1] > DN_LONGEST_DEPTH &&
         dn_dtype_is_compute_float(input->dtype))
         return run_deep_product(queue, task, input->shape[input->rank - 1]);
     return dn_op_run(queue, 1, task);

@@ -1,6 +1,7 @@
 #include "ops/view.h"
 
 #include "base/integer.h"
+#include "ops/packed.h"
 #include "ops/parameters.h"
 
 #include <dunnage/tools.h>
@@ -9,11 +10,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-dunnage_status dn_view_check_call(const dunnage_tensor *tensor, dunnage_tensor *const *view)
+dunnage_status dn_view_check_handles(const dunnage_tensor *tensor, dunnage_tensor *const *view)
 {
     DN_REQUIRE(tensor, "tensor is NULL");
     DN_REQUIRE(view, "view is NULL; expected somewhere to put the handle");
     return DUNNAGE_OK;
+}
+
+dunnage_status dn_view_check_call(const dunnage_tensor *tensor, dunnage_tensor *const *view)
+{
+    DN_TRY(dn_view_check_handles(tensor, view));
+    return dn_tensor_check_unpacked("the tensor", tensor);
 }
 
 dunnage_status dn_tensor_derive(dunnage_status status, const dunnage_tensor *tensor,
@@ -36,20 +43,29 @@ static dunnage_status rearrange(const dunnage_tensor *tensor, int rank, const in
     if (tensor->quantization.block > 1)
         DN_TRY(dn_quantization_check_rank(rank));
     dn_quantization quantization;
-    return dn_tensor_derive(
+    DN_TRY(dn_tensor_derive(
         dn_quantization_rearrange(&tensor->quantization, rank, from, &quantization), tensor,
-        &layout, &quantization, view);
+        &layout, &quantization, view));
+    for (int axis = 0; dn_tensor_is_packed(tensor) && axis < rank; axis++) {
+        if (from[axis] == tensor->packing.axis)
+            dn_tensor_set_packing(*view, tensor->packing.format, axis);
+    }
+    return DUNNAGE_OK;
 }
 
 dunnage_status dn_tensor_slice(const dunnage_tensor *tensor, int axis, dn_slice slice,
                                dunnage_tensor **view)
 {
+    if (dn_tensor_is_packed(tensor) && axis == tensor->packing.axis)
+        DN_TRY(dn_packed_slice(tensor, &slice));
     dn_view layout = tensor->view;
     dn_view_slice(&layout, axis, slice);
     dn_quantization quantization;
     DN_TRY(
         dn_tensor_derive(dn_quantization_slice(&tensor->quantization, axis, slice, &quantization),
                          tensor, &layout, &quantization, view));
+    if (dn_tensor_is_packed(tensor))
+        dn_tensor_set_packing(*view, tensor->packing.format, tensor->packing.axis);
     const bool whole = slice.count == tensor->view.shape[axis] && slice.step == 1;
     (*view)->channels = dn_channels_after(tensor, whole ? 0 : 1u << axis);
     return DUNNAGE_OK;
@@ -77,12 +93,12 @@ static dunnage_status add_axes(const dunnage_tensor *tensor, int rank, dn_axes a
 static dunnage_status squeeze(const dunnage_tensor *tensor, int count, const int64_t *list,
                               dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     dn_axes axes;
     DN_TRY(dn_axes_resolve(count, list, tensor->view.rank, &axes));
     for (int axis = 0; axis < tensor->view.rank; axis++)
-        DN_REQUIRE(!dn_axes_hold(axes, axis) || tensor->view.shape[axis] == 1,
-                   "axis %d has extent %" PRId64 "; expected 1", axis, tensor->view.shape[axis]);
+        DN_REQUIRE(!dn_axes_hold(axes, axis) || dunnage_tensor_shape(tensor)[axis] == 1,
+                   "axis %d has extent %" PRId64 "; expected 1", axis, dunnage_tensor_shape(tensor)[axis]);
     return drop_axes(tensor, axes, view);
 }
 
@@ -95,7 +111,7 @@ dunnage_status dunnage_tensor_squeeze(const dunnage_tensor *tensor, int count, c
 static dunnage_status unsqueeze(const dunnage_tensor *tensor, int count, const int64_t *list,
                                 dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     if (count > DN_MAX_RANK - tensor->view.rank)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "%d more axes on rank %d pass the limit of %d", count,
                        tensor->view.rank, DN_MAX_RANK);
@@ -113,7 +129,7 @@ dunnage_status dunnage_tensor_unsqueeze(const dunnage_tensor *tensor, int count,
 static dunnage_status permute(const dunnage_tensor *tensor, int rank, const int64_t *list,
                               dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     DN_REQUIRE(rank == tensor->view.rank, "%d axes are given; expected %d, the tensor's rank", rank,
                tensor->view.rank);
     dn_axes axes;
@@ -133,11 +149,11 @@ dunnage_status dunnage_tensor_permute(const dunnage_tensor *tensor, int rank, co
 static dunnage_status slice_axis(const dunnage_tensor *tensor, int axis, int64_t start, int64_t end,
                                  int64_t step, dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     DN_TRY(dn_axis_resolve(axis, tensor->view.rank, &axis));
     DN_REQUIRE(step != 0, "step is 0");
     return dn_tensor_slice(tensor, axis,
-                           dn_slice_resolve(tensor->view.shape[axis], start, end, step), view);
+                           dn_slice_resolve(dunnage_tensor_shape(tensor)[axis], start, end, step), view);
 }
 
 dunnage_status dunnage_tensor_slice(const dunnage_tensor *tensor, int axis, int64_t start,
@@ -146,9 +162,9 @@ dunnage_status dunnage_tensor_slice(const dunnage_tensor *tensor, int axis, int6
     return dn_within("slice", slice_axis(tensor, axis, start, end, step, view));
 }
 
-static dunnage_status resolve_position(const dn_view *view, int axis, int64_t *index)
+static dunnage_status resolve_position(const dunnage_tensor *tensor, int axis, int64_t *index)
 {
-    const int64_t extent = view->shape[axis];
+    const int64_t extent = dunnage_tensor_shape(tensor)[axis];
     if (*index < -extent || *index >= extent)
         return DN_FAIL(DUNNAGE_OUT_OF_RANGE,
                        "index %" PRId64 " is out of range for axis %d, of extent %" PRId64, *index,
@@ -160,9 +176,9 @@ static dunnage_status resolve_position(const dn_view *view, int axis, int64_t *i
 static dunnage_status select_position(const dunnage_tensor *tensor, int axis, int64_t index,
                                       dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     DN_TRY(dn_axis_resolve(axis, tensor->view.rank, &axis));
-    DN_TRY(resolve_position(&tensor->view, axis, &index));
+    DN_TRY(resolve_position(tensor, axis, &index));
     dunnage_tensor *one;
     DN_TRY(dn_tensor_slice(tensor, axis, (dn_slice){index, 1, 1}, &one));
     const dunnage_status status = drop_axes(one, 1u << axis, view);
@@ -179,7 +195,7 @@ dunnage_status dunnage_tensor_select(const dunnage_tensor *tensor, int axis, int
 static dunnage_status flip(const dunnage_tensor *tensor, int count, const int64_t *list,
                            dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     dn_axes axes;
     DN_TRY(dn_axes_resolve(count, list, tensor->view.rank, &axes));
     dunnage_tensor *flipped = dn_tensor_share(tensor);
@@ -188,7 +204,7 @@ static dunnage_status flip(const dunnage_tensor *tensor, int count, const int64_
             continue;
         dunnage_tensor *before = flipped;
         const dunnage_status status = dn_tensor_slice(
-            before, axis, dn_slice_resolve(before->view.shape[axis], -1, INT64_MIN, -1), &flipped);
+            before, axis, dn_slice_resolve(dunnage_tensor_shape(before)[axis], -1, INT64_MIN, -1), &flipped);
         dunnage_tensor_release(before);
         DN_TRY(status);
     }
@@ -237,10 +253,10 @@ static dunnage_status check_extents(int count, const int64_t *extents, int64_t t
 static dunnage_status split(const dunnage_tensor *tensor, int axis, int count,
                             const int64_t *extents, dunnage_tensor **views)
 {
-    DN_TRY(dn_view_check_call(tensor, views));
+    DN_TRY(dn_view_check_handles(tensor, views));
     DN_TRY(dn_axis_resolve(axis, tensor->view.rank, &axis));
     DN_REQUIRE(count > 0, "count is %d; expected 1 or more", count);
-    const int64_t total = tensor->view.shape[axis], even = dn_divide_up(total, count);
+    const int64_t total = dunnage_tensor_shape(tensor)[axis], even = dn_divide_up(total, count);
     if (extents)
         DN_TRY(check_extents(count, extents, total));
 
@@ -305,10 +321,11 @@ dunnage_status dunnage_tensor_restride(const dunnage_tensor *tensor, int rank, c
 dunnage_status dn_tensor_element_offset(const dunnage_tensor *tensor, const int64_t *coordinate,
                                         int64_t *offset)
 {
+    DN_TRY(dn_tensor_check_unpacked("the tensor", tensor));
     *offset = tensor->view.offset;
     for (int axis = 0; axis < tensor->view.rank; axis++) {
         int64_t index = coordinate[axis];
-        DN_TRY(resolve_position(&tensor->view, axis, &index));
+        DN_TRY(resolve_position(tensor, axis, &index));
         *offset += index * tensor->view.strides[axis];
     }
     return DUNNAGE_OK;

@@ -5,7 +5,9 @@
 #include "layout/strides.h"
 #include "runtime/memory/tensor.h"
 
-/* Fails if either argument of a public view function is NULL. */
+/* Fails if either argument of a public view function is NULL. The second also fails for a packed
+ * tensor. */
+dunnage_status dn_view_check_handles(const dunnage_tensor *tensor, dunnage_tensor *const *view);
 dunnage_status dn_view_check_call(const dunnage_tensor *tensor, dunnage_tensor *const *view);
 
 /* A tensor over the same storage, which takes `quantization` over. `status` is that of making the

@@ -131,7 +131,7 @@ static dn_weight_layout wanted_layout(const dn_ir *ir, const dn_node *node)
         return (dn_weight_layout){0};
     dn_term term;
     dn_term_load(node->terms, &term);
-    if (dn_job_first_argument(&term.job) <= DN_WEIGHTS ||
+    if ((term.job.kind != DN_JOB_CONV && term.job.kind != DN_JOB_MATMUL) ||
         !ir->values.items[term.values[DN_WEIGHTS]].constant)
         return (dn_weight_layout){0};
     return dn_backend_weight_layout(ir->device->backend, &term.job);

@@ -98,6 +98,15 @@ dunnage_status dn_tensor_check_writable(const char *name, const dunnage_tensor *
     return DUNNAGE_OK;
 }
 
+dunnage_status dn_tensor_check_unpacked(const char *name, const dunnage_tensor *tensor)
+{
+    if (dn_tensor_is_packed(tensor))
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "%s is packed as %s; dequantize it, or take a view of its bytes", name,
+                       tensor->packing.format->name);
+    return DUNNAGE_OK;
+}
+
 bool dn_storages_meet(const dn_storage *a, const dn_storage *b, int64_t *distance)
 {
     *distance = 0;
@@ -127,7 +136,7 @@ int dunnage_tensor_rank(const dunnage_tensor *tensor)
 
 const int64_t *dunnage_tensor_shape(const dunnage_tensor *tensor)
 {
-    return tensor->view.shape;
+    return dn_tensor_is_packed(tensor) ? tensor->packing.shape : tensor->view.shape;
 }
 
 const int64_t *dunnage_tensor_strides(const dunnage_tensor *tensor)
@@ -142,7 +151,9 @@ int64_t dunnage_tensor_offset(const dunnage_tensor *tensor)
 
 int64_t dunnage_tensor_element_count(const dunnage_tensor *tensor)
 {
-    return dn_view_count(&tensor->view);
+    const dn_block_format *format = tensor->packing.format;
+    const int64_t count = dn_view_count(&tensor->view);
+    return format ? count / format->bytes * format->elements : count;
 }
 
 uint64_t dunnage_tensor_byte_count(const dunnage_tensor *tensor)

@@ -20,6 +20,13 @@ typedef struct dn_quantization {
 dn_quantization dn_quantization_retain(const dn_quantization *quantization);
 void dn_quantization_release(dn_quantization *quantization);
 
+/* In a block format, a tensor's view is of its bytes. Zeroed, this describes any other tensor. */
+typedef struct dn_tensor_packing {
+    const dn_block_format *format;
+    int axis;                   /* That the blocks run along, with stride 1. */
+    int64_t shape[DN_MAX_RANK]; /* In elements. */
+} dn_tensor_packing;
+
 enum { DN_NOT_BLOCKED = -1 };
 
 struct dunnage_tensor {
@@ -27,6 +34,7 @@ struct dunnage_tensor {
     dn_storage *storage; /* Retained. */
     dn_view view;
     dn_quantization quantization;
+    dn_tensor_packing packing;
     int64_t channels; /* The true count in a channel-blocked layout, or DN_NOT_BLOCKED. */
 };
 
@@ -34,6 +42,14 @@ static inline bool dn_tensor_is_quantized(const dunnage_tensor *tensor)
 {
     return tensor->quantization.parameters[DN_SCALE] != NULL;
 }
+
+static inline bool dn_tensor_is_packed(const dunnage_tensor *tensor)
+{
+    return tensor->packing.format != NULL;
+}
+
+/* Fails, naming the argument, for a tensor in a block format. */
+dunnage_status dn_tensor_check_unpacked(const char *name, const dunnage_tensor *tensor);
 
 /* A new bare tensor over `storage`, which it retains. */
 dunnage_status dn_tensor_wrap(dn_storage *storage, const dn_view *view, dunnage_tensor **tensor);

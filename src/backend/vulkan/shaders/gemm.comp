@@ -43,6 +43,11 @@ struct Shape {
 };
 
 #include "epilogue.glsl"
+#include "packed.glsl"
+
+// Packed weights are decoded as they are fetched, in quads that go down a column if that is how they
+// lie. There are as many of those in a stage as of quads across.
+const bool WEIGHTS_DOWN = PACKED && WEIGHTS_BY_ROWS;
 
 // The input as [STAGE_QUADS][TILE_ROWS], then the weights as [STAGE][TILE_QUADS].
 shared vec4 staged[SHARED_QUADS];
@@ -90,8 +95,44 @@ void fetch_input(uint first)
         next_input[load] = fetch_at(INPUT, input_starts[load] + columns, wanted[load]);
 }
 
+// The quad of the stage, and the column of the tile, of a thread's load if WEIGHTS_DOWN.
+uvec2 place_down(uint load)
+{
+    const uint index = gl_LocalInvocationID.x + load * WEIGHT_STEP * TILE_QUADS;
+    return uvec2(index % STAGE_QUADS, index / STAGE_QUADS);
+}
+
+void fetch_packed_weights(uint first)
+{
+    [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
+        vec4 weights;
+        if (WEIGHTS_DOWN) {
+            const uint column = min(first_column + place_down(load).y, shape.columns - 1);
+            weights = load_weights_down(batch, first + 4 * place_down(load).x, column, shape.depth);
+        } else {
+            const uint k = first + weight_place().x + load * WEIGHT_STEP;
+            const uint column = first_column + column_of(WEIGHTS, weight_place().y);
+            weights = load_weights_across(batch, k, column, k < shape.depth ? int(shape.columns - column) : 0);
+        }
+        next_weights[load] = floatBitsToUint(weights);
+    }
+}
+
+void share_weights_down(uint load)
+{
+    const uint column = place_down(load).y;
+    const bool spaced = spacing_of(WEIGHTS) > 1;
+    const uint at = WEIGHTS_AT + 4 * place_down(load).x * WEIGHT_PITCH + (spaced ? column % TILE_QUADS : column / 4);
+    [[unroll]] for (uint i = 0; i < 4; i++)
+        staged[at + i * WEIGHT_PITCH][spaced ? column / TILE_QUADS : column % 4] = uintBitsToFloat(next_weights[load][i]);
+}
+
 void fetch_weights(uint first)
 {
+    if (PACKED) {
+        fetch_packed_weights(first);
+        return;
+    }
     const int count = int(shape.columns - first_column - column_of(WEIGHTS, weight_place().y));
     [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
         const uint k = first + weight_place().x + load * WEIGHT_STEP;
@@ -119,8 +160,11 @@ void share_stage()
     if (takes_part(WEIGHT_STEP * TILE_QUADS)) {
         const uint at = WEIGHTS_AT + weight_place().x * WEIGHT_PITCH + weight_place().y;
         [[unroll]] for (uint load = 0; load < WEIGHT_LOADS; load++) {
-            staged[at + load * WEIGHT_STEP * WEIGHT_PITCH] =
-                decode_quad(WEIGHTS, next_weights[load]);
+            if (WEIGHTS_DOWN)
+                share_weights_down(load);
+            else
+                staged[at + load * WEIGHT_STEP * WEIGHT_PITCH] =
+                    PACKED ? uintBitsToFloat(next_weights[load]) : decode_quad(WEIGHTS, next_weights[load]);
         }
     }
 }
@@ -186,6 +230,7 @@ void finish_tile(uint across, uint down, uint slice)
 
 void main()
 {
+    load_codebook();
     batch = divide(group_index(), shape.by_tiles);
     if (batch >= shape.batches)
         return;

@@ -3,6 +3,7 @@
 #ifndef MATRICES_GLSL
 #define MATRICES_GLSL
 
+#include "cast.glsl"
 #include "common.glsl"
 #include "steps.glsl"
 
@@ -20,10 +21,18 @@ struct Axis {
     uint extent, stride;
 };
 
+// See dn_packing and dn_problem.
+struct Packing {
+    uvec2 by_block;
+    uint weight_rows, parameter_rows;
+    float codebook[16];
+};
+
 layout(std430, set = 0, binding = 0) uniform Parameters {
     Shape shape;
     Matrix matrices[MAX_OPERANDS];
     vec2 step_constants[MAX_STEPS];
+    Packing packing;
     Axis inner_axes[MAX_OPERANDS * 11]; // Of each operand's rows, then columns, innermost first.
 };
 
@@ -86,6 +95,8 @@ uint load_bits(uint m, uint offset)
     const uvec2 address = matrices[m].address;
     if (bytes_of(m) == 4)
         return Words(address).at[offset];
+    if (bytes_of(m) == 0)
+        return uint(Bytes(address).at[offset / 2]) >> offset % 2 * 4 & 15;
     return bytes_of(m) == 2 ? uint(Halves(address).at[offset]) : uint(Bytes(address).at[offset]);
 }
 
@@ -130,22 +141,20 @@ uvec4 fetch_at(uint m, uvec4 offsets, bvec4 wanted)
     } else if (wanted.x) {
         if (bytes_of(m) == 4)
             bits = Quads(matrices[m].address).at[offsets.x / 4];
-        else
+        else if (bytes_of(m) == 2)
             bits.xy = Pairs(matrices[m].address).at[offsets.x / 4];
+        else if (bytes_of(m) == 1)
+            bits.x = Words(matrices[m].address).at[offsets.x / 4];
+        else
+            bits.x = uint(Halves(matrices[m].address).at[offsets.x / 4]);
     }
     return bits;
 }
 
 vec4 decode(uint dtype, uvec4 bits)
 {
-    if (dtype == FLOAT32)
-        return uintBitsToFloat(bits);
-    if (dtype == BFLOAT16)
-        return uintBitsToFloat(bits << 16);
-    if (dtype == FLOAT16)
-        return uintBitsToFloat(uvec4(float16_to_float32(bits.x), float16_to_float32(bits.y),
-                                     float16_to_float32(bits.z), float16_to_float32(bits.w)));
-    return dtype == INT8 ? vec4(ivec4(bits << 24) >> 24) : vec4(bits);
+    return vec4(to_float(bits.x, dtype), to_float(bits.y, dtype), to_float(bits.z, dtype),
+                to_float(bits.w, dtype));
 }
 
 uvec4 encode(uint dtype, vec4 x)
@@ -162,11 +171,17 @@ uvec4 encode(uint dtype, vec4 x)
     return uvec4(ivec4(max(x, dtype == INT8 ? -128 : 0)));
 }
 
+// Four neighbours of this many bits each, from the first of the words.
+uvec4 elements_in(uvec4 words, uint bits)
+{
+    if (bits == 32)
+        return words;
+    return (bits == 16 ? words.xxyy : words.xxxx) >> uvec4(0, 1, 2, 3) * bits % 32 & (1u << bits) - 1;
+}
+
 vec4 decode_quad(uint m, uvec4 bits)
 {
-    if (has_quads(m) && bytes_of(m) == 2)
-        bits = bits.xxyy >> uvec4(0, 16, 0, 16) & 0xffff;
-    return decode(dtype_of(m), bits);
+    return decode(dtype_of(m), has_quads(m) ? elements_in(bits, bits_of(dtype_of(m))) : bits);
 }
 
 vec4 load_quad(uint m, uint row_start, uint column, int count)

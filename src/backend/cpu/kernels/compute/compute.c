@@ -134,6 +134,9 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
     case DN_PROBLEM_WINDOW:
         (job->kind == DN_JOB_POOL && job->pool.indices ? dn_cpu_argmax : dn_cpu_window)(&c);
         break;
+    case DN_PROBLEM_BLOCKS:
+        dn_cpu_unpack(&c);
+        break;
     case DN_PROBLEM_ROWS:
         (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) ? dn_cpu_rows
                                                                   : dn_cpu_rows_exact)(&c);

@@ -52,6 +52,7 @@ void dn_computation_for_rows(const dn_computation *c, int64_t cost, dn_row_turn 
 void dn_cpu_gemm(const dn_computation *c);
 void dn_cpu_window(const dn_computation *c);
 void dn_cpu_argmax(const dn_computation *c);
+void dn_cpu_unpack(const dn_computation *c);
 void dn_cpu_rows(const dn_computation *c);
 void dn_cpu_rows_exact(const dn_computation *c); /* For the types that float32 cannot hold. */
 

@@ -212,7 +212,9 @@ dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, flo
 
     if (patch.columns < panel)
         memset(room, 0, (size_t)(patch.rows * panel) * sizeof *room);
-    if (packed)
+    if (dn_job_is_packed(c->work->job))
+        dn_gemm_decode_weights(c, patch, room);
+    else if (packed)
         dn_computation_read(c, DN_WEIGHTS, dn_matrix_offset(weights, patch.row, patch.column), 1,
                             patch.rows * panel, room);
     else if (dn_matrix_is_column_major(weights))

@@ -65,7 +65,11 @@ static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work
 {
     switch (problem->kind) {
     case DN_PROBLEM_GEMM:
+        if (dn_vk_gemv_suits(encoder->limits, work->job, problem))
+            return dn_vk_encode_gemv(encoder, work, problem);
         return dn_vk_encode_gemm(encoder, work, problem);
+    case DN_PROBLEM_BLOCKS:
+        return dn_vk_encode_unpack(encoder, work, problem);
     case DN_PROBLEM_WINDOW:
         return dn_vk_encode_window(encoder, work, problem);
     case DN_PROBLEM_ROWS:

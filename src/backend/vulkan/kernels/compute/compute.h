@@ -17,6 +17,11 @@ typedef struct dn_vk_matrices {
         uint32_t origin, row_stride, column_stride;
     } operands[DN_MAX_OPERANDS];
     float step_constants[DN_MAX_STEPS][2];
+    struct {
+        dn_vk_divisor by_block;
+        uint32_t weight_rows, parameter_rows;
+        float codebook[DN_CODEBOOK_LEVELS];
+    } packing;
     struct dn_vk_axis {
         dn_vk_divisor by_extent;
         uint32_t extent, stride;
@@ -41,6 +46,22 @@ dn_vk_sliding dn_vk_sliding_of(const dn_problem *problem);
 /* Appends a shader's own constants, which start with the spatial rank and the workgroup's size. */
 void dn_vk_add_constants(dn_vk_launch *launch, size_t count, const uint32_t *constants);
 
+/* Fills in how the weights, or the blocks to unpack, are decoded. These constants come last. */
+void dn_vk_bind_packing(const dn_job *job, const dn_problem *problem, dn_vk_matrices *matrices,
+                        dn_vk_launch *launch);
+
+static inline int dn_vk_decoded_operand(const dn_job *job)
+{
+    return job->kind == DN_JOB_UNPACK ? DN_INPUT : DN_WEIGHTS;
+}
+
+/* Up to 16, in bytes, of every run of an operand along `axis`, and of its blocks. 0 if a run may
+ * start within a byte. */
+uint32_t dn_vk_run_alignment(const dn_job *job, int operand, int axis);
+
+/* Whether the weights' parameters, if any, are the same for each run of 16 along the depth. */
+bool dn_vk_parameters_in_runs(const dn_job *job, const dn_problem *problem);
+
 /* How gemm.comp divides its work. All are powers of two. */
 typedef struct dn_vk_tile {
     uint32_t rows, columns;
@@ -60,9 +81,16 @@ uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows);
  * order of summation, so it is chosen for the whole job. */
 const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem *problem);
 
+/* Whether a product has so few rows that reading the weights is all that counts. */
+bool dn_vk_gemv_suits(const dn_vk_limits *limits, const dn_job *job, const dn_problem *problem);
+
 /* For problems whose indices all fit 30 bits. */
 dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
                                  const dn_problem *problem);
+dunnage_status dn_vk_encode_gemv(dn_vk_encoder *encoder, const dn_work *work,
+                                 const dn_problem *problem);
+dunnage_status dn_vk_encode_unpack(dn_vk_encoder *encoder, const dn_work *work,
+                                   const dn_problem *problem);
 dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem);
 dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,

@@ -60,7 +60,8 @@ dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
                            .groups = parameters.shape.tiles * parameters.shape.batches};
     dn_vk_bind_matrices(work, problem, tile->columns / 4, &parameters.matrices, &launch);
 
-    const bool weights_by_rows = dn_matrix_is_column_major(&problem->operands[DN_WEIGHTS]);
+    const bool weights_by_rows =
+        work->job->packing.format || dn_matrix_is_column_major(&problem->operands[DN_WEIGHTS]);
     const uint32_t constants[] = {
         problem->padded ? (uint32_t)problem->spatial_rank : 0,
         dn_vk_tile_threads(tile),
@@ -77,5 +78,7 @@ dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
         dn_matrix_is_column_major(&problem->operands[DN_DESTINATION]),
     };
     dn_vk_add_constants(&launch, DN_COUNT_OF(constants), constants);
+    if (dn_job_is_packed(work->job))
+        dn_vk_bind_packing(work->job, problem, &parameters.matrices, &launch);
     return encoder->launch(encoder, &launch);
 }

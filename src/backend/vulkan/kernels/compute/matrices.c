@@ -30,7 +30,9 @@ static bool has_quads(const dn_job *job, const dn_problem *problem, int operand)
     const int64_t run = is_result ? problem->columns : operand == DN_INPUT ? problem->channels : 4;
     const dn_matrix *matrix = &problem->operands[operand];
     const int bits = dunnage_dtype_bits(matrix->dtype);
-    return (bits == 16 || bits == 32) && run % 4 == 0 && dn_matrix_has_vectors(matrix, 4);
+    /* Quads of narrower types can be loaded, but not stored. */
+    const int least = operand == DN_DESTINATION ? 16 : 4;
+    return bits >= least && bits <= 32 && run % 4 == 0 && dn_matrix_has_vectors(matrix, 4);
 }
 
 /* Only where the results are written one by one, although their rows are contiguous. A product's
@@ -51,9 +53,9 @@ static uint32_t bind_operand(const dn_work *work, const dn_problem *problem, int
                              uint32_t across, dn_vk_matrices *matrices, uint32_t *axis_count)
 {
     const dn_matrix *matrix = &problem->operands[operand];
-    const int64_t base = dn_view_span(&work->job->operands[operand]).first & -4;
-    matrices->operands[operand].address =
-        work->addresses[operand] + (uint64_t)(base * (dunnage_dtype_bits(matrix->dtype) / 8));
+    const int bits = dunnage_dtype_bits(matrix->dtype);
+    const int64_t base = dn_view_span(&work->job->operands[operand]).first & -(128 / bits);
+    matrices->operands[operand].address = work->addresses[operand] + (uint64_t)(base * bits / 8);
     matrices->operands[operand].origin = (uint32_t)(matrix->offset - base);
     matrices->operands[operand].row_stride = (uint32_t)matrix->rows.strides[0];
     matrices->operands[operand].column_stride = (uint32_t)matrix->columns.strides[0];

@@ -1,0 +1,34 @@
+/* Tensors in a block format. Such a tensor's view is of its bytes, so whatever only moves whole rows
+ * of blocks is the op on those bytes. An op that does not say otherwise refuses them. */
+#ifndef DN_OPS_PACKED_H
+#define DN_OPS_PACKED_H
+
+#include "ops/op.h"
+
+/* Makes a new tensor of bytes, which nobody else holds yet, mean blocks along `axis`. */
+void dn_tensor_set_packing(dunnage_tensor *bytes, const dn_block_format *format, int axis);
+
+/* The slice of bytes for one of elements along the packed axis, which must be of whole blocks. */
+dunnage_status dn_packed_slice(const dunnage_tensor *tensor, dn_slice *slice);
+
+/* As dunnage_tensor_reshape. */
+dunnage_status dn_packed_reshape(const dunnage_tensor *tensor, int rank, const int64_t *shape,
+                                 dunnage_tensor **view);
+
+/* An op on bare tensors, with its other arguments in `context`. */
+typedef dunnage_status dn_row_op(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
+                                 const void *context, dunnage_tensor **result);
+
+/* Applies an op that can leave the last axis whole. If the sources are packed, it is applied to their
+ * bytes, and the result has their format. `axis` is the one that it works along, if it has one. */
+enum { DN_NO_AXIS = DN_MAX_RANK };
+
+dunnage_status dn_op_on_rows(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
+                               int axis, dn_row_op *op, const void *context,
+                               dunnage_tensor **result);
+
+/* As dunnage_op_dequantize. */
+dunnage_status dn_packed_dequantize(dunnage_queue *queue, const dunnage_tensor *source,
+                                    dunnage_dtype dtype, dunnage_tensor **result);
+
+#endif

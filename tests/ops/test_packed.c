@@ -1,0 +1,351 @@
+/* Products and convolutions whose weights are decoded as they are read, against the same with
+ * weights that were decoded on the host. tests/python/test_packed.py holds the block formats to
+ * gguf's. */
+#include "base/hash.h"
+#include "layout/blocks.h"
+#include "layout/element.h"
+#include "support/reals.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A tensor and its real values, in row-major order. */
+typedef struct weights {
+    dunnage_tensor *tensor;
+    float *values;
+} weights;
+
+static uint64_t draw(void)
+{
+    static uint64_t state = 1;
+    return dn_random_next(&state);
+}
+
+static void release(weights *w)
+{
+    dunnage_tensor_release(w->tensor);
+    test_free(w->values);
+}
+
+static dunnage_tensor *upload(const test_device *on, dunnage_dtype dtype, int rank,
+                              const int64_t *shape, const void *data)
+{
+    dunnage_tensor *tensor;
+    assert_ok(dunnage_tensor_create(on->device, dtype, rank, shape, NULL, &tensor));
+    assert_ok(dunnage_tensor_write(on->queue, tensor, data, dunnage_tensor_byte_count(tensor)));
+    return tensor;
+}
+
+static void put_number(uint8_t *to, double value, dunnage_dtype dtype)
+{
+    const uint64_t bits = dn_element_from_scalar(dunnage_real(value), dtype);
+    memcpy(to, &bits, (size_t)dunnage_dtype_bits(dtype) / 8);
+}
+
+static double draw_scale(void)
+{
+    return ((double)(draw() % 2000) - 1000) / 65536;
+}
+
+/* Random bytes, except that the scales are ordinary numbers. */
+static void draw_block(const dn_block_format *format, uint8_t *block)
+{
+    for (int i = 0; i < format->bytes; i++)
+        block[i] = (uint8_t)draw();
+    uint8_t *scale = block + format->scale_offset;
+    if (format->scale_type == DN_SCALE_EXPONENT)
+        *scale = (uint8_t)(120 + draw() % 8);
+    else
+        put_number(scale, draw_scale(),
+                   format->scale_type == DN_SCALE_FLOAT32 ? DUNNAGE_FLOAT32 : DUNNAGE_FLOAT16);
+    if (format->minimum != DN_NO_MINIMUM)
+        put_number(scale + 2, draw_scale(), DUNNAGE_FLOAT16);
+}
+
+/* [rows, depth], from `skipped` bytes into a storage. */
+static weights draw_blocks(const test_device *on, const dn_block_format *format, int64_t rows,
+                           int64_t depth, int64_t skipped)
+{
+    const int64_t blocks = rows * depth / format->elements, size = skipped + blocks * format->bytes;
+    uint8_t *bytes = test_calloc((size_t)size, 1);
+    weights w = {.values = test_malloc((size_t)(rows * depth) * sizeof(float))};
+    for (int64_t i = 0; i < blocks; i++) {
+        draw_block(format, bytes + skipped + i * format->bytes);
+        dn_block_decode(format, bytes + skipped + i * format->bytes,
+                        w.values + i * format->elements);
+    }
+    dunnage_tensor *storage = upload(on, DUNNAGE_UINT8, 1, &size, bytes), *matrix;
+    const int64_t pitch = (size - skipped) / rows;
+    assert_ok(dunnage_tensor_restride(storage, DUNNAGE_LIST(rows, pitch), (int64_t[]){pitch, 1},
+                                      skipped, &matrix));
+    assert_ok(dunnage_tensor_with_packing(matrix, format->name, &w.tensor));
+    dunnage_tensor_release(matrix);
+    dunnage_tensor_release(storage);
+    test_free(bytes);
+    return w;
+}
+
+static void check_values(const test_device *on, const dunnage_tensor *tensor, const float *expected)
+{
+    const size_t size = (size_t)dunnage_tensor_element_count(tensor) * sizeof(float);
+    float *found = test_malloc(size);
+    dunnage_tensor *real = NULL;
+    assert_ok(dunnage_op_dequantize(on->queue, tensor, DUNNAGE_DTYPE_DEFAULT, &real));
+    assert_ok(dunnage_tensor_read(on->queue, real, found, size));
+    for (size_t i = 0; i < size / sizeof(float); i++) {
+        if (found[i] != expected[i])
+            fail_msg("%s: value %zu is %.9g, not %.9g", dunnage_tensor_packing(tensor, NULL), i,
+                     found[i], expected[i]);
+    }
+    dunnage_tensor_release(real);
+    test_free(found);
+}
+
+/* x times the transpose of `w`, which is [columns, depth]. */
+static void check_product(const test_device *on, const weights *w, int64_t rows,
+                          dunnage_dtype dtype, reals_layout layout)
+{
+    const int64_t columns = dunnage_tensor_shape(w->tensor)[0],
+                  depth = dunnage_tensor_shape(w->tensor)[1];
+    reals x = reals_create(on, dtype, layout, DUNNAGE_LIST(rows, depth));
+    reals y = reals_create(on, dtype, ROW_MAJOR, DUNNAGE_LIST(rows, columns));
+    dunnage_tensor *transposed;
+    assert_ok(dunnage_tensor_permute(w->tensor, DUNNAGE_LIST(1, 0), &transposed));
+    assert_ok(dunnage_op_matmul(on->queue, x.tensor, transposed, &y.tensor));
+    for (int64_t i = 0; i < y.count; i++) {
+        y.values[i] = 0;
+        for (int64_t k = 0; k < depth; k++)
+            y.values[i] += x.values[i / columns * depth + k] * w->values[i % columns * depth + k];
+    }
+    reals_check(&y, 4e-6);
+    dunnage_tensor_release(transposed);
+    reals_release(&x);
+    reals_release(&y);
+}
+
+static void test_every_format_decodes(void **state)
+{
+    for (const dn_block_format *format = dn_block_formats; format->name; format++) {
+        for (int64_t skipped = 0; skipped <= is_real_gpu(*state); skipped++) {
+            weights w = draw_blocks(*state, format, 5, 512, skipped);
+            check_values(*state, w.tensor, w.values);
+            release(&w);
+        }
+    }
+}
+
+/* A software device compiles too slowly for every pairing, so there the formats take turns. */
+static void test_every_format_multiplies(void **state)
+{
+    static const struct {
+        int64_t rows, skipped;
+        dunnage_dtype dtype;
+        reals_layout layout;
+    } inputs[] = {
+        {1, 0, DUNNAGE_FLOAT32, ROW_MAJOR},  {35, 0, DUNNAGE_FLOAT32, ROW_MAJOR},
+        {1, 0, DUNNAGE_FLOAT16, ROW_MAJOR},  {2, 3, DUNNAGE_FLOAT32, SCATTERED},
+        {3, 4, DUNNAGE_BFLOAT16, ROW_MAJOR}, {13, 0, DUNNAGE_FLOAT16, ROW_MAJOR},
+    };
+    const test_device *on = *state;
+    const bool all = is_real_gpu(on) || strcmp(on->id, "cpu") == 0;
+    for (const dn_block_format *format = dn_block_formats; format->name; format++) {
+        const size_t turn = (size_t)(format - dn_block_formats) % (DN_COUNT_OF(inputs) - 1);
+        for (size_t i = 0; i < DN_COUNT_OF(inputs); i++) {
+            if (!all && i != turn)
+                continue;
+            imitate_gpu(on, inputs[i].rows <= 16);
+            weights w = draw_blocks(on, format, 37, 768, inputs[i].skipped);
+            check_product(on, &w, inputs[i].rows, inputs[i].dtype, inputs[i].layout);
+            release(&w);
+        }
+    }
+    imitate_gpu(on, false);
+}
+
+typedef struct affine_case {
+    dunnage_dtype dtype, scale_dtype;
+    int64_t depth, block; /* Without a block, the parameters vary along `axis`, if it is 0 or 1. */
+    int axis;
+    bool zero_point, columns_last;
+} affine_case;
+
+static dunnage_tensor *draw_stored(const test_device *on, dunnage_dtype dtype, int rank,
+                                   const int64_t *shape)
+{
+    dn_view view;
+    assert_ok(dn_view_contiguous(dtype, rank, shape, &view));
+    uint8_t *bytes = test_malloc((size_t)dn_view_count(&view));
+    for (int64_t i = 0; i < dn_view_count(&view); i++)
+        bytes[i] = (uint8_t)draw() & (dn_dtype_is_float(dtype) ? 0xbf : 0xff);
+    dunnage_tensor *tensor = upload(on, dtype, rank, shape, bytes);
+    test_free(bytes);
+    return tensor;
+}
+
+/* Takes `stored` over. */
+static weights quantize_as(const test_device *on, dunnage_tensor *stored, affine_case c)
+{
+    const int64_t *extents = dunnage_tensor_shape(stored);
+    const int64_t shape[] = {extents[c.block || c.axis < 0 ? 0 : c.axis],
+                             c.block ? dn_divide_up(c.depth, c.block) : 0};
+    const int rank = c.block ? 2 : c.axis >= 0;
+    reals scale = reals_create(on, c.scale_dtype, SCATTERED, rank, shape);
+    dunnage_tensor *zero = c.zero_point ? draw_stored(on, c.dtype, rank, shape) : NULL,
+                   *real = NULL;
+
+    const size_t size = (size_t)dunnage_tensor_element_count(stored) * sizeof(float);
+    weights w = {.values = test_malloc(size)};
+    assert_ok(dunnage_tensor_with_quantization(
+        stored,
+        DUNNAGE_OPTIONS(dunnage_quantization, scale.tensor, zero, c.block ? 1 : c.axis, c.block),
+        &w.tensor));
+    assert_ok(dunnage_op_dequantize(on->queue, w.tensor, DUNNAGE_FLOAT32, &real));
+    assert_ok(dunnage_tensor_read(on->queue, real, w.values, size));
+    dunnage_tensor_release(real);
+    dunnage_tensor_release(zero);
+    dunnage_tensor_release(stored);
+    reals_release(&scale);
+    return w;
+}
+
+static weights draw_affine(const test_device *on, int64_t columns, affine_case c)
+{
+    if (!c.columns_last)
+        return quantize_as(on, draw_stored(on, c.dtype, DUNNAGE_LIST(columns, c.depth)), c);
+    dunnage_tensor *stored = draw_stored(on, c.dtype, DUNNAGE_LIST(c.depth, columns)), *transposed;
+    assert_ok(dunnage_tensor_permute(stored, DUNNAGE_LIST(1, 0), &transposed));
+    dunnage_tensor_release(stored);
+    return quantize_as(on, transposed, c);
+}
+
+static void test_quantized_weights_multiply(void **state)
+{
+    static const affine_case cases[] = {
+        {DUNNAGE_UINT4, DUNNAGE_FLOAT16, 384, .block = 32, .zero_point = true},
+        {DUNNAGE_INT4, DUNNAGE_FLOAT32, 320, .block = 128},
+        {DUNNAGE_INT4, DUNNAGE_FLOAT32, 301, .block = 16, .zero_point = true},
+        {DUNNAGE_UINT4, DUNNAGE_BFLOAT16, 270, .block = 64, .zero_point = true,
+         .columns_last = true},
+        {DUNNAGE_INT8, DUNNAGE_FLOAT32, 272, .axis = 0},
+        {DUNNAGE_INT8, DUNNAGE_FLOAT32, 259, .axis = 0, .zero_point = true, .columns_last = true},
+        {DUNNAGE_UINT8, DUNNAGE_FLOAT32, 288, .axis = -1, .zero_point = true},
+        {DUNNAGE_UINT8, DUNNAGE_FLOAT32, 260, .axis = 1, .zero_point = true},
+        {DUNNAGE_INT8, DUNNAGE_FLOAT16, 300, .block = 7},
+        {DUNNAGE_FLOAT8_E4M3FN, DUNNAGE_FLOAT32, 256, .block = 128},
+        {DUNNAGE_FLOAT8_E5M2, DUNNAGE_FLOAT32, 264, .axis = 0, .zero_point = true,
+         .columns_last = true},
+        {DUNNAGE_INT16, DUNNAGE_FLOAT32, 40, .axis = 0},
+    };
+    const test_device *on = *state;
+    for (size_t i = 0; i < DN_COUNT_OF(cases); i++) {
+        weights w = draw_affine(on, i % 2 ? 44 : 37, cases[i]);
+        check_product(on, &w, 21, DUNNAGE_FLOAT32, ROW_MAJOR);
+        imitate_gpu(on, true);
+        check_product(on, &w, 1 + (int64_t)i % 3, DUNNAGE_FLOAT32, ROW_MAJOR);
+        imitate_gpu(on, false);
+        release(&w);
+    }
+}
+
+static void test_narrow_floats_multiply_wide_inputs(void **state)
+{
+    const test_device *on = *state;
+    imitate_gpu(on, true);
+    for (int i = 0; i < 6; i++) {
+        const int64_t depth = i < 4 ? 1032 : 301;
+        reals stored = reals_create(on, i % 2 ? DUNNAGE_BFLOAT16 : DUNNAGE_FLOAT16,
+                                    i % 3 == 2 ? COLUMN_MAJOR : ROW_MAJOR, DUNNAGE_LIST(28, depth));
+        weights w = {dunnage_tensor_retain(stored.tensor),
+                     test_malloc((size_t)stored.count * sizeof(float))};
+        for (int64_t k = 0; k < stored.count; k++)
+            w.values[k] = (float)stored.values[k];
+        check_product(on, &w, (int64_t[]){1, 16, 4, 2, 1, 7}[i],
+                      i == 1 ? DUNNAGE_FLOAT16 : DUNNAGE_FLOAT32, ROW_MAJOR);
+        release(&w);
+        reals_release(&stored);
+    }
+    imitate_gpu(on, false);
+}
+
+static void check_convolution(const test_device *on, int64_t channels, int64_t groups,
+                              affine_case c)
+{
+    weights w =
+        quantize_as(on, draw_stored(on, c.dtype, DUNNAGE_LIST(12, channels / groups, 3, 3)), c);
+    dunnage_tensor *real = upload(on, DUNNAGE_FLOAT32, 4, dunnage_tensor_shape(w.tensor), w.values),
+                   *expected = NULL;
+    reals x = reals_create(on, DUNNAGE_FLOAT32, CHANNELS_LAST, DUNNAGE_LIST(2, channels, 6, 5));
+    reals y = reals_create(on, DUNNAGE_FLOAT32, CHANNELS_LAST, DUNNAGE_LIST(2, 12, 6, 5));
+    const int64_t pads[] = {1, 1};
+    const dunnage_window_options *options = DUNNAGE_OPTIONS(
+        dunnage_window_options, .pad_before = pads, .pad_after = pads, .groups = groups);
+    assert_ok(dunnage_op_conv(on->queue, x.tensor, w.tensor, NULL, options, &y.tensor));
+    assert_ok(dunnage_op_conv(on->queue, x.tensor, real, NULL, options, &expected));
+
+    float values[2 * 12 * 6 * 5];
+    assert_ok(dunnage_tensor_read(on->queue, expected, values, sizeof values));
+    for (int64_t i = 0; i < y.count; i++)
+        y.values[i] = values[i];
+    reals_check(&y, 4e-6);
+    dunnage_tensor_release(real);
+    dunnage_tensor_release(expected);
+    reals_release(&x);
+    reals_release(&y);
+    release(&w);
+}
+
+static void test_quantized_filters(void **state)
+{
+    check_convolution(*state, 8, 1, (affine_case){DUNNAGE_INT8, DUNNAGE_FLOAT32, .axis = 0});
+    check_convolution(*state, 9, 3,
+                      (affine_case){DUNNAGE_UINT8, DUNNAGE_FLOAT32, .axis = 0, .zero_point = true});
+    check_convolution(*state, 12, 12, (affine_case){DUNNAGE_INT8, DUNNAGE_FLOAT16, .axis = -1});
+    check_convolution(*state, 5, 1, (affine_case){DUNNAGE_INT4, DUNNAGE_FLOAT32, .axis = 1});
+}
+
+static void test_rows_stay_packed(void **state)
+{
+    const test_device *on = *state;
+    weights w = draw_blocks(on, dn_block_format_find("Q6_K"), 6, 512, 0);
+    dunnage_tensor *rows, *row, *half, *gathered = NULL;
+    assert_ok(dunnage_tensor_slice(w.tensor, 0, 2, 5, 1, &rows));
+    check_values(on, rows, w.values + 2 * 512);
+    assert_ok(dunnage_tensor_select(w.tensor, 0, -1, &row));
+    assert_ok(dunnage_tensor_slice(row, 0, 256, INT64_MAX, 1, &half));
+    check_values(on, half, w.values + 5 * 512 + 256);
+
+    dunnage_tensor *indices = upload(on, DUNNAGE_INT32, DUNNAGE_LIST(1, 2), (int32_t[]){3, 4});
+    assert_ok(dunnage_op_gather(on->queue, w.tensor, indices, 0, NULL, &gathered));
+    assert_string_equal(dunnage_tensor_packing(gathered, NULL), "Q6_K");
+    assert_int_equal(dunnage_tensor_shape(gathered)[2], 512);
+    assert_int_equal(dunnage_tensor_byte_count(gathered), 4 * 210);
+    check_values(on, gathered, w.values + 3 * 512);
+
+    dunnage_tensor *refused = NULL;
+    assert_fails(dunnage_tensor_slice(w.tensor, 1, 0, 32, 1, &refused), DUNNAGE_UNSUPPORTED,
+                 "Q6_K blocks of 256");
+    assert_fails(dunnage_op_gather(on->queue, w.tensor, indices, 1, NULL, &refused),
+                 DUNNAGE_UNSUPPORTED, "whole rows");
+    assert_fails(dunnage_op_cast(on->queue, w.tensor, DUNNAGE_FLOAT32, NULL, &refused),
+                 DUNNAGE_UNSUPPORTED, "packed as Q6_K");
+    assert_fails(dunnage_tensor_with_packing(indices, "IQ2_XXS", &refused), DUNNAGE_UNSUPPORTED,
+                 "IQ2_XXS");
+    assert_null(refused);
+    dunnage_tensor *const made[] = {rows, row, half, gathered, indices};
+    for (size_t i = 0; i < DN_COUNT_OF(made); i++)
+        dunnage_tensor_release(made[i]);
+    release(&w);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_every_format_decodes),
+        cmocka_unit_test(test_every_format_multiplies),
+        cmocka_unit_test(test_quantized_weights_multiply),
+        cmocka_unit_test(test_narrow_floats_multiply_wide_inputs),
+        cmocka_unit_test(test_quantized_filters),
+        cmocka_unit_test(test_rows_stay_packed),
+    };
+    return RUN_ON_DEVICES(tests);
+}
