@@ -254,3 +254,19 @@ def test_an_exact_product_takes_memory_in_proportion(op, dtype, attributes, most
 def test_an_exact_product_in_pieces_is_right(shapes, device):
     a, b = ((1e6 * floats(*shape)).astype(np.int64) for shape in shapes)
     np.testing.assert_array_equal(run("MatMul", [a, b], device), a @ b, strict=True)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("op", "shape", "parameters", "attributes"),
+    [
+        ("LayerNormalization", (1, 4, 512, 512), (512,), {"axis": 1}),
+        ("GroupNormalization", (1, 4, 512, 512), (4, 1, 1), {"num_groups": 1}),
+        ("InstanceNormalization", (1, 1, 1000, 1001), (1, 1, 1), {}),
+    ],
+)
+def test_a_norm_over_a_million_elements(op, shape, parameters, attributes, device):
+    x, scale, bias = floats(*shape) + 5, floats(*parameters), floats(*parameters, seed=1)
+    expected = (x - x.mean(dtype=f64)) / np.sqrt(x.var(dtype=f64) + 1e-5) * scale + bias
+    y = run(op, [x, scale.ravel(), bias.ravel()], device, constants=(1, 2), **attributes)
+    np.testing.assert_allclose(y, expected, atol=1e-5)
