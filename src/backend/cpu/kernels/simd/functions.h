@@ -87,7 +87,9 @@ DN_INLINE dn_floats dn_sine(dn_floats x, bool cosine)
     const dn_ints ordinary = size < 0x1p24F;
     const doubles angle = __builtin_convertvector((dn_floats)((dn_ints)size & ordinary), doubles);
     const dn_ints whole = __builtin_convertvector(angle * M_2_PI + 0.5, dn_ints);
-    const doubles times = __builtin_convertvector(whole, doubles);
+    /* Through floats, which hold it: unoptimised, GCC 12 crashes on 16 integers to doubles. */
+    const doubles times =
+        __builtin_convertvector(__builtin_convertvector(whole, dn_floats), doubles);
     const dn_floats r = __builtin_convertvector(
         angle - times * 0x1.921fb54p0 - times * 9.920935796805404e-10, dn_floats);
 
