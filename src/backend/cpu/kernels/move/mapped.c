@@ -40,7 +40,7 @@ static run run_from(const dn_job *job, int axis, int64_t i, int64_t length)
 
 /* Moves `*offset` by the maps of the axes that a tile does not span, and returns a bit for each of
  * them that is outside the source. */
-static uint32_t map_outer_axes(const dn_cpu_tiling *tiling, const dn_cursor *cursor,
+static uint32_t map_outer_axes(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor,
                                int64_t *offset)
 {
     const dn_view *source = &tiling->job.operands[tiling->job.move.source];
@@ -111,7 +111,7 @@ static void stream_padded(const dn_cpu_tiling *tiling, uint8_t *to, dn_tile_stri
                                 &margins);
 }
 
-void dn_read_mapped(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_target target)
+void dn_read_mapped(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor, dn_target target)
 {
     const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
@@ -152,7 +152,7 @@ void dn_read_mapped(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_tar
 }
 
 /* The one run of a tile's axis that is inside the source, if `axes` has that axis. */
-static void find_inside(const dn_cpu_tiling *tiling, const dn_cursor *cursor, uint32_t axes,
+static void find_inside(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor, uint32_t axes,
                         int axis, int64_t *begin, int64_t *end)
 {
     while (axes >> axis & 1 && *begin < *end) {
@@ -165,7 +165,7 @@ static void find_inside(const dn_cpu_tiling *tiling, const dn_cursor *cursor, ui
     }
 }
 
-dn_region dn_inside_borders(const dn_cpu_tiling *tiling, const dn_cursor *cursor, uint32_t axes)
+dn_region dn_inside_borders(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor, uint32_t axes)
 {
     if (map_outer_axes(tiling, cursor, &(int64_t){0}) & axes)
         return (dn_region){0};

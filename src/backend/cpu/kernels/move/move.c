@@ -9,7 +9,7 @@
 /* With its inputs, an output of this size outgrows the last cache that one core can use. */
 enum { STREAMING_BYTES = 12 << 20 };
 
-static void read_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_target target)
+static void read_tile(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor, dn_target target)
 {
     const dn_indexing *indexing = &tiling->job.move.indexing;
     if (indexing->operand != DN_NO_OPERAND && !indexing->scatter)
@@ -18,14 +18,14 @@ static void read_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_t
         dn_read_mapped(tiling, cursor, target);
 }
 
-static void copy_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_elements to)
+static void copy_tile(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor, dn_elements to)
 {
     const dn_tile_strides at = cursor->tile.operands[DN_DESTINATION];
     read_tile(tiling, cursor,
               (dn_target){to.bytes + at.offset * (to.bits / 8), at.row_stride, at.column_stride});
 }
 
-static const void *source_values(const dn_cpu_tiling *tiling, const dn_cursor *cursor,
+static const void *source_values(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor,
                                  dn_values *room)
 {
     const dn_job *job = &tiling->job;
@@ -37,7 +37,7 @@ static const void *source_values(const dn_cpu_tiling *tiling, const dn_cursor *c
     return room;
 }
 
-static void evaluate_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_elements to)
+static void evaluate_tile(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor, dn_elements to)
 {
     const dn_job *job = &tiling->job;
     const dn_tile *tile = &cursor->tile;
@@ -62,7 +62,7 @@ static void evaluate_tile(const dn_cpu_tiling *tiling, const dn_cursor *cursor, 
 }
 
 /* A plain box's tiles differ only in their places, and may be too small to afford more. */
-static void copy_box(const dn_cpu_tiling *tiling, const dn_box *box, dn_elements to)
+static void copy_box(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_elements to)
 {
     const dn_view *destination = &tiling->job.operands[DN_DESTINATION];
     const dn_view *source = &tiling->job.operands[tiling->job.move.source];
@@ -96,13 +96,13 @@ static void copy_box(const dn_cpu_tiling *tiling, const dn_box *box, dn_elements
     } while (dn_grid_next(&tiles));
 }
 
-static void run_box(const dn_cpu_tiling *tiling, const dn_box *box, dn_elements to)
+static void run_box(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_elements to)
 {
     if (tiling->plain) {
         copy_box(tiling, box, to);
         return;
     }
-    dn_cursor cursor;
+    dn_cpu_cursor cursor;
     dn_cursor_begin(tiling, box, &cursor);
     do {
         if (tiling->bitwise)
@@ -117,14 +117,14 @@ typedef struct shared_tiling {
     int64_t turn_boxes;
 } shared_tiling;
 
-static void stage_boxes(const dn_cpu_tiling *tiling, dn_box next, int64_t count)
+static void stage_boxes(const dn_cpu_tiling *tiling, dn_cpu_box next, int64_t count)
 {
     dn_stage *stage = dn_workspace_take(sizeof *stage);
     dn_stage_begin(stage, tiling->streaming);
     dn_elements to = dn_elements_of(&tiling->work, DN_DESTINATION);
     to.bytes = dn_stage_origin(stage);
     for (; count > 0; count--) {
-        const dn_box box = next;
+        const dn_cpu_box box = next;
         dn_box_next(tiling, &next);
         run_box(tiling, &box, to);
         dn_box_write(tiling, &box, count > 1 ? &next : NULL, stage);
@@ -138,7 +138,7 @@ static void run_turn(void *context, size_t turn)
     const dn_cpu_tiling *tiling = &shared->tiling;
     const int64_t first = (int64_t)turn * shared->turn_boxes;
     int64_t count = DN_MIN(shared->turn_boxes, tiling->box_count - first);
-    dn_box box;
+    dn_cpu_box box;
     dn_box_seek(tiling, first, &box);
     if (tiling->route == DN_ROUTE_STAGED) {
         stage_boxes(tiling, box, count);

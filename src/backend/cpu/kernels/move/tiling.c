@@ -1,17 +1,17 @@
 /* Stepping through boxes, and through a box's tiles. */
 #include "backend/cpu/kernels/move/tiling.h"
 
-static void measure_box(const dn_cpu_tiling *tiling, dn_box *box)
+static void measure_box(const dn_cpu_tiling *tiling, dn_cpu_box *box)
 {
     const int64_t *shape = tiling->job.operands[DN_DESTINATION].shape;
     for (int axis = 0; axis <= tiling->column_axis; axis++)
         box->extents[axis] = DN_MIN(tiling->box[axis], shape[axis] - box->at[axis]);
 }
 
-void dn_box_seek(const dn_cpu_tiling *tiling, int64_t number, dn_box *box)
+void dn_box_seek(const dn_cpu_tiling *tiling, int64_t number, dn_cpu_box *box)
 {
     const int64_t *shape = tiling->job.operands[DN_DESTINATION].shape;
-    *box = (dn_box){0};
+    *box = (dn_cpu_box){0};
     for (int axis = tiling->column_axis; axis >= 0 && number > 0; axis--) {
         const int64_t count = dn_divide_up(shape[axis], tiling->box[axis]);
         box->at[axis] = number % count * tiling->box[axis];
@@ -20,7 +20,7 @@ void dn_box_seek(const dn_cpu_tiling *tiling, int64_t number, dn_box *box)
     measure_box(tiling, box);
 }
 
-void dn_box_next(const dn_cpu_tiling *tiling, dn_box *box)
+void dn_box_next(const dn_cpu_tiling *tiling, dn_cpu_box *box)
 {
     const int64_t *shape = tiling->job.operands[DN_DESTINATION].shape;
     for (int axis = tiling->column_axis; axis >= 0; axis--) {
@@ -32,7 +32,7 @@ void dn_box_next(const dn_cpu_tiling *tiling, dn_box *box)
     measure_box(tiling, box);
 }
 
-int64_t dn_box_position(const dn_view *view, const dn_box *box)
+int64_t dn_box_position(const dn_view *view, const dn_cpu_box *box)
 {
     int64_t position = view->offset;
     for (int axis = 0; axis < view->rank; axis++)
@@ -40,7 +40,7 @@ int64_t dn_box_position(const dn_view *view, const dn_box *box)
     return position;
 }
 
-static void place_tile(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor)
+static void place_tile(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_cpu_cursor *cursor)
 {
     const dn_job *job = &tiling->job;
     const int row = tiling->row_axis, column = tiling->column_axis;
@@ -69,13 +69,13 @@ static void place_tile(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor
     }
 }
 
-void dn_cursor_begin(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor)
+void dn_cursor_begin(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_cpu_cursor *cursor)
 {
     memcpy(cursor->at, box->at, sizeof cursor->at);
     place_tile(tiling, box, cursor);
 }
 
-bool dn_cursor_next(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor)
+bool dn_cursor_next(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_cpu_cursor *cursor)
 {
     for (int axis = tiling->column_axis; axis >= 0; axis--) {
         cursor->at[axis] += tiling->tile[axis];

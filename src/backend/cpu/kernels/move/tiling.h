@@ -37,46 +37,47 @@ typedef struct dn_cpu_tiling {
     uint32_t far_operands; /* A bit for each input that is too large to stay in the cache. */
 } dn_cpu_tiling;
 
-typedef struct dn_box {
+typedef struct dn_cpu_box {
     int64_t at[DN_MAX_RANK], extents[DN_MAX_RANK];
-} dn_box;
+} dn_cpu_box;
 
 /* One of a box's tiles. The source's placement leaves out its mapped axes, and on the staged route
  * the destination's is in the stage. */
-typedef struct dn_cursor {
+typedef struct dn_cpu_cursor {
     int64_t at[DN_MAX_RANK];
     dn_tile tile;
-} dn_cursor;
+} dn_cpu_cursor;
 
 /* With `streaming`, the destination is written past the cache if its layout allows. */
 void dn_tiling_plan(dn_cpu_tiling *tiling, const dn_simd *simd, const dn_work *work,
                     bool streaming);
 
 /* After the last box comes the first. */
-void dn_box_seek(const dn_cpu_tiling *tiling, int64_t number, dn_box *box);
-void dn_box_next(const dn_cpu_tiling *tiling, dn_box *box);
+void dn_box_seek(const dn_cpu_tiling *tiling, int64_t number, dn_cpu_box *box);
+void dn_box_next(const dn_cpu_tiling *tiling, dn_cpu_box *box);
 
 /* Of the box's first element, in a view without maps. */
-int64_t dn_box_position(const dn_view *view, const dn_box *box);
+int64_t dn_box_position(const dn_view *view, const dn_cpu_box *box);
 
 /* The second returns false after the box's last tile. */
-void dn_cursor_begin(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor);
-bool dn_cursor_next(const dn_cpu_tiling *tiling, const dn_box *box, dn_cursor *cursor);
+void dn_cursor_begin(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_cpu_cursor *cursor);
+bool dn_cursor_next(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_cpu_cursor *cursor);
 
 /* Writes out a staged box, and prefetches the `next`, if there is one. */
-void dn_box_write(const dn_cpu_tiling *tiling, const dn_box *box, const dn_box *next,
+void dn_box_write(const dn_cpu_tiling *tiling, const dn_cpu_box *box, const dn_cpu_box *next,
                   dn_stage *stage);
 
 /* Reads a tile of the source, which may have maps. A bitwise move's borders get their constants,
  * and any other's zero. */
-void dn_read_mapped(const dn_cpu_tiling *tiling, const dn_cursor *cursor, dn_target target);
+void dn_read_mapped(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor, dn_target target);
 
 /* Whether the last axis is a few lines or more of the source's row, between narrow margins. Such
  * rows may take the streamed route. */
 bool dn_has_narrow_margins(const dn_job *job);
 
 /* The part of a tile where none of these axes leaves the source. */
-dn_region dn_inside_borders(const dn_cpu_tiling *tiling, const dn_cursor *cursor, uint32_t axes);
+dn_region dn_inside_borders(const dn_cpu_tiling *tiling, const dn_cpu_cursor *cursor,
+                            uint32_t axes);
 
 /* Reads a tile of the source through its indices. */
 void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target target);

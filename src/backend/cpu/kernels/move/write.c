@@ -29,7 +29,7 @@ static void footprint_add_axis(footprint *f, int64_t extent, int64_t stride)
 
 /* A gather of rows prefetches for itself. One along the rows reads nearly every line of the indexed
  * axis, unless that is much longer. */
-static bool add_indexed_axis(const dn_cpu_tiling *tiling, const dn_box *box, footprint *f)
+static bool add_indexed_axis(const dn_cpu_tiling *tiling, const dn_cpu_box *box, footprint *f)
 {
     const dn_indexing *indexing = &tiling->job.move.indexing;
     if (indexing->count != 1 || indexing->extents[0] > 2 * box->extents[tiling->column_axis] ||
@@ -40,7 +40,7 @@ static bool add_indexed_axis(const dn_cpu_tiling *tiling, const dn_box *box, foo
 }
 
 /* False if nothing is worth asking for. */
-static bool find_footprint(const dn_cpu_tiling *tiling, const dn_box *box, int operand,
+static bool find_footprint(const dn_cpu_tiling *tiling, const dn_cpu_box *box, int operand,
                            footprint *f)
 {
     const dn_move *move = &tiling->job.move;
@@ -65,7 +65,7 @@ static bool find_footprint(const dn_cpu_tiling *tiling, const dn_box *box, int o
     return true;
 }
 
-static void expect_inputs(const dn_cpu_tiling *tiling, const dn_box *box, dn_stage *stage)
+static void expect_inputs(const dn_cpu_tiling *tiling, const dn_cpu_box *box, dn_stage *stage)
 {
     for (int i = 1; i < tiling->job.operand_count; i++) {
         footprint f;
@@ -77,7 +77,7 @@ static void expect_inputs(const dn_cpu_tiling *tiling, const dn_box *box, dn_sta
     }
 }
 
-void dn_box_write(const dn_cpu_tiling *tiling, const dn_box *box, const dn_box *next,
+void dn_box_write(const dn_cpu_tiling *tiling, const dn_cpu_box *box, const dn_cpu_box *next,
                   dn_stage *stage)
 {
     const dn_view *view = &tiling->job.operands[DN_DESTINATION];
