@@ -201,22 +201,53 @@ static dunnage_status average(const stages *s, dunnage_tensor *totals, bool inve
     return dn_queue_run(s->queue, 1, &task);
 }
 
+static dunnage_status find_mean(stages *s)
+{
+    DN_TRY(gather(s, DN_JOB_REDUCE, DUNNAGE_REDUCE_SUM, &s->centre));
+    return average(s, s->centre, false);
+}
+
+static dunnage_status find_variance(stages *s, bool inverse_root)
+{
+    DN_TRY(find_mean(s));
+    DN_TRY(gather(s, DN_JOB_SQUARES, DUNNAGE_REDUCE_SUM, &s->spread));
+    return average(s, s->spread, inverse_root);
+}
+
+static dunnage_status find_reduction(stages *s, dunnage_reduction reduction)
+{
+    switch (reduction) {
+    case DUNNAGE_REDUCE_MEAN:
+        return find_mean(s);
+    case DUNNAGE_REDUCE_VARIANCE:
+        return find_variance(s, false);
+    case DUNNAGE_REDUCE_SUM:
+    case DUNNAGE_REDUCE_MAX:
+        break;
+    }
+    return gather(s, DN_JOB_REDUCE, reduction, &s->centre);
+}
+
 static dunnage_status find_statistics(stages *s)
 {
     const dn_job *job = &s->task->job;
-    const dunnage_reduction reduction = job->kind == DN_JOB_REDUCE ? job->reduce.reduction : 0;
-    const bool softmax = job->kind == DN_JOB_SOFTMAX;
-    const bool largest = softmax || reduction == DUNNAGE_REDUCE_MAX;
-    DN_TRY(gather(s, DN_JOB_REDUCE, largest ? DUNNAGE_REDUCE_MAX : DUNNAGE_REDUCE_SUM, &s->centre));
-    if (softmax)
+    switch (job->kind) {
+    case DN_JOB_REDUCE:
+        return find_reduction(s, job->reduce.reduction);
+    case DN_JOB_STANDARDISE:
+        return find_variance(s, true);
+    case DN_JOB_SOFTMAX:
+        DN_TRY(find_reduction(s, DUNNAGE_REDUCE_MAX));
         return gather(s, DN_JOB_EXPONENTIALS, DUNNAGE_REDUCE_SUM, &s->spread);
-    if (largest || reduction == DUNNAGE_REDUCE_SUM)
-        return DUNNAGE_OK;
-    DN_TRY(average(s, s->centre, false));
-    if (reduction == DUNNAGE_REDUCE_MEAN)
-        return DUNNAGE_OK;
-    DN_TRY(gather(s, DN_JOB_SQUARES, DUNNAGE_REDUCE_SUM, &s->spread));
-    return average(s, s->spread, job->kind == DN_JOB_STANDARDISE);
+    case DN_JOB_SQUARES:
+    case DN_JOB_EXPONENTIALS:
+    case DN_JOB_MOVE:
+    case DN_JOB_CONV:
+    case DN_JOB_MATMUL:
+    case DN_JOB_POOL:
+        break;
+    }
+    return DN_FAIL(DUNNAGE_UNSUPPORTED, "a %s job has no stages", dn_job_kinds[job->kind].name);
 }
 
 static void add_cast(dn_task *task, dunnage_dtype to)
