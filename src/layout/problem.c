@@ -186,7 +186,7 @@ void dn_problem_of(const dn_job *job, dn_problem *problem)
     case DN_JOB_EXPONENTIALS:
         normalise_rows(job, problem);
         break;
-    case DN_FORM_BLOCKS:
+    case DN_JOB_UNPACK:
         normalise_blocks(job, problem);
         break;
     }

@@ -245,6 +245,7 @@ static dunnage_status find_statistics(stages *s)
     case DN_JOB_CONV:
     case DN_JOB_MATMUL:
     case DN_JOB_POOL:
+    case DN_JOB_UNPACK:
         break;
     }
     return DN_FAIL(DUNNAGE_UNSUPPORTED, "a %s job has no stages", dn_job_kinds[job->kind].name);
