@@ -2,7 +2,13 @@
 
 const dn_onnx_op dn_onnx_constant_op = {.name = "Constant"};
 
-const dn_onnx_op *dn_onnx_find_op(dn_bytes op_type)
+static bool is_called(const dn_onnx_op *op, dn_bytes domain, dn_bytes op_type)
+{
+    return *op->name && dn_text_is(op_type, op->name) &&
+           (op->domain ? dn_text_is(domain, op->domain) : domain.size == 0);
+}
+
+const dn_onnx_op *dn_onnx_find_op(dn_bytes domain, dn_bytes op_type)
 {
     static const dn_onnx_op *const families[] = {
         dn_onnx_shape_ops,      dn_onnx_elementwise_ops,   dn_onnx_activation_ops,
@@ -12,11 +18,11 @@ const dn_onnx_op *dn_onnx_find_op(dn_bytes op_type)
         dn_onnx_resize_ops,
     };
 
-    if (dn_text_is(op_type, dn_onnx_constant_op.name))
+    if (is_called(&dn_onnx_constant_op, domain, op_type))
         return &dn_onnx_constant_op;
     for (size_t i = 0; i < DN_COUNT_OF(families); i++) {
         for (const dn_onnx_op *op = families[i]; op->name; op++) {
-            if (*op->name && dn_text_is(op_type, op->name))
+            if (is_called(op, domain, op_type))
                 return op;
         }
     }

@@ -8,6 +8,9 @@ typedef struct dn_import dn_import;
 
 #define DN_OPERAND(index) (1U << (index))
 
+/* The domain of ONNX Runtime's own ops, which its quantizers write. */
+#define DN_MICROSOFT "com.microsoft"
+
 struct dn_onnx_op {
     const char *name; /* NULL ends a family's table. */
     /* Returns the first output, and sets any others. See import.h. */
@@ -15,6 +18,7 @@ struct dn_onnx_op {
     int variant;             /* For ops that share a function. */
     uint32_t host_operands;  /* Those whose elements the function reads. */
     uint32_t shape_operands; /* Those whose elements nothing reads. */
+    const char *domain;      /* NULL for ONNX's own. */
 };
 
 extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_activation_ops[],
@@ -26,7 +30,7 @@ extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_
 extern const dn_onnx_op dn_onnx_constant_op;
 
 /* NULL if the library lacks it. */
-const dn_onnx_op *dn_onnx_find_op(dn_bytes op_type);
+const dn_onnx_op *dn_onnx_find_op(dn_bytes domain, dn_bytes op_type);
 
 typedef enum dn_operand_use { DN_OPERAND_TENSOR, DN_OPERAND_HOST, DN_OPERAND_SHAPE } dn_operand_use;
 

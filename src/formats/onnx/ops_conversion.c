@@ -120,5 +120,7 @@ const dn_onnx_op dn_onnx_conversion_ops[] = {
     {"CastLike", import_cast_like, .shape_operands = DN_OPERAND(1)},
     {"QuantizeLinear", .import = import_quantize},
     {"DequantizeLinear", .import = import_dequantize},
+    {"QuantizeLinear", import_quantize, .domain = DN_MICROSOFT},
+    {"DequantizeLinear", import_dequantize, .domain = DN_MICROSOFT},
     {0},
 };

@@ -123,22 +123,13 @@ static dunnage_status fail_defined_twice(const dunnage_model *model, uint32_t va
     return DN_FAIL(DUNNAGE_BAD_FILE, "the tensor '%.*s' is defined twice", DN_TEXT(name));
 }
 
-static const dn_onnx_op *find_op(const dn_onnx_identity *node)
-{
-    /* ONNX Runtime's quantizer takes these two from its own domain for 4 and 16 bits. */
-    const bool is_twin = dn_text_is(node->domain, "com.microsoft") &&
-                         (dn_text_is(node->op_type, "QuantizeLinear") ||
-                          dn_text_is(node->op_type, "DequantizeLinear"));
-    return node->domain.size == 0 || is_twin ? dn_onnx_find_op(node->op_type) : NULL;
-}
-
 static dunnage_status read_node(dunnage_model *model, dn_bytes message)
 {
     DN_TRY(check_limit(model->nodes.count, DN_ONNX_MAX_NODES, "nodes"));
     const dn_onnx_identity identity = dn_onnx_identify(message);
     dn_onnx_node node = {
         .message = message,
-        .op = find_op(&identity),
+        .op = dn_onnx_find_op(identity.domain, identity.op_type),
         .first_edge = (uint32_t)model->edges.count,
     };
     DN_TRY(read_edges(model, message, DN_NODE_INPUT, &node.input_count));
@@ -148,7 +139,7 @@ static dunnage_status read_node(dunnage_model *model, dn_bytes message)
     if (identity.op_type.size == 0 || node.output_count == 0)
         return DN_FAIL(DUNNAGE_BAD_FILE, "node number %zu has no %s", model->nodes.count,
                        node.output_count ? "op" : "outputs");
-    if (node.op && model->opset == 0)
+    if (node.op && !node.op->domain && model->opset == 0)
         return DN_FAIL(DUNNAGE_BAD_FILE, "the model states no ONNX opset; is the file truncated?");
     DN_TRY(DN_ARRAY_PUSH(&model->nodes, node));
 
