@@ -1,7 +1,9 @@
 #include "formats/weights/part.h"
 
 #include "formats/npy.h"
+#include "layout/blocks.h"
 
+#include <dunnage/quantization.h>
 #include <dunnage/tensor.h>
 #include <dunnage/view.h>
 
@@ -9,8 +11,7 @@
 
 static bool is_packing(const dn_stored_type *type)
 {
-    (void)type;
-    return false;
+    return type->block_elements && dn_block_format_find(type->name);
 }
 
 bool dn_stored_type_is_supported(const dn_stored_type *type)
@@ -114,6 +115,8 @@ dunnage_status dn_part_present(const dn_part *part, dunnage_tensor *stored, dunn
             axes[axis] = rank - 1 - axis;
         return dunnage_tensor_permute(stored, rank, axes, tensor);
     }
+    if (is_packing(&part->tensor->type) && !part->as_bytes)
+        return dunnage_tensor_with_packing(stored, part->tensor->type.name, tensor);
     *tensor = dunnage_tensor_retain(stored);
     return DUNNAGE_OK;
 }

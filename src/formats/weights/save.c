@@ -37,6 +37,11 @@ static dunnage_status check_tensor(const dunnage_tensor *tensor)
     if (is_quantized)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "it is quantized, which safetensors cannot say; "
                                             "dequantize it, or save its integers and scales apart");
+    if (dunnage_tensor_packing(tensor, NULL))
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "it is packed as %s, which safetensors cannot say; dequantize it, or save "
+                       "a view of its bytes",
+                       dunnage_tensor_packing(tensor, NULL));
     if (dunnage_tensor_channels(tensor) >= 0)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "its channels are blocked, which safetensors cannot "
                                             "say; convert its layout");
