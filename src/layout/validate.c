@@ -87,7 +87,7 @@ static dunnage_status validate_unpack(const dn_job *job)
 {
     const dn_view *destination = &job->operands[DN_DESTINATION], *input = &job->operands[DN_INPUT];
     const int last = destination->rank - 1;
-    EXPECT(last >= 0 && agree_except(input, destination, 1U << last));
+    EXPECT(last >= 0 && last < DN_MAX_RANK && agree_except(input, destination, 1U << last));
     DN_TRY(validate_blocks(job, input, last, destination->shape[last]));
     EXPECT(destination->shape[last] == job->packing.format->elements);
     return DUNNAGE_OK;
@@ -133,7 +133,7 @@ static dunnage_status validate_product(const dn_job *job)
     const dn_view *destination = &job->operands[DN_DESTINATION];
     const dn_view *input = &job->operands[DN_INPUT], *weights = &job->operands[DN_WEIGHTS];
     const int last = destination->rank - 1;
-    EXPECT(last >= 1 && agree_except(input, destination, 1U << last));
+    EXPECT(last >= 1 && last < DN_MAX_RANK && agree_except(input, destination, 1U << last));
     if (job->matmul.panels) {
         EXPECT(panels_hold(weights, 1, destination->shape[last], input->shape[last]));
     } else {

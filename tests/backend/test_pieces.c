@@ -31,7 +31,7 @@ static void (*const generators[DN_JOB_KIND_COUNT])(move_case *, dn_job_kind, boo
     [DN_JOB_MATMUL] = random_matmul,     [DN_JOB_POOL] = random_pool,
     [DN_JOB_REDUCE] = random_rows,       [DN_JOB_SOFTMAX] = random_rows,
     [DN_JOB_STANDARDISE] = random_rows,  [DN_JOB_SQUARES] = random_rows,
-    [DN_JOB_EXPONENTIALS] = random_rows,
+    [DN_JOB_EXPONENTIALS] = random_rows, [DN_JOB_UNPACK] = random_unpack,
 };
 
 /* ---- What a piece may read ---- */
@@ -68,6 +68,7 @@ static int64_t input_needed(const dn_job *job, const dn_box *box, int axis)
     case DN_FORM_PRODUCT:
         return axis == destination->rank - 1 ? all : box->extent[axis];
     case DN_FORM_ROWS:
+    case DN_FORM_BLOCKS:
         break;
     }
     return box->extent[axis];

@@ -276,6 +276,14 @@ static void test_long_layer_norm(void **state)
     reals_release(&bias);
 }
 
+static void test_long_rows_on_the_kernels_of_a_gpu(void **state)
+{
+    imitate_gpu(*state, true);
+    check_reduction(DUNNAGE_REDUCE_VARIANCE, 0x1, shifted(FLOATS(ROW_MAJOR, RAGGED, 2), 1, 100));
+    check_normalised(shifted(FLOATS(ROW_MAJOR, 65 * 4096), 20, 0), 0, NULL, NULL);
+    imitate_gpu(*state, false);
+}
+
 static void test_a_long_pool_of_float16_gives_float32(void **state)
 {
     reals x = shifted(TYPED(DUNNAGE_FLOAT16, CHANNELS_LAST, 1, 2, 700, 701), 1, 2);
@@ -373,6 +381,7 @@ int main(void)
         cmocka_unit_test(test_long_reductions_of_every_type),
         cmocka_unit_test(test_long_softmax),
         cmocka_unit_test(test_long_layer_norm),
+        cmocka_unit_test(test_long_rows_on_the_kernels_of_a_gpu),
         cmocka_unit_test(test_a_long_pool_of_float16_gives_float32),
         cmocka_unit_test(test_a_row_of_over_a_billion_elements),
         cmocka_unit_test(test_batch_norm),

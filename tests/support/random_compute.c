@@ -55,6 +55,47 @@ static void add_input(move_case *c, move_task *task, const dn_view *shape, dunna
     move_task_add_operand(task, &view, number);
 }
 
+static const dn_block_format *random_format(move_case *c)
+{
+    int64_t count = 1;
+    while (dn_block_formats[count].name)
+        count++;
+    return &dn_block_formats[move_case_below(c, count)];
+}
+
+/* Adds the bytes of the blocks that hold the elements of `shape` along `axis`. */
+static void add_blocks(move_case *c, move_task *task, dn_view shape, int axis)
+{
+    const dn_block_format *format = task->job.packing.format;
+    const int64_t bytes = shape.shape[axis] / format->elements * format->bytes;
+    shape.shape[axis] = 1;
+    dn_view view = random_layout(c, &shape, DUNNAGE_UINT8, false);
+    view.offset *= bytes;
+    for (int i = 0; i < view.rank; i++)
+        view.strides[i] *= bytes;
+    view.shape[axis] = bytes;
+    view.strides[axis] = 1;
+
+    /* Without the highest bit of its exponent, a scale is finite. */
+    const size_t number = move_case_add_buffer(c, &view);
+    for (size_t i = 0; i < c->buffers.items[number].size; i++)
+        c->buffers.items[number].bytes[i] &= 0xbf;
+    move_task_add_operand(task, &view, number);
+}
+
+/* Adds quantized weights, and their parameters, which have the shape `shared`. */
+static void add_quantized(move_case *c, move_task *task, const dn_view *weights,
+                          const dn_view *shared)
+{
+    const dunnage_dtype stored =
+        (dunnage_dtype)RANDOM_PICK(c, DUNNAGE_INT8, DUNNAGE_UINT8, DUNNAGE_INT4, DUNNAGE_UINT4);
+    task->job.packing.parameters = (int)between(c, 1, 2);
+    add_input(c, task, weights, stored);
+    add_input(c, task, shared, random_float(c));
+    if (task->job.packing.parameters == 2)
+        add_input(c, task, shared, stored);
+}
+
 /* Adds a few steps, if the job takes any, and has some operands read in place. */
 static void finish(move_case *c, move_task *task)
 {
@@ -137,7 +178,14 @@ void random_conv(move_case *c, dn_job_kind kind, bool large)
     move_task *task = begin(c, kind, &result, result_of(c, dtype));
     task->job.conv = conv;
     add_input(c, task, &input, dtype);
-    add_input(c, task, &weights, dtype);
+    if (!conv.panels && move_case_once_in(c, 4)) {
+        dn_view shared = weights;
+        dn_view_collapse(&shared, ~1U);
+        task->job.packing.block = dn_view_count(&weights) / weights.shape[0];
+        add_quantized(c, task, &weights, &shared);
+    } else {
+        add_input(c, task, &weights, dtype);
+    }
     finish(c, task);
 }
 
@@ -149,18 +197,45 @@ void random_matmul(move_case *c, dn_job_kind kind, bool large)
         result.shape[axis] = between(c, 1, 3);
     result.shape[last - 1] = random_width(c, large ? 250 : 40);
     result.shape[last] = random_width(c, large ? 130 : 80);
-    const int64_t depth = random_width(c, large || move_case_once_in(c, 4) ? 300 : 40);
-    const bool panels = move_case_once_in(c, 3);
+    enum { PLAIN, PANELS, QUANTIZED, BLOCKS };
+    const int64_t form = RANDOM_PICK(c, PLAIN, PLAIN, PANELS, QUANTIZED, BLOCKS);
+    const dn_block_format *format = form == BLOCKS ? random_format(c) : NULL;
+    const int64_t depth = format ? format->elements * between(c, 1, 3)
+                                 : random_width(c, large || move_case_once_in(c, 4) ? 300 : 40);
     dn_view input = result, weights = result;
     input.shape[last] = weights.shape[last - 1] = depth;
-    if (panels)
+    if (form == PANELS)
         weights = random_panels(c, 1, result.shape[last], depth);
 
     const dunnage_dtype dtype = random_float(c);
     move_task *task = begin(c, kind, &result, result_of(c, dtype));
-    task->job.matmul.panels = panels;
+    task->job.matmul.panels = form == PANELS;
+    task->job.packing.format = format;
     add_input(c, task, &input, dtype);
-    add_input(c, task, &weights, dtype);
+    if (form == QUANTIZED) {
+        dn_view shared = weights;
+        task->job.packing.block = RANDOM_PICK(c, depth, 16, 32, 7);
+        shared.shape[last - 1] = dn_divide_up(depth, task->job.packing.block);
+        add_quantized(c, task, &weights, &shared);
+    } else if (form == BLOCKS) {
+        add_blocks(c, task, weights, last - 1);
+    } else {
+        add_input(c, task, &weights, dtype);
+    }
+    finish(c, task);
+}
+
+void random_unpack(move_case *c, dn_job_kind kind, bool large)
+{
+    const dn_block_format *format = random_format(c);
+    dn_view result = {.rank = (int)between(c, 2, 3)};
+    for (int axis = 0; axis < result.rank - 1; axis++)
+        result.shape[axis] = between(c, 1, large ? 40 : 8);
+    result.shape[result.rank - 1] = format->elements;
+
+    move_task *task = begin(c, kind, &result, random_float(c));
+    task->job.packing.format = format;
+    add_blocks(c, task, result, result.rank - 1);
     finish(c, task);
 }
 
