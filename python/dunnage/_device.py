@@ -155,7 +155,7 @@ class Trace(NamedTuple):
     device: Device
     graph: Handle
     queue: Handle
-    kept: list[object]  # What the graph reads until it is compiled.
+    kept: list[object]  # The owners of the memory that its constants lie in.
 
 
 tracing: ContextVar[Trace | None] = ContextVar("tracing", default=None)

@@ -88,10 +88,12 @@ class _Argument(NamedTuple):
     meaning: _Meaning
 
 
-class _Program(NamedTuple):
+@dataclass
+class _Program:
     handle: Handle
     results: list[_Meaning]
     container: type[Any] | None  # What held the function's results, unless there was only one.
+    kept: list[object]  # The workspace knows their weights by address, so none may be used again.
 
 
 def _declare(graph: Handle, position: int, argument: _Argument) -> Handle:
@@ -104,8 +106,10 @@ def _declare(graph: Handle, position: int, argument: _Argument) -> Handle:
     return _put_together(pieces, argument.meaning)
 
 
-def _compile(function: Callable[..., object], device: Device, signature: list[Any]) -> _Program:
-    graph = _native.graph_create(device._queue)
+def _compile(
+    function: Callable[..., object], device: Device, workspace: Handle, signature: list[Any]
+) -> _Program:
+    graph = _native.graph_create(device._queue, workspace)
     arguments = [
         Tensor(_declare(graph, i, each), device) if isinstance(each, _Argument) else each
         for i, each in enumerate(signature)
@@ -125,7 +129,7 @@ def _compile(function: Callable[..., object], device: Device, signature: list[An
         for number, piece in enumerate(pieces):
             _native.graph_output(graph, f"result {i}.{number}", piece)
     container = None if not several else list if isinstance(returned, list) else tuple
-    return _Program(_native.graph_compile(graph), results, container)
+    return _Program(_native.graph_compile(graph), results, container, trace.kept)
 
 
 class Fused(Generic[Result]):
@@ -134,8 +138,20 @@ class Fused(Generic[Result]):
     def __init__(self, function: Callable[..., Result]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
-        self._programs: dict[Hashable, _Program] = {}  # The most recently used is last.
+        self._programs: dict[tuple[Any, ...], _Program] = {}  # The most recently used is last.
+        self._workspaces: dict[Device, Handle] = {}  # The programs share weights and an arena.
         self._guard = Guard()
+
+    def _workspace(self, device: Device) -> Handle:
+        if device not in self._workspaces:
+            self._workspaces[device] = _native.workspace_create(device._queue)
+        return self._workspaces[device]
+
+    def _drop_oldest(self) -> None:
+        # Released here, under the lock that guards the workspace, whoever else holds the record.
+        del self._programs.pop(next(iter(self._programs))).handle
+        used = {key[0] for key in self._programs}
+        self._workspaces = {device: w for device, w in self._workspaces.items() if device in used}
 
     def _prepare(
         self, arguments: tuple[object, ...]
@@ -158,10 +174,12 @@ class Fused(Generic[Result]):
 
         # 1, 1.0 and True are equal, and so are 0.0 and -0.0, but they make different graphs.
         key = (device, *(s if isinstance(s, _Argument) else (s, repr(s)) for s in signature))
-        program = self._programs.pop(key, None) or _compile(self._function, device, signature)
+        program = self._programs.pop(key, None) or _compile(
+            self._function, device, self._workspace(device), signature
+        )
         self._programs[key] = program
         if len(self._programs) > _PROGRAMS_KEPT:
-            del self._programs[next(iter(self._programs))]
+            self._drop_oldest()
         return program, device, tuple(inputs)
 
     def report(self, *arguments: object) -> Report:
@@ -200,5 +218,6 @@ def fuse(function: Callable[..., Result], /) -> Fused[Result]:
     The function is traced once for each combination of its tensors' types, shapes and strides and
     of its other arguments' values. It returns a tensor, or a tuple or list of them, which come back
     contiguous. Tensors that it captures are read on each call; arrays and numbers only once.
+    All its shapes share one copy of each weight, and one arena.
     """
     return Fused(function)

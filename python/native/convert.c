@@ -42,9 +42,9 @@ dunnage_status resume(PyThreadState *thread, dunnage_status status)
 typedef char handle_name[24];
 
 static const handle_name first_names[] = {
-    [QUEUE] = "dunnage.queue",     [TENSOR] = "dunnage.tensor", [GRAPH] = "dunnage.graph",
-    [PROGRAM] = "dunnage.program", [MODEL] = "dunnage.model",   [RUNNER] = "dunnage.runner",
-    [WEIGHTS] = "dunnage.weights",
+    [QUEUE] = "dunnage.queue",   [TENSOR] = "dunnage.tensor",   [WORKSPACE] = "dunnage.workspace",
+    [GRAPH] = "dunnage.graph",   [PROGRAM] = "dunnage.program", [MODEL] = "dunnage.model",
+    [RUNNER] = "dunnage.runner", [WEIGHTS] = "dunnage.weights",
 };
 
 static const handle_name *handle_names = first_names;
@@ -62,6 +62,8 @@ static void release(const char *name, void *handle)
         dunnage_tensor_release(handle);
     else if (name == handle_names[QUEUE])
         dunnage_queue_release(handle);
+    else if (name == handle_names[WORKSPACE])
+        dunnage_workspace_release(handle);
     else if (name == handle_names[GRAPH])
         dunnage_graph_release(handle);
     else if (name == handle_names[PROGRAM])
@@ -128,6 +130,11 @@ int to_optional_tensor(PyObject *object, void *tensor)
 {
     *(dunnage_tensor **)tensor = NULL;
     return object == Py_None || to_tensor(object, tensor);
+}
+
+int to_workspace(PyObject *object, void *workspace)
+{
+    return to_handle(object, WORKSPACE, workspace);
 }
 
 int to_graph(PyObject *object, void *graph)

@@ -1,13 +1,24 @@
 /* Graphs whose inputs and outputs are bound to the caller's tensors, and their programs. */
 #include "native.h"
 
-FUNCTION(graph_create)
+FUNCTION(workspace_create)
 {
     dunnage_queue *queue;
     if (!PyArg_ParseTuple(arguments, "O&", to_queue, &queue))
         return NULL;
+    dunnage_workspace *workspace;
+    return wrap(dunnage_workspace_create(dunnage_queue_device(queue), &workspace), WORKSPACE,
+                &workspace);
+}
+
+FUNCTION(graph_create)
+{
+    dunnage_queue *queue;
+    dunnage_workspace *workspace;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_queue, &queue, to_workspace, &workspace))
+        return NULL;
     const dunnage_graph_options options = {sizeof options, .bind_inputs = true,
-                                           .bind_outputs = true};
+                                           .bind_outputs = true, .workspace = workspace};
     dunnage_graph *graph;
     return wrap(dunnage_graph_create(dunnage_queue_device(queue), &options, &graph), GRAPH, &graph);
 }
@@ -154,9 +165,15 @@ FUNCTION(program_run)
 }
 
 PyMethodDef graph_functions[] = {
-    ENTRY(graph_create),   ENTRY(graph_queue),
-    ENTRY(graph_input),    ENTRY(graph_tensor),
-    ENTRY(graph_constant), ENTRY(graph_output),
-    ENTRY(graph_compile),  ENTRY(program_report),
-    ENTRY(program_run),    {0},
+    ENTRY(workspace_create),
+    ENTRY(graph_create),
+    ENTRY(graph_queue),
+    ENTRY(graph_input),
+    ENTRY(graph_tensor),
+    ENTRY(graph_constant),
+    ENTRY(graph_output),
+    ENTRY(graph_compile),
+    ENTRY(program_report),
+    ENTRY(program_run),
+    {0},
 };

@@ -40,7 +40,16 @@ PyObject *text_of(const char *text);
 
 /* ---- Handles ---- */
 
-typedef enum handle_kind { QUEUE, TENSOR, GRAPH, PROGRAM, MODEL, RUNNER, WEIGHTS } handle_kind;
+typedef enum handle_kind {
+    QUEUE,
+    TENSOR,
+    WORKSPACE,
+    GRAPH,
+    PROGRAM,
+    MODEL,
+    RUNNER,
+    WEIGHTS
+} handle_kind;
 
 /* In a forked child: the handles that exist now are never released, since a thread that the child
  * lacks may have held their device's locks. */
@@ -58,6 +67,7 @@ PyObject *wrap_tensors(size_t count, dunnage_tensor **tensors);
 int to_queue(PyObject *object, void *queue);
 int to_tensor(PyObject *object, void *tensor);
 int to_optional_tensor(PyObject *object, void *tensor);
+int to_workspace(PyObject *object, void *workspace);
 int to_graph(PyObject *object, void *graph);
 int to_program(PyObject *object, void *program);
 int to_model(PyObject *object, void *model);

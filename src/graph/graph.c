@@ -65,6 +65,8 @@ void dunnage_graph_release(dunnage_graph *graph)
         dn_queue_end_tracing(graph->queue);
     dunnage_queue_release(graph->queue);
     dn_ir_free(&graph->tracer.ir);
+    if (graph->blueprint)
+        dn_ir_drop_data(&graph->blueprint->ir); /* Its programs may keep the rest. */
     dn_blueprint_release(graph->blueprint);
     dunnage_workspace_release(graph->workspace);
     dn_kept_release(graph->kept);

@@ -23,14 +23,24 @@ dunnage_status dn_ir_init(dn_ir *ir, dunnage_device *device, const dunnage_graph
     return DN_ARRAY_PUSH(&ir->labels, '\0');
 }
 
+void dn_ir_drop_data(dn_ir *ir)
+{
+    for (size_t i = 0; i < ir->values.count; i++) {
+        dn_value *value = &ir->values.items[i];
+        if (value->owns_data)
+            free((void *)value->data);
+        value->owns_data = false;
+        value->data = NULL;
+    }
+}
+
 void dn_ir_free(dn_ir *ir)
 {
+    dn_ir_drop_data(ir);
     for (size_t i = 0; i < ir->nodes.count; i++)
         dn_node_remove(&ir->nodes.items[i]);
     for (size_t i = 0; i < ir->values.count; i++) {
         const dn_value *value = &ir->values.items[i];
-        if (value->owns_data)
-            free((void *)value->data);
         free(value->view);
         dn_storage_release(value->captured);
     }

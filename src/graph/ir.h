@@ -86,6 +86,9 @@ typedef struct dn_ir {
 dunnage_status dn_ir_init(dn_ir *ir, dunnage_device *device, const dunnage_graph_options *options);
 void dn_ir_free(dn_ir *ir);
 
+/* Frees or forgets the constants' elements, which only compiling reads. */
+void dn_ir_drop_data(dn_ir *ir);
+
 /* Label 0 is empty. */
 dunnage_status dn_ir_add_label(dn_ir *ir, const char *text, uint32_t *label);
 

@@ -16,11 +16,14 @@ static void absorb(dn_key *key, const void *data, size_t size)
     key->halves[1] = dn_hash_bytes(dn_hash_mix(~key->halves[1]), data, size);
 }
 
-static dn_key first_key(const dn_value *value)
+static dn_key first_key(const dn_ir *ir, size_t v)
 {
+    const dn_value *value = &ir->values.items[v];
+    /* A constant that is only planned has no data, and is taken to differ from all others. */
+    const bool unknown = value->kind == DN_VALUE_GIVEN && !value->data && value->size > 0;
     dn_key key = {{0}};
     const uint64_t identity[] = {value->size, value->owns_data,
-                                 value->owns_data ? 0 : (uintptr_t)value->data};
+                                 value->owns_data ? 0 : (uintptr_t)value->data, unknown ? v : 0};
     absorb(&key, identity, sizeof identity);
     if (value->owns_data)
         absorb(&key, value->data, value->size);
@@ -31,7 +34,7 @@ static void find_keys(const dn_ir *ir, dn_key *keys)
 {
     for (size_t v = 0; v < ir->values.count; v++) {
         if (ir->values.items[v].constant)
-            keys[v] = first_key(&ir->values.items[v]);
+            keys[v] = first_key(ir, v);
     }
     for (size_t n = 0; n < ir->load_count; n++) {
         const dn_node *node = &ir->nodes.items[n];

@@ -77,6 +77,29 @@ static void tied_weights_are_stored_once(void **state)
     assert_int_equal(sketch_check(*state, tied, NULL).weights_bytes, TABLE_BYTES);
 }
 
+static void tied_by_content(sketch *s)
+{
+    static const float elements[WORDS][WIDTH] = {{1, 2}, {3, 4}};
+    tensor table = sketch_given(s, F32, DUNNAGE_LIST(WORDS, WIDTH), elements);
+    tensor again = sketch_given(s, F32, DUNNAGE_LIST(WORDS, WIDTH), elements);
+    sketch_output(s, logits(s, embed(s, table), again));
+}
+
+static void equal_constants_are_tied(void **state)
+{
+    assert_int_equal(sketch_check(*state, tied_by_content, NULL).weights_bytes, TABLE_BYTES);
+}
+
+static void constants_without_data_are_not_tied(void **state)
+{
+    sketch s = sketch_graph(*state, NULL);
+    for (int i = 0; i < 2; i++)
+        sketch_output(&s, embed(&s, SKETCH(&s, dunnage_graph_add_constant, s.graph, F32,
+                                           DUNNAGE_LIST(WORDS, WIDTH), NULL)));
+    assert_int_equal(sketch_plan(&s).weights_bytes, 2 * TABLE_BYTES);
+    sketch_free(&s);
+}
+
 static void tied_and_widened(sketch *s)
 {
     tensor narrow = sketch_constant(s, DUNNAGE_INT8, DUNNAGE_LIST(WORDS, WIDTH));
@@ -136,6 +159,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_one_packed_copy_stays),
         cmocka_unit_test(tied_weights_are_stored_once),
+        cmocka_unit_test(equal_constants_are_tied),
+        cmocka_unit_test(constants_without_data_are_not_tied),
         cmocka_unit_test(a_table_that_the_gather_widens_itself_is_repacked),
         cmocka_unit_test(weights_that_a_run_changes_are_not_repacked),
         cmocka_unit_test(a_stand_in_answers_as_vulkan_does),

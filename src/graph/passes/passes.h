@@ -8,6 +8,9 @@
 /* Removes the nodes whose work no output and no ordinary tensor depends on. */
 dunnage_status dn_pass_dead(dn_ir *ir);
 
+/* Makes the readers of given constants that are the same bytes read one of them. */
+dunnage_status dn_pass_duplicates(dn_ir *ir);
+
 /* Finds the values that follow from constants alone, and puts their nodes first. */
 dunnage_status dn_pass_constants(dn_ir *ir);
 
