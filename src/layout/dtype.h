@@ -42,7 +42,8 @@ static inline bool dn_dtype_is_half_float(dunnage_dtype dtype)
 
 static inline bool dn_dtype_is_integer(dunnage_dtype dtype)
 {
-    return dn_dtype_is_among(dtype, DN_SIGNED_DTYPES | DN_UNSIGNED_DTYPES);
+    return dn_dtype_is_among(dtype, DN_SIGNED_DTYPES) ||
+           dn_dtype_is_among(dtype, DN_UNSIGNED_DTYPES);
 }
 
 static inline bool dn_dtype_is_signed_integer(dunnage_dtype dtype)
