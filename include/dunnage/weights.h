@@ -88,7 +88,10 @@ DUNNAGE_API dunnage_status dunnage_weights_get_real(const dunnage_weights *weigh
 DUNNAGE_API dunnage_status dunnage_weights_get_text(const dunnage_weights *weights, const char *key,
                                                     const char **value);
 
-/* ---- Loading. Tensors are contiguous, except that Fortran order in an .npz is kept. ---- */
+/* ---- Loading ---- */
+
+/* Tensors are contiguous, except that Fortran order in an .npz is kept. Those in a block format
+ * stay packed, as by dunnage_tensor_with_packing. */
 
 /* Called on the caller's thread with the bytes so far: first with 0, then every few MiB, and last
  * with `total`. Any status but DUNNAGE_OK cancels the call, which then fails with that status. */
@@ -153,7 +156,7 @@ typedef struct dunnage_save_options {
 
 /* Writes safetensors from any views, on any devices, once the work that they depend on is done. The
  * file appears whole or not at all. Names and metadata are UTF-8. The format has no 4-bit integers
- * and no place for quantization, so such tensors are refused. */
+ * and no place for quantization or packing, so such tensors are refused. */
 DUNNAGE_API dunnage_status dunnage_weights_save(const char *path, size_t count,
                                                 const char *const *names,
                                                 dunnage_tensor *const *tensors,

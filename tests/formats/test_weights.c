@@ -328,6 +328,41 @@ static void an_npz_gives_constants_however_it_is_stored(void **state)
     }
 }
 
+static void a_packed_constant_stays_packed(void **state)
+{
+    /* A GGUF file of "w", two rows of one block of Q8_0: a float16 scale, and 32 integers. */
+    static const uint8_t file[96 + 2 * 34] = {
+        'G',       'G',      'U',      'F',         3, [8] = 1, [24] = 1,     [32] = 'w', 2,
+        [37] = 32, [45] = 2, [53] = 8, [97] = 0x3c, 3, 4,       [131] = 0x40, 5,          0xff};
+    const test_device *on = *state;
+    dunnage_weights *weights;
+    dunnage_graph *graph;
+    dunnage_tensor *w, *turned, *x, *y = NULL;
+    assert_ok(dn_weights_parse((dn_bytes){file, sizeof file}, &weights));
+    assert_ok(dunnage_graph_create(on->device, NULL, &graph));
+    assert_ok(dunnage_weights_add_constant(weights, graph, "w", &w));
+    assert_string_equal(dunnage_tensor_packing(w, NULL), "Q8_0");
+    assert_ok(dunnage_tensor_permute(w, DUNNAGE_LIST(1, 0), &turned));
+    assert_ok(dunnage_graph_add_input(graph, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, 32), &x));
+    assert_ok(dunnage_op_matmul(dunnage_graph_queue(graph), x, turned, &y));
+    assert_ok(dunnage_graph_add_output(graph, "y", y));
+
+    dunnage_program *program;
+    const float input[32] = {10, 1};
+    float output[2];
+    assert_ok(dunnage_graph_compile(graph, &program));
+    assert_ok(
+        dunnage_tensor_write(on->queue, dunnage_program_input(program, 0), input, sizeof input));
+    assert_ok(dunnage_program_run(on->queue, program));
+    assert_ok(
+        dunnage_tensor_read(on->queue, dunnage_program_output(program, 0), output, sizeof output));
+    assert_true(output[0] == 34 && output[1] == 98);
+    RELEASE(w, turned, x, y);
+    dunnage_program_release(program);
+    dunnage_graph_release(graph);
+    dunnage_weights_release(weights);
+}
+
 static void tensors_are_described_by_index_and_by_name(void **state)
 {
     const test_device *on = *state;
@@ -411,6 +446,7 @@ int main(void)
         cmocka_unit_test(blocks_are_sized_to_what_is_coming),
         cmocka_unit_test(a_graph_takes_any_slice_as_a_constant),
         cmocka_unit_test(an_npz_gives_constants_however_it_is_stored),
+        cmocka_unit_test(a_packed_constant_stays_packed),
         cmocka_unit_test(tensors_are_described_by_index_and_by_name),
         cmocka_unit_test(metadata_is_read_by_key_and_kind),
         cmocka_unit_test(saving_refuses_names_that_no_reader_could_take),
