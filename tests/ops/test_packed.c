@@ -4,6 +4,7 @@
 #include "base/hash.h"
 #include "layout/blocks.h"
 #include "layout/element.h"
+#include "support/check_move.h"
 #include "support/reals.h"
 
 #include <math.h>
@@ -247,24 +248,129 @@ static void test_quantized_weights_multiply(void **state)
     }
 }
 
+static weights draw_floats(const test_device *on, dunnage_dtype dtype, reals_layout layout,
+                           int64_t columns, int64_t depth)
+{
+    reals stored = reals_create(on, dtype, layout, DUNNAGE_LIST(columns, depth));
+    const weights w = {dunnage_tensor_retain(stored.tensor),
+                       test_malloc((size_t)stored.count * sizeof(float))};
+    for (int64_t k = 0; k < stored.count; k++)
+        w.values[k] = (float)stored.values[k];
+    reals_release(&stored);
+    return w;
+}
+
 static void test_narrow_floats_multiply_wide_inputs(void **state)
 {
     const test_device *on = *state;
     imitate_gpu(on, true);
     for (int i = 0; i < 6; i++) {
         const int64_t depth = i < 4 ? 1032 : 301;
-        reals stored = reals_create(on, i % 2 ? DUNNAGE_BFLOAT16 : DUNNAGE_FLOAT16,
-                                    i % 3 == 2 ? COLUMN_MAJOR : ROW_MAJOR, DUNNAGE_LIST(28, depth));
-        weights w = {dunnage_tensor_retain(stored.tensor),
-                     test_malloc((size_t)stored.count * sizeof(float))};
-        for (int64_t k = 0; k < stored.count; k++)
-            w.values[k] = (float)stored.values[k];
+        weights w = draw_floats(on, i % 2 ? DUNNAGE_BFLOAT16 : DUNNAGE_FLOAT16,
+                                i % 3 == 2 ? COLUMN_MAJOR : ROW_MAJOR, 28, depth);
         check_product(on, &w, (int64_t[]){1, 16, 4, 2, 1, 7}[i],
                       i == 1 ? DUNNAGE_FLOAT16 : DUNNAGE_FLOAT32, ROW_MAJOR);
         release(&w);
-        reals_release(&stored);
     }
     imitate_gpu(on, false);
+}
+
+/* Against the product with the real values as float32, lying along the columns. */
+static void check_bits(const test_device *on, const weights *w, int64_t rows)
+{
+    const int64_t *shape = dunnage_tensor_shape(w->tensor);
+    reals x = reals_create(on, DUNNAGE_FLOAT32, ROW_MAJOR, DUNNAGE_LIST(rows, shape[1]));
+    float *across = test_malloc((size_t)(shape[0] * shape[1]) * sizeof(float));
+    for (int64_t i = 0; i < shape[0] * shape[1]; i++)
+        across[i % shape[1] * shape[0] + i / shape[1]] = w->values[i];
+    dunnage_tensor *sides[2] = {
+        upload(on, DUNNAGE_FLOAT32, DUNNAGE_LIST(shape[1], shape[0]), across)};
+    assert_ok(dunnage_tensor_permute(w->tensor, DUNNAGE_LIST(1, 0), &sides[1]));
+
+    const size_t size = (size_t)(rows * shape[0]) * sizeof(float);
+    uint8_t *results = test_malloc(2 * size);
+    for (size_t i = 0; i < 2; i++) {
+        dunnage_tensor *y = NULL;
+        assert_ok(dunnage_op_matmul(on->queue, x.tensor, sides[i], &y));
+        assert_ok(dunnage_tensor_read(on->queue, y, results + i * size, size));
+        dunnage_tensor_release(y);
+        dunnage_tensor_release(sides[i]);
+    }
+    assert_memory_equal(results, results + size, size);
+    test_free(results);
+    test_free(across);
+    reals_release(&x);
+}
+
+/* Takes the weights over. These rows reach each of the CPU's kernels. */
+static void check_bits_for_any_rows(const test_device *on, weights w)
+{
+    static const int64_t rows[] = {1, 2, 16, 17};
+    for (size_t i = 0; i < DN_COUNT_OF(rows); i++)
+        check_bits(on, &w, rows[i]);
+    release(&w);
+}
+
+static void test_the_cpu_sums_in_one_order(void **state)
+{
+    static const dunnage_dtype stored[] = {DUNNAGE_INT4,          DUNNAGE_UINT4,
+                                           DUNNAGE_INT8,          DUNNAGE_UINT8,
+                                           DUNNAGE_FLOAT8_E4M3FN, DUNNAGE_FLOAT8_E5M2};
+    static const dunnage_dtype floats[] = {DUNNAGE_FLOAT32, DUNNAGE_FLOAT16, DUNNAGE_BFLOAT16};
+    static const int64_t blocks[] = {0, 1, 12, 24, 32, 4096};
+    const test_device *on = *state;
+    if (!is_cpu_device(on))
+        skip();
+    for (const dn_block_format *format = dn_block_formats; format->name; format++) {
+        check_bits_for_any_rows(on, draw_blocks(on, format, 64, 3 * format->elements, 1));
+        check_bits_for_any_rows(on, draw_blocks(on, format, 35, 4352, 0));
+    }
+    for (size_t i = 0; i < DN_COUNT_OF(stored) * DN_COUNT_OF(blocks) * 2; i++) {
+        const affine_case c = {stored[i / 2 % DN_COUNT_OF(stored)],
+                               floats[draw() % DN_COUNT_OF(floats)],
+                               draw() % 4 ? 1096 : 4200,
+                               blocks[i / 2 / DN_COUNT_OF(stored)],
+                               .zero_point = draw() % 2,
+                               .columns_last = i % 2};
+        check_bits_for_any_rows(on, draw_affine(on, draw() % 2 ? 64 : 75, c));
+    }
+    for (size_t i = 0; i < DN_COUNT_OF(floats); i++) {
+        check_bits_for_any_rows(on, draw_floats(on, floats[i], ROW_MAJOR, 288, 38));
+        check_bits_for_any_rows(on, draw_floats(on, floats[i], ROW_MAJOR, 37, 4202));
+        check_bits_for_any_rows(on, draw_floats(on, floats[i], COLUMN_MAJOR, 300, 301));
+    }
+}
+
+/* Any bytes, so scales are also denormal, infinite or NaN, and zeros have both signs. */
+static void test_the_cpu_decodes_any_bytes(void **state)
+{
+    enum { BLOCKS = 1500 };
+    const test_device *on = *state;
+    if (!is_cpu_device(on))
+        skip();
+    for (const dn_block_format *format = dn_block_formats; format->name; format++) {
+        const int64_t size = BLOCKS * format->bytes, count = BLOCKS * format->elements;
+        uint8_t *bytes = test_malloc((size_t)size);
+        float *found = test_malloc((size_t)count * sizeof *found), expected[DN_LARGEST_BLOCK];
+        for (int64_t i = 0; i < size; i++)
+            bytes[i] = (uint8_t)(draw() % 4 ? draw() : draw() % 3 - 1);
+        dunnage_tensor *plain = upload(on, DUNNAGE_UINT8, 1, &size, bytes), *packed, *real = NULL;
+        assert_ok(dunnage_tensor_with_packing(plain, format->name, &packed));
+        assert_ok(dunnage_op_dequantize(on->queue, packed, DUNNAGE_FLOAT32, &real));
+        assert_ok(dunnage_tensor_read(on->queue, real, found, (size_t)count * sizeof *found));
+        for (int64_t i = 0; i < count; i++) {
+            if (i % format->elements == 0)
+                dn_block_decode(format, bytes + i / format->elements * format->bytes, expected);
+            const float x = found[i], y = expected[i % format->elements];
+            if (isnan(y) ? !isnan(x) : x != y || !signbit(x) != !signbit(y))
+                fail_msg("%s: value %d is %a, not %a", format->name, (int)i, x, y);
+        }
+        dunnage_tensor_release(real);
+        dunnage_tensor_release(packed);
+        dunnage_tensor_release(plain);
+        test_free(found);
+        test_free(bytes);
+    }
 }
 
 static void check_convolution(const test_device *on, int64_t channels, int64_t groups,
@@ -344,6 +450,8 @@ int main(void)
         cmocka_unit_test(test_every_format_multiplies),
         cmocka_unit_test(test_quantized_weights_multiply),
         cmocka_unit_test(test_narrow_floats_multiply_wide_inputs),
+        cmocka_unit_test(test_the_cpu_sums_in_one_order),
+        cmocka_unit_test(test_the_cpu_decodes_any_bytes),
         cmocka_unit_test(test_quantized_filters),
         cmocka_unit_test(test_rows_stay_packed),
     };

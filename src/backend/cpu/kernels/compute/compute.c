@@ -19,6 +19,16 @@ int dn_cpu_weight_panel(dn_isa isa)
     return micro_kernels_for(isa)->panel;
 }
 
+static const dn_strip_kernels *strip_kernels_for(dn_isa isa)
+{
+#ifdef __x86_64__
+    if (isa != DN_ISA_PORTABLE)
+        return isa == DN_ISA_AVX512 ? &dn_strip_avx512 : &dn_strip_avx2;
+#endif
+    (void)isa;
+    return &dn_strip_portable;
+}
+
 DN_INLINE void gather(void *to, const void *from, int64_t stride, int64_t count, int size)
 {
     for (int64_t i = 0; i < count; i++)
@@ -124,7 +134,10 @@ void dn_computation_for_rows(const dn_computation *c, int64_t cost, dn_row_turn 
 void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
 {
     const dn_job *job = work->job;
-    dn_computation c = {.cpu = cpu, .work = work, .micro = micro_kernels_for(cpu->isa)};
+    dn_computation c = {.cpu = cpu,
+                        .work = work,
+                        .micro = micro_kernels_for(cpu->isa),
+                        .strips = strip_kernels_for(cpu->isa)};
     dn_problem_of(job, &c.problem);
     dn_epilogue_prepare(&c.epilogue, cpu->isa, work);
     switch (c.problem.kind) {

@@ -4,6 +4,7 @@
 #define DN_BACKEND_CPU_COMPUTE_H
 
 #include "backend/cpu/kernels/compute/micro.h"
+#include "backend/cpu/kernels/compute/strip.h"
 #include "backend/cpu/kernels/epilogue.h"
 #include "layout/problem.h"
 
@@ -11,6 +12,7 @@ typedef struct dn_computation {
     const dn_cpu *cpu;
     const dn_work *work;
     const dn_micro_kernels *micro;
+    const dn_strip_kernels *strips;
     dn_problem problem;
     dn_epilogue epilogue;
 } dn_computation;

@@ -130,5 +130,10 @@ static void compute_block(void *context, size_t index)
 
 void dn_cpu_gemm(const dn_computation *c)
 {
-    dn_gemm_for_blocks(c, DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / c->micro->panel), compute_block);
+    if (dn_cpu_gemv(c))
+        return;
+    /* A stage that shares a block with the next has to transpose all of its bytes. */
+    const int64_t deepest = DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / c->micro->panel);
+    const int64_t grain = c->work->job->packing.format ? DN_LARGEST_BLOCK / 2 : 1;
+    dn_gemm_for_blocks(c, deepest / grain * grain, compute_block);
 }

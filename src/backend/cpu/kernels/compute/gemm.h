@@ -45,7 +45,7 @@ dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, flo
 void dn_gemm_copy_bytes(const dn_computation *c, dn_patch patch, uint8_t padding, uint8_t *room,
                         int64_t pitch);
 
-/* The same for packed weights, always into `room`. */
-void dn_gemm_decode_weights(const dn_computation *c, dn_patch patch, float *room);
+/* Computes a product of a few rows, or returns false if the problem is of another kind. */
+bool dn_cpu_gemv(const dn_computation *c);
 
 #endif

@@ -1,5 +1,6 @@
 #include "backend/cpu/kernels/compute/gemm.h"
 
+#include "backend/cpu/kernels/compute/decode.h"
 #include "backend/cpu/kernels/simd/simd.h"
 #include "base/integer.h"
 
@@ -212,8 +213,9 @@ dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, flo
 
     if (patch.columns < panel)
         memset(room, 0, (size_t)(patch.rows * panel) * sizeof *room);
-    if (dn_job_is_packed(c->work->job))
-        dn_gemm_decode_weights(c, patch, room);
+    if (dn_job_is_packed(c->work->job) ||
+        (weights->dtype != DUNNAGE_FLOAT32 && dn_weights_are_in_strips(c)))
+        dn_weights_decode(c, patch, room);
     else if (packed)
         dn_computation_read(c, DN_WEIGHTS, dn_matrix_offset(weights, patch.row, patch.column), 1,
                             patch.rows * panel, room);

@@ -3,12 +3,8 @@
 #define DN_BACKEND_CPU_COMPUTE_MICRO_KERNELS_H
 
 #include "backend/cpu/kernels/compute/micro.h"
+#include "backend/cpu/kernels/compute/micro_width.h"
 #include "backend/cpu/kernels/simd/functions.h"
-
-/* The sums, a row of the panel and one input fill the registers: 32 with AVX-512, else 16. */
-enum { WIDTH = DN_VECTOR_VALUES, PANEL_VECTORS = DN_VECTOR_BYTES == 64 ? 4 : 2 };
-
-#define UNROLLED _Pragma("GCC unroll 8")
 
 typedef dn_floats product_sums[DN_PRODUCT_ROWS][PANEL_VECTORS];
 
@@ -214,7 +210,7 @@ static void scale(float *values, int64_t count, float factor)
 
 #define DN_MICRO_KERNELS                                                                           \
     {                                                                                              \
-        PANEL_VECTORS *WIDTH, multiply, join_taps, largest, map, scale                             \
+        PANEL, multiply, join_taps, largest, map, scale                                            \
     }
 
 #endif

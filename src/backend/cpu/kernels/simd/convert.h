@@ -2,8 +2,7 @@
 #ifndef DN_BACKEND_CPU_SIMD_CONVERT_H
 #define DN_BACKEND_CPU_SIMD_CONVERT_H
 
-#include "backend/cpu/kernels/simd/vector.h"
-#include "layout/float_format.h"
+#include "backend/cpu/kernels/simd/widen.h"
 
 /* What a loop needs to know of an integer type, or of bool. */
 typedef struct integer_format {
@@ -56,12 +55,6 @@ DN_INLINE dn_ints truncate_floats(dn_floats x, integer_format format)
     return held | ((x >= 0x1p31F) & INT32_MAX);
 }
 
-/* The float whose last place is worth the least number of a format narrower than bfloat16. */
-DN_INLINE dn_floats denormal_shifter(dn_float_format format)
-{
-    return (dn_floats)dn_ints_of((127 + 23 + 1 - format.bias - format.fraction_bits) << 23);
-}
-
 DN_INLINE dn_floats quiet_nans(dn_floats x)
 {
     return dn_floats_select(dn_is_nan(x), dn_with_sign_of((dn_floats)dn_ints_of(0x7fc00000), x), x);
@@ -69,28 +62,8 @@ DN_INLINE dn_floats quiet_nans(dn_floats x)
 
 DN_INLINE dn_floats load_floats(const void *from, dunnage_dtype dtype)
 {
-#ifdef DN_X86
-    if (dtype == DUNNAGE_FLOAT16) {
-        long long halves __attribute__((vector_size(DN_VECTOR_BYTES / 2)));
-        memcpy(&halves, from, sizeof halves);
-        return quiet_nans(DN_X86(cvtph_ps)(halves));
-    }
-#endif
-    const dn_float_format format = dn_float_format_of(dtype);
-    const dn_ints bits = dn_load_widened(from, (format.sign_bit + 1) / 8);
-    const dn_floats sign = (dn_floats)((dn_uints)bits << (31 - format.sign_bit));
-    if (dtype == DUNNAGE_BFLOAT16)
-        return quiet_nans(sign);
-
-    const dn_ints magnitude = bits & ((1 << format.sign_bit) - 1);
-    const dn_floats shifter = denormal_shifter(format);
-    const dn_ints denormal = (dn_ints)((dn_floats)((dn_ints)shifter | magnitude) - shifter);
-    dn_ints wide = (magnitude << (23 - format.fraction_bits)) + ((127 - format.bias) << 23);
-    wide = dn_ints_select(magnitude < (1 << format.fraction_bits), denormal, wide);
-    wide = dn_ints_select(magnitude > (int32_t)format.largest, dn_ints_of(0x7fc00000), wide);
-    if (dn_float_format_has_infinity(format))
-        wide ^= (magnitude == (int32_t)format.largest + 1) & 0x00400000;
-    return dn_with_sign_of((dn_floats)wide, sign);
+    const dn_floats x = dn_load_floats(from, dtype);
+    return dn_dtype_is_half_float(dtype) ? quiet_nans(x) : x;
 }
 
 DN_INLINE void store_floats(void *to, dn_floats x, dunnage_dtype dtype, bool saturate)
@@ -110,7 +83,7 @@ DN_INLINE void store_floats(void *to, dn_floats x, dunnage_dtype dtype, bool sat
         (wide + ((1U << (dropped - 1)) - 1) + (wide >> dropped & 1)) >> dropped;
     dn_ints magnitude = (dn_ints)rounded - ((127 - format.bias) << format.fraction_bits);
     if (dtype != DUNNAGE_BFLOAT16) {
-        const dn_floats shifter = denormal_shifter(format);
+        const dn_floats shifter = dn_denormal_shifter(format);
         const dn_ints denormal = (dn_ints)((dn_floats)wide + shifter) - (dn_ints)shifter;
         const dn_ints limit = dn_ints_of((int32_t)format.largest + !saturate);
         magnitude = dn_ints_select((dn_ints)wide < (128 - format.bias) << 23, denormal, magnitude);

@@ -1,0 +1,17 @@
+/* The widths that inner loops are built on, for the instruction set of the including file. */
+#ifndef DN_BACKEND_CPU_COMPUTE_MICRO_WIDTH_H
+#define DN_BACKEND_CPU_COMPUTE_MICRO_WIDTH_H
+
+#include "backend/cpu/kernels/simd/vector.h"
+
+/* A product's sums, a row of the panel and one input fill the registers: 32 with AVX-512, else 16.
+ */
+enum {
+    WIDTH = DN_VECTOR_VALUES,
+    PANEL_VECTORS = DN_VECTOR_BYTES == 64 ? 4 : 2,
+    PANEL = PANEL_VECTORS * WIDTH,
+};
+
+#define UNROLLED _Pragma("GCC unroll 8")
+
+#endif

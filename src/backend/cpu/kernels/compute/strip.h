@@ -1,0 +1,47 @@
+/* Weights that lie along the depth, as in x @ w.T, are read a strip at a time: two vectors' worth
+ * of neighbouring columns. Their bytes are transposed first and decoded afterwards. So each lane of
+ * a vector has a column, and its sum goes through the depth in order, as it does for any other
+ * layout.
+ */
+#ifndef DN_BACKEND_CPU_COMPUTE_STRIP_H
+#define DN_BACKEND_CPU_COMPUTE_STRIP_H
+
+#include "backend/cpu/kernels/kernels.h"
+
+enum { DN_WIDEST_STRIP = 32, DN_WORD_BITS = 32, DN_RUN_LEVELS = 16 };
+
+typedef struct dn_strip {
+    const uint8_t *bytes; /* The first column's. */
+    int64_t pitch, columns;
+    int64_t readable; /* How far from its start any column may be read. */
+
+    /* Whole runs of blocks, or whole words of integers of up to 8 bits, or of floats. */
+    const dn_block_format *format;
+    dunnage_dtype dtype;
+    int64_t depth;
+
+    /* Types of up to 8 bits have a row of these, a panel wide, for each `block` of the depth. */
+    const float *scales, *zeros;
+    int64_t block;
+
+    int64_t skipped; /* Positions of the first block, of either kind, that precede the strip. */
+
+    /* Without an input, gets a row of weights for each position of the depth, a panel apart. With
+     * one, is a row of sums that its product is added to. All the strip's width is written. */
+    float *to;
+    const float *input;
+
+    uintptr_t upcoming; /* Unless 0, as many bytes as a whole strip has are prefetched from here. */
+} dn_strip;
+
+typedef struct dn_strip_kernels {
+    int width; /* In columns. It divides the panel. */
+    void (*decode)(const dn_strip *strip);
+
+    /* (value − zero) × scale, for whole rows of a panel that share one row of each. */
+    void (*dequantize)(float *values, int64_t rows, const float *scales, const float *zeros);
+} dn_strip_kernels;
+
+extern const dn_strip_kernels dn_strip_portable, dn_strip_avx2, dn_strip_avx512;
+
+#endif
