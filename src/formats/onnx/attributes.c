@@ -1,5 +1,7 @@
 #include "formats/onnx/import.h"
 
+#include <inttypes.h>
+
 /* Empty if the attribute is absent, and after a failure. */
 static dn_bytes find(dn_import *node, const char *name)
 {
@@ -30,6 +32,17 @@ int64_t dn_import_int(dn_import *node, const char *name, int64_t fallback)
 {
     dn_pb_reader field;
     return find_value(node, name, DN_ATTRIBUTE_INT, &field) ? (int64_t)field.number : fallback;
+}
+
+int64_t dn_import_extent(dn_import *node, const char *name, int64_t least)
+{
+    const int64_t extent = dn_import_int(node, name, 0);
+    return DN_EXPECT(node, find(node, name).size, "%s is missing", name) &&
+                   DN_EXPECT(node, extent >= least && extent <= INT32_MAX,
+                             "%s is %" PRId64 "; expected %" PRId64 " to %d", name, extent, least,
+                             INT32_MAX)
+               ? extent
+               : least;
 }
 
 float dn_import_float(dn_import *node, const char *name, float fallback)

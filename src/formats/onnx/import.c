@@ -1,5 +1,7 @@
 #include "formats/onnx/import.h"
 
+#include "base/integer.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,6 +54,8 @@ dunnage_tensor *dn_import_input(dn_import *node, uint32_t index)
     if (!expect_input(node, index))
         return NULL;
     const uint32_t value = input_value(node, index);
+    if (index == node->quantized_input)
+        return node->values->forms[value].quantized;
     bool on_host = node->source->on_host;
     if (dn_onnx_operand_use(node->source->op, index) == DN_OPERAND_SHAPE) {
         if (node->values->forms[value].on_host)
@@ -68,10 +72,30 @@ dunnage_tensor *dn_import_optional_input(dn_import *node, uint32_t index)
     return dn_import_has_input(node, index) ? dn_import_input(node, index) : NULL;
 }
 
+dunnage_dtype dn_import_input_dtype(dn_import *node, uint32_t index)
+{
+    return index == node->quantized_input ? node->decoding.cast
+                                          : dn_import_type_of(dn_import_input(node, index)).dtype;
+}
+
+dunnage_tensor *dn_import_shaped_input(dn_import *node, uint32_t index, const char *name, int rank,
+                                       const int64_t *shape)
+{
+    dunnage_tensor *x = dn_import_input(node, index);
+    const dn_import_type type = dn_import_type_of(x);
+    dn_ndarray wanted;
+    if (!x || !dn_import_try(node, dn_ndarray_describe(type.dtype, rank, shape, &wanted)))
+        return NULL;
+    (void)DN_EXPECT(node, dunnage_tensor_element_count(x) == wanted.count,
+                    "%s has shape %s; expected %s", name, dn_shape_text(type.rank, type.shape).text,
+                    dn_shape_text(rank, shape).text);
+    return DN_OP(node, dunnage_op_reshape, x, rank, shape);
+}
+
 bool dn_import_expect_alike(dn_import *node, uint32_t index)
 {
-    const dunnage_dtype first = dn_import_type_of(dn_import_input(node, 0)).dtype;
-    const dunnage_dtype other = dn_import_type_of(dn_import_input(node, index)).dtype;
+    const dunnage_dtype first = dn_import_input_dtype(node, 0);
+    const dunnage_dtype other = dn_import_input_dtype(node, index);
     return DN_EXPECT(node, other == first, "input %" PRIu32 " is %s; expected %s, as input 0 is",
                      index, dunnage_dtype_name(other), dunnage_dtype_name(first));
 }
@@ -166,9 +190,28 @@ static bool expect_bounded(dn_import *node, const dunnage_tensor *tensor)
                      count, DN_ONNX_MAX_BROADCAST_ELEMENTS);
 }
 
+/* An activation keeps no quantized form: a product would decode it again for every tile. */
+static dunnage_tensor *decode_output(dn_import *node, uint32_t index, dunnage_tensor *quantized)
+{
+    const dunnage_model *model = node->values->model;
+    const uint32_t value = dn_onnx_outputs(model, node->source)[index];
+    if (model->values.items[value].weight && !node->source->on_host &&
+        dn_dtype_is_compute_float(node->decoding.cast)) {
+        node->values->forms[value].quantized = dunnage_tensor_retain(quantized);
+        node->values->forms[value].decoding = node->decoding;
+    }
+    dunnage_tensor *real =
+        DN_OP(node, dunnage_op_dequantize, quantized, node->decoding.dequantized);
+    return dn_import_cast(node, real, node->decoding.cast);
+}
+
 void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tensor)
 {
-    if (dn_import_wants_output(node, index) && expect_bounded(node, tensor))
+    if (!dn_import_wants_output(node, index))
+        return;
+    if (node->decoding.cast && dn_import_quantization_of(node, tensor).scale)
+        tensor = decode_output(node, index, tensor);
+    if (expect_bounded(node, tensor))
         *output_form(node, index) = dunnage_tensor_retain(tensor);
 }
 
@@ -235,6 +278,19 @@ dn_import_type dn_import_type_of(const dunnage_tensor *tensor)
     return type;
 }
 
+dunnage_quantization dn_import_quantization_of(dn_import *node, const dunnage_tensor *tensor)
+{
+    dunnage_quantization result = {.struct_size = sizeof result};
+    if (node->status || !dn_import_try(node, dunnage_tensor_get_quantization(tensor, &result)))
+        return result;
+    dunnage_tensor **parameters[] = {&result.scale, &result.zero_point};
+    for (size_t i = 0; i < DN_COUNT_OF(parameters); i++) {
+        node->made = *parameters[i];
+        *parameters[i] = dn_import_keep(node, DUNNAGE_OK);
+    }
+    return result;
+}
+
 int64_t dn_import_product(const dn_import_type *type, int first, int end)
 {
     int64_t product = 1;
@@ -267,14 +323,18 @@ static void release_temporaries(dn_import *node)
     free(node->arrays.items);
 }
 
-dunnage_status dn_import_node(dn_onnx_values *values, const dn_onnx_node *source)
+static dunnage_status import_with(dn_onnx_values *values, const dn_onnx_node *source,
+                                  uint32_t quantized_input)
 {
     dn_import node = {
         .values = values,
         .source = source,
         .opset = values->model->opset,
         .variant = source->op->variant,
+        .quantized_input = quantized_input,
     };
+    if (quantized_input != DN_NO_INPUT)
+        node.decoding = values->forms[input_value(&node, quantized_input)].decoding;
     DN_TRY(dn_onnx_values_queue(values, source->on_host, &node.queue));
     dn_import_set_output(&node, 0, source->op->import(&node));
     for (uint32_t i = 0; i < source->output_count; i++)
@@ -282,4 +342,42 @@ dunnage_status dn_import_node(dn_onnx_values *values, const dn_onnx_node *source
                         "the op has no output %" PRIu32, i);
     release_temporaries(&node);
     return node.status ? DN_FAIL(node.status, "%s", node.message) : DUNNAGE_OK;
+}
+
+/* The last one, since a product's weights are usually on its right. */
+static uint32_t find_quantized_input(const dn_onnx_values *values, const dn_onnx_node *source)
+{
+    const uint32_t *inputs = dn_onnx_inputs(values->model, source);
+    const uint32_t allowed = source->on_host ? 0 : source->op->quantized_operands;
+    for (uint32_t i = DN_MIN(source->input_count, 8 * (uint32_t)sizeof allowed); i-- > 0;) {
+        if (allowed & DN_OPERAND(i) && inputs[i] != DN_NO_NAME &&
+            values->forms[inputs[i]].quantized)
+            return i;
+    }
+    return DN_NO_INPUT;
+}
+
+static void forget_outputs(dn_onnx_values *values, const dn_onnx_node *source)
+{
+    for (uint32_t i = 0; i < source->output_count; i++) {
+        const uint32_t output = dn_onnx_outputs(values->model, source)[i];
+        if (output == DN_NO_NAME)
+            continue;
+        dn_onnx_forms *forms = &values->forms[output];
+        dunnage_tensor_release(forms->traced);
+        dunnage_tensor_release(forms->quantized);
+        forms->traced = forms->quantized = NULL;
+    }
+}
+
+dunnage_status dn_import_node(dn_onnx_values *values, const dn_onnx_node *source)
+{
+    const uint32_t quantized_input = find_quantized_input(values, source);
+    if (quantized_input != DN_NO_INPUT) {
+        const dunnage_status status = import_with(values, source, quantized_input);
+        if (status != DUNNAGE_UNSUPPORTED && status != DUNNAGE_INVALID_ARGUMENT)
+            return status;
+        forget_outputs(values, source);
+    }
+    return import_with(values, source, DN_NO_INPUT);
 }

@@ -2,7 +2,11 @@
  *
  * The first failure sticks: every call after it does nothing and gives NULL, zero or an empty list.
  * All that the calls return is released when the node is done. So a function reads as the formula
- * that it computes, and stops only before it would use a value itself. */
+ * that it computes, and stops only before it would use a value itself.
+ *
+ * Where one of an op's `quantized_operands` is dequantized weights, the function is first given the
+ * quantized tensor in its place. The public ops either keep such a tensor's meaning or refuse it,
+ * and after a refusal the function runs again, on the floats. */
 #ifndef DN_FORMATS_ONNX_IMPORT_H
 #define DN_FORMATS_ONNX_IMPORT_H
 
@@ -17,6 +21,8 @@ struct dn_import {
     int64_t opset;
     int variant;
     dunnage_queue *queue;
+    uint32_t quantized_input;  /* The one that is given as quantized weights, or DN_NO_INPUT. */
+    dn_onnx_decoding decoding; /* Of that input, and of any output that is quantized. */
 
     dunnage_status status;
     char message[1024];
@@ -62,6 +68,13 @@ bool dn_import_has_input(const dn_import *node, uint32_t index);
 dunnage_tensor *dn_import_input(dn_import *node, uint32_t index);
 dunnage_tensor *dn_import_optional_input(dn_import *node, uint32_t index);
 
+/* An input's type in the model, also where it is given as quantized weights. */
+dunnage_dtype dn_import_input_dtype(dn_import *node, uint32_t index);
+
+/* An input that the specification lets have any shape with as many elements as this one. */
+dunnage_tensor *dn_import_shaped_input(dn_import *node, uint32_t index, const char *name, int rank,
+                                       const int64_t *shape);
+
 /* Fails unless an input has the first one's type, which widening would hide from the ops. True
  * while there has been no failure. */
 bool dn_import_expect_alike(dn_import *node, uint32_t index);
@@ -82,6 +95,10 @@ void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tenso
 /* ---- Attributes ---- */
 
 int64_t dn_import_int(dn_import *node, const char *name, int64_t fallback);
+
+/* A required one, from `least` to INT32_MAX, so that the product of two fits. */
+int64_t dn_import_extent(dn_import *node, const char *name, int64_t least);
+
 float dn_import_float(dn_import *node, const char *name, float fallback);
 
 /* Empty if it is absent. */
@@ -134,6 +151,9 @@ typedef struct dn_import_type {
 
 dn_import_type dn_import_type_of(const dunnage_tensor *tensor);
 
+/* A tensor's quantization, whose scale is NULL if it has none. */
+dunnage_quantization dn_import_quantization_of(dn_import *node, const dunnage_tensor *tensor);
+
 /* Of the extents of the axes [first, end). */
 int64_t dn_import_product(const dn_import_type *type, int first, int end);
 
@@ -156,6 +176,10 @@ dunnage_tensor *dn_import_matmul(dn_import *node, dunnage_tensor *a, dunnage_ten
 
 /* The same, but float32 and unrounded if an operand is float16 or bfloat16. */
 dunnage_tensor *dn_import_wide_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b);
+
+/* A gather. Of a quantized tensor it takes only the parameters that it needs, along any axis. */
+dunnage_tensor *dn_import_gather(dn_import *node, dunnage_tensor *x, dunnage_tensor *indices,
+                                 int axis, dunnage_index_mode mode);
 
 /* A reduction that is unrounded likewise. `axes` are not negative, and stay with extent 1. */
 dunnage_tensor *dn_import_wide_reduce(dn_import *node, dunnage_reduction reduction,

@@ -89,9 +89,36 @@ static void pass_needs_to_inputs(dunnage_model *model, dn_onnx_node *node)
     }
 }
 
+static bool reads_only_weights(const dunnage_model *model, const dn_onnx_node *node)
+{
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const uint32_t input = dn_onnx_inputs(model, node)[i];
+        if (input != DN_NO_NAME && !model->values.items[input].weight &&
+            dn_onnx_operand_use(node->op, i) == DN_OPERAND_TENSOR)
+            return false;
+    }
+    return true;
+}
+
+static void find_weights(dunnage_model *model)
+{
+    for (size_t i = 0; i < model->values.count; i++)
+        model->values.items[i].weight = model->values.items[i].initializer.size > 0;
+    for (size_t i = 0; i < model->order.count; i++) {
+        const dn_onnx_node *node = &model->nodes.items[model->order.items[i]];
+        const bool weight = node->op && reads_only_weights(model, node);
+        for (uint32_t k = 0; k < node->output_count; k++) {
+            const uint32_t output = dn_onnx_outputs(model, node)[k];
+            if (output != DN_NO_NAME)
+                model->values.items[output].weight = weight;
+        }
+    }
+}
+
 dunnage_status dn_onnx_link(dunnage_model *model)
 {
     DN_TRY(order_nodes(model));
+    find_weights(model);
     for (size_t i = 0; i < model->outputs.count; i++) {
         const uint32_t output = model->outputs.items[i].value;
         DN_TRY(dn_within("the model's outputs", check_defined(model, output)));

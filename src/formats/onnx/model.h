@@ -31,6 +31,7 @@ typedef struct dn_onnx_value {
     uint32_t producer;    /* A node's number plus one, or 0. */
     uint32_t input;       /* An input's number plus one, or 0. */
     bool used;            /* An output depends on it. */
+    bool weight;          /* It follows from initializers and shapes alone. */
     bool on_host;         /* Its elements decide shapes, so building must compute them. */
 } dn_onnx_value;
 

@@ -18,13 +18,16 @@ struct dn_onnx_op {
     int variant;             /* For ops that share a function. */
     uint32_t host_operands;  /* Those whose elements the function reads. */
     uint32_t shape_operands; /* Those whose elements nothing reads. */
-    const char *domain;      /* NULL for ONNX's own. */
+    /* Those of which the function can take one as quantized weights. See import.h. */
+    uint32_t quantized_operands;
+    const char *domain; /* NULL for ONNX's own. */
 };
 
 extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_activation_ops[],
     dn_onnx_movement_ops[], dn_onnx_conversion_ops[], dn_onnx_window_ops[],
     dn_onnx_transposed_ops[], dn_onnx_algebra_ops[], dn_onnx_einsum_ops[], dn_onnx_reduce_ops[],
-    dn_onnx_normalization_ops[], dn_onnx_integer_ops[], dn_onnx_resize_ops[];
+    dn_onnx_normalization_ops[], dn_onnx_integer_ops[], dn_onnx_resize_ops[], dn_onnx_nbits_ops[],
+    dn_onnx_bnb4_ops[];
 
 /* It has no function: opening a model decodes its value. */
 extern const dn_onnx_op dn_onnx_constant_op;

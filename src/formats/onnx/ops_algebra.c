@@ -98,9 +98,9 @@ static dunnage_tensor *multiply_term_by_term(dn_import *node, dunnage_tensor *a,
 dunnage_tensor *dn_import_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b)
 {
     const dunnage_dtype dtype = dn_import_type_of(a).dtype;
-    return dn_dtype_is_float(dtype) && dtype != DUNNAGE_FLOAT64
-               ? DN_OP(node, dunnage_op_matmul, a, b)
-               : multiply_term_by_term(node, a, b);
+    const bool floats = dn_dtype_is_float(dtype) && dtype != DUNNAGE_FLOAT64;
+    return floats || dn_import_quantization_of(node, a).scale ? DN_OP(node, dunnage_op_matmul, a, b)
+                                                              : multiply_term_by_term(node, a, b);
 }
 
 dunnage_tensor *dn_import_wide_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b)
@@ -158,7 +158,7 @@ static dunnage_tensor *import_gemm(dn_import *node)
     const dn_import_type type = dn_import_type_of(y);
     if (c)
         c = DN_VIEW(node, dunnage_tensor_broadcast, scaled(node, c, beta), type.rank, type.shape);
-    const dunnage_dtype dtype = dunnage_tensor_dtype(a);
+    const dunnage_dtype dtype = dn_import_input_dtype(node, 0);
     if (dn_dtype_is_half_float(dtype))
         return DN_OP(node, dunnage_op_rescale, y, dn_import_number_like(node, y, alpha), c, dtype);
     y = scaled(node, y, alpha);
@@ -166,7 +166,7 @@ static dunnage_tensor *import_gemm(dn_import *node)
 }
 
 const dn_onnx_op dn_onnx_algebra_ops[] = {
-    {"MatMul", .import = import_matmul},
-    {"Gemm", .import = import_gemm},
+    {"MatMul", import_matmul, .quantized_operands = DN_OPERAND(0) | DN_OPERAND(1)},
+    {"Gemm", import_gemm, .quantized_operands = DN_OPERAND(0) | DN_OPERAND(1)},
     {0},
 };

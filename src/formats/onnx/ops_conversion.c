@@ -14,11 +14,22 @@ static dunnage_tensor *zero_outside(dn_import *node, dunnage_tensor *x, double l
     return DN_OP(node, dunnage_op_where, inside, x, zero);
 }
 
+/* One cast between the floats of products can wait until the weights are decoded. */
+static dunnage_tensor *cast_later(dn_import *node, dunnage_tensor *weights, dunnage_dtype dtype)
+{
+    if (!dn_dtype_is_compute_float(dtype) || node->decoding.cast != node->decoding.dequantized)
+        return dn_import_refuse(node, "this cast of quantized weights");
+    node->decoding.cast = dtype;
+    return weights;
+}
+
 static dunnage_tensor *cast(dn_import *node, dunnage_tensor *x, dunnage_dtype dtype)
 {
-    const dunnage_dtype from = dn_import_type_of(x).dtype;
+    const dunnage_dtype from = dn_import_input_dtype(node, 0);
     if (from == dtype)
         return x;
+    if (node->quantized_input == 0)
+        return cast_later(node, x, dtype);
     if (dn_dtype_is_float(from) && dunnage_dtype_bits(dtype) == 4)
         x = dtype == DUNNAGE_INT4 ? zero_outside(node, x, -8, 7) : zero_outside(node, x, 0, 15);
     const bool float8 = dn_dtype_is_float(dtype) && dunnage_dtype_bits(dtype) == 8;
@@ -106,18 +117,32 @@ static dunnage_tensor *import_quantize(dn_import *node)
     return DN_VIEW(node, dunnage_tensor_with_quantization, x, NULL);
 }
 
+static bool is_known_zero(const dn_ndarray *array)
+{
+    const uint8_t *bytes = array ? array->data : NULL;
+    return bytes && array->size && bytes[0] == 0 && memcmp(bytes, bytes + 1, array->size - 1) == 0;
+}
+
+/* Setting the output dequantizes it. */
 static dunnage_tensor *import_dequantize(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
-    const dunnage_quantization quantization = read_quantization(node, x);
-    const dunnage_dtype dtype = dn_import_dtype(node, "output_dtype");
+    dunnage_quantization quantization = read_quantization(node, x);
+    dunnage_dtype dtype = dn_import_dtype(node, "output_dtype");
+    dtype = dtype ? dtype : dn_import_type_of(quantization.scale).dtype;
+    node->decoding = (dn_onnx_decoding){dtype, dtype};
+
     x = DN_VIEW(node, dunnage_tensor_with_quantization, x, &quantization);
-    return DN_OP(node, dunnage_op_dequantize, x, dtype);
+    if (!is_known_zero(dn_import_known_input(node, 2)))
+        return x;
+    quantization.zero_point = NULL; /* It has been checked, and need not be stored. */
+    return DN_VIEW(node, dunnage_tensor_with_quantization, x, &quantization);
 }
 
 const dn_onnx_op dn_onnx_conversion_ops[] = {
-    {"Cast", .import = import_cast},
-    {"CastLike", import_cast_like, .shape_operands = DN_OPERAND(1)},
+    {"Cast", import_cast, .quantized_operands = DN_OPERAND(0)},
+    {"CastLike", import_cast_like, .shape_operands = DN_OPERAND(1),
+     .quantized_operands = DN_OPERAND(0)},
     {"QuantizeLinear", .import = import_quantize},
     {"DequantizeLinear", .import = import_dequantize},
     {"QuantizeLinear", import_quantize, .domain = DN_MICROSOFT},

@@ -72,6 +72,8 @@ static void take_diagonals(dn_import *node, einsum_term *t)
         shape[axis_of(&distinct, label)] = type.shape[axis];
         strides[axis_of(&distinct, label)] += dunnage_tensor_strides(t->x)[axis];
     }
+    if ((int)strlen(distinct.labels) == type.rank)
+        return;
     distinct.x = DN_VIEW(node, dunnage_tensor_restride, t->x, (int)strlen(distinct.labels), shape,
                          strides, dunnage_tensor_offset(t->x));
     *t = distinct;
@@ -140,7 +142,7 @@ static dunnage_tensor *as_matrices(dn_import *node, einsum_term t, const roles *
 /* Only the last product is rounded, to the inputs' type. */
 static dunnage_tensor *multiply(dn_import *node, dunnage_tensor *a, dunnage_tensor *b, bool last)
 {
-    const dunnage_dtype dtype = dn_import_type_of(dn_import_input(node, 0)).dtype;
+    const dunnage_dtype dtype = dn_import_input_dtype(node, 0);
     if (last && dn_import_type_of(a).dtype == dtype && dn_import_type_of(b).dtype == dtype)
         return dn_import_matmul(node, a, b);
     dunnage_tensor *product = dn_import_wide_matmul(node, a, b);
@@ -290,10 +292,10 @@ static dunnage_tensor *import_einsum(dn_import *node)
     if (node->status)
         return NULL;
     return dn_import_cast(node, arrange(node, product, result.labels).x,
-                          dunnage_tensor_dtype(terms[0].x));
+                          dn_import_input_dtype(node, 0));
 }
 
 const dn_onnx_op dn_onnx_einsum_ops[] = {
-    {"Einsum", .import = import_einsum},
+    {"Einsum", import_einsum, .quantized_operands = ~0U},
     {0},
 };

@@ -118,6 +118,30 @@ static int indexed_axis(dn_import *node, const dunnage_tensor *x)
     return dn_import_axis(node, dn_import_int(node, "axis", 0), dn_import_type_of(x).rank);
 }
 
+/* Across blocks, the op alone would first give the whole source a scale for each element. */
+dunnage_tensor *dn_import_gather(dn_import *node, dunnage_tensor *x, dunnage_tensor *indices,
+                                 int axis, dunnage_index_mode mode)
+{
+    const dunnage_index_options options = {.struct_size = sizeof options, .mode = mode};
+    dunnage_quantization picked = dn_import_quantization_of(node, x);
+    if (picked.block <= 1 || picked.axis != axis)
+        return DN_OP(node, dunnage_op_gather, x, indices, axis, &options);
+
+    x = DN_VIEW(node, dunnage_tensor_with_quantization, x, NULL);
+    dunnage_tensor *blocks = dn_import_cast(node, indices, DUNNAGE_INT64);
+    blocks =
+        dn_import_with_number(node, DUNNAGE_MOD, blocks, (double)dn_import_type_of(x).shape[axis]);
+    blocks = dn_import_with_number(node, DUNNAGE_DIVIDE, blocks, (double)picked.block);
+    picked.scale = DN_OP(node, dunnage_op_gather, picked.scale, blocks, axis, &options);
+    if (picked.zero_point)
+        picked.zero_point =
+            DN_OP(node, dunnage_op_gather, picked.zero_point, blocks, axis, &options);
+    x = DN_OP(node, dunnage_op_gather, x, indices, axis, &options);
+    picked.axis = 0;
+    picked.block = dn_import_type_of(x).rank > 0;
+    return DN_VIEW(node, dunnage_tensor_with_quantization, x, &picked);
+}
+
 static dunnage_tensor *import_gather(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
@@ -127,7 +151,7 @@ static dunnage_tensor *import_gather(dn_import *node)
     const dn_ndarray *known = dn_import_known_input(node, 1);
     if (known && known->rank == 0 && dn_dtype_is_signed_integer(known->dtype))
         return DN_VIEW(node, dunnage_tensor_select, x, axis, dn_ndarray_integer(known, 0));
-    return DN_OP(node, dunnage_op_gather, x, dn_import_input(node, 1), axis, NULL);
+    return dn_import_gather(node, x, dn_import_input(node, 1), axis, DUNNAGE_INDEX_CHECK);
 }
 
 static dunnage_tensor *import_gather_elements(dn_import *node)
@@ -227,7 +251,7 @@ const dn_onnx_op dn_onnx_movement_ops[] = {
     {"Trilu", import_triangle, .host_operands = DN_OPERAND(1)},
     {"DepthToSpace", import_blocks, .variant = DEPTH_TO_SPACE},
     {"SpaceToDepth", import_blocks, .variant = SPACE_TO_DEPTH},
-    {"Gather", .import = import_gather},
+    {"Gather", import_gather, .quantized_operands = DN_OPERAND(0)},
     {"GatherElements", .import = import_gather_elements},
     {"GatherND", .import = import_gather_nd},
     {"Scatter", import_scatter, .variant = SCATTER_ELEMENTS},

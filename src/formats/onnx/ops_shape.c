@@ -127,15 +127,16 @@ static dunnage_tensor *import_split(dn_import *node)
         !dn_import_try(node, DN_ARRAY_RESERVE(&node->tensors, node->tensors.count + (size_t)count)))
         return NULL;
 
-    dunnage_tensor **views = node->tensors.items + node->tensors.count;
+    const size_t first = node->tensors.count;
+    dunnage_tensor **views = node->tensors.items + first;
     memset(views, 0, (size_t)count * sizeof(dunnage_tensor *));
     if (!dn_import_try(node, dunnage_tensor_split(x, axis, count,
                                                   extents.count ? extents.items : NULL, views)))
         return NULL;
     node->tensors.count += (size_t)count;
-    for (int i = 1; i < count; i++)
-        dn_import_set_output(node, (uint32_t)i, views[i]);
-    return views[0];
+    for (uint32_t i = 1; i < (uint32_t)count; i++) /* This may move the list. */
+        dn_import_set_output(node, i, node->tensors.items[first + i]);
+    return node->tensors.items[first];
 }
 
 /* The tensor and the shape stretch each other. */
@@ -234,15 +235,18 @@ static dunnage_tensor *import_range(dn_import *node)
 }
 
 const dn_onnx_op dn_onnx_shape_ops[] = {
-    {"Identity", .import = import_identity},
+    {"Identity", import_identity, .quantized_operands = DN_OPERAND(0)},
     {"Dropout", import_dropout, .host_operands = DN_OPERAND(2), .shape_operands = DN_OPERAND(1)},
-    {"Reshape", import_reshape, .host_operands = DN_OPERAND(1)},
-    {"Flatten", .import = import_flatten},
-    {"Squeeze", import_squeeze, .host_operands = DN_OPERAND(1)},
-    {"Unsqueeze", import_unsqueeze, .host_operands = DN_OPERAND(1)},
-    {"Transpose", .import = import_transpose},
-    {"Slice", import_slice, .host_operands = ~DN_OPERAND(0)},
-    {"Split", import_split, .host_operands = DN_OPERAND(1)},
+    {"Reshape", import_reshape, .host_operands = DN_OPERAND(1),
+     .quantized_operands = DN_OPERAND(0)},
+    {"Flatten", import_flatten, .quantized_operands = DN_OPERAND(0)},
+    {"Squeeze", import_squeeze, .host_operands = DN_OPERAND(1),
+     .quantized_operands = DN_OPERAND(0)},
+    {"Unsqueeze", import_unsqueeze, .host_operands = DN_OPERAND(1),
+     .quantized_operands = DN_OPERAND(0)},
+    {"Transpose", import_transpose, .quantized_operands = DN_OPERAND(0)},
+    {"Slice", import_slice, .host_operands = ~DN_OPERAND(0), .quantized_operands = DN_OPERAND(0)},
+    {"Split", import_split, .host_operands = DN_OPERAND(1), .quantized_operands = DN_OPERAND(0)},
     {"Expand", import_expand, .host_operands = DN_OPERAND(1)},
     {"Shape", import_shape, .shape_operands = DN_OPERAND(0)},
     {"Size", import_size, .shape_operands = DN_OPERAND(0)},

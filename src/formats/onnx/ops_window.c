@@ -84,7 +84,7 @@ static dunnage_tensor *import_lrn(dn_import *node)
 }
 
 const dn_onnx_op dn_onnx_window_ops[] = {
-    {"Conv", .import = import_conv},
+    {"Conv", import_conv, .quantized_operands = DN_OPERAND(1)},
     {"MaxPool", import_pool, .variant = DUNNAGE_REDUCE_MAX},
     {"AveragePool", import_pool, .variant = DUNNAGE_REDUCE_MEAN},
     {"LRN", .import = import_lrn},

@@ -23,6 +23,7 @@ void dn_onnx_values_free(dn_onnx_values *values)
         dn_onnx_forms *forms = &values->forms[i];
         dunnage_tensor_release(forms->traced);
         dunnage_tensor_release(forms->on_host);
+        dunnage_tensor_release(forms->quantized);
         if (forms->downloaded)
             dn_ndarray_free(forms->downloaded);
         free(forms->downloaded);

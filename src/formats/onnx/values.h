@@ -11,11 +11,20 @@
 #define DN_ONNX_MAX_HOST_ELEMENTS ((int64_t)1 << 24)
 #define DN_ONNX_MAX_BROADCAST_ELEMENTS ((int64_t)1 << 34)
 
+/* How a quantized tensor becomes a value: it is dequantized to one type, and cast to the other. */
+typedef struct dn_onnx_decoding {
+    dunnage_dtype dequantized, cast;
+} dn_onnx_decoding;
+
 typedef struct dn_onnx_forms {
     dunnage_tensor *traced;  /* In the graph. */
     dunnage_tensor *on_host; /* On the CPU backend. */
     const dn_ndarray *array; /* A constant, a given input, or `downloaded`. */
     dn_ndarray *downloaded;
+
+    /* Weights that `traced` is decoded from. If all readers take these, the graph drops that. */
+    dunnage_tensor *quantized;
+    dn_onnx_decoding decoding;
 } dn_onnx_forms;
 
 typedef struct dn_onnx_values {
