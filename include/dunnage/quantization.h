@@ -27,15 +27,16 @@ DUNNAGE_API dunnage_status dunnage_tensor_get_quantization(const dunnage_tensor 
                                                            dunnage_quantization *quantization);
 
 /* Block formats keep a run of elements and their scales together in a few bytes: GGUF's "Q4_0",
- * "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K" to "Q6_K", "IQ4_NL", "IQ4_XS" and "MXFP4", and "NF4" and
- * "FP4". This gives the size of one block; either pointer may be NULL. */
+ * "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K" to "Q6_K", "IQ4_NL", "IQ4_XS" and "MXFP4", and "NF4",
+ * "NF4_32", "FP4" and "FP4_32". This gives the size of one block; either pointer may be NULL. */
 DUNNAGE_API dunnage_status dunnage_packing_get_block(const char *format, int64_t *elements,
                                                      int64_t *bytes);
 
 /* A view of uint8 rows as the elements that they hold in a block format, or with `format` NULL the
- * reverse. A packed tensor's shape counts elements; its type, strides, offset and transfers are
- * those of its bytes. It can be dequantized, be the weights of a product, and be permuted, sliced,
- * reshaped, gathered, copied and concatenated so long as its blocks stay whole. */
+ * reverse. A packed tensor's shape counts elements. Its type, strides and offset are those of its
+ * bytes, which are what reads, writes, mappings, exports, users' kernels and host tasks get. It can
+ * be dequantized, be the weights of a product, and be viewed, gathered, copied, concatenated and
+ * stacked so long as its blocks stay whole; they stay innermost in memory. All else refuses it. */
 DUNNAGE_API dunnage_status dunnage_tensor_with_packing(const dunnage_tensor *tensor,
                                                        const char *format, dunnage_tensor **view);
 

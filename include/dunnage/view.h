@@ -52,9 +52,10 @@ DUNNAGE_API dunnage_status dunnage_tensor_restride(const dunnage_tensor *tensor,
                                                    const int64_t *shape, const int64_t *strides,
                                                    int64_t offset, dunnage_tensor **view);
 
-/* The same bytes as elements of `dtype`, without any quantization. Where the types differ in size,
- * the last axis must have stride 1 and changes its extent, and that extent, the other strides and
- * the offset must each come to whole elements. Bytes that are read as bools must be 0 or 1. */
+/* The same bytes as elements of `dtype`, without any quantization or packing. Where the types
+ * differ in size, the last axis must have stride 1 and changes its extent, and that extent, the
+ * other strides and the offset must each come to whole elements. Bytes that are read as bools must
+ * be 0 or 1. */
 DUNNAGE_API dunnage_status dunnage_tensor_bitcast(const dunnage_tensor *tensor, dunnage_dtype dtype,
                                                   dunnage_tensor **view);
 

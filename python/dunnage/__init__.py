@@ -125,7 +125,7 @@ from ._movement import (
     to_layout,
 )
 from ._plan import Plan, PlanBuffer, PlanGap, check_plan, plan
-from ._quantization import dequantize, quantize, with_quantization
+from ._quantization import dequantize, quantize, with_packing, with_quantization
 from ._reductions import all, any, argmax, argmin, count_nonzero, max, mean, min, std, sum, var
 from ._rounding import ceil, floor, round, trunc
 from ._subscripts import nonzero
@@ -307,6 +307,7 @@ __all__ = [
     "var",
     "where",
     "with_channels",
+    "with_packing",
     "with_quantization",
     "zeros",
     "zeros_like",

@@ -1,20 +1,32 @@
 """The compute ops of inference. Shapes are [batch, channels, spatial...], whatever the strides."""
 
 import math
+from typing import TypeGuard
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _dtypes, _native
-from ._creation import Integers, as_tuple
+from ._creation import Integers, as_tuple, empty
 from ._elementwise import exp
 from ._errors import choose
 from ._functions import converted, deliver
 from ._movement import width_pairs
-from ._operands import common_type, first_tensor, operand
+from ._operands import common_type, first_tensor, operand, type_of
+from ._quantization import dequantize
 from ._tensor import Operand, Tensor, queue, result, target
 
 _PRODUCTS_AT_ONCE = 1 << 22
+_HALF_FLOATS = _dtypes.float16, _dtypes.bfloat16
+_KERNEL_FLOATS = _dtypes.float32, *_HALF_FLOATS
+
+
+def _is_encoded(x: Operand) -> TypeGuard[Tensor]:
+    return isinstance(x, Tensor) and (x.packing is not None or x.quantization is not None)
+
+
+def _is_real(x: Tensor) -> bool:
+    return x.dtype.kind == "f" and not _is_encoded(x)
 
 
 def _spatial(x: Tensor, values: Integers) -> tuple[int, ...]:
@@ -43,9 +55,11 @@ def conv(
     out: Tensor | None = None,
 ) -> Tensor:
     """`weights` is [output channels, input channels / groups, window...]; `padding` is as in `pad`,
-    for the spatial axes."""
+    for the spatial axes. Quantized and 16-bit weights are read as they are stored."""
     on, window = queue(x), _window(x, stride, dilation, padding)
-    kernel = operand(weights, x.device, x.dtype)
+    narrow = isinstance(weights, Tensor) and weights.dtype in _HALF_FLOATS
+    as_stored = _is_encoded(weights) or (narrow and x.dtype is _dtypes.float32)
+    kernel = operand(weights, x.device, type_of(weights) if as_stored else x.dtype)
     shift = None if bias is None else operand(bias, x.device, x.dtype)
     return result(x, _native.conv(on, target(out), x._handle, kernel, shift, window, groups), out)
 
@@ -69,13 +83,18 @@ def pool(
     return result(x, _native.pool(on, target(out), kind, x._handle, *sliding), out)
 
 
+def _product_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
+    if not (a and b) or a[-1] != b[max(len(b) - 2, 0)]:
+        raise ValueError(f"shapes {a} and {b} cannot be multiplied as matrices")
+    columns = b[-1:] if len(b) > 1 else ()
+    return (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *columns)
+
+
 def _sum_of_products(a: Tensor, b: Tensor) -> Tensor:
     """A matrix product from elementwise ops, a slab of the inner axis at a time."""
-    if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
-        raise ValueError(f"shapes {a.shape} and {b.shape} cannot be multiplied as matrices")
+    count = math.prod(_product_shape(a.shape, b.shape))
     rows = (a if a.ndim > 1 else a[None])[..., :, None, :]
     columns = (b.mT if b.ndim > 1 else b[None])[..., None, :, :]
-    count = math.prod(np.broadcast_shapes(rows.shape[:-1], columns.shape[:-1]))
     step = max(_PRODUCTS_AT_ONCE // max(count, 1), 1)
     total = (rows[..., :step] * columns[..., :step]).sum(-1)
     for first in range(step, a.shape[-1], step):
@@ -84,11 +103,38 @@ def _sum_of_products(a: Tensor, b: Tensor) -> Tensor:
     return converted(total.squeeze(added), a.dtype)
 
 
+def _mixed_product(a: Tensor, b: Tensor, out: Tensor | None) -> Tensor:
+    """Of floats of two types, or of floats and quantized or packed weights. Neither is widened
+    unless one is float64 or float8, which no kernel reads."""
+    if _dtypes.float64 in (a.dtype, b.dtype):
+        wide = (
+            dequantize(x, _dtypes.float64) if _is_encoded(x) else converted(x, _dtypes.float64)
+            for x in (a, b)
+        )
+        return deliver(_sum_of_products(*wide), out)
+    a, b = (
+        converted(x, _dtypes.float32) if x.dtype.bits == 8 and _is_real(x) else x for x in (a, b)
+    )
+    if out is None and a.dtype in _HALF_FLOATS and _is_real(b):
+        # Otherwise the result would have the first operand's type.
+        out = empty(_product_shape(a.shape, b.shape), _dtypes.float32, device=a.device)
+    return result(a, _native.matmul(queue(a), target(out), a._handle, b._handle), out)
+
+
 def matmul(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Only float32, float16 and bfloat16 have a kernel. NumPy's other types are far slower."""
-    x, dtype = first_tensor(x1, x2), common_type(x1, x2)
+    """Only float32, float16 and bfloat16 have a kernel. NumPy's other types are far slower.
+
+    Either operand may be quantized or packed, and the result then has the other's type. Two of
+    those three floats give float32. Such operands are read as they are stored.
+    """
+    x, types = first_tensor(x1, x2), (type_of(x1), type_of(x2))
+    mixed = types[0] is not types[1] and all(each.kind == "f" for each in types)
+    if mixed or _is_encoded(x1) or _is_encoded(x2):
+        a, b = (result(x, operand(each, x.device, type_of(each))) for each in (x1, x2))
+        return _mixed_product(a, b, out)
+    dtype = common_type(x1, x2)
     operands = operand(x1, x.device, dtype), operand(x2, x.device, dtype)
-    if _dtypes.in_numpy(dtype) and dtype not in (_dtypes.float32, _dtypes.float16):
+    if _dtypes.in_numpy(dtype) and dtype not in _KERNEL_FLOATS:
         return deliver(_sum_of_products(*(result(x, each) for each in operands)), out)
     return result(x, _native.matmul(queue(x), target(out), *operands), out)
 

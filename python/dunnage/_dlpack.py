@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from . import _cuda, _dtypes, _native, _transfer
 from ._device import Device, default_device, get_device, tracing
 from ._errors import CopyNeededError
+from ._packing import from_rows, to_rows
 from ._parameters import parameters
 from ._tensor import Tensor, queue
 
@@ -70,9 +71,10 @@ def is_exportable(x: Tensor) -> bool:
 def exportable_copy(x: Tensor, device: Device) -> Tensor:
     if device is not x.device:
         return x.to_device(device)
-    made = _transfer.create(device, x.dtype, x.shape, exportable=True)
+    rows, packing = to_rows(x._handle)
+    made = _transfer.create(device, x.dtype, _native.shape(rows), exportable=True)
     made = _native.with_quantization(made, parameters(x.quantization, device, x.dtype))
-    made = _native.with_channels(made, _native.channels(x._handle))
+    made = from_rows(_native.with_channels(made, _native.channels(rows)), packing)
     return Tensor(_native.copy(queue(x), made, x._handle), device)
 
 
@@ -125,6 +127,10 @@ def export(
     if x.quantization is not None:
         raise BufferError(
             "DLPack cannot carry a quantization; use dequantize, or with_quantization(x, None)"
+        )
+    if x.packing is not None:
+        raise BufferError(
+            f"DLPack cannot carry {x.packing} blocks; use dequantize, or with_packing(x, None)"
         )
     place, versioned = _destination(x, dl_device), max_version is not None and max_version[0] >= 1
     _check_stream(stream, place)

@@ -11,6 +11,7 @@ from . import _native
 from ._device import Device, Trace, tracing
 from ._forks import Guard
 from ._operands import first_tensor
+from ._packing import Packing, from_rows, to_rows
 from ._tensor import Tensor, handle
 
 if TYPE_CHECKING:
@@ -44,12 +45,14 @@ class _Meaning(NamedTuple):
     axis: int
     block: int
     channels: int
+    packing: Packing = None
 
 
 def _take_apart(x: Handle) -> tuple[list[Handle], _Meaning]:
     channels, found = _native.channels(x), _native.quantization(x)
     if found is None:
-        return [x], _Meaning(1, 0, 0, channels)
+        rows, packing = to_rows(x)
+        return [rows], _Meaning(1, 0, 0, channels, packing)
     both, axis, block = found
     pieces = [_native.with_quantization(x, None), *(p for p in both if p is not None)]
     return pieces, _Meaning(len(pieces), axis, block, channels)
@@ -61,6 +64,7 @@ def _put_together(pieces: list[Handle], meaning: _Meaning) -> Handle:
     if found:
         zero_point = found[1] if len(found) > 1 else None
         x = _native.with_quantization(x, (found[0], zero_point, meaning.axis, meaning.block))
+    x = from_rows(x, meaning.packing)
     return x if meaning.channels < 0 else _native.with_channels(x, meaning.channels)
 
 
@@ -200,7 +204,7 @@ class Fused(Generic[Result]):
             program, device, inputs = self._prepare(arguments)
             outputs: tuple[Handle | None, ...] = (None,) * sum(m.pieces for m in program.results)
             if out is not None:
-                if program.container or len(outputs) != 1:
+                if program.container or len(outputs) != 1 or program.results[0].packing:
                     raise ValueError(
                         "out is given, but the function's result is not one bare tensor"
                     )

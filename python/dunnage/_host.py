@@ -12,14 +12,18 @@ from ._device import Device, tracing
 from ._dtypes import DType
 from ._functions import converted
 from ._movement import concat
+from ._packing import Packing, from_rows, to_rows
 from ._parameters import parameters
+from ._quantization import dequantize
 from ._tensor import Quantization, Tensor, result
 
 
 def take_apart(x: Tensor) -> tuple[Any, ...]:
     """What `put_together` takes after the device. Pickles hold these, and that function's name."""
-    stored = _transfer.download_stored(x._device, x._handle)
-    return x.dtype, x.shape, stored, x.quantization, _native.channels(x._handle)
+    rows, packing = to_rows(x._handle)
+    stored = _transfer.download_stored(x._device, rows)
+    parts = x.dtype, _native.shape(rows), stored, x.quantization, _native.channels(rows)
+    return parts if packing is None else (*parts, packing)
 
 
 def put_together(
@@ -29,24 +33,30 @@ def put_together(
     stored: npt.NDArray[np.uint8],
     quantization: Quantization | None,
     channels: int,
+    packing: Packing = None,
 ) -> Tensor:
     made = _transfer.upload_stored(device, dtype, shape, stored)
     if quantization is not None:
         scale, zero_point = (p if p is None else p.to_device(device) for p in quantization[:2])
         there = quantization._replace(scale=scale, zero_point=zero_point)
         made = _native.with_quantization(made, parameters(there, device, dtype))
-    return Tensor(_native.with_channels(made, channels), device)
+    return Tensor(from_rows(_native.with_channels(made, channels), packing), device)
 
 
 def _values_text(x: Tensor, prefix: str) -> str:
     """Of a large tensor, only the edges that NumPy would show are read."""
     options = np.get_printoptions()
     edge, large = options["edgeitems"], x.size > options["threshold"]
-    x = result(x, _native.with_channels(_native.with_quantization(x._handle, None), -1))
+    packing, packed_axis, block = _native.packing(x._handle) or (None, None, 1)
+    if packing is None:
+        x = result(x, _native.with_channels(_native.with_quantization(x._handle, None), -1))
     for axis, extent in enumerate(x.shape):
-        if large and extent > 2 * edge + 1:
+        kept = (edge // block + 1) * block if axis == packed_axis else edge + 1
+        if large and extent > 2 * kept:
             before = (slice(None),) * axis
-            x = concat([x[*before, : edge + 1], x[*before, extent - edge :]], axis)
+            x = concat([x[*before, :kept], x[*before, extent - kept :]], axis)
+    if packing is not None:
+        x = dequantize(x)
     if not _dtypes.in_numpy(x.dtype):
         x = converted(x, _dtypes.float32 if x.dtype.kind == "f" else _dtypes.int8)
     threshold = 0 if large else None
@@ -54,7 +64,8 @@ def _values_text(x: Tensor, prefix: str) -> str:
 
 
 def text(x: Tensor) -> str:
-    facts = f"shape={x.shape}, dtype={x.dtype}, device={str(x.device)!r}"
+    kind = f"dtype={x.dtype}" if x.packing is None else f"packing={x.packing!r}"
+    facts = f"shape={x.shape}, {kind}, device={str(x.device)!r}"
     facts += ", quantized" if x.quantization else ""
     if tracing.get() is not None:
         return f"Tensor({facts})"

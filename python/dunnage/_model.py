@@ -89,6 +89,8 @@ class Model:
             raise ValueError(
                 f"input {name!r} is quantized; use dequantize, or with_quantization(x, None)"
             )
+        if isinstance(value, Tensor) and value.packing is not None:
+            raise ValueError(f"input {name!r} is packed; use dequantize, or with_packing(x, None)")
         trace = tracing.get()
         if isinstance(value, Tensor) and (
             trace or (value.device is self.device and name not in self._shaping)

@@ -10,7 +10,7 @@ from . import _dtypes, _native
 from ._assignment import copy_into
 from ._creation import Integers, as_tuple
 from ._dtypes import DTypeLike, as_dtype
-from ._errors import choose
+from ._errors import UnsupportedError, choose
 from ._gather import take
 from ._indexing import resolve_axis
 from ._operands import first_tensor, operand
@@ -35,7 +35,11 @@ def copy(x: Tensor, /, *, out: Tensor | None = None) -> Tensor:
 
 def ascontiguousarray(x: Tensor, /) -> Tensor:
     """`x` itself if it is contiguous, and else a copy."""
-    return x if _native.is_contiguous(handle(x)) else copy(x)
+    if _native.is_contiguous(handle(x)):
+        return x
+    if (found := _native.packing(x._handle)) and found[1] != x.ndim - 1:
+        raise UnsupportedError(f"{x.packing} blocks along axis {found[1]} cannot lie contiguously")
+    return copy(x)
 
 
 def _join(

@@ -42,15 +42,16 @@ def index_handle(indices: Operand, device: Device) -> Handle:
     return _transfer.upload(device, array)
 
 
+def type_of(value: Operand) -> DType:
+    return value.dtype if isinstance(value, Tensor) else _dtypes.as_dtype(np.asarray(value).dtype)
+
+
 def common_type(a: Operand, b: Operand) -> DType:
     if is_number(a) and not is_number(b):
         a, b = b, a
-    first = a.dtype if isinstance(a, Tensor) else _dtypes.as_dtype(np.asarray(a).dtype)
     if is_number(b):
-        return _dtypes.promote_number(first, b)  # type: ignore[arg-type]
-    return _dtypes.promote(
-        first, b.dtype if isinstance(b, Tensor) else _dtypes.as_dtype(np.asarray(b).dtype)
-    )
+        return _dtypes.promote_number(type_of(a), b)  # type: ignore[arg-type]
+    return _dtypes.promote(type_of(a), type_of(b))
 
 
 def first_tensor(*values: object) -> Tensor:

@@ -15,6 +15,16 @@ def with_quantization(x: Tensor, /, quantization: Quantization | None) -> Tensor
     )
 
 
+def with_packing(x: Tensor, /, format: str | None) -> Tensor:
+    """A view of uint8 rows as the elements that they hold in a block format, such as "Q4_K".
+
+    With None, a view of a packed tensor's bytes.
+    """
+    if format is None and first_tensor(x).packing is None:
+        return x
+    return result(x, _native.with_packing(handle(x), format))
+
+
 def quantize(
     x: Tensor,
     /,
@@ -39,7 +49,7 @@ def quantize(
 def dequantize(
     x: Tensor, /, dtype: DTypeLike | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    """The real values, by default in the scale's type."""
+    """The real values, by default in the scale's type, or float32 for a block format."""
     if dtype is None and out is not None:
         dtype = first_tensor(out).dtype
     code = 0 if dtype is None else as_dtype(dtype).code

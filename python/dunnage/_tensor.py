@@ -15,7 +15,7 @@ import dunnage
 from . import _dtypes, _native, _transfer
 from ._device import Device, get_device, queue_of, tracing
 from ._dtypes import DType
-from ._errors import choose
+from ._errors import UnsupportedError, choose
 
 if TYPE_CHECKING:
     from ._native import Handle
@@ -146,6 +146,13 @@ class Tensor:
         )
 
     @property
+    def packing(self) -> str | None:
+        """The block format, such as "Q4_K". `shape` then counts elements, but `dtype`, `strides`
+        and `offset` are those of the bytes."""
+        found = _native.packing(self._handle)
+        return None if found is None else found[0]
+
+    @property
     def T(self) -> Tensor:
         return Tensor(_native.permute(self._handle, range(self.ndim)[::-1]), self._device)
 
@@ -165,6 +172,11 @@ class Tensor:
 
     def numpy(self) -> npt.NDArray[Any]:
         """A copy of the stored elements. Waits for them, and raises for a bad index behind them."""
+        if self.packing is not None:
+            raise UnsupportedError(
+                f"an array cannot hold {self.packing} blocks; "
+                "use dequantize, or with_packing(x, None)"
+            )
         return _transfer.download(self._device, self._handle)
 
     def tobytes(self) -> bytes:
@@ -201,7 +213,7 @@ class Tensor:
         return self.T if order is None else dunnage.permute_dims(self, order)
 
     def view(self, dtype: _dtypes.DTypeLike) -> Tensor:
-        """The same bytes as another type, unquantized. As in NumPy, the last axis is resized."""
+        """The same bytes as another type, and bare. As in NumPy, the last axis is resized."""
         return Tensor(_native.bitcast(self._handle, _dtypes.as_dtype(dtype).code), self._device)
 
     def flatten(self) -> Tensor:
@@ -216,7 +228,7 @@ class Tensor:
     def __array__(
         self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
     ) -> npt.NDArray[Any]:
-        if copy is not False:
+        if copy is not False or self.packing:
             return np.asarray(self.numpy(), dtype)
         on_cpu, same = self._device.info.kind == "cpu", dtype is None or self.dtype == dtype
         if not (on_cpu and same and _dtypes.in_numpy(self.dtype)) or self.quantization:

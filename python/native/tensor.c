@@ -144,6 +144,30 @@ FUNCTION(with_quantization)
                 &view);
 }
 
+FUNCTION(packing)
+{
+    dunnage_tensor *tensor;
+    if (!PyArg_ParseTuple(arguments, "O&", to_tensor, &tensor))
+        return NULL;
+    int axis;
+    int64_t block;
+    const char *format = dunnage_tensor_packing(tensor, &axis);
+    const dunnage_status status =
+        format ? dunnage_packing_get_block(format, &block, NULL) : DUNNAGE_OK;
+    if (status || !format)
+        return none_or_raise(status);
+    return Py_BuildValue("siL", format, axis, (long long)block);
+}
+
+FUNCTION(with_packing)
+{
+    dunnage_tensor *tensor, *view;
+    const char *format;
+    if (!PyArg_ParseTuple(arguments, "O&z", to_tensor, &tensor, &format))
+        return NULL;
+    return wrap(dunnage_tensor_with_packing(tensor, format, &view), TENSOR, &view);
+}
+
 FUNCTION(with_channels)
 {
     dunnage_tensor *tensor, *view;
@@ -238,32 +262,14 @@ FUNCTION(restride)
 }
 
 PyMethodDef tensor_functions[] = {
-    ENTRY(create),
-    ENTRY(write),
-    ENTRY(read),
-    ENTRY(dtype),
-    ENTRY(shape),
-    ENTRY(strides),
-    ENTRY(offset),
-    ENTRY(byte_count),
-    ENTRY(is_contiguous),
-    ENTRY(channels),
-    ENTRY(has_layout),
-    ENTRY(byte_offset),
-    ENTRY(can_overlap),
-    ENTRY(quantization),
-    ENTRY(with_quantization),
-    ENTRY(with_channels),
-    ENTRY(reshape),
-    ENTRY(squeeze),
-    ENTRY(unsqueeze),
-    ENTRY(permute),
-    ENTRY(flip),
-    ENTRY(broadcast),
-    ENTRY(slice),
-    ENTRY(select),
-    ENTRY(split),
-    ENTRY(restride),
-    ENTRY(bitcast),
-    {0},
+    ENTRY(create),      ENTRY(write),        ENTRY(read),
+    ENTRY(dtype),       ENTRY(shape),        ENTRY(strides),
+    ENTRY(offset),      ENTRY(byte_count),   ENTRY(is_contiguous),
+    ENTRY(channels),    ENTRY(has_layout),   ENTRY(byte_offset),
+    ENTRY(can_overlap), ENTRY(quantization), ENTRY(with_quantization),
+    ENTRY(packing),     ENTRY(with_packing), ENTRY(with_channels),
+    ENTRY(reshape),     ENTRY(squeeze),      ENTRY(unsqueeze),
+    ENTRY(permute),     ENTRY(flip),         ENTRY(broadcast),
+    ENTRY(slice),       ENTRY(select),       ENTRY(split),
+    ENTRY(restride),    ENTRY(bitcast),      {0},
 };

@@ -217,7 +217,7 @@ static dunnage_status add_placeholder(dunnage_graph *graph, size_t count,
     DN_REQUIRE(tensor, "tensor is NULL");
     DN_REQUIRE(inputs || count == 0, "inputs is NULL; expected %zu tensors", count);
     for (size_t i = 0; i < count; i++)
-        DN_TRY(dn_op_check_source(graph->queue, "an input", inputs[i]));
+        DN_TRY(dn_op_check_weights(graph->queue, "an input", inputs[i]));
 
     dunnage_tensor *result = NULL;
     dn_use *uses = DN_TABLE(dn_use, count);

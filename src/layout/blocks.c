@@ -13,15 +13,16 @@ static const float mxfp4[DN_CODEBOOK_LEVELS] = {0, 1,  2,  3,  4,  6,  8,  12,
                                                 0, -1, -2, -3, -4, -6, -8, -12};
 
 /* The two of bitsandbytes: quantiles of a normal distribution, and a float of its own. */
+/* clang-format off */
 static const float nf4[DN_CODEBOOK_LEVELS] = {
-    -1, -0.6961928010F, -0.5250730515F, -0.3949174881F, -0.2844413817F, -0.1847734302F,
-    -0.0910500363F, 0, 0.0795802996F, 0.1609302014F, 0.2461123019F, 0.3379152417F,
-    0.4407098293F, 0.5626170039F, 0.7229568362F, 1};
+    -1,             -0.6961928010F, -0.5250730515F, -0.3949174881F,
+    -0.2844413817F, -0.1847734302F, -0.0910500363F, 0,
+    0.0795802996F,  0.1609302014F,  0.2461123019F,  0.3379152417F,
+    0.4407098293F,  0.5626170039F,  0.7229568362F,  1};
 static const float fp4[DN_CODEBOOK_LEVELS] = {
-    0, 1 / 192.0F, 2 / 3.0F, 1, 1 / 3.0F, 0.5F, 1 / 6.0F, 0.25F,
+    0,     1 / 192.0F,  2 / 3.0F,  1,  1 / 3.0F,  0.5F,  1 / 6.0F,  0.25F,
     -0.0F, -1 / 192.0F, -2 / 3.0F, -1, -1 / 3.0F, -0.5F, -1 / 6.0F, -0.25F};
 
-/* clang-format off */
 const dn_block_format dn_block_formats[] = {
     {"Q4_0",    32,  18, {{2, 4, 16}, {0}, 8}, .scale_offset = 0},
     {"Q4_1",    32,  20, {{4, 4, 16}, {0}, 0}, .minimum = DN_MINIMUM_ADDED},
@@ -65,7 +66,8 @@ static int read_field(dn_field field, const uint8_t *block, int i)
         return 0;
     const int per_byte = 8 / field.bits, layer = i / field.span;
     const int byte = block[field.offset + layer / per_byte * field.span + i % field.span];
-    return field.bits == 8 ? byte ^ 0x80 : byte >> layer % per_byte * field.bits & ((1 << field.bits) - 1);
+    return field.bits == 8 ? byte ^ 0x80
+                           : byte >> layer % per_byte * field.bits & ((1 << field.bits) - 1);
 }
 
 static int read_split_field(dn_split_field field, const uint8_t *block, int i)
@@ -131,7 +133,8 @@ void dn_block_decode(const dn_block_format *format, const uint8_t *block, float 
         const group_factors group =
             read_group(format, block, format->grouping ? i / format->group_elements : 0);
         const int level = read_split_field(format->levels, block, i);
-        values[i] = scale * (float)group.scale * (format->codebook ? format->codebook[level] : (float)level);
+        values[i] = scale * (float)group.scale *
+                    (format->codebook ? format->codebook[level] : (float)level);
         if (format->minimum != DN_NO_MINIMUM)
             values[i] += minimum * (float)group.minimum;
     }

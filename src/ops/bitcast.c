@@ -46,7 +46,7 @@ static dunnage_status resize_elements(const dn_view *from, dunnage_dtype dtype, 
 static dunnage_status bitcast(const dunnage_tensor *tensor, dunnage_dtype dtype,
                               dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     DN_TRY(dn_dtype_check(dtype));
     const bool same_size = dunnage_dtype_bits(dtype) == dunnage_dtype_bits(tensor->view.dtype);
     dn_view layout = tensor->view;

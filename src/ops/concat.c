@@ -32,12 +32,14 @@ static dunnage_status at_source(size_t index, dunnage_status status)
     return status;
 }
 
+typedef dunnage_status source_check(const dunnage_queue *, const char *, const dunnage_tensor *);
+
 static dunnage_status check_sources(const dunnage_queue *queue, size_t count,
-                                    dunnage_tensor *const *sources)
+                                    dunnage_tensor *const *sources, source_check *check)
 {
     DN_REQUIRE(count > 0 && sources, "there are no sources; expected 1 or more");
     for (size_t i = 0; i < count; i++)
-        DN_TRY(at_source(i, dn_op_check_source(queue, "it", sources[i])));
+        DN_TRY(at_source(i, check(queue, "it", sources[i])));
     return DUNNAGE_OK;
 }
 
@@ -175,7 +177,7 @@ static dunnage_status kept_quantization(dunnage_queue *queue, dn_parts parts,
 static dunnage_status concat(dunnage_queue *queue, dn_parts parts,
                              const dunnage_concat_options *given, dunnage_tensor **result)
 {
-    DN_TRY(check_sources(queue, parts.count, parts.tensors));
+    DN_TRY(check_sources(queue, parts.count, parts.tensors, dn_op_check_source));
     DN_TRY(dn_axis_resolve(parts.axis, parts.tensors[0]->view.rank, &parts.axis));
     dunnage_concat_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
@@ -196,38 +198,35 @@ static dunnage_status concat(dunnage_queue *queue, dn_parts parts,
     return dn_op_end(write_parts(queue, parts, requantize, destination), destination, result);
 }
 
-typedef struct joint {
-    int axis;
-    const dunnage_concat_options *options;
-} joint;
-
-static dunnage_status concat_rows(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
-                                  const void *context, dunnage_tensor **result)
+static dunnage_status concat_rows(dunnage_queue *queue, size_t count,
+                                  dunnage_tensor *const *sources, int axis, const void *options,
+                                  dunnage_tensor **result)
 {
-    const joint *along = context;
-    return concat(queue, (dn_parts){count, sources, along->axis}, along->options, result);
+    return concat(queue, (dn_parts){count, sources, axis}, options, result);
 }
 
 dunnage_status dunnage_op_concat(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
                                  int axis, const dunnage_concat_options *options,
                                  dunnage_tensor **result)
 {
-    return dn_within("concat", dn_op_on_rows(queue, count, sources, axis, concat_rows, &(joint){axis, options}, result));
+    return dn_within("concat",
+                     dn_op_on_rows(queue, count, sources, axis, concat_rows, options, result));
 }
 
 static dunnage_status stack(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
                             int axis, const dunnage_concat_options *options,
                             dunnage_tensor **result)
 {
-    DN_TRY(check_sources(queue, count, sources));
+    DN_TRY(check_sources(queue, count, sources, dn_op_check_weights));
     const dn_view *first = &sources[0]->view;
     DN_TRY(dn_axis_resolve(axis, first->rank + 1, &axis));
     for (size_t i = 1; i < count; i++) {
         const dn_view *view = &sources[i]->view;
-        DN_REQUIRE(dn_view_same_shape(view, first),
+        DN_REQUIRE(dn_view_same_shape(view, first) ||
+                       sources[i]->packing.format != sources[0]->packing.format,
                    "source %zu has shape %s; expected %s, as source 0 has", i,
-                   dn_shape_text(view->rank, view->shape).text,
-                   dn_shape_text(first->rank, first->shape).text);
+                   dn_shape_text(view->rank, dunnage_tensor_shape(sources[i])).text,
+                   dn_shape_text(first->rank, dunnage_tensor_shape(sources[0])).text);
     }
 
     dunnage_tensor **layers;
@@ -236,7 +235,7 @@ static dunnage_status stack(dunnage_queue *queue, size_t count, dunnage_tensor *
     for (size_t i = 0; !status && i < count; i++)
         status = dunnage_tensor_unsqueeze(sources[i], DUNNAGE_LIST(axis), &layers[i]);
     if (!status)
-        status = concat(queue, (dn_parts){count, layers, axis}, options, result);
+        status = dn_op_on_rows(queue, count, layers, axis, concat_rows, options, result);
     dn_tensors_release(count, layers);
     return status;
 }

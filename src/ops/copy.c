@@ -23,15 +23,16 @@ static dunnage_status copy_alike(dunnage_queue *queue, const dunnage_tensor *sou
 }
 
 static dunnage_status copy(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
-                           const void *context, dunnage_tensor **result)
+                           int axis, const void *context, dunnage_tensor **result)
 {
-    (void)count, (void)context;
+    (void)count, (void)axis, (void)context;
     const dunnage_tensor *source = sources[0];
     DN_TRY(dn_op_check_source(queue, "source", source));
     if (!result || !*result || dn_view_same_shape(&source->view, &(*result)->view))
         return copy_alike(queue, source, result);
 
     dunnage_tensor *stretched;
+    DN_TRY(dn_tensor_check_unpacked("result", *result));
     DN_TRY(dn_tensor_broadcast(source, (*result)->view.rank, (*result)->view.shape, &stretched));
     const dunnage_status status = copy_alike(queue, stretched, result);
     dunnage_tensor_release(stretched);
@@ -41,7 +42,8 @@ static dunnage_status copy(dunnage_queue *queue, size_t count, dunnage_tensor *c
 dunnage_status dunnage_op_copy(dunnage_queue *queue, const dunnage_tensor *source,
                                dunnage_tensor **result)
 {
-    return dn_within("copy", dn_op_on_rows(queue, 1, (dunnage_tensor *const *)&source, DN_NO_AXIS, copy, NULL, result));
+    return dn_within("copy", dn_op_on_rows(queue, 1, (dunnage_tensor *const *)&source, DN_NO_AXIS,
+                                           copy, NULL, result));
 }
 
 static dunnage_status contiguous(dunnage_queue *queue, const dunnage_tensor *source,
@@ -52,6 +54,8 @@ static dunnage_status contiguous(dunnage_queue *queue, const dunnage_tensor *sou
     dunnage_tensor *packed = NULL;
     if (dn_view_is_contiguous(&source->view))
         packed = dn_tensor_share(source);
+    else if (dn_tensor_is_packed(source) && source->packing.axis != source->view.rank - 1)
+        return dn_packed_refuse_cut(source);
     else
         DN_TRY(dunnage_op_copy(queue, source, &packed));
     *result = packed;

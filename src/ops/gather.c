@@ -1,3 +1,4 @@
+#include "base/sized.h"
 #include "ops/packed.h"
 #include "ops/selection.h"
 
@@ -40,25 +41,38 @@ static dunnage_status gather(dunnage_queue *queue, dn_selection_kind kind,
 }
 
 typedef struct row_choice {
+    dn_selection_kind kind;
     const dunnage_tensor *indices;
-    int axis;
     const dunnage_index_options *options;
 } row_choice;
 
-static dunnage_status gather_rows(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
-                                  const void *context, dunnage_tensor **result)
+static dunnage_status gather_rows(dunnage_queue *queue, size_t count,
+                                  dunnage_tensor *const *sources, int axis, const void *context,
+                                  dunnage_tensor **result)
 {
     (void)count;
     const row_choice *rows = context;
-    return gather(queue, DN_SELECT_SLICES, sources[0], rows->indices, rows->axis, rows->options, result);
+    return gather(queue, rows->kind, sources[0], rows->indices, axis, rows->options, result);
+}
+
+static dunnage_status gather_slices(dunnage_queue *queue, const dunnage_tensor *source, int axis,
+                                    row_choice rows, dunnage_tensor **result)
+{
+    if (source && dn_tensor_is_packed(source)) {
+        DN_TRY(dn_axis_resolve(axis, source->view.rank, &axis));
+        if (axis == source->packing.axis)
+            return dn_packed_refuse_cut(source);
+    }
+    return dn_op_on_rows(queue, 1, (dunnage_tensor *const *)&source, axis, gather_rows, &rows,
+                         result);
 }
 
 dunnage_status dunnage_op_gather(dunnage_queue *queue, const dunnage_tensor *source,
                                  const dunnage_tensor *indices, int axis,
                                  const dunnage_index_options *options, dunnage_tensor **result)
 {
-    return dn_within("gather", dn_op_on_rows(queue, 1, (dunnage_tensor *const *)&source, axis, gather_rows,
-                                             &(row_choice){indices, axis, options}, result));
+    const row_choice rows = {DN_SELECT_SLICES, indices, options};
+    return dn_within("gather", gather_slices(queue, source, axis, rows, result));
 }
 
 dunnage_status dunnage_op_gather_elements(dunnage_queue *queue, const dunnage_tensor *source,
@@ -70,10 +84,24 @@ dunnage_status dunnage_op_gather_elements(dunnage_queue *queue, const dunnage_te
                      gather(queue, DN_SELECT_ELEMENTS, source, indices, axis, options, result));
 }
 
+static dunnage_status gather_tuples(dunnage_queue *queue, const dunnage_tensor *source,
+                                    row_choice rows, dunnage_tensor **result)
+{
+    if (source && dn_tensor_is_packed(source) && rows.indices && rows.indices->view.rank > 0) {
+        dunnage_index_options options;
+        DN_TRY(DN_SIZED_READ(rows.options, &options));
+        const dn_view *tuples = &rows.indices->view;
+        if (options.batch_axes + tuples->shape[tuples->rank - 1] > source->packing.axis)
+            return dn_packed_refuse_cut(source);
+    }
+    return dn_op_on_rows(queue, 1, (dunnage_tensor *const *)&source, DN_NO_AXIS, gather_rows, &rows,
+                         result);
+}
+
 dunnage_status dunnage_op_gather_nd(dunnage_queue *queue, const dunnage_tensor *source,
                                     const dunnage_tensor *indices,
                                     const dunnage_index_options *options, dunnage_tensor **result)
 {
-    return dn_within("gather_nd",
-                     gather(queue, DN_SELECT_TUPLES, source, indices, 0, options, result));
+    const row_choice rows = {DN_SELECT_TUPLES, indices, options};
+    return dn_within("gather_nd", gather_tuples(queue, source, rows, result));
 }

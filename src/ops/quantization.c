@@ -24,6 +24,7 @@ static dunnage_status check_types(const dunnage_quantization *given, dunnage_dty
     const dn_view *zero = &given->zero_point->view;
     DN_TRY(dn_op_check_dtype("zero point", given->zero_point, "the stored type", stored));
     DN_REQUIRE(!dn_tensor_is_quantized(given->zero_point), "zero point is itself quantized");
+    DN_TRY(dn_tensor_check_unpacked("zero point", given->zero_point));
     DN_REQUIRE(
         dn_view_same_shape(zero, scale) || (dn_view_count(zero) == 1 && dn_view_count(scale) == 1),
         "zero point has shape %s; expected %s, as scale has",

@@ -149,7 +149,7 @@ static dunnage_status reshape_view(const dunnage_tensor *tensor, int rank, const
 {
     DN_TRY(dn_view_check_handles(tensor, view));
     if (dn_tensor_is_packed(tensor))
-        return dn_packed_reshape(tensor, rank, shape, view);
+        return dn_packed_reshape(NULL, tensor, rank, shape, view);
     const dn_view *before = &tensor->view;
     dn_view after;
     DN_TRY(check_shape(tensor, rank, shape, &after));
@@ -175,8 +175,9 @@ dunnage_status dunnage_tensor_reshape(const dunnage_tensor *tensor, int rank, co
 static dunnage_status flatten(const dunnage_tensor *tensor, int first, int last,
                               dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     const dn_view *before = &tensor->view;
+    const int64_t *extents = dunnage_tensor_shape(tensor);
     DN_TRY(dn_axis_resolve(first, DN_MAX(before->rank, 1), &first));
     DN_TRY(dn_axis_resolve(last, DN_MAX(before->rank, 1), &last));
     DN_REQUIRE(first <= last, "the first axis, %d, is after the last, %d", first, last);
@@ -185,9 +186,9 @@ static dunnage_status flatten(const dunnage_tensor *tensor, int first, int last,
     int rank = 0;
     for (int axis = 0; axis < before->rank; axis++) {
         if (axis > first && axis <= last)
-            shape[rank - 1] *= before->shape[axis];
+            shape[rank - 1] *= extents[axis];
         else
-            shape[rank++] = before->shape[axis];
+            shape[rank++] = extents[axis];
     }
     return reshape_view(tensor, DN_MAX(rank, 1), shape, view);
 }
@@ -283,8 +284,10 @@ static dunnage_status carry_quantization(dunnage_queue *queue, const dunnage_ten
 static dunnage_status reshape_op(dunnage_queue *queue, const dunnage_tensor *source, int rank,
                                  const int64_t *shape, dunnage_tensor **result)
 {
-    DN_TRY(dn_op_check_source(queue, "source", source));
+    DN_TRY(dn_op_check_weights(queue, "source", source));
     DN_REQUIRE(result, "result is NULL; expected somewhere to put the handle");
+    if (dn_tensor_is_packed(source))
+        return dn_packed_reshape(queue, source, rank, shape, result);
     dn_view after;
     DN_TRY(check_shape(source, rank, shape, &after));
 

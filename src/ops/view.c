@@ -98,7 +98,8 @@ static dunnage_status squeeze(const dunnage_tensor *tensor, int count, const int
     DN_TRY(dn_axes_resolve(count, list, tensor->view.rank, &axes));
     for (int axis = 0; axis < tensor->view.rank; axis++)
         DN_REQUIRE(!dn_axes_hold(axes, axis) || dunnage_tensor_shape(tensor)[axis] == 1,
-                   "axis %d has extent %" PRId64 "; expected 1", axis, dunnage_tensor_shape(tensor)[axis]);
+                   "axis %d has extent %" PRId64 "; expected 1", axis,
+                   dunnage_tensor_shape(tensor)[axis]);
     return drop_axes(tensor, axes, view);
 }
 
@@ -152,8 +153,8 @@ static dunnage_status slice_axis(const dunnage_tensor *tensor, int axis, int64_t
     DN_TRY(dn_view_check_handles(tensor, view));
     DN_TRY(dn_axis_resolve(axis, tensor->view.rank, &axis));
     DN_REQUIRE(step != 0, "step is 0");
-    return dn_tensor_slice(tensor, axis,
-                           dn_slice_resolve(dunnage_tensor_shape(tensor)[axis], start, end, step), view);
+    return dn_tensor_slice(
+        tensor, axis, dn_slice_resolve(dunnage_tensor_shape(tensor)[axis], start, end, step), view);
 }
 
 dunnage_status dunnage_tensor_slice(const dunnage_tensor *tensor, int axis, int64_t start,
@@ -204,7 +205,8 @@ static dunnage_status flip(const dunnage_tensor *tensor, int count, const int64_
             continue;
         dunnage_tensor *before = flipped;
         const dunnage_status status = dn_tensor_slice(
-            before, axis, dn_slice_resolve(dunnage_tensor_shape(before)[axis], -1, INT64_MIN, -1), &flipped);
+            before, axis, dn_slice_resolve(dunnage_tensor_shape(before)[axis], -1, INT64_MIN, -1),
+            &flipped);
         dunnage_tensor_release(before);
         DN_TRY(status);
     }
@@ -221,8 +223,10 @@ dunnage_status dunnage_tensor_flip(const dunnage_tensor *tensor, int count, cons
 dunnage_status dn_tensor_broadcast(const dunnage_tensor *tensor, int rank, const int64_t *shape,
                                    dunnage_tensor **view)
 {
-    DN_TRY(dn_view_check_call(tensor, view));
+    DN_TRY(dn_view_check_handles(tensor, view));
     DN_TRY(dn_shape_check(rank, shape));
+    if (dn_tensor_is_packed(tensor))
+        return dn_packed_broadcast(tensor, rank, shape, view);
     dn_view layout;
     DN_TRY(dn_op_broadcast(&tensor->view, rank, shape, &layout));
     DN_TRY(add_axes(tensor, rank, (1u << (rank - tensor->view.rank)) - 1, view));

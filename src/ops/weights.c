@@ -11,7 +11,9 @@ dunnage_status dn_compute_check_weights(const dunnage_queue *queue, const char *
         dn_dtype_is_half_float(weights->view.dtype))
         return DUNNAGE_OK;
     /* A narrow result would hide that the weights are wide. */
-    return weights->view.dtype == result ? DUNNAGE_OK : dn_op_check_dtype(name, weights, "the first input", x->view.dtype);
+    return weights->view.dtype == result
+               ? DUNNAGE_OK
+               : dn_op_check_dtype(name, weights, "the first input", x->view.dtype);
 }
 
 bool dn_compute_can_decode(const dunnage_tensor *weights, int depth_axis, dn_axes may_vary)

@@ -8,6 +8,9 @@ import numpy as np
 
 _VALUE = gguf.GGUFValueType
 
+SUPPORTED_BLOCK_TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "IQ4_XS", "MXFP4"]
+SUPPORTED_BLOCK_TYPES += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
+
 # A key's value, its type, and the type of a list's items.
 GGUF_VALUES = {
     "u8": (255, _VALUE.UINT8),

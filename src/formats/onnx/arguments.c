@@ -49,10 +49,10 @@ static dunnage_status describe_from_tensor(dunnage_model_input *input)
 {
     dunnage_quantization quantization = {.struct_size = sizeof quantization};
     DN_TRY(dunnage_tensor_get_quantization(input->tensor, &quantization));
-    const bool bare = !quantization.scale;
+    const bool bare = !quantization.scale && !dunnage_tensor_packing(input->tensor, NULL);
     dunnage_tensor_release(quantization.scale);
     dunnage_tensor_release(quantization.zero_point);
-    DN_REQUIRE(bare, "its tensor is quantized; expected a bare one");
+    DN_REQUIRE(bare, "its tensor is quantized or packed; expected a bare one");
     input->dtype = dunnage_tensor_dtype(input->tensor);
     input->rank = dunnage_tensor_rank(input->tensor);
     input->shape = dunnage_tensor_shape(input->tensor);

@@ -163,6 +163,7 @@ static dunnage_status check_strided(const dunnage_queue *queue, const dunnage_te
                                     const int64_t *strides)
 {
     DN_TRY(dn_transfer_check(queue, tensor));
+    DN_TRY(dn_tensor_check_unpacked("the tensor", tensor));
     DN_REQUIRE(strides || tensor->view.rank == 0, "strides is NULL; expected %d strides",
                tensor->view.rank);
     return DUNNAGE_OK;
@@ -233,6 +234,10 @@ static dunnage_status transfer_between(dunnage_queue *queue, dunnage_tensor *to,
 {
     DN_TRY(dn_within("to", dn_transfer_check(queue, to)));
     DN_TRY(dn_within("from", dn_transfer_check(queue, from)));
+    DN_REQUIRE(!dn_tensor_is_packed(to) || !dn_tensor_is_packed(from) ||
+                   to->packing.format == from->packing.format,
+               "to is packed as %s; expected %s", to->packing.format->name,
+               from->packing.format->name);
     const dn_view *a = &to->view, *b = &from->view;
     DN_REQUIRE(a->dtype == b->dtype && dn_view_same_shape(a, b), "to is %s %s; expected %s %s",
                dunnage_dtype_name(a->dtype), dn_shape_text(a->rank, a->shape).text,

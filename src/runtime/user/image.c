@@ -172,6 +172,7 @@ static dunnage_status copy(dunnage_queue *queue, dunnage_image *image, const dun
     DN_TRY(dn_image_check(queue, image));
     dn_use use, packed;
     DN_TRY(dn_use_of(queue, 0, tensor, mode, &use));
+    DN_TRY(dn_tensor_check_unpacked("the tensor", tensor));
     DN_TRY(check_texels(&image->format, &use.view));
     const uint64_t alignment = DN_MAX(dn_texel_bytes(&image->format), 4);
     if (dn_view_is_contiguous(&use.view) && dn_use_place(&use).offset % alignment == 0)
