@@ -15,15 +15,17 @@ find_library(DUNNAGE_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 
 # Kernels for one instruction set say so in their name, and are chosen at run time.
-file(GLOB_RECURSE avx2_sources *_avx2.c)
-file(GLOB_RECURSE avx512_sources *_avx512.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
-  set_property(SOURCE ${avx2_sources} PROPERTY COMPILE_OPTIONS ${avx2})
-  set_property(SOURCE ${avx512_sources} PROPERTY COMPILE_OPTIONS
-               ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set(avx2_vnni ${avx2} -mavxvnni)
+  set(avx512_vnni ${avx512} -mavx512vnni)
+  foreach(level avx2 avx512 avx2_vnni avx512_vnni)
+    file(GLOB_RECURSE level_sources *_${level}.c)
+    set_property(SOURCE ${level_sources} PROPERTY COMPILE_OPTIONS ${${level}})
+  endforeach()
 else()
-  list(FILTER sources EXCLUDE REGEX "_avx(2|512)\\.c$")
+  list(FILTER sources EXCLUDE REGEX "_avx(2|512)(_vnni)?\\.c$")
 endif()
 
 dunnage_embed_shaders(backend/vulkan/shaders shader_sources)

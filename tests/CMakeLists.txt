@@ -27,10 +27,16 @@ foreach(isa portable avx2)
   endforeach()
 endforeach()
 
+foreach(isa portable avx2 avx2_vnni avx512)
+  add_test(NAME ops_integer_products_${isa} COMMAND ops_integer_products)
+  set_tests_properties(ops_integer_products_${isa} PROPERTIES TIMEOUT 300
+                       ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
+endforeach()
+
 # Every kind of job, graphs, models and the planner again, on small stacks.
 if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
   foreach(name backend_random_moves ops_conv ops_matmul ops_movement ops_packed ops_pool
-               ops_reduce graph_programs formats_model plan_solve)
+               ops_reduce ops_integer_products graph_programs formats_model plan_solve)
     add_executable(${name}_small_stack $<TARGET_OBJECTS:${name}> small_stack.c)
     target_link_libraries(${name}_small_stack PRIVATE test_support)
     target_link_options(${name}_small_stack PRIVATE

@@ -8,6 +8,11 @@
 
 #include <dunnage/core.h>
 
+/* A convolution or a product of int8 or uint8 by int8 or uint8 gives exact int32 sums, which wrap,
+ * and takes an int32 bias. Quantized operands have their zero points subtracted, and a new result
+ * has the product of their scales. Parameters may vary only along axes that the result has, and
+ * those of a convolution's `x` not at all. */
+
 /* How a window slides over one to three spatial axes. Each list has a value for each of them. */
 typedef struct dunnage_window_options {
     size_t struct_size;

@@ -25,7 +25,8 @@ bool dn_job_filters(const dn_job *job, dn_view *filters)
 
     const int columns = weights->rank - 1, rows = columns - 1;
     for (int axis = 0; axis < rows; axis++) {
-        if (weights->shape[axis] != 1 && weights->strides[axis] != 0)
+        if ((weights->shape[axis] != 1 && weights->strides[axis] != 0) ||
+            dn_job_weight_zeros_vary(job, axis))
             return false;
     }
     *filters = (dn_view){.dtype = weights->dtype,
@@ -43,7 +44,7 @@ dn_weight_layout dn_weight_layout_for_panel(const dn_job *job, int panel)
         return (dn_weight_layout){.order = DN_WEIGHTS_AS_STORED};
     /* Panels that are mostly zeros would cost more memory than they are worth. */
     if (2 * filters.shape[1] > panel && !dn_job_is_packed(job))
-        return (dn_weight_layout){DN_WEIGHTS_IN_PANELS, panel};
+        return (dn_weight_layout){.order = DN_WEIGHTS_IN_PANELS, .panel = panel};
     return (dn_weight_layout){.order = job->kind == DN_JOB_CONV ? DN_WEIGHTS_OUTPUTS_LAST
                                                                 : DN_WEIGHTS_AS_STORED};
 }

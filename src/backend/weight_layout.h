@@ -15,7 +15,8 @@ typedef enum dn_weight_order {
 /* Zero-initialised, it leaves the weights as they are. */
 typedef struct dn_weight_layout {
     dn_weight_order order;
-    int panel; /* The output channels in one. */
+    int panel;  /* The output channels in one. */
+    bool quads; /* Only if DN_QUAD divides the input channels. */
 } dn_weight_layout;
 
 /* Sees the weights of a convolution or a product as [groups, output channels, input channels,

@@ -52,11 +52,32 @@ bool dn_job_allows_in_place(const dn_job *job, int operand)
     return operand != job->move.source || !dn_move_has_maps(job);
 }
 
+bool dn_job_weight_zeros_vary(const dn_job *job, int axis)
+{
+    const dn_step *step = dn_job_zero_points(job);
+    return step && step->b.operand != DN_NO_OPERAND &&
+           job->operands[step->b.operand].shape[axis] > 1 &&
+           job->operands[step->b.operand].strides[axis] != 0;
+}
+
+/* The steps that only int32 sums take. A cast or a scale makes floats of them. */
+static bool takes_integer_sums(const dn_step *step)
+{
+    if (step->op == DN_STEP_DEQUANTIZE)
+        return step->b.operand == DN_NO_OPERAND && step->b.bits == 0;
+    return step->dtype == DUNNAGE_INT32 &&
+           (step->op == DN_STEP_ZERO_POINTS || step->op == DN_STEP_ADD);
+}
+
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
 {
+    const bool integers = dn_job_sums_integers(job);
+    if (integers && takes_integer_sums(step))
+        return true;
     const bool gives_indices = job->kind == DN_JOB_POOL && job->pool.indices;
     return dn_steps[step->op].fuses && !gives_indices &&
-           (job->kind == DN_JOB_UNPACK || dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype)) &&
+           (integers || job->kind == DN_JOB_UNPACK ||
+            dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype)) &&
            dn_dtype_is_compute_float(step->dtype) &&
            (step->a.operand == DN_NO_OPERAND || dn_dtype_is_compute_float(step->a.dtype));
 }

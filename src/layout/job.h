@@ -70,31 +70,39 @@ typedef struct dn_window {
 /* The operands of the jobs that compute. Those of their steps follow. */
 enum { DN_INPUT = 1, DN_WEIGHTS = 2, DN_CENTRE = 2, DN_WEIGHT_SCALE = 3, DN_WEIGHT_ZERO = 4 };
 
-/* How kernels decode the weights, or the input of DN_JOB_UNPACK. Zeroed, those are plain numbers. */
+/* How kernels decode the weights, or the input of DN_JOB_UNPACK. Zeroed, those are plain numbers.
+ */
 typedef struct dn_packing {
     /* The operand is the bytes of blocks, which run along a product's depth with stride 1. */
     const dn_block_format *format;
 
     /* Or, with 1 or 2 parameters, a weight is DN_WEIGHT_SCALE × (stored − DN_WEIGHT_ZERO), from a
-     * type of up to 8 bits. Those operands have the weights' shape, which is never in panels, except
-     * that `block` positions of the depth share one. For a convolution that is all of the depth. */
+     * type of up to 8 bits. Those operands have the weights' shape, which is never in panels,
+     * except that `block` positions of the depth share one. For a convolution that is all of the
+     * depth. */
     int parameters;
     int64_t block;
 } dn_packing;
 
 /* Weights are [output channels, input channels / groups, window...], or in panels of output
- * channels [groups, panels, panel, input channels / groups, window...], filled up with zeros. */
+ * channels [groups, panels, panel, input channels / groups, window...], filled up with zeros. In
+ * quads, panels have one more axis, last, of DN_QUAD neighbouring input channels, and their own
+ * axis of channels counts those quads. */
 typedef struct dn_conv {
     dn_window window;
     int64_t groups;
-    bool panels;
+    bool panels, quads;
 } dn_conv;
 
 /* [batch..., M, N] from the input, [batch..., M, K], and the weights, which are [batch..., K, N] or
- * in panels of columns [1, panels, panel, K], filled up with zeros. */
+ * in panels of columns [1, panels, panel, K], filled up with zeros, or in quads
+ * [1, panels, panel, K / DN_QUAD, DN_QUAD]. */
 typedef struct dn_matmul {
-    bool panels;
+    bool panels, quads;
 } dn_matmul;
+
+/* The bytes that a dot-product instruction multiplies into one sum. */
+enum { DN_QUAD = 4 };
 
 typedef struct dn_pooling {
     dn_window window;
@@ -198,6 +206,34 @@ static inline bool dn_job_is_packed(const dn_job *job)
     return job->kind != DN_JOB_MOVE && (job->packing.format || job->packing.parameters);
 }
 
+/* Whether it multiplies int8 or uint8 by int8 or uint8. Its sums are then int32, and wrap. */
+static inline bool dn_job_sums_integers(const dn_job *job)
+{
+    return (job->kind == DN_JOB_CONV || job->kind == DN_JOB_MATMUL) &&
+           dn_dtype_is_integer(job->operands[DN_INPUT].dtype);
+}
+
+/* Of a job that is no move: the type that its kernel hands to the first step. */
+static inline dunnage_dtype dn_job_result_dtype(const dn_job *job)
+{
+    return dn_job_sums_integers(job) ? DUNNAGE_INT32 : DUNNAGE_FLOAT32;
+}
+
+/* Its DN_STEP_ZERO_POINTS, or NULL. */
+static inline const dn_step *dn_job_zero_points(const dn_job *job)
+{
+    return job->step_count > 0 && job->steps[0].op == DN_STEP_ZERO_POINTS ? job->steps : NULL;
+}
+
+/* Whether the weights' zero points differ along an axis of the destination. */
+bool dn_job_weight_zeros_vary(const dn_job *job, int axis);
+
+/* Of a convolution or a product. */
+static inline bool dn_job_has_quads(const dn_job *job)
+{
+    return job->kind == DN_JOB_CONV ? job->conv.quads : job->matmul.quads;
+}
+
 /* Of a job of the form WINDOW. */
 static inline const dn_window *dn_job_window(const dn_job *job)
 {
@@ -216,7 +252,7 @@ bool dn_job_allows_in_place(const dn_job *job, int operand);
 
 /* For a job that is no move: whether its kernels can apply `step` after the steps that it has. The
  * destination, and the operands that steps bring, may have any strides. The first step takes the
- * kernel's float32 result before any rounding. Room for the step and its operands is the caller's
+ * kernel's result before any rounding. Room for the step and its operands is the caller's
  * concern. */
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step);
 

@@ -56,10 +56,14 @@ static void append_filter(dn_walk *walk, const dn_view *weights, int first)
     dn_walk_append(walk, weights->shape[first], weights->strides[first]);
 }
 
-static void place_panels(const dn_view *panels, dn_matrix *weights)
+static void place_panels(const dn_view *panels, bool quads, dn_matrix *weights)
 {
+    dn_view filters = *panels;
+    filters.rank -= quads;
     dn_walk_append(&weights->rows, panels->shape[0], panels->strides[0]);
-    append_filter(&weights->rows, panels, 3);
+    append_filter(&weights->rows, &filters, 3);
+    if (quads)
+        dn_walk_append(&weights->rows, DN_QUAD, panels->strides[filters.rank]);
     dn_walk_append(&weights->columns, panels->shape[1], panels->strides[1]);
     dn_walk_append(&weights->columns, panels->shape[2], panels->strides[2]);
 }
@@ -68,9 +72,10 @@ static void normalise_conv(const dn_job *job, dn_problem *problem)
 {
     place_results(job, 1U << DN_CHANNEL_AXIS, problem);
     const bool depthwise =
-        job->whole.rows ? job->whole.depthwise
-                        : !job->conv.panels && !dn_job_is_packed(job) && job->conv.groups == problem->columns &&
-                              job->conv.groups == job->operands[DN_INPUT].shape[DN_CHANNEL_AXIS];
+        job->whole.rows
+            ? job->whole.depthwise
+            : !job->conv.panels && !dn_job_is_packed(job) && job->conv.groups == problem->columns &&
+                  job->conv.groups == job->operands[DN_INPUT].shape[DN_CHANNEL_AXIS];
     const int64_t groups = depthwise ? 1 : job->conv.groups;
     const int64_t taps = slide_window(job, &job->conv.window, groups, problem);
     problem->kind = depthwise ? DN_PROBLEM_WINDOW : DN_PROBLEM_GEMM;
@@ -86,7 +91,7 @@ static void normalise_conv(const dn_job *job, dn_problem *problem)
         dn_matrix *weights = &problem->operands[i];
         *weights = (dn_matrix){.dtype = w->dtype, .offset = w->offset};
         if (job->conv.panels) {
-            place_panels(w, weights);
+            place_panels(w, job->conv.quads, weights);
             continue;
         }
         dn_walk_append(&weights->rows, groups, problem->columns * w->strides[0]);
@@ -97,7 +102,7 @@ static void normalise_conv(const dn_job *job, dn_problem *problem)
 
 static bool shares_weights(const dn_job *job, int axis)
 {
-    bool shares = true;
+    bool shares = !dn_job_weight_zeros_vary(job, axis);
     for (int i = DN_WEIGHTS; i < dn_job_first_argument(job); i++)
         shares &= job->operands[i].shape[axis] == 1 || job->operands[i].strides[axis] == 0;
     return shares;
@@ -113,7 +118,7 @@ static void normalise_matmul(const dn_job *job, dn_problem *problem)
     problem->operands[DN_INPUT] = dn_matrix_of(a, 1U << last);
     if (job->matmul.panels) {
         problem->operands[DN_WEIGHTS] = (dn_matrix){.dtype = b->dtype, .offset = b->offset};
-        place_panels(b, &problem->operands[DN_WEIGHTS]);
+        place_panels(b, job->matmul.quads, &problem->operands[DN_WEIGHTS]);
         return;
     }
 

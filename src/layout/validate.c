@@ -48,10 +48,14 @@ static dunnage_status validate_move(const dn_job *job)
 }
 
 /* Panels are [groups, panels, panel, depth...], and the last is filled up. */
-static bool panels_hold(const dn_view *panels, int64_t groups, int64_t columns, int64_t depth)
+static bool panels_hold(const dn_job *job, int64_t groups, int64_t columns, int64_t depth)
 {
+    const dn_view *panels = &job->operands[DN_WEIGHTS];
+    const int64_t quad = dn_job_has_quads(job) ? DN_QUAD : 1;
     return panels->rank >= 4 && panels->shape[0] == groups && panels->shape[2] > 0 &&
-           panels->shape[1] == dn_divide_up(columns, panels->shape[2]) && panels->shape[3] == depth;
+           panels->shape[1] == dn_divide_up(columns, panels->shape[2]) &&
+           panels->shape[3] * quad == depth &&
+           (quad == 1 || panels->shape[panels->rank - 1] == DN_QUAD);
 }
 
 /* `depth_axes` has a bit for each axis of the weights that is summed over. */
@@ -101,13 +105,14 @@ static dunnage_status validate_filters(const dn_job *job)
     const int64_t outputs = job->operands[DN_DESTINATION].shape[DN_CHANNEL_AXIS];
     const int spatial = job->operands[DN_INPUT].rank - DN_FIRST_SPATIAL_AXIS;
     EXPECT(groups > 0 && inputs % groups == 0 && outputs % groups == 0);
-    EXPECT(weights->rank == spatial + (job->conv.panels ? 4 : 2));
+    EXPECT(weights->rank == spatial + (job->conv.panels ? 4 + job->conv.quads : 2));
     if (job->conv.panels)
-        EXPECT(panels_hold(weights, groups, outputs / groups, inputs / groups));
+        EXPECT(panels_hold(job, groups, outputs / groups, inputs / groups));
     else
         EXPECT(weights->shape[0] == outputs && weights->shape[1] == inputs / groups);
     for (int i = 0; i < spatial; i++)
-        EXPECT(weights->shape[weights->rank - spatial + i] == job->conv.window.extents[i]);
+        EXPECT(weights->shape[weights->rank - job->conv.quads - spatial + i] ==
+               job->conv.window.extents[i]);
     if (!dn_job_is_packed(job))
         return DUNNAGE_OK;
     EXPECT(!job->conv.panels && job->packing.block >= dn_view_count(weights) / outputs);
@@ -135,7 +140,7 @@ static dunnage_status validate_product(const dn_job *job)
     const int last = destination->rank - 1;
     EXPECT(last >= 1 && last < DN_MAX_RANK && agree_except(input, destination, 1U << last));
     if (job->matmul.panels) {
-        EXPECT(panels_hold(weights, 1, destination->shape[last], input->shape[last]));
+        EXPECT(panels_hold(job, 1, destination->shape[last], input->shape[last]));
     } else {
         EXPECT(agree_except(weights, destination, 1U << (last - 1)));
         EXPECT(job->packing.format || weights->shape[last - 1] == input->shape[last]);
@@ -172,6 +177,18 @@ static dunnage_status validate_argument(const dn_job *job, const dn_argument *ar
     return DUNNAGE_OK;
 }
 
+static dunnage_status validate_integers(const dn_job *job)
+{
+    const dn_view *input = &job->operands[DN_INPUT], *weights = &job->operands[DN_WEIGHTS];
+    EXPECT(dunnage_dtype_bits(input->dtype) == 8 && dunnage_dtype_bits(weights->dtype) == 8);
+    EXPECT(dn_dtype_is_integer(weights->dtype) && !dn_job_is_packed(job));
+    EXPECT(job->step_count > 0 || job->operands[DN_DESTINATION].dtype == DUNNAGE_INT32);
+    const dn_step *zeros = dn_job_zero_points(job);
+    EXPECT(!zeros || !zeros->a.dtype || zeros->a.dtype == input->dtype);
+    EXPECT(!zeros || !zeros->b.dtype || zeros->b.dtype == weights->dtype);
+    return DUNNAGE_OK;
+}
+
 /* `from` is the type of the value that the step is given. */
 static dunnage_status validate_step(const dn_job *job, const dn_step *step, dunnage_dtype from)
 {
@@ -179,6 +196,7 @@ static dunnage_status validate_step(const dn_job *job, const dn_step *step, dunn
     const dn_step_traits *row = &dn_steps[step->op];
     EXPECT(dunnage_dtype_bits(step->dtype) > 0 && dn_step_takes(step->op, from));
     EXPECT(!row->compares || step->dtype == DUNNAGE_BOOL);
+    EXPECT(step->op != DN_STEP_ZERO_POINTS || (step == job->steps && dn_job_sums_integers(job)));
     EXPECT(!step->swapped || dn_step_can_swap(step->op));
     EXPECT(job->kind == DN_JOB_MOVE || dn_compute_accepts_step(job, step));
     if (job->kind == DN_JOB_MOVE && dn_step_can_swap(step->op) && step->a.dtype)
@@ -191,7 +209,7 @@ static dunnage_status validate_step(const dn_job *job, const dn_step *step, dunn
 static dunnage_status validate_steps(const dn_job *job)
 {
     const bool moves = job->kind == DN_JOB_MOVE;
-    dunnage_dtype dtype = moves ? job->operands[job->move.source].dtype : DUNNAGE_FLOAT32;
+    dunnage_dtype dtype = moves ? job->operands[job->move.source].dtype : dn_job_result_dtype(job);
     for (int s = 0; s < job->step_count; dtype = job->steps[s++].dtype)
         DN_TRY(validate_step(job, &job->steps[s], dtype));
     EXPECT((!moves && job->step_count == 0) || dtype == job->operands[DN_DESTINATION].dtype);
@@ -231,5 +249,6 @@ dunnage_status dn_job_validate(const dn_job *job)
     for (int i = 0; i < job->operand_count; i++)
         EXPECT(dn_view_count(&job->operands[i]) == 0 || dn_job_span(job, i).first >= 0);
     DN_TRY(validate_form(job));
-    return validate_steps(job);
+    DN_TRY(validate_steps(job));
+    return dn_job_sums_integers(job) ? validate_integers(job) : DUNNAGE_OK;
 }

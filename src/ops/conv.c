@@ -2,6 +2,7 @@
 #include "ops/compute.h"
 
 #include "base/sized.h"
+#include "ops/integer.h"
 #include "ops/parameters.h"
 
 #include <inttypes.h>
@@ -41,9 +42,10 @@ static void add_filters(dn_task *task, const dunnage_tensor *weights)
             DN_MAX(dn_view_count(&weights->view) / DN_MAX(weights->view.shape[0], 1), 1);
 }
 
-static dunnage_status convolve(dunnage_queue *queue, const dunnage_tensor *x,
-                           const dunnage_tensor *weights, const dunnage_tensor *bias,
-                           const dunnage_window_options *given, dunnage_tensor **result)
+/* Starts a task that has yet to be given its weights, and finds the result's view. */
+static dunnage_status begin(const dunnage_queue *queue, const dunnage_tensor *x,
+                            const dunnage_tensor *weights, const dunnage_window_options *given,
+                            dn_task *task, dn_view *wanted)
 {
     dunnage_window_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
@@ -52,15 +54,24 @@ static dunnage_status convolve(dunnage_queue *queue, const dunnage_tensor *x,
     const int64_t groups = options.groups ? options.groups : 1;
     DN_TRY(check_filters(&x->view, &weights->view, groups));
 
+    dn_compute_begin(task, DN_JOB_CONV, x, &x->view);
+    task->job.conv.groups = groups;
+    *wanted = x->view;
+    wanted->shape[1] = weights->view.shape[0];
+    DN_TRY(dn_window_resolve(&x->view, &weights->view.shape[2], &options, &task->job.conv.window,
+                             wanted->shape));
+    choose_layout(queue, wanted);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status convolve(dunnage_queue *queue, const dunnage_tensor *x,
+                               const dunnage_tensor *weights, const dunnage_tensor *bias,
+                               const dunnage_window_options *options, dunnage_tensor **result)
+{
     dn_task task;
-    dn_compute_begin(&task, DN_JOB_CONV, x, &x->view);
+    dn_view wanted;
+    DN_TRY(begin(queue, x, weights, options, &task, &wanted));
     add_filters(&task, weights);
-    task.job.conv.groups = groups;
-    dn_view wanted = x->view;
-    wanted.shape[1] = weights->view.shape[0];
-    DN_TRY(dn_window_resolve(&x->view, &weights->view.shape[2], &options, &task.job.conv.window,
-                             wanted.shape));
-    choose_layout(queue, &wanted);
     if (bias) {
         dn_view stretched;
         DN_TRY(dn_compute_check_like(queue, "bias", bias, x));
@@ -77,7 +88,8 @@ static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
 {
     DN_TRY(dn_compute_check_float(queue, "x", x));
     DN_TRY(dn_compute_check_weights(queue, "weights", weights, x, x->view.dtype));
-    const bool small = dn_tensor_is_quantized(weights) && weights->view.rank > 1 && weights->view.shape[1] == 1;
+    const bool small =
+        dn_tensor_is_quantized(weights) && weights->view.rank > 1 && weights->view.shape[1] == 1;
     if (!small && dn_compute_can_decode(weights, DN_NEW_AXIS, 1U << 0))
         return convolve(queue, x, weights, bias, options, result);
 
@@ -88,9 +100,42 @@ static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
     return status;
 }
 
+static dunnage_status convolve_integers(dunnage_queue *queue, const dunnage_tensor *x,
+                                        const dunnage_tensor *weights, const dunnage_tensor *bias,
+                                        const dunnage_window_options *options,
+                                        dunnage_tensor **result)
+{
+    DN_TRY(dn_op_check_source(queue, "x", x));
+    DN_TRY(dn_op_check_source(queue, "weights", weights));
+    dn_task task;
+    dn_view wanted, stretched;
+    DN_TRY(begin(queue, x, weights, options, &task, &wanted));
+    dn_task_add(&task, weights->storage, &weights->view);
+    if (bias) {
+        DN_TRY(dn_op_check_input(queue, "bias", bias));
+        DN_TRY(dn_op_check_dtype("bias", bias, "a sum of integers", DUNNAGE_INT32));
+        DN_TRY(dn_compute_per_channel("bias", bias, &wanted, &stretched));
+    }
+
+    dn_factor factors[] = {{.name = "x", .tensor = x}, {.name = "weights", .tensor = weights}};
+    for (int axis = 0; axis < wanted.rank; axis++) {
+        factors[0].from[axis] = DN_NEW_AXIS;
+        factors[1].from[axis] = axis == DN_CHANNEL_AXIS ? 0 : DN_NEW_AXIS;
+    }
+    dunnage_tensor *destination;
+    DN_TRY(dn_integer_begin(queue, &task, &wanted, factors, result, &destination));
+    if (bias) {
+        const dn_argument a = {dn_task_add(&task, bias->storage, &stretched), DUNNAGE_INT32, 0};
+        dn_task_step(&task, (dn_step){.op = DN_STEP_ADD, .dtype = DUNNAGE_INT32, .a = a});
+    }
+    return dn_op_end(dn_compute_run(queue, &task), destination, result);
+}
+
 dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,
                                const dunnage_tensor *weights, const dunnage_tensor *bias,
                                const dunnage_window_options *options, dunnage_tensor **result)
 {
-    return dn_within("conv", conv(queue, x, weights, bias, options, result));
+    const bool integers = dn_integer_is_operand(x) && dn_integer_is_operand(weights);
+    return dn_within(
+        "conv", (integers ? convolve_integers : conv)(queue, x, weights, bias, options, result));
 }

@@ -1,5 +1,6 @@
 /* The matrix product. */
 #include "ops/compute.h"
+#include "ops/integer.h"
 #include "ops/parameters.h"
 
 static void insert_unit_axis(dn_view *view, int at)
@@ -90,30 +91,45 @@ static void add_weights(dn_task *task, weights_side side, const dn_view *aligned
                                       : DN_MAX(aligned->shape[aligned->rank - 2], 1);
 }
 
-static dunnage_status multiply(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
-                               weights_side side, dunnage_dtype dtype, dunnage_tensor **result)
+/* Aligns the operands' views, and gives the result's, which lacks the axes that vectors are given.
+ */
+static dunnage_status find_shapes(const dunnage_tensor *a, const dunnage_tensor *b,
+                                  dunnage_dtype dtype, dn_view *left, dn_view *right,
+                                  dn_view *wanted)
 {
-    dn_view left = elements_of(a), right = elements_of(b);
-    DN_REQUIRE(align_operands(&left, &right),
+    *left = elements_of(a);
+    *right = elements_of(b);
+    DN_REQUIRE(align_operands(left, right),
                "shapes %s and %s do not fit; expected [..., M, K] and [..., K, N]",
                dn_shape_text(a->view.rank, dunnage_tensor_shape(a)).text,
                dn_shape_text(b->view.rank, dunnage_tensor_shape(b)).text);
-    DN_TRY(dn_shape_check(left.rank, left.shape));
-    DN_TRY(dn_shape_check(right.rank, right.shape));
+    DN_TRY(dn_shape_check(left->rank, left->shape));
+    DN_TRY(dn_shape_check(right->rank, right->shape));
+    const int batch_rank = left->rank - 2, rows = a->view.rank > 1, columns = b->view.rank > 1;
+    dn_view shape = *left;
+    shape.shape[batch_rank + rows] = right->shape[batch_rank + 1];
+    return dn_view_contiguous(dtype, batch_rank + rows + columns, shape.shape, wanted);
+}
 
-    /* The result lacks the axes that vectors were given. */
-    const bool has_rows = a->view.rank > 1, has_columns = b->view.rank > 1;
-    const int batch_rank = left.rank - 2;
-    dn_view wanted = left;
-    wanted.shape[batch_rank + has_rows] = right.shape[batch_rank + 1];
-    DN_TRY(dn_view_contiguous(dtype, batch_rank + has_rows + has_columns, wanted.shape, &wanted));
+/* Gives a view in the result's shape those axes. */
+static void restore_axes(dn_view *view, const dunnage_tensor *a, const dunnage_tensor *b)
+{
+    if (b->view.rank == 1)
+        insert_unit_axis(view, view->rank);
+    if (a->view.rank == 1)
+        insert_unit_axis(view, view->rank - 1);
+}
+
+static dunnage_status multiply(dunnage_queue *queue, const dunnage_tensor *a,
+                               const dunnage_tensor *b, weights_side side, dunnage_dtype dtype,
+                               dunnage_tensor **result)
+{
+    dn_view left, right, wanted;
+    DN_TRY(find_shapes(a, b, dtype, &left, &right, &wanted));
     dunnage_tensor *destination;
     DN_TRY(dn_op_begin(queue, &wanted, result, &destination));
     dn_view product = destination->view;
-    if (!has_rows)
-        insert_unit_axis(&product, batch_rank);
-    if (!has_columns)
-        insert_unit_axis(&product, batch_rank + 1);
+    restore_axes(&product, a, b);
     if (side.left) {
         transpose(&left);
         transpose(&right);
@@ -138,19 +154,56 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
     DN_TRY(dn_compute_check_weights(queue, left ? "a" : "b", weights, x, dtype));
     weights_side side = {weights, DN_MAX(weights->view.rank - (left ? 1 : 2), 0), left};
     if (dn_compute_can_decode(weights, side.depth_axis, ~0U) &&
-        (!is_encoded(weights) || dunnage_tensor_shape(weights)[side.depth_axis] <= DN_LONGEST_DEPTH))
+        (!is_encoded(weights) ||
+         dunnage_tensor_shape(weights)[side.depth_axis] <= DN_LONGEST_DEPTH))
         return multiply(queue, a, b, side, dtype, result);
 
     dunnage_tensor *real = NULL;
     DN_TRY(dunnage_op_dequantize(queue, weights, DUNNAGE_FLOAT32, &real));
     side.tensor = real;
-    const dunnage_status status = multiply(queue, left ? real : a, left ? b : real, side, dtype, result);
+    const dunnage_status status =
+        multiply(queue, left ? real : a, left ? b : real, side, dtype, result);
     dunnage_tensor_release(real);
     return status;
+}
+
+/* A matrix's own axis, its rows or its columns, is `place` in the result. The batch axes end where
+ * the result's do. */
+static dn_factor factor_of(const char *name, const dunnage_tensor *tensor, int batch_rank, int own,
+                           int place)
+{
+    dn_factor factor = {.name = name, .tensor = tensor};
+    const int rank = tensor->view.rank, first = batch_rank - (rank - 2);
+    for (int axis = 0; axis < DN_MAX_RANK; axis++)
+        factor.from[axis] = axis >= first && axis < batch_rank ? axis - first : DN_NEW_AXIS;
+    if (rank > 1)
+        factor.from[place] = rank + own;
+    return factor;
+}
+
+static dunnage_status multiply_integers(dunnage_queue *queue, const dunnage_tensor *a,
+                                        const dunnage_tensor *b, dunnage_tensor **result)
+{
+    DN_TRY(dn_op_check_source(queue, "a", a));
+    DN_TRY(dn_op_check_source(queue, "b", b));
+    dn_view left, right, wanted;
+    DN_TRY(find_shapes(a, b, DUNNAGE_INT32, &left, &right, &wanted));
+    const int batch_rank = left.rank - 2;
+    const dn_factor factors[] = {factor_of("a", a, batch_rank, -2, batch_rank),
+                                 factor_of("b", b, batch_rank, -1, wanted.rank - 1)};
+    dn_task task;
+    dn_compute_begin(&task, DN_JOB_MATMUL, a, &left);
+    dn_task_add(&task, b->storage, &right);
+    dunnage_tensor *destination;
+    DN_TRY(dn_integer_begin(queue, &task, &wanted, factors, result, &destination));
+    for (int i = 0; i < task.job.operand_count; i = i ? i + 1 : dn_job_first_argument(&task.job))
+        restore_axes(&task.job.operands[i], a, b);
+    return dn_op_end(dn_compute_run(queue, &task), destination, result);
 }
 
 dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,
                                  const dunnage_tensor *b, dunnage_tensor **result)
 {
-    return dn_within("matmul", matmul(queue, a, b, result));
+    const bool integers = dn_integer_is_operand(a) && dn_integer_is_operand(b);
+    return dn_within("matmul", (integers ? multiply_integers : matmul)(queue, a, b, result));
 }

@@ -6,7 +6,7 @@
 
 enum {
     LONGEST_ROW = 1 << 18,
-    PART = 1 << 12,          /* Of a longer one. */
+    PART = 1 << 12, /* Of a longer one. */
 };
 
 /* An operand: a view of a storage that something else keeps alive. */
@@ -310,22 +310,27 @@ static dunnage_status run_product_stage(dunnage_queue *queue, dn_task task, int6
                                         const dunnage_tensor *sums)
 {
     dn_job *job = &task.job;
+    const dn_step *zeros = dn_job_zero_points(job);
+    const int kept = zeros != NULL; /* Every stage takes off the zero points. */
     const int last = job->operands[DN_INPUT].rank - 1;
     const int64_t left = job->operands[DN_INPUT].shape[last] - first;
     dn_view_narrow(&job->operands[DN_INPUT], last, first, DN_MIN(left, DN_LONGEST_DEPTH));
     dn_view_narrow(&job->operands[DN_WEIGHTS], last - 1, first, DN_MIN(left, DN_LONGEST_DEPTH));
     if (left > DN_LONGEST_DEPTH) {
-        job->step_count = 0;
+        job->step_count = kept;
         job->operand_count = dn_job_first_argument(job);
+        if (zeros)
+            job->operand_count +=
+                (zeros->a.operand != DN_NO_OPERAND) + (zeros->b.operand != DN_NO_OPERAND);
         job->operands[DN_DESTINATION] = sums->view;
         task.storages[DN_DESTINATION] = sums->storage;
     }
     if (first > 0) {
-        for (int s = job->step_count++; s > 0; s--)
+        for (int s = job->step_count++; s > kept; s--)
             job->steps[s] = job->steps[s - 1];
         const dunnage_dtype dtype =
-            job->step_count > 1 ? DUNNAGE_FLOAT32 : job->operands[DN_DESTINATION].dtype;
-        job->steps[0] = (dn_step){DN_STEP_ADD, dtype, .a = dn_task_argument(&task, sums)};
+            job->step_count > kept + 1 ? sums->view.dtype : job->operands[DN_DESTINATION].dtype;
+        job->steps[kept] = (dn_step){DN_STEP_ADD, dtype, .a = dn_task_argument(&task, sums)};
     }
     return dn_op_run(queue, 1, &task);
 }
@@ -333,7 +338,8 @@ static dunnage_status run_product_stage(dunnage_queue *queue, dn_task task, int6
 static dunnage_status run_deep_product(dunnage_queue *queue, const dn_task *task, int64_t depth)
 {
     dunnage_tensor *sums;
-    DN_TRY(create_totals(queue, &task->job.operands[DN_DESTINATION], 0, DUNNAGE_FLOAT32, &sums));
+    DN_TRY(create_totals(queue, &task->job.operands[DN_DESTINATION], 0,
+                         dn_job_result_dtype(&task->job), &sums));
     dunnage_status status = DUNNAGE_OK;
     for (int64_t first = 0; !status && first < depth; first += DN_LONGEST_DEPTH)
         status = run_product_stage(queue, *task, first, sums);
@@ -350,8 +356,7 @@ dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task)
     if (dn_job_kinds[job->kind].form == DN_FORM_ROWS &&
         row_length(input, job->reduce.axes) > LONGEST_ROW)
         return run_long_rows(queue, task, row_length(input, job->reduce.axes));
-    if (job->kind == DN_JOB_MATMUL && input->shape[input->rank - 1] > DN_LONGEST_DEPTH &&
-        dn_dtype_is_compute_float(input->dtype))
+    if (job->kind == DN_JOB_MATMUL && input->shape[input->rank - 1] > DN_LONGEST_DEPTH)
         return run_deep_product(queue, task, input->shape[input->rank - 1]);
     return dn_op_run(queue, 1, task);
 }

@@ -162,7 +162,7 @@ static bool check_each_isa(const move_case *c, const outcome *wanted)
     bool right = true;
     for (dn_isa isa = DN_ISA_PORTABLE; isa <= dn_cpu_detect_isa(); isa++) {
         for (int streaming = 0; right && streaming <= 1; streaming++) {
-            const outcome got = run_directly(&(dn_cpu){pool, isa, streaming}, c);
+            const outcome got = run_directly(&(dn_cpu){pool, isa, .streaming_bytes = streaming}, c);
             right = agrees(c, dn_isa_name(isa), true, &got, wanted);
             if (!right && streaming)
                 print_error("That is with streaming stores.\n");

@@ -124,6 +124,52 @@ static void finish(move_case *c, move_task *task)
     }
 }
 
+static dunnage_dtype random_byte(move_case *c)
+{
+    return (dunnage_dtype)RANDOM_PICK(c, DUNNAGE_INT8, DUNNAGE_UINT8);
+}
+
+/* The zero points of an operand, which vary along some of the destination's `axes`. */
+static dn_argument random_zeros(move_case *c, move_task *task, int operand, dn_axes axes)
+{
+    const dn_view *destination = &task->job.operands[DN_DESTINATION];
+    const dunnage_dtype dtype = task->job.operands[operand].dtype;
+    dn_view shape = *destination;
+    dn_view_collapse(&shape, ~axes | (dn_axes)move_case_below(c, 1 << shape.rank));
+    add_input(c, task, &shape, dtype);
+    dn_view *view = &task->job.operands[task->job.operand_count - 1];
+    dn_view_broadcast(view, shape.rank, destination->shape, view);
+    return (dn_argument){task->job.operand_count - 1, dtype, 0};
+}
+
+/* A product of integers, whose zero points may vary along these axes. */
+static move_task *begin_integers(move_case *c, dn_job_kind kind, const dn_view *const shapes[3],
+                                 dn_axes input_axes, dn_axes weight_axes)
+{
+    const bool floats = move_case_once_in(c, 2);
+    move_task *task = begin(c, kind, shapes[0], floats ? DUNNAGE_FLOAT32 : DUNNAGE_INT32);
+    add_input(c, task, shapes[DN_INPUT], random_byte(c));
+    add_input(c, task, shapes[DN_WEIGHTS], random_byte(c));
+    dn_step zeros = {.op = DN_STEP_ZERO_POINTS, .dtype = DUNNAGE_INT32};
+    zeros.a = random_zeros(c, task, DN_INPUT, input_axes);
+    zeros.b = random_zeros(c, task, DN_WEIGHTS, weight_axes);
+    task->job.steps[task->job.step_count++] = zeros;
+    if (floats)
+        task->job.steps[task->job.step_count++] =
+            (dn_step){.op = DN_STEP_CAST, .dtype = DUNNAGE_FLOAT32};
+    return task;
+}
+
+/* Puts panels in quads if their depth allows it. */
+static bool make_quads(dn_view *panels)
+{
+    if (panels->shape[3] % DN_QUAD)
+        return false;
+    panels->shape[3] /= DN_QUAD;
+    panels->shape[panels->rank++] = DN_QUAD;
+    return true;
+}
+
 /* Gives the input its spatial axes, and returns the result's shape. The padding may be wider than
  * the window, so that some places read nothing. */
 static dn_view random_window(move_case *c, bool large, dn_view *input, dn_window *window)
@@ -174,6 +220,14 @@ void random_conv(move_case *c, dn_job_kind kind, bool large)
     for (int axis = DN_FIRST_SPATIAL_AXIS; axis < input.rank; axis++)
         weights.shape[weights.rank++] = conv.window.extents[axis - DN_FIRST_SPATIAL_AXIS];
 
+    if (move_case_once_in(c, 4)) {
+        conv.quads = conv.panels && make_quads(&weights);
+        move_task *task = begin_integers(c, kind, (const dn_view *[]){&result, &input, &weights}, 0,
+                                         1U << DN_CHANNEL_AXIS);
+        task->job.conv = conv;
+        finish(c, task);
+        return;
+    }
     const dunnage_dtype dtype = random_float(c);
     move_task *task = begin(c, kind, &result, result_of(c, dtype));
     task->job.conv = conv;
@@ -207,6 +261,15 @@ void random_matmul(move_case *c, dn_job_kind kind, bool large)
     if (form == PANELS)
         weights = random_panels(c, 1, result.shape[last], depth);
 
+    if (form <= PANELS && move_case_once_in(c, 3)) {
+        const dn_matmul matmul = {form == PANELS, form == PANELS && make_quads(&weights)};
+        move_task *task =
+            begin_integers(c, kind, (const dn_view *[]){&result, &input, &weights}, ~(1U << last),
+                           matmul.panels ? 1U << last : ~(1U << (last - 1)));
+        task->job.matmul = matmul;
+        finish(c, task);
+        return;
+    }
     const dunnage_dtype dtype = random_float(c);
     move_task *task = begin(c, kind, &result, result_of(c, dtype));
     task->job.matmul.panels = form == PANELS;

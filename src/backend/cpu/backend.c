@@ -147,8 +147,9 @@ static void describe(int threads, dunnage_device_info *info)
         [DN_ISA_PORTABLE] = "portable", [DN_ISA_AVX2] = "AVX2", [DN_ISA_AVX512] = "AVX-512"};
     *info = (dunnage_device_info){.id = "cpu", .kind = DUNNAGE_DEVICE_CPU};
     dn_processor_name(info->name, sizeof info->name);
-    snprintf(info->driver, sizeof info->driver, "%s kernels, %d thread%s",
-             levels[dn_cpu_detect_isa()], threads, threads == 1 ? "" : "s");
+    snprintf(info->driver, sizeof info->driver, "%s kernels%s, %d thread%s",
+             levels[dn_cpu_detect_isa()], dn_cpu_detect_vnni() ? " with VNNI" : "", threads,
+             threads == 1 ? "" : "s");
 }
 
 static dunnage_status list_device(dn_device_list *list)
@@ -168,8 +169,9 @@ static dunnage_status open_backend(int index, const dunnage_device_options *opti
     cpu_backend *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
-    *made = (cpu_backend){.base = {.type = &dn_cpu_type, .limits = &made->cpu, .calls = &calls},
-                          .cpu = {.pool = pool, .isa = dn_cpu_detect_isa()}};
+    *made = (cpu_backend){
+        .base = {.type = &dn_cpu_type, .limits = &made->cpu, .calls = &calls},
+        .cpu = {.pool = pool, .isa = dn_cpu_detect_isa(), .vnni = dn_cpu_detect_vnni()}};
     describe(dn_pool_threads(pool), &made->base.info);
     dn_mutex_init(&made->mutex);
     dn_condition_init(&made->queued);
@@ -195,7 +197,12 @@ static dunnage_status check(const void *limits, const dn_job *job)
 
 static dn_weight_layout weight_layout(const void *limits, const dn_job *job)
 {
-    return dn_weight_layout_for_panel(job, dn_cpu_weight_panel(dn_cpu_isa_of(limits)));
+    dn_weight_layout layout =
+        dn_weight_layout_for_panel(job, dn_cpu_weight_panel(dn_cpu_isa_of(limits)));
+    dn_view filters;
+    layout.quads = layout.order == DN_WEIGHTS_IN_PANELS && dn_job_sums_integers(job) &&
+                   dn_job_filters(job, &filters) && filters.shape[2] % DN_QUAD == 0;
+    return layout;
 }
 
 const dn_backend_type dn_cpu_type = {

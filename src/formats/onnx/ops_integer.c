@@ -1,12 +1,17 @@
-/* The ops of dynamically quantized models. Their products run on the float kernels, in parts so
- * short that float32 holds every sum exactly; the parts are added as integers. */
-#include "base/integer.h"
+/* The products of quantized models, whose sums are exact. Those that ONNX Runtime's quantizer and
+ * optimizer add are here too. The scales are applied in the order that it uses, to round alike. */
+#include "formats/onnx/quantized.h"
 #include "formats/onnx/window.h"
 
-enum {
-    EXACT_TERMS = 256, /* 256 × 255² is below 2²⁴. */
-    MOST_PARTS = 1024,
-};
+/* The axes that a list of parameters runs along. */
+enum { ROWS = -2, COLUMNS = -1, FILTERS = 0, CHANNELS = 1 };
+
+/* An operand of a product. Any of the parameters may be NULL. */
+typedef struct factor {
+    dunnage_tensor *bytes, *scale, *zero_point;
+} factor;
+
+/* ---- Quantizing by a tensor's own range ---- */
 
 static dunnage_tensor *quantize_bytes(dn_import *node, dunnage_tensor *x, dunnage_tensor *scale,
                                       dunnage_tensor *zero_point)
@@ -22,110 +27,189 @@ static dunnage_tensor *largest_or_zero(dn_import *node, dunnage_tensor *x)
     return DN_VIEW(node, dunnage_tensor_reshape, x, 0, NULL);
 }
 
-static dunnage_tensor *import_dynamic_quantize(dn_import *node)
+static factor quantize_by_range(dn_import *node, dunnage_tensor *x)
 {
-    dunnage_tensor *x = dn_import_input(node, 0), *above = largest_or_zero(node, x);
+    dunnage_tensor *above = largest_or_zero(node, x);
     dunnage_tensor *below = largest_or_zero(node, dn_import_unary(node, DUNNAGE_NEGATE, x));
     dunnage_tensor *range = dn_import_binary(node, DUNNAGE_ADD, above, below);
     dunnage_tensor *scale = dn_import_with_number(node, DUNNAGE_DIVIDE, range, UINT8_MAX);
     scale = DN_OP(node, dunnage_op_where, dn_import_with_number(node, DUNNAGE_EQUAL, range, 0),
                   dn_import_number_like(node, x, 1), scale);
     dunnage_tensor *zero_point = quantize_bytes(node, below, scale, NULL);
-    dn_import_set_output(node, 1, scale);
-    dn_import_set_output(node, 2, zero_point);
-    return quantize_bytes(node, x, scale, zero_point);
+    return (factor){quantize_bytes(node, x, scale, zero_point), scale, zero_point};
 }
 
-/* An operand less its zero point, as float32. A list of zero points runs along `axis`. */
-static dunnage_tensor *centre(dn_import *node, uint32_t index, int axis)
+static dunnage_tensor *import_dynamic_quantize(dn_import *node)
 {
-    dunnage_tensor *x = dn_import_input(node, index);
-    const dn_import_type type = dn_import_type_of(x);
-    if (!DN_EXPECT(node, type.dtype == DUNNAGE_INT8 || type.dtype == DUNNAGE_UINT8,
-                   "an operand is %s; expected int8 or uint8", dunnage_dtype_name(type.dtype)))
+    const factor x = quantize_by_range(node, dn_import_input(node, 0));
+    dn_import_set_output(node, 1, x.scale);
+    dn_import_set_output(node, 2, x.zero_point);
+    return x.bytes;
+}
+
+/* ---- Sums ---- */
+
+static dunnage_tensor *read_scale(dn_import *node, uint32_t index)
+{
+    return dn_import_widen(node, dn_import_input(node, index));
+}
+
+/* From the inputs with these numbers. */
+static factor read_factor(dn_import *node, uint32_t bytes, uint32_t scale, uint32_t zero_point)
+{
+    factor x = {.bytes = dn_import_bytes(node, bytes)};
+    x.scale = scale == DN_NO_INPUT ? NULL : read_scale(node, scale);
+    x.zero_point = dn_import_zero_point(node, zero_point);
+    return x;
+}
+
+static dunnage_tensor *centred(dn_import *node, factor x, int axis)
+{
+    return dn_import_quantized(node, x.bytes, NULL, x.zero_point, axis);
+}
+
+static dunnage_tensor *multiply(dn_import *node, factor a, factor b)
+{
+    dunnage_tensor *left = centred(node, a, ROWS), *right = centred(node, b, COLUMNS);
+    dunnage_tensor *sums = DN_OP(node, dunnage_op_matmul, left, right);
+    return DN_VIEW(node, dunnage_tensor_with_quantization, sums, NULL);
+}
+
+static dunnage_tensor *convolve(dn_import *node, factor x, factor weights, dunnage_tensor *bias)
+{
+    dn_import_window window;
+    if (!dn_import_read_window(node, x.bytes, weights.bytes, &window))
         return NULL;
-    x = dn_import_cast(node, x, DUNNAGE_FLOAT32);
-    if (!dn_import_has_input(node, index + 2))
-        return x;
-    dunnage_tensor *zero = dn_import_cast(node, dn_import_input(node, index + 2), DUNNAGE_FLOAT32);
-    if (dn_import_type_of(zero).rank == 1 && type.rank > 1)
-        zero = dn_import_along(node, zero, dn_import_axis(node, axis, type.rank), type.rank);
-    zero = DN_VIEW(node, dunnage_tensor_broadcast, zero, type.rank, type.shape);
-    return dn_import_binary(node, DUNNAGE_SUBTRACT, x, zero);
-}
-
-/* Even a sum of nothing has a part, which gives the zeros. */
-static int64_t count_parts(dn_import *node, int64_t extent, int64_t length)
-{
-    const int64_t count = DN_MAX(dn_divide_up(extent, length), 1);
-    if (count > MOST_PARTS)
-        dn_import_refuse(node, "a sum of this many integers");
-    return node->status ? 0 : count;
-}
-
-static dunnage_tensor *part_of(dn_import *node, dunnage_tensor *x, int axis, int64_t part,
-                               int64_t length)
-{
-    return DN_VIEW(node, dunnage_tensor_slice, x, axis, part * length, (part + 1) * length, 1);
-}
-
-/* `sum` is NULL before the first. */
-static dunnage_tensor *add_part(dn_import *node, dunnage_tensor *sum, dunnage_tensor *part)
-{
-    part = dn_import_cast(node, part, DUNNAGE_INT32);
-    return sum ? dn_import_binary(node, DUNNAGE_ADD, sum, part) : part;
+    dunnage_tensor *input = centred(node, x, CHANNELS), *filters = centred(node, weights, FILTERS);
+    dunnage_tensor *sums = DN_OP(node, dunnage_op_conv, input, filters, bias, &window.options);
+    return DN_VIEW(node, dunnage_tensor_with_quantization, sums, NULL);
 }
 
 static dunnage_tensor *import_matmul_integer(dn_import *node)
 {
-    dunnage_tensor *a = centre(node, 0, -2), *b = centre(node, 1, -1), *sum = NULL;
-    const dn_import_type left = dn_import_type_of(a), right = dn_import_type_of(b);
-    const int across = dn_import_axis(node, -1, left.rank), down = DN_MAX(right.rank - 2, 0);
-    const int64_t terms = DN_MAX(left.shape[across], right.shape[down]);
-    for (int64_t part = 0; part < count_parts(node, terms, EXACT_TERMS); part++) {
-        dunnage_tensor *columns = part_of(node, a, across, part, EXACT_TERMS);
-        dunnage_tensor *rows = part_of(node, b, down, part, EXACT_TERMS);
-        sum = add_part(node, sum, DN_OP(node, dunnage_op_matmul, columns, rows));
-    }
-    return sum;
+    const factor a = read_factor(node, 0, DN_NO_INPUT, 2), b = read_factor(node, 1, DN_NO_INPUT, 3);
+    return multiply(node, a, b);
 }
 
-/* The same channels of every group. */
-static dunnage_tensor *channels_of(dn_import *node, dunnage_tensor *x, int64_t groups, int64_t part,
-                                   int64_t length)
-{
-    dn_import_type type = dn_import_type_of(x);
-    const int64_t places = dn_import_product(&type, 2, type.rank);
-    x = DN_OP(node, dunnage_op_reshape, x,
-              DUNNAGE_LIST(type.shape[0], groups, type.shape[1] / groups, places));
-    x = part_of(node, x, 2, part, length);
-    type.shape[1] = groups * dn_import_type_of(x).shape[2];
-    return DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape);
-}
-
-/* A part has at least one channel, so a window of more than 256 elements may round. */
 static dunnage_tensor *import_conv_integer(dn_import *node)
 {
-    dunnage_tensor *x = centre(node, 0, 1), *weights = centre(node, 1, 0), *sum = NULL;
-    dn_import_window window;
-    if (!dn_import_read_window(node, x, weights, &window))
-        return NULL;
-    const dn_import_type kernel = dn_import_type_of(weights);
-    const int64_t length = DN_MAX(EXACT_TERMS / dn_import_product(&kernel, 2, kernel.rank), 1);
-    const int64_t channels =
-        DN_MAX(kernel.shape[1], dunnage_tensor_shape(x)[1] / window.options.groups);
-    for (int64_t part = 0; part < count_parts(node, channels, length); part++) {
-        dunnage_tensor *some = channels_of(node, x, window.options.groups, part, length);
-        dunnage_tensor *theirs = part_of(node, weights, 1, part, length);
-        sum =
-            add_part(node, sum, DN_OP(node, dunnage_op_conv, some, theirs, NULL, &window.options));
+    const factor x = read_factor(node, 0, DN_NO_INPUT, 2), w = read_factor(node, 1, DN_NO_INPUT, 3);
+    return convolve(node, x, w, NULL);
+}
+
+/* ---- Scaled sums ---- */
+
+/* A list of several scales, to broadcast along an axis of the sums. */
+static dunnage_tensor *along(dn_import *node, dunnage_tensor *scale, int axis,
+                             const dunnage_tensor *sums)
+{
+    const dn_import_type type = dn_import_type_of(scale);
+    const int rank = dn_import_type_of(sums).rank;
+    if (scale && dunnage_tensor_element_count(scale) == 1)
+        return DN_VIEW(node, dunnage_tensor_reshape, scale, 0, NULL);
+    return type.rank == 1 && rank > 1
+               ? dn_import_along(node, scale, dn_import_axis(node, axis, rank), rank)
+               : scale;
+}
+
+static dunnage_tensor *joint_scale(dn_import *node, factor a, factor b, int axis,
+                                   const dunnage_tensor *sums)
+{
+    dunnage_tensor *of_rows = along(node, a.scale, ROWS, sums);
+    return dn_import_binary(node, DUNNAGE_MULTIPLY, of_rows, along(node, b.scale, axis, sums));
+}
+
+static dunnage_tensor *rescale(dn_import *node, dunnage_tensor *sums, dunnage_tensor *scale)
+{
+    const dn_import_type type = dn_import_type_of(sums);
+    scale = DN_VIEW(node, dunnage_tensor_broadcast, scale, type.rank, type.shape);
+    return dn_import_binary(node, DUNNAGE_MULTIPLY, dn_import_cast(node, sums, DUNNAGE_FLOAT32),
+                            scale);
+}
+
+/* To the scale and the zero point that are the inputs from `index` on. */
+static dunnage_tensor *requantize(dn_import *node, dunnage_tensor *sums, dunnage_tensor *scale,
+                                  uint32_t index)
+{
+    dunnage_tensor *divisor = along(node, read_scale(node, index), ROWS, sums);
+    dunnage_tensor *y = rescale(node, sums, dn_import_binary(node, DUNNAGE_DIVIDE, scale, divisor));
+    const dunnage_dtype dtype = dn_import_type_of(dn_import_input(node, 0)).dtype;
+    return dn_import_quantize(node, y, NULL, index + 1, dtype, ROWS);
+}
+
+static dunnage_tensor *import_qlinear_matmul(dn_import *node)
+{
+    const factor a = read_factor(node, 0, 1, 2), b = read_factor(node, 3, 4, 5);
+    dunnage_tensor *sums = multiply(node, a, b);
+    return requantize(node, sums, joint_scale(node, a, b, COLUMNS, sums), 6);
+}
+
+static dunnage_tensor *import_qlinear_conv(dn_import *node)
+{
+    const factor x = read_factor(node, 0, 1, 2), w = read_factor(node, 3, 4, 5);
+    dunnage_tensor *sums = convolve(node, x, w, dn_import_optional_input(node, 8));
+    return requantize(node, sums, joint_scale(node, x, w, CHANNELS, sums), 6);
+}
+
+static factor gemm_factor(dn_import *node, uint32_t index, const char *transposed)
+{
+    factor x = read_factor(node, index, index + 1, index + 2);
+    const int rank = dn_import_type_of(x.bytes).rank;
+    if (DN_EXPECT(node, rank == 2, "an operand's rank is %d; expected 2", rank) &&
+        dn_import_int(node, transposed, 0))
+        x.bytes = DN_VIEW(node, dunnage_tensor_permute, x.bytes, DUNNAGE_LIST(1, 0));
+    return x;
+}
+
+/* Its result is float32 unless it is given a scale. */
+static dunnage_tensor *import_qgemm(dn_import *node)
+{
+    const factor a = gemm_factor(node, 0, "transA"), b = gemm_factor(node, 3, "transB");
+    dunnage_tensor *sums = multiply(node, a, b);
+    if (dn_import_has_input(node, 6)) {
+        const dn_import_type type = dn_import_type_of(sums);
+        dunnage_tensor *c = dn_import_input(node, 6);
+        c = DN_VIEW(node, dunnage_tensor_broadcast, c, type.rank, type.shape);
+        sums = dn_import_binary(node, DUNNAGE_ADD, sums, c);
     }
-    return sum;
+    dunnage_tensor *scale = joint_scale(node, a, b, COLUMNS, sums);
+    scale = dn_import_with_number(node, DUNNAGE_MULTIPLY, scale, dn_import_float(node, "alpha", 1));
+    return dn_import_has_input(node, 7) ? requantize(node, sums, scale, 7)
+                                        : rescale(node, sums, scale);
+}
+
+/* In the type of the input `scale`, and with the optional input `bias` added. */
+static dunnage_tensor *multiply_to_floats(dn_import *node, factor a, factor b, uint32_t scale,
+                                          uint32_t bias)
+{
+    dunnage_tensor *sums = multiply(node, a, b);
+    dunnage_tensor *y = rescale(node, sums, joint_scale(node, a, b, COLUMNS, sums));
+    if (dn_import_has_input(node, bias))
+        y = dn_import_binary(node, DUNNAGE_ADD, y,
+                             dn_import_widen(node, dn_import_input(node, bias)));
+    return dn_import_cast(node, y, dn_import_type_of(dn_import_input(node, scale)).dtype);
+}
+
+static dunnage_tensor *import_matmul_integer_to_float(dn_import *node)
+{
+    const factor a = read_factor(node, 0, 2, 4), b = read_factor(node, 1, 3, 5);
+    return multiply_to_floats(node, a, b, 2, 6);
+}
+
+static dunnage_tensor *import_dynamic_quantize_matmul(dn_import *node)
+{
+    const factor a = quantize_by_range(node, dn_import_widen(node, dn_import_input(node, 0)));
+    return multiply_to_floats(node, a, read_factor(node, 1, 2, 3), 2, 4);
 }
 
 const dn_onnx_op dn_onnx_integer_ops[] = {
     {"DynamicQuantizeLinear", .import = import_dynamic_quantize},
     {"MatMulInteger", .import = import_matmul_integer},
     {"ConvInteger", .import = import_conv_integer},
+    {"QLinearMatMul", .import = import_qlinear_matmul},
+    {"QLinearConv", .import = import_qlinear_conv},
+    {"QGemm", import_qgemm, .domain = DN_MICROSOFT},
+    {"MatMulIntegerToFloat", import_matmul_integer_to_float, .domain = DN_MICROSOFT},
+    {"DynamicQuantizeMatMul", import_dynamic_quantize_matmul, .domain = DN_MICROSOFT},
     {0},
 };

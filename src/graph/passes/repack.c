@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "graph/usage.h"
 #include "layout/normalise.h"
+#include "layout/strides.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,15 +58,20 @@ static dn_view split_outputs(const dn_view *filters, int64_t panel)
     return view;
 }
 
-static dunnage_status plan_panels(const dn_job *job, int64_t panel, repacking *plan)
+static dunnage_status plan_panels(const dn_job *job, dn_weight_layout layout, repacking *plan)
 {
+    const int64_t panel = layout.panel;
     dn_view filters;
     if (!dn_job_filters(job, &filters))
         return DUNNAGE_OK;
-    const dn_view source = split_outputs(&filters, panel);
+    dn_view source = split_outputs(&filters, panel);
     DN_TRY(dn_shape_check(source.rank, source.shape));
     int order[DN_MAX_RANK] = {GROUP, PANEL};
     order_filter(&order[2], LANE, CHANNEL, source.rank);
+    if (layout.quads) {
+        order[source.rank] = source.rank;
+        dn_view_split_axis(&source, CHANNEL, DN_QUAD);
+    }
     plan->packed = source;
     dn_view_pack(&plan->packed, order);
 
@@ -95,8 +101,9 @@ static dunnage_status plan_layout(dn_weight_layout layout, dn_job *job, repackin
         plan_outputs_last(&job->operands[DN_WEIGHTS], plan);
         break;
     case DN_WEIGHTS_IN_PANELS:
-        DN_TRY(plan_panels(job, layout.panel, plan));
+        DN_TRY(plan_panels(job, layout, plan));
         *(job->kind == DN_JOB_CONV ? &job->conv.panels : &job->matmul.panels) = true;
+        *(job->kind == DN_JOB_CONV ? &job->conv.quads : &job->matmul.quads) = layout.quads;
         break;
     }
     if (plan->move_count > 0)

@@ -1,4 +1,4 @@
-/* How a compute kernel finishes: its float32 results go through the job's steps, and are stored. */
+/* How a compute kernel finishes: its results go through the job's steps, and are stored. */
 #ifndef DN_BACKEND_CPU_EPILOGUE_H
 #define DN_BACKEND_CPU_EPILOGUE_H
 
@@ -10,6 +10,11 @@ typedef struct dn_epilogue {
     const struct dn_simd *simd;
     const dn_work *work;
 
+    /* The type of the kernel's values, and the first step that is left to do. A product of integers
+     * takes off its zero points itself, and converts its sums if float32 comes next. */
+    dunnage_dtype dtype;
+    int first_step;
+
     /* Whether the steps are some of: multiply, add, add, raise to `low`, lower to `high`. */
     bool affine;
     const dn_argument *terms[3]; /* The factor and the two addends, or NULL. */
@@ -20,7 +25,7 @@ typedef struct dn_epilogue {
 void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work);
 
 /* Finishes a tile of any size, whose rows of `values` are `pitch` floats apart. The tile places the
- * destination and the steps' operands. The steps start from float32, and a result of another type
+ * destination and the steps' operands. The steps start from `dtype`, and a result of another type
  * than the destination's is cast to it. `values` may be the destination's own elements.
  *
  * Affine float32 steps take one pass if each column stride is 0 or 1 and the destination's is 1. */

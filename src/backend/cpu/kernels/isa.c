@@ -3,6 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 static dn_isa best_isa(void)
 {
 #ifdef __x86_64__
@@ -17,15 +21,42 @@ static dn_isa best_isa(void)
 #endif
 }
 
+static bool has_vnni(dn_isa isa)
+{
+#ifdef __x86_64__
+    if (isa == DN_ISA_AVX512)
+        return __builtin_cpu_supports("avx512vnni");
+    /* Not every compiler's __builtin_cpu_supports knows AVX-VNNI. */
+    unsigned a, b, c, d;
+    return isa == DN_ISA_AVX2 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI);
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
+/* Whether DUNNAGE_CPU_ISA is the level's name and then `suffix`. */
+static bool is_named(dn_isa isa, const char *suffix)
+{
+    const char *limit = getenv("DUNNAGE_CPU_ISA"), *name = dn_isa_name(isa);
+    return limit && strncmp(limit, name, strlen(name)) == 0 &&
+           strcmp(limit + strlen(name), suffix) == 0;
+}
+
 dn_isa dn_cpu_detect_isa(void)
 {
     const dn_isa best = best_isa();
-    const char *limit = getenv("DUNNAGE_CPU_ISA");
-    for (dn_isa isa = DN_ISA_PORTABLE; limit && isa < best; isa++) {
-        if (strcmp(limit, dn_isa_name(isa)) == 0)
+    for (dn_isa isa = DN_ISA_PORTABLE; isa < best; isa++) {
+        if (is_named(isa, "") || is_named(isa, "_vnni"))
             return isa;
     }
     return best;
+}
+
+bool dn_cpu_detect_vnni(void)
+{
+    const dn_isa isa = dn_cpu_detect_isa();
+    return has_vnni(isa) && !is_named(isa, "");
 }
 
 const char *dn_isa_name(dn_isa isa)

@@ -25,13 +25,70 @@ struct Result {
 
 Result results[RESULTS];
 
+// A product of integers leaves its results here, until a step makes floats of them.
+ivec4 integer_results[RESULTS];
+
+// A step's argument at a result: the operand `m`, or else the constant.
+vec4 argument_at(uint m, float constant, Result result)
+{
+    if (m == DESTINATION)
+        return vec4(constant);
+    return load_quad(m, row_offset(m, result.row), result.column, result.count);
+}
+
+// The zero points of a product of integers: the input's in a row, and the weights' in four columns.
+bool has_zero_points() { return step_of(STEP_0, 0).op == STEP_ZERO_POINTS; }
+
+float input_zero_at(uint row)
+{
+    const uint m = step_of(STEP_0, 0).a_operand;
+    if (!has_zero_points())
+        return 0;
+    return m == DESTINATION ? step_constants[0].x : to_float(load_bits(m, row_offset(m, row)), dtype_of(m));
+}
+
+vec4 weight_zeros_at(uint row, uint column, int count)
+{
+    if (!has_zero_points())
+        return vec4(0);
+    return argument_at(step_of(STEP_0, 0).b_operand, step_constants[0].y, Result(vec4(0), row, column, count));
+}
+
+// A device may round either way, so it converts only what float32 holds.
+vec4 integers_to_floats(ivec4 x, uint dtype)
+{
+    uvec4 bits = encode(dtype, vec4(x));
+    if (any(greaterThan(uvec4(abs(x)), uvec4(1 << 24)))) {
+        [[unroll]] for (uint i = 0; i < 4; i++)
+            bits[i] = cast_element(uvec2(x[i], 0), INT32, dtype, false).x;
+    }
+    return decode(dtype, bits);
+}
+
+// An int32 constant comes as its high and its low 16 bits.
+ivec4 addend_at(uint m, vec2 halves, Result result)
+{
+    if (m == DESTINATION)
+        return ivec4(int(halves.x) << 16 | int(halves.y));
+    const uvec4 offsets = row_offset(m, result.row) + column_offsets(m, result.column);
+    return ivec4(fetch_at(m, offsets, existing(m, result.count)));
+}
+
+void run_integer_step(uint s, uint word, inout ivec4 x, inout Result result)
+{
+    const Step step = step_of(word, 0);
+    if (step.op == STEP_ADD)
+        x += addend_at(step.a_operand, step_constants[s], result);
+    else if (step.op == STEP_CAST)
+        result.value = integers_to_floats(x, step.to);
+    else if (step.op == STEP_DEQUANTIZE)
+        result.value = integers_to_floats(x, FLOAT32) * argument_at(step.a_operand, step_constants[s].x, result);
+}
+
 vec4 run_step(uint s, uint word, Result result)
 {
     const Step step = step_of(word, 0);
-    const uint m = step.a_operand;
-    vec4 a = vec4(step_constants[s].x);
-    if (m != DESTINATION)
-        a = load_quad(m, row_offset(m, result.row), result.column, result.count);
+    const vec4 a = argument_at(step.a_operand, step_constants[s].x, result);
     const vec4 first = step.swapped ? a : result.value, second = step.swapped ? result.value : a;
     vec4 x;
     [[unroll]] for (uint i = 0; i < 4; i++)
@@ -41,8 +98,12 @@ vec4 run_step(uint s, uint word, Result result)
 
 void run_step_on_all(uint s, uint word)
 {
-    [[unroll]] for (uint i = 0; i < RESULTS; i++)
-        results[i].value = run_step(s, word, results[i]);
+    [[unroll]] for (uint i = 0; i < RESULTS; i++) {
+        if (step_of(word, 0).from == INT32)
+            run_integer_step(s, word, integer_results[i], results[i]);
+        else
+            results[i].value = run_step(s, word, results[i]);
+    }
 }
 
 // An argument may be the destination's own memory, so no compiler moves a load above a store. With
@@ -59,8 +120,9 @@ void finish_results()
     if (STEP_COUNT > 6) run_step_on_all(6, STEP_6);
     if (STEP_COUNT > 7) run_step_on_all(7, STEP_7);
     [[unroll]] for (uint i = 0; i < RESULTS; i++) {
-        store_quad(DESTINATION, row_offset(DESTINATION, results[i].row), results[i].column,
-                   results[i].count, results[i].value);
+        const uint dtype = dtype_of(DESTINATION);
+        store_quad_bits(DESTINATION, row_offset(DESTINATION, results[i].row), results[i].column, results[i].count,
+                        dtype == INT32 ? uvec4(integer_results[i]) : encode(dtype, results[i].value));
     }
 }
 

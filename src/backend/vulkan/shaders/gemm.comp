@@ -49,8 +49,13 @@ struct Shape {
 // lie. There are as many of those in a stage as of quads across.
 const bool WEIGHTS_DOWN = PACKED && WEIGHTS_BY_ROWS;
 
-// The input as [STAGE_QUADS][TILE_ROWS], then the weights as [STAGE][TILE_QUADS].
-shared vec4 staged[SHARED_QUADS];
+// Bytes less their zero points are multiplied as floats too, which devices do fastest. float32 holds
+// the sum of 256 such products exactly, and those sums are added as integers.
+bool sums_integers() { return !is_float(dtype_of(INPUT)); }
+const uint EXACT_DEPTH = 256 * SLICES;
+
+// The input as [STAGE_QUADS][TILE_ROWS], then the weights as [STAGE][TILE_QUADS], as floats' bits.
+shared uvec4 staged[SHARED_QUADS];
 const uint WEIGHTS_AT = STAGE_QUADS * INPUT_PITCH;
 
 // These arrays stay in registers only while every index is a constant, and drivers may leave a loop
@@ -61,6 +66,9 @@ uvec3 corners[INPUT_LOADS];
 uvec4 weight_columns;
 uvec4 next_input[INPUT_LOADS], next_weights[WEIGHT_LOADS];
 vec4 sums[THREAD_ROWS];
+ivec4 integer_sums[THREAD_ROWS];
+float input_zeros[INPUT_LOADS];
+vec4 weight_zeros;
 
 // The first row of a block that this thread loads, and its quad. It keeps to that quad, since
 // finding a column costs divisions.
@@ -91,8 +99,11 @@ void fetch_input(uint first)
             wanted[load][i] = all(bvec2(k + i < shape.depth, inside));
         }
     }
-    [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++)
-        next_input[load] = fetch_at(INPUT, input_starts[load] + columns, wanted[load]);
+    [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++) {
+        const uint zero = sums_integers() ? uint(int(input_zeros[load])) & 0xff : 0;
+        const uvec4 padding = uvec4(has_quads(INPUT) ? zero * 0x01010101 : zero);
+        next_input[load] = fetch_or(INPUT, input_starts[load] + columns, wanted[load], padding);
+    }
 }
 
 // The quad of the stage, and the column of the tile, of a thread's load if WEIGHTS_DOWN.
@@ -124,7 +135,7 @@ void share_weights_down(uint load)
     const bool spaced = spacing_of(WEIGHTS) > 1;
     const uint at = WEIGHTS_AT + 4 * place_down(load).x * WEIGHT_PITCH + (spaced ? column % TILE_QUADS : column / 4);
     [[unroll]] for (uint i = 0; i < 4; i++)
-        staged[at + i * WEIGHT_PITCH][spaced ? column / TILE_QUADS : column % 4] = uintBitsToFloat(next_weights[load][i]);
+        staged[at + i * WEIGHT_PITCH][spaced ? column / TILE_QUADS : column % 4] = next_weights[load][i];
 }
 
 void fetch_weights(uint first)
@@ -150,12 +161,18 @@ void fetch_stage(uint first)
         fetch_input(first);
 }
 
+uvec4 centred(uint m, uvec4 bits, vec4 zeros)
+{
+    const vec4 values = decode_quad(m, bits);
+    return floatBitsToUint(sums_integers() ? values - zeros : values);
+}
+
 void share_stage()
 {
     if (takes_part(INPUT_STEP * STAGE_QUADS)) {
         const uint at = input_place().y * INPUT_PITCH + input_place().x;
         [[unroll]] for (uint load = 0; load < INPUT_LOADS; load++)
-            staged[at + load * INPUT_STEP] = decode_quad(INPUT, next_input[load]);
+            staged[at + load * INPUT_STEP] = centred(INPUT, next_input[load], vec4(input_zeros[load]));
     }
     if (takes_part(WEIGHT_STEP * TILE_QUADS)) {
         const uint at = WEIGHTS_AT + weight_place().x * WEIGHT_PITCH + weight_place().y;
@@ -164,7 +181,7 @@ void share_stage()
                 share_weights_down(load);
             else
                 staged[at + load * WEIGHT_STEP * WEIGHT_PITCH] =
-                    PACKED ? uintBitsToFloat(next_weights[load]) : decode_quad(WEIGHTS, next_weights[load]);
+                    PACKED ? next_weights[load] : centred(WEIGHTS, next_weights[load], weight_zeros);
         }
     }
 }
@@ -176,22 +193,34 @@ void multiply_stage(uint across, uint down, uint slice)
         const uint quad = turn * SLICES + slice;
         vec4 inputs[THREAD_ROWS];
         [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++)
-            inputs[i] = staged[quad * INPUT_PITCH + down + i * DOWN];
+            inputs[i] = uintBitsToFloat(staged[quad * INPUT_PITCH + down + i * DOWN]);
         [[unroll]] for (uint k = 0; k < 4; k++) {
-            const vec4 weights = staged[WEIGHTS_AT + (4 * quad + k) * WEIGHT_PITCH + across];
+            const vec4 weights = uintBitsToFloat(staged[WEIGHTS_AT + (4 * quad + k) * WEIGHT_PITCH + across]);
             [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++)
                 sums[i] = fma(vec4(inputs[i][k]), weights, sums[i]);
         }
     }
 }
 
+void bank_sums()
+{
+    [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++) {
+        integer_sums[i] += ivec4(sums[i]);
+        sums[i] = vec4(0);
+    }
+}
+
+uvec4 sum_bits(uint i) { return sums_integers() ? uvec4(integer_sums[i]) : floatBitsToUint(sums[i]); }
+
 // The total, in a fixed order, of what the slices have handed this thread as their sums[held].
-vec4 joined_sum(uint held)
+uvec4 joined_sum(uint held)
 {
     const uint at = held * THREADS + gl_LocalInvocationID.x % SLICE_THREADS;
-    vec4 total = staged[at];
-    [[unroll]] for (uint slice = 1; slice < SLICES; slice++)
-        total += staged[at + slice * SLICE_THREADS];
+    uvec4 total = staged[at];
+    [[unroll]] for (uint slice = 1; slice < SLICES; slice++) {
+        const uvec4 part = staged[at + slice * SLICE_THREADS];
+        total = sums_integers() ? total + part : floatBitsToUint(uintBitsToFloat(total) + uintBitsToFloat(part));
+    }
     return total;
 }
 
@@ -209,22 +238,26 @@ void finish_tile(uint across, uint down, uint slice)
         if (EXCHANGED) {
             barrier();
             [[unroll]] for (uint i = 0; i < ROUND; i++)
-                staged[i * THREADS + finisher] = sums[i];
+                staged[i * THREADS + finisher] = sum_bits(i);
             barrier();
         }
         if (slice < ROUND) {
             [[unroll]] for (uint i = 0; i < RESULTS; i++) {
                 const uint held = i * SLICES + slice;
                 const uint row = first_row + down + (first + held) * DOWN;
-                results[i] = Result(EXCHANGED ? joined_sum(held) : sums[i],
+                const uvec4 total = EXCHANGED ? joined_sum(held) : sum_bits(i);
+                integer_results[i] = ivec4(total);
+                results[i] = Result(uintBitsToFloat(total),
                                     batch * shape.batch_rows + row,
                                     batch * shape.batch_columns + column,
                                     row < shape.rows ? int(shape.columns - column) : 0);
             }
             finish_results();
         }
-        [[unroll]] for (uint i = ROUND; i < THREAD_ROWS; i++)
+        [[unroll]] for (uint i = ROUND; i < THREAD_ROWS; i++) {
             sums[i - ROUND] = sums[i];
+            integer_sums[i - ROUND] = integer_sums[i];
+        }
     }
 }
 
@@ -244,10 +277,15 @@ void main()
         const uint row = min(first_row + input_place().x + load * INPUT_STEP, shape.rows - 1);
         input_starts[load] = row_offset(INPUT, batch * shape.batch_rows + row);
         corners[load] = corner_of(shape.sliding, row);
+        input_zeros[load] = input_zero_at(batch * shape.batch_rows + row);
     }
-    weight_columns = column_offsets(WEIGHTS, first_column + column_of(WEIGHTS, weight_place().y));
-    [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++)
+    const uint column = first_column + column_of(WEIGHTS, weight_place().y);
+    weight_columns = column_offsets(WEIGHTS, column);
+    weight_zeros = weight_zeros_at(batch * shape.batch_rows, batch * shape.batch_columns + column, int(shape.columns - column));
+    [[unroll]] for (uint i = 0; i < THREAD_ROWS; i++) {
         sums[i] = vec4(0);
+        integer_sums[i] = ivec4(0);
+    }
 
     // Pairs of threads read the same weights, and alternate threads the same input. Shared memory
     // serves that sooner than a run of different quads.
@@ -260,6 +298,8 @@ void main()
         fetch_stage(first);
         if (first > 0)
             multiply_stage(across, down, slice);
+        if (sums_integers() && (first % EXACT_DEPTH == 0 || first >= shape.depth))
+            bank_sums();
         if (first >= shape.depth)
             break;
         barrier();

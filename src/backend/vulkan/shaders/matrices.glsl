@@ -128,11 +128,10 @@ bvec4 existing(uint m, int count)
     return lessThan(ivec4(0, 1, 2, 3) * int(spacing_of(m)), ivec4(count));
 }
 
-// Four columns as they are stored, or zeros. Converting them would wait for the load, so that is
-// left to decode_quad().
-uvec4 fetch_at(uint m, uvec4 offsets, bvec4 wanted)
+// Four columns as they are stored, or else these bits. Converting them would wait for the load, so
+// that is left to decode_quad().
+uvec4 fetch_or(uint m, uvec4 offsets, bvec4 wanted, uvec4 bits)
 {
-    uvec4 bits = uvec4(0);
     if (!has_quads(m)) {
         [[unroll]] for (uint i = 0; i < 4; i++) {
             if (wanted[i])
@@ -149,6 +148,11 @@ uvec4 fetch_at(uint m, uvec4 offsets, bvec4 wanted)
             bits.x = uint(Halves(matrices[m].address).at[offsets.x / 4]);
     }
     return bits;
+}
+
+uvec4 fetch_at(uint m, uvec4 offsets, bvec4 wanted)
+{
+    return fetch_or(m, offsets, wanted, uvec4(0));
 }
 
 vec4 decode(uint dtype, uvec4 bits)
@@ -190,9 +194,8 @@ vec4 load_quad(uint m, uint row_start, uint column, int count)
     return decode_quad(m, fetch_at(m, offsets, existing(m, count)));
 }
 
-void store_quad(uint m, uint row_start, uint column, int count, vec4 x)
+void store_quad_bits(uint m, uint row_start, uint column, int count, uvec4 bits)
 {
-    const uvec4 bits = encode(dtype_of(m), x);
     const uvec4 offsets = row_start + column_offsets(m, column);
     const bvec4 wanted = existing(m, count);
     if (!has_quads(m)) {
@@ -206,6 +209,11 @@ void store_quad(uint m, uint row_start, uint column, int count, vec4 x)
         else
             Pairs(matrices[m].address).at[offsets.x / 4] = bits.xz | bits.yw << 16;
     }
+}
+
+void store_quad(uint m, uint row_start, uint column, int count, vec4 x)
+{
+    store_quad_bits(m, row_start, column, count, encode(dtype_of(m), x));
 }
 
 bvec4 are_nan(vec4 x)

@@ -50,6 +50,9 @@ void main()
     vec4 total = vec4(largest ? uintBitsToFloat(SIGN_BIT | INFINITY_BITS) : 0);
     ivec4 positions = ivec4(-1);
     uint counted = 0;
+    const float input_zero = input_zero_at(row);
+    const vec4 weight_zeros = weight_zeros_at(row, channel, count);
+    integer_results[0] = ivec4(0);
     [[dont_unroll]] for (uint first = 0; first < shape.taps; first += TURN_TAPS) {
         [[unroll]] for (uint i = 0; i < TURN_TAPS; i++) {
             const uint tap = first + i;
@@ -61,7 +64,10 @@ void main()
             if (MODE == WEIGHTED) {
                 const vec4 weights =
                     load_quad(WEIGHTS, row_offset(WEIGHTS, tap), channel, exists ? count : 0);
-                total = fma(x, weights, total);
+                if (is_float(dtype_of(INPUT)))
+                    total = fma(x, weights, total);
+                else if (inside)
+                    integer_results[0] += ivec4((x - input_zero) * (weights - weight_zeros));
             } else if (!largest) {
                 const uvec3 padded_at = at + shape.sliding.before;
                 const bool padded = exists && is_within(padded_at, shape.sliding.padded_extent);

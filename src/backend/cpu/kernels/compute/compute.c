@@ -14,6 +14,18 @@ static const dn_micro_kernels *micro_kernels_for(dn_isa isa)
     return &dn_micro_portable;
 }
 
+static const dn_dot_kernels *dot_kernels_for(const dn_cpu *cpu)
+{
+#ifdef __x86_64__
+    if (cpu->isa == DN_ISA_AVX512)
+        return cpu->vnni ? &dn_dot_avx512_vnni : &dn_dot_avx512;
+    if (cpu->isa == DN_ISA_AVX2)
+        return cpu->vnni ? &dn_dot_avx2_vnni : &dn_dot_avx2;
+#endif
+    (void)cpu;
+    return &dn_dot_portable;
+}
+
 int dn_cpu_weight_panel(dn_isa isa)
 {
     return micro_kernels_for(isa)->panel;
@@ -80,6 +92,35 @@ const float *dn_computation_row(const dn_computation *c, int operand, int64_t ro
     return room;
 }
 
+/* Down the patch's first column, or across its first row. */
+static void read_zero_points(const dn_computation *c, const dn_argument *zero, dn_patch patch,
+                             bool down, uint32_t *to)
+{
+    const uint32_t sign = zero->dtype == DUNNAGE_INT8 ? 0x80 : 0;
+    const int64_t first = down ? patch.row : patch.column,
+                  count = down ? patch.rows : patch.columns;
+    if (zero->operand == DN_NO_OPERAND) {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = ((uint32_t)zero->bits ^ sign) - sign;
+        return;
+    }
+    const dn_matrix *matrix = &c->problem.operands[zero->operand];
+    const dn_walk *walk = down ? &matrix->rows : &matrix->columns;
+    const uint8_t *bytes = dn_computation_storage(c, zero->operand);
+    const int64_t start = dn_matrix_offset(matrix, down ? 0 : patch.row, down ? patch.column : 0);
+    for (int64_t i = 0; i < count; i++)
+        to[i] = (bytes[start + dn_walk_offset(walk, first + i)] ^ sign) - sign;
+}
+
+void dn_computation_zero_points(const dn_computation *c, dn_patch patch, uint32_t *of_rows,
+                                uint32_t *of_columns)
+{
+    static const dn_step none;
+    const dn_step *step = dn_job_zero_points(c->work->job);
+    read_zero_points(c, &(step ? step : &none)->a, patch, true, of_rows);
+    read_zero_points(c, &(step ? step : &none)->b, patch, false, of_columns);
+}
+
 /* The largest tile from the patch's corner that has plain strides in every operand. */
 static dn_tile place_tile(const dn_computation *c, dn_patch patch)
 {
@@ -137,12 +178,13 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
     dn_computation c = {.cpu = cpu,
                         .work = work,
                         .micro = micro_kernels_for(cpu->isa),
-                        .strips = strip_kernels_for(cpu->isa)};
+                        .strips = strip_kernels_for(cpu->isa),
+                        .dot = dot_kernels_for(cpu)};
     dn_problem_of(job, &c.problem);
     dn_epilogue_prepare(&c.epilogue, cpu->isa, work);
     switch (c.problem.kind) {
     case DN_PROBLEM_GEMM:
-        dn_cpu_gemm(&c);
+        (dn_job_sums_integers(job) ? dn_cpu_gemm_integer : dn_cpu_gemm)(&c);
         break;
     case DN_PROBLEM_WINDOW:
         (job->kind == DN_JOB_POOL && job->pool.indices ? dn_cpu_argmax : dn_cpu_window)(&c);

@@ -3,6 +3,7 @@
 #ifndef DN_BACKEND_CPU_COMPUTE_H
 #define DN_BACKEND_CPU_COMPUTE_H
 
+#include "backend/cpu/kernels/compute/dot.h"
 #include "backend/cpu/kernels/compute/micro.h"
 #include "backend/cpu/kernels/compute/strip.h"
 #include "backend/cpu/kernels/epilogue.h"
@@ -13,6 +14,7 @@ typedef struct dn_computation {
     const dn_work *work;
     const dn_micro_kernels *micro;
     const dn_strip_kernels *strips;
+    const dn_dot_kernels *dot;
     dn_problem problem;
     dn_epilogue epilogue;
 } dn_computation;
@@ -42,6 +44,11 @@ void dn_computation_read(const dn_computation *c, int operand, int64_t offset, i
 const float *dn_computation_row(const dn_computation *c, int operand, int64_t row, int64_t column,
                                 int64_t count, float *room);
 
+/* For a patch of an integer product's results: the input's zero point in each row, and the weights'
+ * in each column, extended to 32 bits. */
+void dn_computation_zero_points(const dn_computation *c, dn_patch patch, uint32_t *of_rows,
+                                uint32_t *of_columns);
+
 /* Takes a patch of results through the job's steps and into the destination. */
 void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,
                            int64_t pitch);
@@ -52,6 +59,7 @@ typedef void dn_row_turn(const dn_computation *c, int64_t first, int64_t end);
 void dn_computation_for_rows(const dn_computation *c, int64_t cost, dn_row_turn *turn);
 
 void dn_cpu_gemm(const dn_computation *c);
+void dn_cpu_gemm_integer(const dn_computation *c);
 void dn_cpu_window(const dn_computation *c);
 void dn_cpu_argmax(const dn_computation *c);
 void dn_cpu_unpack(const dn_computation *c);

@@ -8,18 +8,6 @@
 
 #include <string.h>
 
-/* Where the weights after this patch start. They come from memory, so they are prefetched. */
-static uintptr_t upcoming_weights(const dn_computation *c, dn_patch block, dn_patch weights)
-{
-    const dn_matrix *matrix = &c->problem.operands[DN_WEIGHTS];
-    const bool last = weights.column + weights.columns == block.column + block.columns;
-    const int64_t offset =
-        last ? dn_matrix_offset(matrix, weights.row + weights.rows, block.column)
-             : dn_matrix_offset(matrix, weights.row, weights.column + weights.columns);
-    return (uintptr_t)c->work->addresses[DN_WEIGHTS] +
-           (uintptr_t)offset * (matrix->dtype == DUNNAGE_FLOAT32 ? 4 : 2);
-}
-
 /* The rows of a block in the operands that finishing it will touch. */
 typedef struct outputs {
     int count;
@@ -119,7 +107,7 @@ static void compute_block(void *context, size_t index)
                                         .columns = patch.columns,
                                         .depth = depth,
                                         .continued = k > 0,
-                                        .upcoming = upcoming_weights(c, block, patch)};
+                                        .upcoming = dn_gemm_upcoming_weights(c, block, patch)};
             multiply_panel(c, product, block.rows, k + depth == problem->depth ? &out : NULL, j);
         }
     }

@@ -30,6 +30,10 @@ typedef void dn_block_turn(void *blocking, size_t index);
 void dn_gemm_for_blocks(const dn_computation *c, int64_t deepest, dn_block_turn *turn);
 dn_gemm_block dn_gemm_block_at(const dn_blocking *blocking, int64_t index);
 
+/* Where the block's weights after this patch start. They come from memory, so they are prefetched.
+ */
+uintptr_t dn_gemm_upcoming_weights(const dn_computation *c, dn_patch block, dn_patch weights);
+
 typedef struct dn_float_rows {
     const float *values;
     int64_t pitch, step; /* From row to row, and from column to column. */

@@ -66,3 +66,14 @@ dn_gemm_block dn_gemm_block_at(const dn_blocking *b, int64_t index)
     patch.row += problem->grouped ? 0 : batch * problem->rows;
     return (dn_gemm_block){patch, pitch, batch, problem->grouped ? batch : 0};
 }
+
+uintptr_t dn_gemm_upcoming_weights(const dn_computation *c, dn_patch block, dn_patch weights)
+{
+    const dn_matrix *matrix = &c->problem.operands[DN_WEIGHTS];
+    const bool last = weights.column + weights.columns == block.column + block.columns;
+    const int64_t offset =
+        last ? dn_matrix_offset(matrix, weights.row + weights.rows, block.column)
+             : dn_matrix_offset(matrix, weights.row, weights.column + weights.columns);
+    return (uintptr_t)c->work->addresses[DN_WEIGHTS] +
+           (uintptr_t)(offset * dunnage_dtype_bits(matrix->dtype) / 8);
+}

@@ -2,6 +2,7 @@
  * axis, for all of which the same taps fall inside the input. */
 #include "backend/cpu/kernels/compute/compute.h"
 
+#include "backend/cpu/kernels/simd/simd.h"
 #include "base/integer.h"
 #include "base/workspace.h"
 
@@ -105,6 +106,61 @@ static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, 
     } while (left > 0);
 }
 
+/* Rows of an operand's bytes: where they are if each lies together, else copied into `room`. */
+static const uint8_t *read_bytes(const dn_computation *c, int operand, int64_t offset,
+                                 dn_patch size, void *room)
+{
+    const dn_matrix *matrix = &c->problem.operands[operand];
+    const uint8_t *bytes = (const uint8_t *)dn_computation_storage(c, operand) + offset;
+    if (dn_walk_stride(&matrix->columns) == 1)
+        return bytes;
+    c->epilogue.simd->copy(&(dn_plane){room, bytes, size.rows, size.columns, RUN_COLUMNS, 1,
+                                       dn_walk_stride(&matrix->rows),
+                                       dn_walk_stride(&matrix->columns), 1});
+    return room;
+}
+
+/* The same for int8 and uint8. */
+static void join_integer_run(const dn_computation *c, dn_patch run, const tap_box *box,
+                             run_room *room)
+{
+    const dn_problem *problem = &c->problem;
+    const dn_matrix *input = &problem->operands[DN_INPUT], *filter = &problem->operands[DN_WEIGHTS];
+    const bool in_place = dn_walk_stride(&input->columns) == 1;
+    const uint8_t *inputs[BATCH_TAPS], *weights[BATCH_TAPS];
+    uint32_t input_zeros[RUN_ROWS], weight_zeros[RUN_COLUMNS] = {0};
+    dn_computation_zero_points(c, run, input_zeros, weight_zeros);
+    dn_dot_taps taps = {.totals = (void *)room->totals,
+                        .inputs = inputs,
+                        .weights = weights,
+                        .total_pitch = RUN_COLUMNS,
+                        .input_pitch = in_place ? dn_walk_stride(&input->rows) : RUN_COLUMNS,
+                        .rows = run.rows,
+                        .columns = run.columns,
+                        .input_flip = input->dtype == DUNNAGE_INT8 ? 0x80 : 0,
+                        .weight_flip = filter->dtype == DUNNAGE_INT8 ? 0x80 : 0,
+                        .input_zero = input_zeros[0],
+                        .weight_zeros = weight_zeros};
+
+    int64_t at[DN_MAX_SPATIAL] = {0}, left = box->count;
+    do {
+        taps.count = DN_MIN(left, in_place ? BATCH_TAPS : 1);
+        for (int64_t i = 0; i < taps.count; i++) {
+            const int64_t tap = next_tap(problem, box, at);
+            const int64_t column = tap * problem->columns + run.column;
+            inputs[i] =
+                read_bytes(c, DN_INPUT, dn_matrix_offset(input, run.row, column), run, room->input);
+            weights[i] =
+                read_bytes(c, DN_WEIGHTS, dn_matrix_offset(filter, tap, run.column),
+                           (dn_patch){.rows = 1, .columns = run.columns}, room->weights[i]);
+        }
+        left -= taps.count;
+        taps.to_floats = left == 0 && c->epilogue.dtype == DUNNAGE_FLOAT32;
+        c->dot->join_taps(&taps);
+        taps.continued = true;
+    } while (left > 0);
+}
+
 static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
 {
     const dn_problem *problem = &c->problem;
@@ -122,7 +178,7 @@ static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
         run.rows = DN_MIN(DN_MIN(alike, RUN_ROWS), end - run.row);
         for (run.column = 0; run.column < problem->columns; run.column += RUN_COLUMNS) {
             run.columns = DN_MIN(RUN_COLUMNS, problem->columns - run.column);
-            join_run(c, run, &box, room);
+            (dn_job_sums_integers(job) ? join_integer_run : join_run)(c, run, &box, room);
             for (int64_t row = 0; counted > 1 && row < run.rows; row++)
                 c->micro->scale(room->totals + row * RUN_COLUMNS, run.columns, 1 / (float)counted);
             dn_computation_finish(c, run, room->totals, RUN_COLUMNS);

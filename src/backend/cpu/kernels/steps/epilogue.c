@@ -35,6 +35,7 @@ static int place_of(const dn_step *step, int next)
     if (step->dtype != DUNNAGE_FLOAT32 || (step->a.dtype && step->a.dtype != DUNNAGE_FLOAT32))
         return NO_PLACE;
     switch (step->op) {
+    case DN_STEP_DEQUANTIZE: /* Of sums, which have no zero point. */
     case DN_STEP_MULTIPLY:
         return FACTOR;
     case DN_STEP_ADD:
@@ -52,7 +53,7 @@ static int place_of(const dn_step *step, int next)
 static bool match_affine(dn_epilogue *epilogue)
 {
     const dn_job *job = epilogue->work->job;
-    for (int s = 0, next = FACTOR; s < job->step_count; s++) {
+    for (int s = epilogue->first_step, next = FACTOR; s < job->step_count; s++) {
         const dn_step *step = &job->steps[s];
         const int place = place_of(step, next);
         if (place < next || place == NO_PLACE)
@@ -65,14 +66,30 @@ static bool match_affine(dn_epilogue *epilogue)
             epilogue->terms[place] = &step->a;
         next = place + 1;
     }
-    return job->operands[DN_DESTINATION].dtype == DUNNAGE_FLOAT32 && !isnan(epilogue->low) &&
+    return epilogue->dtype == DUNNAGE_FLOAT32 &&
+           job->operands[DN_DESTINATION].dtype == DUNNAGE_FLOAT32 && !isnan(epilogue->low) &&
            !isnan(epilogue->high);
+}
+
+static void skip_kernels_steps(dn_epilogue *epilogue)
+{
+    const dn_job *job = epilogue->work->job;
+    epilogue->first_step = dn_job_zero_points(job) != NULL;
+    const dn_step *next = &job->steps[epilogue->first_step];
+    const bool converts = epilogue->first_step < job->step_count && next->dtype == DUNNAGE_FLOAT32;
+    epilogue->dtype = converts ? DUNNAGE_FLOAT32 : DUNNAGE_INT32;
+    epilogue->first_step += converts && next->op == DN_STEP_CAST;
 }
 
 void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work)
 {
-    *epilogue =
-        (dn_epilogue){.simd = dn_simd_for(isa), .work = work, .low = -INFINITY, .high = INFINITY};
+    *epilogue = (dn_epilogue){.simd = dn_simd_for(isa),
+                              .work = work,
+                              .dtype = DUNNAGE_FLOAT32,
+                              .low = -INFINITY,
+                              .high = INFINITY};
+    if (dn_job_sums_integers(work->job))
+        skip_kernels_steps(epilogue);
     epilogue->affine = match_affine(epilogue);
 }
 
@@ -119,11 +136,11 @@ static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const 
     const dn_job *job = epilogue->work->job;
     dn_evaluator *evaluator = dn_workspace_take(sizeof *evaluator);
     dn_evaluator_begin(evaluator, epilogue->simd, epilogue->work, tile);
-    evaluator->dtype = DUNNAGE_FLOAT32;
+    evaluator->dtype = epilogue->dtype;
     evaluator->x =
         dn_values_view(epilogue->simd, &evaluator->rooms[0], (dn_elements){(uint8_t *)values, 32},
                        (dn_tile_strides){0, pitch, 1}, tile->rows, tile->columns);
-    for (int s = 0; s < job->step_count; s++)
+    for (int s = epilogue->first_step; s < job->step_count; s++)
         dn_evaluate(evaluator, &job->steps[s]);
     dn_evaluate_cast(evaluator, job->operands[DN_DESTINATION].dtype);
     dn_values_store(epilogue->simd, evaluator->x, dn_elements_of(epilogue->work, DN_DESTINATION),

@@ -182,7 +182,8 @@ void dn_evaluate(dn_evaluator *evaluator, const dn_step *step)
         dequantize(evaluator, step);
         break;
     case DN_STEP_BORDER:
-        assert(!"a border needs its region");
+    case DN_STEP_ZERO_POINTS:
+        assert(!"a border needs its region, and zero points their product");
         break;
         DN_CASES_OF_FUNCTIONS
         arithmetic(evaluator, step);

@@ -29,7 +29,7 @@ typedef struct dn_region {
     int64_t row_begin, row_end, column_begin, column_end;
 } dn_region;
 
-/* Any step but DN_STEP_BORDER. */
+/* Any step but DN_STEP_BORDER and DN_STEP_ZERO_POINTS. */
 void dn_evaluate(dn_evaluator *evaluator, const dn_step *step);
 
 /* DN_STEP_BORDER, given where the source was read. */

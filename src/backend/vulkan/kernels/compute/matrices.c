@@ -74,6 +74,14 @@ static float constant_of(const dn_argument *argument)
     return argument->bits ? (float)dn_element_to_double(argument->bits, argument->dtype) : 0;
 }
 
+/* No float32 holds every int32, so an addend of that type comes in two halves. */
+static void set_constants(const dn_step *step, float constants[2])
+{
+    const bool halves = step->op == DN_STEP_ADD && step->dtype == DUNNAGE_INT32;
+    constants[0] = halves ? (float)(step->a.bits >> 16) : constant_of(&step->a);
+    constants[1] = halves ? (float)(step->a.bits & 0xffff) : constant_of(&step->b);
+}
+
 void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_t across,
                          dn_vk_matrices *matrices, dn_vk_launch *launch)
 {
@@ -86,9 +94,8 @@ void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_
     uint32_t steps[DN_MAX_STEPS + 1] = {[DN_MAX_STEPS] = (uint32_t)job->step_count};
     for (int s = 0; s < job->step_count; s++) {
         const dn_step *step = &job->steps[s];
-        steps[s] = dn_vk_step_word(step, s ? job->steps[s - 1].dtype : DUNNAGE_FLOAT32);
-        matrices->step_constants[s][0] = constant_of(&step->a);
-        matrices->step_constants[s][1] = constant_of(&step->b);
+        steps[s] = dn_vk_step_word(step, s ? job->steps[s - 1].dtype : dn_job_result_dtype(job));
+        set_constants(step, matrices->step_constants[s]);
     }
     dn_vk_add_constants(launch, DN_COUNT_OF(steps), steps);
 }
