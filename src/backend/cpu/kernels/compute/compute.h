@@ -36,6 +36,14 @@ static inline bool dn_matrix_has_float_rows(const dn_matrix *matrix)
     return matrix->dtype == DUNNAGE_FLOAT32 && dn_walk_stride(&matrix->columns) == 1;
 }
 
+/* Whether the patch's rows are evenly spaced, and each lies together. */
+static inline bool dn_patch_is_plain(const dn_matrix *matrix, dn_patch patch)
+{
+    return dn_walk_stride(&matrix->columns) == 1 &&
+           dn_walk_run(&matrix->rows, patch.row, patch.rows) == patch.rows &&
+           dn_walk_run(&matrix->columns, patch.column, patch.columns) == patch.columns;
+}
+
 /* Converts `count` elements, `stride` apart from `offset` in an operand's storage, to floats. */
 void dn_computation_read(const dn_computation *c, int operand, int64_t offset, int64_t stride,
                          int64_t count, float *to);

@@ -61,50 +61,75 @@ enum { MOST_BLOCKS = 32 };
 /* A row, a panel wide, for each of some blocks of the depth. */
 typedef struct parameters {
     _Alignas(64) float rows[2][MOST_BLOCKS * DN_WIDEST_PANEL];
-    const float *scales, *zeros;
-    int64_t block, skipped;
-    int64_t depth; /* Of the patch that they cover. */
 } parameters;
 
-/* Reads those of as much of the patch as fits. Columns past it, up to `width`, get zeros. */
-static void read_parameters(const dn_computation *c, dn_patch patch, int64_t width, parameters *p)
+/* Those of the next strip, if they lie together. Nothing else would hide the wait for them. */
+static void prefetch_parameters(const dn_computation *c, int operand, dn_patch patch)
+{
+    const dn_matrix *matrix = &c->problem.operands[operand];
+    const int64_t pitch = dn_walk_stride(&matrix->columns),
+                  bits = dunnage_dtype_bits(matrix->dtype);
+    if (pitch < 1 || pitch > c->problem.parameter_rows + 1)
+        return;
+    const int64_t batch_row = patch.row - patch.row % c->problem.parameter_rows;
+    const int64_t first = dn_matrix_offset(matrix, batch_row, patch.column + patch.columns) +
+                          (patch.row - batch_row) * patch.columns;
+    for (int64_t at = 0; at < patch.rows * patch.columns * bits / 8; at += DN_LINE_BYTES)
+        __builtin_prefetch((const void *)((uintptr_t)c->work->addresses[operand] +
+                                          (uintptr_t)(first * bits / 8 + at)),
+                           0, 2);
+}
+
+/* Gives the strip those of as much of the patch as fits, and that depth. */
+static void read_parameters(const dn_computation *c, dn_patch patch, parameters *p, dn_strip *strip)
 {
     const dn_problem *problem = &c->problem;
     const dn_packing *packing = &c->work->job->packing;
-    const int64_t k = patch.row % problem->depth;
-    p->block = DN_MIN(packing->block, problem->depth);
-    p->skipped = k % p->block;
-    p->depth = DN_MIN(patch.rows, MOST_BLOCKS * p->block - p->skipped);
-    p->scales = p->rows[0];
-    p->zeros = packing->parameters > 1 ? p->rows[1] : NULL;
+    const int64_t k = patch.row % problem->depth, block = DN_MIN(packing->block, problem->depth);
+    strip->block = block;
+    strip->skipped = k % block;
+    strip->depth = DN_MIN(patch.rows, MOST_BLOCKS * block - strip->skipped);
+    strip->scales = p->rows[0];
+    strip->zeros = packing->parameters > 1 ? p->rows[1] : NULL;
 
-    patch.row = patch.row / problem->depth * problem->parameter_rows + k / p->block;
-    patch.rows = dn_divide_up(p->skipped + p->depth, p->block);
+    patch.row = patch.row / problem->depth * problem->parameter_rows + k / block;
+    patch.rows = dn_divide_up(strip->skipped + strip->depth, block);
     for (int i = 0; i < packing->parameters; i++) {
-        if (patch.columns < width)
+        if (patch.columns < DN_MAX(strip->columns, c->strips->width))
             memset(p->rows[i], 0, (size_t)(patch.rows * c->micro->panel) * sizeof(float));
         read_numbers(c, DN_WEIGHT_SCALE + i, patch, p->rows[i]);
+        prefetch_parameters(c, DN_WEIGHT_SCALE + i, patch);
     }
 }
 
-static void decode_any_layout(const dn_computation *c, dn_patch patch, float *room)
+/* Runs a kernel over the patch, in as many parts as its parameters take. From one position of the
+ * depth to the next, `strip.bytes` and `strip.upcoming` advance by these bits. */
+static void decode_in_parts(const dn_computation *c, dn_patch patch, dn_strip strip,
+                            void (*kernel)(const dn_strip *), int64_t step, int64_t upcoming_step)
 {
-    const int64_t panel = c->micro->panel;
-    read_numbers(c, DN_WEIGHTS, patch, room);
+    if (!c->work->job->packing.parameters) {
+        kernel(&strip);
+        return;
+    }
     parameters *p = dn_workspace_take(sizeof *p);
-    for (; patch.rows > 0; patch.row += p->depth, patch.rows -= p->depth) {
-        read_parameters(c, patch, panel, p);
-        for (int64_t block = 0, k = 0, rows; k < p->depth; block++, k += rows) {
-            rows = DN_MIN(p->depth, (block + 1) * p->block - p->skipped) - k;
-            c->strips->dequantize(room, rows, p->scales + block * panel,
-                                  p->zeros ? p->zeros + block * panel : NULL);
-            room += rows * panel;
-        }
+    for (; patch.rows > 0; patch.row += strip.depth, patch.rows -= strip.depth) {
+        read_parameters(c, patch, p, &strip);
+        kernel(&strip);
+        if (strip.depth == patch.rows)
+            break;
+        strip.bytes += strip.depth * step / 8;
+        strip.readable -= strip.depth * step / 8;
+        if (strip.input)
+            strip.input += strip.depth;
+        else
+            strip.to += strip.depth * c->micro->panel;
+        if (strip.upcoming)
+            strip.upcoming += (uintptr_t)(strip.depth * upcoming_step / 8);
     }
     dn_workspace_give_back(p);
 }
 
-/* ---- Strips ---- */
+/* ---- Weights along the depth ---- */
 
 bool dn_weights_are_in_strips(const dn_computation *c)
 {
@@ -154,45 +179,67 @@ static dn_strip find_strip(const dn_computation *c, dn_patch patch)
 void dn_weights_read_strip(const dn_computation *c, dn_patch patch, float *to, const float *input,
                            uintptr_t upcoming)
 {
-    parameters *p = c->work->job->packing.parameters ? dn_workspace_take(sizeof *p) : NULL;
-    while (patch.rows > 0) {
-        dn_strip strip = find_strip(c, patch);
-        if (p) {
-            read_parameters(c, patch, c->strips->width, p);
-            strip.scales = p->scales;
-            strip.zeros = p->zeros;
-            strip.block = p->block;
-            strip.skipped = p->skipped;
-            strip.depth = p->depth;
-        }
-        strip.to = to;
-        strip.input = input;
-        strip.upcoming = upcoming;
-        c->strips->decode(&strip);
-
-        patch.row += strip.depth;
-        patch.rows -= strip.depth;
-        if (input)
-            input += strip.depth;
-        else
-            to += strip.depth * c->micro->panel;
-        if (upcoming)
-            upcoming +=
-                (uintptr_t)(c->strips->width * strip.depth * dunnage_dtype_bits(strip.dtype) / 8);
-    }
-    if (p)
-        dn_workspace_give_back(p);
+    dn_strip strip = find_strip(c, patch);
+    strip.to = to;
+    strip.input = input;
+    strip.upcoming = upcoming;
+    const int64_t bits = dunnage_dtype_bits(strip.dtype);
+    decode_in_parts(c, patch, strip, c->strips->decode, bits, bits * c->strips->width);
 }
 
-void dn_weights_decode(const dn_computation *c, dn_patch patch, float *room)
+static void decode_strips(const dn_computation *c, dn_patch patch, float *room)
 {
-    if (!dn_weights_are_in_strips(c)) {
-        decode_any_layout(c, patch, room);
-        return;
-    }
     for (int64_t j = 0; j < patch.columns; j += c->strips->width) {
         const dn_patch strip = {patch.row, patch.rows, patch.column + j,
                                 DN_MIN(c->strips->width, patch.columns - j)};
         dn_weights_read_strip(c, strip, room + j, NULL, 0);
     }
+}
+
+/* ---- Weights along the columns, or in any other way ---- */
+
+/* If the patch is a whole panel of rows that start at bytes. The same columns of the next stage
+ * are prefetched. */
+static bool decode_panel(const dn_computation *c, dn_patch patch, float *room)
+{
+    const dn_matrix *weights = &c->problem.operands[DN_WEIGHTS];
+    const int64_t offset = dn_matrix_offset(weights, patch.row, patch.column);
+    const int64_t bits = dunnage_dtype_bits(weights->dtype);
+    const int64_t step = dn_walk_stride(&weights->rows) * bits;
+    if (patch.columns < c->micro->panel || !dn_patch_is_plain(weights, patch) ||
+        (offset * bits | step) % 8 != 0)
+        return false;
+    dn_strip panel = {.bytes = (const uint8_t *)dn_computation_storage(c, DN_WEIGHTS) +
+                               offset * bits / 8,
+                      .pitch = step / 8,
+                      .columns = patch.columns,
+                      .dtype = weights->dtype,
+                      .depth = patch.rows,
+                      .to = room};
+    if ((patch.row + patch.rows) % c->problem.depth != 0)
+        panel.upcoming = (uintptr_t)panel.bytes + (uintptr_t)(patch.rows * panel.pitch);
+    decode_in_parts(c, patch, panel, c->strips->decode_panel, step, step);
+    return true;
+}
+
+void dn_weights_decode(const dn_computation *c, dn_patch patch, float *room)
+{
+    if (dn_weights_are_in_strips(c)) {
+        decode_strips(c, patch, room);
+        return;
+    }
+    if (decode_panel(c, patch, room))
+        return;
+
+    const int64_t panel = c->micro->panel;
+    if (patch.columns < panel)
+        memset(room, 0, (size_t)(patch.rows * panel) * sizeof *room);
+    read_numbers(c, DN_WEIGHTS, patch, room);
+    const dn_strip in_place = {.bytes = (const uint8_t *)room,
+                               .pitch = panel * (int64_t)sizeof *room,
+                               .columns = panel,
+                               .dtype = DUNNAGE_FLOAT32,
+                               .to = room};
+    if (c->work->job->packing.parameters)
+        decode_in_parts(c, patch, in_place, c->strips->decode_panel, 8 * in_place.pitch, 0);
 }

@@ -13,8 +13,7 @@ bool dn_weights_are_in_strips(const dn_computation *c);
 void dn_weights_read_strip(const dn_computation *c, dn_patch patch, float *to, const float *input,
                            uintptr_t upcoming);
 
-/* Decodes a patch of up to DN_STAGE_FLOATS into rows a panel apart. The weights are in strips, or
- * have parameters. */
+/* Converts a patch of any weights, of up to DN_STAGE_FLOATS, into rows a panel apart. */
 void dn_weights_decode(const dn_computation *c, dn_patch patch, float *room);
 
 #endif

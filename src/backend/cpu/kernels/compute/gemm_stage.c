@@ -140,13 +140,6 @@ void dn_gemm_copy_bytes(const dn_computation *c, dn_patch patch, uint8_t padding
     }
 }
 
-static bool is_plain(const dn_matrix *matrix, dn_patch patch)
-{
-    return dn_walk_stride(&matrix->columns) == 1 &&
-           dn_walk_run(&matrix->rows, patch.row, patch.rows) == patch.rows &&
-           dn_walk_run(&matrix->columns, patch.column, patch.columns) == patch.columns;
-}
-
 static dn_float_rows in_place(const dn_computation *c, int operand, dn_patch patch)
 {
     const dn_matrix *matrix = &c->problem.operands[operand];
@@ -158,7 +151,7 @@ static dn_float_rows in_place(const dn_computation *c, int operand, dn_patch pat
 dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, float *room)
 {
     const dn_matrix *input = &c->problem.operands[DN_INPUT];
-    if (input->dtype == DUNNAGE_FLOAT32 && !c->problem.padded && is_plain(input, patch))
+    if (input->dtype == DUNNAGE_FLOAT32 && !c->problem.padded && dn_patch_is_plain(input, patch))
         return in_place(c, DN_INPUT, patch);
     /* The copy keeps the side that lies together in the input together, so nothing is transposed.
      */
@@ -170,40 +163,13 @@ dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, float
     return (dn_float_rows){room, layout.row_stride, layout.column_stride};
 }
 
-/* Reads along the rows, which lie closer together, and writes across. */
-static void transpose_weights(const dn_computation *c, dn_patch patch, float *room)
-{
-    const dn_matrix *weights = &c->problem.operands[DN_WEIGHTS];
-    const dn_walk *rows = &weights->rows, *columns = &weights->columns;
-    for (int64_t k = 0, depth; k < patch.rows; k += depth) {
-        depth = dn_walk_run(rows, patch.row + k, patch.rows - k);
-        for (int64_t j = 0, width; j < patch.columns; j += width) {
-            width = dn_walk_run(columns, patch.column + j, patch.columns - j);
-            const dn_tile_strides from = {
-                dn_matrix_offset(weights, patch.row + k, patch.column + j), dn_walk_stride(columns),
-                dn_walk_stride(rows)};
-            read_plane(c, DN_WEIGHTS, from, width, depth, room,
-                       (dn_tile_strides){k * c->micro->panel + j, 1, c->micro->panel});
-        }
-    }
-}
-
-static void copy_weights(const dn_computation *c, dn_patch patch, float *room)
-{
-    for (int64_t k = 0; k < patch.rows; k++, room += c->micro->panel) {
-        const float *row =
-            dn_computation_row(c, DN_WEIGHTS, patch.row + k, patch.column, patch.columns, room);
-        if (row != room)
-            memcpy(room, row, (size_t)patch.columns * sizeof *room);
-    }
-}
-
 dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, float *room)
 {
     const dn_matrix *weights = &c->problem.operands[DN_WEIGHTS];
     const int64_t panel = c->micro->panel;
-    const bool whole = patch.column + panel <= dn_walk_count(&weights->columns) &&
-                       is_plain(weights, (dn_patch){patch.row, patch.rows, patch.column, panel});
+    const bool whole =
+        patch.column + panel <= dn_walk_count(&weights->columns) &&
+        dn_patch_is_plain(weights, (dn_patch){patch.row, patch.rows, patch.column, panel});
     const bool packed = whole && dn_walk_stride(&weights->rows) == panel;
 
     /* Rows that lie far apart share few sets of the cache, which matters if they are read again. */
@@ -211,17 +177,6 @@ dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, flo
     if (weights->dtype == DUNNAGE_FLOAT32 && (packed || (whole && read_once)))
         return in_place(c, DN_WEIGHTS, patch);
 
-    if (patch.columns < panel)
-        memset(room, 0, (size_t)(patch.rows * panel) * sizeof *room);
-    if (dn_job_is_packed(c->work->job) ||
-        (weights->dtype != DUNNAGE_FLOAT32 && dn_weights_are_in_strips(c)))
-        dn_weights_decode(c, patch, room);
-    else if (packed)
-        dn_computation_read(c, DN_WEIGHTS, dn_matrix_offset(weights, patch.row, patch.column), 1,
-                            patch.rows * panel, room);
-    else if (dn_matrix_is_column_major(weights))
-        transpose_weights(c, patch, room);
-    else
-        copy_weights(c, patch, room);
+    dn_weights_decode(c, patch, room);
     return (dn_float_rows){room, panel, 1};
 }

@@ -38,8 +38,9 @@ typedef struct dn_strip_kernels {
     int width; /* In columns. It divides the panel. */
     void (*decode)(const dn_strip *strip);
 
-    /* (value − zero) × scale, for whole rows of a panel that share one row of each. */
-    void (*dequantize)(float *values, int64_t rows, const float *scales, const float *zeros);
+    /* The same without an input, for a whole panel of numbers that lie along the columns. The pitch
+     * is then from one position of the depth to the next, also from `upcoming` on. */
+    void (*decode_panel)(const dn_strip *panel);
 } dn_strip_kernels;
 
 extern const dn_strip_kernels dn_strip_portable, dn_strip_avx2, dn_strip_avx512;

@@ -16,8 +16,6 @@ DN_INLINE dn_uints bytes_at(blocks b, int offset, int count)
 {
     const unsigned at = (unsigned)(b.start + offset), skipped = at % WORD_BYTES;
     const word_row *words = &b.from->words[at / WORD_BYTES];
-    if (count == WORD_BYTES && skipped == 0)
-        return words[0][b.vector];
     const dn_uints low = words[0][b.vector] >> 8 * skipped;
     if (skipped + (unsigned)count <= WORD_BYTES)
         return low;
@@ -52,19 +50,33 @@ DN_INLINE dn_uints read_item(blocks b, dn_field field, int i)
     return (bytes_at(b, at.byte, 1) >> at.bit & mask_of(field)) ^ flip_of(field);
 }
 
-/* Four neighbouring items of a field of up to 4 bits, one in each byte. */
-DN_INLINE dn_uints read_four(blocks b, dn_field field, int i)
+enum { RUN_WORDS = DN_RUN_LEVELS / WORD_BYTES };
+
+/* A run of items from `first` on, one to a byte. What lies above them in the byte is undefined. */
+DN_INLINE void read_run(blocks b, dn_field field, int first, dn_uints *items)
 {
-    const place at = place_of(field, i);
-    dn_uints items;
-    if (field.span > 1) {
-        items = bytes_at(b, at.byte, WORD_BYTES) >> at.bit;
-    } else {
-        items = bytes_at(b, at.byte, (field.bits + 1) / 2) >> at.bit & ((1U << 4 * field.bits) - 1);
-        items = (items | items << (16 - 2 * field.bits)) & ((1U << 2 * field.bits) - 1) * 0x10001;
-        items |= items << (8 - field.bits);
+    const place at = place_of(field, first);
+    const unsigned byte = (unsigned)(b.start + at.byte), skipped = 8 * (byte % WORD_BYTES);
+    const word_row *words = &b.from->words[byte / WORD_BYTES];
+    if (skipped == 0) {
+        UNROLLED
+        for (int i = 0; i < RUN_WORDS; i++)
+            items[i] = words[i][b.vector] >> at.bit;
+        return;
     }
-    return items & mask_of(field) * 0x01010101;
+    const unsigned shift = skipped + (unsigned)at.bit;
+    UNROLLED
+    for (int i = 0; i < RUN_WORDS; i++)
+        items[i] = words[i][b.vector] >> shift | words[i + 1][b.vector] << (DN_WORD_BITS - shift);
+}
+
+/* The same for single bits that follow each other. The factor puts four of them 8 apart. */
+DN_INLINE void read_bits(blocks b, dn_field field, int first, dn_uints *items)
+{
+    const dn_uints bits = bytes_at(b, field.offset + first / 8, DN_RUN_LEVELS / 8);
+    UNROLLED
+    for (int i = 0; i < RUN_WORDS; i++)
+        items[i] = (bits >> 4 * i & 0xf) * 0x204081;
 }
 
 DN_INLINE dn_floats to_floats(dn_uints integers)
@@ -74,9 +86,7 @@ DN_INLINE dn_floats to_floats(dn_uints integers)
 
 DN_INLINE dn_floats read_half(blocks b, int offset)
 {
-    uint16_t halves[WIDTH];
-    dn_store_narrowed(halves, (dn_ints)bytes_at(b, offset, 2), 2);
-    return dn_load_floats(halves, DUNNAGE_FLOAT16);
+    return widen_half(bytes_at(b, offset, 2), DUNNAGE_FLOAT16);
 }
 
 /* A weight is scale × number + offset. Without a minimum the offset is −0, which changes nothing;
@@ -171,29 +181,39 @@ DN_INLINE level_reader open_levels(const dn_block_format *format, level_kind kin
     return reader;
 }
 
+DN_INLINE void read_levels(blocks b, dn_split_field fields, int first, level_kind kind,
+                           dn_uints *levels)
+{
+    read_run(b, fields.low, first, levels);
+    if (kind != SPLIT_LEVELS)
+        return;
+    dn_uints high[RUN_WORDS];
+    if (fields.high.span == 1)
+        read_bits(b, fields.high, first, high);
+    else
+        read_run(b, fields.high, first, high);
+    const uint32_t low = mask_of(fields.low) * 0x01010101;
+    UNROLLED
+    for (int i = 0; i < RUN_WORDS; i++)
+        levels[i] = (levels[i] & low) | (high[i] << fields.low.bits & ~low);
+}
+
 /* The run of levels from position `first` of the blocks. */
 DN_INLINE void put_run(sink *out, const level_reader *reader, blocks b, int first,
                        const factors *groups, level_kind kind)
 {
-    const dn_field low = reader->fields.low, high = reader->fields.high;
-    const place at = place_of(low, first);
-#pragma GCC unroll 1
-    for (int i = 0; i < DN_RUN_LEVELS; i += WORD_BYTES) {
-        dn_uints levels[VECTORS];
-        EACH_VECTOR (v) {
-            b.vector = v;
-            levels[v] = bytes_at(b, at.byte + i, WORD_BYTES) >> at.bit;
-            if (kind == SPLIT_LEVELS)
-                levels[v] = (levels[v] & mask_of(low) * 0x01010101) | read_four(b, high, first + i)
-                                                                          << low.bits;
-        }
+    dn_uints levels[VECTORS][RUN_WORDS];
+    EACH_VECTOR (v)
+        read_levels((blocks){b.from, b.start, v}, reader->fields, first, kind, levels[v]);
+    UNROLLED
+    for (int i = 0; i < RUN_WORDS; i++) {
         UNROLLED
         for (int byte = 0; byte < WORD_BYTES; byte++) {
             dn_floats weights[VECTORS];
             EACH_VECTOR (v) {
                 const dn_floats number = kind == CODED_LEVELS
-                                             ? look_up(reader->codebook, levels[v] >> 8 * byte)
-                                             : carry(levels[v] >> byte / 2 * 16, byte % 2 * 8,
+                                             ? look_up(reader->codebook, levels[v][i] >> 8 * byte)
+                                             : carry(levels[v][i] >> byte / 2 * 16, byte % 2 * 8,
                                                      reader->mask, reader->flip) -
                                                    reader->biases[byte % 2];
                 weights[v] = dn_multiply_add(groups[v].scale, number, groups[v].offset);
@@ -216,7 +236,7 @@ DN_INLINE void decode_blocks_as(const dn_strip *s, level_kind kind, bool multipl
     int first = (int)s->skipped;
     for (int64_t offset = 0, left = s->depth; offset < bytes; offset += format.bytes) {
         if (b.start == most) {
-            turn(&room, s, offset, DN_MIN(most, bytes - offset), WORD_BYTES);
+            turn(&room, s, offset, DN_MIN(most, bytes - offset));
             b.start = 0;
         }
         factors block[VECTORS], groups[VECTORS];
@@ -242,6 +262,8 @@ DN_INLINE void decode_blocks_to(const dn_strip *s, bool multiplies)
 {
     const dn_split_field levels = s->format->levels;
     assert(s->format->bytes <= TURNED_BYTES && (!s->format->codebook || levels.low.bits == 4));
+    assert(!levels.high.bits || levels.high.span >= DN_RUN_LEVELS ||
+           (levels.high.span == 1 && levels.high.bits == 1));
     if (s->format->codebook)
         decode_blocks_as(s, CODED_LEVELS, multiplies);
     else if (levels.high.bits)

@@ -3,6 +3,7 @@
 #ifndef DN_BACKEND_CPU_COMPUTE_STRIP_KERNELS_H
 #define DN_BACKEND_CPU_COMPUTE_STRIP_KERNELS_H
 
+#include "backend/cpu/kernels/compute/strip_across.h"
 #include "backend/cpu/kernels/compute/strip_blocks.h"
 
 /* Floats take so little time that longer turns would leave memory idle. */
@@ -15,15 +16,15 @@ DN_INLINE void decode_floats_as(const dn_strip *s, dunnage_dtype dtype, int size
     turned room;
     for (int64_t offset = 0; offset < bytes; offset += FLOAT_TURN_BYTES) {
         const int64_t count = DN_MIN(bytes - offset, FLOAT_TURN_BYTES);
-        turn(&room, s, offset, count, size);
+        turn(&room, s, offset, count);
         for (int64_t word = 0; word < count / WORD_BYTES; word++) {
             prefetch_upcoming(&out, sizeof(word_row));
             UNROLLED
             for (int i = 0; i < WORD_BYTES / size; i++) {
                 dn_floats weights[VECTORS];
                 EACH_VECTOR (v)
-                    weights[v] = dn_load_floats(
-                        (const uint8_t *)room.words[word] + (i * STRIP + v * WIDTH) * size, dtype);
+                    weights[v] = size == 2 ? widen_half(room.words[word][v] >> 16 * i, dtype)
+                                           : (dn_floats)room.words[word][v];
                 put(&out, weights);
             }
         }
@@ -55,16 +56,14 @@ DN_INLINE void decode_quantized_as(const dn_strip *strip, dunnage_dtype float8, 
     for (int64_t word = 0, block = 0; word < words; block++) {
         dn_floats scales[VECTORS], zeros[VECTORS];
         EACH_VECTOR (v) {
-            scales[v] = dn_floats_load(s.scales + block * PANEL + v * WIDTH);
-            zeros[v] =
-                s.zeros ? dn_floats_load(s.zeros + block * PANEL + v * WIDTH) : (dn_floats){0};
+            scales[v] = load_parameter(s.scales, block, v, 1);
+            zeros[v] = load_parameter(s.zeros, block, v, 0);
         }
         const int64_t end = DN_MIN(words, ((block + 1) * s.block - s.skipped) / per_word);
         while (word < end) {
             const int64_t at = word & (most - 1), count = DN_MIN(end - word, most - at);
             if (at == 0)
-                turn(&room, strip, word * WORD_BYTES, DN_MIN(words - word, most) * WORD_BYTES,
-                     WORD_BYTES);
+                turn(&room, strip, word * WORD_BYTES, DN_MIN(words - word, most) * WORD_BYTES);
             for (int64_t w = at; w < at + count; w++) {
                 prefetch_upcoming(&out, sizeof(word_row));
                 UNROLLED
@@ -115,19 +114,9 @@ static void decode(const dn_strip *s)
     (s->format ? decode_blocks : decode_numbers)(s);
 }
 
-static void dequantize(float *values, int64_t rows, const float *scales, const float *zeros)
-{
-    for (int j = 0; j < PANEL; j += WIDTH) {
-        const dn_floats scale = dn_floats_load(scales + j);
-        const dn_floats zero = zeros ? dn_floats_load(zeros + j) : (dn_floats){0};
-        for (float *at = values + j; at < values + rows * PANEL; at += PANEL)
-            dn_floats_store(at, (dn_floats_load(at) - zero) * scale);
-    }
-}
-
 #define DN_STRIP_KERNELS                                                                           \
     {                                                                                              \
-        STRIP, decode, dequantize                                                                  \
+        STRIP, decode, decode_panel                                                                \
     }
 
 #endif

@@ -10,57 +10,62 @@
 /* Two sums hide each other's latency. */
 enum { VECTORS = 2, STRIP = VECTORS * WIDTH, WORD_BYTES = DN_WORD_BITS / 8 };
 
-#define EACH_VECTOR(v) UNROLLED for (int v = 0; v < VECTORS; v++) /* NOLINT(*-macro-parentheses)   \
-                                                                   */
+#define EACH_VECTOR(v)                                                                             \
+    UNROLLED for (int v = 0; v < VECTORS; v++) /* NOLINT(*-macro-parentheses)                      \
+                                                */
 
 /* Up to this many bytes of each column are transposed at a time. */
 enum { TURNED_BYTES = 256 };
 
-/* The same word of each column; or the same two halves, one after the other. */
+/* The same word of each column. */
 typedef dn_uints word_row[VECTORS];
 
 typedef struct turned {
     word_row words[TURNED_BYTES / WORD_BYTES];
 } turned;
 
-/* All of a line is loaded at once, since columns may compete for one set of the cache. */
-DN_INLINE void turn_lanes(word_row *to, const uint8_t *from, int64_t pitch, int64_t lanes, int size)
+/* Each column's lanes are loaded together, since columns may compete for one set of the cache. */
+DN_INLINE void turn_lanes(word_row *to, const uint8_t *from, int64_t pitch, int lanes)
 {
-    const int side = DN_LANE_BYTES / size, across = STRIP * size / DN_VECTOR_BYTES;
-    for (int v = 0; v < across; v++, from += WIDTH * pitch) {
-        for (int64_t lane = 0; lane < lanes; lane++) {
-            dn_lanes vectors[DN_LANE_BYTES / 2];
+    enum { SIDE = DN_LANE_BYTES / WORD_BYTES };
+    for (int v = 0; v < VECTORS; v++) {
+        dn_lanes squares[DN_LANES][SIDE];
+        UNROLLED
+        for (int i = 0; i < SIDE; i++) {
             UNROLLED
-            for (int i = 0; i < side; i++)
-                vectors[i] =
-                    dn_lanes_load_spaced(from + lane * DN_LANE_BYTES + i * pitch, side * pitch);
-            turn_squares(vectors, size);
+            for (int lane = 0; lane < lanes; lane++)
+                squares[lane][i] = dn_lanes_load_spaced(
+                    from + (v * WIDTH + i) * pitch + lane * DN_LANE_BYTES, SIDE * pitch);
+        }
+        UNROLLED
+        for (int lane = 0; lane < lanes; lane++) {
+            turn_squares(squares[lane], WORD_BYTES);
             UNROLLED
-            for (int i = 0; i < side; i++)
-                dn_lanes_store((uint8_t *)to + ((lane * side + i) * across + v) * DN_VECTOR_BYTES,
-                               vectors[i]);
+            for (int i = 0; i < SIDE; i++)
+                to[lane * SIDE + i][v] = (dn_uints)squares[lane][i];
         }
     }
 }
 
-/* Transposes `count` bytes of each column, from `offset` on, as units of 2 or 4 bytes. */
-static void turn(turned *to, const dn_strip *s, int64_t offset, int64_t count, int size)
+/* Transposes `count` bytes of each column, from `offset` on. */
+static void turn(turned *to, const dn_strip *s, int64_t offset, int64_t count)
 {
     const int64_t lanes = dn_divide_up(count, DN_LANE_BYTES);
     const uint8_t *from = s->bytes + offset;
     int64_t pitch = s->pitch;
-    uint8_t copies[STRIP][TURNED_BYTES];
+    uint8_t copies[STRIP * TURNED_BYTES];
     if (s->columns < STRIP || offset + lanes * DN_LANE_BYTES > s->readable) {
-        memset(copies, 0, sizeof copies);
+        pitch = lanes * DN_LANE_BYTES;
+        memset(copies, 0, (size_t)(STRIP * pitch));
         for (int64_t j = 0; j < s->columns; j++)
-            memcpy(copies[j], from + j * pitch, (size_t)count);
-        from = (const uint8_t *)copies;
-        pitch = TURNED_BYTES;
+            memcpy(copies + j * pitch, from + j * s->pitch, (size_t)count);
+        from = copies;
     }
-    if (size == 2)
-        turn_lanes(to->words, from, pitch, lanes, 2);
-    else
-        turn_lanes(to->words, from, pitch, lanes, WORD_BYTES);
+    int64_t at = 0;
+    for (; at + DN_VECTOR_BYTES <= lanes * DN_LANE_BYTES; at += DN_VECTOR_BYTES)
+        turn_lanes(&to->words[at / WORD_BYTES], from + at, pitch, DN_LANES);
+    for (; at < count; at += DN_LANE_BYTES)
+        turn_lanes(&to->words[at / WORD_BYTES], from + at, pitch, 1);
 }
 
 /* Takes weights, in the order of the depth. */
@@ -110,6 +115,22 @@ DN_INLINE void prefetch_upcoming(sink *out, int bytes)
     for (int at = 0; at < bytes; at += DN_LINE_BYTES)
         dn_prefetch((const void *)(out->upcoming + (uintptr_t)at));
     out->upcoming += (uintptr_t)bytes;
+}
+
+/* A vector of one block's scales or zero points. */
+DN_INLINE dn_floats load_parameter(const float *rows, int64_t block, int vector, float absent)
+{
+    return rows ? dn_floats_load(rows + block * PANEL + vector * WIDTH) : dn_floats_of(absent);
+}
+
+/* From the low half of each word. */
+DN_INLINE dn_floats widen_half(dn_uints words, dunnage_dtype dtype)
+{
+    if (dtype == DUNNAGE_BFLOAT16)
+        return (dn_floats)(words << 16);
+    uint16_t halves[WIDTH];
+    dn_store_narrowed(halves, (dn_ints)words, 2);
+    return dn_load_floats(halves, dtype);
 }
 
 /* An integer becomes a float without a conversion, when its bits are put into the fraction of the

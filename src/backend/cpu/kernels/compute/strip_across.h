@@ -1,0 +1,66 @@
+/* Decodes weights that lie along the columns, which need no transposing. */
+#ifndef DN_BACKEND_CPU_COMPUTE_STRIP_ACROSS_H
+#define DN_BACKEND_CPU_COMPUTE_STRIP_ACROSS_H
+
+#include "backend/cpu/kernels/compute/strip_lanes.h"
+
+/* One to a value, in its lowest bits. What lies above them is undefined. */
+DN_INLINE dn_uints load_nibbles(const uint8_t *from)
+{
+    static const uint32_t shifts[] = {0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28};
+    dn_ints words = dn_ints_of((int32_t)dn_bits_get(from, 0, DN_MIN(WIDTH / 2, WORD_BYTES)));
+#if DN_VECTOR_BYTES == 64
+    words = (dn_ints)_mm512_mask_set1_epi32((__m512i)words, 0xff00,
+                                            (int32_t)dn_bits_get(from, 1, WORD_BYTES));
+#endif
+    return (dn_uints)words >> (dn_uints)dn_floats_load(shifts);
+}
+
+/* `real` is 0 for integers. */
+DN_INLINE void decode_panel_as(const dn_strip *strip, dunnage_dtype real, int bits)
+{
+    dn_strip s = *strip;
+    const uint32_t sign = real ? 0 : (uint32_t)dn_dtype_is_signed_integer(s.dtype) << (bits - 1);
+    for (int64_t k = 0, block = 0; k < s.depth; block++) {
+        dn_floats scales[PANEL_VECTORS], zeros[PANEL_VECTORS];
+        UNROLLED
+        for (int v = 0; v < PANEL_VECTORS; v++) {
+            scales[v] = load_parameter(s.scales, block, v, 1);
+            zeros[v] =
+                load_parameter(s.zeros, block, v, 0) + (real ? -0.0F : carrier(0) + (float)sign);
+        }
+        const int64_t end = s.scales ? DN_MIN(s.depth, (block + 1) * s.block - s.skipped) : s.depth;
+        for (; k < end; k++, s.to += PANEL) {
+            for (int at = 0; s.upcoming && at < PANEL * bits / 8; at += DN_LINE_BYTES)
+                dn_prefetch((const void *)(s.upcoming + (uintptr_t)(k * s.pitch + at)));
+            UNROLLED
+            for (int v = 0; v < PANEL_VECTORS; v++) {
+                const uint8_t *from = s.bytes + k * s.pitch + v * WIDTH * bits / 8;
+                const dn_floats number =
+                    real        ? dn_load_floats(from, real)
+                    : bits == 4 ? carry(load_nibbles(from), 0, 0xf, sign)
+                                : carry((dn_uints)dn_load_widened(from, 1), 0, UINT32_MAX, sign);
+                dn_floats_store(s.to + v * WIDTH, (number - zeros[v]) * scales[v]);
+            }
+        }
+    }
+}
+
+#define DECODE(number, NAME, name, bits, ...)                                                      \
+    if ((bits) <= 32 && s->dtype == DUNNAGE_##NAME)                                                \
+        decode_panel_as(s, DUNNAGE_##NAME, bits);
+
+static void decode_panel(const dn_strip *s)
+{
+    if (dn_dtype_is_float(s->dtype)) {
+        DN_EACH_FLOAT_DTYPE(DECODE)
+    } else if (dunnage_dtype_bits(s->dtype) == 4) {
+        decode_panel_as(s, 0, 4);
+    } else {
+        decode_panel_as(s, 0, 8);
+    }
+}
+
+#undef DECODE
+
+#endif
