@@ -20,7 +20,8 @@ typedef struct dn_strip {
     dunnage_dtype dtype;
     int64_t depth;
 
-    /* Types of up to 8 bits have a row of these, a panel wide, for each `block` of the depth. */
+    /* Quantized weights have a row of these, or only of scales, a panel wide, for each `block` of
+     * the depth. */
     const float *scales, *zeros;
     int64_t block;
 

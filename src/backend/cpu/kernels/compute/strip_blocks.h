@@ -175,9 +175,8 @@ DN_INLINE level_reader open_levels(const dn_block_format *format, level_kind kin
                            .fields = fields,
                            .mask = (1U << (fields.low.bits + fields.high.bits)) - 1,
                            .flip = flip_of(fields.low)};
-    UNROLLED
-    for (int i = 0; kind == CODED_LEVELS && i < DN_CODEBOOK_LEVELS / WIDTH; i++)
-        reader.codebook[i] = dn_floats_load(format->codebook + i * WIDTH);
+    if (kind == CODED_LEVELS)
+        memcpy(reader.codebook, format->codebook, sizeof reader.codebook);
     return reader;
 }
 
@@ -223,7 +222,7 @@ DN_INLINE void put_run(sink *out, const level_reader *reader, blocks b, int firs
     }
 }
 
-DN_INLINE void decode_blocks_as(const dn_strip *s, level_kind kind, bool multiplies)
+DN_INLINE void decode_blocks_as(const dn_strip *s, turned *room, level_kind kind, bool multiplies)
 {
     const dn_block_format format = *s->format;
     const level_reader reader = open_levels(&format, kind);
@@ -231,22 +230,21 @@ DN_INLINE void decode_blocks_as(const dn_strip *s, level_kind kind, bool multipl
     const int most = TURNED_BYTES / format.bytes * format.bytes;
     const int64_t bytes = dn_divide_up(s->skipped + s->depth, format.elements) * format.bytes;
     sink out = open_sink(s, multiplies);
-    turned room;
-    blocks b = {&room, most, 0};
+    blocks b = {room, most, 0};
     int first = (int)s->skipped;
     for (int64_t offset = 0, left = s->depth; offset < bytes; offset += format.bytes) {
         if (b.start == most) {
-            turn(&room, s, offset, DN_MIN(most, bytes - offset));
+            turn(room, s, offset, DN_MIN(most, bytes - offset));
             b.start = 0;
         }
         factors block[VECTORS], groups[VECTORS];
         EACH_VECTOR (v)
-            groups[v] = block[v] = read_block((blocks){&room, b.start, v}, &format);
+            groups[v] = block[v] = read_block((blocks){room, b.start, v}, &format);
         for (int i = first; i < format.elements && left > 0; i += DN_RUN_LEVELS) {
             if (format.grouping && (i == first || (i & (format.group_elements - 1)) == 0)) {
                 const int group = i >> __builtin_ctz((unsigned)format.group_elements);
                 EACH_VECTOR (v)
-                    groups[v] = read_group((blocks){&room, b.start, v}, &format, block[v], group);
+                    groups[v] = read_group((blocks){room, b.start, v}, &format, block[v], group);
             }
             prefetch_upcoming(&out, run_bytes);
             put_run(&out, &reader, b, i, groups, kind);
@@ -258,26 +256,26 @@ DN_INLINE void decode_blocks_as(const dn_strip *s, level_kind kind, bool multipl
     close_sink(&out);
 }
 
-DN_INLINE void decode_blocks_to(const dn_strip *s, bool multiplies)
+DN_INLINE void decode_blocks_to(const dn_strip *s, turned *room, bool multiplies)
 {
     const dn_split_field levels = s->format->levels;
     assert(s->format->bytes <= TURNED_BYTES && (!s->format->codebook || levels.low.bits == 4));
     assert(!levels.high.bits || levels.high.span >= DN_RUN_LEVELS ||
            (levels.high.span == 1 && levels.high.bits == 1));
     if (s->format->codebook)
-        decode_blocks_as(s, CODED_LEVELS, multiplies);
+        decode_blocks_as(s, room, CODED_LEVELS, multiplies);
     else if (levels.high.bits)
-        decode_blocks_as(s, SPLIT_LEVELS, multiplies);
+        decode_blocks_as(s, room, SPLIT_LEVELS, multiplies);
     else
-        decode_blocks_as(s, WHOLE_LEVELS, multiplies);
+        decode_blocks_as(s, room, WHOLE_LEVELS, multiplies);
 }
 
-static __attribute__((noinline)) void decode_blocks(const dn_strip *s)
+static void decode_blocks(const dn_strip *s, turned *room)
 {
     if (s->input)
-        decode_blocks_to(s, true);
+        decode_blocks_to(s, room, true);
     else
-        decode_blocks_to(s, false);
+        decode_blocks_to(s, room, false);
 }
 
 #endif
