@@ -175,8 +175,9 @@ static dunnage_tensor *draw_stored(const test_device *on, dunnage_dtype dtype, i
 {
     dn_view view;
     assert_ok(dn_view_contiguous(dtype, rank, shape, &view));
-    uint8_t *bytes = test_malloc((size_t)dn_view_count(&view));
-    for (int64_t i = 0; i < dn_view_count(&view); i++)
+    const size_t size = (size_t)(dn_view_count(&view) * dunnage_dtype_bits(dtype) + 7) / 8;
+    uint8_t *bytes = test_malloc(size);
+    for (size_t i = 0; i < size; i++)
         bytes[i] = (uint8_t)draw() & (dn_dtype_is_float(dtype) ? 0xbf : 0xff);
     dunnage_tensor *tensor = upload(on, dtype, rank, shape, bytes);
     test_free(bytes);

@@ -24,18 +24,14 @@ static void read_plane(const dn_computation *c, int operand, dn_tile_strides fro
         uint16_t values[DN_STAGE_FLOATS];
     } *room = dn_workspace_take(sizeof *room);
     const bool down = dn_matrix_is_column_major(matrix);
-    const bool in_place = !down && columns == c->micro->panel && columns % DN_SIMD_VALUES == 0;
+    const int64_t length = down ? rows : columns;
     if (down)
-        dn_values_load(simd, (dn_target){(uint8_t *)room->values, rows, 1}, stored,
-                       (dn_tile_strides){from.offset, from.column_stride, from.row_stride}, columns,
-                       rows);
-    else
-        dn_values_load(simd, (dn_target){(uint8_t *)room->values, columns, 1}, stored, from, rows,
-                       columns);
-    simd->to_floats(in_place ? to : room->floats, room->values, matrix->dtype, rows * columns);
-    if (!in_place)
-        dn_values_load(simd, target, (dn_elements){(uint8_t *)room->floats, 32},
-                       (dn_tile_strides){0, down ? 1 : columns, down ? rows : 1}, rows, columns);
+        from = (dn_tile_strides){from.offset, from.column_stride, from.row_stride};
+    dn_values_load(simd, (dn_target){(uint8_t *)room->values, length, 1}, stored, from,
+                   down ? columns : rows, length);
+    simd->to_floats(room->floats, room->values, matrix->dtype, rows * columns);
+    dn_values_load(simd, target, (dn_elements){(uint8_t *)room->floats, 32},
+                   (dn_tile_strides){0, down ? 1 : length, down ? length : 1}, rows, columns);
     dn_workspace_give_back(room);
 }
 
@@ -63,24 +59,23 @@ typedef struct parameters {
     _Alignas(64) float rows[2][MOST_BLOCKS * DN_WIDEST_PANEL];
 } parameters;
 
-/* Those of the next strip, if they lie together. Nothing else would hide the wait for them. */
+/* The next strip's, if they lie together. Nothing else would hide the wait for them. */
 static void prefetch_parameters(const dn_computation *c, int operand, dn_patch patch)
 {
     const dn_matrix *matrix = &c->problem.operands[operand];
-    const int64_t pitch = dn_walk_stride(&matrix->columns),
-                  bits = dunnage_dtype_bits(matrix->dtype);
+    const int64_t pitch = dn_walk_stride(&matrix->columns);
+    const int64_t bits = dunnage_dtype_bits(matrix->dtype);
     if (pitch < 1 || pitch > c->problem.parameter_rows + 1)
         return;
     const int64_t batch_row = patch.row - patch.row % c->problem.parameter_rows;
     const int64_t first = dn_matrix_offset(matrix, batch_row, patch.column + patch.columns) +
                           (patch.row - batch_row) * patch.columns;
+    const uintptr_t start = (uintptr_t)c->work->addresses[operand] + (uintptr_t)(first * bits / 8);
     for (int64_t at = 0; at < patch.rows * patch.columns * bits / 8; at += DN_LINE_BYTES)
-        __builtin_prefetch((const void *)((uintptr_t)c->work->addresses[operand] +
-                                          (uintptr_t)(first * bits / 8 + at)),
-                           0, 2);
+        __builtin_prefetch((const void *)(start + (uintptr_t)at), 0, 2);
 }
 
-/* Gives the strip those of as much of the patch as fits, and that depth. */
+/* Gives the strip the parameters of as much of the patch as fits, and that depth. */
 static void read_parameters(const dn_computation *c, dn_patch patch, parameters *p, dn_strip *strip)
 {
     const dn_problem *problem = &c->problem;
@@ -198,8 +193,8 @@ static void decode_strips(const dn_computation *c, dn_patch patch, float *room)
 
 /* ---- Weights along the columns, or in any other way ---- */
 
-/* If the patch is a whole panel of rows that start at bytes. The same columns of the next stage
- * are prefetched. */
+/* False unless the patch is a whole panel of rows that start at bytes. The same columns of the next
+ * stage are prefetched. */
 static bool decode_panel(const dn_computation *c, dn_patch patch, float *room)
 {
     const dn_matrix *weights = &c->problem.operands[DN_WEIGHTS];

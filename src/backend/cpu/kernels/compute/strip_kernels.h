@@ -12,6 +12,7 @@ enum { FLOAT_TURN_BYTES = DN_LINE_BYTES };
 DN_INLINE void decode_floats_as(const dn_strip *s, turned *room, dunnage_dtype dtype, int size,
                                 bool multiplies)
 {
+    const int per_word = WORD_BYTES / size;
     const int64_t bytes = s->depth * size;
     sink out = open_sink(s, multiplies);
     for (int64_t offset = 0; offset < bytes; offset += FLOAT_TURN_BYTES) {
@@ -20,7 +21,7 @@ DN_INLINE void decode_floats_as(const dn_strip *s, turned *room, dunnage_dtype d
         for (int64_t word = 0; word < count / WORD_BYTES; word++) {
             prefetch_upcoming(&out, sizeof(word_row));
             UNROLLED
-            for (int i = 0; i < WORD_BYTES / size; i++) {
+            for (int i = 0; i < per_word; i++) {
                 dn_floats weights[VECTORS];
                 EACH_VECTOR (v)
                     weights[v] = size == 2 ? widen_half(room->words[word][v] >> 16 * i, dtype)
