@@ -295,6 +295,23 @@ def test_weights_that_the_model_quantizes_are_stored_quantized(device):
     check(device, model_of(nodes, X, weights), X, weights, 0.25)
 
 
+@on_each_device
+@pytest.mark.parametrize(("factor", "shift", "growth"), [(1, 0, 1), (1.5, 0, 2), (1, 1, 2)])
+def test_a_tied_table_that_is_quantized_again_as_it_was_is_stored_once(
+    device, factor, shift, growth
+):
+    source = dequantized(np.uint8, (64, 128))
+    more = {"again": source[1]["scale"] * np.float32(factor), "from": source[1]["zero"] ^ shift}
+    readers = [
+        node("Gather", "w i", "x"),
+        node("Transpose", "w", "t"),
+        node("QuantizeLinear", "t again from", "u"),
+        node("DequantizeLinear", "u again from", "v"),
+        node("MatMul", "x v"),
+    ]
+    check_readers(device, source, readers, {"i": np.array(ROWS)}, more, growth=growth)
+
+
 def test_zero_points_that_are_all_zero_are_not_stored():
     first, weights = dequantized(np.int8, (128, 512), axis=0, block=16)
     zeros = {"zero": np.zeros_like(weights.pop("zero"))}

@@ -1,6 +1,9 @@
 /* Casts and quantization. An ONNX tensor carries no quantization: each node brings its own. */
 #include "formats/onnx/import.h"
 
+#include <float.h>
+#include <math.h>
+
 /* ONNX leaves open what a float outside an integer type's range becomes. For 4 bits, its reference
  * and its tests give 0. */
 static dunnage_tensor *zero_outside(dn_import *node, dunnage_tensor *x, double lowest,
@@ -99,10 +102,33 @@ static dunnage_tensor *quantize_unsaturated(dn_import *node, dunnage_tensor *x, 
     return dn_import_cast(node, x, dtype);
 }
 
+/* A scale or a zero point, if it is one known number; else NaN. */
+static double known_parameter(const dn_import *node, uint32_t index)
+{
+    if (!dn_import_has_input(node, index))
+        return 0;
+    const dn_ndarray *known = dn_import_known_input(node, index);
+    return known && known->count == 1 ? dn_ndarray_real(known, 0) : NAN;
+}
+
+/* Whether quantizing the input's weights would give back their stored values. Quantizers write this
+ * after a Transpose, as of a table that is tied to a product. */
+static bool restores_weights(const dn_import *node, dunnage_dtype stored, dunnage_dtype dtype)
+{
+    const dn_onnx_decoding *from = &node->decoding;
+    const bool wide = from->dequantized == DUNNAGE_FLOAT32 && from->cast == DUNNAGE_FLOAT32;
+    const bool precise = from->dequantized != DUNNAGE_BFLOAT16 && from->cast != DUNNAGE_BFLOAT16;
+    /* Within these bounds, no level's value is denormal or overflows. */
+    const bool in_range = from->scale >= (wide ? FLT_MIN : 0x1p-14) && from->scale <= 256;
+    return stored == dtype && dn_dtype_is_integer(dtype) && dunnage_dtype_bits(dtype) <= 8 &&
+           precise && in_range && from->scale == known_parameter(node, 1) &&
+           from->zero_point == known_parameter(node, 2);
+}
+
 static dunnage_tensor *import_quantize(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
-    if (!dn_dtype_is_float(dn_import_type_of(x).dtype))
+    if (!dn_dtype_is_float(dn_import_input_dtype(node, 0)))
         x = dn_import_cast(node, x, DUNNAGE_FLOAT32);
     dunnage_quantization quantization = read_quantization(node, x);
     quantization.scale = dn_import_cast(node, quantization.scale, DUNNAGE_FLOAT32);
@@ -111,6 +137,10 @@ static dunnage_tensor *import_quantize(dn_import *node)
     if (!dtype)
         dtype =
             quantization.zero_point ? dunnage_tensor_dtype(quantization.zero_point) : DUNNAGE_UINT8;
+    if (node->quantized_input == 0)
+        return restores_weights(node, dunnage_tensor_dtype(x), dtype)
+                   ? DN_VIEW(node, dunnage_tensor_with_quantization, x, NULL)
+                   : dn_import_refuse(node, "requantizing weights");
     if (dn_dtype_is_float(dtype) && !dn_import_int(node, "saturate", 1))
         return quantize_unsaturated(node, x, dtype, &quantization);
     x = DN_OP(node, dunnage_op_quantize, x, dtype, &quantization);
@@ -130,7 +160,8 @@ static dunnage_tensor *import_dequantize(dn_import *node)
     dunnage_quantization quantization = read_quantization(node, x);
     dunnage_dtype dtype = dn_import_dtype(node, "output_dtype");
     dtype = dtype ? dtype : dn_import_type_of(quantization.scale).dtype;
-    node->decoding = (dn_onnx_decoding){dtype, dtype};
+    node->decoding =
+        (dn_onnx_decoding){dtype, dtype, known_parameter(node, 1), known_parameter(node, 2)};
 
     x = DN_VIEW(node, dunnage_tensor_with_quantization, x, &quantization);
     if (!is_known_zero(dn_import_known_input(node, 2)))
@@ -143,9 +174,10 @@ const dn_onnx_op dn_onnx_conversion_ops[] = {
     {"Cast", import_cast, .quantized_operands = DN_OPERAND(0)},
     {"CastLike", import_cast_like, .shape_operands = DN_OPERAND(1),
      .quantized_operands = DN_OPERAND(0)},
-    {"QuantizeLinear", .import = import_quantize},
+    {"QuantizeLinear", import_quantize, .quantized_operands = DN_OPERAND(0)},
     {"DequantizeLinear", .import = import_dequantize},
-    {"QuantizeLinear", import_quantize, .domain = DN_MICROSOFT},
+    {"QuantizeLinear", import_quantize, .quantized_operands = DN_OPERAND(0),
+     .domain = DN_MICROSOFT},
     {"DequantizeLinear", import_dequantize, .domain = DN_MICROSOFT},
     {0},
 };

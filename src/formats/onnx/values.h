@@ -14,6 +14,7 @@
 /* How a quantized tensor becomes a value: it is dequantized to one type, and cast to the other. */
 typedef struct dn_onnx_decoding {
     dunnage_dtype dequantized, cast;
+    double scale, zero_point; /* Each is NaN unless it is one known number. */
 } dn_onnx_decoding;
 
 typedef struct dn_onnx_forms {
