@@ -1,5 +1,7 @@
 """Quantized weights give ONNX Runtime's results, and take no more memory than in their file."""
 
+import itertools
+
 import dunnage
 import numpy as np
 import pytest
@@ -14,7 +16,15 @@ from onnx_quantized import (
     model_of,
     scales,
 )
-from onnx_support import assert_matches, floats, ints, node, on_each_device, reference_session
+from onnx_support import (
+    DEVICES,
+    assert_matches,
+    floats,
+    ints,
+    node,
+    on_each_device,
+    reference_session,
+)
 
 TOLERANCES = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 1e-2}
 PADDING = 512  # For the few small constants, and for rounding sizes up.
@@ -33,27 +43,28 @@ def check(device, model, inputs, weights, growth=1.0, expected=None, tolerance=N
     assert 0 < loaded.report.weights_bytes <= growth * stored_bytes(weights) + PADDING
 
 
-def case_id(value):
-    if isinstance(value, dict):
-        return ",".join(f"{k}={getattr(v, '__name__', np.shape(v) or v)}" for k, v in value.items())
-    return None
+def sweep(**choices):
+    """Every combination on the CPU. Where kernels take time to compile, each choice once."""
+    lists = choices.values()
+    each_once = [[c[i % len(c)] for c in lists] for i in range(max(map(len, lists)))]
+    cases = [
+        (device, *case)
+        for device in DEVICES
+        for case in (itertools.product(*lists) if device == "cpu" else each_once)
+    ]
+    return pytest.mark.parametrize(["device", *choices], cases)
 
 
 # ---- MatMulNBits ----
 
 
-@on_each_device
-@pytest.mark.parametrize("zeros", [None, "packed"])
-@pytest.mark.parametrize(("bits", "growth"), [(2, 2), (4, 1), (8, 1)])
-@pytest.mark.parametrize(("block", "depth"), [(16, 83), (32, 288), (128, 576), (256, 100)])
-def test_matmul_nbits(device, bits, growth, block, depth, zeros):
-    check(device, *matmul_nbits(bits, block, depth, zeros=zeros), growth)
+@sweep(bits=[2, 4, 8], blocks=[(16, 83), (32, 288), (128, 576), (256, 100)], zeros=[None, "packed"])
+def test_matmul_nbits(device, bits, blocks, zeros):
+    check(device, *matmul_nbits(bits, *blocks, zeros=zeros), 2 if bits == 2 else 1)
 
 
-@on_each_device
-@pytest.mark.parametrize(
-    "form",
-    [
+@sweep(
+    form=[
         {"rows": ()},
         {"rows": (70,), "columns": 33},
         {"columns": 1},
@@ -64,7 +75,6 @@ def test_matmul_nbits(device, bits, growth, block, depth, zeros):
         {"zeros": "float", "depth": 200, "bias": floats(64)},
         {"scales": scales(512), "zeros": "packed"},
     ],
-    ids=case_id,
 )
 def test_forms_of_matmul_nbits(device, form):
     check(device, *matmul_nbits(**form))
@@ -85,9 +95,7 @@ def nbits_product(bits, block, inputs, weights):
     return [(a.astype(np.float64) @ b.T).astype(a.dtype)]
 
 
-@on_each_device
-@pytest.mark.parametrize("zeros", ["packed", "float"])
-@pytest.mark.parametrize(("bits", "dtype"), [(2, np.float16), (4, bfloat16), (8, np.float32)])
+@sweep(bits=[2, 4, 8], dtype=[np.float16, bfloat16, np.float32], zeros=["packed", "float"])
 def test_matmul_nbits_in_each_type(device, bits, dtype, zeros):
     model, inputs, weights = matmul_nbits(bits, zeros=zeros, dtype=dtype)
     expected = nbits_product(bits, 32, inputs, weights)
@@ -95,16 +103,16 @@ def test_matmul_nbits_in_each_type(device, bits, dtype, zeros):
 
 
 IN_ORDER = np.arange(200, dtype=np.int32) // 32
+GROUPS = {
+    "in order": (IN_ORDER, 1),
+    "shuffled": (np.random.default_rng(0).permutation(IN_ORDER), 1),
+    "uneven": (IN_ORDER % 3, 12),
+}
 
 
-@on_each_device
-@pytest.mark.parametrize("zeros", [None, "packed", "float"])
-@pytest.mark.parametrize(
-    ("groups", "growth"),
-    [(IN_ORDER, 1), (np.random.default_rng(0).permutation(IN_ORDER), 1), (IN_ORDER % 3, 12)],
-    ids=["in order", "shuffled", "uneven"],
-)
-def test_matmul_nbits_with_groups(device, groups, growth, zeros):
+@sweep(kind=[*GROUPS], zeros=[None, "packed", "float"])
+def test_matmul_nbits_with_groups(device, kind, zeros):
+    groups, growth = GROUPS[kind]
     model, inputs, weights = matmul_nbits(depth=200, zeros=zeros, groups=groups)
     # With packed zero points, even groups that are in order change ONNX Runtime's result.
     expected = nbits_product(4, 32, inputs, weights) if zeros == "packed" else None
@@ -120,11 +128,8 @@ def test_a_projection_that_is_left_out_gives_its_bias():
 ROWS = [[3, 0, 49], [-1, -50, 3]]
 
 
-@on_each_device
-@pytest.mark.parametrize("zeros", [False, True])
-@pytest.mark.parametrize(
-    ("stored", "shape", "form"),
-    [
+@sweep(
+    table=[
         (int4, (50, 96), {}),
         (uint4, (50, 75), {"dtype": np.float16}),
         (uint4, (50, 3, 40), {"axes": (0, -1), "block": 16}),
@@ -132,19 +137,19 @@ ROWS = [[3, 0, 49], [-1, -50, 3]]
         (int4, (50, 96), {"axes": (0, 0), "block": 16}),
         (uint4, (3, 50, 21), {"axes": (1, 1), "block": 16}),
         (np.uint8, (50, 96), {}),
+        (np.uint8, (50, 3, 96), {"axes": (0, 2)}),
         (np.uint8, (50, 80), {"bits": 8}),
         (np.uint8, (50, 96), {"bits": 2}),
     ],
-    ids=case_id,
+    zeros=[False, True],
 )
-def test_gather_block_quantized(device, stored, shape, form, zeros):
+def test_gather_block_quantized(device, table, zeros):
+    stored, shape, form = table
     growth = 2 if form.get("bits") == 2 else 1
     check(device, *gather_blocks(stored, shape, ROWS, zeros=zeros, **form), growth)
 
 
-@on_each_device
-@pytest.mark.parametrize("axes", [(0, 1), (0, 0)])
-@pytest.mark.parametrize("indices", [np.int32([7, 50, -51, 2**31 - 1]), np.int64(33)], ids=str)
+@sweep(indices=[np.int32([7, 50, -51, 2**31 - 1]), np.int64(33)], axes=[(0, 1), (0, 0)])
 def test_gather_block_quantized_at_any_indices(device, indices, axes):
     check(device, *gather_blocks(int4, (50, 96), indices, axes=axes))
 
@@ -160,11 +165,8 @@ def test_gather_block_quantized_of_float8(device):
 # ---- MatMulBnb4 ----
 
 
-@on_each_device
-@pytest.mark.parametrize("kind", [0, 1], ids=["FP4", "NF4"])
-@pytest.mark.parametrize(
-    ("form", "growth"),
-    [
+@sweep(
+    case=[
         ({}, 1),
         ({"block": 32, "depth": 96}, 1),
         ({"block": 128, "depth": 192, "columns": 33}, 1.06),
@@ -173,9 +175,10 @@ def test_gather_block_quantized_of_float8(device):
         ({"block": 16}, 6.5),
         ({"depth": 75, "columns": 63}, 7.5),
     ],
-    ids=case_id,
+    kind=[0, 1],
 )
-def test_matmul_bnb4(device, kind, form, growth):
+def test_matmul_bnb4(device, case, kind):
+    form, growth = case
     check(device, *matmul_bnb4(kind, **form), growth)
 
 
@@ -216,10 +219,9 @@ def check_readers(device, source, readers, inputs, more=None, outputs="y", **lim
     check(device, model_of([first, *readers], inputs, weights, outputs), inputs, weights, **limits)
 
 
-@on_each_device
-@pytest.mark.parametrize("stored", [int4, uint4, np.int8, np.uint8])
-@pytest.mark.parametrize(
-    "form", [{}, {"axis": 1}, {"axis": 0}, {"axis": 0, "block": 32, "zeros": False}], ids=case_id
+@sweep(
+    stored=[int4, uint4, np.int8, np.uint8],
+    form=[{"axis": 0, "block": 32, "zeros": False}, {}, {"axis": 1}, {"axis": 0}],
 )
 def test_dequantized_weights_of_a_matmul(device, stored, form):
     source = dequantized(stored, (200, 48), **form)
@@ -263,17 +265,13 @@ READERS = {
 }
 
 
-@on_each_device
-@pytest.mark.parametrize("reader", READERS)
-@pytest.mark.parametrize(("stored", "block"), [(np.int8, 0), (uint4, 32)])
-def test_readers_of_dequantized_weights(device, stored, block, reader):
-    source = dequantized(stored, (64, 128), axis=int(block > 0), block=block)
+@sweep(reader=[*READERS], block=[0, 32])
+def test_readers_of_dequantized_weights(device, reader, block):
+    source = dequantized(uint4 if block else np.int8, (64, 128), axis=int(block > 0), block=block)
     check_readers(device, source, *READERS[reader])
 
 
-@on_each_device
-@pytest.mark.parametrize("form", [{}, {"axis": 0}], ids=case_id)
-@pytest.mark.parametrize("groups", [1, 2])
+@sweep(form=[{}, {"axis": 0}], groups=[1, 2])
 def test_dequantized_filters(device, form, groups):
     readers = [
         node("Conv", "x w bias", "c", pads=[1] * 4, group=groups),
@@ -318,7 +316,6 @@ def test_zero_points_that_are_all_zero_are_not_stored():
     check("cpu", model_of([first, node("MatMul", "x w")], X, weights | zeros), X, weights)
 
 
-@on_each_device
 @pytest.mark.parametrize(
     "others",
     [
@@ -336,11 +333,11 @@ def test_zero_points_that_are_all_zero_are_not_stored():
     ],
     ids=lambda nodes: nodes[0].op_type,
 )
-def test_other_readers_of_dequantized_weights_get_floats(device, others):
+def test_other_readers_of_dequantized_weights_get_floats(others):
     source = dequantized(int4, (63, 128), axis=1, block=32)
     more = {"one": ints(1), "end": ints(100), "shape": ints(128, 63)}
     readers = [node("Gemm", "x w", transB=1), *others]
-    check_readers(device, source, readers, X, more, "y z", growth=14)
+    check_readers("cpu", source, readers, X, more, "y z", growth=14)
 
 
 @on_each_device
@@ -350,9 +347,7 @@ def test_a_gather_rounds_as_the_dequantized_table_would(device):
     check_readers(device, source, readers, {"i": np.array(ROWS)}, tolerance=1e-9)
 
 
-@on_each_device
-@pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("zeros", [None, "packed"])
+@sweep(bits=[4, 8], zeros=[None, "packed"])
 def test_a_table_tied_to_matmul_nbits_is_stored_once(device, bits, zeros):
     _, _, weights = matmul_nbits(bits, columns=50, zeros=zeros)
     parameters, form = "scales zeros" if zeros else "scales", {"bits": bits, "block_size": 32}

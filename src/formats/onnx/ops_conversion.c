@@ -1,5 +1,5 @@
 /* Casts and quantization. An ONNX tensor carries no quantization: each node brings its own. */
-#include "formats/onnx/import.h"
+#include "formats/onnx/quantized.h"
 
 #include <float.h>
 #include <math.h>
@@ -147,12 +147,6 @@ static dunnage_tensor *import_quantize(dn_import *node)
     return DN_VIEW(node, dunnage_tensor_with_quantization, x, NULL);
 }
 
-static bool is_known_zero(const dn_ndarray *array)
-{
-    const uint8_t *bytes = array ? array->data : NULL;
-    return bytes && array->size && bytes[0] == 0 && memcmp(bytes, bytes + 1, array->size - 1) == 0;
-}
-
 /* Setting the output dequantizes it. */
 static dunnage_tensor *import_dequantize(dn_import *node)
 {
@@ -164,7 +158,7 @@ static dunnage_tensor *import_dequantize(dn_import *node)
         (dn_onnx_decoding){dtype, dtype, known_parameter(node, 1), known_parameter(node, 2)};
 
     x = DN_VIEW(node, dunnage_tensor_with_quantization, x, &quantization);
-    if (!is_known_zero(dn_import_known_input(node, 2)))
+    if (!quantization.zero_point || dn_import_zero_point(node, 2))
         return x;
     quantization.zero_point = NULL; /* It has been checked, and need not be stored. */
     return DN_VIEW(node, dunnage_tensor_with_quantization, x, &quantization);
