@@ -1,8 +1,12 @@
 """Checks and times dynamically quantized language models on the CPU, beside ONNX Runtime.
 
-Without files, it fetches MiniLM and quantizes it with ONNX Runtime, per tensor and per channel. The
-two runtimes take turns in one process. Each time is the least of a run's processor time, which other
-work on the machine disturbs least. The results are printed as a Markdown table.
+Without files, it fetches MiniLM and quantizes it with ONNX Runtime, per tensor and per channel.
+The two runtimes take turns in one process. Each time is the least processor time of a run, which
+other work on the machine disturbs least. The results are printed as a Markdown table.
+
+A difference is the norm of the first output's error over that output's norm. A last bit can move an
+activation to the next of its 256 levels, and the layers magnify that. So the table also says how
+far ONNX Runtime is from itself with its optimizations off.
 """
 
 import argparse
@@ -21,7 +25,8 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_dynamic
 
-COLUMNS = ("Model", "Tokens", "Weights / file", "Difference", "Dunnage, ms", "ONNX Runtime, ms")
+CHECKS = ("Weights / file", "Difference", "ONNX Runtime's own")
+COLUMNS = ("Model", "Tokens", *CHECKS, "Dunnage, ms", "ONNX Runtime, ms", "Ratio")
 
 # The first run of a turn refills the caches.
 RUNS_IN_A_TURN = 3
@@ -63,20 +68,30 @@ def least_ms(calls: Sequence[Callable[[], object]], turns: int) -> list[float]:
     return least
 
 
-def measure(path: Path, lengths: list[int], turns: int) -> None:
-    model = dunnage.Model(path, dunnage.Device("cpu", threads=1))
+def open_session(path: Path, *, optimized: bool) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    if not optimized:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def measure(path: Path, lengths: list[int], turns: int) -> None:
+    model = dunnage.Model(path, dunnage.Device("cpu", threads=1))
+    session, plain = open_session(path, optimized=True), open_session(path, optimized=False)
     for length in lengths:
         inputs = sentence(model, length)
-        actual, expected = model.run(inputs)[model.outputs[0].name], session.run(None, inputs)[0]
-        difference = np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+        expected = session.run(None, inputs)[0]
+        outputs = model.run(inputs)[model.outputs[0].name], plain.run(None, inputs)[0]
+        errors = [
+            np.linalg.norm(output - expected) / np.linalg.norm(expected) for output in outputs
+        ]
         size = model.plan(inputs).weights_bytes / path.stat().st_size
         calls = functools.partial(model.run, inputs), functools.partial(session.run, None, inputs)
         ours, theirs = least_ms(calls, turns)
-        figures = f"{size:.3f} | {difference:.1e} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f}"
-        print(f"| {path.stem} | {length} | {figures} |", flush=True)
+        cells = [path.stem, str(length), f"{size:.3f}", *(f"{error:.1e}" for error in errors)]
+        cells += [f"{figure:.2f}" for figure in (ours, theirs, ours / theirs)]
+        print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:
@@ -88,7 +103,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     print(f"One thread, ONNX Runtime {onnxruntime.__version__}\n")
-    print("|", " | ".join(COLUMNS), "| Ratio |\n" + "|---" * (len(COLUMNS) + 1) + "|")
+    print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     with tempfile.TemporaryDirectory() as temporary:
         for path in arguments.models or quantize_minilm(arguments.keep or Path(temporary)):
             measure(path, arguments.lengths, arguments.turns)

@@ -125,10 +125,21 @@ static dunnage_tensor *restore_sign(dn_import *node, dunnage_tensor *power, dunn
     return DN_OP(node, dunnage_op_where, negative, negated, power);
 }
 
+/* Exporters write the square in a norm as a power. A product is as exact, and far faster. */
+static bool is_square(const dn_import *node, const dunnage_tensor *base)
+{
+    const dn_ndarray *exponent = dn_import_known_input(node, 1);
+    const dn_import_type type = dn_import_type_of(base);
+    return exponent && exponent->count == 1 && exponent->rank <= type.rank &&
+           dn_dtype_is_float(type.dtype) && dn_ndarray_real(exponent, 0) == 2;
+}
+
 /* The exponent may have any type; the result has the base's. */
 static dunnage_tensor *import_pow(dn_import *node)
 {
     dunnage_tensor *base = dn_import_input(node, 0), *exponent = second_operand(node, base);
+    if (is_square(node, base))
+        return dn_import_binary(node, DUNNAGE_MULTIPLY, base, base);
     const dunnage_dtype dtype = dn_import_type_of(base).dtype;
     const dunnage_dtype exponent_dtype = dn_import_type_of(exponent).dtype;
     if (dn_dtype_is_float(dtype))

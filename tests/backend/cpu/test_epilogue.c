@@ -18,6 +18,10 @@ static void add_steps(move_case *c, move_task *task)
         if (!move_case_once_in(c, ops[i] == DN_STEP_SUBTRACT ? 8 : 2))
             continue;
         dn_step step = {.op = ops[i], .dtype = DUNNAGE_FLOAT32};
+        if (step.op == DN_STEP_MULTIPLY && move_case_once_in(c, 3)) {
+            step.op = DN_STEP_DIVIDE;
+            step.swapped = move_case_once_in(c, 4);
+        }
         if (step.op != DN_STEP_RELU)
             step.a = random_argument(c, task, DUNNAGE_FLOAT32);
         job->steps[job->step_count++] = step;

@@ -15,8 +15,9 @@ typedef struct dn_epilogue {
     dunnage_dtype dtype;
     int first_step;
 
-    /* Whether the steps are some of: multiply, add, add, raise to `low`, lower to `high`. */
-    bool affine;
+    /* Whether the steps are some of: multiply or divide, add, add, raise to `low`, lower to `high`.
+     */
+    bool affine, divides;
     const dn_argument *terms[3]; /* The factor and the two addends, or NULL. */
     float low, high;
 } dn_epilogue;

@@ -168,38 +168,83 @@ static void join_taps(const dn_taps *given)
         join_block(&taps, DN_TAPS_SUM);
 }
 
+DN_INLINE float largest_lane(dn_floats x)
+{
+    if (dn_any(dn_is_nan(x)))
+        return NAN;
+#if DN_VECTOR_BYTES == 64
+    return _mm512_reduce_max_ps(x);
+#else
+    float result = x[0];
+    UNROLLED
+    for (int lane = 1; lane < WIDTH; lane++)
+        result = x[lane] > result ? x[lane] : result;
+    return result;
+#endif
+}
+
+DN_INLINE float sum_of_lanes(dn_floats x)
+{
+#if DN_VECTOR_BYTES == 64
+    return _mm512_reduce_add_ps(x);
+#else
+    float sum = 0;
+    UNROLLED
+    for (int lane = 0; lane < WIDTH; lane++)
+        sum += x[lane];
+    return sum;
+#endif
+}
+
 static float largest(const float *values, int64_t count)
 {
     dn_floats best = dn_floats_of(-INFINITY);
     int64_t i = 0;
-    for (; i + WIDTH <= count; i += WIDTH)
-        best = larger(best, dn_floats_load(values + i));
-    if (i < count)
+    /* Four vectors are joined among themselves first, so that they do not wait for each other. */
+    for (; i + 4 * WIDTH <= count; i += 4 * WIDTH) {
+        const float *x = values + i;
+        const dn_floats low = larger(dn_floats_load(x), dn_floats_load(x + WIDTH));
+        const dn_floats high = larger(dn_floats_load(x + 2 * WIDTH), dn_floats_load(x + 3 * WIDTH));
+        best = larger(best, larger(low, high));
+    }
+    for (; i < count; i += WIDTH)
         best = larger(best, dn_floats_select(first_lanes(count - i),
                                              load_first(values + i, count - i), best));
-    float result = best[0];
-    for (int lane = 1; lane < WIDTH; lane++)
-        result = best[lane] > result || isnan(best[lane]) ? best[lane] : result;
-    return result;
+    return largest_lane(best);
+}
+
+DN_INLINE dn_floats function_of(dn_row_function function, dn_floats x)
+{
+    return function == DN_OF_VALUES ? x : function == DN_OF_SQUARES ? x * x : dn_exp(x);
+}
+
+DN_INLINE float map_row(dn_row_function function, float centre, float *to, const float *from,
+                        int64_t count)
+{
+    dn_floats sums = {0};
+    int64_t i = 0;
+    for (; i + WIDTH <= count; i += WIDTH) {
+        const dn_floats x = function_of(function, dn_floats_load(from + i) - centre);
+        dn_floats_store(to + i, x);
+        sums += x;
+    }
+    if (i < count) {
+        dn_floats x = function_of(function, load_first(from + i, count - i) - centre);
+        x = dn_floats_select(first_lanes(count - i), x, (dn_floats){0});
+        dn_floats_store(to + i, x);
+        sums += x;
+    }
+    return sum_of_lanes(sums);
 }
 
 static float map(dn_row_function function, float centre, float *to, const float *from,
                  int64_t count)
 {
-    dn_floats sums = {0};
-    for (int64_t i = 0; i < count; i += WIDTH) {
-        dn_floats x = load_first(from + i, count - i) - centre;
-        if (function != DN_OF_VALUES)
-            x = function == DN_OF_SQUARES ? x * x : dn_exp(x);
-        if (count - i < WIDTH)
-            x = dn_floats_select(first_lanes(count - i), x, (dn_floats){0});
-        dn_floats_store(to + i, x);
-        sums += x;
-    }
-    float sum = 0;
-    for (int lane = 0; lane < WIDTH; lane++)
-        sum += sums[lane];
-    return sum;
+    if (function == DN_OF_VALUES)
+        return map_row(DN_OF_VALUES, centre, to, from, count);
+    if (function == DN_OF_SQUARES)
+        return map_row(DN_OF_SQUARES, centre, to, from, count);
+    return map_row(DN_OF_EXPONENTIALS, centre, to, from, count);
 }
 
 static void scale(float *values, int64_t count, float factor)

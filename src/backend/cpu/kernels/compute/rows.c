@@ -2,6 +2,7 @@
  * added in float64. */
 #include "backend/cpu/kernels/compute/compute.h"
 
+#include "backend/cpu/kernels/simd/simd.h"
 #include "base/integer.h"
 #include "base/workspace.h"
 
@@ -13,8 +14,8 @@ typedef struct row_reader {
     const dn_computation *c;
     int64_t row;
     const float *whole; /* The row, if it is one piece. */
-    _Alignas(64) float room[PIECE];
-    _Alignas(64) float mapped[PIECE]; /* What sum_row made of the last piece. */
+    float *mapped;      /* What sum_row made of the last piece. It lies in `batch`. */
+    _Alignas(64) float room[PIECE], batch[PIECE];
 } row_reader;
 
 static void open_row(row_reader *r, int64_t row)
@@ -86,6 +87,7 @@ static float sum_around_centre(row_reader *r, dn_row_function function)
     return (float)sum_row(r, function, *dn_computation_row(r->c, DN_CENTRE, r->row, 0, 1, &room));
 }
 
+/* Finishes the pieces of a long row, and leaves a row of one piece in `mapped`. */
 static void normalise_row(row_reader *r, bool softmax)
 {
     const dn_job *job = r->c->work->job;
@@ -97,11 +99,12 @@ static void normalise_row(row_reader *r, bool softmax)
         if (!softmax || !r->whole)
             map_piece(r, column, softmax ? DN_OF_EXPONENTIALS : DN_OF_VALUES, centre);
         r->c->micro->scale(r->mapped, length, 1 / divisor);
-        dn_computation_finish(r->c, (dn_patch){r->row, 1, column, length}, r->mapped, length);
+        if (!r->whole)
+            dn_computation_finish(r->c, (dn_patch){r->row, 1, column, length}, r->mapped, length);
     }
 }
 
-/* Gives the row's one result, unless the job keeps its shape: then it writes the row itself. */
+/* Gives the row's one result, unless the job keeps its shape. */
 static float take_row(row_reader *r)
 {
     const dn_job_kind kind = r->c->work->job->kind;
@@ -126,21 +129,29 @@ static float take_row(row_reader *r)
     return 0;
 }
 
+/* Finishing costs as much as a short row does, so rows are finished in batches. */
 static void take_rows(const dn_computation *c, int64_t first, int64_t end)
 {
+    const bool keeps_shape = dn_job_keeps_shape(c->work->job);
+    const int64_t pitch =
+        keeps_shape ? (int64_t)dn_round_up((uint64_t)c->problem.depth, DN_SIMD_VALUES) : 0;
+    const int64_t most = keeps_shape ? DN_MAX(PIECE / pitch, 1) : RESULTS;
     row_reader *reader = dn_workspace_take(sizeof *reader);
     reader->c = c;
     float results[RESULTS];
-    for (int64_t row = first, held = 0; row < end; row++) {
-        open_row(reader, row);
-        const float result = take_row(reader);
-        if (dn_job_keeps_shape(c->work->job))
-            continue;
-        results[held++] = result;
-        if (held == RESULTS || row + 1 == end) {
-            dn_computation_finish(c, (dn_patch){row + 1 - held, held, 0, 1}, results, 1);
-            held = 0;
+    _Static_assert(PIECE / DN_SIMD_VALUES <= RESULTS,
+                   "a batch of whole rows has a result for each");
+    for (int64_t row = first; row < end; row += most) {
+        const dn_patch batch = {row, DN_MIN(most, end - row), 0, c->problem.columns};
+        for (int64_t i = 0; i < batch.rows; i++) {
+            reader->mapped = reader->batch + i * pitch;
+            open_row(reader, row + i);
+            results[i] = take_row(reader);
         }
+        if (!keeps_shape)
+            dn_computation_finish(c, batch, results, 1);
+        else if (reader->whole)
+            dn_computation_finish(c, batch, reader->batch, pitch);
     }
     dn_workspace_give_back(reader);
 }

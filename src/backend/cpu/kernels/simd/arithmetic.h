@@ -149,13 +149,15 @@ DN_INLINE void affine_rows(const dn_affine *affine, unsigned varying)
         int64_t i = 0;
         for (; i + DN_VECTOR_VALUES <= job.columns; i += DN_VECTOR_VALUES) {
             dn_floats x = dn_floats_load(from + i);
-            x *= varying & 1 ? dn_floats_load(a + i) : same[0];
+            const dn_floats factor = varying & 1 ? dn_floats_load(a + i) : same[0];
+            x = job.divides ? x / factor : x * factor;
             x += varying & 2 ? dn_floats_load(b + i) : same[1];
             x += varying & 4 ? dn_floats_load(c + i) : same[2];
             dn_floats_store(to + i, dn_at_most(dn_at_least(x, low), high));
         }
         for (; i < job.columns; i++) {
-            float x = from[i] * a[varying & 1 ? i : 0] + b[varying & 2 ? i : 0];
+            const float factor = a[varying & 1 ? i : 0];
+            float x = (job.divides ? from[i] / factor : from[i] * factor) + b[varying & 2 ? i : 0];
             x += c[varying & 4 ? i : 0];
             x = x < job.low ? job.low : x;
             to[i] = x > job.high ? job.high : x;

@@ -73,6 +73,7 @@ typedef struct dn_affine {
     int64_t rows, columns, to_row, from_row;
     dn_affine_term terms[3];
     float low, high;
+    bool divides; /* By terms[0]. */
 } dn_affine;
 
 /* Among packed values, one of 4 bits takes a byte. */

@@ -38,6 +38,8 @@ static int place_of(const dn_step *step, int next)
     case DN_STEP_DEQUANTIZE: /* Of sums, which have no zero point. */
     case DN_STEP_MULTIPLY:
         return FACTOR;
+    case DN_STEP_DIVIDE:
+        return step->swapped ? NO_PLACE : FACTOR;
     case DN_STEP_ADD:
         return next <= FIRST_ADDEND ? FIRST_ADDEND : SECOND_ADDEND;
     case DN_STEP_RELU:
@@ -64,6 +66,7 @@ static bool match_affine(dn_epilogue *epilogue)
             epilogue->high = bound_of(epilogue->work, &step->a);
         else
             epilogue->terms[place] = &step->a;
+        epilogue->divides |= step->op == DN_STEP_DIVIDE;
         next = place + 1;
     }
     return epilogue->dtype == DUNNAGE_FLOAT32 &&
@@ -109,6 +112,7 @@ static bool apply_affine(const dn_epilogue *epilogue, const dn_tile *tile, const
         .from_row = pitch,
         .low = epilogue->low,
         .high = epilogue->high,
+        .divides = epilogue->divides,
     };
 
     /* Multiplying by 1 and adding -0 change no number. */
