@@ -22,6 +22,10 @@ python=$PWD/build/venv/bin/python
 lavapipe_version=26.2
 lavapipe=$PWD/build/lavapipe-$lavapipe_version
 
+# The tools that write real GGUF files, likewise, for './dev check' and './dev test llama'.
+llama_version=9222
+llama=$PWD/build/llama-$llama_version
+
 say() {
     echo "dev: $*" >&2
 }
@@ -78,13 +82,14 @@ need_packages() {
         fail "could not install ${missing[*]} (Debian 12 and Ubuntu 24.04 or later have them)"
 }
 
-need_lavapipe() {
-    [[ -e $lavapipe/installed ]] && return
-    say "installing conda-forge's mesa-lavapipe $lavapipe_version into ${lavapipe#"$PWD"/}"
-    rm -rf "$lavapipe"
-    micromamba create --yes --quiet --prefix "$lavapipe" --override-channels --channel conda-forge \
-        "mesa-lavapipe=$lavapipe_version" >&2 || fail "could not install mesa-lavapipe"
-    touch "$lavapipe/installed"
+# need_conda FOLDER PACKAGE: installs a package of conda-forge's there, unless it is there already.
+need_conda() {
+    [[ -e $1/installed ]] && return
+    say "installing conda-forge's $2 into ${1#"$PWD"/}"
+    rm -rf "$1"
+    micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2" >&2 ||
+        fail "could not install $2"
+    touch "$1/installed"
 }
 
 # need_python NAME...: installs requirements/NAME.txt into build/venv, unless it is there already.

@@ -57,10 +57,17 @@ def conv(
     """`weights` is [output channels, input channels / groups, window...]; `padding` is as in `pad`,
     for the spatial axes. Quantized and 16-bit weights are read as they are stored."""
     on, window = queue(x), _window(x, stride, dilation, padding)
+    of_bytes = x.dtype in (_dtypes.int8, _dtypes.uint8)
     narrow = isinstance(weights, Tensor) and weights.dtype in _HALF_FLOATS
-    as_stored = _is_encoded(weights) or (narrow and x.dtype is _dtypes.float32)
+    as_stored = (
+        _is_encoded(weights)
+        or (narrow and x.dtype is _dtypes.float32)
+        or (of_bytes and hasattr(weights, "dtype"))
+    )
     kernel = operand(weights, x.device, type_of(weights) if as_stored else x.dtype)
-    shift = None if bias is None else operand(bias, x.device, x.dtype)
+    shift = (
+        None if bias is None else operand(bias, x.device, _dtypes.int32 if of_bytes else x.dtype)
+    )
     return result(x, _native.conv(on, target(out), x._handle, kernel, shift, window, groups), out)
 
 
@@ -124,8 +131,8 @@ def _mixed_product(a: Tensor, b: Tensor, out: Tensor | None) -> Tensor:
 def matmul(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
     """Only float32, float16 and bfloat16 have a kernel. NumPy's other types are far slower.
 
-    Either operand may be quantized or packed, and the result then has the other's type. Two of
-    those three floats give float32. Such operands are read as they are stored.
+    Either operand may be quantized or packed, and the result then has the other's float type. Two
+    different ones of those floats give float32. Such operands are read as they are stored.
     """
     x, types = first_tensor(x1, x2), (type_of(x1), type_of(x2))
     mixed = types[0] is not types[1] and all(each.kind == "f" for each in types)

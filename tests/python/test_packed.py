@@ -207,6 +207,7 @@ REFUSALS = {
         PACKED,
     ),
     "both packed": (lambda w: w @ w.T, PACKED),
+    "bytes times packed": (lambda w: dunnage.zeros_like(w) @ w.T, f"{PACKED}|a is uint8"),
     "fused out": (lambda w: dunnage.fuse(lambda x: x[::-1])(w, out=w.copy()), "one bare tensor"),
 }
 
@@ -415,6 +416,18 @@ def test_convolutions_read_narrow_weights(device, rng, kind):
     assert_close(found, expected)
     fused = dunnage.fuse(lambda x: dunnage.relu(dunnage.conv(x, w, bias)))
     assert_close(fused(x), np.maximum(expected, 0))
+
+
+def test_quantized_activations_give_exact_sums(rng):
+    w, real = stored_as(rng, "int8", (6, 4), "cpu")
+    stored = rng.integers(0, 256, (2, 4, 1), np.uint8)
+    bare = dunnage.asarray(stored, device="cpu")
+    x = dunnage.with_quantization(bare, Quantization(0.5, 100))
+    assert_close(dunnage.dequantize(w @ x), real @ (stored - 100.0) * 0.5)
+
+    filters, bias = w.numpy()[..., None], np.arange(1000, 1006)
+    expected = filters[..., 0].astype("i4") @ stored + bias[:, None]
+    assert_same(dunnage.conv(bare, filters, bias), expected.astype("i4"))
 
 
 @pytest.mark.parametrize(("count", "shape"), [(12, (512, 1024)), (3000, (8, 256))])

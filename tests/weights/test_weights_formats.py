@@ -16,6 +16,7 @@ from onnx_support import on_each_device
 from safetensors.numpy import load_file, save_file
 from weights_support import (
     GGUF_VALUES,
+    SUPPORTED_BLOCK_TYPES,
     entry,
     gguf_blocks,
     gguf_pair,
@@ -187,19 +188,19 @@ def test_every_block_type_is_listed_and_its_bytes_arrive(device):
         weights.read("Q4_0", np.s_[:, :16], as_bytes=True)
 
 
-PACKED = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
-PACKED += ["IQ4_NL", "IQ4_XS", "MXFP4"]
-
-
 @on_each_device
 def test_packed_tensors_stay_packed_and_mean_what_gguf_says(device):
     stored = {kind: gguf_blocks(kind, 4, 3) for kind in BLOCK_TYPES}
     write_gguf("w", stored)
     own = dunnage.Device(device)
     weights = dunnage.load("w", own)
-    assert {name for name, info in weights.info.items() if info.supported} == set(PACKED)
-    assert own.counters()["uploaded_bytes"] == sum(stored[name][0].nbytes for name in PACKED)
-    for name in PACKED:
+    assert {name for name, info in weights.info.items() if info.supported} == set(
+        SUPPORTED_BLOCK_TYPES
+    )
+    assert own.counters()["uploaded_bytes"] == sum(
+        stored[name][0].nbytes for name in SUPPORTED_BLOCK_TYPES
+    )
+    for name in SUPPORTED_BLOCK_TYPES:
         expected = gguf.dequantize(*stored[name])
         block = expected.shape[1] // 3
         assert_same(dunnage.dequantize(weights[name]), expected)
