@@ -57,6 +57,10 @@ def assert_holds(tensor, name, real):
     assert_same(dunnage.dequantize(tensor), real)
 
 
+def compiles_slowly(device):
+    return dunnage.get_device(device).info.kind == "software"
+
+
 @pytest.mark.parametrize("name", SUPPORTED_BLOCK_TYPES)
 def test_blocks_hold_what_gguf_says(device, rng, name, tmp_path):
     blocks = random_rows(rng, name, (96, 768))
@@ -147,7 +151,7 @@ def test_moving_commutes_with_dequantizing(device, rng, move):
     w, real = packed(rng, "Q6_K", (3, 4, 512), device)
     expected = MOVES[move](np, real)
     assert_holds(MOVES[move](dunnage, w), "Q6_K", expected)
-    if device == "cpu":
+    if not compiles_slowly(device):
         fused = dunnage.fuse(lambda w: MOVES[move](dunnage, w))
         assert_holds(fused(w), "Q6_K", expected)
         unpacked = dunnage.fuse(lambda w: dunnage.dequantize(MOVES[move](dunnage, w)))
@@ -312,6 +316,7 @@ PRODUCTS = {
     "experts": ((2, 3, 256), (2, 5, 256), lambda x, w: x @ w.mT),
     "broadcast": ((3, 1, 2, 256), (2, 5, 256), lambda x, w: x @ w.mT),
     "sliced": ((3, 512), (9, 768), lambda x, w: x[:, ::-1] @ w[7:0:-2, 256:].T),
+    "copied": ((3, 256), (9, 512), lambda x, w: x @ w.T[256:, ::-2].copy()),
     "gathered": ((3, 256), (9, 256), lambda x, w: x @ w[[8, 0, 3]].T),
     "left": ((256, 3), (7, 256), lambda x, w: w @ x),
     "left of a vector": ((256,), (2, 7, 256), lambda x, w: w @ x),
@@ -326,8 +331,8 @@ PRODUCTS = {
 
 
 def in_turn(device, choices, case, cases):
-    """Drivers compile slowly, so on Vulkan each case takes one of the choices."""
-    return choices if device == "cpu" else [choices[list(cases).index(case) % len(choices)]]
+    """All the choices; or on a software device, one for each case."""
+    return [choices[list(cases).index(case) % len(choices)]] if compiles_slowly(device) else choices
 
 
 @pytest.mark.parametrize("case", PRODUCTS)
@@ -338,16 +343,15 @@ def test_products(device, rng, case):
         x, values = activations(rng, x_shape, "float32", device)
         expected = product(values, real.astype("f8"))
         assert_close(product(x, w), expected)
-        if device == "cpu":
+        if not compiles_slowly(device):
             assert_close(dunnage.fuse(product)(x, w), expected)
 
 
 @pytest.mark.parametrize("name", SUPPORTED_BLOCK_TYPES)
-def test_every_format_multiplies(rng, name):
-    """tests/ops/test_packed.c holds Vulkan's kernels to the same decoder as the CPU's."""
-    w, real = packed(rng, name, (21, 512), "cpu")
-    for rows in 1, 5, 40:
-        x, values = activations(rng, (rows, 512), "float32", "cpu")
+def test_every_format_multiplies(device, rng, name):
+    w, real = packed(rng, name, (21, 512), device)
+    for rows in in_turn(device, [1, 5, 40], name, SUPPORTED_BLOCK_TYPES):
+        x, values = activations(rng, (rows, 512), "float32", device)
         assert_close(dunnage.matmul(x, w.T), values @ real.T)
 
 
@@ -373,13 +377,53 @@ def test_products_take_the_steps_behind_them(device, rng, kind):
     bias, shift = activations(rng, (24,), "float32", device)
     captured = dunnage.fuse(lambda x: dunnage.relu(x @ w.T + bias) * 2)
     given = dunnage.fuse(lambda x, w: dunnage.relu(w @ x.T + bias[:, None]).T * 2)
-    for rows in (1, 20) if device == "cpu" else (2,):
+    for rows in (2,) if compiles_slowly(device) else (1, 20):
         x, values = activations(rng, (rows, 512), "float32", device)
         expected = np.maximum(values @ real.T + shift, 0) * 2
         assert_close(captured(x), expected)
         assert_close(given(x, w), expected)
         report = captured.report(x)
         assert (report.kernels, report.arena_bytes, report.weights_bytes) == (1, 0, 0)
+
+
+def test_a_program_takes_blocks_at_any_byte(device, rng):
+    w, real = packed(rng, "MXFP4", (8, 288), device)
+    x, values = activations(rng, (2, 288), "float32", device)
+    fused = dunnage.fuse(lambda x, w: x @ w.T)
+    for first in 0, 1, 2, 4:
+        assert_close(fused(x, w[first : first + 4]), values @ real[first : first + 4].T)
+
+
+# How the bytes [4, 2, 18] of a product's weights are kept, and how a graph gets them back.
+DISGUISES = {
+    "plain": (lambda b: b, lambda b: b),
+    "reversed": (lambda b: b[..., ::-1], lambda b: b[..., ::-1].copy()),
+    "transposed": (lambda b: b.T, lambda b: b.T.copy()),
+    "planes": (lambda b: b.swapaxes(0, 1), lambda b: b.swapaxes(0, 1).copy()),
+    "rolled": (lambda b: np.roll(b, -2, -1), lambda b: dunnage.roll(b, 2, -1)),
+    "inverted": (lambda b: ~b, lambda b: ~b),
+    "words": (lambda b: b.view("u2").T, lambda b: b.T.copy().view("uint8")),
+}
+
+
+@pytest.mark.parametrize("disguise", DISGUISES)
+def test_passes_leave_blocks_whole(rng, disguise):
+    hide, restore = DISGUISES[disguise]
+    w, real = packed(rng, "Q4_0", (4, 64), "cpu")
+    kept = np.ascontiguousarray(hide(w.view("uint8").numpy().reshape(4, 2, 18)))
+    x, values = activations(rng, (3, 64), "float32", "cpu")
+
+    def use(x, given=None):
+        blocks = restore(dunnage.asarray(kept) if given is None else given)
+        w = dunnage.with_packing(blocks, "Q4_0").reshape(4, 64)
+        joined = dunnage.concat([w[2:], w[:2]])[::-1].copy()
+        return x @ w.T, joined @ x.T, (dunnage.dequantize(w).T[::-1] * 2).astype("float16")
+
+    for arguments in (x,), (x, dunnage.asarray(kept, device="cpu")):
+        right, left, wide = dunnage.fuse(use)(*arguments)
+        assert_close(right, values @ real.T)
+        assert_close(left, real[[1, 0, 3, 2]] @ values.T)
+        assert_same(wide, (real.T[::-1] * 2).astype("f2"))
 
 
 def test_a_table_serves_a_gather_and_a_product(device, rng):
