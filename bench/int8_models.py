@@ -1,16 +1,17 @@
 """Checks and times dynamically quantized language models on the CPU, beside ONNX Runtime.
 
-Without files, it fetches MiniLM and quantizes it with ONNX Runtime, per tensor and per channel.
-The two runtimes take turns in one process. Each time is the least processor time of a run, which
-other work on the machine disturbs least. The results are printed as a Markdown table.
+Each float32 model, by default MiniLM, is quantized by ONNX Runtime, per tensor and per channel. The
+two runtimes take turns in one process. Each time is the least processor time of a run, which other
+work on the machine disturbs least. The results are printed as a Markdown table.
 
-A difference is the norm of the first output's error over that output's norm. A last bit can move an
-activation to the next of its 256 levels, and the layers magnify that. So the table also says how
-far ONNX Runtime is from itself with its optimizations off.
+A last bit can move an activation to the next of its 256 levels, and the layers magnify that. So the
+table gives each runtime's error against the float32 model, beside the difference between the two.
+These are norms, over the norm of the first output.
 """
 
 import argparse
 import functools
+import itertools
 import logging
 import tempfile
 import time
@@ -25,21 +26,13 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_dynamic
 
-CHECKS = ("Weights / file", "Difference", "ONNX Runtime's own")
-COLUMNS = ("Model", "Tokens", *CHECKS, "Dunnage, ms", "ONNX Runtime, ms", "Ratio")
+MINILM = ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+SCALES = ("tensor", "channel")
+ERRORS = ("Dunnage's error", "ONNX Runtime's", "Difference")
+COLUMNS = ("Model", "Tokens", "Weights / file", *ERRORS, "Dunnage, ms", "ONNX Runtime, ms", "Ratio")
 
 # The first run of a turn refills the caches.
 RUNS_IN_A_TURN = 3
-
-
-def quantize_minilm(folder: Path) -> list[Path]:
-    source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    paths = [folder / f"minilm-int8-{scales}.onnx" for scales in ("tensor", "channel")]
-    logging.disable(logging.WARNING)  # The quantizer recommends optimizing first.
-    for path, per_channel in zip(paths, (False, True), strict=True):
-        if not path.exists():
-            quantize_dynamic(source, path, per_channel=per_channel)
-    return paths
 
 
 def sentence(model: dunnage.Model, length: int) -> dict[str, NDArray[Any]]:
@@ -68,45 +61,56 @@ def least_ms(calls: Sequence[Callable[[], object]], turns: int) -> list[float]:
     return least
 
 
-def open_session(path: Path, *, optimized: bool) -> onnxruntime.InferenceSession:
+def open_session(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    if not optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 
-def measure(path: Path, lengths: list[int], turns: int) -> None:
+def distance(actual: NDArray[Any], expected: NDArray[Any]) -> str:
+    return f"{np.linalg.norm(actual - expected) / np.linalg.norm(expected):.1e}"
+
+
+def measure(source: Path, path: Path, lengths: list[int], turns: int) -> None:
     model = dunnage.Model(path, dunnage.Device("cpu", threads=1))
-    session, plain = open_session(path, optimized=True), open_session(path, optimized=False)
+    session, unquantized = open_session(path), open_session(source)
     for length in lengths:
         inputs = sentence(model, length)
-        expected = session.run(None, inputs)[0]
-        outputs = model.run(inputs)[model.outputs[0].name], plain.run(None, inputs)[0]
-        errors = [
-            np.linalg.norm(output - expected) / np.linalg.norm(expected) for output in outputs
-        ]
+        ours = model.run(inputs)[model.outputs[0].name]
+        theirs, real = (each.run(None, inputs)[0] for each in (session, unquantized))
         size = model.plan(inputs).weights_bytes / path.stat().st_size
+        cells = [path.stem, str(length), f"{size:.3f}"]
+        cells += [distance(ours, real), distance(theirs, real), distance(ours, theirs)]
+
         calls = functools.partial(model.run, inputs), functools.partial(session.run, None, inputs)
-        ours, theirs = least_ms(calls, turns)
-        cells = [path.stem, str(length), f"{size:.3f}", *(f"{error:.1e}" for error in errors)]
-        cells += [f"{figure:.2f}" for figure in (ours, theirs, ours / theirs)]
+        our_ms, their_ms = least_ms(calls, turns)
+        cells += [f"{figure:.2f}" for figure in (our_ms, their_ms, our_ms / their_ms)]
         print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", type=Path, help="quantized ONNX files")
-    parser.add_argument("--lengths", nargs="+", type=int, default=[16, 128, 256])
-    parser.add_argument("--turns", type=int, default=30, help="of each runtime, at each length")
-    parser.add_argument("--keep", type=Path, help="a folder that keeps MiniLM's files")
+    add = parser.add_argument
+    add("models", nargs="*", type=Path, help="float32 ONNX files")
+    add("--scales", nargs="+", default=SCALES, choices=SCALES, help="one for each of these")
+    add("--lengths", nargs="+", type=int, default=[16, 128, 256], help="in tokens")
+    add("--turns", type=int, default=30, help="of each runtime, at each length")
+    add("--keep", type=Path, help="a folder that keeps the quantized files for the next run")
     arguments = parser.parse_args()
+    sources = {path.stem: path for path in arguments.models}
+    sources = sources or {"minilm": Path(hf_hub_download(*MINILM))}
+    logging.disable(logging.WARNING)  # The quantizer recommends optimizing first.
 
     print(f"One thread, ONNX Runtime {onnxruntime.__version__}\n")
     print("|", " | ".join(COLUMNS), "|\n" + "|---" * len(COLUMNS) + "|")
     with tempfile.TemporaryDirectory() as temporary:
-        for path in arguments.models or quantize_minilm(arguments.keep or Path(temporary)):
-            measure(path, arguments.lengths, arguments.turns)
+        folder = arguments.keep or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        for (name, source), scales in itertools.product(sources.items(), arguments.scales):
+            path = folder / f"{name}-int8-{scales}.onnx"
+            if not path.exists():
+                quantize_dynamic(source, path, per_channel=scales == "channel")
+            measure(source, path, arguments.lengths, arguments.turns)
 
 
 if __name__ == "__main__":
