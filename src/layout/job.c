@@ -60,9 +60,12 @@ bool dn_job_weight_zeros_vary(const dn_job *job, int axis)
            job->operands[step->b.operand].strides[axis] != 0;
 }
 
-/* The steps that only int32 sums take. A cast or a scale makes floats of them. */
-static bool takes_integer_sums(const dn_step *step)
+/* The steps that only a product of integers takes: those of its int32 sums, which a cast or a scale
+ * makes floats of, and the way back to bytes. */
+static bool follows_integer_sums(const dn_step *step)
 {
+    if (step->op == DN_STEP_QUANTIZE)
+        return step->dtype == DUNNAGE_INT8 || step->dtype == DUNNAGE_UINT8;
     if (step->op == DN_STEP_DEQUANTIZE)
         return step->b.operand == DN_NO_OPERAND && step->b.bits == 0;
     return step->dtype == DUNNAGE_INT32 &&
@@ -72,7 +75,7 @@ static bool takes_integer_sums(const dn_step *step)
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
 {
     const bool integers = dn_job_sums_integers(job);
-    if (integers && takes_integer_sums(step))
+    if (integers && follows_integer_sums(step))
         return true;
     const bool gives_indices = job->kind == DN_JOB_POOL && job->pool.indices;
     return dn_steps[step->op].fuses && !gives_indices &&

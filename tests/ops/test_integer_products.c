@@ -284,6 +284,39 @@ static void test_a_layer_is_one_kernel_over_bytes(void **state)
                     (DEPTH + 1 + 2 * sizeof(float)) * COLUMNS);
 }
 
+static void requantized_layer(sketch *s, int64_t addend_rows, dunnage_dtype dtype)
+{
+    tensor x = sketch_input(s, U8, DUNNAGE_LIST(ROWS, DEPTH));
+    tensor sums = SKETCH(s, dunnage_op_matmul, s->queue, x,
+                         sketch_constant(s, I8, DUNNAGE_LIST(DEPTH, COLUMNS - 9)));
+    sums = sketch_binary(s, DUNNAGE_ADD, sums,
+                         sketch_input(s, DUNNAGE_INT32, DUNNAGE_LIST(addend_rows, COLUMNS - 9)));
+    tensor y = SKETCH(s, dunnage_op_cast, s->queue, sums, DUNNAGE_FLOAT32, NULL);
+    y = sketch_binary(s, DUNNAGE_MULTIPLY, y,
+                      sketch_input(s, DUNNAGE_FLOAT32, DUNNAGE_LIST(COLUMNS - 9)));
+    tensor scale = sketch_given(s, DUNNAGE_FLOAT32, 0, NULL, &(float){2});
+    tensor zero = sketch_given(s, dtype, 0, NULL, &(uint8_t){101});
+    y = SKETCH(s, dunnage_op_quantize, s->queue, y, dtype,
+               DUNNAGE_OPTIONS(dunnage_quantization, .scale = scale, .zero_point = zero));
+    sketch_output(s, SKETCH(s, dunnage_tensor_with_quantization, y, NULL));
+}
+
+static void with_a_bias(sketch *s)
+{
+    requantized_layer(s, 1, U8);
+}
+
+static void with_a_shortcut(sketch *s)
+{
+    requantized_layer(s, ROWS, I8);
+}
+
+static void test_requantizing_joins_the_kernel(void **state)
+{
+    assert_int_equal(sketch_check(*state, with_a_bias, NULL).kernels, 1);
+    assert_int_equal(sketch_check(*state, with_a_shortcut, NULL).kernels, 1);
+}
+
 static void test_the_result_has_both_scales(void **state)
 {
     sketch s = sketch_direct(*state);
@@ -316,6 +349,7 @@ int main(void)
         cmocka_unit_test(test_the_tiles_of_a_gpu),
         cmocka_unit_test(test_convolutions),
         cmocka_unit_test(test_a_layer_is_one_kernel_over_bytes),
+        cmocka_unit_test(test_requantizing_joins_the_kernel),
         cmocka_unit_test(test_the_result_has_both_scales),
     };
     return RUN_ON_DEVICES(tests);

@@ -11,12 +11,15 @@ typedef struct dn_epilogue {
     const dn_work *work;
 
     /* The type of the kernel's values, and the first step that is left to do. A product of integers
-     * takes off its zero points itself, and converts its sums if float32 comes next. */
+     * itself takes off its zero points, adds an int32 bias, and converts its sums if float32 comes
+     * next. */
     dunnage_dtype dtype;
     int first_step;
+    const dn_argument *bias; /* The same in every row, or NULL. */
 
-    /* Whether the steps are some of: multiply or divide, add, add, raise to `low`, lower to `high`.
-     */
+    /* The steps before `affine_end` are some of: multiply or divide, add, add, raise to `low`,
+     * lower to `high`. `affine` says that nothing else is left to do. */
+    int affine_end;
     bool affine, divides;
     const dn_argument *terms[3]; /* The factor and the two addends, or NULL. */
     float low, high;

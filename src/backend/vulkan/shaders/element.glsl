@@ -132,13 +132,6 @@ Result arithmetic_step(uint op, uint dtype, uvec2 x, uint a_dtype, uvec2 a, uvec
     return float_result(apply_step(op, to_float(x.x, dtype), to_float(a.x, a_dtype), beta));
 }
 
-// Only a quotient near a tie, or of extreme operands, needs the exact division to round rightly.
-bool rounds_rightly(float quotient, float x, float scale)
-{
-    const bool ordinary = magnitude_bits(x) - 1 >= 1 << 23 && magnitude_bits(scale) - (1 << 23) < 252 << 23;
-    return ordinary && abs(fract(quotient) - 0.5) > abs(quotient) * exp2(-20.0);
-}
-
 // The 33-bit sum of a whole float and a 32-bit zero point, saturated.
 uvec2 add_zero_point(float whole, uvec2 zero_point, uint dtype)
 {
@@ -152,14 +145,10 @@ uvec2 add_zero_point(float whole, uvec2 zero_point, uint dtype)
 // The result is cast with saturation.
 Result quantize(float x, float scale, uvec2 zero_point, uint dtype)
 {
-    float quotient = x / scale;
-    [[dont_flatten]] if (is_float(dtype) || !rounds_rightly(quotient, x, scale))
-        quotient = divide_exactly(x, scale);
-    if (is_nan(quotient) && !is_float(dtype))
-        quotient = 0;
+    const float quotient = is_float(dtype) ? divide_exactly(x, scale) : nearest_level(x, scale);
     if (!float_holds(dtype))
-        return Result(add_zero_point(roundEven(quotient), zero_point, dtype), dtype);
-    precise float sum = (is_float(dtype) ? quotient : roundEven(quotient)) + to_float(zero_point.x, dtype);
+        return Result(add_zero_point(quotient, zero_point, dtype), dtype);
+    precise float sum = quotient + to_float(zero_point.x, dtype);
     return float_result(sum);
 }
 

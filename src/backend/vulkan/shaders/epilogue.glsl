@@ -74,6 +74,13 @@ ivec4 addend_at(uint m, vec2 halves, Result result)
     return ivec4(fetch_at(m, offsets, existing(m, result.count)));
 }
 
+// It is rounded before any addition that follows.
+vec4 scaled_by(vec4 x, vec4 scale)
+{
+    precise vec4 product = x * scale;
+    return product;
+}
+
 void run_integer_step(uint s, uint word, inout ivec4 x, inout Result result)
 {
     const Step step = step_of(word, 0);
@@ -82,13 +89,24 @@ void run_integer_step(uint s, uint word, inout ivec4 x, inout Result result)
     else if (step.op == STEP_CAST)
         result.value = integers_to_floats(x, step.to);
     else if (step.op == STEP_DEQUANTIZE)
-        result.value = integers_to_floats(x, FLOAT32) * argument_at(step.a_operand, step_constants[s].x, result);
+        result.value = scaled_by(integers_to_floats(x, FLOAT32), argument_at(step.a_operand, step_constants[s].x, result));
+}
+
+vec4 quantize_quad(vec4 x, vec4 scale, vec4 zero, uint dtype)
+{
+    [[unroll]] for (uint i = 0; i < 4; i++)
+        x[i] = to_float(truncate_to(nearest_level(x[i], scale[i]) + zero[i], dtype), dtype);
+    return x;
 }
 
 vec4 run_step(uint s, uint word, Result result)
 {
     const Step step = step_of(word, 0);
     const vec4 a = argument_at(step.a_operand, step_constants[s].x, result);
+    if (step.op == STEP_DEQUANTIZE)
+        return scaled_by(result.value, a);
+    if (step.op == STEP_QUANTIZE)
+        return quantize_quad(result.value, a, argument_at(step.b_operand, step_constants[s].y, result), step.to);
     const vec4 first = step.swapped ? a : result.value, second = step.swapped ? result.value : a;
     vec4 x;
     [[unroll]] for (uint i = 0; i < 4; i++)

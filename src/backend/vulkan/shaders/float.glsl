@@ -126,6 +126,22 @@ float divide_exactly(float x, float y)
     return uintBitsToFloat(sign | join_float(quotient, exponent));
 }
 
+// Only a quotient near a tie, or of extreme operands, needs the exact division to round rightly.
+bool rounds_rightly(float quotient, float x, float scale)
+{
+    const bool ordinary = magnitude_bits(x) - 1 >= 1 << 23 && magnitude_bits(scale) - (1 << 23) < 252 << 23;
+    return ordinary && abs(fract(quotient) - 0.5) > abs(quotient) * exp2(-20.0);
+}
+
+// The whole number that quantizing makes of x, before the zero point. NaN gives 0.
+float nearest_level(float x, float scale)
+{
+    float quotient = x / scale;
+    [[dont_flatten]] if (!rounds_rightly(quotient, x, scale))
+        quotient = divide_exactly(x, scale);
+    return is_nan(quotient) ? 0 : roundEven(quotient);
+}
+
 // C's fmod, which is exact: long division of the mantissas, eight bits at a time.
 float remainder_of(float x, float y)
 {

@@ -92,33 +92,44 @@ const float *dn_computation_row(const dn_computation *c, int operand, int64_t ro
     return room;
 }
 
-/* Down the patch's first column, or across its first row. */
-static void read_zero_points(const dn_computation *c, const dn_argument *zero, dn_patch patch,
-                             bool down, uint32_t *to)
+/* Bytes or int32, down the patch's first column or across its first row. NULL gives zeros. */
+static void read_integers(const dn_computation *c, const dn_argument *argument, dn_patch patch,
+                          bool down, uint32_t *to)
 {
-    const uint32_t sign = zero->dtype == DUNNAGE_INT8 ? 0x80 : 0;
     const int64_t first = down ? patch.row : patch.column,
                   count = down ? patch.rows : patch.columns;
-    if (zero->operand == DN_NO_OPERAND) {
-        for (int64_t i = 0; i < count; i++)
-            to[i] = ((uint32_t)zero->bits ^ sign) - sign;
+    if (!argument || (argument->operand == DN_NO_OPERAND && argument->bits == 0)) {
+        memset(to, 0, (size_t)count * sizeof *to);
         return;
     }
-    const dn_matrix *matrix = &c->problem.operands[zero->operand];
+    const uint32_t sign = argument->dtype == DUNNAGE_INT8 ? 0x80 : 0;
+    if (argument->operand == DN_NO_OPERAND) {
+        for (int64_t i = 0; i < count; i++)
+            to[i] = ((uint32_t)argument->bits ^ sign) - sign;
+        return;
+    }
+    const dn_matrix *matrix = &c->problem.operands[argument->operand];
     const dn_walk *walk = down ? &matrix->rows : &matrix->columns;
-    const uint8_t *bytes = dn_computation_storage(c, zero->operand);
+    const void *stored = dn_computation_storage(c, argument->operand);
     const int64_t start = dn_matrix_offset(matrix, down ? 0 : patch.row, down ? patch.column : 0);
-    for (int64_t i = 0; i < count; i++)
-        to[i] = (bytes[start + dn_walk_offset(walk, first + i)] ^ sign) - sign;
+    if (argument->dtype == DUNNAGE_INT32 && walk->rank == 1 && walk->strides[0] == 1) {
+        memcpy(to, (const uint32_t *)stored + start + first, (size_t)count * sizeof *to);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t at = start + dn_walk_offset(walk, first + i);
+        to[i] = argument->dtype == DUNNAGE_INT32 ? ((const uint32_t *)stored)[at]
+                                                 : (((const uint8_t *)stored)[at] ^ sign) - sign;
+    }
 }
 
-void dn_computation_zero_points(const dn_computation *c, dn_patch patch, uint32_t *of_rows,
-                                uint32_t *of_columns)
+void dn_computation_offsets(const dn_computation *c, dn_patch patch, uint32_t *input_zeros,
+                            uint32_t *weight_zeros, uint32_t *bias)
 {
-    static const dn_step none;
-    const dn_step *step = dn_job_zero_points(c->work->job);
-    read_zero_points(c, &(step ? step : &none)->a, patch, true, of_rows);
-    read_zero_points(c, &(step ? step : &none)->b, patch, false, of_columns);
+    const dn_step *zeros = dn_job_zero_points(c->work->job);
+    read_integers(c, zeros ? &zeros->a : NULL, patch, true, input_zeros);
+    read_integers(c, zeros ? &zeros->b : NULL, patch, false, weight_zeros);
+    read_integers(c, c->epilogue.bias, patch, false, bias);
 }
 
 /* The largest tile from the patch's corner that has plain strides in every operand. */

@@ -52,10 +52,10 @@ void dn_computation_read(const dn_computation *c, int operand, int64_t offset, i
 const float *dn_computation_row(const dn_computation *c, int operand, int64_t row, int64_t column,
                                 int64_t count, float *room);
 
-/* For a patch of an integer product's results: the input's zero point in each row, and the weights'
- * in each column, extended to 32 bits. */
-void dn_computation_zero_points(const dn_computation *c, dn_patch patch, uint32_t *of_rows,
-                                uint32_t *of_columns);
+/* For a patch of an integer product's results, in 32 bits: the input's zero point in each row, and
+ * the weights' zero point and the epilogue's bias in each column. */
+void dn_computation_offsets(const dn_computation *c, dn_patch patch, uint32_t *input_zeros,
+                            uint32_t *weight_zeros, uint32_t *bias);
 
 /* Takes a patch of results through the job's steps and into the destination. */
 void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,

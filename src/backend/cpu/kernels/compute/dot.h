@@ -18,10 +18,11 @@ typedef struct dn_dot_product {
     uintptr_t upcoming; /* As many bytes as the weights have are prefetched from here. */
 } dn_dot_product;
 
-/* sums[r][c] −= row_zeros[r] × column_sums[c] + row_sums[r] × column_zeros[c], in whole vectors. */
+/* sums[r][c] += bias[c] − row_zeros[r] × column_sums[c] − row_sums[r] × column_zeros[c], in whole
+ * vectors. */
 typedef struct dn_dot_correction {
     uint32_t *sums;
-    const uint32_t *row_zeros, *row_sums, *column_zeros, *column_sums;
+    const uint32_t *row_zeros, *row_sums, *column_zeros, *column_sums, *bias;
     int64_t rows, columns, pitch;
     bool to_floats; /* Each then becomes a float32 in its place. */
 } dn_dot_correction;
@@ -34,7 +35,7 @@ typedef struct dn_dot_taps {
     int64_t rows, columns, count;
     uint8_t input_flip, weight_flip;
     uint32_t input_zero;
-    const uint32_t *weight_zeros; /* Of each column. */
+    const uint32_t *weight_zeros, *bias; /* Of each column. The totals start from the bias. */
     bool continued, to_floats;
 } dn_dot_taps;
 

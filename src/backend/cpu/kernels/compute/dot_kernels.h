@@ -181,7 +181,7 @@ static void correct(const dn_dot_correction *correction)
         const uint32_t zero = c.row_zeros[row], sum = c.row_sums[row];
         for (int64_t i = 0; i < c.columns; i += WIDTH) {
             const dn_uints excess = zero * load(c.column_sums + i) + sum * load(c.column_zeros + i);
-            store(sums + i, load(sums + i) - excess, c.to_floats);
+            store(sums + i, load(sums + i) + load(c.bias + i) - excess, c.to_floats);
         }
     }
 }
@@ -206,7 +206,7 @@ DN_INLINE void join_vector(const dn_dot_taps *t, int64_t row, int rows, int64_t 
     dn_uints totals[TAP_ROWS];
     UNROLLED
     for (int i = 0; i < rows; i++)
-        totals[i] = t->continued ? load(to + i * t->total_pitch) : (dn_uints){0};
+        totals[i] = t->continued ? load(to + i * t->total_pitch) : load(t->bias + column);
     for (int64_t tap = 0; tap < t->count; tap++) {
         const uint8_t *from = t->inputs[tap] + row * t->input_pitch + column;
         const dn_uints weights =

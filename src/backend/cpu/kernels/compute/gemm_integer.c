@@ -17,7 +17,7 @@ typedef struct block_room {
     _Alignas(64) uint32_t sums[(DN_BLOCK_ROWS + 1) * DN_BLOCK_COLUMNS];
     _Alignas(64) uint8_t input[(DN_BLOCK_ROWS + 1) * INPUT_PITCH];
     _Alignas(64) uint8_t weights[STAGE_DEPTH * DN_WIDEST_PANEL];
-    _Alignas(64) uint32_t column_zeros[DN_BLOCK_COLUMNS];
+    _Alignas(64) uint32_t column_zeros[DN_BLOCK_COLUMNS], bias[DN_BLOCK_COLUMNS];
     uint32_t row_zeros[DN_BLOCK_ROWS], row_sums[DN_BLOCK_ROWS];
 } block_room;
 
@@ -150,8 +150,7 @@ static bool any(const uint32_t *values, int64_t count)
 static void read_zero_points(turn *t, dn_patch results)
 {
     block_room *room = t->room;
-    memset(room->column_zeros, 0, sizeof room->column_zeros);
-    dn_computation_zero_points(t->c, results, room->row_zeros, room->column_zeros);
+    dn_computation_offsets(t->c, results, room->row_zeros, room->column_zeros, room->bias);
     /* A flipped byte is 128 more if it has become unsigned, and else 128 less. */
     const uint32_t shift = t->signed_weights ? t->flip : 0U - t->flip;
     for (int64_t i = 0; i < results.rows; i++) {
@@ -191,6 +190,7 @@ static void compute_block(void *context, size_t index)
         .row_sums = room->row_sums,
         .column_zeros = room->column_zeros,
         .column_sums = t.row_zeros ? room->sums + results.rows * t.block.pitch : room->column_zeros,
+        .bias = room->bias,
         .rows = results.rows,
         .columns = results.columns,
         .pitch = t.block.pitch,

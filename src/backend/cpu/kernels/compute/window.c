@@ -128,8 +128,8 @@ static void join_integer_run(const dn_computation *c, dn_patch run, const tap_bo
     const dn_matrix *input = &problem->operands[DN_INPUT], *filter = &problem->operands[DN_WEIGHTS];
     const bool in_place = dn_walk_stride(&input->columns) == 1;
     const uint8_t *inputs[BATCH_TAPS], *weights[BATCH_TAPS];
-    uint32_t input_zeros[RUN_ROWS], weight_zeros[RUN_COLUMNS] = {0};
-    dn_computation_zero_points(c, run, input_zeros, weight_zeros);
+    uint32_t input_zeros[RUN_ROWS], weight_zeros[RUN_COLUMNS], bias[RUN_COLUMNS];
+    dn_computation_offsets(c, run, input_zeros, weight_zeros, bias);
     dn_dot_taps taps = {.totals = (void *)room->totals,
                         .inputs = inputs,
                         .weights = weights,
@@ -140,7 +140,8 @@ static void join_integer_run(const dn_computation *c, dn_patch run, const tap_bo
                         .input_flip = input->dtype == DUNNAGE_INT8 ? 0x80 : 0,
                         .weight_flip = filter->dtype == DUNNAGE_INT8 ? 0x80 : 0,
                         .input_zero = input_zeros[0],
-                        .weight_zeros = weight_zeros};
+                        .weight_zeros = weight_zeros,
+                        .bias = bias};
 
     int64_t at[DN_MAX_SPATIAL] = {0}, left = box->count;
     do {

@@ -75,6 +75,30 @@ static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t 
     }
 }
 
+DN_INLINE void quantize_all(uint8_t *to, float lowest, const dn_input *inputs, int64_t count,
+                            bool divides)
+{
+    const dn_input in[] = {inputs[0], inputs[1], inputs[2]};
+    for (int64_t i = 0; i < count; i += DN_VECTOR_VALUES) {
+        dn_floats x = (dn_floats)load_input(in[0], i, 4);
+        if (divides)
+            x /= (dn_floats)load_input(in[1], i, 4);
+        x = dn_clamp(round_or_zero(x) + (dn_floats)load_input(in[2], i, 4), lowest,
+                     lowest + UINT8_MAX);
+        dn_store_narrowed(to + i, __builtin_convertvector(x, dn_ints), 1);
+    }
+}
+
+/* Requantizing has multiplied already, and leaves a scale of 1. Division is the slowest part. */
+static void quantize_bytes(void *to, dunnage_dtype dtype, const dn_input *inputs, int64_t count)
+{
+    const float lowest = dtype == DUNNAGE_INT8 ? INT8_MIN : 0;
+    if (inputs[1].mask == 0 && dn_floats_load(inputs[1].values)[0] == 1)
+        quantize_all(to, lowest, inputs, count, false);
+    else
+        quantize_all(to, lowest, inputs, count, true);
+}
+
 /* What wraps is computed without a sign. */
 static void int_step(dn_step_op op, void *to, const dn_input *inputs, int64_t count)
 {
@@ -133,35 +157,63 @@ static void select_values(int size, void *to, const dn_input *inputs, int64_t co
     DN_FOR_SIZE(size, select_sized, to, inputs, count);
 }
 
-/* A bit of `varying` for each term whose columns differ. */
+/* One row of the terms. A bit of `varying` for each whose columns differ. */
+typedef struct affine_row {
+    const float *from, *terms[3];
+    dn_floats same[3], low, high;
+    unsigned varying;
+    bool divides;
+} affine_row;
+
+DN_INLINE dn_floats term_at(const affine_row *row, int k, int64_t i)
+{
+    return row->varying >> k & 1 ? dn_floats_load(row->terms[k] + i) : row->same[k];
+}
+
+DN_INLINE dn_floats affine_vector(const affine_row *row, int64_t i)
+{
+    dn_floats x = dn_floats_load(row->from + i);
+    x = row->divides ? x / term_at(row, 0, i) : x * term_at(row, 0, i);
+    x = x + term_at(row, 1, i) + term_at(row, 2, i);
+    return dn_at_most(dn_at_least(x, row->low), row->high);
+}
+
+DN_INLINE float affine_value(const affine_row *row, int64_t i)
+{
+    const float factor = row->terms[0][row->varying & 1 ? i : 0];
+    float x = row->divides ? row->from[i] / factor : row->from[i] * factor;
+    x = x + row->terms[1][row->varying & 2 ? i : 0] + row->terms[2][row->varying & 4 ? i : 0];
+    x = x < row->low[0] ? row->low[0] : x;
+    return x > row->high[0] ? row->high[0] : x;
+}
+
 DN_INLINE void affine_rows(const dn_affine *affine, unsigned varying)
 {
     const dn_affine job = *affine;
-    const dn_floats low = dn_floats_of(job.low), high = dn_floats_of(job.high);
-    for (int64_t row = 0; row < job.rows; row++) {
-        const float *from = job.from + row * job.from_row;
-        const float *a = job.terms[0].values + row * job.terms[0].row_stride;
-        const float *b = job.terms[1].values + row * job.terms[1].row_stride;
-        const float *c = job.terms[2].values + row * job.terms[2].row_stride;
-        const dn_floats same[] = {dn_floats_of(*a), dn_floats_of(*b), dn_floats_of(*c)};
-        float *to = job.to + row * job.to_row;
-
-        int64_t i = 0;
-        for (; i + DN_VECTOR_VALUES <= job.columns; i += DN_VECTOR_VALUES) {
-            dn_floats x = dn_floats_load(from + i);
-            const dn_floats factor = varying & 1 ? dn_floats_load(a + i) : same[0];
-            x = job.divides ? x / factor : x * factor;
-            x += varying & 2 ? dn_floats_load(b + i) : same[1];
-            x += varying & 4 ? dn_floats_load(c + i) : same[2];
-            dn_floats_store(to + i, dn_at_most(dn_at_least(x, low), high));
+    const int64_t last = job.columns - DN_VECTOR_VALUES;
+    affine_row row = {.low = dn_floats_of(job.low),
+                      .high = dn_floats_of(job.high),
+                      .varying = varying,
+                      .divides = job.divides};
+    for (int64_t r = 0; r < job.rows; r++) {
+        float *to = job.to + r * job.to_row;
+        row.from = job.from + r * job.from_row;
+#pragma GCC unroll 3
+        for (int k = 0; k < 3; k++) {
+            row.terms[k] = job.terms[k].values + r * job.terms[k].row_stride;
+            row.same[k] = dn_floats_of(*row.terms[k]);
         }
-        for (; i < job.columns; i++) {
-            const float factor = a[varying & 1 ? i : 0];
-            float x = (job.divides ? from[i] / factor : from[i] * factor) + b[varying & 2 ? i : 0];
-            x += c[varying & 4 ? i : 0];
-            x = x < job.low ? job.low : x;
-            to[i] = x > job.high ? job.high : x;
+        if (last < 0) {
+            for (int64_t i = 0; i < job.columns; i++)
+                to[i] = affine_value(&row, i);
+            continue;
         }
+        /* The last vector may overlap the one before, so it is read before a row changes in place.
+         */
+        const dn_floats end = affine_vector(&row, last);
+        for (int64_t i = 0; i < last; i += DN_VECTOR_VALUES)
+            dn_floats_store(to + i, affine_vector(&row, i));
+        dn_floats_store(to + last, end);
     }
 }
 
@@ -170,8 +222,11 @@ static void affine_tile(const dn_affine *affine)
     unsigned varying = 0;
     for (int k = 0; k < 3; k++)
         varying |= (unsigned)affine->terms[k].column_stride << k;
-    /* A bias, with or without a shortcut, is what nearly every convolution ends in. */
-    if (varying == 2)
+    /* A bias, with or without a shortcut, is what nearly every convolution ends in; one of integers
+     * ends in a scale. */
+    if (varying == 1)
+        affine_rows(affine, 1);
+    else if (varying == 2)
         affine_rows(affine, 2);
     else if (varying == 6)
         affine_rows(affine, 6);

@@ -14,7 +14,7 @@
         .stream_padded = stream_padded, .write_out = write_out, .to_floats = to_floats,            \
         .from_floats = from_floats, .to_ints = to_ints, .from_ints = from_ints,                    \
         .float_step = float_step, .int_step = int_step, .select = select_values,                   \
-        .affine = affine_tile,                                                                     \
+        .affine = affine_tile, .quantize_bytes = quantize_bytes,                                   \
     }
 
 #endif

@@ -100,6 +100,9 @@ typedef struct dn_simd {
     void (*float_step)(dn_step_op op, void *to, const dn_input *inputs, int64_t count);
     void (*int_step)(dn_step_op op, void *to, const dn_input *inputs, int64_t count);
 
+    /* All of DN_STEP_QUANTIZE to int8 or uint8, for x, a and b in float32. */
+    void (*quantize_bytes)(void *to, dunnage_dtype dtype, const dn_input *inputs, int64_t count);
+
     /* x where the bool b holds, else a, for values of `size` bytes. */
     void (*select)(int size, void *to, const dn_input *inputs, int64_t count);
 

@@ -52,36 +52,51 @@ static int place_of(const dn_step *step, int next)
     }
 }
 
-static bool match_affine(dn_epilogue *epilogue)
+/* Returns the first step that does not fit the form. */
+static int match_affine(dn_epilogue *epilogue)
 {
     const dn_job *job = epilogue->work->job;
-    for (int s = epilogue->first_step, next = FACTOR; s < job->step_count; s++) {
+    int s = epilogue->first_step;
+    for (int next = FACTOR; s < job->step_count; s++) {
         const dn_step *step = &job->steps[s];
         const int place = place_of(step, next);
         if (place < next || place == NO_PLACE)
-            return false;
-        if (place == LOW)
-            epilogue->low = step->op == DN_STEP_RELU ? 0 : bound_of(epilogue->work, &step->a);
-        else if (place == HIGH)
-            epilogue->high = bound_of(epilogue->work, &step->a);
-        else
+            break;
+        if (place < LOW) {
             epilogue->terms[place] = &step->a;
+        } else {
+            const float bound = step->op == DN_STEP_RELU ? 0 : bound_of(epilogue->work, &step->a);
+            if (isnan(bound))
+                break;
+            *(place == LOW ? &epilogue->low : &epilogue->high) = bound;
+        }
         epilogue->divides |= step->op == DN_STEP_DIVIDE;
         next = place + 1;
     }
-    return epilogue->dtype == DUNNAGE_FLOAT32 &&
-           job->operands[DN_DESTINATION].dtype == DUNNAGE_FLOAT32 && !isnan(epilogue->low) &&
-           !isnan(epilogue->high);
+    return s;
+}
+
+/* Whether the step adds integers that differ only from column to column. */
+static bool is_bias(const dn_job *job, const dn_step *step)
+{
+    if (step->op != DN_STEP_ADD || step->a.operand == DN_NO_OPERAND)
+        return step->op == DN_STEP_ADD;
+    dn_view view = job->operands[step->a.operand];
+    view.shape[job->kind == DN_JOB_CONV ? DN_CHANNEL_AXIS : view.rank - 1] = 1;
+    const dn_span span = dn_view_span(&view);
+    return span.first == span.last;
 }
 
 static void skip_kernels_steps(dn_epilogue *epilogue)
 {
     const dn_job *job = epilogue->work->job;
-    epilogue->first_step = dn_job_zero_points(job) != NULL;
-    const dn_step *next = &job->steps[epilogue->first_step];
-    const bool converts = epilogue->first_step < job->step_count && next->dtype == DUNNAGE_FLOAT32;
+    const dn_step *next = job->steps + (dn_job_zero_points(job) != NULL);
+    const dn_step *const end = job->steps + job->step_count;
+    if (next < end && is_bias(job, next))
+        epilogue->bias = &next++->a;
+    const bool converts = next < end && next->dtype == DUNNAGE_FLOAT32;
     epilogue->dtype = converts ? DUNNAGE_FLOAT32 : DUNNAGE_INT32;
-    epilogue->first_step += converts && next->op == DN_STEP_CAST;
+    epilogue->first_step = (int)(next - job->steps) + (converts && next->op == DN_STEP_CAST);
 }
 
 void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work)
@@ -93,22 +108,22 @@ void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work)
                               .high = INFINITY};
     if (dn_job_sums_integers(work->job))
         skip_kernels_steps(epilogue);
-    epilogue->affine = match_affine(epilogue);
+    const bool floats = epilogue->dtype == DUNNAGE_FLOAT32;
+    epilogue->affine_end = floats ? match_affine(epilogue) : epilogue->first_step;
+    epilogue->affine = floats && epilogue->affine_end == work->job->step_count &&
+                       work->job->operands[DN_DESTINATION].dtype == DUNNAGE_FLOAT32;
 }
 
 /* False if the tile's strides do not suit the loop. */
 static bool apply_affine(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
-                         int64_t pitch)
+                         int64_t pitch, float *to, int64_t to_pitch)
 {
-    const dn_tile_strides *to = &tile->operands[DN_DESTINATION];
-    if (to->column_stride != 1)
-        return false;
     dn_affine affine = {
-        .to = (float *)(uintptr_t)epilogue->work->addresses[DN_DESTINATION] + to->offset,
+        .to = to,
         .from = values,
         .rows = tile->rows,
         .columns = tile->columns,
-        .to_row = to->row_stride,
+        .to_row = to_pitch,
         .from_row = pitch,
         .low = epilogue->low,
         .high = epilogue->high,
@@ -141,10 +156,14 @@ static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const 
     dn_evaluator *evaluator = dn_workspace_take(sizeof *evaluator);
     dn_evaluator_begin(evaluator, epilogue->simd, epilogue->work, tile);
     evaluator->dtype = epilogue->dtype;
-    evaluator->x =
-        dn_values_view(epilogue->simd, &evaluator->rooms[0], (dn_elements){(uint8_t *)values, 32},
-                       (dn_tile_strides){0, pitch, 1}, tile->rows, tile->columns);
-    for (int s = epilogue->first_step; s < job->step_count; s++)
+    dn_values *room = &evaluator->rooms[0];
+    const bool begun = epilogue->affine_end > epilogue->first_step &&
+                       apply_affine(epilogue, tile, values, pitch, (void *)room, tile->columns);
+    evaluator->x = begun
+                       ? room
+                       : dn_values_view(epilogue->simd, room, (dn_elements){(uint8_t *)values, 32},
+                                        (dn_tile_strides){0, pitch, 1}, tile->rows, tile->columns);
+    for (int s = begun ? epilogue->affine_end : epilogue->first_step; s < job->step_count; s++)
         dn_evaluate(evaluator, &job->steps[s]);
     dn_evaluate_cast(evaluator, job->operands[DN_DESTINATION].dtype);
     dn_values_store(epilogue->simd, evaluator->x, dn_elements_of(epilogue->work, DN_DESTINATION),
@@ -155,8 +174,12 @@ static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const 
 void dn_epilogue_apply(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
                        int64_t pitch)
 {
-    if (tile->rows == 0 || tile->columns == 0 ||
-        (epilogue->affine && apply_affine(epilogue, tile, values, pitch)))
+    if (tile->rows == 0 || tile->columns == 0)
+        return;
+    const dn_tile_strides *to = &tile->operands[DN_DESTINATION];
+    float *const destination = (float *)(uintptr_t)epilogue->work->addresses[DN_DESTINATION];
+    if (epilogue->affine && to->column_stride == 1 &&
+        apply_affine(epilogue, tile, values, pitch, destination + to->offset, to->row_stride))
         return;
 
     const int64_t columns = DN_MIN(tile->columns, DN_TILE_VALUES), rows = DN_TILE_VALUES / columns;

@@ -111,8 +111,23 @@ static dunnage_dtype zero_point_type(dunnage_dtype stored)
     return wide ? DUNNAGE_FLOAT64 : DUNNAGE_FLOAT32;
 }
 
+static void quantize_to_bytes(dn_evaluator *e, const dn_step *step)
+{
+    cast_x(e, DUNNAGE_FLOAT32, false);
+    const dn_input a = load_argument(e, &step->a, DUNNAGE_FLOAT32, &e->arguments[0]);
+    const dn_input b = load_argument(e, &step->b, DUNNAGE_FLOAT32, &e->arguments[1]);
+    dn_values *room = &e->rooms[e->x == &e->rooms[0]];
+    e->simd->quantize_bytes(room, step->dtype, (dn_input[]){each_of(e->x), a, b}, count_of(e));
+    e->x = room;
+    e->dtype = step->dtype;
+}
+
 static void quantize(dn_evaluator *e, const dn_step *step)
 {
+    if (step->dtype == DUNNAGE_INT8 || step->dtype == DUNNAGE_UINT8) {
+        quantize_to_bytes(e, step);
+        return;
+    }
     combine(e, dn_dtype_is_float(step->dtype) ? DN_STEP_DIVIDE : DN_STEP_QUANTIZE, DUNNAGE_FLOAT32,
             &step->a);
     if (step->b.operand || step->b.bits || dn_dtype_is_float(step->dtype))
