@@ -12,8 +12,11 @@ from random import Random
 
 import numpy as np
 import safetensors.numpy
+from ml_dtypes import int4
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from onnx_cases import node_cases
+from onnx_quantized import gather_blocks, levels, matmul_bnb4, matmul_nbits, model_of, scales
+from onnx_support import floats, node
 from weights_support import GGUF_VALUES, gguf_blocks, write_gguf
 
 LARGEST_MODEL = 1024
@@ -39,6 +42,32 @@ def with_initializers(case):
         ):
             graph.initializer.append(numpy_helper.from_array(np.asarray(value), port.name))
     return case.model
+
+
+def quantized_models():
+    """ONNX's node cases have neither the ops of com.microsoft nor dequantized weights."""
+    small = {"block": 16, "depth": 24, "columns": 3}
+    for bits in 2, 4, 8:
+        yield gather_blocks(np.uint8, (3, 32), [2, -1], bits, block=16, zeros=bits > 2)[0]
+        for zeros in None, "packed", "float":
+            yield matmul_nbits(bits, zeros=zeros, bias=floats(3), **small)[0]
+    for groups in np.arange(23, -1, -1) // 16, np.arange(24) % 2:
+        yield matmul_nbits(zeros="float", groups=groups.astype(np.int32), **small)[0]
+    for axes in (0, 1), (1, 1):
+        yield gather_blocks(int4, (3, 20), [2, -1], axes=axes, block=16, zeros=True)[0]
+    for kind, block in (0, 16), (0, 32), (1, 64), (1, 128):
+        yield matmul_bnb4(kind, block, depth=64, columns=3)[0]
+
+    weights = {"q": levels(int4, 4, 8), "scale": scales(4, 2), "zero": levels(int4, 4, 2)}
+    inputs = {"x": floats(2, 8), "i": np.array([1, 3])}
+    for readers in [
+        [node("Gemm", "x w", transB=1)],
+        [node("Einsum", "w x", equation="nk,bk->bn")],
+        [node("Gather", "w i", "r", axis=0), node("Transpose", "w", "t"), node("MatMul", "r t")],
+        [node("Split", "w", "u v", num_outputs=2), node("Cast", "v", to=TensorProto.FLOAT16)],
+    ]:
+        first = node("DequantizeLinear", "q scale zero", "w", axis=1, block_size=4)
+        yield model_of([first, *readers], inputs, weights)
 
 
 def mutate(model, random):
@@ -71,6 +100,7 @@ def mutate(model, random):
 
 def models(mutants):
     originals = [with_initializers(case) for case in node_cases()]
+    originals += quantized_models()
     small = [model for model in originals if 0 < model.ByteSize() <= LARGEST_MODEL]
     random = Random(0)
     yield from (model.SerializeToString() for model in small)
