@@ -92,22 +92,23 @@ need_conda() {
     touch "$1/installed"
 }
 
-# need_python NAME...: installs requirements/NAME.txt into build/venv, unless it is there already.
+# need_python NAME...: installs requirements/NAME.txt into the environment of `python`, unless it is
+# there already.
 need_python() {
-    local system=python3 name
+    local system=python3 venv=${python%/bin/python} name
     if has_apt; then
         system=/usr/bin/python3 # The one that python3-venv and python3-dev belong to.
     fi
     if ! "$python" -c 'import pip' 2>/dev/null; then
         "$system" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
             fail "Python 3.11 or later is needed; $system is $("$system" --version)"
-        "$system" -m venv --clear build/venv
+        "$system" -m venv --clear "$venv"
     fi
     for name; do
-        cmp -s "requirements/$name.txt" "build/venv/$name.txt" && continue
-        say "installing requirements/$name.txt into build/venv"
+        cmp -s "requirements/$name.txt" "$venv/$name.txt" && continue
+        say "installing requirements/$name.txt into ${venv#"$PWD"/}"
         "$python" -m pip install --quiet --disable-pip-version-check \
             --requirement "requirements/$name.txt" >&2
-        cp "requirements/$name.txt" build/venv/
+        cp "requirements/$name.txt" "$venv"
     done
 }

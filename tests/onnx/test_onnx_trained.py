@@ -18,6 +18,7 @@ from onnx_support import (
     on_each_device,
     outside_data,
     reference_session,
+    save,
 )
 from PIL import Image
 
@@ -86,6 +87,28 @@ def test_minilm_at_three_sequence_lengths(device):
             "token_type_ids": random.integers(0, 2, (batch, length)),
         }
         assert_matches(model.run(inputs)["last_hidden_state"], reference.run(None, inputs)[0])
+
+
+@pytest.fixture(scope="module")
+def minilm_in_4_bits(tmp_path_factory):
+    # Importing it configures logging.
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    source = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    source = onnx.version_converter.convert_version(source, 21)  # The first with 4-bit types.
+    quantizer = MatMulNBitsQuantizer(source, op_types_to_quantize=("MatMul", "Gather"))
+    quantizer.process()
+    return save(quantizer.model.model, tmp_path_factory.mktemp("minilm"))
+
+
+@on_each_device
+def test_minilm_in_4_bits_stays_the_size_of_its_file(minilm_in_4_bits, device):
+    ids = np.random.default_rng(0).integers(1000, 30000, (1, 5))
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+    model = dunnage.Model(minilm_in_4_bits, device=device)
+    expected = reference_session(minilm_in_4_bits).run(None, inputs)[0]
+    assert_matches(model.run(inputs)["last_hidden_state"], expected)
+    assert model.report.weights_bytes <= minilm_in_4_bits.stat().st_size < 14_000_000
 
 
 def test_the_dynamically_quantized_minilm():
