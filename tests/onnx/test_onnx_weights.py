@@ -404,3 +404,9 @@ def test_an_op_is_known_only_in_its_own_domain():
     missing = r"com.microsoft.Relu \(node 'r'\), MatMulNBits \(node 'y'\), com.microsoft.QMoE"
     with pytest.raises(dunnage.UnsupportedError, match=missing):
         dunnage.Model(model_of(nodes, X, {}, "y z").SerializeToString(), device="cpu")
+
+
+def test_a_model_with_no_op_of_onnx_needs_no_opset_of_onnx():
+    model, inputs, weights = matmul_nbits()
+    del model.opset_import[0]
+    check("cpu", model, inputs, weights)
