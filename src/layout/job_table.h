@@ -3,7 +3,8 @@
  *   number    Private to the library. Its order means nothing.
  *   name      In traces and messages.
  *   inputs    How many operands follow the destination in a fixed order: DN_INPUT, then DN_WEIGHTS
- *             or DN_CENTRE. The parameters of quantized weights come on top. A move says itself which of its operands is what.
+ *             or DN_CENTRE. The parameters of quantized weights come on top. A move says itself
+ *             which of its operands is what.
  *   form      How the destination's axes relate to the inputs', and so which of them can be split.
  *             See dn_job_form.
  *   in place  Whether DN_INPUT may be the same view as the destination.

@@ -35,8 +35,7 @@ static int64_t column_grain(const dn_job *job, bool panels)
 static void narrow_columns(dn_job *job, bool panels, int axis, int64_t start, int64_t extent)
 {
     const int64_t grain = column_grain(job, panels);
-    narrow_weights(job, panels ? PANEL_AXIS : axis, start / grain,
-                dn_divide_up(extent, grain));
+    narrow_weights(job, panels ? PANEL_AXIS : axis, start / grain, dn_divide_up(extent, grain));
 }
 
 static void narrow_product(dn_job *job, int axis, int64_t start, int64_t extent)

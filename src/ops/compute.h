@@ -22,7 +22,8 @@ dunnage_status dn_compute_check_weights(const dunnage_queue *queue, const char *
  * `depth_axis`, and parameters only along the axes that `may_vary`. */
 bool dn_compute_can_decode(const dunnage_tensor *weights, int depth_axis, dn_axes may_vary);
 
-/* Appends the weights and their parameters, under `views` in that order. The caller sets the block. */
+/* Appends the weights and their parameters, under `views` in that order. The caller sets the
+ * block. */
 void dn_compute_add_weights(dn_task *task, const dunnage_tensor *weights, const dn_view *views);
 
 /* Starts a task that reads `view` of the input's storage. Its destination comes last. */

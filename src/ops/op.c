@@ -12,7 +12,7 @@ dunnage_status dn_op_check_parameters(const dunnage_queue *queue,
 }
 
 dunnage_status dn_op_check_weights(const dunnage_queue *queue, const char *name,
-                                  const dunnage_tensor *tensor)
+                                   const dunnage_tensor *tensor)
 {
     DN_REQUIRE(queue, "queue is NULL");
     DN_REQUIRE(tensor, "%s is NULL", name);

@@ -128,7 +128,7 @@ static bool form_group(size_t count, const dn_work *works, group *g)
     if (count < 2)
         return false;
     g->count = 0;
-    g->width = 0;
+    g->rows = g->pitch = g->width = 0;
     dn_plane part;
     while (g->count < DN_MIN(count, MOST_PARTS) && as_plane(&works[g->count], &part) &&
            join(g, &part))

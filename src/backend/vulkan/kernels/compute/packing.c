@@ -10,7 +10,8 @@ enum { FIRST_CONSTANT = 40, UNPACK_THREADS = 128 };
 
 static uint32_t field_word(dn_field field)
 {
-    return field.offset | (uint32_t)field.bits << 8 | (uint32_t)__builtin_ctz(DN_MAX(field.span, 1)) << 12;
+    return field.offset | (uint32_t)field.bits << 8 |
+           (uint32_t)__builtin_ctz(DN_MAX(field.span, 1)) << 12;
 }
 
 static uint32_t format_word(const dn_block_format *format)
@@ -35,14 +36,16 @@ uint32_t dn_vk_run_alignment(const dn_job *job, int operand, int axis)
 
 bool dn_vk_parameters_in_runs(const dn_job *job, const dn_problem *problem)
 {
-    return !job->packing.parameters || job->packing.block % 16 == 0 || job->packing.block >= problem->depth;
+    return !job->packing.parameters || job->packing.block % 16 == 0 ||
+           job->packing.block >= problem->depth;
 }
 
 void dn_vk_bind_packing(const dn_job *job, const dn_problem *problem, dn_vk_matrices *matrices,
                         dn_vk_launch *launch)
 {
     const dn_block_format *format = job->packing.format;
-    matrices->packing.by_block = dn_vk_divisor_of(DN_MAX(DN_MIN(job->packing.block, problem->depth), 1));
+    matrices->packing.by_block =
+        dn_vk_divisor_of(DN_MAX(DN_MIN(job->packing.block, problem->depth), 1));
     matrices->packing.weight_rows = (uint32_t)problem->weight_rows;
     matrices->packing.parameter_rows = (uint32_t)problem->parameter_rows;
     if (format && format->codebook)
