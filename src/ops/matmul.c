@@ -91,8 +91,7 @@ static void add_weights(dn_task *task, weights_side side, const dn_view *aligned
                                       : DN_MAX(aligned->shape[aligned->rank - 2], 1);
 }
 
-/* Aligns the operands' views, and gives the result's, which lacks the axes that vectors are given.
- */
+/* Aligns the operands' views, and finds the result's, without the axes that vectors are given. */
 static dunnage_status find_shapes(const dunnage_tensor *a, const dunnage_tensor *b,
                                   dunnage_dtype dtype, dn_view *left, dn_view *right,
                                   dn_view *wanted)

@@ -161,3 +161,19 @@ def test_a_statically_quantized_model_stays_its_size(device, tmp_path):
     )
     assert b"QLinearConv" in path.read_bytes()
     check_quantized(path, inputs, device, 2e-2)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("op", "shapes", "result"),
+    [
+        ("MatMulInteger", [(2, 0), (0, 3)], (2, 3)),
+        ("MatMulInteger", [(0, 2, 4), (4, 3)], (0, 2, 3)),
+        ("ConvInteger", [(0, 4, 5), (3, 4, 2)], (0, 3, 4)),
+    ],
+)
+def test_empty_operands_may_have_zero_points(op, shapes, result, device):
+    operands = [levels(u8, *shape) for shape in shapes]
+    model, inputs = form(op, *operands, u8(7), u8([1, 2, 3]), domain="").values
+    actual = dunnage.Model(model.SerializeToString(), device=device).run(inputs)["y"]
+    np.testing.assert_array_equal(actual, np.zeros(result, np.int32), strict=True)

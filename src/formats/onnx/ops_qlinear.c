@@ -1,6 +1,5 @@
 /* The ops that ONNX Runtime's static quantizer writes beside its products. Each dequantizes its
- * operands, computes in float32 and quantizes. An operand is followed by its scale and zero point.
- */
+ * operands, computes in float32 and quantizes. An operand's scale and zero point follow it. */
 #include "formats/onnx/quantized.h"
 #include "formats/onnx/window.h"
 

@@ -31,20 +31,26 @@ static dunnage_tensor *align(dn_import *node, dunnage_tensor *parameter, int axi
     return parameter;
 }
 
-/* Blocks of one element let parameters vary along any axes. Those along which both are only
- * broadcast do not count. */
+/* Blocks of one element let the parameters vary along any axes. Both take the same shape, which is
+ * the tensor's on the axes where either varies. */
 static dunnage_quantization describe(dn_import *node, const dunnage_tensor *x,
                                      dunnage_tensor *scale, dunnage_tensor *zero, int axis)
 {
-    const dn_import_type type = dn_import_type_of(x);
-    dunnage_tensor *parameters[] = {
-        scale ? scale : dn_import_scalar(node, DUNNAGE_FLOAT32, dunnage_real(1)), zero};
-    for (size_t i = 0; i < DN_COUNT_OF(parameters) && parameters[i]; i++)
-        parameters[i] = DN_VIEW(node, dunnage_tensor_broadcast,
-                                align(node, parameters[i], axis, type.rank), type.rank, type.shape);
+    dn_import_type type = dn_import_type_of(x);
+    scale = scale ? scale : dn_import_scalar(node, DUNNAGE_FLOAT32, dunnage_real(1));
+    scale = align(node, scale, axis, type.rank);
+    zero = align(node, zero, axis, type.rank);
+    const dn_import_type scales = dn_import_type_of(scale), zeros = dn_import_type_of(zero);
+    for (int i = 0; i < type.rank; i++) {
+        if (scales.shape[i] == 1 && (!zero || zeros.shape[i] == 1))
+            type.shape[i] = 1;
+    }
+    scale = DN_VIEW(node, dunnage_tensor_broadcast, scale, type.rank, type.shape);
+    if (zero)
+        zero = DN_VIEW(node, dunnage_tensor_broadcast, zero, type.rank, type.shape);
     return (dunnage_quantization){.struct_size = sizeof(dunnage_quantization),
-                                  .scale = parameters[0],
-                                  .zero_point = parameters[1],
+                                  .scale = scale,
+                                  .zero_point = zero,
                                   .block = type.rank > 0};
 }
 

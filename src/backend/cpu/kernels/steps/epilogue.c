@@ -92,8 +92,10 @@ static void skip_kernels_steps(dn_epilogue *epilogue)
     const dn_job *job = epilogue->work->job;
     const dn_step *next = job->steps + (dn_job_zero_points(job) != NULL);
     const dn_step *const end = job->steps + job->step_count;
-    if (next < end && is_bias(job, next))
-        epilogue->bias = &next++->a;
+    if (next < end && is_bias(job, next)) {
+        epilogue->bias = &next->a;
+        next++;
+    }
     const bool converts = next < end && next->dtype == DUNNAGE_FLOAT32;
     epilogue->dtype = converts ? DUNNAGE_FLOAT32 : DUNNAGE_INT32;
     epilogue->first_step = (int)(next - job->steps) + (converts && next->op == DN_STEP_CAST);
