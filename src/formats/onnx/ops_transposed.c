@@ -28,6 +28,12 @@ typedef struct transposed_conv {
     phase_group groups[DN_ONNX_MAX_SPATIAL];                      /* Those being computed. */
 } transposed_conv;
 
+/* The rank is within the limit, but GCC unrolls a recursion further unless it sees that here. */
+static bool is_past_axes(const transposed_conv *c, int axis)
+{
+    return axis >= DN_MIN(c->window.rank, DN_ONNX_MAX_SPATIAL);
+}
+
 /* The groups' weights, as [outputs × phases, inputs of a group, taps...]. */
 static dunnage_tensor *phase_weights(dn_import *node, const transposed_conv *c)
 {
@@ -115,7 +121,7 @@ static dunnage_tensor *convolve_groups(dn_import *node, const transposed_conv *c
  * later ones have one tap fewer. */
 static dunnage_tensor *convolve_phases(dn_import *node, transposed_conv *c, int axis)
 {
-    if (axis == c->window.rank)
+    if (is_past_axes(c, axis))
         return convolve_groups(node, c);
     const int64_t extent = c->window.extents[axis], stride = c->window.strides[axis];
     const int64_t taps = dn_divide_up(extent, stride), longer = extent - (taps - 1) * stride;
@@ -191,7 +197,7 @@ static int64_t block_length(const dn_import_window *window, int axis)
 
 static void add_blocks(dn_import *node, transposed_conv *c, int axis, dunnage_tensor *sums)
 {
-    if (axis == c->window.rank) {
+    if (is_past_axes(c, axis)) {
         add_block(node, c, sums);
         return;
     }
