@@ -65,6 +65,7 @@ ROUNDED_ONCE = [
     ("Swish", [(400,)], {"alpha": 1.702}),
     ("Softsign", [(400,)], {}),
     ("Selu", [(400,)], {}),
+    ("Softmax", [(9, 40)], {}),
     ("LayerNormalization", [(9, 40), (40,), (40,)], {}),
     ("RMSNormalization", [(9, 40), (40,)], {}),
     ("InstanceNormalization", [(2, 4, 50), (4,), (4,)], {}),
@@ -94,7 +95,9 @@ def test_a_float16_gemm_is_one_kernel_on_float16_memory(bias):
     assert report.arena_bytes <= 2 * (64 * 128 + np.prod(bias) + 64 * 256)
 
 
-@pytest.mark.parametrize(("op", "count"), [("Swish", 1), ("Softsign", 1), ("Sum", 4), ("Mean", 3)])
+@pytest.mark.parametrize(
+    ("op", "count"), [("Swish", 1), ("Softsign", 1), ("Softmax", 1), ("Sum", 4), ("Mean", 3)]
+)
 def test_a_float16_formula_stores_no_float32(op, count):
     report = plan(op, [(f16, (KIB,))] * count)
     assert report.kernels == 1

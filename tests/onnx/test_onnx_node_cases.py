@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 from onnx_cases import MANUAL, MOVEMENT, node_cases
 from onnx_support import on_each_device
 
@@ -19,6 +20,9 @@ LACKING_TYPES = {
 }
 # These expect log(1 + tiny) to be tiny, but their graphs store the sum, which rounds to 1.
 EXPECTS_MORE_THAN_ITS_GRAPH = r"test_logsoftmax_small_log_probability_.*_expanded"
+# Its Softmax was evaluated with a rounding after each step. With the correctly rounded one, two
+# results are two units away from that, and the tolerance is one.
+EXPECTS_A_ROUGHER_SOFTMAX = "test_attention_4d_causal_fp16_expanded"
 MESSAGES = {
     "Strings": "strings are not supported",
     "Sequences": "sequences are not supported",
@@ -55,6 +59,15 @@ def as_array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
+class Softmax(OpRun):
+    """Correctly rounded, for the reference evaluator."""
+
+    def _run(self, x, axis=-1):
+        wide = x.astype(np.float64)
+        powers = np.exp(wide - wide.max(axis, keepdims=True))
+        return ((powers / powers.sum(axis, keepdims=True)).astype(x.dtype),)
+
+
 def run(case, device):
     model = dunnage.Model(case.model.SerializeToString(), device=device)
     graph = case.model.graph
@@ -63,6 +76,8 @@ def run(case, device):
         results = model.run(feeds)
         if re.match(EXPECTS_MORE_THAN_ITS_GRAPH, case.name):
             outputs = ReferenceEvaluator(case.model).run(None, feeds)
+        elif case.name == EXPECTS_A_ROUGHER_SOFTMAX:
+            outputs = ReferenceEvaluator(case.model, new_ops=[Softmax]).run(None, feeds)
         for port, expected in zip(graph.output, outputs, strict=True):
             yield results[port.name], as_array(expected)
 

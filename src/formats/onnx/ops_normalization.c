@@ -3,15 +3,10 @@
 
 #include <inttypes.h>
 
-/* ONNX defines softmax by the five ops below, each rounded to the tensor's type, and its tests hold
- * float16 to that within one unit. So the kernel serves where that rounding does not show, and
- * where a float16 sum could overflow. */
+/* The kernel computes in float32, so float64 is spelled out. */
 static dunnage_tensor *softmax(dn_import *node, dunnage_tensor *x, int axis)
 {
-    enum { LARGEST_FLOAT16 = 65504 };
-    const dn_import_type type = dn_import_type_of(x);
-    if (type.dtype != DUNNAGE_FLOAT64 &&
-        (type.dtype != DUNNAGE_FLOAT16 || type.shape[axis] > LARGEST_FLOAT16))
+    if (dn_import_type_of(x).dtype != DUNNAGE_FLOAT64)
         return DN_OP(node, dunnage_op_softmax, x, axis);
     dunnage_tensor *largest = dn_import_reduce_axis(node, DUNNAGE_REDUCE_MAX, x, axis);
     x = dn_import_binary(node, DUNNAGE_SUBTRACT, x, largest);
