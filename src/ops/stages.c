@@ -4,6 +4,8 @@
  * device, so a graph's plan is too. */
 #include "ops/compute.h"
 
+#include <math.h>
+
 enum {
     LONGEST_ROW = 1 << 18,
     PART = 1 << 12, /* Of a longer one. */
@@ -41,12 +43,13 @@ static dunnage_status create_totals(dunnage_queue *queue, const dn_view *x, dn_a
 
 /* ---- One statistic ---- */
 
-/* A job of the form ROWS that collapses its axes, with no steps. The centre has a value for each
- * row, and is NULL for a plain reduction. */
+/* A job of the form ROWS that collapses its axes. The centre has a value for each row, and is NULL
+ * for a plain reduction. The results are multiplied by the scale. */
 typedef struct statistic {
     dn_job_kind kind;
     dunnage_reduction reduction;
     const dunnage_tensor *centre;
+    double scale;
 } statistic;
 
 static void begin_statistic(dn_task *task, statistic what, const operand *x, dn_axes axes,
@@ -57,6 +60,9 @@ static void begin_statistic(dn_task *task, statistic what, const operand *x, dn_
     dn_task_add(task, x->storage, &x->view);
     if (what.centre)
         dn_task_argument(task, what.centre);
+    if (what.scale != 1)
+        dn_task_step(task, (dn_step){DN_STEP_MULTIPLY, DUNNAGE_FLOAT32,
+                                     .a = dn_constant(dunnage_real(what.scale), DUNNAGE_FLOAT32)});
 }
 
 /* A part holds the `whole` axes, and `run` positions of `axis`. */
@@ -145,7 +151,7 @@ static dunnage_status reduce_into(dunnage_queue *queue, statistic what, const op
 
     dunnage_status status = reduce_parts(queue, what, x, how, parts);
     if (!status)
-        status = reduce_into(queue, (statistic){DN_JOB_REDUCE, what.reduction, NULL},
+        status = reduce_into(queue, (statistic){DN_JOB_REDUCE, what.reduction, NULL, 1},
                              &(operand){parts->storage, parts->view}, axes, totals);
     dunnage_tensor_release(parts);
     return status;
@@ -158,7 +164,7 @@ typedef struct stages {
     const dn_task *task;
     operand x;
     dn_axes axes;
-    dunnage_scalar length;
+    int64_t length;
     dunnage_tensor *centre, *spread; /* A value for each row, once they are known. */
 } stages;
 
@@ -172,10 +178,10 @@ static dunnage_dtype total_dtype(dunnage_dtype dtype, dunnage_reduction reductio
     return dn_dtype_is_signed_integer(dtype) ? DUNNAGE_INT64 : DUNNAGE_UINT64;
 }
 
-static dunnage_status gather(stages *s, dn_job_kind kind, dunnage_reduction reduction,
+static dunnage_status gather(stages *s, dn_job_kind kind, dunnage_reduction reduction, double scale,
                              dunnage_tensor **totals)
 {
-    const statistic what = {kind, reduction, s->centre};
+    const statistic what = {kind, reduction, s->centre, scale};
     DN_TRY(create_totals(s->queue, &s->x.view, s->axes, total_dtype(s->x.view.dtype, reduction),
                          totals));
     return reduce_into(s->queue, what, &s->x, s->axes, *totals);
@@ -187,12 +193,20 @@ static void add_number_step(dn_task *task, dn_step_op op, dunnage_scalar number,
     dn_task_step(task, (dn_step){op, dtype, .a = dn_constant(number, dtype), .swapped = swapped});
 }
 
-/* Turns each row's sum into its mean, and with `inverse_root` that into 1 / √(mean + epsilon). */
-static dunnage_status average(const stages *s, dunnage_tensor *totals, bool inverse_root)
+/* Each row's mean, or with `inverse_root` 1 / √(mean + epsilon). Float32 may hold a mean and not
+ * the sum, so the parts are scaled down by about their number. A power of two changes no digit. */
+static dunnage_status average(stages *s, dn_job_kind kind, bool inverse_root,
+                              dunnage_tensor **means)
 {
+    const bool scales = dn_dtype_is_compute_float(s->x.view.dtype);
+    const double scale = scales ? ldexp(PART, -ilogb((double)s->length) - 1) : 1;
+    DN_TRY(gather(s, kind, DUNNAGE_REDUCE_SUM, scale, means));
+
     dn_task task;
-    dn_task_move(&task, totals, totals);
-    add_number_step(&task, DN_STEP_DIVIDE, s->length, false);
+    dn_task_move(&task, *means, *means);
+    add_number_step(&task, DN_STEP_DIVIDE,
+                    scales ? dunnage_real(scale * (double)s->length) : dunnage_integer(s->length),
+                    false);
     if (inverse_root) {
         add_number_step(&task, DN_STEP_ADD, dunnage_real(s->task->job.reduce.epsilon), false);
         dn_task_step(&task, (dn_step){.op = DN_STEP_SQRT, .dtype = DUNNAGE_FLOAT32});
@@ -203,15 +217,13 @@ static dunnage_status average(const stages *s, dunnage_tensor *totals, bool inve
 
 static dunnage_status find_mean(stages *s)
 {
-    DN_TRY(gather(s, DN_JOB_REDUCE, DUNNAGE_REDUCE_SUM, &s->centre));
-    return average(s, s->centre, false);
+    return average(s, DN_JOB_REDUCE, false, &s->centre);
 }
 
 static dunnage_status find_variance(stages *s, bool inverse_root)
 {
     DN_TRY(find_mean(s));
-    DN_TRY(gather(s, DN_JOB_SQUARES, DUNNAGE_REDUCE_SUM, &s->spread));
-    return average(s, s->spread, inverse_root);
+    return average(s, DN_JOB_SQUARES, inverse_root, &s->spread);
 }
 
 static dunnage_status find_reduction(stages *s, dunnage_reduction reduction)
@@ -225,7 +237,7 @@ static dunnage_status find_reduction(stages *s, dunnage_reduction reduction)
     case DUNNAGE_REDUCE_MAX:
         break;
     }
-    return gather(s, DN_JOB_REDUCE, reduction, &s->centre);
+    return gather(s, DN_JOB_REDUCE, reduction, 1, &s->centre);
 }
 
 static dunnage_status find_statistics(stages *s)
@@ -238,7 +250,7 @@ static dunnage_status find_statistics(stages *s)
         return find_variance(s, true);
     case DN_JOB_SOFTMAX:
         DN_TRY(find_reduction(s, DUNNAGE_REDUCE_MAX));
-        return gather(s, DN_JOB_EXPONENTIALS, DUNNAGE_REDUCE_SUM, &s->spread);
+        return gather(s, DN_JOB_EXPONENTIALS, DUNNAGE_REDUCE_SUM, 1, &s->spread);
     case DN_JOB_SQUARES:
     case DN_JOB_EXPONENTIALS:
     case DN_JOB_MOVE:
@@ -293,8 +305,7 @@ static dunnage_status finish(const stages *s)
 
 static dunnage_status run_long_rows(dunnage_queue *queue, const dn_task *task, int64_t length)
 {
-    stages s = {queue, task, operand_of(task, DN_INPUT), task->job.reduce.axes,
-                .length = dunnage_integer(length)};
+    stages s = {queue, task, operand_of(task, DN_INPUT), task->job.reduce.axes, .length = length};
     dunnage_status status = find_statistics(&s);
     if (!status)
         status = finish(&s);

@@ -230,6 +230,12 @@ static void test_long_reductions(void **state)
     check_reduction(DUNNAGE_REDUCE_MEAN, 0xfff, shifted(FLOATS(SCATTERED, RANK_12(2)), 1, 1));
 }
 
+static void test_a_long_mean_whose_sum_is_past_float32(void **state)
+{
+    check_reduction(DUNNAGE_REDUCE_MEAN, 1, shifted(FLOATS(ROW_MAJOR, RAGGED), 1e33, 1e34));
+    check_reduction(DUNNAGE_REDUCE_VARIANCE, 1, shifted(FLOATS(ROW_MAJOR, RAGGED), 2e17, 0));
+}
+
 static void test_long_reductions_of_every_type(void **state)
 {
     for (dunnage_dtype dtype = 1; (int)dtype < DN_DTYPE_COUNT; dtype++) {
@@ -378,6 +384,7 @@ int main(void)
         cmocka_unit_test(test_the_kernels_of_a_gpu),
         cmocka_unit_test(test_many_steps_on_a_long_row),
         cmocka_unit_test(test_long_reductions),
+        cmocka_unit_test(test_a_long_mean_whose_sum_is_past_float32),
         cmocka_unit_test(test_long_reductions_of_every_type),
         cmocka_unit_test(test_long_softmax),
         cmocka_unit_test(test_long_layer_norm),
