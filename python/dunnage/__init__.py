@@ -313,9 +313,21 @@ __all__ = [
     "zeros_like",
 ]
 
-globals().update(_elementwise.float_functions)
-__all__ += _elementwise.float_functions
-
+# These are made from the library's table of steps, which type checkers cannot read.
 if _typing.TYPE_CHECKING:
-
-    def __getattr__(name: str) -> _elementwise.FloatFunction: ...
+    arctan: _elementwise.FloatFunction
+    atan: _elementwise.FloatFunction
+    cos: _elementwise.FloatFunction
+    erf: _elementwise.FloatFunction
+    exp: _elementwise.FloatFunction
+    hard_swish: _elementwise.FloatFunction
+    log: _elementwise.FloatFunction
+    sigmoid: _elementwise.FloatFunction
+    sin: _elementwise.FloatFunction
+    sqrt: _elementwise.FloatFunction
+    tanh: _elementwise.FloatFunction
+    __all__ += ["arctan", "atan", "cos", "erf", "exp", "hard_swish"]
+    __all__ += ["log", "sigmoid", "sin", "sqrt", "tanh"]
+else:
+    globals().update(_elementwise.float_functions)
+    __all__ += _elementwise.float_functions

@@ -1,6 +1,9 @@
 """The Python module's own manners: conversions, operators, exceptions and threads."""
 
 import copy
+import inspect
+import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +48,22 @@ def test_types_go_by_numpy_s_names(device, name):
     assert x.numpy().dtype == x.dtype
     assert x.tolist() == [1, 1, 1]
     assert_same(dunnage.frombuffer(x.tobytes(), dtype=name, shape=3, device=device), x.numpy())
+
+
+def test_every_name_is_exported_and_known_to_type_checkers():
+    source, exported = inspect.getsource(dunnage), {}
+    exec("from dunnage import *", exported)
+    assert {"sqrt", "log", "add"} <= exported.keys()
+    for name in dunnage.__all__:
+        assert f'"{name}"' in source
+        assert re.search(rf"\b{name}[,:\n]", source), name
+    assert "__getattr__" not in source  # With one, a misspelt name would pass them too.
+
+
+def test_a_function_from_the_table_is_like_any_other():
+    assert pickle.loads(pickle.dumps(dunnage.sqrt)) is dunnage.sqrt
+    assert dunnage.log.__name__ == "log"
+    assert inspect.signature(dunnage.log) == inspect.signature(dunnage.relu)
 
 
 def test_ml_dtypes_is_optional():
