@@ -126,7 +126,7 @@ def watch_bus() -> str:
 
 
 def print_loops(dunnage: Dunnage, size: int, alone: bool) -> None:
-    """The loop of round trips shows that both witnesses do see traffic."""
+    """The loop of round trips shows that both counters do see traffic."""
     card_titles = [] if alone else ["nvidia-smi dmon, MB/s in", "Out"]
     print_titles("Loop", "Turns", "By the counters, MB/s", *card_titles)
     for name in ("resident", "round_trips"):

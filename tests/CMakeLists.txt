@@ -58,7 +58,7 @@ endforeach()
 target_link_options(base_workspace PRIVATE LINKER:--wrap=aligned_alloc)
 
 # Likewise, so that the model test can take a hazard rule away.
-target_sources(model_order PRIVATE model/program.c model/witness.c)
+target_sources(model_order PRIVATE model/program.c model/order_checker.c)
 target_link_options(model_order PRIVATE LINKER:--wrap=dn_hazards_find)
 
 dunnage_target_shaders(backend_vulkan_specialise shaders/folding.comp)

@@ -43,7 +43,7 @@ static json_t *value_of(const dunnage_metadata *value)
         return cli_json_text(value->text, value->count);
     case DUNNAGE_METADATA_LIST:
         break;
-    default:
+    case DUNNAGE_METADATA_NONE:
         return json_null();
     }
     json_t *list = json_array();

@@ -52,7 +52,7 @@ static PyObject *object_of(const dunnage_metadata *value)
         return PyUnicode_DecodeUTF8(value->text, (Py_ssize_t)value->count, "surrogateescape");
     case DUNNAGE_METADATA_LIST:
         break;
-    default:
+    case DUNNAGE_METADATA_NONE:
         Py_RETURN_NONE;
     }
     PyObject *list = PyList_New((Py_ssize_t)value->count);

@@ -12,12 +12,12 @@ enum { DN_MAX_PARAMETERS = 32, DN_MAX_SETS = 4, DN_MAX_CONSTANT_BYTES = 256 };
 
 static inline bool dn_passes_image(dunnage_passing passing)
 {
-    return passing >= DUNNAGE_AS_SAMPLED_IMAGE;
+    return passing == DUNNAGE_AS_SAMPLED_IMAGE || passing == DUNNAGE_AS_STORAGE_IMAGE;
 }
 
 static inline bool dn_passes_by_binding(dunnage_passing passing)
 {
-    return passing >= DUNNAGE_AS_STORAGE_BUFFER;
+    return passing != DUNNAGE_AS_VIEW && passing != DUNNAGE_AS_ADDRESS;
 }
 
 /* It borrows the view. */

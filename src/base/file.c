@@ -294,14 +294,14 @@ dunnage_status dn_file_produce(const char *path, dn_file_producer *produce, void
     return status;
 }
 
-typedef struct part_list {
+typedef struct file_parts {
     size_t count;
     const dn_bytes *parts;
-} part_list;
+} file_parts;
 
 static dunnage_status append_parts(void *context, dn_file_writer *writer)
 {
-    const part_list *list = context;
+    const file_parts *list = context;
     for (size_t i = 0; i < list->count; i++)
         DN_TRY(dn_file_append(writer, list->parts[i]));
     return DUNNAGE_OK;
@@ -309,7 +309,7 @@ static dunnage_status append_parts(void *context, dn_file_writer *writer)
 
 dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *parts)
 {
-    return dn_file_produce(path, append_parts, &(part_list){count, parts});
+    return dn_file_produce(path, append_parts, &(file_parts){count, parts});
 }
 
 dunnage_status dn_folder_create(const char *path)

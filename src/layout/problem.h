@@ -59,13 +59,4 @@ void dn_problem_of(const dn_job *job, dn_problem *problem);
 void dn_problem_corner(const dn_problem *problem, int64_t row, int64_t *corner);
 void dn_problem_reach(const dn_problem *problem, int64_t tap, int64_t *reach);
 
-static inline bool dn_problem_is_inside(const dn_problem *problem, const int64_t *corner,
-                                        const int64_t *reach)
-{
-    bool inside = true;
-    for (int axis = 0; axis < problem->spatial_rank; axis++)
-        inside &= (uint64_t)(corner[axis] + reach[axis]) < (uint64_t)problem->slides[axis].extent;
-    return inside;
-}
-
 #endif

@@ -18,16 +18,16 @@ typedef struct range_set {
     uint32_t count, capacity;
 } range_set;
 
-typedef struct node {
+typedef struct tree_node {
     range_set throughout; /* Of the spans that this node is a whole piece of. */
     range_set sometime;   /* Of those, and of the spans with a piece further down. */
-} node;
+} tree_node;
 
 struct dn_occupancy {
     const dn_plan_problem *problem;
     dn_effort *effort;
     size_t leaves;
-    node nodes[];
+    tree_node nodes[];
 };
 
 /* The first range that ends after `byte`, or `end`. */
@@ -122,7 +122,7 @@ static size_t watch(cursor *cursors, size_t count, const range_set *set)
 /* Finds the sets that together hold all that is taken during the span. */
 static size_t watch_span(const dn_occupancy *occupancy, const dn_plan_span *span, cursor *cursors)
 {
-    const node *nodes = occupancy->nodes;
+    const tree_node *nodes = occupancy->nodes;
     const size_t first = occupancy->leaves + span->lower, end = occupancy->leaves + span->upper;
     size_t count = 0;
     for (size_t l = first, r = end; l < r; l = (l + 1) / 2, r /= 2) {
@@ -183,7 +183,7 @@ dunnage_status dn_occupancy_create(const dn_plan_problem *problem, dn_effort *ef
                                    dn_occupancy **occupancy)
 {
     const size_t leaves = dn_plan_leaves(problem);
-    dn_occupancy *made = calloc(1, sizeof *made + 2 * leaves * sizeof(node));
+    dn_occupancy *made = calloc(1, sizeof *made + 2 * leaves * sizeof(tree_node));
     if (!made)
         return DN_FAIL_MEMORY();
     made->problem = problem;

@@ -20,9 +20,10 @@ static uint64_t key_of(const dn_plan_item *item, dn_plan_key key)
         return item->first;
     case DN_BY_END:
         return ~item->end;
-    default:
-        return 0;
+    case DN_BY_NOTHING:
+        break;
     }
+    return 0;
 }
 
 dunnage_status dn_plan_sort(const dn_plan_problem *problem, dn_plan_order order, uint32_t *indices)

@@ -3,8 +3,8 @@
 #include "support/devices.h"
 
 #include "hazard/hazards.h"
+#include "model/order_checker.h"
 #include "model/program.h"
-#include "model/witness.h"
 #include "runtime/device/device.h"
 
 #include <stdlib.h>
@@ -35,17 +35,17 @@ static void random_programs_are_right_and_ordered(void **state)
     const char *asked = getenv("DUNNAGE_TEST_PROGRAMS");
     const bool on_cpu = on->device->backend->info.kind == DUNNAGE_DEVICE_CPU;
     const uint64_t count = asked ? strtoull(asked, NULL, 10) : on_cpu ? 600 : 30;
-    witness_verdict verdict = {0};
-    witness_begin(on->device);
+    order_verdict verdict = {0};
+    order_checker_begin(on->device);
     uint64_t seed = 0;
     bool right = true;
     for (; seed < count && right && !verdict.unordered; seed++) {
         right = run_random_program(on->device, seed, false);
-        witness_judge(&verdict);
+        order_checker_judge(&verdict);
         if (seed % 1000 == 999 && right && !verdict.unordered)
             print_message("%llu programs passed\n", (unsigned long long)seed + 1);
     }
-    witness_end();
+    order_checker_end();
 
     print_message("%llu programs; %zu conflicting pairs, %zu across lanes, %zu unordered\n",
                   (unsigned long long)seed, verdict.conflicts, verdict.across_lanes,
@@ -56,7 +56,7 @@ static void random_programs_are_right_and_ordered(void **state)
     assert_true(verdict.across_lanes > 0 || !on->device->backend->transfer_lanes);
 }
 
-static void without_any_one_rule_the_witness_objects(void **state)
+static void without_any_one_rule_the_checker_objects(void **state)
 {
     (void)state;
     /* On one thread, commands that lack their order still cannot race. */
@@ -64,15 +64,15 @@ static void without_any_one_rule_the_witness_objects(void **state)
     assert_ok(
         dunnage_device_open("cpu", DUNNAGE_OPTIONS(dunnage_device_options, .threads = 1), &device));
     for (int rule = NO_RULE; rule <= DN_WRITE_AFTER_WRITE; rule++) {
-        witness_verdict verdict = {0};
+        order_verdict verdict = {0};
         size_t wrong = 0;
         removed_rule = rule;
-        witness_begin(device);
+        order_checker_begin(device);
         for (uint64_t seed = 0; seed < 30; seed++) {
             wrong += !run_random_program(device, seed, true);
-            witness_judge(&verdict);
+            order_checker_judge(&verdict);
         }
-        witness_end();
+        order_checker_end();
         removed_rule = NO_RULE;
         assert_int_equal(verdict.unordered > 0, rule != NO_RULE);
         assert_int_equal(wrong > 0, rule != NO_RULE);
@@ -83,6 +83,6 @@ static void without_any_one_rule_the_witness_objects(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(random_programs_are_right_and_ordered)};
-    const struct CMUnitTest proofs[] = {cmocka_unit_test(without_any_one_rule_the_witness_objects)};
+    const struct CMUnitTest proofs[] = {cmocka_unit_test(without_any_one_rule_the_checker_objects)};
     return RUN_ON_DEVICES(tests) | cmocka_run_group_tests(proofs, NULL, NULL);
 }

@@ -160,7 +160,7 @@ static dunnage_status record_barrier(dn_vk_batch *batch, VkPipelineStageFlags fr
 }
 
 /* It names only the stages that the batch uses, which is cheaper on most devices. */
-dunnage_status dn_vk_batch_barrier(dn_vk_batch *batch)
+static dunnage_status order_work(dn_vk_batch *batch)
 {
     if (!batch->unordered)
         return DUNNAGE_OK;
@@ -190,7 +190,7 @@ dunnage_status dn_vk_batch_publish(dn_vk_batch *batch)
 static dunnage_status run_barrier(dn_vk_batch *batch, const dn_vk_op *op)
 {
     (void)op;
-    return dn_vk_batch_barrier(batch);
+    return order_work(batch);
 }
 
 dunnage_status dn_vk_prepare_barrier(dn_code *code)
@@ -214,7 +214,7 @@ static dunnage_status record_entry(dn_vk_batch *batch, const dn_entry *entry)
 {
     const bool timed = entry->times && batch->queries;
     if (entry->barrier)
-        DN_TRY(dn_vk_batch_barrier(batch));
+        DN_TRY(order_work(batch));
     if (timed)
         DN_TRY(record_timestamp(batch, 2 * batch->timed.count));
     const dn_vk_op *op;
@@ -242,7 +242,7 @@ static dunnage_status record_inlined(dn_vk_batch *batch, const dn_vk_op *op)
     for (size_t i = 0; !status && i < replayed->inlined_count; i++)
         status = record_entry(batch, &replayed->inlined[i]);
     batch->borrowed = (dn_vk_page){0};
-    return status ? status : dn_vk_batch_barrier(batch);
+    return status ? status : order_work(batch);
 }
 
 static dunnage_status record_replay(dn_vk_batch *batch, const dn_vk_op *op)

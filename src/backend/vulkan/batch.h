@@ -70,7 +70,6 @@ struct dn_vk_batch {
 
 /* For ops: the command buffer in which to record work of this cost. */
 dunnage_status dn_vk_batch_work(dn_vk_batch *batch, uint64_t cost, VkCommandBuffer *commands);
-dunnage_status dn_vk_batch_barrier(dn_vk_batch *batch);
 /* A barrier to everything, the host too. */
 dunnage_status dn_vk_batch_publish(dn_vk_batch *batch);
 

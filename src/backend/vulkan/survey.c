@@ -227,7 +227,6 @@ static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice p
         .shared_bytes = limits->maxComputeSharedMemorySize,
         .group_threads =
             DN_MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]),
-        .subgroup_threads = v11.subgroupSize,
         .compute_units = units ? units : likely_compute_units(info->kind),
         .software = info->kind == DUNNAGE_DEVICE_SOFTWARE,
         .packs_to_nearest = v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY,

@@ -3,11 +3,8 @@
 
 #include "backend/vulkan/kernels/kernels.h"
 
-static const dn_vk_limits typical_gpu = {.shared_bytes = 48 << 10,
-                                         .group_threads = 1024,
-                                         .subgroup_threads = 32,
-                                         .compute_units = 64,
-                                         .float64 = true};
+static const dn_vk_limits typical_gpu = {
+    .shared_bytes = 48 << 10, .group_threads = 1024, .compute_units = 64, .float64 = true};
 
 static const dn_vk_limits *or_typical(const void *limits)
 {

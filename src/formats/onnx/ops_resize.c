@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { NEAREST, LINEAR };
-enum {
+typedef enum resize_transform {
     HALF_PIXEL,
     HALF_PIXEL_SYMMETRIC,
     PYTORCH_HALF_PIXEL,
@@ -14,12 +14,20 @@ enum {
     ASYMMETRIC,
     TF_NEAREST,
     CROP
-};
-enum { ROUND_PREFER_FLOOR, ROUND_PREFER_CEIL, FLOOR, CEIL, TOWARDS_SMALLER_SIDE };
+} resize_transform;
+typedef enum resize_rounding {
+    ROUND_PREFER_FLOOR,
+    ROUND_PREFER_CEIL,
+    FLOOR,
+    CEIL,
+    TOWARDS_SMALLER_SIDE
+} resize_rounding;
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 
 typedef struct resize_method {
-    int mode, transform, rounding;
+    int mode;
+    resize_transform transform;
+    resize_rounding rounding;
     bool antialias, exclude_outside;
     float extrapolation;
 } resize_method;
@@ -85,9 +93,10 @@ static double source_position(const resize_method *method, const resize_axis *al
         return centre;
     case CROP:
         return (along->crop_start * (1 - fraction) + along->crop_end * fraction) * (from - 1);
-    default:
-        return centre - 0.5;
+    case HALF_PIXEL:
+        break;
     }
+    return centre - 0.5;
 }
 
 static uint64_t clamp_index(double position, const resize_axis *along)
@@ -108,9 +117,10 @@ static double round_position(const resize_method *method, const resize_axis *alo
         return floor(position);
     case CEIL:
         return ceil(position);
-    default:
-        return along->numerator < along->denominator ? ceil(position) : floor(position);
+    case TOWARDS_SMALLER_SIDE:
+        break;
     }
+    return along->numerator < along->denominator ? ceil(position) : floor(position);
 }
 
 static dunnage_tensor *gather(dn_import *node, dunnage_tensor *x, dunnage_tensor *indices, int axis)

@@ -45,14 +45,14 @@ static bool push_parts(composer *c, const dn_term *consumer)
 }
 
 /* A consumer, located in the whole tensor that the parts write. */
-typedef struct reader {
+typedef struct located_term {
     dn_term term;
     dn_view reach;
     dn_location location;
-} reader;
+} located_term;
 
 /* The axis that takes the longest steps along an axis of the whole; -1 if none moves along it. */
-static int outermost_walker(const reader *r, int whole_axis)
+static int outermost_walker(const located_term *r, int whole_axis)
 {
     int walker = -1;
     int64_t longest = 0;
@@ -73,7 +73,7 @@ static int64_t floor_divide(int64_t value, int64_t divisor)
 
 /* Narrows `kept`, the coordinates of each axis, to those that read within `box` on an axis of the
  * whole. False if none can be told to. */
-static bool keep_within(const reader *r, int whole_axis, dn_span box, dn_span *kept)
+static bool keep_within(const located_term *r, int whole_axis, dn_span box, dn_span *kept)
 {
     const dn_span read = dn_location_span(&r->location, &r->reach, whole_axis);
     if (read.first >= box.first && read.last <= box.last)
@@ -92,7 +92,8 @@ static bool keep_within(const reader *r, int whole_axis, dn_span box, dn_span *k
 }
 
 /* The piece of the consumer that reads nothing but this part. */
-static bool find_piece(const reader *r, const dn_frame *whole, const dn_term *part, dn_term *piece)
+static bool find_piece(const located_term *r, const dn_frame *whole, const dn_term *part,
+                       dn_term *piece)
 {
     dn_view written;
     dn_location location;
@@ -122,7 +123,7 @@ static bool pull_parts(composer *c, const dn_term *consumer)
         return dn_compose_pull(producer->parts, consumer, &term) && emit(c, &term);
 
     dn_frame whole;
-    reader r = {.term = *consumer};
+    located_term r = {.term = *consumer};
     if (!dn_frame_create(producer->whole, 0, NULL, UINT32_MAX, &whole) ||
         !dn_job_locate(&r.term.job, r.term.job.move.source, &whole, &r.reach, &r.location))
         return false;

@@ -13,21 +13,21 @@ enum { SMALLEST_PIECE = 512 << 10, LARGEST_PIECE = 8 << 20 };
 enum { EAGER_UPLOAD = 256 << 10 };
 
 /* A piece is `step` positions of `axis`, at one position of each axis before it. */
-typedef struct pipeline {
+typedef struct ring_pipeline {
     dn_transfer whole;
     int axis;
     int64_t step, pieces_per_row, pieces;
     uint64_t piece_size;
     dn_ring *ring;
     dn_storage *scratch; /* Where pieces are packed, if kernels should not touch the ring. */
-} pipeline;
+} ring_pipeline;
 
 static void flatten(dn_view *view)
 {
     *view = (dn_view){view->dtype, 1, view->offset, {dn_view_count(view)}, {1}};
 }
 
-static void cut_into_pieces(pipeline *line)
+static void cut_into_pieces(ring_pipeline *line)
 {
     dn_view *view = &line->whole.view;
     if (dn_view_is_contiguous(view) && dn_view_is_contiguous(&line->whole.host.view)) {
@@ -54,7 +54,7 @@ static void cut_into_pieces(pipeline *line)
         dn_round_up(dn_dtype_bytes(view->dtype, line->step * inner), DN_STORAGE_ALIGNMENT);
 }
 
-static dn_view piece_of(const pipeline *line, const dn_view *whole, int64_t index)
+static dn_view piece_of(const ring_pipeline *line, const dn_view *whole, int64_t index)
 {
     dn_view piece = *whole;
     const int64_t start = index % line->pieces_per_row * line->step;
@@ -82,7 +82,7 @@ static uint64_t packed_size(const dn_view *piece)
     return dn_dtype_bytes(piece->dtype, dn_view_count(piece));
 }
 
-static dunnage_status pipeline_open(pipeline *line, dn_memory_use use)
+static dunnage_status pipeline_open(ring_pipeline *line, dn_memory_use use)
 {
     dunnage_device *device = line->whole.storage->device;
     cut_into_pieces(line);
@@ -97,7 +97,7 @@ static dunnage_status pipeline_open(pipeline *line, dn_memory_use use)
     return DUNNAGE_OK;
 }
 
-static dunnage_status pipeline_close(pipeline *line, dunnage_status status)
+static dunnage_status pipeline_close(ring_pipeline *line, dunnage_status status)
 {
     dn_storage_release(line->scratch);
     dn_staging_return(line->whole.storage->device->staging, line->ring);
@@ -105,7 +105,8 @@ static dunnage_status pipeline_close(pipeline *line, dunnage_status status)
 }
 
 /* Enqueues the device's half of a piece, from the ring at `offset` or to it. */
-static dunnage_status enqueue(const pipeline *line, int64_t index, uint64_t offset, bool upward)
+static dunnage_status enqueue(const ring_pipeline *line, int64_t index, uint64_t offset,
+                              bool upward)
 {
     dunnage_queue *queue = line->whole.queue;
     dn_storage *tensor = line->whole.storage, *ring = &line->ring->storage;
@@ -132,7 +133,7 @@ static dunnage_status enqueue(const pipeline *line, int64_t index, uint64_t offs
     return DUNNAGE_OK;
 }
 
-static dunnage_status upload_piece(const pipeline *line, int64_t index)
+static dunnage_status upload_piece(const ring_pipeline *line, int64_t index)
 {
     dunnage_device *device = line->whole.storage->device;
     dn_block *block = line->ring->storage.block;
@@ -151,19 +152,19 @@ static dunnage_status upload_piece(const pipeline *line, int64_t index)
 
 dunnage_status dn_upload_staged(const dn_transfer *transfer)
 {
-    pipeline line = {.whole = *transfer};
+    ring_pipeline line = {.whole = *transfer};
     dunnage_status status = pipeline_open(&line, DN_MEMORY_UPLOAD);
     for (int64_t index = 0; index < line.pieces && !status; index++)
         status = upload_piece(&line, index);
     return pipeline_close(&line, status);
 }
 
-static uint64_t slot_of(const pipeline *line, int64_t index)
+static uint64_t slot_of(const ring_pipeline *line, int64_t index)
 {
     return (uint64_t)index % DN_RING_PIECES * line->piece_size;
 }
 
-static dunnage_status collect_piece(const pipeline *line, int64_t index)
+static dunnage_status collect_piece(const ring_pipeline *line, int64_t index)
 {
     dunnage_device *device = line->whole.storage->device;
     dn_block *block = line->ring->storage.block;
@@ -180,7 +181,7 @@ static dunnage_status collect_piece(const pipeline *line, int64_t index)
     return DUNNAGE_OK;
 }
 
-static dunnage_status download(const pipeline *line)
+static dunnage_status download(const ring_pipeline *line)
 {
     /* A data error in a later piece must be known before the first is handed over. */
     const dn_storage *storage = line->whole.storage;
@@ -200,7 +201,7 @@ static dunnage_status download(const pipeline *line)
 
 dunnage_status dn_download_staged(const dn_transfer *transfer)
 {
-    pipeline line = {.whole = *transfer};
+    ring_pipeline line = {.whole = *transfer};
     const dunnage_status status = pipeline_open(&line, DN_MEMORY_READBACK);
     return pipeline_close(&line, status ? status : download(&line));
 }

@@ -9,7 +9,6 @@
 typedef struct dn_vk_limits {
     uint32_t shared_bytes;
     uint32_t group_threads; /* At least 128. */
-    uint32_t subgroup_threads;
     uint32_t compute_units; /* An estimate where the driver does not say. */
     bool float64;           /* shaderFloat64 is enabled. */
     bool packs_to_nearest;  /* packHalf2x16 rounds to nearest even, and keeps denormals. */

@@ -66,9 +66,6 @@ bool dn_spirv_flows(dn_spirv_instance *self, uint32_t from, uint32_t to);
 /* prune.c: marks what is live, in the instance and in those that it calls. */
 void dn_spirv_mark(dn_spirv_instance *self);
 
-/* Whether the value is constant throughout. */
-bool dn_spirv_is_constant(const dn_spirv_instance *self, uint32_t id);
-
 /* What is left of an instruction of the reached block `block`, still with the old ids: itself, one
  * that is put in `room`, or NULL. */
 const uint32_t *dn_spirv_residue(dn_spirv_instance *self, uint32_t block,

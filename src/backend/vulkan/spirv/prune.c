@@ -4,7 +4,8 @@
 
 #include <string.h>
 
-bool dn_spirv_is_constant(const dn_spirv_instance *self, uint32_t id)
+/* Whether the value is constant throughout. */
+static bool is_constant(const dn_spirv_instance *self, uint32_t id)
 {
     const uint32_t count = dn_spirv_facts(self, id)->cells;
     const dn_spirv_cell *cells = dn_spirv_cells(self, id);
@@ -23,7 +24,7 @@ static bool escapes(const dn_spirv_instance *self, uint32_t pointer)
     if (!variable)
         return true;
     return dn_spirv_opcode(dn_spirv_facts(self, variable)->definition) == SpvOpFunctionParameter &&
-           !dn_spirv_is_constant(self, variable);
+           !is_constant(self, variable);
 }
 
 static bool has_effect(dn_spirv_instance *self, const uint32_t *instruction)
@@ -97,7 +98,7 @@ const uint32_t *dn_spirv_residue(dn_spirv_instance *self, uint32_t block,
     } else if (opcode == SpvOpPhi) {
         length = live_sources(self, block, instruction, room);
     } else if (opcode == SpvOpSelect && dn_spirv_facts(self, room[3])->cells == 1 &&
-               dn_spirv_is_constant(self, room[3])) {
+               is_constant(self, room[3])) {
         room[3] = room[*dn_spirv_cells(self, room[3]) ? 4 : 5];
         opcode = SpvOpCopyObject;
         length = 4;
@@ -124,7 +125,7 @@ static void mark_operands(dn_spirv_instance *self, const uint32_t *instruction)
         const uint32_t id = instruction[word];
         const dn_spirv_id *facts = dn_spirv_facts(self, id);
         if (!facts->local || self->locals[facts->local].live ||
-            (!facts->variable && dn_spirv_is_constant(self, id)))
+            (!facts->variable && is_constant(self, id)))
             continue;
         self->locals[facts->local].live = self->changed = true;
     }

@@ -10,7 +10,7 @@
 /* Calls can multiply a short module into an endless walk. */
 enum { MOST_STEPS = 1 << 22, DEEPEST_CALL = 32 };
 
-typedef struct id_facts {
+typedef struct id_state {
     const uint32_t *definition; /* Of a type, a constant or a function. */
     uint32_t size, stride;      /* Of a type, in bytes. */
     bool is_view;               /* A type: DunnageView's block. */
@@ -22,11 +22,11 @@ typedef struct id_facts {
     uint32_t address, held; /* Sets of at most one: what a value is, and what a variable holds. */
     bool is_bounds_check;
     bool is_exit; /* A label to which a `break` or a `continue` goes. */
-} id_facts;
+} id_state;
 
 typedef struct walker {
     const uint32_t *begin, *types, *end; /* Decorations come before the types. */
-    id_facts *ids;
+    id_state *ids;
     uint64_t steps;
     uint32_t bound;
     uint32_t views; /* The addresses that are loaded as a DunnageView. */
@@ -34,18 +34,18 @@ typedef struct walker {
 } walker;
 
 /* Id 0 is never valid, and takes what is said of ids out of bounds. */
-static id_facts *operand(const walker *w, const uint32_t *instruction, uint32_t index)
+static id_state *operand(const walker *w, const uint32_t *instruction, uint32_t index)
 {
     const uint32_t id = dn_spirv_word(instruction, index);
     return &w->ids[id < w->bound ? id : 0];
 }
 
-static bool is_a(const id_facts *facts, SpvOp opcode)
+static bool is_a(const id_state *facts, SpvOp opcode)
 {
     return facts->definition && dn_spirv_opcode(facts->definition) == opcode;
 }
 
-static uint32_t value_of(const id_facts *constant)
+static uint32_t value_of(const id_state *constant)
 {
     return is_a(constant, SpvOpConstant) ? dn_spirv_word(constant->definition, 3) : 0;
 }
@@ -99,7 +99,7 @@ static bool is_view(walker *w, uint32_t type)
 static void read_declaration(walker *w, const uint32_t *instruction)
 {
     const uint32_t opcode = dn_spirv_opcode(instruction);
-    id_facts *first = operand(w, instruction, 1), *second = operand(w, instruction, 2);
+    id_state *first = operand(w, instruction, 1), *second = operand(w, instruction, 2);
     if (opcode == SpvOpDecorate) {
         if (dn_spirv_word(instruction, 2) == SpvDecorationArrayStride)
             first->stride = dn_spirv_word(instruction, 3);
@@ -118,21 +118,21 @@ static void read_declaration(walker *w, const uint32_t *instruction)
     }
 }
 
-static void note_read(const walker *w, const id_facts *pointer)
+static void note_read(const walker *w, const id_state *pointer)
 {
     w->use->end = DN_MAX(w->use->end, (uint64_t)pointer->offset + w->ids[pointer->type].size);
 }
 
 static void follow_chain(walker *w, const uint32_t *chain)
 {
-    id_facts *base = operand(w, chain, 3), *pointer = operand(w, chain, 2);
+    id_state *base = operand(w, chain, 3), *pointer = operand(w, chain, 2);
     base->held = 0; /* A part of it may change. */
     pointer->address = base->address;
     pointer->in_block = base->in_block;
     pointer->type = base->type;
     pointer->offset = base->offset;
     for (uint32_t word = 4; pointer->in_block && word < dn_spirv_length(chain); word++) {
-        const id_facts *type = &w->ids[pointer->type], *index = operand(w, chain, word);
+        const id_state *type = &w->ids[pointer->type], *index = operand(w, chain, word);
         const bool is_struct = is_a(type, SpvOpTypeStruct);
         if (!is_a(index, SpvOpConstant) || !(is_struct || is_a(type, SpvOpTypeArray))) {
             note_read(w, pointer);
@@ -147,8 +147,8 @@ static void follow_chain(walker *w, const uint32_t *chain)
 
 static void read_load(walker *w, const uint32_t *load)
 {
-    const id_facts *type = operand(w, load, 1), *pointer = operand(w, load, 3);
-    id_facts *value = operand(w, load, 2);
+    const id_state *type = operand(w, load, 1), *pointer = operand(w, load, 3);
+    id_state *value = operand(w, load, 2);
     value->address = pointer->held;
     if (!pointer->in_block || !pointer->type)
         return;
@@ -196,7 +196,7 @@ static uint32_t track_addresses(walker *w, const uint32_t *instruction, bool opt
 static void track_conditions(const walker *w, const uint32_t *instruction)
 {
     const uint32_t opcode = dn_spirv_opcode(instruction);
-    id_facts *result = operand(w, instruction, 2);
+    id_state *result = operand(w, instruction, 2);
     if (opcode >= SpvOpUGreaterThan && opcode <= SpvOpSLessThanEqual) {
         result->is_bounds_check =
             !operand(w, instruction, 3)->definition && !operand(w, instruction, 4)->definition;
@@ -220,7 +220,7 @@ static void track_region(const walker *w, const uint32_t *instruction, region *o
 {
     const uint32_t opcode = dn_spirv_opcode(instruction);
     const uint32_t *next = instruction + dn_spirv_length(instruction);
-    id_facts *first = operand(w, instruction, 1);
+    id_state *first = operand(w, instruction, 1);
     if (optional->ends_at) {
         optional->for_good |= opcode == SpvOpReturn || opcode == SpvOpReturnValue ||
                               (opcode == SpvOpBranch && first->is_exit);
@@ -238,7 +238,7 @@ static void track_region(const walker *w, const uint32_t *instruction, region *o
 }
 
 /* `call` is NULL for the entry point. */
-static void walk(walker *w, const id_facts *function, const uint32_t *call, bool optional,
+static void walk(walker *w, const id_state *function, const uint32_t *call, bool optional,
                  int depth)
 {
     if (!is_a(function, SpvOpFunction) || depth > DEEPEST_CALL)
@@ -258,7 +258,7 @@ static void walk(walker *w, const id_facts *function, const uint32_t *call, bool
         if (opcode == SpvOpFunctionCall) {
             walk(w, operand(w, instruction, 3), instruction, optional, depth + 1);
         } else if (opcode == SpvOpFunctionParameter && call) {
-            id_facts *given = operand(w, call, argument++), *own = operand(w, instruction, 2);
+            id_state *given = operand(w, call, argument++), *own = operand(w, instruction, 2);
             own->address = given->address;
             own->held = given->held;
             given->held = 0; /* The function may change it. */
@@ -273,7 +273,7 @@ dunnage_status dn_spirv_find_push_use(const uint32_t *words, size_t count, uint3
     const uint32_t bound = words[DN_SPIRV_BOUND_WORD];
     walker w = {.begin = words + DN_SPIRV_HEADER_WORDS,
                 .end = words + count,
-                .ids = calloc(bound, sizeof(id_facts)),
+                .ids = calloc(bound, sizeof(id_state)),
                 .bound = bound,
                 .use = use};
     if (!w.ids)

@@ -13,18 +13,18 @@
 /* The input's rows are an odd number of lines apart, which spreads them over the cache. */
 enum { STAGE_DEPTH = 1024, INPUT_PITCH = STAGE_DEPTH + DN_LINE_BYTES };
 
-typedef struct block_room {
+typedef struct integer_room {
     _Alignas(64) uint32_t sums[(DN_BLOCK_ROWS + 1) * DN_BLOCK_COLUMNS];
     _Alignas(64) uint8_t input[(DN_BLOCK_ROWS + 1) * INPUT_PITCH];
     _Alignas(64) uint8_t weights[STAGE_DEPTH * DN_WIDEST_PANEL];
     _Alignas(64) uint32_t column_zeros[DN_BLOCK_COLUMNS], bias[DN_BLOCK_COLUMNS];
     uint32_t row_zeros[DN_BLOCK_ROWS], row_sums[DN_BLOCK_ROWS];
-} block_room;
+} integer_room;
 
 typedef struct turn {
     const dn_computation *c;
     dn_gemm_block block;
-    block_room *room;
+    integer_room *room;
     bool signed_weights;
     uint8_t flip;                 /* Gives the input the signedness that the weights lack. */
     bool row_zeros, column_zeros; /* Some are not 0. */
@@ -36,7 +36,7 @@ static void stage_input(const turn *t, int64_t first, int64_t depth)
 {
     const dn_patch block = t->block.patch;
     const int64_t whole = (int64_t)dn_round_up((uint64_t)depth, DN_LINE_BYTES);
-    block_room *room = t->room;
+    integer_room *room = t->room;
     dn_gemm_copy_bytes(
         t->c,
         (dn_patch){block.row, block.rows, t->block.group * t->c->problem.depth + first, depth},
@@ -149,7 +149,7 @@ static bool any(const uint32_t *values, int64_t count)
 
 static void read_zero_points(turn *t, dn_patch results)
 {
-    block_room *room = t->room;
+    integer_room *room = t->room;
     dn_computation_offsets(t->c, results, room->row_zeros, room->column_zeros, room->bias);
     /* A flipped byte is 128 more if it has become unsigned, and else 128 less. */
     const uint32_t shift = t->signed_weights ? t->flip : 0U - t->flip;
@@ -167,7 +167,7 @@ static void compute_block(void *context, size_t index)
     const dn_computation *c = blocking->c;
     const dn_problem *problem = &c->problem;
     const dunnage_dtype weight_dtype = problem->operands[DN_WEIGHTS].dtype;
-    block_room *room = dn_workspace_take(sizeof *room);
+    integer_room *room = dn_workspace_take(sizeof *room);
     turn t = {.c = c,
               .block = dn_gemm_block_at(blocking, (int64_t)index),
               .room = room,

@@ -22,14 +22,14 @@ DN_INLINE dn_uints bytes_at(blocks b, int offset, int count)
     return low | words[1][b.vector] << (DN_WORD_BITS - 8 * skipped);
 }
 
-typedef struct place {
+typedef struct bit_place {
     int byte, bit;
-} place;
+} bit_place;
 
-DN_INLINE place place_of(dn_field field, int i)
+DN_INLINE bit_place place_of(dn_field field, int i)
 {
     const int bit = (i >> __builtin_ctz(field.span)) * field.bits;
-    return (place){field.offset + (bit >> 3) * field.span + (i & (field.span - 1)), bit & 7};
+    return (bit_place){field.offset + (bit >> 3) * field.span + (i & (field.span - 1)), bit & 7};
 }
 
 DN_INLINE uint32_t mask_of(dn_field field)
@@ -46,7 +46,7 @@ DN_INLINE dn_uints read_item(blocks b, dn_field field, int i)
 {
     if (field.bits == 0)
         return (dn_uints){0};
-    const place at = place_of(field, i);
+    const bit_place at = place_of(field, i);
     return (bytes_at(b, at.byte, 1) >> at.bit & mask_of(field)) ^ flip_of(field);
 }
 
@@ -55,7 +55,7 @@ enum { RUN_WORDS = DN_RUN_LEVELS / WORD_BYTES };
 /* A run of items from `first` on, one to a byte. What lies above them in the byte is undefined. */
 DN_INLINE void read_run(blocks b, dn_field field, int first, dn_uints *items)
 {
-    const place at = place_of(field, first);
+    const bit_place at = place_of(field, first);
     const unsigned byte = (unsigned)(b.start + at.byte), skipped = 8 * (byte % WORD_BYTES);
     const word_row *words = &b.from->words[byte / WORD_BYTES];
     if (skipped == 0) {

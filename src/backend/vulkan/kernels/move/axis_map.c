@@ -11,7 +11,8 @@ dn_span dn_map_reach(const dn_job *job, int axis)
     return reach;
 }
 
-int64_t dn_map_period(const dn_job *job, int axis)
+/* The coordinates after which a reflection or a wrap repeats. */
+static int64_t period_of(const dn_job *job, int axis)
 {
     const int64_t extent = dn_move_source(job)->shape[axis];
     return job->move.maps[axis].mode == DN_MAP_REFLECT ? DN_MAX(2 * (extent - 1), 1) : extent;
@@ -24,7 +25,7 @@ dn_vk_axis_map dn_vk_axis_map_of(const dn_job *job, int axis, int slot, uint64_t
         return (dn_vk_axis_map){0};
 
     const dn_span reach = dn_map_reach(job, axis);
-    const int64_t period = dn_map_period(job, axis);
+    const int64_t period = period_of(job, axis);
     uint64_t mode = map->mode;
     int64_t start = map->start;
     if (mode == DN_MAP_REFLECT && reach.first >= -period && reach.last <= period)

@@ -16,7 +16,4 @@ dn_vk_axis_map dn_vk_axis_map_of(const dn_job *job, int axis, int slot, uint64_t
 /* The source coordinates that a mapped axis asks for, before the map's mode is applied. */
 dn_span dn_map_reach(const dn_job *job, int axis);
 
-/* The coordinates after which a reflection or a wrap repeats. */
-int64_t dn_map_period(const dn_job *job, int axis);
-
 #endif

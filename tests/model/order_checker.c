@@ -1,4 +1,4 @@
-#include "model/witness.h"
+#include "model/order_checker.h"
 
 #include "base/integer.h"
 #include "runtime/device/device.h"
@@ -185,7 +185,7 @@ static dunnage_status wait_lane(dn_backend *backend, dn_lane lane, uint64_t poin
     return note_reached(seen.real->wait(backend, lane, point, deadline), lane, &point);
 }
 
-void witness_begin(dunnage_device *device)
+void order_checker_begin(dunnage_device *device)
 {
     seen.backend = device->backend;
     seen.real = device->backend->calls;
@@ -200,7 +200,7 @@ void witness_begin(dunnage_device *device)
     device->backend->calls = &seen.calls;
 }
 
-void witness_end(void)
+void order_checker_end(void)
 {
     seen.backend->calls = seen.real;
     free(seen.commands.items);
@@ -225,7 +225,7 @@ static bool conflict(const command *a, const command *b)
     return false;
 }
 
-void witness_judge(witness_verdict *verdict)
+void order_checker_judge(order_verdict *verdict)
 {
     dn_mutex_lock(&seen.mutex);
     for (size_t i = 0; i < seen.commands.count; i++) {
