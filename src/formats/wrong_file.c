@@ -37,14 +37,13 @@ static const signature signatures[] = {
     {START("<html"), DN_FILE_OTHER, WEB_PAGE},
 };
 
-/* JSON, after a length that fits the file, or that the format allows if the file is truncated. */
-static bool is_safetensors(dn_bytes file)
+/* JSON, after a length of at most `longest`. */
+static bool is_safetensors(dn_bytes file, uint64_t longest)
 {
     dn_cursor cursor = {.file = file};
     const uint64_t length = dn_cursor_number(&cursor, 8);
     const int first = (int)dn_cursor_number(&cursor, 1);
-    return length <= DN_MAX(file.size, DN_WEIGHTS_MAX_JSON_SIZE) &&
-           (first == '{' || isspace(first));
+    return length <= longest && (first == '{' || isspace(first));
 }
 
 /* A small IR version, and then the producer, its version or the graph. A TensorProto starts with
@@ -72,16 +71,20 @@ static bool is_json_object(dn_bytes file)
 
 static signature identify(dn_bytes file)
 {
+    const signature safetensors = {.kind = DN_FILE_SAFETENSORS, .what = "safetensors weights"};
     if (file.size == 0)
         return (signature){.kind = DN_FILE_OTHER, .what = "empty"};
     /* First, since a header's length may look like any short signature. */
-    if (is_safetensors(file))
-        return (signature){.kind = DN_FILE_SAFETENSORS, .what = "safetensors weights"};
+    if (is_safetensors(file, DN_WEIGHTS_MAX_JSON_SIZE))
+        return safetensors;
     for (size_t i = 0; i < DN_COUNT_OF(signatures); i++) {
         const dn_bytes start = signatures[i].start;
         if (file.size >= start.size && memcmp(file.data, start.data, start.size) == 0)
             return signatures[i];
     }
+    /* A header past the limit. Only now, since in a large file a signature is such a length too. */
+    if (is_safetensors(file, file.size))
+        return safetensors;
     if (is_onnx(file))
         return (signature){.kind = DN_FILE_ONNX, .what = "an ONNX model"};
     if (is_json_object(file))

@@ -159,6 +159,15 @@ def test_gguf_2_with_an_alignment_that_is_no_power_of_two():
         weights.read("new", as_bytes=True)
 
 
+@pytest.mark.parametrize("count", [ord("{"), 256 + ord(" "), 256 + ord("\n")])
+def test_a_large_gguf_whose_start_could_be_that_of_safetensors(count):
+    """Its magic and version, as a header's length, fit the file; and its count starts like JSON."""
+    records = [gguf_record(b"%d" % i, [8], offset=32 * i) for i in range(count)]
+    Path("w").write_bytes(raw_gguf(records, [], numbered(8 * count).tobytes()))
+    os.truncate("w", 1 << 34)
+    assert_same(dunnage.Weights("w", "cpu")["0"], numbered(8 * count)[:8])
+
+
 @pytest.mark.parametrize("path", ["m/w-00001-of-00004.gguf", "m/w-00003-of-00004.gguf", "m"])
 @pytest.mark.parametrize("alignment", [None, 256])
 def test_split_gguf(path, alignment):
