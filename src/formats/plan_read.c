@@ -229,6 +229,14 @@ static dunnage_status read_rows(dn_plan_source *source, const char *text)
     return DUNNAGE_OK;
 }
 
+static dunnage_status check_kind(dn_bytes file)
+{
+    if (dn_file_identify(file) == DN_FILE_ZIP)
+        return DN_FAIL(DUNNAGE_BAD_FILE, "the file is a zip archive, such as an .npz, not text; a "
+                                         "spreadsheet must be saved as CSV");
+    return dn_file_check_kind(file, 0, "a table of buffers");
+}
+
 dunnage_status dn_plan_table_parse(const void *data, size_t size, dn_plan_table *table)
 {
     *table = (dn_plan_table){.source = calloc(1, sizeof *table->source)};
@@ -236,10 +244,7 @@ dunnage_status dn_plan_table_parse(const void *data, size_t size, dn_plan_table 
         return DN_FAIL_MEMORY();
 
     dn_csv_text text = {0};
-    /* A zip archive is most likely a spreadsheet, for which decoding has better advice. */
-    dunnage_status status =
-        size ? dn_file_check_kind((dn_bytes){data, size}, DN_FILE_ZIP, "a table of buffers")
-             : DUNNAGE_OK;
+    dunnage_status status = size ? check_kind((dn_bytes){data, size}) : DUNNAGE_OK;
     if (!status)
         status = dn_csv_decode(data, size, &text);
     if (!status)

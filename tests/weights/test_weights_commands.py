@@ -160,6 +160,7 @@ def test_run_names_the_tensor_that_is_missing():
         ("run model.onnx model.onnx a.npy", "is an ONNX model, not an array or a picture"),
         ("run model.onnx a.npy a.npy --labels w.gguf", "is GGUF weights, not text"),
         ("plan w.gguf", "is GGUF weights, not a table"),
+        ("plan w.npz", "is a zip archive, such as an .npz"),
         ("plan w.safetensors", "is safetensors weights, not a"),
         ("devices --profile w.gguf", "is GGUF weights, not a device profile"),
         ("inspect cat.png", "is a PNG picture, not weights or a model"),
@@ -169,5 +170,6 @@ def test_a_file_is_named_for_what_it_is(arguments, words):
     save_file({"a": A}, "w.safetensors")
     write_gguf("w.gguf", {"a": A})
     np.save("a", A)
+    np.savez("w", A)
     Image.new("RGB", (2, 2)).save("cat.png")
     assert_one_line_failure(cli(*arguments.split()), words)
