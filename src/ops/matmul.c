@@ -143,6 +143,20 @@ static dunnage_status multiply(dunnage_queue *queue, const dunnage_tensor *a,
     return dn_op_end(dn_compute_run(queue, &task), destination, result);
 }
 
+/* Whether a product of floats is w @ x: many long rows of narrow floats against a few columns.
+ * Transposed, that is a product of a few rows, whose kernels read the weights at memory speed. */
+static bool is_faster_transposed(const dunnage_tensor *a, const dunnage_tensor *b,
+                                 dunnage_dtype dtype)
+{
+    enum { FEW_ROWS = 16, LEAST_DEPTH = 256 };
+    const dn_view *w = &a->view, *x = &b->view;
+    if (!dn_dtype_is_half_float(w->dtype) || w->rank < 2 || is_encoded(b) ||
+        (x->dtype != dtype && dtype != DUNNAGE_FLOAT32))
+        return false;
+    return w->shape[w->rank - 2] > FEW_ROWS && w->shape[w->rank - 1] >= LEAST_DEPTH &&
+           w->strides[w->rank - 1] == 1 && (x->rank < 2 || x->shape[x->rank - 1] <= FEW_ROWS);
+}
+
 static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
                              dunnage_tensor **result)
 {
@@ -151,6 +165,9 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
     DN_TRY(dn_compute_check_float(queue, left ? "b" : "a", x));
     const dunnage_dtype dtype = dn_compute_result_dtype(x->view.dtype, result);
     DN_TRY(dn_compute_check_weights(queue, left ? "a" : "b", weights, x, dtype));
+    if (is_faster_transposed(a, b, dtype))
+        return multiply(queue, a, b, (weights_side){a, a->view.rank - 1, true}, dtype, result);
+
     weights_side side = {weights, DN_MAX(weights->view.rank - (left ? 1 : 2), 0), left};
     if (dn_compute_can_decode(weights, side.depth_axis, ~0U) &&
         (!is_encoded(weights) ||

@@ -130,6 +130,28 @@ static void weights_that_a_run_changes_are_not_repacked(void **state)
     assert_int_equal(report.kernels, 4);
 }
 
+enum { DEPTH = 256 };
+
+static void narrow_table_on_the_left(sketch *s)
+{
+    tensor table = sketch_constant(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(WORDS, DEPTH));
+    tensor x = sketch_input(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(DEPTH));
+    sketch_output(s, SKETCH(s, dunnage_op_matmul, s->queue, table, x));
+}
+
+static void narrow_table_on_the_right(sketch *s)
+{
+    tensor table = sketch_constant(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(WORDS, DEPTH));
+    sketch_output(s, logits(s, sketch_input(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(DEPTH)), table));
+}
+
+static void narrow_floats_are_the_weights_on_either_side_of_a_vector(void **state)
+{
+    const uint64_t bytes = sketch_check(*state, narrow_table_on_the_right, NULL).weights_bytes;
+    assert_true(bytes > sizeof(uint16_t[WORDS][DEPTH]));
+    assert_int_equal(sketch_check(*state, narrow_table_on_the_left, NULL).weights_bytes, bytes);
+}
+
 static void a_stand_in_answers_as_vulkan_does(void **state)
 {
     const test_device *on = *state;
@@ -163,6 +185,7 @@ int main(void)
         cmocka_unit_test(constants_without_data_are_not_tied),
         cmocka_unit_test(a_table_that_the_gather_widens_itself_is_repacked),
         cmocka_unit_test(weights_that_a_run_changes_are_not_repacked),
+        cmocka_unit_test(narrow_floats_are_the_weights_on_either_side_of_a_vector),
         cmocka_unit_test(a_stand_in_answers_as_vulkan_does),
     };
     return RUN_ON_DEVICES(tests);

@@ -57,6 +57,22 @@ static void test_the_tiles_of_a_gpu(void **state)
     imitate_gpu(*state, false);
 }
 
+/* These are computed transposed, except where `b` could not be the input of such a result. */
+static void test_narrow_floats_times_a_few_columns(void **state)
+{
+    const dunnage_dtype half = DUNNAGE_FLOAT16, brain = DUNNAGE_BFLOAT16, wide = DUNNAGE_FLOAT32;
+    const dunnage_dtype types[][3] = {
+        {half, half, half}, {brain, wide, wide}, {half, brain, wide}, {brain, half, brain}};
+    imitate_gpu(*state, true);
+    for (size_t i = 0; i < DN_COUNT_OF(types); i++) {
+        const int64_t columns = 1 + 5 * (int64_t)i;
+        check_product(TYPED(types[i][0], ROW_MAJOR, 2, 37, 264),
+                      TYPED(types[i][1], ROW_MAJOR, 1, 264, columns),
+                      TYPED(types[i][2], i % 2 ? ROW_MAJOR : SCATTERED, 2, 37, columns));
+    }
+    imitate_gpu(*state, false);
+}
+
 static void test_any_layout(void **state)
 {
     check_product(FLOATS(COLUMN_MAJOR, 37, 301), FLOATS(COLUMN_MAJOR, 301, 70),
@@ -204,6 +220,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_sizes_around_the_tiles),
         cmocka_unit_test(test_the_tiles_of_a_gpu),
+        cmocka_unit_test(test_narrow_floats_times_a_few_columns),
         cmocka_unit_test(test_any_layout),
         cmocka_unit_test(test_batches_broadcast),
         cmocka_unit_test(test_a_very_long_sum),
