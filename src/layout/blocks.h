@@ -14,7 +14,8 @@
 
 /* An array of items of 1, 2, 4 or 8 bits, from byte `offset` of a block. The first `span` items are
  * the lowest bits of `span` bytes, the next `span` the bits above those, and so on until the bytes
- * are full. Items of 8 bits are signed, and are read plus 128. With 0 bits there is no array. */
+ * are full. The span is a power of two. Items of 8 bits are signed, and are read plus 128. With 0
+ * bits there is no array. */
 typedef struct dn_field {
     uint8_t offset, bits, span;
 } dn_field;
@@ -49,19 +50,26 @@ typedef enum dn_grouping {
     DN_GROUP_SIXES = 3,
 } dn_grouping;
 
-enum { DN_LARGEST_BLOCK = 256, DN_CODEBOOK_LEVELS = 16 };
+enum {
+    DN_LARGEST_BLOCK = 256, /* In elements. */
+    DN_MOST_BLOCK_BYTES = 256,
+    DN_RUN_LEVELS = 16, /* Kernels decode this many neighbours together. */
+    DN_CODEBOOK_LEVELS = 16,
+};
 
+/* Kernels rely on what the comments say, and tests/layout/test_blocks.c holds every row to it. */
 typedef struct dn_block_format {
     const char *name;
-    int elements, bytes;   /* The first is a power of two, and at least 32. */
-    dn_split_field levels; /* The low field's span is 16 or more. */
-    const float *codebook;
+    int elements, bytes; /* The first is a power of two, and at least 32. */
+    /* Of 8 bits at most. Each field spans whole runs, or the high one is single bits of span 1. */
+    dn_split_field levels;
+    const float *codebook; /* Only for levels that are a low field of 4 bits, with no bias. */
     int scale_offset;
     dn_scale_type scale_type;
     dn_minimum minimum;
     dn_grouping grouping;
-    int group_elements;
-    dn_split_field groups;
+    int group_elements;    /* One run or two. */
+    dn_split_field groups; /* Of 8 bits at most. */
 } dn_block_format;
 
 /* Ends with a row that has no name. */

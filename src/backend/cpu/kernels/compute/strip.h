@@ -8,7 +8,7 @@
 
 #include "backend/cpu/kernels/kernels.h"
 
-enum { DN_WIDEST_STRIP = 32, DN_WORD_BITS = 32, DN_RUN_LEVELS = 16 };
+enum { DN_WIDEST_STRIP = 32, DN_WORD_BITS = 32 };
 
 typedef struct dn_strip {
     const uint8_t *bytes; /* The first column's. */

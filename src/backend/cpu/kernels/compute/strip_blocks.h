@@ -258,13 +258,9 @@ DN_INLINE void decode_blocks_as(const dn_strip *s, turned *room, level_kind kind
 
 DN_INLINE void decode_blocks_to(const dn_strip *s, turned *room, bool multiplies)
 {
-    const dn_split_field levels = s->format->levels;
-    assert(s->format->bytes <= TURNED_BYTES && (!s->format->codebook || levels.low.bits == 4));
-    assert(!levels.high.bits || levels.high.span >= DN_RUN_LEVELS ||
-           (levels.high.span == 1 && levels.high.bits == 1));
     if (s->format->codebook)
         decode_blocks_as(s, room, CODED_LEVELS, multiplies);
-    else if (levels.high.bits)
+    else if (s->format->levels.high.bits)
         decode_blocks_as(s, room, SPLIT_LEVELS, multiplies);
     else
         decode_blocks_as(s, room, WHOLE_LEVELS, multiplies);

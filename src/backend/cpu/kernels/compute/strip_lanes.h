@@ -15,7 +15,7 @@ enum { VECTORS = 2, STRIP = VECTORS * WIDTH, WORD_BYTES = DN_WORD_BITS / 8 };
                                                 */
 
 /* Up to this many bytes of each column are transposed at a time. */
-enum { TURNED_BYTES = 256 };
+enum { TURNED_BYTES = DN_MOST_BLOCK_BYTES };
 
 /* The same word of each column. */
 typedef dn_uints word_row[VECTORS];
