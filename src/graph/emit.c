@@ -38,7 +38,7 @@ static dunnage_status emit_jobs(dn_emitter *emitter, const dn_node *node, const 
     DN_TRY(DN_ARRAY_RESERVE(&emitter->tasks, node->term_count));
     dn_task *tasks = emitter->tasks.items;
     for (size_t t = 0; t < node->term_count; t++) {
-        dn_unpack_job(node->terms[t].job, &tasks[t].job);
+        dn_expand_job(node->terms[t].job, &tasks[t].job);
         for (int i = 0; i < node->terms[t].operand_count; i++)
             tasks[t].storages[i] =
                 resolve(emitter, node->terms[t].values[i], &tasks[t].job.operands[i]);

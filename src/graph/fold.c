@@ -42,7 +42,7 @@ static dunnage_status upload(fold_state *f, uint32_t value)
     const dn_value *given = &f->ir->values.items[value];
     dn_view view;
     dunnage_tensor *tensor;
-    dn_unpack_view(given->view, &view);
+    dn_expand_view(given->view, &view);
     DN_TRY(dn_tensor_wrap(f->storages[value], &view, &tensor));
     const dunnage_status status =
         dunnage_tensor_write(f->emitter.queue, tensor, given->data, given->size);

@@ -78,7 +78,7 @@ dunnage_status dn_ir_add_value(dn_ir *ir, dn_value_kind kind, uint32_t label, co
     added.bits = dn_view_bits(view);
     added.size = dn_dtype_bytes(view->dtype, dn_view_count(view));
     DN_TRY(reserve_value(ir));
-    DN_TRY(dn_pack_view(view, &added.view));
+    DN_TRY(dn_compact_view(view, &added.view));
     *value = (uint32_t)ir->values.count;
     ir->values.items[ir->values.count++] = added;
     return DUNNAGE_OK;
@@ -177,7 +177,7 @@ bool dn_term_is_current(const dn_stored_term *stored, const dn_term *term)
 dunnage_status dn_term_store(const dn_term *term, dn_stored_term *stored)
 {
     dn_stored_term result = summarise(term);
-    DN_TRY(dn_pack_job(&term->job, &result.job));
+    DN_TRY(dn_compact_job(&term->job, &result.job));
     free(stored->job);
     *stored = result;
     return DUNNAGE_OK;
@@ -186,7 +186,7 @@ dunnage_status dn_term_store(const dn_term *term, dn_stored_term *stored)
 void dn_term_load(const dn_stored_term *stored, dn_term *term)
 {
     assert(stored->job);
-    dn_unpack_job(stored->job, &term->job);
+    dn_expand_job(stored->job, &term->job);
     memcpy(term->values, stored->values, sizeof term->values);
 }
 

@@ -4,7 +4,7 @@
 #ifndef DN_GRAPH_IR_H
 #define DN_GRAPH_IR_H
 
-#include "graph/packed.h"
+#include "graph/compact.h"
 #include "graph/rewrite/term.h"
 #include "runtime/queue/queue.h"
 
@@ -31,14 +31,14 @@ typedef struct dn_value {
     int widest;    /* The bits of the widest type that it was traced as. */
     int64_t bits;  /* Of all its elements. */
     uint64_t size;
-    dn_packed *view; /* Of the tensor that it was made for. NULL if captured. */
+    dn_compact *view; /* Of the tensor that it was made for. NULL if captured. */
     const void *data;
     dn_storage *captured; /* Retained. */
 } dn_value;
 
 /* A term, with what most passes need of it at hand. */
 typedef struct dn_stored_term {
-    dn_packed *job; /* NULL in an opaque node. */
+    dn_compact *job; /* NULL in an opaque node. */
     uint32_t values[DN_MAX_OPERANDS];
     uint64_t read_bytes, written_bytes;
     uint8_t operand_count;

@@ -64,7 +64,7 @@ static dunnage_status find_result(dn_graph_tracer *tracer, size_t count, const d
     if (old->captured || replaced != old->bits || !(old->written || old->kind == DN_VALUE_INPUT))
         return DUNNAGE_OK;
     dn_view view;
-    dn_unpack_view(old->view, &view);
+    dn_expand_view(old->view, &view);
     return dn_ir_add_value(ir, DN_VALUE_RESULT, tracer->label, &view, result);
 }
 

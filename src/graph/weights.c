@@ -40,7 +40,7 @@ static void find_keys(const dn_ir *ir, dn_key *keys)
         const dn_node *node = &ir->nodes.items[n];
         dn_key key = {{0}};
         for (size_t t = 0; t < node->term_count; t++)
-            absorb(&key, node->terms[t].job, dn_packed_size(node->terms[t].job));
+            absorb(&key, node->terms[t].job, dn_compact_size(node->terms[t].job));
         for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
             absorb(&key, &keys[use.value], sizeof *keys);
         keys[dn_node_result(node)] = key;

@@ -66,7 +66,7 @@ static dunnage_status compose(const dn_edge *edge, dn_terms *replacement)
         dn_term_load(&edge->producer->terms[t], &parts[t]);
 
     dn_view whole;
-    dn_unpack_view(edge->value->view, &whole);
+    dn_expand_view(edge->value->view, &whole);
     const dunnage_status status =
         pays(edge, parts) ? dn_compose(&(dn_producer){&whole, count, parts}, &reader, replacement)
                           : DUNNAGE_OK;

@@ -59,7 +59,7 @@ static dunnage_status move_onto_parts(dn_relocator *relocator, const dn_node *no
     if (relocator->states[place.value] != DN_MOVABLE ||
         relocator->states[place.container] != DN_CONTAINER)
         return DUNNAGE_OK;
-    dn_unpack_view(relocator->ir->values.items[place.value].view, &place.from);
+    dn_expand_view(relocator->ir->values.items[place.value].view, &place.from);
 
     int64_t covered = 0;
     for (size_t t = 0; t < node->term_count; t++) {

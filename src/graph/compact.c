@@ -1,4 +1,4 @@
-#include "graph/packed.h"
+#include "graph/compact.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -6,12 +6,12 @@
 enum { WORD = sizeof(uint64_t), MASK_BITS = 64 };
 
 /* For each 64 words of the data: a mask of those that are not zero, and then those. */
-struct dn_packed {
+struct dn_compact {
     uint64_t count;
     uint64_t words[];
 };
 
-static dunnage_status pack(const void *data, size_t size, dn_packed **packed)
+static dunnage_status drop_zeros(const void *data, size_t size, dn_compact **compact)
 {
     uint64_t words[2 * sizeof(dn_job) / WORD];
     size_t count = 0, mask = 0;
@@ -25,22 +25,22 @@ static dunnage_status pack(const void *data, size_t size, dn_packed **packed)
         }
     }
 
-    dn_packed *result = malloc(sizeof *result + count * WORD);
+    dn_compact *result = malloc(sizeof *result + count * WORD);
     if (!result)
         return DN_FAIL_MEMORY();
     result->count = count;
     memcpy(result->words, words, count * WORD);
-    *packed = result;
+    *compact = result;
     return DUNNAGE_OK;
 }
 
-static void unpack(const dn_packed *packed, void *data, size_t size)
+static void restore_zeros(const dn_compact *compact, void *data, size_t size)
 {
     memset(data, 0, size);
-    for (size_t next = 0, first = 0; next < packed->count; first += MASK_BITS) {
-        for (uint64_t mask = packed->words[next++]; mask; mask &= mask - 1) {
+    for (size_t next = 0, first = 0; next < compact->count; first += MASK_BITS) {
+        for (uint64_t mask = compact->words[next++]; mask; mask &= mask - 1) {
             const size_t i = first + (size_t)__builtin_ctzll(mask);
-            memcpy((uint8_t *)data + i * WORD, &packed->words[next++], WORD);
+            memcpy((uint8_t *)data + i * WORD, &compact->words[next++], WORD);
         }
     }
 }
@@ -80,7 +80,7 @@ static void copy_move(dn_move *to, const dn_move *from, int rank)
         to->indexing = from->indexing;
 }
 
-dunnage_status dn_pack_job(const dn_job *job, dn_packed **packed)
+dunnage_status dn_compact_job(const dn_job *job, dn_compact **compact)
 {
     dn_job used;
     memset(&used, 0, sizeof used);
@@ -96,27 +96,27 @@ dunnage_status dn_pack_job(const dn_job *job, dn_packed **packed)
         copy_move(&used.move, &job->move, job->operands[DN_DESTINATION].rank);
     else /* Whatever makes another kind of job starts from zeros. */
         used.move = job->move;
-    return pack(&used, sizeof used, packed);
+    return drop_zeros(&used, sizeof used, compact);
 }
 
-dunnage_status dn_pack_view(const dn_view *view, dn_packed **packed)
+dunnage_status dn_compact_view(const dn_view *view, dn_compact **compact)
 {
     dn_view used = {0};
     copy_view(&used, view);
-    return pack(&used, sizeof used, packed);
+    return drop_zeros(&used, sizeof used, compact);
 }
 
-void dn_unpack_job(const dn_packed *packed, dn_job *job)
+void dn_expand_job(const dn_compact *compact, dn_job *job)
 {
-    unpack(packed, job, sizeof *job);
+    restore_zeros(compact, job, sizeof *job);
 }
 
-void dn_unpack_view(const dn_packed *packed, dn_view *view)
+void dn_expand_view(const dn_compact *compact, dn_view *view)
 {
-    unpack(packed, view, sizeof *view);
+    restore_zeros(compact, view, sizeof *view);
 }
 
-size_t dn_packed_size(const dn_packed *packed)
+size_t dn_compact_size(const dn_compact *compact)
 {
-    return sizeof *packed + packed->count * WORD;
+    return sizeof *compact + compact->count * WORD;
 }

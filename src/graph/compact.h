@@ -1,0 +1,19 @@
+/* Plain data with its zero words left out. A job is kilobytes of mostly unused axes and operands,
+ * and a graph may hold a hundred thousand. */
+#ifndef DN_GRAPH_COMPACT_H
+#define DN_GRAPH_COMPACT_H
+
+#include "layout/job.h"
+
+/* Ended by free(). Equal jobs, or views, give equal bytes. */
+typedef struct dn_compact dn_compact;
+
+dunnage_status dn_compact_job(const dn_job *job, dn_compact **compact);
+dunnage_status dn_compact_view(const dn_view *view, dn_compact **compact);
+
+void dn_expand_job(const dn_compact *compact, dn_job *job);
+void dn_expand_view(const dn_compact *compact, dn_view *view);
+
+size_t dn_compact_size(const dn_compact *compact);
+
+#endif
