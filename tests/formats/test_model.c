@@ -368,6 +368,10 @@ static void a_wrong_tensor_is_refused(void **state)
                       DUNNAGE_OPTIONS(dunnage_quantization, .scale = scale));
     assert_fails(dunnage_model_build(model, s.graph, 1, &x, NULL), DUNNAGE_INVALID_ARGUMENT,
                  "input 'x': its tensor is quantized");
+    bytes = sketch_input(&s, DUNNAGE_UINT8, DUNNAGE_LIST(1, 34));
+    x.tensor = SKETCH(&s, dunnage_tensor_with_packing, bytes, "Q8_0");
+    assert_fails(dunnage_model_build(model, s.graph, 1, &x, NULL), DUNNAGE_INVALID_ARGUMENT,
+                 "input 'x': its tensor is quantized or packed");
     x.tensor = sketch_ordinary(&s, DUNNAGE_FLOAT32, DUNNAGE_LIST(1, WIDTH));
     assert_fails(dunnage_runner_prepare(runner, 1, &x, &program), DUNNAGE_INVALID_ARGUMENT,
                  "input 'x' is a tensor");

@@ -32,6 +32,20 @@ def test_a_model_runs_on_any_shape(device, tmp_path):
     assert model.report.arena_bytes > 0
 
 
+def test_stored_values_are_not_taken_for_elements():
+    model = dunnage.Model(serialized("m (uint8[N] x) => (uint8[N] y) { y = Identity(x) }"), "cpu")
+    stored = dunnage.zeros(34, "uint8", device="cpu")
+    for x, words in [
+        (dunnage.with_packing(stored, "Q8_0"), "input 'x' is packed"),
+        (dunnage.with_quantization(stored, dunnage.Quantization(0.5)), "input 'x' is quantized"),
+    ]:
+        for call in model.run, model.plan:
+            with pytest.raises(ValueError, match=words):
+                call({"x": x})
+        with pytest.raises(ValueError, match=words):
+            dunnage.fuse(lambda x: model.run_on_device({"x": x})["y"])(x)
+
+
 @pytest.mark.parametrize(
     ("name", "spelling"),
     [("int4", "int4"), ("bool", "bool"), ("float8_e5m2", "float8e5m2"), ("bfloat16", "bfloat16")],
