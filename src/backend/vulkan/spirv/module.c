@@ -31,7 +31,7 @@ static role role_of(uint32_t opcode)
     case SpvOpFunctionCall:
         return VALUE_AND_EFFECT;
     default:
-        if (between(opcode, SpvOpVectorExtractDynamic, SpvOpCopyObject) ||
+        if (between(opcode, SpvOpVectorExtractDynamic, SpvOpTranspose) ||
             between(opcode, SpvOpConvertFToU, SpvOpBitCount) ||
             between(opcode, SpvOpGroupNonUniformElect, SpvOpGroupNonUniformQuadSwap))
             return VALUE;
