@@ -159,8 +159,8 @@ static void select_values(int size, void *to, const dn_input *inputs, int64_t co
 
 /* One row of the terms. A bit of `varying` for each whose columns differ. */
 typedef struct affine_row {
-    const float *from, *terms[3];
     dn_floats same[3], low, high;
+    const float *from, *terms[3];
     unsigned varying;
     bool divides;
 } affine_row;
