@@ -277,7 +277,6 @@ static dunnage_status unpack(dunnage_queue *queue, const dunnage_tensor *source,
 dunnage_status dn_packed_dequantize(dunnage_queue *queue, const dunnage_tensor *source,
                                     dunnage_dtype dtype, dunnage_tensor **result)
 {
-    DN_TRY(dn_op_check_weights(queue, "source", source));
     DN_TRY(dn_quantization_check_rank(source->view.rank));
     dtype = dtype ? dtype : DUNNAGE_FLOAT32;
     DN_TRY(dn_dtype_check(dtype));

@@ -34,7 +34,7 @@ enum { DN_NO_AXIS = DN_MAX_RANK };
 dunnage_status dn_op_on_rows(dunnage_queue *queue, size_t count, dunnage_tensor *const *sources,
                              int axis, dn_row_op *op, const void *context, dunnage_tensor **result);
 
-/* As dunnage_op_dequantize. */
+/* As dunnage_op_dequantize, for a source that has passed dn_op_check_weights. */
 dunnage_status dn_packed_dequantize(dunnage_queue *queue, const dunnage_tensor *source,
                                     dunnage_dtype dtype, dunnage_tensor **result);
 

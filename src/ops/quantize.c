@@ -110,9 +110,9 @@ dunnage_status dunnage_op_quantize(dunnage_queue *queue, const dunnage_tensor *s
 static dunnage_status dequantize(dunnage_queue *queue, const dunnage_tensor *source,
                                  dunnage_dtype dtype, dunnage_tensor **result)
 {
-    if (source && dn_tensor_is_packed(source))
+    DN_TRY(dn_op_check_weights(queue, "source", source));
+    if (dn_tensor_is_packed(source))
         return dn_packed_dequantize(queue, source, dtype, result);
-    DN_TRY(dn_op_check_source(queue, "source", source));
     DN_REQUIRE(dn_tensor_is_quantized(source), "source has no quantization");
     const dn_quantization *quantization = &source->quantization;
     dn_view wanted = source->view;
