@@ -4,8 +4,8 @@
 #include "support/check.h"
 
 /* The least that Vulkan promises, and a large GPU. */
-static const dn_vk_limits small = {16384, 128, 4, 1, .float64 = false},
-                          large = {49152, 1024, 32, 132, .float64 = true};
+static const dn_vk_limits small = {16384, 128, .compute_units = 1, .float64 = false},
+                          large = {49152, 1024, .compute_units = 132, .float64 = true};
 
 static dn_view floats(int rank, const int64_t *shape)
 {
