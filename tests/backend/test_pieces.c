@@ -236,6 +236,10 @@ static void pieces_keep_the_order_of_a_gpu(void **state)
         skip();
     const uint64_t count = test_setting("DUNNAGE_TEST_PIECES", is_real_gpu(device) ? 4 : 1);
     imitate_gpu(device, true);
+    /* The cases are too small to fill a large GPU, whose choices would then not depend on size. */
+    uint32_t *units = &dn_vk_device_of(device->device->backend)->limits.compute_units;
+    const uint32_t own_units = *units;
+    *units = DN_MIN(*units, 16);
     int failures = 0;
     for (size_t k = 0; k < DN_COUNT_OF(kinds); k++) {
         uint64_t seed = test_setting("DUNNAGE_TEST_SEED", 0), found = 0;
@@ -251,6 +255,7 @@ static void pieces_keep_the_order_of_a_gpu(void **state)
             print_error("No piece of a %s relies on the whole.\n", dn_job_kinds[kinds[k]].name);
         failures += found < count;
     }
+    *units = own_units;
     imitate_gpu(device, false);
     assert_int_equal(failures, 0);
 }
