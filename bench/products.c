@@ -15,7 +15,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 15, MOST_COPIES = 256, BLOCK = 32, CHECKED_COLUMNS = 8, ROTATED_BYTES = 512 << 20 };
+enum {
+    ROUNDS = 9,
+    MOST_COPIES = 256,
+    LEAST_PRODUCTS = 64,
+    BLOCK = 32,
+    CHECKED_COLUMNS = 8,
+    ROTATED_BYTES = 512 << 20
+};
 
 typedef struct bench {
     dunnage_device *device;
@@ -157,7 +164,7 @@ static double time_replays(const bench *b, dunnage_recording *recording)
 
 static double time_copy(const bench *b)
 {
-    enum { COPIES = 4 };
+    enum { COPIES = 8 };
     dunnage_tensor *source = random_tensor(b, DUNNAGE_UINT8, 1, ROTATED_BYTES / 2),
                    *copy = copy_of(b, source);
     dunnage_recording *recording;
@@ -217,10 +224,13 @@ static bool run_case(const bench *b, const product *p)
                                &result));
     dunnage_recording *recording;
     must(dunnage_recording_create(b->device, &recording));
-    for (int i = 0; i < count; i++)
-        must(dunnage_op_matmul(dunnage_recording_queue(recording), input, copies[i], &result));
+    /* A GPU needs many, or the time is that of submitting them. */
+    const int products = count * (b->copy_speed > 100 ? (LEAST_PRODUCTS + count - 1) / count : 1);
+    for (int i = 0; i < products; i++)
+        must(dunnage_op_matmul(dunnage_recording_queue(recording), input, copies[i % count],
+                               &result));
 
-    const double time = time_replays(b, recording) / count, speed = (double)size / time;
+    const double time = time_replays(b, recording) / products, speed = (double)size / time;
     const bool right = is_right(b, p, input, copies[count - 1], result);
     printf("| %s%s, %" PRId64 " × %" PRId64 " | %" PRId64 " × %s | %.1f | %.1f | %.2f |%s\n",
            p->weights, p->transposed ? ".T" : "", p->columns, p->depth, p->rows, p->input,

@@ -135,7 +135,7 @@ static void test_every_format_decodes(void **state)
     }
 }
 
-/* A software device compiles too slowly for every pairing, so there the formats take turns. */
+/* Each pairing is a shader to compile, so on Vulkan the formats take turns. A GPU takes three. */
 static void test_every_format_multiplies(void **state)
 {
     static const struct {
@@ -148,12 +148,10 @@ static void test_every_format_multiplies(void **state)
         {3, 4, DUNNAGE_BFLOAT16, ROW_MAJOR}, {13, 0, DUNNAGE_FLOAT16, ROW_MAJOR},
     };
     const test_device *on = *state;
-    const bool all = is_real_gpu(on) || strcmp(on->id, "cpu") == 0;
+    const size_t period = strcmp(on->id, "cpu") == 0 ? 1 : is_real_gpu(on) ? 2 : 5;
     for (const dn_block_format *format = dn_block_formats; format->name; format++) {
-        const size_t turn = (size_t)(format - dn_block_formats) % (DN_COUNT_OF(inputs) - 1);
-        for (size_t i = 0; i < DN_COUNT_OF(inputs); i++) {
-            if (!all && i != turn)
-                continue;
+        const size_t turn = (size_t)(format - dn_block_formats) % period;
+        for (size_t i = turn; i < DN_COUNT_OF(inputs); i += period) {
             imitate_gpu(on, inputs[i].rows <= 16);
             weights w = draw_blocks(on, format, 37, 768, inputs[i].skipped);
             check_product(on, &w, inputs[i].rows, inputs[i].dtype, inputs[i].layout);
@@ -247,6 +245,25 @@ static void test_quantized_weights_multiply(void **state)
         imitate_gpu(on, false);
         release(&w);
     }
+}
+
+/* More columns than the device has threads for, so that each team takes several quads of them. */
+static void test_wide_weights_multiply(void **state)
+{
+    const test_device *on = *state;
+    const int64_t columns = is_real_gpu(on) ? 20011 : 2503, depth = 1024;
+    const affine_case four_bits = {DUNNAGE_UINT4, DUNNAGE_FLOAT16, depth, .block = 32,
+                                   .zero_point = true};
+    weights all[] = {draw_blocks(on, dn_block_format_find("Q4_0"), columns, depth, 0),
+                     draw_blocks(on, dn_block_format_find("Q4_K"), columns, depth, 0),
+                     draw_affine(on, columns, four_bits)};
+    imitate_gpu(on, true);
+    for (size_t i = 0; i < DN_COUNT_OF(all); i++) {
+        check_product(on, &all[i], 1 + (int64_t)i % 2, i ? DUNNAGE_FLOAT32 : DUNNAGE_FLOAT16,
+                      ROW_MAJOR);
+        release(&all[i]);
+    }
+    imitate_gpu(on, false);
 }
 
 static weights draw_floats(const test_device *on, dunnage_dtype dtype, reals_layout layout,
@@ -450,6 +467,7 @@ int main(void)
         cmocka_unit_test(test_every_format_decodes),
         cmocka_unit_test(test_every_format_multiplies),
         cmocka_unit_test(test_quantized_weights_multiply),
+        cmocka_unit_test(test_wide_weights_multiply),
         cmocka_unit_test(test_narrow_floats_multiply_wide_inputs),
         cmocka_unit_test(test_the_cpu_sums_in_one_order),
         cmocka_unit_test(test_the_cpu_decodes_any_bytes),

@@ -33,11 +33,14 @@ void load_codebook()
     if (!HAS_CODEBOOK)
         return;
     if (gl_LocalInvocationID.x < 16)
-        codebook[gl_LocalInvocationID.x] = packing.codebook[gl_LocalInvocationID.x];
+        codebook[gl_LocalInvocationID.x] = codebook_entries[gl_LocalInvocationID.x];
     barrier();
 }
 
 // ---- Bytes at any alignment. Only aligned words that hold some of them are read. ----
+
+layout(buffer_reference, buffer_reference_align = 8) readonly restrict buffer ReadPairs { uvec2 at[]; };
+layout(buffer_reference, buffer_reference_align = 16) readonly restrict buffer ReadQuads { uvec4 at[]; };
 
 uint alignment_at(uint offset)
 {
@@ -67,8 +70,8 @@ uint load_word(uint m, uint at, uint alignment)
 uvec4 load_sixteen(uint m, uint at, uint alignment)
 {
     if (alignment >= 16)
-        return Quads(matrices[m].address).at[at / 16];
-    Pairs pairs = Pairs(matrices[m].address);
+        return ReadQuads(matrices[m].address).at[at / 16];
+    ReadPairs pairs = ReadPairs(matrices[m].address);
     const uvec4 first = uvec4(pairs.at[at / 8], pairs.at[at / 8 + 1]);
     if (alignment == 8)
         return first;
@@ -77,10 +80,9 @@ uvec4 load_sixteen(uint m, uint at, uint alignment)
     const uvec4 low = odd ? uvec4(first.yzw, last.x) : first;
     if (alignment == 4)
         return low;
-    const uvec4 high = uvec4(low.yzw, odd ? last.y : last.x);
-    if (alignment == 2)
-        return (at & 2) != 0 ? low >> 16 | high << 16 : low;
-    return low >> at % 4 * 8 | high << 1 << 31 - at % 4 * 8;
+    // The next words are shifted by multiplying, which on a GPU runs beside selections and masks.
+    const uint shift = at % 4 * 8;
+    return uvec4(low.yzw, odd ? last.y : last.x) * (2u << 31 - shift) + (low >> shift);
 }
 
 // ---- Fields. Several items are held a byte each. ----
@@ -168,6 +170,20 @@ vec4 bytes_less_zero(uint bytes, float zero)
     return less_zero(placed, vec2(1 << 23, 1 << 15).xyxy, zero);
 }
 
+// Sooner still, where a factor does no harm: integers below 1,024 are float16 denormals, which one
+// instruction widens. These two give them times WIDENED_ONE.
+const float WIDENED_ONE = 1.0 / (1 << 24);
+
+vec2 widen_halves(uint pair)
+{
+    return UNPACKS_EXACTLY ? unpackHalf2x16(pair) : vec2(pair & 0xffff, pair >> 16) * WIDENED_ONE;
+}
+
+vec4 widen_bytes(uint bytes)
+{
+    return vec4(widen_halves(bytes & 0x00ff00ff), widen_halves(bytes >> 8 & 0x00ff00ff)).xzyw;
+}
+
 // Four levels as numbers, before their run's scale and offset.
 vec4 numbers_of(uint levels, Run run)
 {
@@ -200,24 +216,29 @@ vec2 load_factors(uint m, uint block)
     return uintBitsToFloat(uvec2(float16_to_float32(both & 0xffff), float16_to_float32(both >> 16)));
 }
 
+// The scales of two neighbouring groups of GROUP_SIXES, and then their minima, a byte each. A unit of
+// weights has both groups, so the work is shared.
+uint load_sixes(uint m, uint block, uint pair)
+{
+    const uvec3 halves = load_sixteen(m, block, ALIGNMENT).yzw >> pair % 2 * 16;
+    const uint early = halves.x & 0xffff | halves.y << 16;
+    const uint nibbles = halves.z & 0x0f0f | halves.z << 12 & 0x0f0f0000;
+    return pair < 2 ? early & 0x3f3f3f3f : nibbles | early >> 2 & 0x30303030;
+}
+
 // A group's scale and minimum.
 vec2 load_group(uint m, uint block, uint group)
 {
-    const uint offset = field_offset(GROUP_LOW);
-    uint pair; // In bytes 0 and 1.
+    uint both; // In the two halves.
     if (GROUPING == GROUP_SCALES) {
-        pair = load_item(m, block, GROUP_LOW, group) |
+        both = load_item(m, block, GROUP_LOW, group) |
                load_item(m, block, GROUP_HIGH, group) << field_bits(GROUP_LOW);
     } else if (GROUPING == GROUP_NIBBLES) {
-        pair = load_byte(m, block + offset + group);
-        pair = (pair | pair << 4) & 0x0f0f;
+        both = load_byte(m, block + field_offset(GROUP_LOW) + group) * 0x1001 & 0x000f000f;
     } else {
-        const uvec3 words = load_sixteen(m, block + offset - 4, alignment_at(offset - 4)).yzw;
-        const uvec2 both = group < 4 ? words.xy & 0x3f3f3f3f
-                                     : uvec2(words.z, words.z >> 4) & 0x0f0f0f0f | words.xy >> 2 & 0x30303030;
-        pair = both.x >> group % 4 * 8 & 0xff | both.y >> group % 4 * 8 << 8;
+        both = load_sixes(m, block, group / 2) >> group % 2 * 8 & 0x00ff00ff;
     }
-    return bytes_less_zero(pair, float(BIASES >> 8)).xy;
+    return fma(widen_halves(both), vec2(1 / WIDENED_ONE), vec2(-float(BIASES >> 8)));
 }
 
 // Of the block's element i.

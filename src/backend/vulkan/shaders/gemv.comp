@@ -1,25 +1,26 @@
 // A product of up to 16 rows, whose time is that of reading the weights. They go straight from memory
 // to registers, and are used there for every row.
 //
-// A team of LANES threads computes a few columns. The depth is cut into units, of as many weights as
-// 16 bytes hold, and the lanes take the units in turn and then add up their sums. That order is the
-// same however the weights lie.
+// A team of LANES threads computes a few quads of columns. The depth is cut into units, of as many
+// weights as 16 bytes hold, and the lanes take the units in turn and then add up their sums. That order
+// is the same however the weights lie.
 #version 460
 #include "common.glsl"
 
-// All are powers of two.
+// All but QUADS are powers of two.
 layout(local_size_x_id = 18) in;
 layout(constant_id = 19) const uint ROWS = 1;
-layout(constant_id = 20) const uint COLUMN_QUADS = 1; // Of one team.
+layout(constant_id = 20) const uint QUADS = 1; // Of one team.
 layout(constant_id = 21) const uint LANES = 4;
 layout(constant_id = 22) const uint TEAMS = 1;
 layout(constant_id = 23) const uint UNIT = 4;
+layout(constant_id = 24) const bool WHOLE_UNITS = false;
 // A column's units are whole and lie together, so neighbouring threads are neighbouring lanes.
 // Otherwise they take neighbouring columns, in neighbouring teams.
-layout(constant_id = 24) const bool ALONG_DEPTH = false;
-layout(constant_id = 25) const bool INPUT_IN_OCTETS = false; // Of 16-bit elements, aligned.
+layout(constant_id = 25) const bool ALONG_DEPTH = false;
+layout(constant_id = 26) const bool INPUT_IN_OCTETS = false; // Of 16-bit elements, aligned.
 
-const uint THREADS = LANES * TEAMS, COLUMNS = 4 * COLUMN_QUADS, SUMS = ROWS * COLUMN_QUADS;
+const uint THREADS = LANES * TEAMS;
 const uint RUN = UNIT < 16 ? UNIT : 16, RUNS = UNIT / RUN;
 const uint RESULTS = 1;
 
@@ -32,24 +33,26 @@ struct Shape {
 #include "epilogue.glsl"
 #include "packed.glsl"
 
-// With few rows it costs less to scale each run's sum than each of its weights.
-const bool SCALES_SUMS = PACKED && ROWS <= 2;
+// With so few rows, a unit of the input stays in registers while the team's quads pass by. Packed
+// weights are then not scaled one by one: each run's sum is, and its zero point and offset count once,
+// times the sum of its inputs.
+const bool FEW_ROWS = ROWS <= 2, SCALES_SUMS = PACKED && FEW_ROWS;
 
-uint batch, first_column;
+// The lanes' sums are added a few at a time. Several quads keep theirs here all along.
+const uint SUMS = ROWS * QUADS, ROUND = QUADS > 1 ? SUMS : SUMS < 4 ? SUMS : 4;
+shared vec4 partials[ROUND * THREADS];
+
+uint batch;
 uint input_starts[ROWS];
-uint column_starts[COLUMNS]; // In bytes.
-vec4 sums[SUMS];
+vec4 held_input[(FEW_ROWS ? ROWS : 1) * UNIT / 4];
+float input_sums[(FEW_ROWS ? ROWS : 1) * RUNS];
+vec4 sums[ROWS];
 
-// What is held of each column for the unit, and for the run, that is being multiplied.
-uvec4 unit_bytes[COLUMNS], run_levels[COLUMNS];
-Run runs[COLUMNS];
+// Of each column in the quad: a unit's bytes, and what goes with each of its runs.
+uvec4 unit_bytes[4], high_bits[RUNS * 4];
+Run runs[RUNS * 4];
 
-uint units_per_block() { return BLOCK_ELEMENTS / UNIT; }
-
-uint block_of(uint c, uint unit)
-{
-    return column_starts[c] + unit / units_per_block() * BLOCK_BYTES;
-}
+// ---- Units ----
 
 // Where a unit's run starts in the depth. In a block, the runs of a unit are a span apart.
 uint first_of_run(uint unit, uint run)
@@ -58,72 +61,132 @@ uint first_of_run(uint unit, uint run)
     return unit / per_span * span * RUNS | run * span | unit % per_span * RUN;
 }
 
-void fetch_unit(uint unit)
+// Columns past the last repeat it, and are never stored.
+uint block_of(uint column, uint unit)
 {
-    [[unroll]] for (uint c = 0; c < COLUMNS; c++) {
+    return column_start(batch, min(column, shape.columns - 1)) + unit / (BLOCK_ELEMENTS / UNIT) * BLOCK_BYTES;
+}
+
+uvec4 fetch_unit(uint column, uint unit)
+{
+    if (FORMAT != 0) {
+        const uint at = block_of(column, unit) + field_offset(LOW) + unit % (BLOCK_ELEMENTS / UNIT) * 16;
+        return load_sixteen(WEIGHTS, at, alignment_at(field_offset(LOW)));
+    }
+    const uint start = column_start(batch, min(column, shape.columns - 1));
+    const uint bytes = bytes_of(WEIGHTS) == 0 ? start / 2 : start * bytes_of(WEIGHTS);
+    return load_sixteen(WEIGHTS, bytes + 16 * unit, ALIGNMENT);
+}
+
+void fetch_quad(uint column, uint unit)
+{
+    [[unroll]] for (uint c = 0; c < 4; c++) {
+        if (ALONG_DEPTH)
+            unit_bytes[c] = fetch_unit(column + c, unit);
+    }
+    [[unroll]] for (uint i = 0; i < RUNS * 4; i++) {
+        const uint k = first_of_run(unit, i / 4), own = column + i % 4;
         if (FORMAT != 0) {
-            const uint at = block_of(c, unit) + field_offset(LOW) + unit % units_per_block() * 16;
-            unit_bytes[c] = load_sixteen(WEIGHTS, at, alignment_at(field_offset(LOW)));
+            runs[i] = load_run(WEIGHTS, block_of(own, unit), k % BLOCK_ELEMENTS);
+            high_bits[i] = load_sixteen_items(WEIGHTS, block_of(own, unit), HIGH, k % BLOCK_ELEMENTS);
         } else {
-            unit_bytes[c] = load_sixteen(WEIGHTS, column_starts[c] + 16 * unit, ALIGNMENT);
+            runs[i] = load_parameters(batch, min(k, shape.depth - 1), min(own, shape.columns - 1));
         }
     }
 }
 
-void open_run(uint unit, uint run, uint k)
+// ---- Weights ----
+
+// Where sums are scaled, levels are multiplied as widen_bytes() gives them, and so must be unsigned.
+bool has_raw_levels()
 {
-    [[unroll]] for (uint c = 0; c < COLUMNS; c++) {
-        if (FORMAT != 0) {
-            const uint block = block_of(c, unit), i = k % BLOCK_ELEMENTS;
-            runs[c] = load_run(WEIGHTS, block, i);
-            run_levels[c] = sixteen_items_in(LOW, unit_bytes[c], run * field_bits(LOW)) |
-                            load_sixteen_items(WEIGHTS, block, HIGH, i) << field_bits(LOW);
-        } else {
-            runs[c] = load_parameters(batch, min(k, shape.depth - 1), min(first_column + c, shape.columns - 1));
-        }
-    }
+    return SCALES_SUMS && !HAS_CODEBOOK && !is_float(dtype_of(WEIGHTS));
 }
 
-// Quad q of a unit of plain or quantized weights, less the zero point.
+uint weight_bias()
+{
+    return is_signed_integer(dtype_of(WEIGHTS)) ? 1u << bits_of(dtype_of(WEIGHTS)) - 1 : 0;
+}
+
+// Raw levels with no high bits stay where they lie in their bytes, this many bits up.
+uint level_shift(uint run)
+{
+    return FORMAT != 0 && has_raw_levels() && field_bits(HIGH) == 0 ? run * field_bits(LOW) : 0;
+}
+
+// Quad q of a run of a column in blocks: raw levels, or numbers less the bias.
+vec4 numbers_in_block(uint c, uint run, uint q)
+{
+    const uint bytes = unit_bytes[c][q], bits = field_bits(LOW);
+    if (has_raw_levels() && field_bits(HIGH) == 0 && bits < 8) {
+        const uint mask = ((1u << bits) - 1 << level_shift(run)) * 0x00010001;
+        return vec4(widen_halves(bytes & mask), widen_halves(bytes >> 8 & mask)).xzyw;
+    }
+    const uint levels = items_in(LOW, bytes, run * bits) | high_bits[4 * run + c][q] << bits;
+    return has_raw_levels() ? widen_bytes(levels) : numbers_of(levels, runs[4 * run + c]);
+}
+
+// Quad q of a unit of plain or quantized weights: raw levels, or numbers less the zero point.
 vec4 numbers_in(uvec4 bytes, uint q, float zero)
 {
-    const uint dtype = dtype_of(WEIGHTS), bits = bits_of(dtype);
-    const bool signed = is_signed_integer(dtype);
+    const uint dtype = dtype_of(WEIGHTS), bits = bits_of(dtype), bias = weight_bias();
     if (bits == 4) {
-        const uint nibbles = (bytes[q / 2] ^ (signed ? 0x88888888u : 0)) >> q % 2 * 16;
-        return less_zero(nibbles & uvec4(0xf, 0xf0, 0xf00, 0xf000),
-                         vec4(1 << 23, 1 << 19, 1 << 15, 1 << 11), signed ? zero + 8 : zero);
+        const uint word = bytes[q / 2] ^ bias * 0x11111111u;
+        if (!has_raw_levels())
+            return less_zero(word >> q % 2 * 16 & uvec4(0xf, 0xf0, 0xf00, 0xf000),
+                             vec4(1 << 23, 1 << 19, 1 << 15, 1 << 11), zero + bias);
+        const uvec4 pairs = uvec4(word) >> uvec4(0, 4, 8, 12) & 0x000f000f;
+        return vec4(widen_halves(pairs.x)[q % 2], widen_halves(pairs.y)[q % 2],
+                    widen_halves(pairs.z)[q % 2], widen_halves(pairs.w)[q % 2]);
     }
-    if (!is_float(dtype))
-        return bytes_less_zero(bytes[q] ^ (signed ? 0x80808080u : 0), signed ? zero + 128 : zero);
+    if (!is_float(dtype)) {
+        const uint word = bytes[q] ^ bias * 0x01010101u;
+        return has_raw_levels() ? widen_bytes(word) : bytes_less_zero(word, zero + bias);
+    }
     const uvec4 words = bits == 32 ? bytes : bits == 16 ? (q == 0 ? bytes.xyxy : bytes.zwzw) : uvec4(bytes[q]);
     const vec4 numbers = decode(dtype, elements_in(words, bits));
     return PARAMETERS > 1 ? numbers - zero : numbers;
 }
 
-// Quad q of the run, for four columns: column c is weights[c].
-mat4 weights_of(uint quad, uint run, uint q, uint k)
+// Four columns of one row of the weights. What lies past their end repeats it, since a load that
+// depends on a test is not begun until the one before it has ended.
+vec4 load_across(uint k, uint column)
+{
+    const uint row = batch * shape.depth + (WHOLE_UNITS ? k : min(k, shape.depth - 1));
+    const uint last = has_quads(WEIGHTS) ? shape.columns - 1 & ~3u : shape.columns - 1;
+    uvec4 offsets;
+    [[unroll]] for (uint i = 0; i < 4; i++)
+        offsets[i] = row_offset(WEIGHTS, row) + column_offset(WEIGHTS, min(column + i, last));
+    const vec4 numbers = decode_quad(WEIGHTS, fetch_at(WEIGHTS, offsets, bvec4(true)));
+    return WHOLE_UNITS || k < shape.depth ? numbers : vec4(0);
+}
+
+// Quad q of the run that starts at k, for four columns: column c is weights[c].
+mat4 weights_of(uint column, uint run, uint k, uint q)
 {
     mat4 weights;
-    [[unroll]] for (uint i = 0; i < 4 && !ALONG_DEPTH; i++) {
-        const uint column = first_column + 4 * quad, start = row_offset(WEIGHTS, batch * shape.depth + k + i);
-        weights[i] = load_quad(WEIGHTS, start, column, k + i < shape.depth ? int(shape.columns - column) : 0);
-    }
-    if (!ALONG_DEPTH)
+    if (!ALONG_DEPTH) {
+        [[unroll]] for (uint i = 0; i < 4; i++)
+            weights[i] = load_across(k + 4 * q + i, column);
         weights = transpose(weights);
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-        const uint c = 4 * quad + i;
+    }
+    [[unroll]] for (uint c = 0; c < 4; c++) {
+        const Run own = runs[4 * run + c];
         if (FORMAT != 0)
-            weights[i] = numbers_of(run_levels[c][q], runs[c]);
+            weights[c] = numbers_in_block(c, run, q);
         else if (ALONG_DEPTH)
-            weights[i] = numbers_in(unit_bytes[c], run * RUN / 4 + q, runs[c].zero);
+            weights[c] = numbers_in(unit_bytes[c], run * RUN / 4 + q, own.zero);
+        else if (has_raw_levels())
+            weights[c] = (weights[c] + weight_bias()) * WIDENED_ONE;
         else if (PARAMETERS > 1)
-            weights[i] -= runs[c].zero;
+            weights[c] -= own.zero;
         if (PACKED && !SCALES_SUMS)
-            weights[i] = scale_numbers(weights[i], runs[c]);
+            weights[c] = scale_numbers(weights[c], own);
     }
     return weights;
 }
+
+// ---- Products ----
 
 // Quad q of the run that starts at k.
 vec4 load_input(uint row, uint k, uint q)
@@ -132,51 +195,77 @@ vec4 load_input(uint row, uint k, uint q)
         const uvec4 octet = Quads(matrices[INPUT].address).at[(input_starts[row] + k) / 8 + q / 2];
         return decode_quad(INPUT, q % 2 == 0 ? octet.xyxy : octet.zwzw);
     }
-    return load_quad(INPUT, input_starts[row], k + 4 * q, ALONG_DEPTH ? 4 : int(shape.depth - k - 4 * q));
+    return load_quad(INPUT, input_starts[row], k + 4 * q, WHOLE_UNITS ? 4 : int(shape.depth - k - 4 * q));
 }
 
-vec4 add_products(vec4 total, vec4 x, mat4 weights)
+void hold_input(uint unit)
 {
-    const mat4 by_depth = transpose(weights);
-    [[unroll]] for (uint i = 0; i < 4; i++)
-        total = fma(vec4(x[i]), by_depth[i], total);
-    return total;
-}
-
-void multiply_run(uint run, uint k)
-{
-    vec4 run_sums[SUMS];
-    float input_sums[ROWS];
-    [[unroll]] for (uint s = 0; s < SUMS; s++) {
-        run_sums[s] = SCALES_SUMS ? vec4(0) : sums[s];
-        input_sums[s / COLUMN_QUADS] = 0;
+    [[unroll]] for (uint i = 0; i < ROWS * RUNS; i++) {
+        vec4 total = vec4(0);
+        [[unroll]] for (uint q = 0; q < RUN / 4; q++) {
+            held_input[i * RUN / 4 + q] = load_input(i / RUNS, first_of_run(unit, i % RUNS), q);
+            total += held_input[i * RUN / 4 + q];
+        }
+        input_sums[i] = (total.x + total.y) + (total.z + total.w);
     }
+}
+
+float add_run(float total, float sum, float input_sum, Run own, uint shift)
+{
+    if (has_raw_levels()) {
+        const float factor = 1 / (WIDENED_ONE * (1 << shift));
+        const bool centred = FORMAT != 0 ? (BIASES & 255) != 0 : PARAMETERS > 1 || weight_bias() != 0;
+        sum = centred ? fma(sum, factor, -(own.zero + weight_bias()) * input_sum) : sum * factor;
+    }
+    total = fma(sum, own.scale, total);
+    return MINIMUM == NO_MINIMUM ? total : fma(input_sum, own.offset, total);
+}
+
+void multiply_run(uint column, uint unit, uint run)
+{
+    const uint k = first_of_run(unit, run);
+    vec4 run_sums[ROWS];
+    [[unroll]] for (uint row = 0; row < ROWS; row++)
+        run_sums[row] = SCALES_SUMS ? vec4(0) : sums[row];
     [[unroll]] for (uint q = 0; q < RUN / 4; q++) {
-        mat4 weights[COLUMN_QUADS];
-        [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++)
-            weights[quad] = weights_of(quad, run, q, k + 4 * q);
+        const mat4 by_depth = transpose(weights_of(column, run, k, q));
         [[unroll]] for (uint row = 0; row < ROWS; row++) {
-            const vec4 x = load_input(row, k, q);
-            input_sums[row] += (x.x + x.y) + (x.z + x.w);
-            [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) {
-                const uint s = row * COLUMN_QUADS + quad;
-                run_sums[s] = add_products(run_sums[s], x, weights[quad]);
-            }
+            const vec4 x = FEW_ROWS ? held_input[(row * RUNS + run) * RUN / 4 + q] : load_input(row, k, q);
+            [[unroll]] for (uint i = 0; i < 4; i++)
+                run_sums[row] = fma(vec4(x[i]), by_depth[i], run_sums[row]);
         }
     }
-    [[unroll]] for (uint s = 0; s < SUMS; s++) {
-        [[unroll]] for (uint i = 0; i < 4; i++) {
-            const Run own = runs[s % COLUMN_QUADS * 4 + i];
-            sums[s][i] = SCALES_SUMS ? fma(run_sums[s][i], own.scale, sums[s][i]) : run_sums[s][i];
-            if (SCALES_SUMS && MINIMUM != NO_MINIMUM)
-                sums[s][i] = fma(input_sums[s / COLUMN_QUADS], own.offset, sums[s][i]);
+    [[unroll]] for (uint row = 0; row < ROWS; row++) {
+        [[unroll]] for (uint c = 0; c < 4; c++) {
+            sums[row][c] = SCALES_SUMS ? add_run(sums[row][c], run_sums[row][c], input_sums[row * RUNS + run],
+                                                 runs[4 * run + c], level_shift(run))
+                                       : run_sums[row][c];
         }
     }
 }
 
-// The lanes' sums are added in two steps, first within segments, for a few sums at a time.
-const uint ROUND = SUMS < 4 ? SUMS : 4, SEGMENTS = LANES < 32 ? LANES / 4 : 8;
-shared vec4 partials[ROUND * THREADS];
+// `slot` is this thread's place in each row of `partials`.
+void multiply_unit(uint first_column, uint unit, uint slot)
+{
+    if (FEW_ROWS)
+        hold_input(unit);
+    [[dont_unroll]] for (uint quad = 0; quad < QUADS; quad++) {
+        const uint column = first_column + 4 * quad;
+        // The test keeps the loads together. A compiler would put each just before its use, to save
+        // registers, and the thread would then wait for memory several times over. A block's one scale
+        // arrives with its levels anyway.
+        [[dont_flatten]] if ((FORMAT != 0 && GROUPING == UNGROUPED) || column < shape.columns)
+            fetch_quad(column, unit);
+        [[unroll]] for (uint row = 0; row < (QUADS > 1 ? ROWS : 0); row++)
+            sums[row] = partials[(row * QUADS + quad) * THREADS + slot];
+        [[unroll]] for (uint run = 0; run < RUNS; run++)
+            multiply_run(column, unit, run);
+        [[unroll]] for (uint row = 0; row < (QUADS > 1 ? ROWS : 0); row++)
+            partials[(row * QUADS + quad) * THREADS + slot] = sums[row];
+    }
+}
+
+// ---- Results ----
 
 vec4 add_partials(uint first, uint count, uint apart)
 {
@@ -186,28 +275,29 @@ vec4 add_partials(uint first, uint count, uint apart)
     return total;
 }
 
-// Each round takes the first sums and moves the others up, so that they keep constant indices.
-void finish_tile(uint tile_column, uint team, uint lane)
+// A team's sums are added in two steps, first within segments. Each round takes the first sums and
+// moves the others up, so that they keep constant indices.
+void finish_tile(uint tile_column, uint slot)
 {
-    const uint thread = gl_LocalInvocationID.x;
+    const uint thread = gl_LocalInvocationID.x, segments = LANES < 32 ? LANES / 4 : 8;
     [[dont_unroll]] for (uint first = 0; first < SUMS; first += ROUND) {
         if (first > 0)
             barrier();
-        [[unroll]] for (uint s = 0; s < ROUND; s++)
-            partials[s * THREADS + team * LANES + lane] = sums[s];
+        [[unroll]] for (uint s = 0; s < (QUADS > 1 ? 0 : ROUND); s++)
+            partials[s * THREADS + slot] = sums[s];
         barrier();
-        const uint segment = thread / SEGMENTS * LANES + thread % SEGMENTS;
-        if (thread < ROUND * TEAMS * SEGMENTS)
-            partials[segment] = add_partials(segment, LANES / SEGMENTS, SEGMENTS);
+        const uint segment = thread / segments * LANES + thread % segments;
+        if (thread < ROUND * TEAMS * segments)
+            partials[segment] = add_partials(segment, LANES / segments, segments);
         barrier();
         if (thread < ROUND * TEAMS) {
-            const uint s = first + thread / TEAMS, row = s / COLUMN_QUADS;
-            const uint column = tile_column + thread % TEAMS * COLUMNS + s % COLUMN_QUADS * 4;
-            results[0] = Result(add_partials(thread * LANES, SEGMENTS, 1), batch * shape.rows + row, column,
+            const uint s = first + thread / TEAMS, row = s / QUADS;
+            const uint column = tile_column + 4 * (thread % TEAMS * QUADS + s % QUADS);
+            results[0] = Result(add_partials(thread * LANES, segments, 1), batch * shape.rows + row, column,
                                 row < shape.rows ? int(shape.columns - column) : 0);
             finish_results();
         }
-        [[unroll]] for (uint s = ROUND; s < SUMS; s++)
+        [[unroll]] for (uint s = ROUND; s < ROWS; s++)
             sums[s - ROUND] = sums[s];
     }
 }
@@ -220,28 +310,18 @@ void main()
         return;
     const uint thread = gl_LocalInvocationID.x;
     const uint team = ALONG_DEPTH ? thread / LANES : thread % TEAMS;
-    const uint lane = ALONG_DEPTH ? thread % LANES : thread / TEAMS;
-    const uint tile_column = (group_index() - batch * shape.tiles) * TEAMS * COLUMNS;
-    first_column = tile_column + team * COLUMNS;
+    const uint lane = ALONG_DEPTH ? thread % LANES : thread / TEAMS, slot = team * LANES + lane;
+    const uint tile_column = (group_index() - batch * shape.tiles) * TEAMS * QUADS * 4;
+    const uint first_column = tile_column + team * QUADS * 4;
 
-    // Rows and columns past the last repeat it, and are never stored.
-    [[unroll]] for (uint row = 0; row < ROWS; row++)
+    // Rows past the last repeat it, and are never stored.
+    [[unroll]] for (uint row = 0; row < ROWS; row++) {
         input_starts[row] = row_offset(INPUT, batch * shape.rows + min(row, shape.rows - 1));
-    [[unroll]] for (uint c = 0; c < COLUMNS; c++) {
-        const uint start = column_start(batch, min(first_column + c, shape.columns - 1));
-        column_starts[c] = bytes_of(WEIGHTS) == 0 ? start / 2 : start * bytes_of(WEIGHTS);
+        sums[row] = vec4(0);
     }
-    [[unroll]] for (uint s = 0; s < SUMS; s++)
-        sums[s] = vec4(0);
-
-    [[dont_unroll]] for (uint unit = lane; unit < shape.units; unit += LANES) {
-        if (ALONG_DEPTH)
-            fetch_unit(unit);
-        [[unroll]] for (uint run = 0; run < RUNS; run++) {
-            const uint k = first_of_run(unit, run);
-            open_run(unit, run, k);
-            multiply_run(run, k);
-        }
-    }
-    finish_tile(tile_column, team, lane);
+    [[unroll]] for (uint s = 0; s < (QUADS > 1 ? SUMS : 0); s++)
+        partials[s * THREADS + slot] = vec4(0);
+    [[dont_unroll]] for (uint unit = lane; unit < shape.units; unit += LANES)
+        multiply_unit(first_column, unit, slot);
+    finish_tile(tile_column, slot);
 }

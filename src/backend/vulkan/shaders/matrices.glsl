@@ -25,14 +25,14 @@ struct Axis {
 struct Packing {
     uvec2 by_block;
     uint weight_rows, parameter_rows;
-    float codebook[16];
 };
 
 layout(std430, set = 0, binding = 0) uniform Parameters {
     Shape shape;
+    Packing packing;
     Matrix matrices[MAX_OPERANDS];
     vec2 step_constants[MAX_STEPS];
-    Packing packing;
+    float codebook_entries[16];
     Axis inner_axes[MAX_OPERANDS * 11]; // Of each operand's rows, then columns, innermost first.
 };
 

@@ -13,15 +13,15 @@ enum { DN_VK_MAX_TURNS = 50000 };
 /* The shaders' parameters after their Shape: see matrices.glsl. */
 typedef struct dn_vk_matrices {
     struct {
+        dn_vk_divisor by_block;
+        uint32_t weight_rows, parameter_rows;
+    } packing;
+    struct {
         _Alignas(8) uint64_t address;
         uint32_t origin, row_stride, column_stride;
     } operands[DN_MAX_OPERANDS];
     float step_constants[DN_MAX_STEPS][2];
-    struct {
-        dn_vk_divisor by_block;
-        uint32_t weight_rows, parameter_rows;
-        float codebook[DN_CODEBOOK_LEVELS];
-    } packing;
+    float codebook[DN_CODEBOOK_LEVELS];
     struct dn_vk_axis {
         dn_vk_divisor by_extent;
         uint32_t extent, stride;

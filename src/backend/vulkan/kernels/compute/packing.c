@@ -49,7 +49,7 @@ void dn_vk_bind_packing(const dn_job *job, const dn_problem *problem, dn_vk_matr
     matrices->packing.weight_rows = (uint32_t)problem->weight_rows;
     matrices->packing.parameter_rows = (uint32_t)problem->parameter_rows;
     if (format && format->codebook)
-        memcpy(matrices->packing.codebook, format->codebook, sizeof matrices->packing.codebook);
+        memcpy(matrices->codebook, format->codebook, sizeof matrices->codebook);
 
     const int operand = dn_vk_decoded_operand(job), rank = job->operands[operand].rank;
     const dn_split_field levels = format ? format->levels : (dn_split_field){0};
