@@ -1,11 +1,12 @@
 """Measures loading a model from the page cache, beside a pinned upload and safetensors.
 
 Writes seeded weights in the shape of Llama-3-8B, as float16 safetensors and as Q4_K GGUF. Each load
-is the first of a fresh process whose device is open, and is timed on the host's clock. The peers
-need PyTorch and a CUDA device.
+is the first of a fresh process whose device is open, and is timed on the host's clock. A second one
+shows the speed without the driver's allocations. The peers need PyTorch and a CUDA device.
 """
 
 import argparse
+import functools
 import importlib.util
 import json
 import multiprocessing
@@ -126,12 +127,15 @@ def check(weights: dunnage.Weights) -> None:
             found = found[len(piece) :]
 
 
-def try_dunnage(path: Path, name: str, threads: int, checked: bool) -> Trial:
+def try_dunnage(path: Path, name: str, threads: int, checked: bool) -> tuple[Trial, Trial]:
+    """A first load, and then one into the memory that it leaves in the device's pool."""
     device = dunnage.Device(name, threads=threads)
-    trial, weights = measure(lambda: dunnage.load(path, device=device, progress=False))
+    load = functools.partial(dunnage.load, path, device=device, progress=False)
+    first, weights = measure(load)
     if checked:
         check(weights)
-    return trial
+    del weights
+    return first, measure(load)[0]
 
 
 def try_safetensors(path: Path) -> Trial:
@@ -195,9 +199,9 @@ def run(arguments: argparse.Namespace, folder: Path) -> None:
                 in_fresh_process(try_dunnage, path, arguments.device, threads, turn == 0)
                 for turn in range(arguments.repeat)
             ]
-            report(
-                f"Dunnage, {kind}" + f", {threads} threads" * (threads > 0), path, trials, ceiling
-            )
+            title = f"Dunnage, {kind}" + f", {threads} threads" * (threads > 0)
+            report(title, path, [first for first, _ in trials], ceiling)
+            report(f"{title}, into pooled memory", path, [again for _, again in trials], ceiling)
     if ceiling and importlib.util.find_spec("safetensors"):
         trials = [in_fresh_process(try_safetensors, files["float16"]) for _ in range(2)]
         report("safetensors, float16", files["float16"], trials, ceiling)

@@ -175,6 +175,37 @@ static void blocks_are_sized_to_what_is_coming(void **state)
     dunnage_weights_release(weights);
 }
 
+/* So large that it has a ring of its own, where the driver can import one. */
+static void a_large_load_keeps_little_host_memory(void **state)
+{
+    enum { COPIES = 80, INDEX = 4 };
+    if (!is_discrete(*state))
+        skip();
+    dunnage_weights *weights = open_noise(*state);
+    test_device on = reopen_test_device(*state, (dunnage_device_options){.threads = 3});
+    dunnage_weights_part parts[COPIES];
+    dunnage_tensor *tensors[COPIES];
+    int64_t starts[COPIES];
+    for (int64_t i = 0; i < COPIES; i++) {
+        starts[i] = i;
+        parts[i] = (dunnage_weights_part){sizeof *parts, names[INDEX], 1, &starts[i],
+                                          .ends = &sizes[INDEX]};
+    }
+    assert_ok(dunnage_weights_load_parts(weights, on.device, COPIES, parts, NULL, tensors));
+
+    uint64_t held = 0;
+    for (uint32_t heap = 0; heap < table_of(&on).heap_count; heap++)
+        held += usage_of(&on, heap).held_bytes;
+    assert_in_range(held, COPIES * (sizes[INDEX] - COPIES), COPIES * sizes[INDEX] + 80 * MIB);
+    uint8_t *data = noise(sizes[INDEX], INDEX);
+    for (size_t i = 0; i < COPIES; i++)
+        assert_holds(&on, tensors[i], data + i);
+    free(data);
+    release_tensors(COPIES, tensors);
+    close_test_device(&on);
+    dunnage_weights_release(weights);
+}
+
 static dunnage_status cut_file_short(void *context, uint64_t done, uint64_t total)
 {
     (void)done, (void)total;
@@ -439,6 +470,7 @@ int main(void)
     const struct CMUnitTest by_route[] = {
         cmocka_unit_test(every_tensor_arrives_with_any_number_of_threads),
         cmocka_unit_test(a_load_that_stops_leaves_nothing),
+        cmocka_unit_test(a_large_load_keeps_little_host_memory),
         cmocka_unit_test(a_replaced_file_keeps_its_bytes_and_a_truncated_one_fails),
         cmocka_unit_test(slices_are_loaded_alone),
     };

@@ -2,6 +2,7 @@
 
 #include "backend/placement.h"
 #include "base/integer.h"
+#include "base/pages.h"
 #include "runtime/memory/guards.h"
 #include "runtime/memory/spans.h"
 #include "runtime/queue/queue.h"
@@ -12,6 +13,10 @@
 /* A new block is an eighth of what its pool holds, within these bounds, so that blocks stay few
  * and little is held unused. */
 enum { SMALLEST_BLOCK = 4 << 20, LARGEST_SHARED_BLOCK = 256 << 20, GROWTH_DIVISOR = 8 };
+
+/* A load queues no copies while a block is allocated, so that must be over before its ring is
+ * empty. */
+enum { LARGEST_FORECAST_BLOCK = 128 << 20 };
 
 /* What a block has to spare is lost to the other pools, so under a budget it must be little. */
 enum { BUDGET_DIVISOR = 64 };
@@ -30,6 +35,7 @@ typedef struct pool {
 /* A block that the allocator has from the backend. */
 typedef struct dn_holding {
     dn_block *block;
+    uint8_t *pages; /* The allocator's own, if the block was imported. */
     bool budgeted;
     pool *pool;          /* NULL for a block of its own, or a retired one. */
     dn_pool_span *first; /* While it is in a pool. */
@@ -75,6 +81,14 @@ dunnage_status dn_allocator_create(dunnage_device *device, const dunnage_device_
     return DUNNAGE_OK;
 }
 
+static void free_block(dn_backend *backend, const dn_holding *holding)
+{
+    const uint64_t size = holding->block->size;
+    backend->memory->free(backend, holding->block);
+    if (holding->pages)
+        dn_pages_unmap(holding->pages, size);
+}
+
 void dn_allocator_destroy(dn_allocator *allocator)
 {
     if (!allocator)
@@ -85,7 +99,7 @@ void dn_allocator_destroy(dn_allocator *allocator)
         next = holding->next;
         if (holding->pool)
             dn_spans_remove(&holding->pool->spans, holding->first);
-        backend->memory->free(backend, holding->block);
+        free_block(backend, holding);
         free(holding);
     }
     dn_mutex_destroy(&allocator->lock);
@@ -134,7 +148,7 @@ static void reclaim(dn_allocator *allocator, dn_holding *collected, bool wait)
         const bool unused = wait ? !dn_device_await(device, holding->block, whole, true)
                                  : dn_device_is_idle(device, holding->block, whole, true);
         if (unused)
-            device->backend->memory->free(device->backend, holding->block);
+            free_block(device->backend, holding);
 
         dn_mutex_lock(&allocator->lock);
         if (unused) {
@@ -146,6 +160,11 @@ static void reclaim(dn_allocator *allocator, dn_holding *collected, bool wait)
         }
         dn_mutex_unlock(&allocator->lock);
     }
+}
+
+void dn_allocator_reclaim(dn_allocator *allocator)
+{
+    reclaim(allocator, collect(allocator, NULL, false), false);
 }
 
 void dn_allocator_trim(dn_allocator *allocator)
@@ -169,6 +188,30 @@ static dunnage_status charge(dn_allocator *allocator, uint64_t size)
                    size, left, allocator->budget);
 }
 
+static void touch_granule(void *pages, size_t index)
+{
+    enum { SMALLEST_PAGE = 4096 };
+    for (size_t at = 0; at < BLOCK_GRANULE; at += SMALLEST_PAGE)
+        ((uint8_t *)pages)[index * BLOCK_GRANULE + at] = 0;
+}
+
+/* The system clears a page when it is first touched, which all threads can do at once. A driver
+ * that allocates host memory does it on one, and takes five times as long. */
+static dunnage_status import_pages(dunnage_device *device, uint64_t size, dn_holding *holding)
+{
+    uint8_t *pages;
+    assert(size % BLOCK_GRANULE == 0);
+    DN_TRY(dn_pages_map(size, &pages));
+    dn_pool_for(device->pool, size / BLOCK_GRANULE, touch_granule, pages);
+    const dunnage_status status =
+        device->backend->memory->import(device->backend, pages, size, &holding->block);
+    if (status)
+        dn_pages_unmap(pages, size);
+    else
+        holding->pages = pages;
+    return status;
+}
+
 static dunnage_status ask_backend(dn_allocator *allocator, const dn_block_request *request,
                                   dn_holding *holding)
 {
@@ -180,6 +223,8 @@ static dunnage_status ask_backend(dn_allocator *allocator, const dn_block_reques
     dunnage_status status;
     if (request->exportable)
         status = memory->allocate_exportable(backend, request->size, &holding->block);
+    else if (request->imported)
+        status = import_pages(allocator->device, request->size, holding);
     else if (request->pinned)
         status = memory->allocate_in(backend, request->type, request->size, &holding->block);
     else
@@ -242,7 +287,7 @@ dunnage_status dn_allocator_take_block(dn_allocator *allocator, dn_block_request
     DN_TRY(check_size(allocator, request.size));
     if (request.exportable && !allocator->device->backend->memory->allocate_exportable)
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "this device cannot export memory by file descriptor");
-    reclaim(allocator, collect(allocator, NULL, false), false);
+    dn_allocator_reclaim(allocator);
 
     dn_holding *holding;
     request.size = dn_round_up(request.size, DN_STORAGE_ALIGNMENT);
@@ -297,7 +342,7 @@ static uint64_t forecast_bytes(forecast coming)
         const uint64_t size = dn_round_up(coming.sizes[i], DN_STORAGE_ALIGNMENT);
         if ((size > SMALL_STORAGE) != (coming.sizes[0] > SMALL_STORAGE))
             continue;
-        if (i > 0 && sum + size > LARGEST_SHARED_BLOCK)
+        if (i > 0 && sum + size > LARGEST_FORECAST_BLOCK)
             break;
         sum += size;
     }

@@ -46,7 +46,8 @@ typedef struct dn_block_request {
     dn_memory_use use;
     uint64_t size;
     bool exportable;
-    bool pinned; /* To `type`, whatever placement would choose. */
+    bool imported; /* From the system's pages, a multiple of 2 MiB of them. Not every driver can. */
+    bool pinned;   /* To `type`, whatever placement would choose. */
     int type;
 } dn_block_request;
 
@@ -55,6 +56,9 @@ dunnage_status dn_allocator_take_block(dn_allocator *allocator, dn_block_request
 
 /* Never blocks and never fails. */
 void dn_allocator_give(dn_allocator *allocator, const dn_lease *lease);
+
+/* Returns the blocks of their own that were given back, unless queued work still uses them. */
+void dn_allocator_reclaim(dn_allocator *allocator);
 
 /* Returns every unused block to the driver, once the work that used it is done. */
 void dn_allocator_trim(dn_allocator *allocator);

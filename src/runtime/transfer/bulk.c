@@ -2,10 +2,14 @@
  * laid end to end as one stream, which passes through the staging ring in pieces. There are four
  * tasks:
  *
- *   create   the next tensor: a driver takes most of a load's time just to allocate it;
+ *   create   the next tensor, once the next piece needs it;
  *   clear    the next piece's slot, by waiting for the device to finish with it;
  *   fill     a chunk of a cleared piece from the source;
  *   send     the next piece, once it is full and its tensors exist.
+ *
+ * Allocating can take a driver as long as the bus takes to fill that memory, and NVIDIA's submits
+ * nothing meanwhile. So a tensor is made only when all that comes before it has been sent: the
+ * device then has a ring of copies to work through, and the threads fill the slots that those free.
  *
  * Every thread takes whichever is due. Only filling is done by many at once, and no task waits for
  * another, so the threads never meet at a barrier, and one of them alone can do it all. */
@@ -21,9 +25,11 @@
 #include <stdlib.h>
 
 enum {
-    CHUNK = 512 << 10,       /* Dwarfs a system call, and a piece still has one for 16 threads. */
-    LARGEST_PIECE = 8 << 20, /* Dwarfs a submission. */
-    SLOTS = 8,               /* Two are being filled; the rest keep the device busy meanwhile. */
+    CHUNK = 512 << 10,        /* Dwarfs a system call, and a piece still has one for 16 threads. */
+    STAGED_PIECE = 8 << 20,   /* Dwarfs a submission. */
+    STAGED_SLOTS = 8,         /* Two are being filled; the rest keep the device busy meanwhile. */
+    LARGEST_PIECE = 16 << 20, /* With MOST_SLOTS, for a large load's own ring. */
+    MOST_SLOTS = 12,
     DIRECT_ROUND = 32 << 20, /* Between reports, where nothing is staged. */
     PAGE = 4096,
     CACHE_LINE = 64,
@@ -114,9 +120,10 @@ typedef struct pipeline {
     const dn_bulk *bulk;
     size_t first;     /* The items before it went directly. */
     uint64_t *starts; /* Of each item in the stream, and then the stream's end. */
-    uint64_t size, piece_size, pieces;
+    uint64_t size, piece_size, pieces, slots;
     dunnage_queue *queue;
-    dn_ring *ring;
+    dn_storage ring;
+    dn_ring *borrowed; /* Staging's, unless the ring is the load's own. */
     dn_thread caller;
 
     dn_mutex lock; /* Guards the rest, and is not held during a task. */
@@ -125,7 +132,7 @@ typedef struct pipeline {
     size_t created;         /* Items. */
     uint64_t cleared, sent; /* Pieces. */
     uint64_t claimed;       /* Bytes of the stream that some thread has begun to fill. */
-    uint64_t filled[SLOTS];
+    uint64_t filled[MOST_SLOTS];
     uint64_t done, reported; /* Bytes of tensors. */
     failure failure;
 } pipeline;
@@ -137,7 +144,7 @@ static dn_range piece_range(const pipeline *line, uint64_t piece)
 
 static uint64_t ring_offset(const pipeline *line, uint64_t position)
 {
-    return position % (SLOTS * line->piece_size);
+    return position % (line->slots * line->piece_size);
 }
 
 /* The last item that starts at or before this position. */
@@ -167,15 +174,15 @@ static dunnage_status fill_range(const pipeline *line, dn_range range)
         if (share.begin < share.end)
             DN_TRY(bulk->read(bulk->context, item, share.begin - line->starts[item],
                               share.end - share.begin,
-                              line->ring->storage.block->mapped + ring_offset(line, share.begin)));
+                              line->ring.block->mapped + ring_offset(line, share.begin)));
     }
     return DUNNAGE_OK;
 }
 
-static dunnage_status send_range(const pipeline *line, dn_range range, uint64_t *bytes)
+static dunnage_status send_range(pipeline *line, dn_range range, uint64_t *bytes)
 {
     dn_backend *backend = line->bulk->device->backend;
-    dn_storage *ring = &line->ring->storage;
+    dn_storage *ring = &line->ring;
     DN_TRY(backend->memory->flush(backend, ring->block, ring_offset(line, range.begin),
                                   range.end - range.begin));
     for (size_t item = item_at(line, range.begin); line->starts[item] < range.end; item++) {
@@ -216,7 +223,7 @@ static bool try_report(pipeline *line)
 static bool try_send(pipeline *line)
 {
     const dn_range range = piece_range(line, line->sent);
-    if (line->sending || line->filled[line->sent % SLOTS] < range.end - range.begin ||
+    if (line->sending || line->filled[line->sent % line->slots] < range.end - range.begin ||
         line->starts[line->created] < range.end)
         return false;
     uint64_t bytes = 0;
@@ -224,7 +231,7 @@ static bool try_send(pipeline *line)
     dn_mutex_unlock(&line->lock);
     resume(line, send_range(line, range, &bytes));
     line->sending = false;
-    line->filled[line->sent++ % SLOTS] = 0;
+    line->filled[line->sent++ % line->slots] = 0;
     line->done += bytes;
     dn_condition_signal(&line->changed);
     return true;
@@ -232,7 +239,7 @@ static bool try_send(pipeline *line)
 
 static bool try_create(pipeline *line)
 {
-    if (line->creating || line->created == line->bulk->count)
+    if (line->creating || line->starts[line->created] >= piece_range(line, line->sent).end)
         return false;
     const size_t item = line->created;
     line->creating = true;
@@ -249,13 +256,13 @@ static bool try_create(pipeline *line)
 static bool try_clear(pipeline *line)
 {
     const dn_range range = piece_range(line, line->cleared);
-    if (line->clearing || line->cleared == DN_MIN(line->pieces, line->sent + SLOTS) ||
+    if (line->clearing || line->cleared == DN_MIN(line->pieces, line->sent + line->slots) ||
         range.begin > line->claimed + line->piece_size)
         return false;
     const uint64_t slot = ring_offset(line, range.begin);
     line->clearing = true;
     dn_mutex_unlock(&line->lock);
-    resume(line, dn_device_await(line->bulk->device, line->ring->storage.block,
+    resume(line, dn_device_await(line->bulk->device, line->ring.block,
                                  (dn_range){slot, slot + line->piece_size}, true));
     line->clearing = false;
     line->cleared++;
@@ -274,7 +281,7 @@ static bool try_fill(pipeline *line)
     line->claimed = range.end;
     dn_mutex_unlock(&line->lock);
     resume(line, fill_range(line, range));
-    line->filled[piece % SLOTS] += range.end - range.begin;
+    line->filled[piece % line->slots] += range.end - range.begin;
     return true;
 }
 
@@ -305,14 +312,52 @@ static void lay_out(pipeline *line)
         line->size += dn_round_up(bulk->sizes[item], DN_STORAGE_ALIGNMENT);
     }
     line->starts[bulk->count] = line->size;
+}
 
-    /* Staging memory takes ten times as long to allocate as to send, so the ring stays small. */
-    line->piece_size = LARGEST_PIECE;
-    const uint64_t largest = bulk->device->backend->info.largest_allocation;
-    while (SLOTS * line->piece_size > largest ||
-           (line->piece_size > CHUNK && SLOTS * line->piece_size > line->size / 4))
-        line->piece_size /= 2;
-    line->pieces = (line->size + line->piece_size - 1) / line->piece_size;
+/* Host memory takes longer to get than to send, so a ring is a small part of its load. */
+static void cut_pieces(pipeline *line, uint64_t slots, uint64_t piece_size)
+{
+    const uint64_t largest = line->bulk->device->backend->info.largest_allocation;
+    while (slots * piece_size > largest ||
+           (piece_size > CHUNK && slots * piece_size > line->size / 4))
+        piece_size /= 2;
+    line->slots = slots;
+    line->piece_size = piece_size;
+    line->pieces = (line->size + piece_size - 1) / piece_size;
+}
+
+/* A large load has a ring of its own, if the driver can import one, and gives it up when it ends.
+ */
+static dunnage_status open_ring(pipeline *line)
+{
+    dunnage_device *device = line->bulk->device;
+    cut_pieces(line, MOST_SLOTS, LARGEST_PIECE);
+    const dn_block_request own = {DN_MEMORY_UPLOAD, line->slots * line->piece_size,
+                                  .imported = true};
+    dn_lease lease;
+    if (line->piece_size >= STAGED_PIECE &&
+        !dn_allocator_take_block(device->allocator, own, &lease)) {
+        line->ring = dn_storage_over(device, lease.block, 0, own.size);
+        line->ring.lease = lease;
+        return DUNNAGE_OK;
+    }
+    cut_pieces(line, STAGED_SLOTS, STAGED_PIECE);
+    const uint64_t size = DN_MIN(line->pieces, line->slots) * line->piece_size;
+    DN_TRY(dn_staging_borrow(device->staging, DN_MEMORY_UPLOAD, size / DN_RING_PIECES,
+                             &line->borrowed));
+    line->borrowed->head = line->borrowed->clear = 0;
+    line->ring = dn_storage_over(device, line->borrowed->storage.block, 0, size);
+    return DUNNAGE_OK;
+}
+
+static void close_ring(const pipeline *line)
+{
+    const dunnage_device *device = line->bulk->device;
+    dn_staging_return(device->staging, line->borrowed);
+    if (line->ring.lease.block) {
+        dn_allocator_give(device->allocator, &line->ring.lease);
+        dn_allocator_reclaim(device->allocator);
+    }
 }
 
 static dunnage_status run(pipeline *line)
@@ -321,10 +366,7 @@ static dunnage_status run(pipeline *line)
     lay_out(line);
     DN_TRY(dunnage_queue_create(
         bulk->device, DUNNAGE_OPTIONS(dunnage_queue_options, .out_of_order = true), &line->queue));
-    DN_TRY(dn_staging_borrow(bulk->device->staging, DN_MEMORY_UPLOAD,
-                             DN_MIN(line->pieces, SLOTS) * line->piece_size / DN_RING_PIECES,
-                             &line->ring));
-    line->ring->head = line->ring->clear = 0;
+    DN_TRY(open_ring(line));
 
     const uint64_t threads = (uint64_t)dn_pool_threads(pool_for(bulk));
     dn_pool_for(pool_for(bulk), DN_MIN(threads, line->size / CHUNK + 1), work, line);
@@ -352,8 +394,8 @@ static dunnage_status upload_staged(const dn_bulk *bulk, size_t first, uint64_t 
     const dunnage_status status = run(&line);
     dn_condition_destroy(&line.changed);
     dn_mutex_destroy(&line.lock);
-    dn_staging_return(bulk->device->staging, line.ring);
     dunnage_queue_release(line.queue);
+    close_ring(&line);
     free(line.starts);
     return status;
 }
