@@ -25,7 +25,8 @@ const uint NO_MINIMUM = 0, MINIMUM_ADDED = 1, MINIMUM_SUBTRACTED = 2;
 const uint UNGROUPED = 0, GROUP_SCALES = 1, GROUP_NIBBLES = 2, GROUP_SIXES = 3;
 
 // Threads that read different entries of a uniform block take turns; of shared memory they do not.
-shared float codebook[16];
+// One to spare, or older glslang gives it the type of the parameters' array, which is invalid here.
+shared float codebook[16 + 1];
 
 // Every thread of the workgroup calls this first.
 void load_codebook()
