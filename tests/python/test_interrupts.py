@@ -17,6 +17,8 @@ PRELUDE = """
 import os, signal, sys, threading
 import dunnage, numpy as np
 
+# A shell's background jobs inherit an ignored SIGINT, which Python then leaves so.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 device = dunnage.Device(sys.argv[1], threads=1)
 
 def interrupt(call):
