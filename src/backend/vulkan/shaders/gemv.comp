@@ -244,13 +244,20 @@ void multiply_run(uint column, uint unit, uint run)
     }
 }
 
+// The teams' first quads lie side by side, then their second ones, and so on. So at any moment the
+// device reads one stretch of the weights, which memory delivers faster than many short ones.
+uint quad_column(uint tile, uint team, uint quad)
+{
+    return 4 * ((quad * shape.tiles + tile) * TEAMS + team);
+}
+
 // `slot` is this thread's place in each row of `partials`.
-void multiply_unit(uint first_column, uint unit, uint slot)
+void multiply_unit(uint tile, uint team, uint unit, uint slot)
 {
     if (FEW_ROWS)
         hold_input(unit);
     [[dont_unroll]] for (uint quad = 0; quad < QUADS; quad++) {
-        const uint column = first_column + 4 * quad;
+        const uint column = quad_column(tile, team, quad);
         // The test keeps the loads together. A compiler would put each just before its use, to save
         // registers, and the thread would then wait for memory several times over. A block's one scale
         // arrives with its levels anyway.
@@ -277,7 +284,7 @@ vec4 add_partials(uint first, uint count, uint apart)
 
 // A team's sums are added in two steps, first within segments. Each round takes the first sums and
 // moves the others up, so that they keep constant indices.
-void finish_tile(uint tile_column, uint slot)
+void finish_tile(uint tile, uint slot)
 {
     const uint thread = gl_LocalInvocationID.x, segments = LANES < 32 ? LANES / 4 : 8;
     [[dont_unroll]] for (uint first = 0; first < SUMS; first += ROUND) {
@@ -292,7 +299,7 @@ void finish_tile(uint tile_column, uint slot)
         barrier();
         if (thread < ROUND * TEAMS) {
             const uint s = first + thread / TEAMS, row = s / QUADS;
-            const uint column = tile_column + 4 * (thread % TEAMS * QUADS + s % QUADS);
+            const uint column = quad_column(tile, thread % TEAMS, s % QUADS);
             results[0] = Result(add_partials(thread * LANES, segments, 1), batch * shape.rows + row, column,
                                 row < shape.rows ? int(shape.columns - column) : 0);
             finish_results();
@@ -311,8 +318,7 @@ void main()
     const uint thread = gl_LocalInvocationID.x;
     const uint team = ALONG_DEPTH ? thread / LANES : thread % TEAMS;
     const uint lane = ALONG_DEPTH ? thread % LANES : thread / TEAMS, slot = team * LANES + lane;
-    const uint tile_column = (group_index() - batch * shape.tiles) * TEAMS * QUADS * 4;
-    const uint first_column = tile_column + team * QUADS * 4;
+    const uint tile = group_index() - batch * shape.tiles;
 
     // Rows past the last repeat it, and are never stored.
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
@@ -322,6 +328,6 @@ void main()
     [[unroll]] for (uint s = 0; s < (QUADS > 1 ? SUMS : 0); s++)
         partials[s * THREADS + slot] = vec4(0);
     [[dont_unroll]] for (uint unit = lane; unit < shape.units; unit += LANES)
-        multiply_unit(first_column, unit, slot);
-    finish_tile(tile_column, slot);
+        multiply_unit(tile, team, unit, slot);
+    finish_tile(tile, slot);
 }
