@@ -203,8 +203,8 @@ def run(arguments: argparse.Namespace, folder: Path) -> None:
             report(title, path, [first for first, _ in trials], ceiling)
             report(f"{title}, into pooled memory", path, [again for _, again in trials], ceiling)
     if ceiling and importlib.util.find_spec("safetensors"):
-        trials = [in_fresh_process(try_safetensors, files["float16"]) for _ in range(2)]
-        report("safetensors, float16", files["float16"], trials, ceiling)
+        theirs = [in_fresh_process(try_safetensors, files["float16"]) for _ in range(2)]
+        report("safetensors, float16", files["float16"], theirs, ceiling)
 
 
 def main() -> None:
