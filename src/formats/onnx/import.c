@@ -1,6 +1,7 @@
 #include "formats/onnx/import.h"
 
 #include "base/integer.h"
+#include "formats/onnx/match.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -336,7 +337,8 @@ static dunnage_status import_with(dn_onnx_values *values, const dn_onnx_node *so
     if (quantized_input != DN_NO_INPUT)
         node.decoding = values->forms[input_value(&node, quantized_input)].decoding;
     DN_TRY(dn_onnx_values_queue(values, source->on_host, &node.queue));
-    dn_import_set_output(&node, 0, source->op->import(&node));
+    dunnage_tensor *matched = dn_match_patterns(&node);
+    dn_import_set_output(&node, 0, matched ? matched : source->op->import(&node));
     for (uint32_t i = 0; i < source->output_count; i++)
         (void)DN_EXPECT(&node, !dn_import_wants_output(&node, i) || *output_form(&node, i),
                         "the op has no output %" PRIu32, i);
