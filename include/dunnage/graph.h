@@ -81,6 +81,13 @@ DUNNAGE_API dunnage_status dunnage_graph_add_input(dunnage_graph *graph, const c
                                                    dunnage_dtype dtype, int rank,
                                                    const int64_t *shape, dunnage_tensor **tensor);
 
+/* A state: a contiguous tensor that each run is given, and that the graph's ops read and update in
+ * place. So one program serves any number of sequences, each with state tensors of its own. States
+ * are no part of the arena, and what is written to one is kept though no output needs it. */
+DUNNAGE_API dunnage_status dunnage_graph_add_state(dunnage_graph *graph, const char *name,
+                                                   dunnage_dtype dtype, int rank,
+                                                   const int64_t *shape, dunnage_tensor **tensor);
+
 /* A read-only tensor of packed row-major elements at any alignment. Whatever follows from constants
  * alone is computed once, when the graph is compiled. `data` is not copied, and must stay valid and
  * unchanged until then. A workspace knows constants by their address, so with one, the same address
@@ -180,10 +187,13 @@ DUNNAGE_API void dunnage_program_release(dunnage_program *program);
 /* As the graph declared them, bound or not. A port's pointers live as long as the program. */
 DUNNAGE_API size_t dunnage_program_input_count(const dunnage_program *program);
 DUNNAGE_API size_t dunnage_program_output_count(const dunnage_program *program);
+DUNNAGE_API size_t dunnage_program_state_count(const dunnage_program *program);
 DUNNAGE_API dunnage_status dunnage_program_describe_input(const dunnage_program *program,
                                                           size_t index, dunnage_port *port);
 DUNNAGE_API dunnage_status dunnage_program_describe_output(const dunnage_program *program,
                                                            size_t index, dunnage_port *port);
+DUNNAGE_API dunnage_status dunnage_program_describe_state(const dunnage_program *program,
+                                                          size_t index, dunnage_port *port);
 
 /* Contiguous tensors in the arena, in the order of their declaration; NULL past the last, and if
  * they are bound. A run reuses the inputs' memory, so set them before each run, and read the
@@ -198,11 +208,29 @@ DUNNAGE_API dunnage_status dunnage_program_run(dunnage_queue *queue, dunnage_pro
  * has a count of 0. They are contiguous, of the declared type and shape. Inputs are never written,
  * and an output overlaps no other tensor of the run. An output that is NULL is made, as an op's
  * result is. A program of many kernels keeps a recording for each of the last 8 sets of tensors
- * that came twice, and their memory with it. */
+ * that came twice, but does not keep the tensors alive. */
 DUNNAGE_API dunnage_status dunnage_program_run_bound(dunnage_queue *queue, dunnage_program *program,
                                                      size_t input_count,
                                                      dunnage_tensor *const *inputs,
                                                      size_t output_count, dunnage_tensor **outputs);
+
+/* The tensors of one run, each kind in the order of its declaration. */
+typedef struct dunnage_bindings {
+    size_t struct_size;
+    size_t state_count;
+    dunnage_tensor *const *states;
+    size_t input_count; /* The rest as dunnage_program_run_bound takes them. */
+    dunnage_tensor *const *inputs;
+    size_t output_count;
+    dunnage_tensor **outputs;
+} dunnage_bindings;
+
+/* The same for a program with states, which overlap no other tensor of the run. It is enqueued
+ * whole or not at all, unless the message says that the states are lost. A data error spoils the
+ * states that follow from it, and reading them reports it. Each of the last 64 sets of tensors has
+ * a recording, which does not keep them alive. */
+DUNNAGE_API dunnage_status dunnage_program_run_with(dunnage_queue *queue, dunnage_program *program,
+                                                    const dunnage_bindings *bindings);
 
 DUNNAGE_API dunnage_status dunnage_program_describe(const dunnage_program *program,
                                                     dunnage_graph_report *report);

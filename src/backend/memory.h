@@ -31,6 +31,7 @@ typedef struct dn_block {
     uint8_t *mapped; /* NULL if the host cannot reach it. */
     int type;        /* In the device's table. */
     bool foreign;    /* The application's buffer, which only the compute lane may touch. */
+    uint64_t serial; /* The allocator's, for the blocks that it obtains. Never used again. */
 } dn_block;
 
 typedef struct dn_place {

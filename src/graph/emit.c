@@ -18,8 +18,10 @@ static dn_storage *resolve(const dn_emitter *emitter, uint32_t value, dn_view *v
     assert(dn_ir_is_bound(emitter->ir, value) || emitter->storages[value]);
     if (!dn_ir_is_bound(emitter->ir, value))
         return emitter->storages[value];
-    const dunnage_tensor *tensor =
-        (known->kind == DN_VALUE_INPUT ? emitter->inputs : emitter->outputs)[known->port];
+    dunnage_tensor *const *bound = known->kind == DN_VALUE_INPUT    ? emitter->inputs
+                                   : known->kind == DN_VALUE_OUTPUT ? emitter->outputs
+                                                                    : emitter->states;
+    const dunnage_tensor *tensor = bound[known->port];
     const int64_t start = tensor->view.offset * dunnage_dtype_bits(tensor->view.dtype);
     assert(start % dunnage_dtype_bits(view->dtype) == 0);
     view->offset += start / dunnage_dtype_bits(view->dtype);

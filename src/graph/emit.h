@@ -12,6 +12,7 @@ typedef struct dn_emitter {
     dn_storage *const *storages;   /* For each value that is neither bound nor captured. */
     dunnage_tensor *const *inputs; /* For the bound ones. */
     dunnage_tensor *const *outputs;
+    dunnage_tensor *const *states;
     dunnage_queue *queue; /* Exactly one of these two takes the commands. */
     dn_recording *recording;
 

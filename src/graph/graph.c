@@ -143,15 +143,17 @@ static void add_port(dunnage_graph *graph, dn_ports *ports, uint32_t label,
         (dn_port){(uint32_t)tensor->storage->traced.index, label, tensor->view};
 }
 
-static dunnage_status add_input(dunnage_graph *graph, const char *name, declaration declared,
+/* An input or a state. */
+static dunnage_status add_named(dunnage_graph *graph, const char *name, declaration declared,
                                 dunnage_tensor **tensor)
 {
     uint32_t label;
     DN_TRY(add_label(graph, name, &label));
-    dn_ports *inputs = &graph->tracer.ir.inputs;
-    DN_TRY(DN_ARRAY_RESERVE(inputs, inputs->count + 1));
+    dn_ir *ir = &graph->tracer.ir;
+    dn_ports *ports = declared.kind == DN_VALUE_STATE ? &ir->states : &ir->inputs;
+    DN_TRY(DN_ARRAY_RESERVE(ports, ports->count + 1));
     DN_TRY(declare(graph, declared, tensor));
-    add_port(graph, inputs, label, *tensor);
+    add_port(graph, ports, label, *tensor);
     return DUNNAGE_OK;
 }
 
@@ -159,7 +161,14 @@ dunnage_status dunnage_graph_add_input(dunnage_graph *graph, const char *name, d
                                        int rank, const int64_t *shape, dunnage_tensor **tensor)
 {
     const declaration declared = {DN_VALUE_INPUT, dtype, rank, shape};
-    return dn_within("graph_add_input", add_input(graph, name, declared, tensor));
+    return dn_within("graph_add_input", add_named(graph, name, declared, tensor));
+}
+
+dunnage_status dunnage_graph_add_state(dunnage_graph *graph, const char *name, dunnage_dtype dtype,
+                                       int rank, const int64_t *shape, dunnage_tensor **tensor)
+{
+    const declaration declared = {DN_VALUE_STATE, dtype, rank, shape};
+    return dn_within("graph_add_state", add_named(graph, name, declared, tensor));
 }
 
 static dunnage_status add_constant(dunnage_graph *graph, declaration declared, const void *data,

@@ -48,6 +48,7 @@ void dn_ir_free(dn_ir *ir)
     free(ir->values.items);
     free(ir->inputs.items);
     free(ir->outputs.items);
+    free(ir->states.items);
     free(ir->labels.items);
     dunnage_device_release(ir->device);
     *ir = (dn_ir){0};

@@ -17,6 +17,7 @@ typedef enum dn_value_kind {
     DN_VALUE_RESULT,
     DN_VALUE_INPUT,
     DN_VALUE_OUTPUT,
+    DN_VALUE_STATE,    /* Bound for each run, and updated in place. */
     DN_VALUE_GIVEN,    /* A constant from the host. */
     DN_VALUE_CAPTURED, /* One use of an ordinary tensor. Any two may be the same memory. */
 } dn_value_kind;
@@ -27,7 +28,7 @@ typedef struct dn_value {
     bool written;   /* By some node. */
     bool owns_data; /* `data` is the graph's own copy. */
     uint32_t label;
-    uint32_t port; /* Its number among the inputs or the outputs. */
+    uint32_t port; /* Its number among the inputs, the outputs or the states. */
     int widest;    /* The bits of the widest type that it was traced as. */
     int64_t bits;  /* Of all its elements. */
     uint64_t size;
@@ -77,7 +78,7 @@ typedef struct dn_ir {
     DN_ARRAY(dn_value) values;
     DN_ARRAY(dn_node) nodes;
     size_t load_count; /* The first nodes compute constants, and run once, at load. */
-    dn_ports inputs, outputs;
+    dn_ports inputs, outputs, states;
     DN_ARRAY(char) labels;
     bool in_place, residual; /* Moves, and other jobs, may write over an operand that ends there. */
 } dn_ir;
@@ -132,10 +133,24 @@ static inline const char *dn_ir_label(const dn_ir *ir, uint32_t label)
     return ir->labels.items + label;
 }
 
+/* NULL for a kind of value that has no ports. */
+static inline const dn_ports *dn_ir_ports(const dn_ir *ir, dn_value_kind kind)
+{
+    if (kind == DN_VALUE_STATE)
+        return &ir->states;
+    return kind == DN_VALUE_INPUT ? &ir->inputs : kind == DN_VALUE_OUTPUT ? &ir->outputs : NULL;
+}
+
+/* Whether the value is the caller's memory, which outlasts the run and is written where it is. */
+static inline bool dn_value_persists(const dn_value *value)
+{
+    return value->kind == DN_VALUE_STATE || value->kind == DN_VALUE_CAPTURED;
+}
+
 static inline bool dn_ir_is_bound(const dn_ir *ir, uint32_t value)
 {
     const dn_value_kind kind = ir->values.items[value].kind;
-    return (kind == DN_VALUE_INPUT && ir->options.bind_inputs) ||
+    return kind == DN_VALUE_STATE || (kind == DN_VALUE_INPUT && ir->options.bind_inputs) ||
            (kind == DN_VALUE_OUTPUT && ir->options.bind_outputs);
 }
 

@@ -18,10 +18,11 @@ static size_t count_ports(const dn_ir *ir)
 
 static void free_placement(const dn_ir *ir, dn_program_memory *placement)
 {
-    for (size_t i = 0; i < DN_BINDING_COUNT; i++) {
-        dn_recording_release(placement->bindings[i].recording);
-        free(placement->bindings[i].places);
+    for (size_t i = 0; i < placement->bindings.count; i++) {
+        dn_recording_release(placement->bindings.items[i].recording);
+        free(placement->bindings.items[i].places);
     }
+    free(placement->bindings.items);
     dn_recording_release(placement->recording);
     for (size_t i = 0; placement->ports && i < count_ports(ir); i++)
         dunnage_tensor_release(placement->ports[i]);
@@ -133,8 +134,9 @@ static dunnage_status load(dunnage_program *program)
     if (grown)
         dn_allocator_trim(workspace->device->allocator);
 
-    const dunnage_graph_options *options = &blueprint->ir.options;
-    return options->bind_inputs || options->bind_outputs ? DUNNAGE_OK : record(program);
+    const dn_ir *ir = &blueprint->ir;
+    const bool binds = ir->options.bind_inputs || ir->options.bind_outputs || ir->states.count;
+    return binds ? DUNNAGE_OK : record(program);
 }
 
 static dunnage_status compile(dunnage_graph *graph, dunnage_program **program)
@@ -195,12 +197,17 @@ size_t dunnage_program_output_count(const dunnage_program *program)
     return program ? program->blueprint->ir.outputs.count : 0;
 }
 
-static dunnage_status describe_port(const dunnage_program *program, bool output, size_t index,
-                                    dunnage_port *result)
+size_t dunnage_program_state_count(const dunnage_program *program)
+{
+    return program ? program->blueprint->ir.states.count : 0;
+}
+
+static dunnage_status describe_port(const dunnage_program *program, dn_value_kind kind,
+                                    size_t index, dunnage_port *result)
 {
     DN_REQUIRE(program, "program is NULL");
     const dn_ir *ir = &program->blueprint->ir;
-    const dn_ports *ports = output ? &ir->outputs : &ir->inputs;
+    const dn_ports *ports = dn_ir_ports(ir, kind);
     if (index >= ports->count)
         return DN_FAIL(DUNNAGE_OUT_OF_RANGE, "index is %zu; there are %zu", index, ports->count);
     const dn_port *port = &ports->items[index];
@@ -214,13 +221,20 @@ static dunnage_status describe_port(const dunnage_program *program, bool output,
 dunnage_status dunnage_program_describe_input(const dunnage_program *program, size_t index,
                                               dunnage_port *port)
 {
-    return dn_within("program_describe_input", describe_port(program, false, index, port));
+    return dn_within("program_describe_input", describe_port(program, DN_VALUE_INPUT, index, port));
 }
 
 dunnage_status dunnage_program_describe_output(const dunnage_program *program, size_t index,
                                                dunnage_port *port)
 {
-    return dn_within("program_describe_output", describe_port(program, true, index, port));
+    return dn_within("program_describe_output",
+                     describe_port(program, DN_VALUE_OUTPUT, index, port));
+}
+
+dunnage_status dunnage_program_describe_state(const dunnage_program *program, size_t index,
+                                              dunnage_port *port)
+{
+    return dn_within("program_describe_state", describe_port(program, DN_VALUE_STATE, index, port));
 }
 
 dunnage_tensor *dunnage_program_input(const dunnage_program *program, size_t index)

@@ -6,18 +6,10 @@
 #include "graph/workspace.h"
 #include "runtime/queue/recording.h"
 
-enum { DN_BINDING_COUNT = 8 };
-
-/* Where a bound tensor starts. */
-typedef struct dn_origin {
-    uint64_t serial; /* Of its storage. */
-    int64_t offset;
-} dn_origin;
-
-/* A set of bound tensors that the program has run with. Only a recording keeps them alive. */
+/* The memory of a set of bound tensors that the program has run with. It keeps none alive. */
 typedef struct dn_binding {
-    dn_origin *places; /* Of the inputs, then the outputs. */
-    dn_recording *recording;
+    dn_origin *places;       /* Of the inputs, the states, then the outputs. */
+    dn_recording *recording; /* Detached, or NULL. */
     uint64_t last_run;
 } dn_binding;
 
@@ -26,7 +18,7 @@ typedef struct dn_program_memory {
     dn_storage **storages;  /* For each value. Those in the arena are retained. */
     dunnage_tensor **ports; /* The inputs, then the outputs. NULL if bound. */
     dn_recording *recording;
-    dn_binding bindings[DN_BINDING_COUNT];
+    DN_ARRAY(dn_binding) bindings;
 } dn_program_memory;
 
 struct dunnage_program {

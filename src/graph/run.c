@@ -1,8 +1,13 @@
 /* Running a program, with the caller's tensors if it binds any. A recording holds addresses, so
- * each set of tensors needs its own. A set is recorded when it comes the second time: a caller
- * that brings new tensors each time then pays for no recordings, and none keeps its memory. */
+ * each set of tensors needs its own. A set is known by where its memory is, so it also serves new
+ * tensors that the pool puts in the same places.
+ *
+ * A set is recorded when it comes the second time, so that a caller who brings other memory each
+ * time pays for no recordings. States are there to come again, and are recorded at once. That also
+ * makes their run one command, which cannot fail half way. */
 #include "graph/program.h"
 
+#include "base/sized.h"
 #include "graph/emit.h"
 #include "ops/op.h"
 
@@ -13,25 +18,37 @@
 /* Up to here, enqueuing the kernels costs no more than a replay. */
 enum { FEW_JOBS = 4 };
 
-/* The bound tensors of one run: the inputs, then the outputs. */
+/* How many sets a program remembers. With states there is one for each sequence that it serves. */
+enum { MOST_SETS = 8, MOST_SETS_WITH_STATES = 64 };
+
+/* The bound tensors of one run: the inputs, the states, then the outputs. */
 typedef struct bound {
     const dn_ir *ir;
-    size_t input_count, count;
-    dunnage_tensor **tensors;
+    size_t first_state, first_output, count;
+    dunnage_tensor **tensors; /* The caller's, except the outputs that the run made. */
     dn_origin *places;
 } bound;
 
 static const dn_port *port_of(const bound *b, size_t i)
 {
-    return i < b->input_count ? &b->ir->inputs.items[i] : &b->ir->outputs.items[i - b->input_count];
+    if (i < b->first_state)
+        return &b->ir->inputs.items[i];
+    return i < b->first_output ? &b->ir->states.items[i - b->first_state]
+                               : &b->ir->outputs.items[i - b->first_output];
+}
+
+static const dn_value *value_of(const bound *b, size_t i)
+{
+    return &b->ir->values.items[port_of(b, i)->value];
 }
 
 static dunnage_status within_port(const bound *b, size_t i, dunnage_status status)
 {
-    if (status)
-        dn_message_prefix("%s %zu ('%s')", i < b->input_count ? "input" : "output",
-                          i < b->input_count ? i : i - b->input_count,
-                          dn_ir_label(b->ir, b->ir->values.items[port_of(b, i)->value].label));
+    if (!status)
+        return status;
+    const char *kind = i < b->first_state ? "input" : i < b->first_output ? "state" : "output";
+    dn_message_prefix("%s %" PRIu32 " ('%s')", kind, value_of(b, i)->port,
+                      dn_ir_label(b->ir, value_of(b, i)->label));
     return status;
 }
 
@@ -60,9 +77,7 @@ static dunnage_status check_start(const dn_value *value, const dn_view *view)
 
 static dn_range addresses_of(const dunnage_tensor *tensor)
 {
-    const uint64_t base = dn_storage_address(tensor->storage);
-    const dn_range range = dn_view_range(&tensor->view);
-    return (dn_range){base + range.begin, base + range.end};
+    return dn_range_shift(dn_view_range(&tensor->view), dn_storage_address(tensor->storage));
 }
 
 static bool overlap(dn_range a, dn_range b)
@@ -70,47 +85,70 @@ static bool overlap(dn_range a, dn_range b)
     return a.begin < a.end && b.begin < b.end && a.begin < b.end && b.begin < a.end;
 }
 
-/* The passes took all of these for different memory. */
-static dunnage_status check_overlaps(const bound *b, size_t i)
+static dunnage_status refuse(const bound *b, size_t i, const char *reason)
 {
-    const dn_range range = addresses_of(b->tensors[i]);
-    const bool output = i >= b->input_count;
-    for (size_t other = 0; output && other < i; other++)
-        DN_REQUIRE(!overlap(range, addresses_of(b->tensors[other])),
-                   "the tensor overlaps another of the run");
-    return DUNNAGE_OK;
+    return within_port(b, i, DN_FAIL(DUNNAGE_INVALID_ARGUMENT, "the tensor %s", reason));
 }
 
-static dunnage_status check_captured(const bound *b)
+/* The passes took all of these for different memory. */
+static dunnage_status check_ranges(const bound *b, const dn_range *ranges)
 {
+    for (size_t i = b->first_state; i < b->count; i++) {
+        for (size_t other = 0; other < i; other++) {
+            if (overlap(ranges[i], ranges[other]))
+                return refuse(b, i, "overlaps another of the run");
+        }
+    }
     for (size_t v = 0; v < b->ir->values.count; v++) {
         const dn_value *value = &b->ir->values.items[v];
         if (!value->captured)
             continue;
         const uint64_t base = dn_storage_address(value->captured);
-        for (size_t i = value->written ? 0 : b->input_count; i < b->count; i++) {
-            if (overlap((dn_range){base, base + value->size}, addresses_of(b->tensors[i])))
-                return within_port(b, i,
-                                   DN_FAIL(DUNNAGE_INVALID_ARGUMENT,
-                                           "the tensor shares a storage that the graph uses"));
+        for (size_t i = value->written ? 0 : b->first_state; i < b->count; i++) {
+            if (overlap((dn_range){base, base + value->size}, ranges[i]))
+                return refuse(b, i, "shares a storage that the graph uses");
         }
     }
     return DUNNAGE_OK;
 }
 
-/* The entry for these places, or else the one that has rested longest. */
-static dn_binding *find_binding(dn_program_memory *placement, const bound *b, bool *found)
+static dunnage_status check_overlaps(const bound *b)
 {
-    dn_binding *oldest = placement->bindings;
-    for (dn_binding *entry = oldest; entry < placement->bindings + DN_BINDING_COUNT; entry++) {
-        *found =
-            entry->places && memcmp(entry->places, b->places, b->count * sizeof *b->places) == 0;
-        if (*found)
-            return entry;
-        if (entry->last_run < oldest->last_run)
-            oldest = entry;
+    dn_range *ranges = DN_TABLE(dn_range, b->count);
+    if (!ranges)
+        return DN_FAIL_MEMORY();
+    for (size_t i = 0; i < b->count; i++)
+        ranges[i] = addresses_of(b->tensors[i]);
+    const dunnage_status status = check_ranges(b, ranges);
+    free(ranges);
+    return status;
+}
+
+static dn_binding *find_binding(const dn_program_memory *placement, const bound *b)
+{
+    for (size_t i = 0; i < placement->bindings.count; i++) {
+        if (!memcmp(placement->bindings.items[i].places, b->places, b->count * sizeof *b->places))
+            return &placement->bindings.items[i];
     }
-    return oldest;
+    return NULL;
+}
+
+/* Takes the places over. Once there is no more room, the set that has rested longest goes. */
+static dunnage_status add_binding(dn_program_memory *placement, bound *b, dn_binding **binding)
+{
+    if (placement->bindings.count < (b->ir->states.count ? MOST_SETS_WITH_STATES : MOST_SETS))
+        DN_TRY(DN_ARRAY_PUSH(&placement->bindings, (dn_binding){0}));
+    dn_binding *oldest = placement->bindings.items;
+    for (size_t i = 1; i < placement->bindings.count; i++) {
+        if (placement->bindings.items[i].last_run < oldest->last_run)
+            oldest = &placement->bindings.items[i];
+    }
+    dn_recording_release(oldest->recording);
+    free(oldest->places);
+    *oldest = (dn_binding){.places = b->places};
+    b->places = NULL;
+    *binding = oldest;
+    return DUNNAGE_OK;
 }
 
 static bool is_worth_recording(const dn_ir *ir)
@@ -123,48 +161,55 @@ static bool is_worth_recording(const dn_ir *ir)
 
 static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bound *b)
 {
-    bool found;
-    dn_binding *binding = find_binding(&program->placement, b, &found);
+    dn_binding *binding = find_binding(&program->placement, b);
+    const bool known = binding, has_states = b->ir->states.count > 0;
+    if (!known) {
+        DN_TRY(check_overlaps(b));
+        DN_TRY(add_binding(&program->placement, b, &binding));
+    }
     binding->last_run = ++program->runs;
-    if (found && binding->recording)
-        return dn_queue_replay(queue, binding->recording);
 
-    for (size_t i = 0; i < b->count; i++)
-        DN_TRY(within_port(b, i, check_overlaps(b, i)));
-    DN_TRY(check_captured(b));
     dn_emitter emitter = {.ir = b->ir,
                           .lifetimes = &program->blueprint->arena.lifetimes,
                           .storages = program->placement.storages,
                           .inputs = b->tensors,
-                          .outputs = b->tensors + b->input_count};
-    if (found && is_worth_recording(b->ir)) {
-        DN_TRY(dn_emit_run(&emitter, &binding->recording));
-        return dn_queue_replay(queue, binding->recording);
+                          .states = b->tensors + b->first_state,
+                          .outputs = b->tensors + b->first_output};
+    if (dn_queue_is_traced(queue) || !(has_states || (known && is_worth_recording(b->ir)))) {
+        emitter.queue = queue;
+        const dunnage_status status = dn_emit_run(&emitter, NULL);
+        return has_states ? dn_within("the states are lost", status) : status;
     }
-    dn_recording_release(binding->recording);
-    free(binding->places);
-    *binding = (dn_binding){.places = b->places, .last_run = program->runs};
-    b->places = NULL;
-    emitter.queue = queue;
-    return dn_emit_run(&emitter, NULL);
+    if (!binding->recording) {
+        DN_TRY(dn_emit_run(&emitter, &binding->recording));
+        dn_recording_detach(binding->recording);
+    }
+    return dn_queue_replay(queue, binding->recording);
 }
 
-/* Takes a reference to each tensor, and makes the outputs that are missing. */
-static dunnage_status gather_tensors(dunnage_queue *queue, dunnage_tensor *const *inputs,
-                                     dunnage_tensor *const *outputs, bound *b)
+static dunnage_status gather_tensor(dunnage_queue *queue, bound *b, size_t i, dunnage_tensor *given)
+{
+    const dn_view *declared = &port_of(b, i)->view;
+    if (i >= b->first_output && !given) {
+        DN_TRY(dn_tensor_create_on(queue, declared, &given));
+    } else {
+        DN_TRY(check_tensor(queue, declared, given));
+        DN_TRY(check_start(value_of(b, i), &given->view));
+    }
+    b->tensors[i] = given;
+    b->places[i] =
+        dn_storage_origin(given->storage, given->view.offset * dunnage_dtype_bits(declared->dtype));
+    return DUNNAGE_OK;
+}
+
+/* Checks each tensor, and makes the outputs that are missing. */
+static dunnage_status gather_tensors(dunnage_queue *queue, const dunnage_bindings *given, bound *b)
 {
     for (size_t i = 0; i < b->count; i++) {
-        const dn_view *declared = &port_of(b, i)->view;
-        dunnage_tensor *given = i < b->input_count ? inputs[i] : outputs[i - b->input_count];
-        if (i >= b->input_count && !given) {
-            DN_TRY(within_port(b, i, dn_tensor_create_on(queue, declared, &b->tensors[i])));
-        } else {
-            DN_TRY(within_port(b, i, check_tensor(queue, declared, given)));
-            const dn_value *value = &b->ir->values.items[port_of(b, i)->value];
-            DN_TRY(within_port(b, i, check_start(value, &given->view)));
-            b->tensors[i] = dunnage_tensor_retain(given);
-        }
-        b->places[i] = (dn_origin){b->tensors[i]->storage->serial, b->tensors[i]->view.offset};
+        dunnage_tensor *tensor = i < b->first_state    ? given->inputs[i]
+                                 : i < b->first_output ? given->states[i - b->first_state]
+                                                       : given->outputs[i - b->first_output];
+        DN_TRY(within_port(b, i, gather_tensor(queue, b, i, tensor)));
     }
     return DUNNAGE_OK;
 }
@@ -177,31 +222,38 @@ static dunnage_status check_side(const char *side, size_t expected, size_t count
     return DUNNAGE_OK;
 }
 
-static dunnage_status run(dunnage_program *program, dunnage_queue *queue, size_t input_count,
-                          dunnage_tensor *const *inputs, size_t output_count,
-                          dunnage_tensor **outputs)
+static dunnage_status run(dunnage_program *program, dunnage_queue *queue,
+                          const dunnage_bindings *bindings)
 {
+    dunnage_bindings given;
     DN_TRY(dn_program_check(program, queue));
+    DN_TRY(DN_SIZED_READ(bindings, &given));
     const dn_ir *ir = &program->blueprint->ir;
-    DN_TRY(
-        check_side("inputs", ir->options.bind_inputs ? ir->inputs.count : 0, input_count, inputs));
-    DN_TRY(check_side("outputs", ir->options.bind_outputs ? ir->outputs.count : 0, output_count,
-                      outputs));
-    const size_t count = input_count + output_count;
+    DN_TRY(check_side("inputs", ir->options.bind_inputs ? ir->inputs.count : 0, given.input_count,
+                      given.inputs));
+    DN_TRY(check_side("states", ir->states.count, given.state_count, given.states));
+    DN_TRY(check_side("outputs", ir->options.bind_outputs ? ir->outputs.count : 0,
+                      given.output_count, given.outputs));
+    const size_t first_output = given.input_count + given.state_count;
+    const size_t count = first_output + given.output_count;
     if (count == 0)
         return dn_program_replay(program, queue);
 
-    bound b = {ir, input_count, count, DN_TABLE(dunnage_tensor *, count),
-               DN_TABLE(dn_origin, count)};
+    bound b = {.ir = ir,
+               .first_state = given.input_count,
+               .first_output = first_output,
+               .count = count,
+               .tensors = DN_TABLE(dunnage_tensor *, count),
+               .places = DN_TABLE(dn_origin, count)};
     dunnage_status status =
-        b.tensors && b.places ? gather_tensors(queue, inputs, outputs, &b) : DN_FAIL_MEMORY();
+        b.tensors && b.places ? gather_tensors(queue, &given, &b) : DN_FAIL_MEMORY();
     if (!status)
         status = enqueue(program, queue, &b);
-    for (size_t i = 0; b.tensors && i < count; i++) {
-        if (!status && i >= input_count && !outputs[i - input_count])
-            outputs[i - input_count] = b.tensors[i];
-        else
-            dunnage_tensor_release(b.tensors[i]);
+    for (size_t i = 0; b.tensors && i < given.output_count; i++) {
+        if (!status)
+            given.outputs[i] = b.tensors[first_output + i];
+        else if (!given.outputs[i])
+            dunnage_tensor_release(b.tensors[first_output + i]);
     }
     free(b.tensors);
     free(b.places);
@@ -210,13 +262,21 @@ static dunnage_status run(dunnage_program *program, dunnage_queue *queue, size_t
 
 dunnage_status dunnage_program_run(dunnage_queue *queue, dunnage_program *program)
 {
-    return dn_within("program_run", run(program, queue, 0, NULL, 0, NULL));
+    return dn_within("program_run", run(program, queue, NULL));
 }
 
 dunnage_status dunnage_program_run_bound(dunnage_queue *queue, dunnage_program *program,
                                          size_t input_count, dunnage_tensor *const *inputs,
                                          size_t output_count, dunnage_tensor **outputs)
 {
-    return dn_within("program_run_bound",
-                     run(program, queue, input_count, inputs, output_count, outputs));
+    const dunnage_bindings *bindings =
+        DUNNAGE_OPTIONS(dunnage_bindings, .input_count = input_count, .inputs = inputs,
+                        .output_count = output_count, .outputs = outputs);
+    return dn_within("program_run_bound", run(program, queue, bindings));
+}
+
+dunnage_status dunnage_program_run_with(dunnage_queue *queue, dunnage_program *program,
+                                        const dunnage_bindings *bindings)
+{
+    return dn_within("program_run_with", run(program, queue, bindings));
 }

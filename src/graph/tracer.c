@@ -61,7 +61,8 @@ static dunnage_status find_result(dn_graph_tracer *tracer, size_t count, const d
             replaced += dn_view_bits(&tasks[t].job.operands[DN_DESTINATION]);
     }
     const dn_value *old = &ir->values.items[*result];
-    if (old->captured || replaced != old->bits || !(old->written || old->kind == DN_VALUE_INPUT))
+    if (dn_value_persists(old) || replaced != old->bits ||
+        !(old->written || old->kind == DN_VALUE_INPUT))
         return DUNNAGE_OK;
     dn_view view;
     dn_expand_view(old->view, &view);

@@ -13,10 +13,8 @@ static dunnage_status check_value(const dn_ir *ir, uint32_t v)
                "only a captured value has a storage, and it must");
     DN_REQUIRE(!value->constant || value->kind == DN_VALUE_GIVEN || value->kind == DN_VALUE_RESULT,
                "it is constant, but seen from outside the graph");
-    if (value->kind != DN_VALUE_INPUT && value->kind != DN_VALUE_OUTPUT)
-        return DUNNAGE_OK;
-    const dn_ports *ports = value->kind == DN_VALUE_INPUT ? &ir->inputs : &ir->outputs;
-    DN_REQUIRE(value->port < ports->count && ports->items[value->port].value == v,
+    const dn_ports *ports = dn_ir_ports(ir, value->kind);
+    DN_REQUIRE(!ports || (value->port < ports->count && ports->items[value->port].value == v),
                "its port does not lead back to it");
     return DUNNAGE_OK;
 }
@@ -114,6 +112,7 @@ dunnage_status dn_ir_validate(const dn_ir *ir)
     DN_REQUIRE(ir->load_count <= ir->nodes.count, "the load has more nodes than the graph");
     DN_TRY(dn_within("inputs", check_ports(ir, &ir->inputs, DN_VALUE_INPUT)));
     DN_TRY(dn_within("outputs", check_ports(ir, &ir->outputs, DN_VALUE_OUTPUT)));
+    DN_TRY(dn_within("states", check_ports(ir, &ir->states, DN_VALUE_STATE)));
     for (uint32_t v = 0; v < ir->values.count; v++)
         DN_TRY(within("value", v, check_value(ir, v)));
     for (size_t n = 0; n < ir->nodes.count; n++)

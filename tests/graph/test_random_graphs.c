@@ -1,6 +1,6 @@
 /* Seeded random programs give the same outputs in a graph, under any set of passes, as when their
- * ops run one by one. They write into views, use ordinary tensors, and keep to small integers, so
- * that results are exact. DUNNAGE_TEST_SEEDS sets how many there are. */
+ * ops run one by one. They write into views, use states and ordinary tensors, and keep to small
+ * integers, so that results are exact. DUNNAGE_TEST_SEEDS sets how many there are. */
 #include "support/sketch.h"
 
 #include "base/hash.h"
@@ -56,13 +56,15 @@ static item pick(author *a)
 
 static item fresh(author *a, const dn_view *shape)
 {
-    switch (below(a, 5)) {
+    switch (below(a, 6)) {
     case 0:
         return (item){sketch_constant(a->s, DUNNAGE_FLOAT32, shape->rank, shape->shape), false};
     case 1:
         assert_ok(DN_ARRAY_PUSH(&a->captured,
                                 sketch_ordinary(a->s, DUNNAGE_FLOAT32, shape->rank, shape->shape)));
         return (item){a->captured.items[a->captured.count - 1], true};
+    case 2:
+        return (item){sketch_state(a->s, DUNNAGE_FLOAT32, shape->rank, shape->shape), true};
     default:
         return (item){sketch_input(a->s, DUNNAGE_FLOAT32, shape->rank, shape->shape),
                       !a->options->bind_inputs};
@@ -292,6 +294,18 @@ static void overwrite(author *a, item target)
     }
 }
 
+/* As a recurrent network ends its step: a state that was read takes a result. */
+static void carry(author *a, tensor x)
+{
+    const dn_view shape = shape_of(x);
+    tensor state = sketch_state(a->s, DUNNAGE_FLOAT32, shape.rank, shape.shape);
+    assert_ok(DN_ARRAY_PUSH(&a->items, (item){state, true}));
+    tensor old = below(a, 2) ? copy(a, state) : elementwise(a, state);
+    tensor next = below(a, 2) ? x : tame(a, sketch_binary(a->s, DUNNAGE_ADD, state, x));
+    assert_ok(dunnage_op_copy(a->s->queue, next, &state));
+    assert_ok(DN_ARRAY_PUSH(&a->items, (item){old, true}));
+}
+
 static void write_program(author *a)
 {
     static tensor (*const ops[])(author *, tensor) = {
@@ -309,6 +323,8 @@ static void write_program(author *a)
         const int64_t kind = below(a, 10);
         if (kind == 0 && mutates && from.writable)
             overwrite(a, from);
+        else if (kind == 2 && mutates)
+            carry(a, from.x);
         else if (kind == 1)
             sketch_output(a->s, from.x);
         const item made =

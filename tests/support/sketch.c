@@ -29,6 +29,7 @@ void sketch_free(sketch *s)
         dunnage_tensor_release(s->tensors.items[i]);
     free(s->tensors.items);
     free(s->inputs.items);
+    free(s->states.items);
     free(s->outputs.items);
 }
 
@@ -83,6 +84,13 @@ tensor sketch_input(sketch *s, dunnage_dtype dtype, int rank, const int64_t *sha
     tensor x = sketch_ordinary(s, dtype, rank, shape);
     assert_ok(DN_ARRAY_PUSH(&s->inputs, x));
     return s->graph ? SKETCH(s, dunnage_graph_add_input, s->graph, "x", dtype, rank, shape) : x;
+}
+
+tensor sketch_state(sketch *s, dunnage_dtype dtype, int rank, const int64_t *shape)
+{
+    tensor x = sketch_ordinary(s, dtype, rank, shape);
+    assert_ok(DN_ARRAY_PUSH(&s->states, x));
+    return s->graph ? SKETCH(s, dunnage_graph_add_state, s->graph, "s", dtype, rank, shape) : x;
 }
 
 tensor sketch_given(sketch *s, dunnage_dtype dtype, int rank, const int64_t *shape,
@@ -208,8 +216,12 @@ bool sketch_agrees(sketch *graph, sketch *direct, const dunnage_graph_options *o
     tensor *outputs = graph->outputs.items;
     for (size_t i = 0; i < graph->outputs.count; i++)
         outputs[i] = dunnage_tensor_retain(dunnage_program_output(program, i));
-    assert_ok(dunnage_program_run_bound(queue, program, bound_inputs, graph->inputs.items,
-                                        bound_outputs, outputs));
+    assert_ok(dunnage_program_run_with(
+        queue, program,
+        DUNNAGE_OPTIONS(dunnage_bindings, .state_count = graph->states.count,
+                        .states = graph->states.items, .input_count = bound_inputs,
+                        .inputs = graph->inputs.items, .output_count = bound_outputs,
+                        .outputs = outputs)));
     dunnage_program_release(program);
 
     bool same = true;
@@ -220,6 +232,8 @@ bool sketch_agrees(sketch *graph, sketch *direct, const dunnage_graph_options *o
     }
     for (size_t i = 0; i < bound_inputs; i++)
         same &= sketch_same(graph->device, graph->inputs.items[i], direct->inputs.items[i]);
+    for (size_t i = 0; i < graph->states.count; i++)
+        same &= sketch_same(graph->device, graph->states.items[i], direct->states.items[i]);
     return same;
 }
 

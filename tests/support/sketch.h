@@ -14,6 +14,7 @@ typedef struct sketch {
     dunnage_queue *queue;
     DN_ARRAY(tensor) tensors;
     DN_ARRAY(tensor) inputs; /* Ordinary tensors that hold the inputs' elements. */
+    DN_ARRAY(tensor) states; /* Likewise, and a run updates them. */
     DN_ARRAY(tensor) outputs;
     uint64_t random; /* For the elements of inputs and constants. */
     tensor made;
@@ -31,6 +32,7 @@ tensor sketch_keep(sketch *s, dunnage_status status, const char *file, int line)
 /* These hold small random integers, so that sums of their products are exact in any order. */
 tensor sketch_ordinary(sketch *s, dunnage_dtype dtype, int rank, const int64_t *shape);
 tensor sketch_input(sketch *s, dunnage_dtype dtype, int rank, const int64_t *shape);
+tensor sketch_state(sketch *s, dunnage_dtype dtype, int rank, const int64_t *shape);
 tensor sketch_constant(sketch *s, dunnage_dtype dtype, int rank, const int64_t *shape);
 
 /* A constant with these packed elements. */
@@ -48,8 +50,9 @@ tensor sketch_binary(sketch *s, dunnage_binary function, tensor a, tensor b);
 
 dunnage_graph_report sketch_plan(sketch *s);
 
-/* Compiles the graph, runs it, and holds its outputs to those of the same ops run directly.
- * `options` are those that the graph was made with. Returns whether they agree within rounding. */
+/* Compiles the graph, runs it, and holds its outputs and states to those of the same ops run
+ * directly. `options` are those that the graph was made with. Returns whether they agree within
+ * rounding. */
 bool sketch_agrees(sketch *graph, sketch *direct, const dunnage_graph_options *options);
 
 /* Whether two ordinary tensors have the same type and shape, and elements within rounding. */

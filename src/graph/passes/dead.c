@@ -4,7 +4,7 @@
 
 static bool is_seen_outside(const dn_value *value)
 {
-    return value->kind == DN_VALUE_OUTPUT || value->kind == DN_VALUE_CAPTURED;
+    return value->kind == DN_VALUE_OUTPUT || dn_value_persists(value);
 }
 
 dunnage_status dn_pass_dead(dn_ir *ir)

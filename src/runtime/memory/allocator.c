@@ -258,11 +258,13 @@ static dunnage_status obtain(dn_allocator *allocator, dn_block_request request, 
         dn_allocator_trim(allocator);
         status = ask_backend(allocator, &request, made);
     }
-    if (status)
+    if (status) {
         free(made);
-    else
-        *holding = made;
-    return status;
+        return status;
+    }
+    made->block->serial = dn_serial_new();
+    *holding = made;
+    return DUNNAGE_OK;
 }
 
 static uint64_t largest_block(const dn_allocator *allocator)

@@ -7,16 +7,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static dunnage_status create_empty(dunnage_device *device, uint64_t size, dn_storage **storage)
+uint64_t dn_serial_new(void)
 {
     static atomic_uint_least64_t last_serial;
+    return ++last_serial;
+}
+
+static dunnage_status create_empty(dunnage_device *device, uint64_t size, dn_storage **storage)
+{
     dn_storage *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
     *made = (dn_storage){.references = 1,
                          .device = dunnage_device_retain(device),
                          .size = size,
-                         .serial = ++last_serial};
+                         .serial = dn_serial_new()};
     *storage = made;
     return DUNNAGE_OK;
 }

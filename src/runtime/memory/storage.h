@@ -32,6 +32,9 @@ typedef struct dn_storage {
     } traced;
 } dn_storage;
 
+/* A number that no storage and no block has had. */
+uint64_t dn_serial_new(void);
+
 /* From the device's pool. The bytes may still be in use by queued work, which hazards order. */
 dunnage_status dn_storage_create(dunnage_device *device, dn_memory_use use, uint64_t size,
                                  dn_storage **storage);
@@ -62,6 +65,19 @@ void dn_storage_release(dn_storage *storage);
 static inline uint64_t dn_storage_address(const dn_storage *storage)
 {
     return storage->block ? storage->block->address + storage->offset : 0;
+}
+
+/* A place in memory. Code that was prepared for one serves any storage that has the same. */
+typedef struct dn_origin {
+    uint64_t serial; /* Of a block, or of a storage that is more than plain bytes of one. */
+    int64_t bit;
+} dn_origin;
+
+static inline dn_origin dn_storage_origin(const dn_storage *storage, int64_t bit)
+{
+    if (!storage->lease.span || storage->mirror)
+        return (dn_origin){storage->serial, bit};
+    return (dn_origin){storage->block->serial, (int64_t)storage->offset * 8 + bit};
 }
 
 /* Bytes of a block for commands to name, with no mirror and no hold on anything. */

@@ -62,11 +62,8 @@ static void retain_storage(dn_storage *storage)
     dn_storage_retain(storage);
 }
 
-void dn_recording_release(dn_recording *recording)
+void dn_recording_detach(dn_recording *recording)
 {
-    if (!recording)
-        return;
-    dn_resource_release(&recording->script->resource);
     for (size_t i = 0; i < recording->actions.count; i++) {
         const dn_action *action = &recording->actions.items[i];
         for_each_storage(action, dn_storage_release);
@@ -75,6 +72,15 @@ void dn_recording_release(dn_recording *recording)
         free((void *)action->uses);
     }
     free(recording->actions.items);
+    memset(&recording->actions, 0, sizeof recording->actions);
+}
+
+void dn_recording_release(dn_recording *recording)
+{
+    if (!recording)
+        return;
+    dn_resource_release(&recording->script->resource);
+    dn_recording_detach(recording);
     dn_body_destroy(&recording->whole);
     dn_storage_release(recording->faults);
     dunnage_device_release(recording->device);
@@ -286,6 +292,11 @@ static dunnage_status replay_step_by_step(dunnage_queue *queue, const dn_recordi
     return DUNNAGE_OK;
 }
 
+bool dn_queue_is_traced(const dunnage_queue *queue)
+{
+    return dn_scheduler_is_traced(queue->device->scheduler);
+}
+
 dunnage_status dn_queue_replay(dunnage_queue *queue, dn_recording *recording)
 {
     DN_TRY(dn_queue_check_real(queue));
@@ -293,7 +304,7 @@ dunnage_status dn_queue_replay(dunnage_queue *queue, dn_recording *recording)
     const dn_script *script = recording->script;
     DN_REQUIRE(device == recording->device, "the queue belongs to another device");
     DN_REQUIRE(recording->finished && script->batch, "the recording is not finished");
-    if (dn_scheduler_is_traced(device->scheduler))
+    if (dn_queue_is_traced(queue) && recording->actions.count == script->steps.count)
         return replay_step_by_step(queue, recording);
 
     dn_command *command;

@@ -23,6 +23,13 @@ dunnage_status dn_recording_add_call(dn_recording *recording, const char *label,
 /* Puts each command at its earliest level, by dn_hazards_level, with a barrier between levels. */
 dunnage_status dn_recording_finish(dn_recording *recording);
 
+/* Has a finished recording let go of its storages. It may then be replayed only while there are
+ * storages of the same origins, and a trace shows it as one command. */
+void dn_recording_detach(dn_recording *recording);
+
+/* Whether a trace is under way, in which a replay takes its steps one by one. */
+bool dn_queue_is_traced(const dunnage_queue *queue);
+
 /* Enqueues a finished recording as one command, which allocates nothing. */
 dunnage_status dn_queue_replay(dunnage_queue *queue, dn_recording *recording);
 
