@@ -251,6 +251,17 @@ dunnage_dtype dn_npy_dtype(dunnage_dtype dtype);
  * and every line ends in "\n". */
 dunnage_status dn_text_decode(dn_bytes file, char **text);
 
+/* ---- The immediate queue, for arithmetic on a few elements ---- */
+
+/* Its ops run on the caller's thread before they return, and fail at once for a bad index. It takes
+ * only tensors that were made for it, of up to 1 GiB, which no other queue takes. It needs no
+ * release. */
+dunnage_queue *dn_immediate_queue(void);
+
+/* A tensor for that queue with a copy of the array; and such a tensor's elements, packed. */
+dunnage_status dn_immediate_tensor_create(const dn_ndarray *array, dunnage_tensor **tensor);
+dunnage_status dn_immediate_tensor_read(const dunnage_tensor *tensor, void *data);
+
 /* ---- Kinds of file ---- */
 
 /* Bits, so that they make sets. */

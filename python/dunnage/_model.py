@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
@@ -53,11 +55,21 @@ def encoded(name: str) -> bytes:
 
 
 class Model:
-    """An ONNX model, from a path or from its bytes. Threads may share it; their runs take turns."""
+    """An ONNX model, from a path or from its bytes. Threads may share it; their runs take turns.
+
+    It keeps the programs of the last `programs` sets of shapes that it ran with.
+    """
 
     def __init__(
-        self, model: str | os.PathLike[str] | bytes, device: Device | str | None = "auto"
+        self,
+        model: str | os.PathLike[str] | bytes,
+        device: Device | str | None = "auto",
+        *,
+        programs: int = 16,
     ) -> None:
+        self._programs = operator.index(programs)
+        if self._programs < 1:
+            raise ValueError(f"programs is {programs}; expected 1 or more")
         if isinstance(model, bytes | bytearray | memoryview):
             self._source: str | bytes = bytes(model)  # The library reads the weights from here.
             parsed = _native.model_parse(self._source)
@@ -74,11 +86,11 @@ class Model:
         self._shaping = {
             name for name, *_, shaping in _native.model_ports(parsed, False) if shaping
         }
-        self._runner = _native.runner_create(parsed, self.device._queue)
+        self._runner = _native.runner_create(parsed, self.device._queue, self._programs)
         self._guard = Guard()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._source, self.device)
+        return functools.partial(type(self), programs=self._programs), (self._source, self.device)
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in side] for side in (self.inputs, self.outputs))

@@ -74,11 +74,13 @@ FUNCTION(runner_create)
 {
     dunnage_model *model;
     dunnage_queue *queue;
-    if (!PyArg_ParseTuple(arguments, "O&O&", to_model, &model, to_queue, &queue))
+    Py_ssize_t programs;
+    if (!PyArg_ParseTuple(arguments, "O&O&n", to_model, &model, to_queue, &queue, &programs))
         return NULL;
+    const dunnage_runner_options options = {sizeof options, .programs = (size_t)programs};
     dunnage_runner *runner;
-    return wrap(dunnage_runner_create(dunnage_queue_device(queue), model, NULL, &runner), RUNNER,
-                &runner);
+    return wrap(dunnage_runner_create(dunnage_queue_device(queue), model, &options, &runner),
+                RUNNER, &runner);
 }
 
 /* What a dunnage_model_input points to, or the tensor that has its elements. */

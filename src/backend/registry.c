@@ -98,6 +98,11 @@ dunnage_status dn_backend_open(const char *id, const dunnage_device_options *opt
     return refuse_id(id);
 }
 
+void dn_backend_run_on_host(const dn_work *work)
+{
+    dn_cpu_run_alone(work);
+}
+
 /* A plan depends only on a backend's type, its limits and its largest allocation. So the host's
  * backend can supply the rest of a device. */
 dunnage_status dn_backend_open_stand_in(const dunnage_device_profile *profile, dn_pool *pool,

@@ -14,6 +14,9 @@ dunnage_status dn_backends_list(dn_device_list *list);
 dunnage_status dn_backend_open(const char *id, const dunnage_device_options *options, dn_pool *pool,
                                dn_backend **backend);
 
+/* Runs a work whose addresses are pointers, on this thread, with the host's kernels. */
+void dn_backend_run_on_host(const dn_work *work);
+
 /* A backend that needs no device, and on which graphs are planned as for the GPU of this profile.
  */
 dunnage_status dn_backend_open_stand_in(const dunnage_device_profile *profile, dn_pool *pool,

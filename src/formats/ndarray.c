@@ -50,16 +50,6 @@ void dn_ndarray_free(dn_ndarray *array)
     *array = (dn_ndarray){0};
 }
 
-dunnage_status dn_ndarray_download(dunnage_queue *queue, const dunnage_tensor *tensor,
-                                   dn_ndarray *array)
-{
-    DN_TRY(dn_ndarray_create_like(tensor, array));
-    const dunnage_status status = dunnage_tensor_read(queue, tensor, array->owned, array->size);
-    if (status)
-        dn_ndarray_free(array);
-    return status;
-}
-
 uint64_t dn_ndarray_get(const dn_ndarray *array, int64_t index)
 {
     const uint8_t *bytes = array->data;

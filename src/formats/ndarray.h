@@ -13,10 +13,6 @@ dunnage_status dn_ndarray_describe(dunnage_dtype dtype, int rank, const int64_t 
 /* Gives a described array zeroed memory of its own. */
 dunnage_status dn_ndarray_allocate(dn_ndarray *array);
 
-/* Blocks, as dunnage_tensor_read. */
-dunnage_status dn_ndarray_download(dunnage_queue *queue, const dunnage_tensor *tensor,
-                                   dn_ndarray *array);
-
 /* An element's stored bits. Setting needs an array that owns its data. */
 uint64_t dn_ndarray_get(const dn_ndarray *array, int64_t index);
 void dn_ndarray_set(dn_ndarray *array, int64_t index, uint64_t bits);

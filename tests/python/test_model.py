@@ -145,3 +145,21 @@ def test_saving_over_an_open_model_spares_its_programs_and_refuses_new_ones(
         model.run({"x": x.T})
     with pytest.raises(OSError, match=f"{overwritten} has changed"):
         model.run({"x": x[:1]})
+
+
+@pytest.mark.parametrize(("programs", "compiles"), [(1, True), (2, False)])
+def test_programs_bounds_the_shapes_that_are_kept(programs, compiles):
+    # Each length brings a constant of its own, which is uploaded when its program is compiled.
+    data = serialized("""count (float[N] x) => (int64[N] y) <int64 zero = {0}, int64 one = {1}>
+        { n = Size(x) y = Range(zero, n, one) }""")
+    model = pickle.loads(pickle.dumps(dunnage.Model(data, "cpu", programs=programs)))
+
+    def uploaded(length):
+        before = model.device.counters()["uploaded_bytes"]
+        assert model.run({"x": np.ones(length, "f4")})["y"].tolist() == list(range(length))
+        return model.device.counters()["uploaded_bytes"] - before
+
+    first, _, again = uploaded(5), uploaded(6), uploaded(5)
+    assert first - again == (0 if compiles else 5 * 8)
+    with pytest.raises(ValueError, match="programs is 0"):
+        dunnage.Model(data, "cpu", programs=0)

@@ -188,6 +188,23 @@ static dunnage_status open_backend(int index, const dunnage_device_options *opti
     return status;
 }
 
+static dn_cpu alone;
+
+static void detect_alone(void)
+{
+    alone = (dn_cpu){.isa = dn_cpu_detect_isa(), .vnni = dn_cpu_detect_vnni()};
+}
+
+void dn_cpu_run_alone(const dn_work *work)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, detect_alone);
+    if (work->job->kind == DN_JOB_MOVE)
+        dn_cpu_move(&alone, 1, work);
+    else
+        dn_cpu_compute(&alone, work);
+}
+
 /* The CPU runs every job. */
 static dunnage_status check(const void *limits, const dn_job *job)
 {

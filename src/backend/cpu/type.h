@@ -13,6 +13,9 @@ static inline dn_isa dn_cpu_isa_of(const dn_cpu *limits)
     return limits ? limits->isa : dn_cpu_detect_isa();
 }
 
+/* With no device, on this thread. */
+void dn_cpu_run_alone(const dn_work *work);
+
 dunnage_status dn_cpu_name_moves(const void *limits, size_t count, const dn_work *works,
                                  dn_kernel_tally *tally);
 

@@ -2,30 +2,27 @@
 
 #include <inttypes.h>
 
-/* Empty if the attribute is absent, and after a failure. */
-static dn_bytes find(dn_import *node, const char *name)
+/* NULL if the attribute is absent, and after a failure. */
+static const dn_onnx_attribute *find(const dn_import *node, const char *name)
 {
-    dn_bytes attribute = {0};
-    if (node->status ||
-        !dn_import_try(node, dn_onnx_find_attribute(node->source->message, name, &attribute)))
-        return (dn_bytes){0};
-    return attribute;
+    return node->status ? NULL : dn_onnx_attribute_of(node->values->model, node->source, name);
 }
 
 /* Leaves `field` at the attribute's value. A value that is zero or empty may be left out; one of
  * another kind is a failure. */
 static bool find_value(dn_import *node, const char *name, uint32_t tag, dn_pb_reader *field)
 {
-    const dn_bytes attribute = find(node, name);
+    const dn_onnx_attribute *attribute = find(node, name);
+    if (!attribute)
+        return false;
     bool has_other_kind = false;
-    for (*field = dn_pb_read(attribute); dn_pb_next(field);) {
+    for (*field = dn_pb_read(attribute->fields); dn_pb_next(field);) {
         if (field->tag == tag)
             return true;
         has_other_kind |= field->tag >= DN_ATTRIBUTE_FLOAT && field->tag <= DN_ATTRIBUTE_GRAPHS;
     }
     *field = dn_pb_read((dn_bytes){0});
-    return attribute.size &&
-           DN_EXPECT(node, !has_other_kind, "the attribute %s has the wrong type", name);
+    return DN_EXPECT(node, !has_other_kind, "the attribute %s has the wrong type", name);
 }
 
 int64_t dn_import_int(dn_import *node, const char *name, int64_t fallback)
@@ -37,7 +34,7 @@ int64_t dn_import_int(dn_import *node, const char *name, int64_t fallback)
 int64_t dn_import_extent(dn_import *node, const char *name, int64_t least)
 {
     const int64_t extent = dn_import_int(node, name, 0);
-    return DN_EXPECT(node, find(node, name).size, "%s is missing", name) &&
+    return DN_EXPECT(node, find(node, name), "%s is missing", name) &&
                    DN_EXPECT(node, extent >= least && extent <= INT32_MAX,
                              "%s is %" PRId64 "; expected %" PRId64 " to %d", name, extent, least,
                              INT32_MAX)
@@ -102,7 +99,8 @@ static dn_ndarray *read_list(dn_import *node, const char *name, dunnage_dtype dt
     if (!find_value(node, name, tag, &field))
         return NULL;
 
-    dn_pb_list list = dn_pb_list_read(find(node, name), tag, floats ? PB_WT_32BIT : PB_WT_VARINT);
+    dn_pb_list list =
+        dn_pb_list_read(find(node, name)->fields, tag, floats ? PB_WT_32BIT : PB_WT_VARINT);
     int64_t count;
     dn_import_try(node, dn_pb_list_count(list, &count));
     dn_ndarray *array = dn_import_array(node, dtype, 1, &count);

@@ -138,13 +138,20 @@ static dunnage_status stand_in_for(builder *build, const dn_onnx_node *node)
     return DN_FAIL(status, "%s; planning cannot go on: %s", dunnage_error_message(), failure);
 }
 
+static dunnage_status set_label(dunnage_graph *graph, dn_bytes name)
+{
+    char label[DN_TEXT_LONGEST_SHOWN + 1];
+    const int length = dn_text_shown(name);
+    if (length)
+        memcpy(label, name.data, (size_t)length);
+    label[length] = '\0';
+    return dunnage_graph_set_label(graph, label);
+}
+
 static dunnage_status add_node(builder *build, const dn_onnx_node *node)
 {
-    const dn_bytes name = dn_onnx_identify(node->message).name;
-    char label[DN_TEXT_LONGEST_SHOWN + 1];
-    snprintf(label, sizeof label, "%.*s", DN_TEXT(name));
     DN_TRY(dn_interrupt_check());
-    DN_TRY(dunnage_graph_set_label(build->values.graph, label));
+    DN_TRY(set_label(build->values.graph, node->name));
 
     if (node->op) {
         const dunnage_status status = dn_import_node(&build->values, node);

@@ -11,7 +11,7 @@
 bool dn_import_try(dn_import *node, dunnage_status status)
 {
     if (status && !node->status) {
-        snprintf(node->message, sizeof node->message, "%s", dunnage_error_message());
+        snprintf(node->message, DN_IMPORT_MESSAGE_BYTES, "%s", dunnage_error_message());
         node->status = status;
     }
     return !node->status;
@@ -263,8 +263,7 @@ dunnage_tensor *dn_import_empty(dn_import *node, dunnage_dtype dtype, int rank,
 {
     if (!node->source->on_host)
         return DN_VIEW(node, dunnage_graph_add_tensor, node->values->graph, dtype, rank, shape);
-    return DN_VIEW(node, dunnage_tensor_create, dunnage_queue_device(node->queue), dtype, rank,
-                   shape, NULL);
+    return DN_OP(node, dn_tensor_create_for, dtype, rank, shape);
 }
 
 dn_import_type dn_import_type_of(const dunnage_tensor *tensor)
@@ -327,8 +326,11 @@ static void release_temporaries(dn_import *node)
 static dunnage_status import_with(dn_onnx_values *values, const dn_onnx_node *source,
                                   uint32_t quantized_input)
 {
+    char message[DN_IMPORT_MESSAGE_BYTES];
     dn_import node = {
         .values = values,
+        .queue = source->on_host ? dn_immediate_queue() : dunnage_graph_queue(values->graph),
+        .message = message,
         .source = source,
         .opset = values->model->opset,
         .variant = source->op->variant,
@@ -336,7 +338,6 @@ static dunnage_status import_with(dn_onnx_values *values, const dn_onnx_node *so
     };
     if (quantized_input != DN_NO_INPUT)
         node.decoding = values->forms[input_value(&node, quantized_input)].decoding;
-    DN_TRY(dn_onnx_values_queue(values, source->on_host, &node.queue));
     dunnage_tensor *matched = dn_match_patterns(&node);
     dn_import_set_output(&node, 0, matched ? matched : source->op->import(&node));
     for (uint32_t i = 0; i < source->output_count; i++)

@@ -15,6 +15,8 @@
 
 #include <dunnage/dunnage.h>
 
+enum { DN_IMPORT_MESSAGE_BYTES = 1024 };
+
 struct dn_import {
     dn_onnx_values *values;
     const dn_onnx_node *source;
@@ -25,7 +27,7 @@ struct dn_import {
     dn_onnx_decoding decoding; /* Of that input, and of any output that is quantized. */
 
     dunnage_status status;
-    char message[1024];
+    char *message;        /* Of the failure. It lies apart, so that a node need not clear it. */
     dunnage_tensor *made; /* Where a view or an op puts its result. */
     DN_ARRAY(dunnage_tensor *) tensors;
     DN_ARRAY(dn_ndarray *) arrays;

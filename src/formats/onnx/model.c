@@ -115,6 +115,7 @@ void dunnage_model_release(dunnage_model *model)
     free_ports(&model->outputs);
     free(model->order.items);
     free(model->edges.items);
+    free(model->attributes.items);
     free(model->nodes.items);
     free(model->values.items);
     dn_names_free(&model->names);

@@ -17,6 +17,7 @@ enum {
     DN_ONNX_MAX_NODES = 1000000,
     DN_ONNX_MAX_VALUES = 2000000,
     DN_ONNX_MAX_EDGES = 16000000,
+    DN_ONNX_MAX_ATTRIBUTES = 4000000,
     DN_ONNX_MAX_PORTS = 100000,
     DN_ONNX_MAX_NESTING = 32,
 };
@@ -35,12 +36,19 @@ typedef struct dn_onnx_value {
     bool on_host;         /* Its elements decide shapes, so building must compute them. */
 } dn_onnx_value;
 
+typedef struct dn_onnx_attribute {
+    dn_bytes name;
+    dn_bytes fields; /* Of its AttributeProto, from the first that is not its name. */
+} dn_onnx_attribute;
+
 typedef struct dn_onnx_node {
-    dn_bytes message;     /* Its NodeProto, where attributes are looked up. */
+    dn_bytes message;     /* Its NodeProto. */
+    dn_bytes name;        /* As in its dn_onnx_identity. */
     const dn_onnx_op *op; /* NULL if the library lacks it. */
     uint32_t first_edge;  /* Its inputs and then its outputs, in the model's `edges`. */
     uint32_t input_count, output_count;
-    bool used, on_host; /* As any of its outputs. */
+    uint32_t first_attribute, attribute_count; /* In the model's; none without an op. */
+    bool used, on_host;                        /* As any of its outputs. */
 } dn_onnx_node;
 
 /* A declared type, with -1 for what is not known. */
@@ -71,6 +79,7 @@ struct dunnage_model {
     dn_names names;
     DN_ARRAY(dn_onnx_value) values;
     DN_ARRAY(dn_onnx_node) nodes;
+    DN_ARRAY(dn_onnx_attribute) attributes;
     DN_ARRAY(uint32_t) edges; /* Values' numbers, or DN_NO_NAME for an omitted one. */
     DN_ARRAY(uint32_t) order; /* Nodes' numbers, each after those that it reads from. */
     dn_onnx_ports inputs, outputs;
@@ -118,7 +127,11 @@ typedef struct dn_onnx_identity {
 
 dn_onnx_identity dn_onnx_identify(dn_bytes node);
 
-/* A node's AttributeProto of this name; empty if there is none. */
+/* NULL if the node has none of this name. */
+const dn_onnx_attribute *dn_onnx_attribute_of(const dunnage_model *model, const dn_onnx_node *node,
+                                              const char *name);
+
+/* A node's whole AttributeProto of this name; empty if there is none. */
 dunnage_status dn_onnx_find_attribute(dn_bytes node, const char *name, dn_bytes *attribute);
 
 /* Pass `status` on, with the node or the value named before the message of a failure. */

@@ -50,6 +50,43 @@ dunnage_status dn_onnx_find_attribute(dn_bytes node, const char *name, dn_bytes 
     return DUNNAGE_OK;
 }
 
+const dn_onnx_attribute *dn_onnx_attribute_of(const dunnage_model *model, const dn_onnx_node *node,
+                                              const char *name)
+{
+    const dn_bytes wanted = dn_text_of(name);
+    for (uint32_t i = node->attribute_count; i-- > 0;) {
+        const dn_onnx_attribute *attribute = &model->attributes.items[node->first_attribute + i];
+        if (dn_text_equal(attribute->name, wanted))
+            return attribute;
+    }
+    return NULL;
+}
+
+static dunnage_status read_attribute(dunnage_model *model, dn_bytes message)
+{
+    DN_TRY(check_limit(model->attributes.count, DN_ONNX_MAX_ATTRIBUTES, "attributes"));
+    dn_onnx_attribute attribute = {0};
+    dn_pb_reader field = dn_pb_read(message);
+    for (size_t left = message.size; dn_pb_next(&field); left = field.stream.bytes_left) {
+        if (field.tag == DN_ATTRIBUTE_NAME)
+            attribute.name = field.bytes;
+        else if (attribute.fields.size == 0)
+            attribute.fields = (dn_bytes){field.end - left, left};
+    }
+    DN_TRY(dn_pb_check(&field));
+    return DN_ARRAY_PUSH(&model->attributes, attribute);
+}
+
+static dunnage_status read_attributes(dunnage_model *model, dn_onnx_node *node)
+{
+    node->first_attribute = (uint32_t)model->attributes.count;
+    for (dn_pb_reader field = dn_pb_read(node->message); dn_pb_find(&field, DN_NODE_ATTRIBUTE);) {
+        DN_TRY(read_attribute(model, field.bytes));
+        node->attribute_count++;
+    }
+    return DUNNAGE_OK;
+}
+
 static dunnage_status add_value(dunnage_model *model, dn_bytes name, uint32_t *number)
 {
     DN_TRY(dn_names_add(&model->names, name, number));
@@ -129,11 +166,14 @@ static dunnage_status read_node(dunnage_model *model, dn_bytes message)
     const dn_onnx_identity identity = dn_onnx_identify(message);
     dn_onnx_node node = {
         .message = message,
+        .name = identity.name,
         .op = dn_onnx_find_op(identity.domain, identity.op_type),
         .first_edge = (uint32_t)model->edges.count,
     };
     DN_TRY(read_edges(model, message, DN_NODE_INPUT, &node.input_count));
-    if (!node.op)
+    if (node.op)
+        DN_TRY(dn_onnx_within_node(&node, read_attributes(model, &node)));
+    else
         DN_TRY(capture_from_subgraphs(model, message, 0, &node.input_count));
     DN_TRY(read_edges(model, message, DN_NODE_OUTPUT, &node.output_count));
     if (identity.op_type.size == 0 || node.output_count == 0)

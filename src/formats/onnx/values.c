@@ -24,12 +24,9 @@ void dn_onnx_values_free(dn_onnx_values *values)
         dunnage_tensor_release(forms->traced);
         dunnage_tensor_release(forms->on_host);
         dunnage_tensor_release(forms->quantized);
-        if (forms->downloaded)
-            dn_ndarray_free(forms->downloaded);
         free(forms->downloaded);
     }
     free(values->forms);
-    dunnage_queue_release(values->host_queue);
 }
 
 dunnage_status dn_onnx_check_host_size(int64_t count)
@@ -41,36 +38,32 @@ dunnage_status dn_onnx_check_host_size(int64_t count)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_onnx_values_queue(dn_onnx_values *values, bool on_host, dunnage_queue **queue)
-{
-    if (on_host && !values->host_queue) {
-        dunnage_device *device;
-        DN_TRY(dunnage_device_open("cpu", DUNNAGE_OPTIONS(dunnage_device_options, .threads = 1),
-                                   &device));
-        const dunnage_status status = dunnage_queue_create(device, NULL, &values->host_queue);
-        dunnage_device_release(device);
-        DN_TRY(status);
-    }
-    *queue = on_host ? values->host_queue : dunnage_graph_queue(values->graph);
-    return DUNNAGE_OK;
-}
-
 dunnage_status dn_onnx_values_copy(dn_onnx_values *values, const dn_ndarray *array, bool on_host,
                                    dunnage_tensor **tensor)
 {
-    if (!on_host)
-        return dunnage_graph_add_constant_copy(values->graph, array->dtype, array->rank,
-                                               array->shape, array->data, tensor);
-    dunnage_queue *queue;
-    dunnage_tensor *copy;
-    DN_TRY(dn_onnx_values_queue(values, true, &queue));
-    DN_TRY(dunnage_tensor_create(dunnage_queue_device(queue), array->dtype, array->rank,
-                                 array->shape, NULL, &copy));
-    const dunnage_status status = dunnage_tensor_write(queue, copy, array->data, array->size);
+    if (on_host)
+        return dn_immediate_tensor_create(array, tensor);
+    return dunnage_graph_add_constant_copy(values->graph, array->dtype, array->rank, array->shape,
+                                           array->data, tensor);
+}
+
+/* The elements follow the array in one allocation. */
+static dunnage_status download(const dunnage_tensor *tensor, dn_ndarray **array)
+{
+    dn_ndarray described;
+    DN_TRY(dn_ndarray_describe(dunnage_tensor_dtype(tensor), dunnage_tensor_rank(tensor),
+                               dunnage_tensor_shape(tensor), &described));
+    DN_TRY(dn_onnx_check_host_size(described.count));
+    dn_ndarray *made = malloc(sizeof *made + described.size);
+    if (!made)
+        return DN_FAIL_MEMORY();
+    *made = described;
+    made->data = made + 1;
+    const dunnage_status status = dn_immediate_tensor_read(tensor, made + 1);
     if (status)
-        dunnage_tensor_release(copy);
+        free(made);
     else
-        *tensor = copy;
+        *array = made;
     return status;
 }
 
@@ -79,10 +72,7 @@ dunnage_status dn_onnx_values_array(dn_onnx_values *values, uint32_t value,
 {
     dn_onnx_forms *forms = &values->forms[value];
     if (!forms->array && forms->on_host) {
-        DN_TRY(dn_onnx_check_host_size(dunnage_tensor_element_count(forms->on_host)));
-        if (!forms->downloaded && !(forms->downloaded = calloc(1, sizeof *forms->downloaded)))
-            return DN_FAIL_MEMORY();
-        DN_TRY(dn_ndarray_download(values->host_queue, forms->on_host, forms->downloaded));
+        DN_TRY(download(forms->on_host, &forms->downloaded));
         forms->array = forms->downloaded;
     }
     if (!forms->array || !forms->array->data) {

@@ -1,7 +1,7 @@
 /* A model's values while it is built into a graph.
  *
  * Most nodes run on the graph's queue. Those that a shape depends on run at once, through the same
- * functions, on a queue of the CPU backend. A value takes each form when it is first needed. */
+ * functions, on the immediate queue. A value takes each form when it is first needed. */
 #ifndef DN_FORMATS_ONNX_VALUES_H
 #define DN_FORMATS_ONNX_VALUES_H
 
@@ -19,7 +19,7 @@ typedef struct dn_onnx_decoding {
 
 typedef struct dn_onnx_forms {
     dunnage_tensor *traced;  /* In the graph. */
-    dunnage_tensor *on_host; /* On the CPU backend. */
+    dunnage_tensor *on_host; /* Of the immediate queue. */
     const dn_ndarray *array; /* A constant, a given input, or `downloaded`. */
     dn_ndarray *downloaded;
 
@@ -31,15 +31,12 @@ typedef struct dn_onnx_forms {
 typedef struct dn_onnx_values {
     const dunnage_model *model;
     dunnage_graph *graph;
-    dunnage_queue *host_queue; /* NULL until it is needed. */
-    dn_onnx_forms *forms;      /* For each value. */
+    dn_onnx_forms *forms; /* For each value. */
 } dn_onnx_values;
 
 dunnage_status dn_onnx_values_init(dn_onnx_values *values, const dunnage_model *model,
                                    dunnage_graph *graph);
 void dn_onnx_values_free(dn_onnx_values *values);
-
-dunnage_status dn_onnx_values_queue(dn_onnx_values *values, bool on_host, dunnage_queue **queue);
 
 /* These lend their result. */
 dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, bool on_host,

@@ -1,6 +1,8 @@
 #include "runtime/queue/body.h"
 
 #include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -155,6 +157,26 @@ static dunnage_status declare_operand(dn_body *body, const dn_task *task, int op
                            written ? DUNNAGE_ACCESS_DISCARD : DUNNAGE_ACCESS_READ);
 }
 
+dn_index_check dn_index_check_of(const dn_job *job)
+{
+    const dn_indexing *indexing = &job->move.indexing;
+    dn_index_check check = {.is_signed =
+                                dn_dtype_is_signed_integer(job->operands[indexing->operand].dtype)};
+    memcpy(check.extents, indexing->extents, sizeof check.extents);
+    return check;
+}
+
+dn_fault_string dn_fault_text(const dn_index_check *check, const dn_fault *fault)
+{
+    const bool negative = check->is_signed && (int64_t)fault->index < 0;
+    dn_fault_string string;
+    snprintf(string.text, sizeof string.text,
+             "index %s%" PRIu64 " is out of range for an axis of extent %" PRId64,
+             negative ? "-" : "", negative ? 0 - fault->index : fault->index,
+             check->extents[fault->component % DN_MAX_RANK]);
+    return string;
+}
+
 static dunnage_status bind_task(dn_body *body, const dn_task *task, uint64_t faults, dn_work *work)
 {
     const dn_job *job = &task->job;
@@ -169,12 +191,8 @@ static dunnage_status bind_task(dn_body *body, const dn_task *task, uint64_t fau
     if (!dn_job_can_fault(job))
         return DUNNAGE_OK;
 
-    const dn_indexing *indexing = &job->move.indexing;
-    dn_index_check check = {.is_signed =
-                                dn_dtype_is_signed_integer(job->operands[indexing->operand].dtype)};
-    memcpy(check.extents, indexing->extents, sizeof check.extents);
     work->fault = faults + body->checks.count * sizeof(dn_fault);
-    return DN_ARRAY_PUSH(&body->checks, check);
+    return DN_ARRAY_PUSH(&body->checks, dn_index_check_of(job));
 }
 
 static dunnage_status prepare_tasks(dn_body *body, dn_backend *backend, const dn_action *action,

@@ -12,6 +12,15 @@ typedef struct dn_index_check {
     bool is_signed;
 } dn_index_check;
 
+dn_index_check dn_index_check_of(const dn_job *job);
+
+/* "index 7 is out of range for an axis of extent 4": dn_fault_text(check, fault).text */
+typedef struct dn_fault_string {
+    char text[96];
+} dn_fault_string;
+
+dn_fault_string dn_fault_text(const dn_index_check *check, const dn_fault *fault);
+
 typedef struct dn_mirrored {
     dn_mirror *mirror;
     dn_view view;

@@ -2,7 +2,6 @@
 
 #include "base/integer.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -151,14 +150,9 @@ static dunnage_status read_faults(dn_errors *errors, const char *label, const dn
     if (!faults || i == body->checks.count)
         return DUNNAGE_OK;
 
-    const dn_index_check *check = &body->checks.items[i];
-    const bool negative = check->is_signed && (int64_t)faults[i].index < 0;
     char message[MESSAGE_BYTES];
-    snprintf(message, sizeof message,
-             "%.300s%sindex %s%" PRIu64 " is out of range for an axis of extent %" PRId64,
-             label ? label : "", label ? ": " : "", negative ? "-" : "",
-             negative ? 0 - faults[i].index : faults[i].index,
-             check->extents[faults[i].component % DN_MAX_RANK]);
+    snprintf(message, sizeof message, "%.300s%s%s", label ? label : "", label ? ": " : "",
+             dn_fault_text(&body->checks.items[i], &faults[i]).text);
     return create_error(errors, DUNNAGE_OUT_OF_RANGE, message, error);
 }
 

@@ -1,6 +1,7 @@
 /* Runs moves: each tile is read, put through the steps and written. */
 #include "backend/cpu/kernels/move/concat.h"
 #include "backend/cpu/kernels/move/grid.h"
+#include "backend/cpu/kernels/move/small.h"
 #include "backend/cpu/kernels/move/tiling.h"
 #include "backend/cpu/kernels/move/turns.h"
 #include "base/workspace.h"
@@ -174,10 +175,13 @@ typedef struct series {
 static void run_works(void *context, size_t turn)
 {
     const series *s = context;
+    const dn_simd *simd = dn_simd_for(s->cpu->isa);
     for (size_t i = turn * s->turn_works; i < DN_MIN((turn + 1) * s->turn_works, s->count); i++) {
+        if (!s->streaming && dn_small_move_run(simd, &s->works[i]))
+            continue;
         shared_tiling shared;
         dn_cpu_tiling *tiling = &shared.tiling;
-        dn_tiling_plan(tiling, dn_simd_for(s->cpu->isa), &s->works[i], s->streaming);
+        dn_tiling_plan(tiling, simd, &s->works[i], s->streaming);
         /* A scatter's updates land in order. */
         dn_pool *pool = tiling->job.move.indexing.scatter ? NULL : s->cpu->pool;
         shared.turn_boxes = dn_turn_length(pool, tiling->box_count,
@@ -211,6 +215,10 @@ bool dn_cpu_moves_stream(const dn_cpu *cpu, size_t count, const dn_work *works)
 void dn_cpu_move(const dn_cpu *cpu, size_t count, const dn_work *works)
 {
     const bool streaming = dn_cpu_moves_stream(cpu, count, works);
+    if (count == 1) {
+        run_works(&(series){cpu, works, 1, 1, streaming}, 0);
+        return;
+    }
     size_t waiting = 0;
     for (size_t i = 0; i < count;) {
         const size_t grouped = dn_concat_run(cpu, count - i, works + i, streaming);
