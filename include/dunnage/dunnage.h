@@ -2,6 +2,7 @@
 #ifndef DUNNAGE_DUNNAGE_H
 #define DUNNAGE_DUNNAGE_H
 
+#include <dunnage/attention.h>
 #include <dunnage/buffer.h>
 #include <dunnage/compute.h>
 #include <dunnage/core.h>

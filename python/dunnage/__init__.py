@@ -30,6 +30,7 @@ from ._arithmetic import (
     subtract,
     trunc_divide,
 )
+from ._attention import attention
 from ._bitwise import (
     bitwise_and,
     bitwise_invert,
@@ -181,6 +182,7 @@ __all__ = [
     "asarray",
     "ascontiguousarray",
     "astype",
+    "attention",
     "batch_norm",
     "bfloat16",
     "bitwise_and",

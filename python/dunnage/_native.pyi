@@ -142,6 +142,23 @@ def pool(
 def matmul(queue: Handle, out: _Out, a: Handle, b: Handle, /) -> Handle: ...
 def reduce(queue: Handle, out: _Out, reduction: int, x: Handle, axes: _Ints, /) -> Handle: ...
 def softmax(queue: Handle, out: _Out, x: Handle, axis: int, /) -> Handle: ...
+def attention(
+    queue: Handle,
+    out: _Out,
+    q: Handle,
+    k: Handle,
+    v: Handle,
+    mask: Handle | None,
+    lengths: Handle | None,
+    page_table: Handle | None,
+    causal: bool,
+    scale: float,
+    softcap: float,
+    window: int,
+    has_first_position: bool,
+    first_position: int,
+    /,
+) -> Handle: ...
 def batch_norm(
     queue: Handle,
     out: _Out,

@@ -123,7 +123,27 @@ FUNCTION(layer_norm)
                   dunnage_op_layer_norm(start(&call), x, scale, bias, axis, epsilon, &call.result));
 }
 
+FUNCTION(attention)
+{
+    op_call call;
+    dunnage_tensor *q, *k, *v, *mask, *lengths, *page_table;
+    int causal, anchored;
+    dunnage_attention_options options = {.struct_size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&O&O&O&pffO&pO&", OP_ARGUMENTS(call),
+                          to_tensor, &q, to_tensor, &k, to_tensor, &v, to_optional_tensor, &mask,
+                          to_optional_tensor, &lengths, to_optional_tensor, &page_table, &causal,
+                          &options.scale, &options.softcap, to_int64, &options.window, &anchored,
+                          to_int64, &options.first_position))
+        return NULL;
+    options.mask = mask;
+    options.lengths = lengths;
+    options.page_table = page_table;
+    options.causal = causal;
+    options.has_first_position = anchored;
+    return finish(&call, dunnage_op_attention(start(&call), q, k, v, &options, &call.result));
+}
+
 PyMethodDef compute_functions[] = {
-    ENTRY(conv),    ENTRY(pool),       ENTRY(matmul),     ENTRY(reduce),
-    ENTRY(softmax), ENTRY(batch_norm), ENTRY(layer_norm), {0},
+    ENTRY(conv),       ENTRY(pool),       ENTRY(matmul),    ENTRY(reduce), ENTRY(softmax),
+    ENTRY(batch_norm), ENTRY(layer_norm), ENTRY(attention), {0},
 };

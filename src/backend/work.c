@@ -18,6 +18,10 @@ static double terms_per_result(const dn_job *job)
         for (int i = 0; i < input->rank - DN_FIRST_SPATIAL_AXIS; i++)
             terms *= (double)dn_job_window(job)->extents[i];
         break;
+    case DN_FORM_HEADS: /* Two products, as if every sequence were full. */
+        if (job->kind == DN_JOB_ATTENTION)
+            terms = 2.0 * (double)dn_attention_capacity(job) / job->attention.parts;
+        break;
     case DN_FORM_MAPS:
     case DN_FORM_BLOCKS:
     case DN_FORM_ROWS: /* Reading the input costs more than adding it up. */

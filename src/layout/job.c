@@ -74,6 +74,10 @@ static bool follows_integer_sums(const dn_step *step)
 
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
 {
+    /* Attention's kernels only round to the destination's type. */
+    if (dn_job_kinds[job->kind].form == DN_FORM_HEADS)
+        return step->op == DN_STEP_CAST && dn_dtype_is_compute_float(step->dtype) &&
+               (job->step_count == 0 || step == job->steps);
     const bool integers = dn_job_sums_integers(job);
     if (integers && follows_integer_sums(step))
         return true;

@@ -4,6 +4,7 @@
 #ifndef DN_LAYOUT_JOB_H
 #define DN_LAYOUT_JOB_H
 
+#include "layout/attention.h"
 #include "layout/blocks.h"
 #include "layout/job_table.h"
 #include "layout/step.h"
@@ -140,6 +141,7 @@ typedef enum dn_job_form {
     DN_FORM_PRODUCT, /* Batches, rows and columns split. */
     DN_FORM_ROWS,    /* All but `reduce.axes` split. */
     DN_FORM_BLOCKS,  /* The last axis is one block, of bytes in the input. All others split. */
+    DN_FORM_HEADS,   /* Sequences, heads and queries split. */
 } dn_job_form;
 
 /* A row of job_table.h, which says what the columns mean. */
@@ -170,6 +172,7 @@ typedef struct dn_job {
                 dn_matmul matmul;
                 dn_pooling pool;
                 dn_reduce reduce;
+                dn_attention attention;
             };
         };
     };
@@ -196,6 +199,8 @@ bool dn_job_can_fault(const dn_job *job);
 /* The first operand that a step may take. */
 static inline int dn_job_first_argument(const dn_job *job)
 {
+    if (job->kind == DN_JOB_ATTENTION) /* Its optional operands follow its inputs. */
+        return job->operand_count;
     const int inputs = dn_job_kinds[job->kind].inputs;
     return DN_INPUT + inputs + (inputs ? job->packing.parameters : 0);
 }
@@ -245,6 +250,14 @@ static inline const dn_window *dn_job_window(const dn_job *job)
 static inline bool dn_job_keeps_shape(const dn_job *job)
 {
     return dn_job_kinds[job->kind].in_place;
+}
+
+/* Of DN_JOB_ATTENTION: the keys that a sequence has room for. */
+static inline int64_t dn_attention_capacity(const dn_job *job)
+{
+    const int64_t pages =
+        job->attention.paged ? job->operands[job->attention.table].shape[1] - 1 : 1;
+    return pages * job->operands[DN_KEYS].shape[DN_TOKEN_AXIS];
 }
 
 /* Whether this operand may be the same view as the destination. */

@@ -15,7 +15,9 @@
  *   STANDARDISE   (x - mean) / sqrt(variance + epsilon).
  *   SQUARES       The sum of (x - centre)^2, and
  *   EXPONENTIALS  of exp(x - centre): the parts of a variance and of a softmax that are taken in
- *                 stages. The centre has the destination's shape. */
+ *                 stages. The centre has the destination's shape.
+ *
+ * attention.h describes the kinds of the form HEADS. */
 #ifndef DN_LAYOUT_JOB_TABLE_H
 #define DN_LAYOUT_JOB_TABLE_H
 
@@ -30,7 +32,9 @@
     ROW(6, STANDARDISE,  "standardise",  1, ROWS,    true)                                         \
     ROW(7, SQUARES,      "squares",      2, ROWS,    false)                                        \
     ROW(8, EXPONENTIALS, "exponentials", 2, ROWS,    false)                                        \
-    ROW(9, UNPACK,       "unpack",       1, BLOCKS,  false)
+    ROW(9, UNPACK,       "unpack",       1, BLOCKS,  false)                                        \
+    ROW(10, ATTENTION,   "attention",    3, HEADS,   false)                                        \
+    ROW(11, JOIN,        "join",         1, HEADS,   false)
 /* clang-format on */
 
 #endif

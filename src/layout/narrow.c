@@ -104,6 +104,21 @@ static void narrow_window(dn_job *job, int axis, int64_t start, int64_t extent)
         job->pool.index_origin += start * job->pool.index_strides[axis];
 }
 
+static void narrow_heads(dn_job *job, int axis, int64_t start, int64_t extent)
+{
+    dn_attention *attention = &job->attention;
+    /* A pool's pages belong to no one sequence. */
+    const bool entries =
+        axis == DN_KEY_HEAD_AXIS || (axis == DN_SEQUENCE_AXIS && !attention->paged);
+    for (int i = DN_INPUT; i < job->operand_count; i++) {
+        const bool by_query = i == DN_QUERIES || i == attention->mask;
+        if (i == attention->table ? axis == DN_SEQUENCE_AXIS : by_query || entries)
+            narrow_view(&job->operands[i], axis, start, extent);
+    }
+    if (axis == DN_TOKEN_AXIS)
+        attention->first_query += start;
+}
+
 /* ---- Any job ---- */
 
 dn_box dn_job_box(const dn_job *job)
@@ -130,6 +145,7 @@ int64_t dn_job_grain(const dn_job *job, int axis)
     case DN_FORM_ROWS:
         return job->reduce.axes >> axis & 1 ? whole : 1;
     case DN_FORM_BLOCKS:
+    case DN_FORM_HEADS:
         return axis == destination->rank - 1 ? whole : 1;
     }
     return whole;
@@ -147,6 +163,9 @@ static void narrow_axis(dn_job *job, int axis, int64_t start, int64_t extent)
         break;
     case DN_FORM_PRODUCT:
         narrow_product(job, axis, start, extent);
+        break;
+    case DN_FORM_HEADS:
+        narrow_heads(job, axis, start, extent);
         break;
     case DN_FORM_ROWS:
     case DN_FORM_BLOCKS:

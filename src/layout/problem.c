@@ -160,12 +160,23 @@ static void normalise_rows(const dn_job *job, dn_problem *problem)
     problem->depth = dn_walk_count(&problem->operands[DN_INPUT].columns);
 }
 
-static void normalise_blocks(const dn_job *job, dn_problem *problem)
+/* Each row of the input, along its last axis, gives a row of results. */
+static void normalise_last_axis(const dn_job *job, dn_problem_kind kind, dn_problem *problem)
 {
     const uint32_t last = 1U << (job->operands[DN_DESTINATION].rank - 1);
-    problem->kind = DN_PROBLEM_BLOCKS;
+    problem->kind = kind;
     place_results(job, last, problem);
     problem->operands[DN_INPUT] = dn_matrix_of(&job->operands[DN_INPUT], last);
+}
+
+static void normalise_attention(const dn_job *job, dn_problem *problem)
+{
+    const int64_t *shape = job->operands[DN_QUERIES].shape;
+    problem->kind = DN_PROBLEM_ATTENTION;
+    problem->batches = shape[DN_SEQUENCE_AXIS] * shape[DN_KEY_HEAD_AXIS];
+    problem->rows = shape[DN_GROUP_AXIS] * shape[DN_TOKEN_AXIS];
+    problem->columns = job->operands[DN_VALUES].shape[DN_ELEMENT_AXIS];
+    problem->depth = shape[DN_ELEMENT_AXIS];
 }
 
 void dn_problem_of(const dn_job *job, dn_problem *problem)
@@ -192,7 +203,13 @@ void dn_problem_of(const dn_job *job, dn_problem *problem)
         normalise_rows(job, problem);
         break;
     case DN_JOB_UNPACK:
-        normalise_blocks(job, problem);
+        normalise_last_axis(job, DN_PROBLEM_BLOCKS, problem);
+        break;
+    case DN_JOB_ATTENTION:
+        normalise_attention(job, problem);
+        break;
+    case DN_JOB_JOIN:
+        normalise_last_axis(job, DN_PROBLEM_JOIN, problem);
         break;
     }
     if (!job->whole.rows)

@@ -21,6 +21,13 @@ typedef enum dn_problem_kind {
 
     /* Each row of the input is the bytes of a block, which is decoded into `columns` results. */
     DN_PROBLEM_BLOCKS,
+
+    /* A batch is one key head of one sequence, and its rows count through the heads of its group
+     * and then the queries. The operands are no matrices: kernels read the job's views. */
+    DN_PROBLEM_ATTENTION,
+
+    /* Each row of the input holds the parts of a row of attention's results. */
+    DN_PROBLEM_JOIN,
 } dn_problem_kind;
 
 /* On one spatial axis, tap t at place p reads the coordinate p × stride + t × dilation − before.

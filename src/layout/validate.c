@@ -1,6 +1,8 @@
 /* What backends and passes may assume of a job. Only a fault in the library breaks it. */
 #include "layout/job.h"
 
+#include <dunnage/attention.h>
+
 #define EXPECT(condition)                                                                          \
     do {                                                                                           \
         if (!(condition))                                                                          \
@@ -165,6 +167,67 @@ static dunnage_status validate_rows(const dn_job *job)
     return DUNNAGE_OK;
 }
 
+static dunnage_status validate_entries(const dn_job *job, int operand, int scales)
+{
+    const uint32_t elements = 1U << DN_ELEMENT_AXIS;
+    const dn_view *entries = &job->operands[operand], *keys = &job->operands[DN_KEYS];
+    EXPECT(entries->dtype == keys->dtype && agree_except(entries, keys, elements));
+    EXPECT(entries->shape[DN_ELEMENT_AXIS] > 0 &&
+           entries->shape[DN_ELEMENT_AXIS] <= DUNNAGE_MAX_HEAD_SIZE);
+    if (scales == DN_NO_OPERAND) {
+        EXPECT(dn_dtype_is_compute_float(entries->dtype));
+        return DUNNAGE_OK;
+    }
+    const dn_view *view = &job->operands[scales];
+    EXPECT(entries->dtype == DUNNAGE_INT8 && dn_dtype_is_compute_float(view->dtype));
+    EXPECT(agree_except(view, entries, elements) && view->shape[DN_ELEMENT_AXIS] == 1);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_attention(const dn_job *job)
+{
+    const dn_attention *a = &job->attention;
+    const dn_view *q = &job->operands[DN_QUERIES], *k = &job->operands[DN_KEYS];
+    const int optional[] = {a->key_scales, a->value_scales, a->table, a->mask};
+    int count = DN_VALUES + 1;
+    for (size_t i = 0; i < DN_COUNT_OF(optional); i++)
+        EXPECT(optional[i] == DN_NO_OPERAND || optional[i] == count++);
+    EXPECT(count == job->operand_count && a->window >= 0);
+    EXPECT(a->first_query >= 0 && a->first_query + q->shape[DN_TOKEN_AXIS] <= a->queries);
+
+    const uint32_t shared = 1U << DN_GROUP_AXIS | 1U << DN_TOKEN_AXIS;
+    EXPECT(agree_except(k, q, shared | (uint32_t)a->paged << DN_SEQUENCE_AXIS));
+    DN_TRY(validate_entries(job, DN_KEYS, a->key_scales));
+    DN_TRY(validate_entries(job, DN_VALUES, a->value_scales));
+    const dn_view *table = &job->operands[a->table], *mask = &job->operands[a->mask];
+    const int64_t tokens = k->shape[DN_TOKEN_AXIS];
+    EXPECT(!a->paged || (a->table && tokens > 0 && (tokens & (tokens - 1)) == 0));
+    EXPECT(!a->table || (table->dtype == DUNNAGE_INT32 && table->rank == 2 &&
+                         table->shape[0] == q->shape[DN_SEQUENCE_AXIS] && table->shape[1] > 0));
+    EXPECT(!a->mask || mask->dtype == DUNNAGE_BOOL || dn_dtype_is_compute_float(mask->dtype));
+    EXPECT(!a->mask || (agree_except(mask, q, 1U << DN_ELEMENT_AXIS) &&
+                        mask->shape[DN_ELEMENT_AXIS] == dn_attention_capacity(job)));
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_heads(const dn_job *job)
+{
+    const dn_view *destination = &job->operands[DN_DESTINATION], *input = &job->operands[DN_INPUT];
+    const bool joins = job->kind == DN_JOB_JOIN;
+    const int parts = job->attention.parts;
+    EXPECT(input->rank == DN_ATTENTION_RANK && parts >= 1 + joins && parts <= DN_MOST_PARTS);
+    EXPECT(agree_except(input, destination, 1U << DN_ELEMENT_AXIS));
+    EXPECT(dn_dtype_is_compute_float(input->dtype) &&
+           dn_dtype_is_compute_float(destination->dtype));
+
+    const int64_t size = job->operands[joins ? DN_DESTINATION : DN_VALUES].shape[DN_ELEMENT_AXIS];
+    const dn_view *partial = joins ? input : destination;
+    EXPECT(size <= DUNNAGE_MAX_HEAD_SIZE && (parts == 1 || partial->dtype == DUNNAGE_FLOAT32));
+    EXPECT(partial->shape[DN_ELEMENT_AXIS] ==
+           (parts == 1 ? size : parts * dn_attention_part_size(size)));
+    return joins ? DUNNAGE_OK : validate_attention(job);
+}
+
 static dunnage_status validate_argument(const dn_job *job, const dn_argument *argument)
 {
     if (argument->operand == DN_NO_OPERAND)
@@ -227,6 +290,8 @@ static dunnage_status validate_form(const dn_job *job)
         return validate_product(job);
     case DN_FORM_BLOCKS:
         return validate_unpack(job);
+    case DN_FORM_HEADS:
+        return validate_heads(job);
     case DN_FORM_ROWS:
         break;
     }

@@ -257,6 +257,8 @@ static dunnage_status find_statistics(stages *s)
     case DN_JOB_CONV:
     case DN_JOB_MATMUL:
     case DN_JOB_POOL:
+    case DN_JOB_ATTENTION:
+    case DN_JOB_JOIN:
     case DN_JOB_UNPACK:
         break;
     }

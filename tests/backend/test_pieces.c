@@ -27,11 +27,12 @@ static void random_move(move_case *c, dn_job_kind kind, bool large)
 }
 
 static void (*const generators[DN_JOB_KIND_COUNT])(move_case *, dn_job_kind, bool large) = {
-    [DN_JOB_MOVE] = random_move,         [DN_JOB_CONV] = random_conv,
-    [DN_JOB_MATMUL] = random_matmul,     [DN_JOB_POOL] = random_pool,
-    [DN_JOB_REDUCE] = random_rows,       [DN_JOB_SOFTMAX] = random_rows,
-    [DN_JOB_STANDARDISE] = random_rows,  [DN_JOB_SQUARES] = random_rows,
-    [DN_JOB_EXPONENTIALS] = random_rows, [DN_JOB_UNPACK] = random_unpack,
+    [DN_JOB_MOVE] = random_move,           [DN_JOB_CONV] = random_conv,
+    [DN_JOB_MATMUL] = random_matmul,       [DN_JOB_POOL] = random_pool,
+    [DN_JOB_REDUCE] = random_rows,         [DN_JOB_SOFTMAX] = random_rows,
+    [DN_JOB_STANDARDISE] = random_rows,    [DN_JOB_SQUARES] = random_rows,
+    [DN_JOB_EXPONENTIALS] = random_rows,   [DN_JOB_UNPACK] = random_unpack,
+    [DN_JOB_ATTENTION] = random_attention, [DN_JOB_JOIN] = random_join,
 };
 
 /* ---- What a piece may read ---- */
@@ -67,6 +68,7 @@ static int64_t input_needed(const dn_job *job, const dn_box *box, int axis)
         return all * box->extent[axis] / destination->shape[axis];
     case DN_FORM_PRODUCT:
         return axis == destination->rank - 1 ? all : box->extent[axis];
+    case DN_FORM_HEADS:
     case DN_FORM_ROWS:
     case DN_FORM_BLOCKS:
         break;

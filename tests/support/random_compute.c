@@ -325,6 +325,92 @@ void random_pool(move_case *c, dn_job_kind kind, bool large)
     finish(c, task);
 }
 
+static dn_view random_heads(move_case *c, int64_t size)
+{
+    return (dn_view){.rank = DN_ATTENTION_RANK,
+                     .shape = {between(c, 1, 3), between(c, 1, 2), between(c, 1, 5),
+                               move_case_once_in(c, 2) ? between(c, 1, 3) : between(c, 4, 30),
+                               size}};
+}
+
+static dn_view with_elements(dn_view view, int64_t count)
+{
+    view.shape[DN_ELEMENT_AXIS] = count;
+    return view;
+}
+
+/* Lengths, and pages if there are any. Now and then either is out of range. */
+static void add_table(move_case *c, move_task *task, int64_t pages)
+{
+    const dn_view *keys = &task->job.operands[DN_KEYS];
+    const dn_view shape = {.rank = 2,
+                           .shape = {task->job.operands[DN_QUERIES].shape[0], 1 + pages}};
+    const int table = task->job.attention.table = task->job.operand_count;
+    add_input(c, task, &shape, DUNNAGE_INT32);
+    const dn_view *view = &task->job.operands[table];
+    for (int64_t i = 0; i < dn_view_count(&shape); i++) {
+        const int64_t column = i % (1 + pages);
+        const int64_t most = column ? keys->shape[0] : dn_attention_capacity(&task->job) + 1;
+        move_buffer_set(&c->buffers.items[task->buffers[table]], DUNNAGE_INT32,
+                        view->offset + i / (1 + pages) * view->strides[0] +
+                            column * view->strides[1],
+                        (uint32_t)between(c, -1, most));
+    }
+}
+
+void random_attention(move_case *c, dn_job_kind kind, bool large)
+{
+    const dn_view q = random_heads(c, random_width(c, 48));
+    const int64_t size = random_width(c, 48), keys = between(c, 1, large ? 600 : 200);
+    const dn_attention attention = {.parts = (int)RANDOM_PICK(c, 1, 1, 2, 3),
+                                    .scale = 0.5F,
+                                    .softcap = (float)RANDOM_PICK(c, 0, 0, 2),
+                                    .causal = move_case_once_in(c, 2),
+                                    .paged = move_case_once_in(c, 2),
+                                    .anchored = move_case_once_in(c, 3),
+                                    .anchor = between(c, -3, keys),
+                                    .window = move_case_once_in(c, 3) ? between(c, 1, keys) : 0,
+                                    .queries = q.shape[DN_TOKEN_AXIS]};
+    const bool whole = attention.parts == 1;
+    const dn_view result =
+        with_elements(q, whole ? size : attention.parts * dn_attention_part_size(size));
+    const dunnage_dtype dtype = random_float(c);
+    move_task *task = begin(c, kind, &result, whole ? result_of(c, dtype) : DUNNAGE_FLOAT32);
+    dn_job *job = &task->job;
+    job->attention = attention;
+    add_input(c, task, &q, dtype);
+
+    dn_view entries = q;
+    entries.shape[DN_SEQUENCE_AXIS] = attention.paged ? between(c, 5, 20) : q.shape[0];
+    entries.shape[DN_GROUP_AXIS] = 1;
+    entries.shape[DN_TOKEN_AXIS] = attention.paged ? RANDOM_PICK(c, 1, 4, 16, 128) : keys;
+    const dn_view values = with_elements(entries, size), scales = with_elements(entries, 1);
+    const dunnage_dtype stored = move_case_once_in(c, 4) ? DUNNAGE_INT8 : random_float(c);
+    add_input(c, task, &entries, stored);
+    add_input(c, task, &values, stored);
+    for (int i = 0; stored == DUNNAGE_INT8 && i < 2; i++) {
+        *(i ? &job->attention.value_scales : &job->attention.key_scales) = job->operand_count;
+        add_input(c, task, &scales, random_float(c));
+    }
+    if (attention.paged || move_case_once_in(c, 2))
+        add_table(c, task, attention.paged ? dn_divide_up(keys, entries.shape[DN_TOKEN_AXIS]) : 0);
+    if (move_case_once_in(c, 2)) {
+        const dn_view mask = with_elements(q, dn_attention_capacity(job));
+        job->attention.mask = job->operand_count;
+        add_input(c, task, &mask, move_case_once_in(c, 2) ? DUNNAGE_BOOL : random_float(c));
+    }
+}
+
+void random_join(move_case *c, dn_job_kind kind, bool large)
+{
+    const int64_t size = random_width(c, 80), parts = between(c, 2, large ? DN_MOST_PARTS : 20);
+    const dn_view result = random_heads(c, size);
+    const dn_view partial = with_elements(result, parts * dn_attention_part_size(size));
+    move_task *task = begin(c, kind, &result, random_float(c));
+    task->job.attention.parts = (int)parts;
+    add_input(c, task, &partial, DUNNAGE_FLOAT32);
+}
+
 static dn_view random_rows_shape(move_case *c, bool large, dn_axes *axes)
 {
     if (large) {

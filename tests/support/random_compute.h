@@ -10,6 +10,8 @@ void random_conv(move_case *c, dn_job_kind kind, bool large);
 void random_matmul(move_case *c, dn_job_kind kind, bool large);
 void random_pool(move_case *c, dn_job_kind kind, bool large);
 void random_unpack(move_case *c, dn_job_kind kind, bool large);
+void random_attention(move_case *c, dn_job_kind kind, bool large);
+void random_join(move_case *c, dn_job_kind kind, bool large);
 
 /* Any kind of the form ROWS. */
 void random_rows(move_case *c, dn_job_kind kind, bool large);

@@ -36,6 +36,7 @@ const uint OF_VALUES = 0, OF_SQUARES = 1, OF_EXPONENTIALS = 2;
 #define IF_PRODUCT(code)
 #define IF_BLOCKS(code)
 #define IF_ROWS(code) code
+#define IF_HEADS(code)
 #define SPREAD_CASE(number, NAME, name, inputs, form, in_place) \
     IF_##form(KIND == number ? SPREAD_##NAME :)
 

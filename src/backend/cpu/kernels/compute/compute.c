@@ -50,7 +50,7 @@ DN_INLINE void gather(void *to, const void *from, int64_t stride, int64_t count,
 void dn_computation_read(const dn_computation *c, int operand, int64_t offset, int64_t stride,
                          int64_t count, float *to)
 {
-    const dunnage_dtype dtype = c->problem.operands[operand].dtype;
+    const dunnage_dtype dtype = c->work->job->operands[operand].dtype;
     if (dtype == DUNNAGE_FLOAT32) {
         const float *from = (const float *)dn_computation_storage(c, operand) + offset;
         if (stride == 1)
@@ -202,6 +202,12 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
         break;
     case DN_PROBLEM_BLOCKS:
         dn_cpu_unpack(&c);
+        break;
+    case DN_PROBLEM_ATTENTION:
+        dn_cpu_attention(&c);
+        break;
+    case DN_PROBLEM_JOIN:
+        dn_cpu_join(&c);
         break;
     case DN_PROBLEM_ROWS:
         (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) ? dn_cpu_rows

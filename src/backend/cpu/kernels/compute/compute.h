@@ -70,6 +70,8 @@ void dn_cpu_gemm(const dn_computation *c);
 void dn_cpu_gemm_integer(const dn_computation *c);
 void dn_cpu_window(const dn_computation *c);
 void dn_cpu_argmax(const dn_computation *c);
+void dn_cpu_attention(const dn_computation *c);
+void dn_cpu_join(const dn_computation *c);
 void dn_cpu_unpack(const dn_computation *c);
 void dn_cpu_rows(const dn_computation *c);
 void dn_cpu_rows_exact(const dn_computation *c); /* For the types that float32 cannot hold. */

@@ -123,6 +123,8 @@ static float take_row(row_reader *r)
     case DN_JOB_CONV:
     case DN_JOB_MATMUL:
     case DN_JOB_POOL:
+    case DN_JOB_ATTENTION:
+    case DN_JOB_JOIN:
     case DN_JOB_UNPACK:
         assert(!"the job is not over rows");
     }

@@ -1,0 +1,66 @@
+"""Attention, which never stores its scores."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from . import _dtypes, _native
+from ._operands import operand, type_of
+from ._tensor import Operand, Tensor, queue, result, target
+
+if TYPE_CHECKING:
+    from ._native import Handle
+
+
+def _floats(x: Operand, like: Tensor) -> Handle:
+    """A tensor keeps its type, and an array's float64 becomes float32."""
+    dtype = type_of(x)
+    if dtype is _dtypes.float64 and not isinstance(x, Tensor):
+        dtype = _dtypes.float32
+    return operand(x, like.device, dtype)
+
+
+def _integers(name: str, x: Operand | None, like: Tensor) -> Handle | None:
+    if x is None:
+        return None
+    if type_of(x).kind not in "iu":
+        raise TypeError(f"{name} is {type_of(x).name}; expected integers")
+    return operand(x, like.device, _dtypes.int32)
+
+
+def attention(
+    q: Tensor,
+    k: Operand,
+    v: Operand,
+    /,
+    *,
+    mask: Operand | None = None,
+    causal: bool = False,
+    scale: float | None = None,
+    softcap: float | None = None,
+    window: int | None = None,
+    lengths: Operand | None = None,
+    page_table: Operand | None = None,
+    first_position: int | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """softmax(q @ kᵀ × scale + mask) @ v, for `q` [batch, heads, queries, size] and `k` and `v`
+    [batch, key heads, keys, size]. A bool `mask` is true where a query sees a key, and a query
+    that sees none gives zeros. `softcap` bounds the scores with a tanh.
+
+    Each sequence has `lengths` keys. A row of `page_table` is a length and then pages of `k` and
+    `v`, which are then [pages, page tokens, key heads, size]. The queries are a sequence's last
+    tokens, unless `first_position` places them. With `causal` they see no later key, and with
+    `window` none that many positions earlier, or more."""
+    on = queue(q)
+    if scale == 0 or window == 0:
+        raise ValueError(f"{'scale' if scale == 0 else 'window'} is 0; give None for the default")
+    tensors = (
+        None if mask is None else _floats(mask, q),
+        _integers("lengths", lengths, q),
+        _integers("page_table", page_table, q),
+    )
+    numbers = scale or 0, softcap or 0, window or 0, first_position is not None, first_position or 0
+    entries = _floats(k, q), _floats(v, q)
+    handle = _native.attention(on, target(out), q._handle, *entries, *tensors, causal, *numbers)
+    return result(q, handle, out)
