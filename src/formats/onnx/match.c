@@ -47,10 +47,14 @@ dn_match_pair dn_match_inputs(const dunnage_model *model, uint32_t value, const 
     return (dn_match_pair){inputs[swapped], inputs[!swapped]};
 }
 
-int64_t dn_match_int(const dn_onnx_node *node, const char *name, int64_t fallback)
+int64_t dn_match_int(const dunnage_model *model, const dn_onnx_node *node, const char *name,
+                     int64_t fallback)
 {
-    dn_import reader = {.source = node};
-    return node ? dn_import_int(&reader, name, fallback) : fallback;
+    const dn_onnx_attribute *attribute = node ? dn_onnx_attribute_of(model, node, name) : NULL;
+    if (!attribute)
+        return fallback;
+    dn_pb_reader field = dn_pb_read(attribute->fields);
+    return dn_pb_find(&field, DN_ATTRIBUTE_INT) ? (int64_t)field.number : 0;
 }
 
 const dn_ndarray *dn_match_constant(const dunnage_model *model, uint32_t value)
@@ -74,7 +78,7 @@ double dn_match_number(const dunnage_model *model, uint32_t value)
         dn_ndarray cast = {.count = 1, .size = sizeof bits, .data = &bits, .owned = &bits};
         if (!dn_match_node(model, value, "Cast"))
             continue;
-        if (dn_onnx_dtype(dn_match_int(step, "to", 0), &cast.dtype))
+        if (dn_onnx_dtype(dn_match_int(model, step, "to", 0), &cast.dtype))
             return NAN;
         dn_ndarray_set_scalar(&cast, 0, dunnage_real(number));
         if (dn_ndarray_real(&cast, 0) != number)

@@ -31,8 +31,9 @@ typedef struct dn_match_pair {
 dn_match_pair dn_match_inputs(const dunnage_model *model, uint32_t value, const char *ops,
                               bool swapped);
 
-/* An integer attribute. One that is malformed gives the fallback: importing the node reports it. */
-int64_t dn_match_int(const dn_onnx_node *node, const char *name, int64_t fallback);
+/* An integer attribute. One of another kind reads as 0: importing the node reports it. */
+int64_t dn_match_int(const dunnage_model *model, const dn_onnx_node *node, const char *name,
+                     int64_t fallback);
 
 /* The array of a value that no run can change; else NULL. */
 const dn_ndarray *dn_match_constant(const dunnage_model *model, uint32_t value);
