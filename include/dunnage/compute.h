@@ -85,4 +85,64 @@ DUNNAGE_API dunnage_status dunnage_op_layer_norm(dunnage_queue *queue, const dun
                                                  const dunnage_tensor *bias, int axis,
                                                  float epsilon, dunnage_tensor **result);
 
+/* x / √(mean(x²) + epsilon) × scale, over the axes from `axis` on. `scale` is broadcast to `x`, and
+ * may be NULL. It and a given `*result` may each be float32, float16 or bfloat16, whatever `x` is.
+ */
+DUNNAGE_API dunnage_status dunnage_op_rms_norm(dunnage_queue *queue, const dunnage_tensor *x,
+                                               const dunnage_tensor *scale, int axis, float epsilon,
+                                               dunnage_tensor **result);
+
+typedef struct dunnage_rotary_options {
+    size_t struct_size;
+    bool interleaved; /* Pair i is the elements 2i and 2i + 1, and not i and i + P. */
+} dunnage_rotary_options;
+
+/* Rotary embedding: turns P pairs (a, b) on the last axis into (a × cos − b × sin, b × cos + a ×
+ * sin), and copies the elements after the first 2P. `cos` and `sin` have P on their last axis, and
+ * their others are broadcast to those of `x`, whose rank is at most 11. They and a given `*result`
+ * may each be float32, float16 or bfloat16, whatever `x` is. */
+DUNNAGE_API dunnage_status dunnage_op_rotary(dunnage_queue *queue, const dunnage_tensor *x,
+                                             const dunnage_tensor *cos, const dunnage_tensor *sin,
+                                             const dunnage_rotary_options *options,
+                                             dunnage_tensor **result);
+
+/* Argmax and top-k take every type, and an axis of fewer than 2^31 elements; on Vulkan, up to 2^30.
+ * −0 equals 0. */
+
+typedef struct dunnage_argmax_options {
+    size_t struct_size;
+    bool smallest; /* Argmin. */
+    bool last;     /* Of equal elements, the last and not the first. */
+} dunnage_argmax_options;
+
+/* The int64 position of the largest element along an axis, which must not be empty, and stays with
+ * extent 1. NaN wins, also with `smallest`. */
+DUNNAGE_API dunnage_status dunnage_op_argmax(dunnage_queue *queue, const dunnage_tensor *x,
+                                             int axis, const dunnage_argmax_options *options,
+                                             dunnage_tensor **result);
+
+typedef struct dunnage_top_k_options {
+    size_t struct_size;
+    bool smallest; /* The smallest, in rising order. */
+} dunnage_top_k_options;
+
+/* The `k` largest elements along an axis, in falling order, and their int64 positions. Equal ones
+ * keep their order, and NaN is the largest of all. `k` is from 0 to the axis's extent, which sorts
+ * it. `values` or `indices` may be NULL, for a result that is not wanted. */
+DUNNAGE_API dunnage_status dunnage_op_top_k(dunnage_queue *queue, const dunnage_tensor *x, int axis,
+                                            int64_t k, const dunnage_top_k_options *options,
+                                            dunnage_tensor **values, dunnage_tensor **indices);
+
+typedef struct dunnage_cumsum_options {
+    size_t struct_size;
+    bool exclusive; /* Each sum leaves out its own element, so the first is 0. */
+    bool reverse;   /* From the end of the axis. */
+} dunnage_cumsum_options;
+
+/* Running sums along an axis. It also takes float64, integers of 8 bits or more, whose sums wrap,
+ * and bool, which gives int64. For the last two, a given `*result` may be any such integer. */
+DUNNAGE_API dunnage_status dunnage_op_cumsum(dunnage_queue *queue, const dunnage_tensor *x,
+                                             int axis, const dunnage_cumsum_options *options,
+                                             dunnage_tensor **result);
+
 #endif

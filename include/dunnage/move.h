@@ -99,6 +99,9 @@ typedef enum dunnage_index_mode {
     DUNNAGE_INDEX_CHECK = 0, /* -n to n-1 are valid. Reading the result reports any other. */
     DUNNAGE_INDEX_CLAMP = 1, /* To 0 or n-1, as NumPy's "clip". */
     DUNNAGE_INDEX_WRAP = 2,
+    /* Only 0 to n-1 count, so -1 can be padding. For any other a scatter writes nothing, and a
+     * gather gives zero; it takes no source with a zero point. */
+    DUNNAGE_INDEX_DROP = 3,
 } dunnage_index_mode;
 
 /* How a scatter joins an update with the element that it lands on. */

@@ -63,4 +63,9 @@ DUNNAGE_API dunnage_status dunnage_tensor_write(dunnage_queue *queue, dunnage_te
 DUNNAGE_API dunnage_status dunnage_tensor_read(dunnage_queue *queue, const dunnage_tensor *tensor,
                                                void *data, size_t size);
 
+/* Forgets the data errors of earlier work in the bytes that the tensor and its quantization span,
+ * so that later work and reads take the elements as they are. After a scatter with a bad index, the
+ * good updates have landed and all else is as it was. It is queued, and does not block. */
+DUNNAGE_API dunnage_status dunnage_tensor_clear_error(dunnage_queue *queue, dunnage_tensor *tensor);
+
 #endif

@@ -54,7 +54,7 @@ from ._comparison import (
     logical_xor,
     not_equal,
 )
-from ._compute import batch_norm, conv, layer_norm, matmul, pool, softmax
+from ._compute import batch_norm, conv, layer_norm, matmul, pool, rms_norm, rotary, softmax
 from ._creation import (
     arange,
     asarray,
@@ -127,8 +127,21 @@ from ._movement import (
 )
 from ._plan import Plan, PlanBuffer, PlanGap, check_plan, plan
 from ._quantization import dequantize, quantize, with_packing, with_quantization
-from ._reductions import all, any, argmax, argmin, count_nonzero, max, mean, min, std, sum, var
+from ._reductions import (
+    all,
+    any,
+    count_nonzero,
+    cumsum,
+    cumulative_sum,
+    max,
+    mean,
+    min,
+    std,
+    sum,
+    var,
+)
 from ._rounding import ceil, floor, round, trunc
+from ._sorting import argmax, argmin, argsort, sort, top_k
 from ._subscripts import nonzero
 from ._tensor import Quantization, Tensor
 from ._views import (
@@ -178,6 +191,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "as_strided",
     "asarray",
     "ascontiguousarray",
@@ -201,6 +215,8 @@ __all__ = [
     "conv",
     "copy",
     "count_nonzero",
+    "cumsum",
+    "cumulative_sum",
     "depth_to_space",
     "dequantize",
     "devices",
@@ -276,7 +292,9 @@ __all__ = [
     "repeat",
     "rescale",
     "reshape",
+    "rms_norm",
     "roll",
+    "rotary",
     "round",
     "save",
     "scatter_elements",
@@ -284,6 +302,7 @@ __all__ = [
     "shares_memory",
     "sign",
     "softmax",
+    "sort",
     "space_to_depth",
     "split",
     "square",
@@ -298,6 +317,7 @@ __all__ = [
     "take_along_axis",
     "tile",
     "to_layout",
+    "top_k",
     "trunc",
     "trunc_divide",
     "uint4",

@@ -186,3 +186,39 @@ def layer_norm(
     on = queue(x)
     a, b = (None if each is None else operand(each, x.device, x.dtype) for each in (scale, bias))
     return result(x, _native.layer_norm(on, target(out), x._handle, a, b, axis, epsilon), out)
+
+
+def _kernel_float(value: Operand, x: Tensor) -> "_native.Handle":
+    """As it is stored, if kernels can read that."""
+    own = getattr(value, "dtype", None) is not None and type_of(value) in _KERNEL_FLOATS
+    return operand(value, x.device, type_of(value) if own else _dtypes.float32)
+
+
+def rms_norm(
+    x: Tensor,
+    /,
+    scale: "Operand | None" = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    out: Tensor | None = None,
+) -> Tensor:
+    """x / √(mean(x²) + epsilon) × scale, over the axes from `axis` on. The result has the type of
+    `x`, or of `out`."""
+    on, factor = queue(x), None if scale is None else _kernel_float(scale, x)
+    return result(x, _native.rms_norm(on, target(out), x._handle, factor, axis, epsilon), out)
+
+
+def rotary(
+    x: Tensor,
+    /,
+    cos: Operand,
+    sin: Operand,
+    *,
+    interleaved: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Rotary embedding. With P on the last axis of `cos` and `sin`, turns the pairs of elements i
+    and i + P of the last axis, or 2i and 2i + 1 if `interleaved`, and copies those after 2P."""
+    on, tables = queue(x), (_kernel_float(cos, x), _kernel_float(sin, x))
+    return result(x, _native.rotary(on, target(out), x._handle, *tables, interleaved), out)

@@ -1,7 +1,8 @@
 """Ops whose indices are a tensor.
 
 Indices from -n to n-1 are valid. With mode "raise", any other raises IndexError when the result is
-read; "clip" and "wrap" are as in NumPy.
+read; "clip" and "wrap" are as in NumPy. With "drop" only 0 to n-1 count: for any other a scatter
+writes nothing, and a gather gives zero.
 """
 
 import numpy as np
@@ -14,7 +15,7 @@ from ._parameters import share_parameters
 from ._tensor import Operand, Tensor, queue, result, target
 from ._views import broadcast_to, reshape
 
-_MODES = ("raise", "clip", "wrap")
+_MODES = ("raise", "clip", "wrap", "drop")
 _REDUCTIONS = ("none", "add", "mul", "min", "max")
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 
 from . import _dtypes, _native
-from ._creation import Integers, arange, as_tuple, empty
-from ._dtypes import DTypeLike, as_dtype
-from ._elementwise import sqrt, where
+from ._creation import Integers, as_tuple, empty
+from ._dtypes import DType, DTypeLike, as_dtype
+from ._elementwise import sqrt
 from ._functions import converted, deliver
 from ._indexing import resolve_axis
+from ._movement import pad
 from ._operands import first_tensor
-from ._tensor import Tensor, queue, result
-from ._views import expand_dims, moveaxis, reshape
+from ._tensor import Tensor, queue, result, target
+from ._views import reshape
 
 _SUM, _MEAN, _MAX, _VARIANCE = range(1, 5)
 
@@ -43,6 +44,13 @@ def _reversed(x: Tensor) -> Tensor:
     return (-1 if x.dtype.kind == "i" else (1 << x.dtype.bits) - 1) - x
 
 
+def _sum_type(x: Tensor, dtype: DTypeLike | None) -> DType:
+    own = first_tensor(x).dtype
+    if dtype is None:
+        return {"f": own, "u": _dtypes.uint64}.get(own.kind, _dtypes.int64)
+    return as_dtype(dtype)
+
+
 def sum(
     x: Tensor,
     /,
@@ -53,10 +61,7 @@ def sum(
     out: Tensor | None = None,
 ) -> Tensor:
     """As in NumPy, integers are added in 64 bits by default."""
-    own = first_tensor(x).dtype
-    if dtype is None:
-        dtype = {"f": own, "u": _dtypes.uint64}.get(own.kind, _dtypes.int64)
-    return deliver(_reduce(_SUM, converted(x, as_dtype(dtype)), axis, keepdims), out)
+    return deliver(_reduce(_SUM, converted(x, _sum_type(x, dtype)), axis, keepdims), out)
 
 
 def mean(
@@ -148,17 +153,42 @@ def count_nonzero(
     return sum(converted(first_tensor(x), _dtypes.bool), axis, keepdims=keepdims, out=out)
 
 
-def argmax(
-    x: Tensor, /, axis: int | None = None, *, keepdims: bool = False, out: Tensor | None = None
+def cumsum(
+    x: Tensor,
+    /,
+    axis: int | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    exclusive: bool = False,
+    reverse: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """The position of the first maximum, or NaN. With no axis, in row-major order."""
-    rows = reshape(x, -1) if axis is None else moveaxis(x, axis, -1)
-    wins = (rows == max(rows, -1, keepdims=True)) | (rows != rows)
-    first = min(where(wins, arange(rows.shape[-1], device=x.device), rows.shape[-1]), -1)
-    return deliver(expand_dims(first, _axes(x, axis)) if keepdims else first, out)
+    """Running sums, of the type that `sum` gives. With no axis, in row-major order. An `exclusive`
+    sum leaves out its own element, and `reverse` starts from the end."""
+    summed = _sum_type(x, dtype)
+    rows = reshape(x, -1) if axis is None else x
+    # The kernel widens integers as it reads them.
+    if not (x.dtype.kind in "biu" and summed.kind in "iu" and x.dtype.bits >= 8):
+        rows = converted(rows, summed)
+    sums = empty(rows.shape, summed, device=x.device) if rows.dtype is not summed else None
+    made = _native.cumsum(queue(x), target(sums), rows._handle, axis or 0, exclusive, reverse)
+    return deliver(converted(result(x, made), summed), out)
 
 
-def argmin(
-    x: Tensor, /, axis: int | None = None, *, keepdims: bool = False, out: Tensor | None = None
+def cumulative_sum(
+    x: Tensor,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+    out: Tensor | None = None,
 ) -> Tensor:
-    return argmax(_reversed(first_tensor(x)), axis, keepdims=keepdims, out=out)
+    """The array API's form of `cumsum`. With `include_initial` the sums start with a zero."""
+    if axis is None and first_tensor(x).ndim > 1:
+        raise ValueError(f"x has rank {x.ndim}; expected an axis")
+    sums = cumsum(x, axis, dtype=dtype)
+    if include_initial:
+        along = resolve_axis(axis or 0, sums.ndim)
+        sums = pad(sums, [(int(a == along), 0) for a in range(sums.ndim)])
+    return deliver(sums, out)

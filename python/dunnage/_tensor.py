@@ -179,6 +179,10 @@ class Tensor:
             )
         return _transfer.download(self._device, self._handle)
 
+    def clear_error(self) -> None:
+        """Forgets a bad index behind the elements, so that they can be used as they are."""
+        _native.clear_error(queue(self), self._handle)
+
     def tobytes(self) -> bytes:
         """The stored elements, packed in row-major order."""
         return _transfer.download_stored(self._device, self._handle).tobytes()
@@ -223,6 +227,7 @@ class Tensor:
     astype, copy, squeeze, clip = map(_method, ("astype", "copy", "squeeze", "clip"))
     ravel, swapaxes = map(_method, ("ravel", "swapaxes"))
     sum, mean, any, all = map(_method, ("sum", "mean", "any", "all"))
+    cumsum, argsort = map(_method, ("cumsum", "argsort"))
     max, min, argmax, argmin = map(_method, ("max", "min", "argmax", "argmin"))
 
     def __array__(

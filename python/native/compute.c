@@ -123,6 +123,69 @@ FUNCTION(layer_norm)
                   dunnage_op_layer_norm(start(&call), x, scale, bias, axis, epsilon, &call.result));
 }
 
+FUNCTION(rms_norm)
+{
+    op_call call;
+    dunnage_tensor *x, *scale;
+    int axis;
+    float epsilon;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&if", OP_ARGUMENTS(call), to_tensor, &x,
+                          to_optional_tensor, &scale, &axis, &epsilon))
+        return NULL;
+    return finish(&call, dunnage_op_rms_norm(start(&call), x, scale, axis, epsilon, &call.result));
+}
+
+FUNCTION(rotary)
+{
+    op_call call;
+    dunnage_tensor *x, *cos, *sin;
+    int interleaved;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&p", OP_ARGUMENTS(call), to_tensor, &x,
+                          to_tensor, &cos, to_tensor, &sin, &interleaved))
+        return NULL;
+    const dunnage_rotary_options options = {sizeof options, interleaved};
+    return finish(&call, dunnage_op_rotary(start(&call), x, cos, sin, &options, &call.result));
+}
+
+FUNCTION(argmax)
+{
+    op_call call;
+    dunnage_tensor *x;
+    int axis, smallest;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&ip", OP_ARGUMENTS(call), to_tensor, &x, &axis,
+                          &smallest))
+        return NULL;
+    const dunnage_argmax_options options = {sizeof options, .smallest = smallest};
+    return finish(&call, dunnage_op_argmax(start(&call), x, axis, &options, &call.result));
+}
+
+/* The result is the indices. The values are written to a given tensor, or not wanted. */
+FUNCTION(top_k)
+{
+    op_call call;
+    dunnage_tensor *x, *values;
+    int axis, smallest;
+    int64_t k;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&iO&p", OP_ARGUMENTS(call), to_optional_tensor,
+                          &values, to_tensor, &x, &axis, to_int64, &k, &smallest))
+        return NULL;
+    const dunnage_top_k_options options = {sizeof options, smallest};
+    return finish(&call, dunnage_op_top_k(start(&call), x, axis, k, &options,
+                                          values ? &values : NULL, &call.result));
+}
+
+FUNCTION(cumsum)
+{
+    op_call call;
+    dunnage_tensor *x;
+    int axis, exclusive, reverse;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&ipp", OP_ARGUMENTS(call), to_tensor, &x, &axis,
+                          &exclusive, &reverse))
+        return NULL;
+    const dunnage_cumsum_options options = {sizeof options, exclusive, reverse};
+    return finish(&call, dunnage_op_cumsum(start(&call), x, axis, &options, &call.result));
+}
+
 FUNCTION(attention)
 {
     op_call call;
@@ -145,5 +208,6 @@ FUNCTION(attention)
 
 PyMethodDef compute_functions[] = {
     ENTRY(conv),       ENTRY(pool),       ENTRY(matmul),    ENTRY(reduce), ENTRY(softmax),
-    ENTRY(batch_norm), ENTRY(layer_norm), ENTRY(attention), {0},
+    ENTRY(batch_norm), ENTRY(layer_norm), ENTRY(rms_norm),  ENTRY(rotary), ENTRY(argmax),
+    ENTRY(top_k),      ENTRY(cumsum),     ENTRY(attention), {0},
 };

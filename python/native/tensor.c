@@ -74,6 +74,17 @@ FUNCTION(read)
     return none_or_raise(status);
 }
 
+FUNCTION(clear_error)
+{
+    work_queue queue;
+    dunnage_tensor *tensor;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_work_queue, &queue, to_tensor, &tensor))
+        return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    return none_or_raise(
+        resume_work(thread, queue, dunnage_tensor_clear_error(queue.handle, tensor)));
+}
+
 /* Defines a function of one `tensor` that returns the expression. */
 #define QUERY(name, expression)                                                                    \
     FUNCTION(name)                                                                                 \
@@ -262,14 +273,35 @@ FUNCTION(restride)
 }
 
 PyMethodDef tensor_functions[] = {
-    ENTRY(create),      ENTRY(write),        ENTRY(read),
-    ENTRY(dtype),       ENTRY(shape),        ENTRY(strides),
-    ENTRY(offset),      ENTRY(byte_count),   ENTRY(is_contiguous),
-    ENTRY(channels),    ENTRY(has_layout),   ENTRY(byte_offset),
-    ENTRY(can_overlap), ENTRY(quantization), ENTRY(with_quantization),
-    ENTRY(packing),     ENTRY(with_packing), ENTRY(with_channels),
-    ENTRY(reshape),     ENTRY(squeeze),      ENTRY(unsqueeze),
-    ENTRY(permute),     ENTRY(flip),         ENTRY(broadcast),
-    ENTRY(slice),       ENTRY(select),       ENTRY(split),
-    ENTRY(restride),    ENTRY(bitcast),      {0},
+    ENTRY(create),
+    ENTRY(write),
+    ENTRY(read),
+    ENTRY(dtype),
+    ENTRY(shape),
+    ENTRY(strides),
+    ENTRY(offset),
+    ENTRY(byte_count),
+    ENTRY(is_contiguous),
+    ENTRY(channels),
+    ENTRY(has_layout),
+    ENTRY(byte_offset),
+    ENTRY(can_overlap),
+    ENTRY(quantization),
+    ENTRY(with_quantization),
+    ENTRY(packing),
+    ENTRY(with_packing),
+    ENTRY(with_channels),
+    ENTRY(reshape),
+    ENTRY(squeeze),
+    ENTRY(unsqueeze),
+    ENTRY(permute),
+    ENTRY(flip),
+    ENTRY(broadcast),
+    ENTRY(slice),
+    ENTRY(select),
+    ENTRY(split),
+    ENTRY(restride),
+    ENTRY(bitcast),
+    ENTRY(clear_error),
+    {0},
 };

@@ -5,6 +5,9 @@
 /* Devices do at least this many multiply-adds in the time that they move a byte. */
 enum { PRODUCTS_PER_BYTE = 4 };
 
+/* About how many of them it takes to find an element's place in a sort or a merge. */
+enum { TERMS_PER_SORTED = 256 };
+
 static double terms_per_result(const dn_job *job)
 {
     const dn_view *input = &job->operands[DN_INPUT];
@@ -22,6 +25,8 @@ static double terms_per_result(const dn_job *job)
         if (job->kind == DN_JOB_ATTENTION)
             terms = 2.0 * (double)dn_attention_capacity(job) / job->attention.parts;
         break;
+    case DN_FORM_PARTS:
+        return job->parts.keep > 1 ? TERMS_PER_SORTED : 1;
     case DN_FORM_MAPS:
     case DN_FORM_BLOCKS:
     case DN_FORM_ROWS: /* Reading the input costs more than adding it up. */

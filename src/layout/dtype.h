@@ -51,6 +51,14 @@ static inline bool dn_dtype_is_signed_integer(dunnage_dtype dtype)
     return dn_dtype_is_among(dtype, DN_SIGNED_DTYPES);
 }
 
+/* The type that kernels add its elements in. */
+static inline dunnage_dtype dn_sum_dtype(dunnage_dtype dtype)
+{
+    if (dn_dtype_is_float(dtype))
+        return dtype == DUNNAGE_FLOAT64 ? dtype : DUNNAGE_FLOAT32;
+    return dn_dtype_is_signed_integer(dtype) ? DUNNAGE_INT64 : DUNNAGE_UINT64;
+}
+
 /* The unsigned type that moves elements of this many bits: 4, 8, 16, 32 or 64. */
 dunnage_dtype dn_dtype_unsigned(int bits);
 

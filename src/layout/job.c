@@ -42,6 +42,16 @@ bool dn_job_can_fault(const dn_job *job)
     return dn_job_is_indexed(job) && job->move.indexing.mode == DUNNAGE_INDEX_CHECK;
 }
 
+int64_t dn_job_part_results(const dn_job *job)
+{
+    const dn_parting *parts = &job->parts;
+    const int64_t extent = job->operands[dn_job_parted(job)].shape[parts->axis];
+    if (dn_job_keeps_shape(job))
+        return extent;
+    const int64_t each = job->kind == DN_JOB_TOTALS ? 1 : parts->keep;
+    return extent / parts->length * each + DN_MIN(extent % parts->length, each);
+}
+
 bool dn_job_allows_in_place(const dn_job *job, int operand)
 {
     if (job->kind != DN_JOB_MOVE)
@@ -83,6 +93,7 @@ bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
         return true;
     const bool gives_indices = job->kind == DN_JOB_POOL && job->pool.indices;
     return dn_steps[step->op].fuses && !gives_indices &&
+           dn_job_kinds[job->kind].form != DN_FORM_PARTS &&
            (integers || job->kind == DN_JOB_UNPACK ||
             dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype)) &&
            dn_dtype_is_compute_float(step->dtype) &&

@@ -43,14 +43,14 @@ typedef struct dn_indexing {
     int64_t spacing;
     int64_t extents[DN_MAX_RANK]; /* Never 0. */
     int64_t strides[DN_MAX_RANK];
-    dunnage_index_mode mode; /* A failed check raises the fault, and reads 0 or writes nothing. */
+    dunnage_index_mode mode; /* An index that is dropped, or faults, reads 0 or writes nothing. */
     bool scatter;
     dunnage_scatter_reduction reduction;
 } dn_indexing;
 
 /* The one movement operation: write the destination from the source, through a map on each axis and
  * the steps. Every operand has the destination's shape, except the source on a mapped axis. Only
- * the source is mapped. A move has maps or indexing, not both. */
+ * the source is mapped, so a gather has no maps. */
 typedef struct dn_move {
     int source; /* DN_NO_OPERAND if the first step is DN_STEP_SET. */
     dn_axis_map maps[DN_MAX_RANK];
@@ -70,6 +70,7 @@ typedef struct dn_window {
 
 /* The operands of the jobs that compute. Those of their steps follow. */
 enum { DN_INPUT = 1, DN_WEIGHTS = 2, DN_CENTRE = 2, DN_WEIGHT_SCALE = 3, DN_WEIGHT_ZERO = 4 };
+enum { DN_EARLIER = 2 }; /* What an earlier stage found. */
 
 /* How kernels decode the weights, or the input of DN_JOB_UNPACK. Zeroed, those are plain numbers.
  */
@@ -118,8 +119,26 @@ typedef struct dn_pooling {
 typedef struct dn_reduce {
     uint32_t axes;               /* A bit for each. */
     dunnage_reduction reduction; /* DN_JOB_REDUCE only. */
-    float epsilon;               /* DN_JOB_STANDARDISE only. */
+    float epsilon;               /* DN_JOB_STANDARDISE and DN_JOB_RMS_NORM only. */
 } dn_reduce;
+
+/* Each row along `axis` is cut into parts of `length`, of which the last may be shorter.
+ *
+ * A sort or a merge writes int64 positions in the input's row, or for a later merge uint64 entries.
+ * An entry is a position with 32 bits of its element's key, packed as the backend likes. Elements
+ * come from the largest down, with NaN the largest of all, and equal ones by their positions. */
+typedef struct dn_parting {
+    int axis;
+    int64_t length;
+    int64_t keep, run; /* A merge's parts are whole runs, and only two if they are long. */
+    bool smallest;     /* From the smallest up. */
+    bool nan_first;    /* Even so. */
+    bool last;         /* Of equal elements, the last comes first. */
+    bool exclusive;    /* A running sum leaves out its own element. */
+} dn_parting;
+
+/* A longer part does not fit the 16 KiB of shared memory that every GPU has. */
+enum { DN_LONGEST_SORT = 2048 };
 
 /* All that a kernel's order of summation may depend on, besides the depth of its sums. A piece of a
  * job keeps the whole job's, and so gives the same bits. See dn_problem for the terms. */
@@ -142,6 +161,7 @@ typedef enum dn_job_form {
     DN_FORM_ROWS,    /* All but `reduce.axes` split. */
     DN_FORM_BLOCKS,  /* The last axis is one block, of bytes in the input. All others split. */
     DN_FORM_HEADS,   /* Sequences, heads and queries split. */
+    DN_FORM_PARTS,   /* All but `parts.axis` split. There are no steps. */
 } dn_job_form;
 
 /* A row of job_table.h, which says what the columns mean. */
@@ -173,6 +193,7 @@ typedef struct dn_job {
                 dn_pooling pool;
                 dn_reduce reduce;
                 dn_attention attention;
+                dn_parting parts;
             };
         };
     };
@@ -259,6 +280,14 @@ static inline int64_t dn_attention_capacity(const dn_job *job)
         job->attention.paged ? job->operands[job->attention.table].shape[1] - 1 : 1;
     return pages * job->operands[DN_KEYS].shape[DN_TOKEN_AXIS];
 }
+
+/* Of a job of the form PARTS: the operand whose rows are cut, and how many results each gives. */
+static inline int dn_job_parted(const dn_job *job)
+{
+    return job->kind == DN_JOB_MERGE ? DN_EARLIER : DN_INPUT;
+}
+
+int64_t dn_job_part_results(const dn_job *job);
 
 /* Whether this operand may be the same view as the destination. */
 bool dn_job_allows_in_place(const dn_job *job, int operand);

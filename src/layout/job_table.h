@@ -3,8 +3,8 @@
  *   number    Private to the library. Its order means nothing.
  *   name      In traces and messages.
  *   inputs    How many operands follow the destination in a fixed order: DN_INPUT, then DN_WEIGHTS
- *             or DN_CENTRE. The parameters of quantized weights come on top. A move says itself
- *             which of its operands is what.
+ *             or DN_CENTRE or DN_EARLIER. The parameters of quantized weights come on top. A move
+ *             says itself which of its operands is what.
  *   form      How the destination's axes relate to the inputs', and so which of them can be split.
  *             See dn_job_form.
  *   in place  Whether DN_INPUT may be the same view as the destination.
@@ -13,9 +13,18 @@
  * with extent 1.
  *
  *   STANDARDISE   (x - mean) / sqrt(variance + epsilon).
+ *   RMS_NORM      x / sqrt(mean(x^2) + epsilon).
  *   SQUARES       The sum of (x - centre)^2, and
  *   EXPONENTIALS  of exp(x - centre): the parts of a variance and of a softmax that are taken in
  *                 stages. The centre has the destination's shape.
+ *
+ * Those of the form PARTS give some results for each part of a row; see dn_parting.
+ *
+ *   SORT    The part's first `keep` elements in order.
+ *   MERGE   The same, for parts of the sorted runs in DN_EARLIER.
+ *   TOTALS  The part's sum.
+ *   SCAN    The part's running sums.
+ *   RESUME  The same, on top of the part's element of DN_EARLIER.
  *
  * attention.h describes the kinds of the form HEADS. */
 #ifndef DN_LAYOUT_JOB_TABLE_H
@@ -34,7 +43,13 @@
     ROW(8, EXPONENTIALS, "exponentials", 2, ROWS,    false)                                        \
     ROW(9, UNPACK,       "unpack",       1, BLOCKS,  false)                                        \
     ROW(10, ATTENTION,   "attention",    3, HEADS,   false)                                        \
-    ROW(11, JOIN,        "join",         1, HEADS,   false)
+    ROW(11, JOIN,        "join",         1, HEADS,   false)                                        \
+    ROW(12, RMS_NORM,    "rms norm",     1, ROWS,    true)                                         \
+    ROW(13, SORT,        "sort",         1, PARTS,   false)                                        \
+    ROW(14, MERGE,       "merge",        2, PARTS,   false)                                        \
+    ROW(15, TOTALS,      "totals",       1, PARTS,   false)                                        \
+    ROW(16, SCAN,        "scan",         1, PARTS,   true)                                         \
+    ROW(17, RESUME,      "resumed scan", 2, PARTS,   true)
 /* clang-format on */
 
 #endif

@@ -144,6 +144,8 @@ int64_t dn_job_grain(const dn_job *job, int axis)
         return axis == destination->rank - 1 ? column_grain(job, job->matmul.panels) : 1;
     case DN_FORM_ROWS:
         return job->reduce.axes >> axis & 1 ? whole : 1;
+    case DN_FORM_PARTS:
+        return axis == job->parts.axis ? whole : 1;
     case DN_FORM_BLOCKS:
     case DN_FORM_HEADS:
         return axis == destination->rank - 1 ? whole : 1;
@@ -168,6 +170,7 @@ static void narrow_axis(dn_job *job, int axis, int64_t start, int64_t extent)
         narrow_heads(job, axis, start, extent);
         break;
     case DN_FORM_ROWS:
+    case DN_FORM_PARTS:
     case DN_FORM_BLOCKS:
         for (int i = DN_INPUT; i < first_argument; i++)
             narrow_view(&job->operands[i], axis, start, extent);

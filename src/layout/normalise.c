@@ -195,6 +195,15 @@ bool dn_move_is_bitwise(const dn_job *job)
            job->move.indexing.reduction == DUNNAGE_SCATTER_REPLACE;
 }
 
+int64_t dn_move_turns(const dn_job *job)
+{
+    const dn_view *to = &job->operands[DN_DESTINATION];
+    int64_t turns = 1;
+    for (int axis = 0; axis < to->rank; axis++)
+        turns *= to->strides[axis] == 0 ? to->shape[axis] : 1;
+    return turns;
+}
+
 bool dn_move_has_maps(const dn_job *job)
 {
     for (int axis = 0; axis < job->operands[DN_DESTINATION].rank; axis++) {

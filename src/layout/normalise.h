@@ -17,6 +17,9 @@ bool dn_move_is_bitwise(const dn_job *job);
 
 bool dn_move_has_maps(const dn_job *job);
 
+/* The updates of a scatter that may all land on one element; 1 for another move. */
+int64_t dn_move_turns(const dn_job *job);
+
 /* For a normalised bitwise move: joins neighbours on the last axis into unsigned elements of up to
  * `bits` (at most 64), as far as extents, strides and offsets allow, and normalises again. */
 void dn_move_widen(dn_job *job, int bits);

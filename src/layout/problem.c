@@ -160,6 +160,15 @@ static void normalise_rows(const dn_job *job, dn_problem *problem)
     problem->depth = dn_walk_count(&problem->operands[DN_INPUT].columns);
 }
 
+static void normalise_parts(const dn_job *job, dn_problem_kind kind, dn_problem *problem)
+{
+    problem->kind = kind;
+    place_results(job, 1U << job->parts.axis, problem);
+    for (int i = DN_INPUT; i < job->operand_count; i++)
+        problem->operands[i] = dn_matrix_of(&job->operands[i], 1U << job->parts.axis);
+    problem->depth = job->operands[dn_job_parted(job)].shape[job->parts.axis];
+}
+
 /* Each row of the input, along its last axis, gives a row of results. */
 static void normalise_last_axis(const dn_job *job, dn_problem_kind kind, dn_problem *problem)
 {
@@ -198,9 +207,19 @@ void dn_problem_of(const dn_job *job, dn_problem *problem)
     case DN_JOB_REDUCE:
     case DN_JOB_SOFTMAX:
     case DN_JOB_STANDARDISE:
+    case DN_JOB_RMS_NORM:
     case DN_JOB_SQUARES:
     case DN_JOB_EXPONENTIALS:
         normalise_rows(job, problem);
+        break;
+    case DN_JOB_SORT:
+    case DN_JOB_MERGE:
+        normalise_parts(job, DN_PROBLEM_SORT, problem);
+        break;
+    case DN_JOB_TOTALS:
+    case DN_JOB_SCAN:
+    case DN_JOB_RESUME:
+        normalise_parts(job, DN_PROBLEM_SCAN, problem);
         break;
     case DN_JOB_UNPACK:
         normalise_last_axis(job, DN_PROBLEM_BLOCKS, problem);

@@ -28,6 +28,10 @@ typedef enum dn_problem_kind {
 
     /* Each row of the input holds the parts of a row of attention's results. */
     DN_PROBLEM_JOIN,
+
+    /* Each row, `depth` long, is sorted or summed in parts. See dn_parting and dn_job_parted. */
+    DN_PROBLEM_SORT,
+    DN_PROBLEM_SCAN,
 } dn_problem_kind;
 
 /* On one spatial axis, tap t at place p reads the coordinate p × stride + t × dilation − before.

@@ -34,6 +34,8 @@
  *   QUANTIZE       x / a + b, with x and a any floats up to float32, divided in float32, and b of
  *                  the step's type.
  *   DEQUANTIZE     (x - b) * a in float32, with a any float up to float32.
+ *   MULTIPLY_ADD   x + a * b, with x float32 and a and b any floats up to float32. The product is
+ *                  rounded to float32.
  *   ZERO_POINTS    Only as the first step of a product of integers: its sum with a taken from each
  *                  input and b from each weight. a has the input's type and one value in a row, or
  *                  in all of a convolution; b has the weights', and one in a column of a batch. */
@@ -47,6 +49,7 @@
     BASIC(    5, CAST_SATURATE, "saturate",     "",          1, 0, CHEAP,     0)                   \
     BASIC(    6, QUANTIZE,      "quantize",     "",          3, 0, CHEAP,     0)                   \
     BASIC(    7, DEQUANTIZE,    "dequantize",   "",          3, 0, CHEAP,     0)                   \
+    BASIC(   62, MULTIPLY_ADD,  "multiply-add", "",          3, 0, CHEAP,     0)                   \
     BASIC(   63, ZERO_POINTS,   "zero points",  "",          3, 0, CHEAP,     0)                   \
     NUMBER(   8, NEGATE,        "negate",       "Neg",       1, 0, CHEAP,     FUSES)               \
     NUMBER(   9, RELU,          "relu",         "Relu",      1, 0, CHEAP,     FUSES)               \

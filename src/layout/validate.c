@@ -41,7 +41,7 @@ static dunnage_status validate_move(const dn_job *job)
         if (job->move.maps[axis].mode == DN_MAP_NONE)
             continue;
         mapped |= 1U << axis;
-        EXPECT(source != DN_NO_OPERAND && !dn_job_is_indexed(job));
+        EXPECT(source != DN_NO_OPERAND && (!dn_job_is_indexed(job) || job->move.indexing.scatter));
         EXPECT(job->operands[source].shape[axis] > 0);
     }
     for (int i = 1; i < job->operand_count; i++)
@@ -228,6 +228,36 @@ static dunnage_status validate_heads(const dn_job *job)
     return joins ? DUNNAGE_OK : validate_attention(job);
 }
 
+static dunnage_status validate_sort(const dn_job *job)
+{
+    const dn_parting *parts = &job->parts;
+    const dunnage_dtype dtype = job->operands[DN_DESTINATION].dtype;
+    EXPECT(dtype == DUNNAGE_INT64 || dtype == DUNNAGE_UINT64);
+    EXPECT(job->operands[DN_INPUT].shape[parts->axis] <= INT32_MAX);
+    EXPECT(parts->keep > 0 && parts->keep <= parts->length);
+    EXPECT(parts->length <= DN_LONGEST_SORT || parts->length == 2 * parts->run);
+    if (job->kind == DN_JOB_SORT)
+        EXPECT(parts->run == 1);
+    else
+        EXPECT(job->operands[DN_EARLIER].dtype == DUNNAGE_UINT64 && parts->run > 0 &&
+               parts->length % parts->run == 0);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_parts(const dn_job *job)
+{
+    const dn_view *destination = &job->operands[DN_DESTINATION];
+    const int axis = job->parts.axis;
+    EXPECT(axis >= 0 && axis < destination->rank && job->parts.length > 0);
+    for (int i = DN_INPUT; i < job->operand_count; i++)
+        EXPECT(agree_except(&job->operands[i], destination, 1U << axis));
+    EXPECT(destination->shape[axis] == dn_job_part_results(job));
+    if (job->kind == DN_JOB_RESUME)
+        EXPECT(job->operands[DN_EARLIER].shape[axis] ==
+               dn_divide_up(destination->shape[axis], job->parts.length));
+    return job->kind == DN_JOB_SORT || job->kind == DN_JOB_MERGE ? validate_sort(job) : DUNNAGE_OK;
+}
+
 static dunnage_status validate_argument(const dn_job *job, const dn_argument *argument)
 {
     if (argument->operand == DN_NO_OPERAND)
@@ -260,6 +290,7 @@ static dunnage_status validate_step(const dn_job *job, const dn_step *step, dunn
     EXPECT(dunnage_dtype_bits(step->dtype) > 0 && dn_step_takes(step->op, from));
     EXPECT(!row->compares || step->dtype == DUNNAGE_BOOL);
     EXPECT(step->op != DN_STEP_ZERO_POINTS || (step == job->steps && dn_job_sums_integers(job)));
+    EXPECT(step->op != DN_STEP_MULTIPLY_ADD || from == DUNNAGE_FLOAT32);
     EXPECT(!step->swapped || dn_step_can_swap(step->op));
     EXPECT(job->kind == DN_JOB_MOVE || dn_compute_accepts_step(job, step));
     if (job->kind == DN_JOB_MOVE && dn_step_can_swap(step->op) && step->a.dtype)
@@ -292,6 +323,8 @@ static dunnage_status validate_form(const dn_job *job)
         return validate_unpack(job);
     case DN_FORM_HEADS:
         return validate_heads(job);
+    case DN_FORM_PARTS:
+        return validate_parts(job);
     case DN_FORM_ROWS:
         break;
     }

@@ -39,6 +39,12 @@ dunnage_dtype dn_compute_result_dtype(dunnage_dtype dtype, dunnage_tensor *const
     return wide && dn_dtype_is_half_float(dtype) ? DUNNAGE_FLOAT32 : dtype;
 }
 
+dunnage_dtype dn_compute_given_dtype(dunnage_dtype dtype, dunnage_tensor *const *result)
+{
+    const bool given = result && *result && dn_dtype_is_compute_float((*result)->view.dtype);
+    return given ? (*result)->view.dtype : dtype;
+}
+
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
                                  dunnage_tensor **result)
 {
@@ -52,6 +58,27 @@ dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_v
     task->storages[DN_DESTINATION] = destination->storage;
     task->job.operands[DN_DESTINATION] = destination->view;
     return dn_op_end(dn_compute_run(queue, task), destination, result);
+}
+
+dunnage_status dn_compute_run_parts(dunnage_queue *queue, dn_task *task, dunnage_dtype dtype,
+                                    dunnage_tensor **results)
+{
+    const int axis = task->job.parts.axis;
+    dn_view view = task->job.operands[DN_INPUT];
+    view.dtype = dtype;
+    view.shape[axis] = dn_job_part_results(&task->job);
+    int order[DN_MAX_RANK];
+    for (int i = 0; i < view.rank; i++)
+        order[i] = i == view.rank - 1 ? axis : i + (i >= axis);
+    dn_view_pack(&view, order);
+
+    dunnage_tensor *made, *result = NULL;
+    DN_TRY(dn_tensor_create_on(queue, &view, &made));
+    task->storages[DN_DESTINATION] = made->storage;
+    task->job.operands[DN_DESTINATION] = view;
+    DN_TRY(dn_op_end(dn_queue_run(queue, 1, task), made, &result));
+    *results = result;
+    return DUNNAGE_OK;
 }
 
 dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,

@@ -39,6 +39,9 @@ void dn_compute_add_step(dn_task *task, dn_step_op op, const dunnage_tensor *ten
  * written in place of float16 or bfloat16. */
 dunnage_dtype dn_compute_result_dtype(dunnage_dtype dtype, dunnage_tensor *const *result);
 
+/* The same for an op that also rounds to a narrower float, if the caller gives one. */
+dunnage_dtype dn_compute_given_dtype(dunnage_dtype dtype, dunnage_tensor *const *result);
+
 /* Of a product that is taken in one stage. Its kernels share each sum among threads. */
 enum { DN_LONGEST_DEPTH = 1 << 22 };
 
@@ -49,6 +52,11 @@ dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task);
  * step rounds to its type. */
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,
                                  dunnage_tensor **result);
+
+/* Enqueues a task of the form PARTS with a new temporary as its destination, in which each row lies
+ * together. The caller releases that. */
+dunnage_status dn_compute_run_parts(dunnage_queue *queue, dn_task *task, dunnage_dtype dtype,
+                                    dunnage_tensor **results);
 
 /* Checks that `tensor` has a value for each channel of `like`, and stretches it to that shape. */
 dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,

@@ -7,6 +7,10 @@ static dunnage_status gather_selected(dunnage_queue *queue, const dunnage_tensor
 {
     DN_REQUIRE(selection->options.reduction == DUNNAGE_SCATTER_REPLACE,
                "reduction is %d; a gather has none", (int)selection->options.reduction);
+    if (selection->options.mode == DUNNAGE_INDEX_DROP &&
+        source->quantization.parameters[DN_ZERO_POINT])
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "source has a zero point, so a dropped index would not "
+                                            "read as zero; dequantize it, or clamp the indices");
     dn_view wanted;
     DN_TRY(dn_view_contiguous(source->view.dtype, selection->picked.rank, selection->picked.shape,
                               &wanted));

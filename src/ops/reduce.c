@@ -1,4 +1,4 @@
-/* Reductions, and the ops that normalise by one: softmax and layer norm. */
+/* Reductions, and the ops that normalise by one: softmax, layer norm and RMS norm. */
 #include "ops/compute.h"
 
 static dunnage_status check_type(const dunnage_queue *queue, dunnage_reduction reduction,
@@ -67,7 +67,8 @@ static dunnage_status add_affine_step(const dunnage_queue *queue, dn_task *task,
 {
     if (!tensor)
         return DUNNAGE_OK;
-    DN_TRY(dn_compute_check_like(queue, name, tensor, x));
+    DN_TRY(task->job.kind == DN_JOB_RMS_NORM ? dn_compute_check_float(queue, name, tensor)
+                                             : dn_compute_check_like(queue, name, tensor, x));
     dn_view stretched;
     DN_TRY(
         dn_within(name, dn_op_broadcast(&tensor->view, x->view.rank, x->view.shape, &stretched)));
@@ -75,14 +76,14 @@ static dunnage_status add_affine_step(const dunnage_queue *queue, dn_task *task,
     return DUNNAGE_OK;
 }
 
-static dunnage_status layer_norm(dunnage_queue *queue, const dunnage_tensor *x,
-                                 const dunnage_tensor *scale, const dunnage_tensor *bias, int axis,
-                                 float epsilon, dunnage_tensor **result)
+static dunnage_status norm(dunnage_queue *queue, dn_job_kind kind, const dunnage_tensor *x,
+                           const dunnage_tensor *scale, const dunnage_tensor *bias, int axis,
+                           float epsilon, dunnage_tensor **result)
 {
     DN_TRY(dn_compute_check_float(queue, "x", x));
     DN_TRY(dn_axis_resolve(axis, x->view.rank, &axis));
     dn_task task;
-    dn_compute_begin(&task, DN_JOB_STANDARDISE, x, &x->view);
+    dn_compute_begin(&task, kind, x, &x->view);
     task.job.reduce.axes = (1U << x->view.rank) - (1U << axis);
     task.job.reduce.epsilon = epsilon;
     DN_TRY(add_affine_step(queue, &task, DN_STEP_MULTIPLY, "scale", scale, x));
@@ -91,6 +92,8 @@ static dunnage_status layer_norm(dunnage_queue *queue, const dunnage_tensor *x,
     /* A matrix product mostly follows, and reads the normalised axes fastest as neighbours. */
     dn_view wanted;
     DN_TRY(dn_view_contiguous(x->view.dtype, x->view.rank, x->view.shape, &wanted));
+    if (kind == DN_JOB_RMS_NORM)
+        wanted.dtype = dn_compute_given_dtype(wanted.dtype, result);
     return dn_compute_finish(queue, &task, &wanted, result);
 }
 
@@ -98,5 +101,14 @@ dunnage_status dunnage_op_layer_norm(dunnage_queue *queue, const dunnage_tensor 
                                      const dunnage_tensor *scale, const dunnage_tensor *bias,
                                      int axis, float epsilon, dunnage_tensor **result)
 {
-    return dn_within("layer_norm", layer_norm(queue, x, scale, bias, axis, epsilon, result));
+    return dn_within("layer_norm",
+                     norm(queue, DN_JOB_STANDARDISE, x, scale, bias, axis, epsilon, result));
+}
+
+dunnage_status dunnage_op_rms_norm(dunnage_queue *queue, const dunnage_tensor *x,
+                                   const dunnage_tensor *scale, int axis, float epsilon,
+                                   dunnage_tensor **result)
+{
+    return dn_within("rms_norm",
+                     norm(queue, DN_JOB_RMS_NORM, x, scale, NULL, axis, epsilon, result));
 }

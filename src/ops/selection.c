@@ -82,7 +82,7 @@ static dunnage_status check_indices(const dunnage_queue *queue, const dunnage_te
     const dunnage_dtype dtype = indices->view.dtype;
     DN_REQUIRE(dn_dtype_is_integer(dtype) && dunnage_dtype_bits(dtype) >= 8,
                "indices is %s; expected an integer of 8 bits or more", dunnage_dtype_name(dtype));
-    DN_REQUIRE((unsigned)options->mode <= DUNNAGE_INDEX_WRAP,
+    DN_REQUIRE((unsigned)options->mode <= DUNNAGE_INDEX_DROP,
                "mode is %d; expected a dunnage_index_mode", (int)options->mode);
     DN_REQUIRE(kind == DN_SELECT_TUPLES || options->batch_axes == 0,
                "batch_axes is %d; this op has none", options->batch_axes);

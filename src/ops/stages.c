@@ -171,11 +171,8 @@ typedef struct stages {
 /* Sums are kept in the type that kernels add in. */
 static dunnage_dtype total_dtype(dunnage_dtype dtype, dunnage_reduction reduction)
 {
-    if (dn_dtype_is_compute_float(dtype))
-        return DUNNAGE_FLOAT32;
-    if (reduction == DUNNAGE_REDUCE_MAX || dn_dtype_is_float(dtype))
-        return dtype;
-    return dn_dtype_is_signed_integer(dtype) ? DUNNAGE_INT64 : DUNNAGE_UINT64;
+    return reduction == DUNNAGE_REDUCE_MAX && !dn_dtype_is_float(dtype) ? dtype
+                                                                        : dn_sum_dtype(dtype);
 }
 
 static dunnage_status gather(stages *s, dn_job_kind kind, dunnage_reduction reduction, double scale,
@@ -226,6 +223,13 @@ static dunnage_status find_variance(stages *s, bool inverse_root)
     return average(s, DN_JOB_SQUARES, inverse_root, &s->spread);
 }
 
+static dunnage_status find_inverse_rms(stages *s)
+{
+    DN_TRY(create_totals(s->queue, &s->x.view, s->axes, DUNNAGE_FLOAT32, &s->centre));
+    DN_TRY(dunnage_op_fill(s->queue, s->centre, dunnage_real(0)));
+    return average(s, DN_JOB_SQUARES, true, &s->spread);
+}
+
 static dunnage_status find_reduction(stages *s, dunnage_reduction reduction)
 {
     switch (reduction) {
@@ -248,6 +252,8 @@ static dunnage_status find_statistics(stages *s)
         return find_reduction(s, job->reduce.reduction);
     case DN_JOB_STANDARDISE:
         return find_variance(s, true);
+    case DN_JOB_RMS_NORM:
+        return find_inverse_rms(s);
     case DN_JOB_SOFTMAX:
         DN_TRY(find_reduction(s, DUNNAGE_REDUCE_MAX));
         return gather(s, DN_JOB_EXPONENTIALS, DUNNAGE_REDUCE_SUM, 1, &s->spread);
@@ -259,6 +265,11 @@ static dunnage_status find_statistics(stages *s)
     case DN_JOB_POOL:
     case DN_JOB_ATTENTION:
     case DN_JOB_JOIN:
+    case DN_JOB_SORT:
+    case DN_JOB_MERGE:
+    case DN_JOB_TOTALS:
+    case DN_JOB_SCAN:
+    case DN_JOB_RESUME:
     case DN_JOB_UNPACK:
         break;
     }

@@ -33,6 +33,9 @@ static void (*const generators[DN_JOB_KIND_COUNT])(move_case *, dn_job_kind, boo
     [DN_JOB_STANDARDISE] = random_rows,    [DN_JOB_SQUARES] = random_rows,
     [DN_JOB_EXPONENTIALS] = random_rows,   [DN_JOB_UNPACK] = random_unpack,
     [DN_JOB_ATTENTION] = random_attention, [DN_JOB_JOIN] = random_join,
+    [DN_JOB_RMS_NORM] = random_rows,       [DN_JOB_SORT] = random_parts,
+    [DN_JOB_MERGE] = random_parts,         [DN_JOB_TOTALS] = random_parts,
+    [DN_JOB_SCAN] = random_parts,          [DN_JOB_RESUME] = random_parts,
 };
 
 /* ---- What a piece may read ---- */
@@ -70,6 +73,7 @@ static int64_t input_needed(const dn_job *job, const dn_box *box, int axis)
         return axis == destination->rank - 1 ? all : box->extent[axis];
     case DN_FORM_HEADS:
     case DN_FORM_ROWS:
+    case DN_FORM_PARTS:
     case DN_FORM_BLOCKS:
         break;
     }

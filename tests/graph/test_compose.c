@@ -94,13 +94,30 @@ static void add_gather(move_case *c, move_task *task)
     dn_job *job = &task->job;
     dn_view *source = &job->operands[job->move.source], indices = *source;
     const int axis = (int)move_case_below(c, source->rank);
-    job->move.indexing = (dn_indexing){.count = 1,
-                                       .extents = {source->shape[axis]},
-                                       .strides = {source->strides[axis]},
-                                       .mode = DUNNAGE_INDEX_WRAP};
+    job->move.indexing =
+        (dn_indexing){.count = 1,
+                      .extents = {source->shape[axis]},
+                      .strides = {source->strides[axis]},
+                      .mode = move_case_once_in(c, 4) ? DUNNAGE_INDEX_DROP : DUNNAGE_INDEX_WRAP};
     source->strides[axis] = 0;
     indices = random_layout(c, &indices, DUNNAGE_INT16, true);
     job->move.indexing.operand = random_operand(c, task, &indices, false);
+}
+
+/* Along one axis of the destination, so that updates meet. */
+static void add_scatter(move_case *c, move_task *task)
+{
+    dn_job *job = &task->job;
+    dn_view *destination = &job->operands[DN_DESTINATION];
+    const int axis = (int)move_case_below(c, destination->rank);
+    const dn_view indices = random_layout(c, destination, DUNNAGE_INT16, true);
+    job->move.indexing = (dn_indexing){.operand = random_operand(c, task, &indices, false),
+                                       .count = 1,
+                                       .extents = {destination->shape[axis]},
+                                       .strides = {destination->strides[axis]},
+                                       .mode = DUNNAGE_INDEX_WRAP,
+                                       .scatter = true};
+    destination->strides[axis] = 0;
 }
 
 /* Replaces the case's tasks by a move that reads `source`, a view of the last buffer. */
@@ -129,6 +146,8 @@ static void make_consumer(move_case *c, const dn_view *source)
     const move_buffer unused = c->buffers.items[0];
     c->buffers.items[0] = c->buffers.items[added];
     c->buffers.items[added] = unused;
+    if (read == 3 && source->rank > 0 && move_case_once_in(c, 2))
+        add_scatter(c, task);
 }
 
 static dn_terms terms_of(const move_case *c)
@@ -185,7 +204,7 @@ static void check_law(move_case *c, const dn_terms *composed, size_t intermediat
             task.buffers[i] = composed->items[t].values[i];
             assert_int_not_equal(task.buffers[i], intermediate);
         }
-        assert_false(dn_job_is_indexed(&task.job) && dn_job_mapped_axes(&task.job));
+        assert_ok(dn_job_validate(&task.job));
         left -= dn_view_count(&task.job.operands[DN_DESTINATION]);
         assert_ok(DN_ARRAY_PUSH(&c->tasks, task));
     }
@@ -251,7 +270,7 @@ static void maps_compose(void **state)
 static void gathers_compose(void **state)
 {
     (void)state;
-    assert_true(check_producers(random_gather) > 0.75);
+    assert_true(check_producers(random_gather) > 0.7);
 }
 
 static void steps_compose(void **state)

@@ -430,7 +430,8 @@ static dn_view random_rows_shape(move_case *c, bool large, dn_axes *axes)
 
 void random_rows(move_case *c, dn_job_kind kind, bool large)
 {
-    dn_reduce reduce = {.epsilon = kind == DN_JOB_STANDARDISE ? 0.01F : 0};
+    dn_reduce reduce = {.epsilon =
+                            kind == DN_JOB_STANDARDISE || kind == DN_JOB_RMS_NORM ? 0.01F : 0};
     const dn_view input = random_rows_shape(c, large, &reduce.axes);
     dunnage_dtype dtype = random_float(c);
     if (kind == DN_JOB_REDUCE) {
@@ -451,4 +452,50 @@ void random_rows(move_case *c, dn_job_kind kind, bool large)
     if (dn_job_first_argument(&task->job) > DN_CENTRE)
         add_input(c, task, &result, DUNNAGE_FLOAT32);
     finish(c, task);
+}
+
+/* Entries that are all different, and rise within each run. */
+static void fill_with_runs(move_case *c, const move_task *task)
+{
+    const dn_view *view = &task->job.operands[DN_EARLIER];
+    const int axis = task->job.parts.axis;
+    for (int64_t i = 0; i < dn_view_count(view); i++) {
+        int64_t position = view->offset, rest = i, column = 0;
+        for (int k = view->rank - 1; k >= 0; rest /= view->shape[k--]) {
+            position += rest % view->shape[k] * view->strides[k];
+            column = k == axis ? rest % view->shape[k] : column;
+        }
+        const int64_t key = column % task->job.parts.run * 4 + move_case_below(c, 4);
+        move_buffer_set(&c->buffers.items[task->buffers[DN_EARLIER]], DUNNAGE_UINT64, position,
+                        (uint64_t)(key << 32 | column));
+    }
+}
+
+void random_parts(move_case *c, dn_job_kind kind, bool large)
+{
+    dn_axes axes;
+    const dn_view input = random_rows_shape(c, large, &axes);
+    const bool sorts = kind == DN_JOB_SORT || kind == DN_JOB_MERGE;
+    dn_parting parts = {.axis = (int)move_case_below(c, input.rank),
+                        .run = kind == DN_JOB_MERGE ? between(c, 1, 5) : 1,
+                        .smallest = sorts && move_case_once_in(c, 2),
+                        .exclusive = !sorts && move_case_once_in(c, 2)};
+    parts.length = parts.run * between(c, 1, 100);
+    parts.keep = sorts ? between(c, parts.run, parts.length) : 0;
+
+    dn_view result = input, earlier = input;
+    result.shape[parts.axis] = dn_job_part_results(
+        &(dn_job){.kind = kind, .operands = {input, input, input}, .parts = parts});
+    const dunnage_dtype dtype = random_float(c);
+    move_task *task = begin(c, kind, &result, sorts ? DUNNAGE_INT64 : DUNNAGE_FLOAT32);
+    task->job.parts = parts;
+    add_input(c, task, &input, dtype);
+    if (kind == DN_JOB_RESUME) {
+        earlier.shape[parts.axis] = dn_divide_up(input.shape[parts.axis], parts.length);
+        add_input(c, task, &earlier, DUNNAGE_FLOAT32);
+    } else if (kind == DN_JOB_MERGE) {
+        const dn_view entries = random_layout(c, &earlier, DUNNAGE_UINT64, false);
+        move_task_add_operand(task, &entries, move_case_add_buffer(c, &entries));
+        fill_with_runs(c, task);
+    }
 }

@@ -16,4 +16,7 @@ void random_join(move_case *c, dn_job_kind kind, bool large);
 /* Any kind of the form ROWS. */
 void random_rows(move_case *c, dn_job_kind kind, bool large);
 
+/* Any kind of the form PARTS. */
+void random_parts(move_case *c, dn_job_kind kind, bool large);
+
 #endif

@@ -135,7 +135,7 @@ static void add_indices(move_case *c, move_task *task, uint32_t axes)
     dn_view view = random_layout(c, &shape, dtype, false);
     const size_t number = move_case_add_buffer(c, &view);
 
-    indexing->mode = (dunnage_index_mode)RANDOM_PICK(c, 0, 0, 1, 2);
+    indexing->mode = (dunnage_index_mode)RANDOM_PICK(c, 0, 0, 1, 2, 3);
     const bool strays = indexing->mode != DUNNAGE_INDEX_CHECK || move_case_once_in(c, 6);
     for (int64_t i = dn_view_count(&view); i-- > 0;) {
         int64_t position = view.offset, rest = i;

@@ -186,6 +186,11 @@ dunnage_dtype random_step(move_case *c, move_task *task, dunnage_dtype dtype, bo
                           : random_scale_type(c);
         step.a = random_argument(c, task, random_scale_type(c));
         step.b = random_argument(c, task, real ? step.dtype : dtype);
+    } else if (kind == 6 && dtype == DUNNAGE_FLOAT32) {
+        step.op = DN_STEP_MULTIPLY_ADD;
+        step.dtype = random_scale_type(c);
+        step.a = random_argument(c, task, random_scale_type(c));
+        step.b = random_argument(c, task, random_scale_type(c));
     } else {
         step = random_arithmetic(c, task, dtype, last);
     }

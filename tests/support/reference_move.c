@@ -66,7 +66,7 @@ static int64_t fold(dn_map_mode mode, int64_t at, int64_t extent)
     return at;
 }
 
-/* False if an index fails its check. */
+/* False if an index is dropped, or fails its check. */
 static bool index_shift(const point *p, int64_t *shift)
 {
     const dn_indexing *indexing = &p->job->move.indexing;
@@ -80,6 +80,8 @@ static bool index_shift(const point *p, int64_t *shift)
             index = (int64_t)dn_element_cast(bits, dtype, DUNNAGE_INT64, false);
 
         if (indexing->mode == DUNNAGE_INDEX_CHECK && (index < -extent || index >= extent))
+            return false;
+        if (indexing->mode == DUNNAGE_INDEX_DROP && (index < 0 || index >= extent))
             return false;
         if (indexing->mode == DUNNAGE_INDEX_CLAMP)
             index = index < 0 ? 0 : index < extent ? index : extent - 1;
@@ -144,7 +146,7 @@ bool reference_move(const move_case *c, move_buffer *result)
     for (size_t t = 0; t < c->tasks.count; t++) {
         point p = first_point(c, &c->tasks.items[t], result);
         do
-            faults |= !move_element(&p);
+            faults |= !move_element(&p) && dn_job_can_fault(p.job);
         while (advance(&p));
     }
     return faults;

@@ -147,6 +147,10 @@ uint64_t reference_step(const dn_step *step, dunnage_dtype dtype, uint64_t x, ui
         const double difference = dn_element_to_double(x, dtype) - real_of(&step->b, b);
         return from_real((float)difference * (float)real_of(&step->a, a), step->dtype);
     }
+    case DN_STEP_MULTIPLY_ADD: {
+        const float product = (float)real_of(&step->a, a) * (float)real_of(&step->b, b);
+        return from_real((float)dn_element_to_double(x, dtype) + product, step->dtype);
+    }
     default:
         break;
     }

@@ -123,7 +123,11 @@ dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_w
                                    bool compile_later, dn_code *code)
 {
     dn_vk_device *device = dn_vk_device_of(backend);
-    encoder self = {{&device->limits, add_launch, add_barrier}, device, code, compile_later, 0};
+    encoder self = {{&device->limits, add_launch, add_barrier, .replayed = compile_later},
+                    device,
+                    code,
+                    compile_later,
+                    0};
     for (size_t first = 0, moves; first < count; first += moves) {
         moves = dn_leading_moves(count - first, &works[first]);
         DN_TRY(moves ? dn_vk_encode_move(&self.base, moves, &works[first])

@@ -79,18 +79,25 @@ static dunnage_tensor *import_layer_norm(dn_import *node)
                  dn_import_optional_input(node, 2), axis, epsilon);
 }
 
+/* The result has the scale's type. The kernel computes in float32, so float64 is spelled out. */
 static dunnage_tensor *import_rms_norm(dn_import *node)
 {
-    dunnage_tensor *given = dn_import_input(node, 0), *scale = dn_import_input(node, 1);
-    const dn_import_type type = dn_import_type_of(given);
+    dunnage_tensor *x = dn_import_input(node, 0), *scale = dn_import_input(node, 1);
+    const dn_import_type type = dn_import_type_of(x);
+    const dunnage_dtype dtype = dn_import_type_of(scale).dtype;
     const int axis = dn_import_axis(node, dn_import_int(node, "axis", -1), type.rank);
-    dunnage_tensor *x = dn_import_widen(node, given);
+    const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
+    if (type.dtype != DUNNAGE_FLOAT64 && dtype != DUNNAGE_FLOAT64) {
+        dunnage_tensor *y = dn_import_empty(node, dtype, type.rank, type.shape);
+        return DN_OP_INTO(node, y, dunnage_op_rms_norm, x, scale, axis, epsilon) ? y : NULL;
+    }
+    x = dn_import_widen(node, x);
     dunnage_tensor *y = dn_import_binary(node, DUNNAGE_MULTIPLY, x, x);
     y = dn_import_reduce_from(node, DUNNAGE_REDUCE_MEAN, y, axis);
-    y = dn_import_with_number(node, DUNNAGE_ADD, y, dn_import_float(node, "epsilon", 1e-5F));
+    y = dn_import_with_number(node, DUNNAGE_ADD, y, epsilon);
     y = dn_import_binary(node, DUNNAGE_DIVIDE, x, dn_import_unary(node, DUNNAGE_SQRT, y));
     scale = DN_VIEW(node, dunnage_tensor_broadcast, scale, type.rank, type.shape);
-    return DN_OP(node, dunnage_op_rescale, y, scale, NULL, dn_import_type_of(scale).dtype);
+    return DN_OP(node, dunnage_op_rescale, y, scale, NULL, dtype);
 }
 
 /* A value for each channel, or before opset 21 for each group, to broadcast over `grouped`. */

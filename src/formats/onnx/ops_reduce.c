@@ -1,6 +1,8 @@
-/* Reductions, and running sums. */
+/* Reductions, top-k and running sums. */
 #include "base/integer.h"
 #include "formats/onnx/import.h"
+
+#include <inttypes.h>
 
 dunnage_tensor *dn_import_reduce_axis(dn_import *node, dunnage_reduction reduction,
                                       dunnage_tensor *x, int64_t axis)
@@ -127,52 +129,42 @@ static dunnage_tensor *import_reduce(dn_import *node)
     return drop_unless_kept(node, reduce(node, x, axes), axes);
 }
 
-/* The largest position that holds the extreme, or a NaN; for the first, counted from the end. */
 static dunnage_tensor *import_arg_extreme(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
-    const dn_import_type type = dn_import_type_of(x);
-    int64_t axis = dn_import_axis(node, dn_import_int(node, "axis", 0), type.rank);
-    const bool last = dn_import_int(node, "select_last_index", 0);
-    if (!DN_EXPECT(node, type.shape[axis] > 0, "the axis is empty"))
-        return NULL;
-    x = node->variant == MINIMUM ? mirror(node, x) : x;
-    dunnage_tensor *largest = dn_import_reduce_axis(node, DUNNAGE_REDUCE_MAX, x, axis);
-    dunnage_tensor *positions = dn_import_positions(node, &type, (int)axis);
-    positions = last ? positions : mirror(node, positions);
-
-    dunnage_tensor *found =
-        DN_OP(node, dunnage_op_where, dn_import_binary(node, DUNNAGE_EQUAL, x, x),
-              dn_import_number_like(node, positions, INT32_MIN), positions);
-    found = DN_OP(node, dunnage_op_where, dn_import_binary(node, DUNNAGE_EQUAL, x, largest),
-                  positions, found);
-    found = dn_import_reduce_axis(node, DUNNAGE_REDUCE_MAX, found, axis);
-    found = dn_import_cast(node, last ? found : mirror(node, found), DUNNAGE_INT64);
-    return drop_unless_kept(node, found, (dn_integers){1, &axis});
+    int64_t axis = dn_import_axis(node, dn_import_int(node, "axis", 0), dn_import_type_of(x).rank);
+    const dunnage_argmax_options options = {sizeof options, node->variant == MINIMUM,
+                                            dn_import_int(node, "select_last_index", 0)};
+    x = DN_OP(node, dunnage_op_argmax, x, (int)axis, &options);
+    return drop_unless_kept(node, x, (dn_integers){1, &axis});
 }
 
-/* Moves the elements along an axis, and zeros in behind them. */
-static dunnage_tensor *shift(dn_import *node, dunnage_tensor *x, int axis, int64_t distance)
+/* The results are sorted whether or not the node asks for it. */
+static dunnage_tensor *import_top_k(dn_import *node)
 {
-    int64_t before[DN_MAX_RANK] = {0}, after[DN_MAX_RANK] = {0};
-    before[axis] = distance;
-    after[axis] = -distance;
-    return DN_OP(node, dunnage_op_pad, x, before, after, NULL);
+    dunnage_tensor *x = dn_import_input(node, 0);
+    dn_import_type type = dn_import_type_of(x);
+    const int axis = dn_import_axis(node, dn_import_int(node, "axis", -1), type.rank);
+    const int64_t k =
+        node->opset < 10 ? dn_import_int(node, "k", -1) : dn_import_scalar_input(node, 1).integer;
+    const dunnage_top_k_options options = {sizeof options, !dn_import_int(node, "largest", 1)};
+    if (!DN_EXPECT(node, k >= 0 && k <= type.shape[axis],
+                   "k is %" PRId64 "; expected 0 to %" PRId64, k, type.shape[axis]))
+        return NULL;
+    type.shape[axis] = k;
+    dunnage_tensor *values = dn_import_empty(node, type.dtype, type.rank, type.shape);
+    dn_import_set_output(node, 1, DN_OP(node, dunnage_op_top_k, x, axis, k, &options, &values));
+    return values;
 }
 
-/* Each round doubles the number of elements that a sum holds. */
 static dunnage_tensor *import_cumulative_sum(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
-    const dn_import_type type = dn_import_type_of(x);
-    const int axis = dn_import_axis(node, dn_import_scalar_input(node, 1).integer, type.rank);
-    const int64_t direction = dn_import_int(node, "reverse", 0) ? -1 : 1;
-    x = dn_import_widen(node, x);
-    if (dn_import_int(node, "exclusive", 0) && type.shape[axis] > 0)
-        x = shift(node, x, axis, direction);
-    for (int64_t distance = 1; distance < type.shape[axis]; distance *= 2)
-        x = dn_import_binary(node, DUNNAGE_ADD, x, shift(node, x, axis, direction * distance));
-    return dn_import_cast(node, x, type.dtype);
+    const int axis =
+        dn_import_axis(node, dn_import_scalar_input(node, 1).integer, dn_import_type_of(x).rank);
+    const dunnage_cumsum_options options = {sizeof options, dn_import_int(node, "exclusive", 0),
+                                            dn_import_int(node, "reverse", 0)};
+    return DN_OP(node, dunnage_op_cumsum, x, axis, &options);
 }
 
 const dn_onnx_op dn_onnx_reduce_ops[] = {
@@ -188,6 +180,7 @@ const dn_onnx_op dn_onnx_reduce_ops[] = {
     {"GlobalMaxPool", import_global_pool, .variant = DUNNAGE_REDUCE_MAX},
     {"ArgMax", import_arg_extreme, .variant = DUNNAGE_REDUCE_MAX},
     {"ArgMin", import_arg_extreme, .variant = MINIMUM},
+    {"TopK", import_top_k, .host_operands = DN_OPERAND(1)},
     {"CumSum", import_cumulative_sum, .host_operands = DN_OPERAND(1)},
     {0},
 };

@@ -7,8 +7,10 @@
 static void keep_rounding(dn_job *job)
 {
     const dunnage_dtype stored = job->operands[DN_DESTINATION].dtype;
-    if (job->step_count == 0 && dn_dtype_is_half_float(stored))
-        job->steps[job->step_count++] = (dn_step){.op = DN_STEP_CAST, .dtype = stored};
+    const dn_step cast = {.op = DN_STEP_CAST, .dtype = stored};
+    if (job->step_count == 0 && dn_dtype_is_half_float(stored) &&
+        dn_compute_accepts_step(job, &cast))
+        job->steps[job->step_count++] = cast;
 }
 
 static dunnage_status fuse(const dn_edge *edge, dn_terms *replacement)

@@ -14,6 +14,7 @@ typedef struct composer {
     dn_terms *result;
     dunnage_status status;
     int runs_left;
+    int64_t turns; /* The consumer's. */
 } composer;
 
 static int64_t size_of(const dn_term *term)
@@ -23,6 +24,9 @@ static int64_t size_of(const dn_term *term)
 
 static bool emit(composer *c, dn_term *term)
 {
+    /* Pieces have no order, so updates that may meet must stay in one. */
+    if (dn_move_turns(&term->job) != c->turns)
+        return false;
     /* Splitting only adds axes, and the next link of a chain needs room for more. */
     if (term->job.operands[DN_DESTINATION].rank > ROOMY_RANK) {
         dn_move_normalise(&term->job);
@@ -170,7 +174,10 @@ static bool compose(composer *c, const dn_term *consumer)
 
 dunnage_status dn_compose(const dn_producer *producer, const dn_term *consumer, dn_terms *result)
 {
-    composer c = {.producer = producer, .result = result, .runs_left = MOST_RUNS};
+    composer c = {.producer = producer,
+                  .result = result,
+                  .runs_left = MOST_RUNS,
+                  .turns = dn_move_turns(&consumer->job)};
     compose(&c, consumer);
     return c.status;
 }

@@ -176,15 +176,20 @@ static bool assemble(const pull *p, const dn_term *producer, dn_term *result)
     return true;
 }
 
-/* A move has maps or indices, not both, and either needs a source. */
+/* Maps and indices need a source, and a gather has no maps. The zero that it reads for a dropped
+ * index must not go through the producer's steps. */
 static bool can_meet(const dn_job *producer, const dn_job *consumer)
 {
-    if (producer->kind != DN_JOB_MOVE || dn_job_is_scatter(producer) || dn_job_is_scatter(consumer))
+    if (producer->kind != DN_JOB_MOVE || dn_job_is_scatter(producer))
         return false;
     if (dn_job_is_elementwise(consumer))
         return true;
-    return producer->move.source != DN_NO_OPERAND && !dn_job_is_indexed(producer) &&
-           !(dn_job_is_indexed(consumer) && dn_job_mapped_axes(producer));
+    if (producer->move.source == DN_NO_OPERAND || dn_job_is_indexed(producer))
+        return false;
+    if (!dn_job_is_indexed(consumer) || dn_job_is_scatter(consumer))
+        return true;
+    return !dn_job_mapped_axes(producer) &&
+           (consumer->move.indexing.mode != DUNNAGE_INDEX_DROP || producer->step_count == 0);
 }
 
 bool dn_compose_pull(const dn_term *producer, const dn_term *consumer, dn_term *result)

@@ -84,12 +84,13 @@ bool dn_move_add_axis(dn_job *job)
     return true;
 }
 
-/* The order of a move's axes means nothing, so the inner part goes last and no axis is renumbered.
- */
+/* The order of a move's axes means nothing, except of those along which a scatter's updates may
+ * meet. So the inner part goes last, and no axis is renumbered. */
 static bool split_axis(dn_job *job, int axis, int64_t inner)
 {
     const int rank = job->operands[DN_DESTINATION].rank;
-    if (job->kind != DN_JOB_MOVE || dn_job_is_scatter(job) ||
+    if (job->kind != DN_JOB_MOVE ||
+        (dn_job_is_scatter(job) && job->operands[DN_DESTINATION].strides[axis] == 0) ||
         job->move.maps[axis].mode != DN_MAP_NONE || rank == DN_MAX_RANK)
         return false;
     for (int i = 0; i < job->operand_count; i++)

@@ -49,7 +49,7 @@ static dn_work bind(const dn_job *job)
 
 static recorder encode(size_t count, const dn_job *jobs)
 {
-    recorder seen = {{&large_gpu, record_launch, record_barrier}, .one_pipeline = true};
+    recorder seen = {{&large_gpu, record_launch, .barrier = record_barrier}, .one_pipeline = true};
     dn_work works[200];
     for (size_t i = 0; i < count; i++)
         works[i] = bind(&jobs[i]);

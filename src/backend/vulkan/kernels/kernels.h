@@ -53,6 +53,7 @@ struct dn_vk_encoder {
     dunnage_status (*launch)(dn_vk_encoder *encoder, const dn_vk_launch *launch);
     /* Orders the launches so far before the next, within one job. */
     dunnage_status (*barrier)(dn_vk_encoder *encoder);
+    bool replayed; /* The launches go into a recording. */
 };
 
 /* The moves touch different elements, so they may share a launch, as a concat's parts do. */

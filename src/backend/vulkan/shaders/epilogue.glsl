@@ -36,6 +36,21 @@ vec4 argument_at(uint m, float constant, Result result)
     return load_quad(m, row_offset(m, result.row), result.column, result.count);
 }
 
+// A shader that defines FETCHES_EARLY as true calls fetch_early() for each result, some time before it
+// finishes them. The first step's argument is then already here.
+#ifndef FETCHES_EARLY
+#define FETCHES_EARLY false
+#endif
+
+uvec4 early_arguments[RESULTS];
+
+void fetch_early(uint i, uint row, uint column, int count)
+{
+    const uint m = step_of(STEP_0, 0).a_operand;
+    if (m != DESTINATION)
+        early_arguments[i] = fetch_at(m, row_offset(m, row) + column_offsets(m, column), existing(m, count));
+}
+
 // The zero points of a product of integers: the input's in a row, and the weights' in four columns.
 bool has_zero_points() { return step_of(STEP_0, 0).op == STEP_ZERO_POINTS; }
 
@@ -99,10 +114,12 @@ vec4 quantize_quad(vec4 x, vec4 scale, vec4 zero, uint dtype)
     return x;
 }
 
-vec4 run_step(uint s, uint word, Result result)
+vec4 run_step(uint s, uint word, Result result, uvec4 early)
 {
     const Step step = step_of(word, 0);
-    const vec4 a = argument_at(step.a_operand, step_constants[s].x, result);
+    const vec4 a = FETCHES_EARLY && s == 0 && step.a_operand != DESTINATION
+                       ? decode_quad(step.a_operand, early)
+                       : argument_at(step.a_operand, step_constants[s].x, result);
     if (step.op == STEP_DEQUANTIZE)
         return scaled_by(result.value, a);
     if (step.op == STEP_QUANTIZE)
@@ -120,7 +137,7 @@ void run_step_on_all(uint s, uint word)
         if (step_of(word, 0).from == INT32)
             run_integer_step(s, word, integer_results[i], results[i]);
         else
-            results[i].value = run_step(s, word, results[i]);
+            results[i].value = run_step(s, word, results[i], early_arguments[i]);
     }
 }
 

@@ -1,11 +1,11 @@
-// Indices that come from a tensor: checked, clamped or wrapped, in 64 bits.
+// Indices that come from a tensor: checked, clamped, wrapped or dropped, in 64 bits.
 #ifndef INDEX_GLSL
 #define INDEX_GLSL
 
 #include "access.glsl"
 #include "cast.glsl"
 
-const uint INDEX_CHECK = 0, INDEX_CLAMP = 1, INDEX_WRAP = 2;
+const uint INDEX_CHECK = 0, INDEX_CLAMP = 1, INDEX_WRAP = 2, INDEX_DROP = 3;
 
 // Fills in a dn_fault, if no other thread has.
 void raise_fault(uvec2 fault, uint component, uvec2 index)
@@ -16,8 +16,8 @@ void raise_fault(uvec2 fault, uint component, uvec2 index)
     }
 }
 
-// The position within `extent` that a stored index means. One that fails its check raises the
-// fault, clears `valid` and gives 0.
+// The position within `extent` that a stored index means. One that is dropped, or fails its
+// check and raises the fault, clears `valid` and gives 0.
 uvec2 resolve_index(uvec2 stored, uint dtype, uvec2 extent, uint mode, uvec2 fault, uint component,
                     inout bool valid)
 {
@@ -34,9 +34,10 @@ uvec2 resolve_index(uvec2 stored, uint dtype, uvec2 extent, uint mode, uvec2 fau
         return negative && rest != WIDE_ZERO ? wide_subtract(extent, rest) : rest;
     }
     const uvec2 from_end = wide_add(index, extent);
-    if (negative && !wide_is_negative(from_end))
+    if (mode == INDEX_CHECK && negative && !wide_is_negative(from_end))
         return from_end;
-    raise_fault(fault, component, index);
+    if (mode == INDEX_CHECK)
+        raise_fault(fault, component, index);
     valid = false;
     return WIDE_ZERO;
 }

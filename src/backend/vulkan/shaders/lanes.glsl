@@ -1,5 +1,5 @@
 // How a workgroup shares rows: LANES threads take each one, and join what they found. The including
-// shader first defines `Value`, and later combine().
+// shader first defines `Value` and a `Shape` with `rows` and `depth`, and later combine().
 #ifndef LANES_GLSL
 #define LANES_GLSL
 
@@ -17,14 +17,14 @@ layout(constant_id = 23) const bool BY_ROWS = false; // Neighbouring threads tak
 
 const uint TURN = 4 * TURN_QUADS * LANES;
 
-struct Shape {
-    uint rows, depth;
-    float epsilon;
-};
-
 #include "matrices.glsl"
 
-shared Value partials[LANES * GROUP_ROWS];
+// Lanes join in two rounds, each behind one barrier: in FAN sets, and then the sets. Each round has
+// an array of its own, so all have read it before the next join writes it.
+const uint FAN = LANES > 128 ? 16 : LANES > 32 ? 8 : LANES > 8 ? 4 : LANES > 2 ? 2 : 1;
+const uint LANE_SPACING = BY_ROWS ? GROUP_ROWS : 1;
+
+shared Value of_lanes[LANES * GROUP_ROWS], of_sets[LANES * GROUP_ROWS];
 
 uint own_lane()
 {
@@ -51,18 +51,19 @@ Value join_lanes(bool largest, Value value)
     if (LANES == 1)
         return value;
     const uint thread = gl_LocalInvocationID.x, lane = own_lane();
-    const uint spacing = BY_ROWS ? GROUP_ROWS : 1;
+    of_lanes[thread] = value;
     barrier();
-    partials[thread] = value;
-    [[unroll]] for (uint apart = LANES / 2; apart > 0; apart /= 2) {
-        barrier();
-        if (lane < apart) {
-            value = combine(largest, value, partials[thread + apart * spacing]);
-            partials[thread] = value;
-        }
+    if (lane < FAN) {
+        [[unroll]] for (uint i = FAN; i < LANES; i += FAN)
+            value = combine(largest, value, of_lanes[thread + i * LANE_SPACING]);
+        of_sets[thread] = value;
     }
     barrier();
-    return partials[thread - lane * spacing];
+    const uint first = thread - lane * LANE_SPACING;
+    value = of_sets[first];
+    [[unroll]] for (uint i = 1; i < FAN; i++)
+        value = combine(largest, value, of_sets[first + i * LANE_SPACING]);
+    return value;
 }
 
 #endif

@@ -183,14 +183,19 @@ void load_operand(uint operand, uint bits)
         load_run(r, operand, bits, p.program.bases[operand], 0);
 }
 
-// How many elements run r's indices move it, with a sign.
-uvec2 displacement_of(uint r, inout bool valid)
+uvec2 load_index(uint r, uint k)
 {
-    const uint operand = index_operand(), dtype = index_dtype();
+    const uint at = offset_of(r, 0, index_operand()) + k * p.index_spacing;
+    return load_bits(p.program.bases[index_operand()], at, bits_of(index_dtype())).xy;
+}
+
+// How many elements run r's indices move it, with a sign. The first is loaded already.
+uvec2 displacement_of(uint r, uvec2 first_index, inout bool valid)
+{
+    const uint dtype = index_dtype();
     uvec2 sum = WIDE_ZERO;
     [[unroll]] for (uint k = 0; k < index_count(); k++) {
-        const uint at = offset_of(r, 0, operand) + k * p.index_spacing;
-        const uvec2 stored = load_bits(p.program.bases[operand], at, bits_of(dtype)).xy;
+        const uvec2 stored = k == 0 ? first_index : load_index(r, k);
         const uvec2 index =
             resolve_index(stored, dtype, p.index_extents[k], index_mode(), p.fault, k, valid);
         sum = wide_add(sum, wide_multiply(index, p.index_strides[k]));
@@ -313,23 +318,23 @@ void store_run(uint r, uint run)
 }
 
 // The runs from `first`, a workgroup's width apart, up to `end`. All are loaded before any is
-// stored, to have them in flight together.
+// stored, to have them in flight together. For the same reason a scatter looks at its index last.
 void move_runs(uint first, uint end)
 {
     const uint source = source_operand(), bits = bits_of(source_dtype());
     const bool gathers = INDEX_USE <= GATHER;
-    uvec2 displacements[RUNS];
+    uvec2 first_indices[RUNS], displacements[RUNS];
     bool valid[RUNS];
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
         runs[r] = BY_PLANES && r > 0 ? in_plane(runs[0], r)
                                      : locate(min(first + r * gl_WorkGroupSize.x, end - 1));
         valid[r] = true;
-        displacements[r] = INDEX_USE == UNINDEXED ? WIDE_ZERO : displacement_of(r, valid[r]);
+        first_indices[r] = INDEX_USE == UNINDEXED || index_count() == 0 ? WIDE_ZERO : load_index(r, 0);
+        displacements[r] = INDEX_USE == GATHER ? displacement_of(r, first_indices[r], valid[r]) : WIDE_ZERO;
     }
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
         uint left_over;
-        const uvec2 base = displace(p.program.bases[source], gathers ? displacements[r] : WIDE_ZERO,
-                                    bits, left_over);
+        const uvec2 base = displace(p.program.bases[source], displacements[r], bits, left_over);
         if (source != 0)
             load_run(r, source, bits, base, left_over);
         [[unroll]] for (uint v = 0; v < WIDTH; v++)
@@ -338,6 +343,8 @@ void move_runs(uint first, uint end)
     run_steps();
     [[unroll]] for (uint r = 0; r < RUNS; r++) {
         const uint run = first + (BY_PLANES ? 0 : r * gl_WorkGroupSize.x);
+        if (!gathers)
+            displacements[r] = displacement_of(r, first_indices[r], valid[r]);
         if (run < end && gathers)
             store_run(r, run);
         else if (run < end && valid[r])

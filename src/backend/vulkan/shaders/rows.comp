@@ -1,6 +1,12 @@
-// Reductions, softmax and standardising, in float32. A row that takes one turn stays in registers.
+// Reductions, softmax and norms, in float32. A row that takes one turn stays in registers.
 // A longer one is read again for each statistic, from the cache.
 #version 460
+
+struct Shape {
+    uint rows, depth;
+    float epsilon;
+};
+
 #define Value float
 #include "lanes.glsl"
 
@@ -20,6 +26,9 @@ const bool KEEPS_SHAPE = ((0 DN_JOB_KINDS(BIT_IF_IN_PLACE)) >> KIND & 1) != 0;
 const bool GIVEN_CENTRE = ((0 DN_JOB_KINDS(BIT_IF_CENTRED)) >> KIND & 1) != 0;
 const uint RESULTS = KEEPS_SHAPE ? TURN_QUADS : 1;
 
+// Where a workgroup has one row, little else hides the wait for a norm's scale. So that is fetched
+// together with the row.
+#define FETCHES_EARLY (KEEPS_SHAPE && ONE_TURN && GROUP_ROWS == 1)
 #include "epilogue.glsl"
 
 const uint OF_VALUES = 0, OF_SQUARES = 1, OF_EXPONENTIALS = 2;
@@ -28,6 +37,7 @@ const uint OF_VALUES = 0, OF_SQUARES = 1, OF_EXPONENTIALS = 2;
 #define SPREAD_REDUCE OF_SQUARES
 #define SPREAD_SOFTMAX OF_EXPONENTIALS
 #define SPREAD_STANDARDISE OF_SQUARES
+#define SPREAD_RMS_NORM OF_SQUARES
 #define SPREAD_SQUARES OF_SQUARES
 #define SPREAD_EXPONENTIALS OF_EXPONENTIALS
 
@@ -35,6 +45,7 @@ const uint OF_VALUES = 0, OF_SQUARES = 1, OF_EXPONENTIALS = 2;
 #define IF_WINDOW(code)
 #define IF_PRODUCT(code)
 #define IF_BLOCKS(code)
+#define IF_PARTS(code)
 #define IF_ROWS(code) code
 #define IF_HEADS(code)
 #define SPREAD_CASE(number, NAME, name, inputs, form, in_place) \
@@ -55,10 +66,13 @@ uint own_column(uint first, uint i)
 void load_turn(uint first)
 {
     const uint start = row_offset(INPUT, own_row());
+    uvec4 stored[TURN_QUADS];
     [[unroll]] for (uint i = 0; i < TURN_QUADS; i++) {
         const uint column = own_column(first, i);
-        held[i] = load_quad(INPUT, start, column, columns_from(column));
+        stored[i] = fetch_at(INPUT, start + column_offsets(INPUT, column), existing(INPUT, columns_from(column)));
     }
+    [[unroll]] for (uint i = 0; i < TURN_QUADS; i++)
+        held[i] = decode_quad(INPUT, stored[i]);
 }
 
 float combine(bool largest, float a, float b)
@@ -111,13 +125,15 @@ void write_row(float value, float factor)
 
 void main()
 {
+    [[unroll]] for (uint i = 0; i < (FETCHES_EARLY ? RESULTS : 0); i++)
+        fetch_early(i, own_row(), own_column(0, i), columns_from(own_column(0, i)));
     if (ONE_TURN)
         load_turn(0);
     const bool largest = MODE == MAX || KIND == JOB_SOFTMAX;
-    float centre, spread = 0;
+    float centre = 0, spread = 0;
     if (GIVEN_CENTRE)
         centre = load_quad(CENTRE, row_offset(CENTRE, own_row()), 0, int(own_row() < shape.rows)).x;
-    else
+    else if (KIND != JOB_RMS_NORM)
         centre = reduce_row(largest, OF_VALUES, 0);
     if (MODE == MEAN || MODE == VARIANCE || KIND == JOB_STANDARDISE)
         centre = divide_exactly(centre, float(shape.depth));

@@ -3,6 +3,11 @@
 #ifndef ROWS_EXACT_GLSL
 #define ROWS_EXACT_GLSL
 
+struct Shape {
+    uint rows, depth;
+    float epsilon;
+};
+
 #define Value uvec2
 #include "lanes.glsl"
 

@@ -36,6 +36,10 @@ Result result_of(Step step, uvec2 x, uvec2 a, uvec2 b, bool on_border)
         return quantize(to_float(x.x, step.from), to_float(a.x, step.a_dtype), b, step.to);
     if (step.op == STEP_DEQUANTIZE)
         return dequantize(x, step.from, to_float(a.x, step.a_dtype), b);
+    if (step.op == STEP_MULTIPLY_ADD) {
+        const float product = product_of(to_float(a.x, step.a_dtype), to_float(b.x, step.b_float));
+        return float_result(sum_of(uintBitsToFloat(x.x), product));
+    }
     if (step.op == STEP_CAST || step.op == STEP_CAST_SATURATE)
         return Result(x, step.from);
 
@@ -79,7 +83,7 @@ void run_step_on_all(uint s, uint word)
     const uint b_dtype = step.op == STEP_WHERE        ? BOOL
                          : step.op == STEP_QUANTIZE   ? step.to
                          : step.op == STEP_DEQUANTIZE ? step.from
-                                                      : FLOAT32;
+                                                      : step.b_float;
     uvec2 a[VALUES];
     load_argument(step.a_operand, step.a_dtype, p.program.constants[s][0]);
     [[unroll]] for (uint i = 0; i < VALUES; i++)

@@ -2,6 +2,8 @@
 #ifndef STEP_WORD_GLSL
 #define STEP_WORD_GLSL
 
+#include "dtype.glsl"
+
 #include <layout/step_table.h>
 
 #define STEP_CONSTANT(number, NAME, name, onnx, arity, parameters, cost, traits) \
@@ -22,6 +24,7 @@ uint field(uint word, uint first, uint bits)
 
 struct Step {
     uint op, from, to, a_operand, a_dtype, b_operand;
+    uint b_float; // The type of b, where that is a float of its own.
     bool swapped;
 };
 
@@ -31,7 +34,9 @@ Step step_of(uint word, uint sole_dtype)
     const bool sole = sole_dtype != 0;
     return Step(field(word, 0, 6), sole ? sole_dtype : field(word, 6, 5),
                 sole ? sole_dtype : field(word, 11, 5), field(word, 16, 3),
-                sole ? sole_dtype : field(word, 19, 5), field(word, 24, 3), field(word, 27, 1) != 0);
+                sole ? sole_dtype : field(word, 19, 5), field(word, 24, 3),
+                sole || word >> 30 == 0 ? FLOAT32 : word >> 30 == 1 ? FLOAT16 : BFLOAT16,
+                field(word, 27, 1) != 0);
 }
 
 #endif

@@ -141,9 +141,7 @@ static dn_tile place_tile(const dn_computation *c, dn_patch patch)
         const dn_matrix *matrix = &c->problem.operands[i];
         tile.rows = dn_walk_run(&matrix->rows, patch.row, tile.rows);
         tile.columns = dn_walk_run(&matrix->columns, patch.column, tile.columns);
-        tile.operands[i] =
-            (dn_tile_strides){dn_matrix_offset(matrix, patch.row, patch.column),
-                              dn_walk_stride(&matrix->rows), dn_walk_stride(&matrix->columns)};
+        tile.operands[i] = dn_matrix_tile(matrix, patch.row, patch.column);
     }
     return tile;
 }
@@ -164,23 +162,46 @@ void dn_computation_finish(const dn_computation *c, dn_patch patch, const float 
 typedef struct row_loop {
     const dn_computation *c;
     dn_row_turn *turn;
-    int64_t share;
+    int64_t count, share;
 } row_loop;
 
 static void take_share(void *context, size_t index)
 {
     const row_loop *loop = context;
     const int64_t first = (int64_t)index * loop->share;
-    loop->turn(loop->c, first, DN_MIN(first + loop->share, loop->c->problem.rows));
+    loop->turn(loop->c, first, DN_MIN(first + loop->share, loop->count));
+}
+
+static void share_out(const dn_computation *c, int64_t count, int64_t cost, dn_row_turn *turn)
+{
+    /* Several turns for each thread even out their speeds, but a turn must pay for its start. */
+    enum { TURNS_PER_THREAD = 4, LEAST_COST = 16384 };
+    const int64_t turns = dn_pool_threads(c->cpu->pool) * TURNS_PER_THREAD;
+    row_loop loop = {c, turn, count,
+                     DN_MAX(dn_divide_up(count, turns), LEAST_COST / DN_MAX(cost, 1))};
+    dn_pool_for(c->cpu->pool, (size_t)dn_divide_up(count, loop.share), take_share, &loop);
 }
 
 void dn_computation_for_rows(const dn_computation *c, int64_t cost, dn_row_turn *turn)
 {
-    /* Several turns for each thread even out their speeds, but a turn must pay for its start. */
-    enum { TURNS_PER_THREAD = 4, LEAST_COST = 16384 };
-    const int64_t rows = c->problem.rows, turns = dn_pool_threads(c->cpu->pool) * TURNS_PER_THREAD;
-    row_loop loop = {c, turn, DN_MAX(dn_divide_up(rows, turns), LEAST_COST / DN_MAX(cost, 1))};
-    dn_pool_for(c->cpu->pool, (size_t)dn_divide_up(rows, loop.share), take_share, &loop);
+    share_out(c, c->problem.rows, cost, turn);
+}
+
+void dn_computation_for_parts(const dn_computation *c, dn_row_turn *turn)
+{
+    const int64_t length = c->work->job->parts.length;
+    share_out(c, c->problem.rows * dn_divide_up(c->problem.depth, length), length, turn);
+}
+
+dn_patch dn_computation_parts(const dn_computation *c, int64_t first, int64_t most)
+{
+    const int64_t length = c->work->job->parts.length;
+    dn_patch patch = {.row = first % c->problem.rows, .column = first / c->problem.rows * length};
+    patch.rows = DN_MIN(most, c->problem.rows - patch.row);
+    patch.columns = DN_MIN(length, c->problem.depth - patch.column);
+    for (int i = 0; i < c->work->job->operand_count; i++)
+        patch.rows = dn_walk_run(&c->problem.operands[i].rows, patch.row, patch.rows);
+    return patch;
 }
 
 void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
@@ -208,6 +229,12 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
         break;
     case DN_PROBLEM_JOIN:
         dn_cpu_join(&c);
+        break;
+    case DN_PROBLEM_SORT:
+        dn_cpu_sort(&c);
+        break;
+    case DN_PROBLEM_SCAN:
+        dn_cpu_scan(&c);
         break;
     case DN_PROBLEM_ROWS:
         (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) ? dn_cpu_rows

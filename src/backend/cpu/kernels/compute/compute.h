@@ -44,6 +44,13 @@ static inline bool dn_patch_is_plain(const dn_matrix *matrix, dn_patch patch)
            dn_walk_run(&matrix->columns, patch.column, patch.columns) == patch.columns;
 }
 
+/* Places a tile, which must end where dn_walk_run does. */
+static inline dn_tile_strides dn_matrix_tile(const dn_matrix *matrix, int64_t row, int64_t column)
+{
+    return (dn_tile_strides){dn_matrix_offset(matrix, row, column), dn_walk_stride(&matrix->rows),
+                             dn_walk_stride(&matrix->columns)};
+}
+
 /* Converts `count` elements, `stride` apart from `offset` in an operand's storage, to floats. */
 void dn_computation_read(const dn_computation *c, int operand, int64_t offset, int64_t stride,
                          int64_t count, float *to);
@@ -66,6 +73,13 @@ typedef void dn_row_turn(const dn_computation *c, int64_t first, int64_t end);
 /* Shares the problem's rows among the threads. `cost` is how many values each row reads. */
 void dn_computation_for_rows(const dn_computation *c, int64_t cost, dn_row_turn *turn);
 
+/* The same for a job of the form PARTS. A turn counts the first part of each row, then the second.
+ */
+void dn_computation_for_parts(const dn_computation *c, dn_row_turn *turn);
+
+/* Up to `most` of those parts, from rows that are evenly spaced in every operand. */
+dn_patch dn_computation_parts(const dn_computation *c, int64_t first, int64_t most);
+
 void dn_cpu_gemm(const dn_computation *c);
 void dn_cpu_gemm_integer(const dn_computation *c);
 void dn_cpu_window(const dn_computation *c);
@@ -73,6 +87,8 @@ void dn_cpu_argmax(const dn_computation *c);
 void dn_cpu_attention(const dn_computation *c);
 void dn_cpu_join(const dn_computation *c);
 void dn_cpu_unpack(const dn_computation *c);
+void dn_cpu_sort(const dn_computation *c);
+void dn_cpu_scan(const dn_computation *c);
 void dn_cpu_rows(const dn_computation *c);
 void dn_cpu_rows_exact(const dn_computation *c); /* For the types that float32 cannot hold. */
 

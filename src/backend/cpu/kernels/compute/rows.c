@@ -1,4 +1,4 @@
-/* Reductions, softmax and standardising, in float32. A long row is taken in pieces, whose sums are
+/* Reductions, softmax and norms, in float32. A long row is taken in pieces, whose sums are
  * added in float64. */
 #include "backend/cpu/kernels/compute/compute.h"
 
@@ -88,10 +88,9 @@ static float sum_around_centre(row_reader *r, dn_row_function function)
 }
 
 /* Finishes the pieces of a long row, and leaves a row of one piece in `mapped`. */
-static void normalise_row(row_reader *r, bool softmax)
+static void normalise_row(row_reader *r, bool softmax, float centre)
 {
     const dn_job *job = r->c->work->job;
-    const float centre = softmax ? largest_of(r) : mean_of(r, DN_OF_VALUES, 0);
     const float divisor = softmax ? (float)sum_row(r, DN_OF_EXPONENTIALS, centre)
                                   : sqrtf(mean_of(r, DN_OF_SQUARES, centre) + job->reduce.epsilon);
     for (int64_t column = 0; column < r->c->problem.depth; column += PIECE) {
@@ -116,8 +115,11 @@ static float take_row(row_reader *r)
     case DN_JOB_EXPONENTIALS:
         return sum_around_centre(r, DN_OF_EXPONENTIALS);
     case DN_JOB_SOFTMAX:
+        normalise_row(r, true, largest_of(r));
+        break;
     case DN_JOB_STANDARDISE:
-        normalise_row(r, kind == DN_JOB_SOFTMAX);
+    case DN_JOB_RMS_NORM:
+        normalise_row(r, false, kind == DN_JOB_RMS_NORM ? 0 : mean_of(r, DN_OF_VALUES, 0));
         break;
     case DN_JOB_MOVE:
     case DN_JOB_CONV:
@@ -125,6 +127,11 @@ static float take_row(row_reader *r)
     case DN_JOB_POOL:
     case DN_JOB_ATTENTION:
     case DN_JOB_JOIN:
+    case DN_JOB_SORT:
+    case DN_JOB_MERGE:
+    case DN_JOB_TOTALS:
+    case DN_JOB_SCAN:
+    case DN_JOB_RESUME:
     case DN_JOB_UNPACK:
         assert(!"the job is not over rows");
     }

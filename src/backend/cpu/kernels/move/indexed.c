@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/workspace.h"
 
-/* The shift of an index that failed its check. */
+/* The shift of an index that was dropped, or failed its check. */
 #define MISSED INT64_MIN
 
 /* Along an axis on which the indices do not change, the shifts' stride is 0. */
@@ -38,6 +38,8 @@ static int64_t resolve(const dn_cpu_tiling *tiling, int component, int64_t index
     if (indexing->mode == DUNNAGE_INDEX_WRAP)
         return negative ? dn_floor_mod(index, extent)
                         : (int64_t)((uint64_t)index % (uint64_t)extent);
+    if (indexing->mode == DUNNAGE_INDEX_DROP)
+        return -1;
     if (negative && index >= -extent)
         return index + extent;
     raise_fault(tiling, component, index);

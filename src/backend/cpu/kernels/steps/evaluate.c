@@ -142,6 +142,14 @@ static void dequantize(dn_evaluator *e, const dn_step *step)
     combine(e, DN_STEP_MULTIPLY, DUNNAGE_FLOAT32, &step->a);
 }
 
+static void multiply_add(dn_evaluator *e, const dn_step *step)
+{
+    const dn_input a = load_argument(e, &step->a, DUNNAGE_FLOAT32, &e->arguments[0]);
+    const dn_input b = load_argument(e, &step->b, DUNNAGE_FLOAT32, &e->arguments[1]);
+    e->simd->float_step(DN_STEP_MULTIPLY, &e->staging, (dn_input[]){a, b, b}, count_of(e));
+    compute(e, DN_STEP_ADD, each_of(&e->staging), b, false);
+}
+
 static void choose(dn_evaluator *e, const dn_step *step, dn_input holds)
 {
     cast_x(e, step->dtype, false);
@@ -195,6 +203,9 @@ void dn_evaluate(dn_evaluator *evaluator, const dn_step *step)
         break;
     case DN_STEP_DEQUANTIZE:
         dequantize(evaluator, step);
+        break;
+    case DN_STEP_MULTIPLY_ADD:
+        multiply_add(evaluator, step);
         break;
     case DN_STEP_BORDER:
     case DN_STEP_ZERO_POINTS:

@@ -75,6 +75,9 @@ static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "Vulkan has no kernel for attention");
     case DN_PROBLEM_WINDOW:
         return dn_vk_encode_window(encoder, work, problem);
+    case DN_PROBLEM_SORT:
+    case DN_PROBLEM_SCAN:
+        return dn_vk_encode_parts(encoder, work, problem);
     case DN_PROBLEM_ROWS:
         break;
     }

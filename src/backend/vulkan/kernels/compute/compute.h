@@ -93,6 +93,8 @@ dunnage_status dn_vk_encode_unpack(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem);
 dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem);
+dunnage_status dn_vk_encode_parts(dn_vk_encoder *encoder, const dn_work *work,
+                                  const dn_problem *problem);
 dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
                                  const dn_problem *problem);
 

@@ -26,6 +26,8 @@ static uint32_t add_inner_axes(const dn_walk *walk, dn_vk_matrices *matrices, ui
  */
 static bool has_quads(const dn_job *job, const dn_problem *problem, int operand)
 {
+    if (dn_job_kinds[job->kind].form == DN_FORM_PARTS)
+        return false;
     const bool is_result = operand == DN_DESTINATION || operand >= dn_job_first_argument(job);
     const int64_t run = is_result ? problem->columns : operand == DN_INPUT ? problem->channels : 4;
     const dn_matrix *matrix = &problem->operands[operand];

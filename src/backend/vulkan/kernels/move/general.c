@@ -44,6 +44,9 @@ enum {
     MOST_PLANE_VALUES = 24, /* Those of several planes share their coordinates. */
     /* Updates that one thread applies in a launch. Some drivers cap a shader's loop iterations. */
     TURNS_PER_LAUNCH = 256,
+    /* A small job's rank is filled up to a multiple of this, since an extent of 1 would change it.
+     */
+    SHARED_RANK = 6,
 };
 
 /* An infinite identity becomes an integer type's limit. */
@@ -56,16 +59,6 @@ static const struct {
     [DUNNAGE_SCATTER_MIN] = {DN_STEP_MIN, INFINITY},
     [DUNNAGE_SCATTER_MAX] = {DN_STEP_MAX, -INFINITY},
 };
-
-/* The updates of a scatter that may all land on one element. */
-static int64_t scatter_turns(const dn_job *job)
-{
-    const dn_view *to = dn_move_destination(job);
-    int64_t turns = 1;
-    for (int axis = 0; axis < to->rank; axis++)
-        turns *= to->strides[axis] == 0 ? to->shape[axis] : 1;
-    return turns;
-}
 
 /* In order is exact but serial. 64-bit elements have no atomics, and Vulkan does not promise that
  * their stores are whole, so for them the only other way is to take their halves apart. */
@@ -82,7 +75,7 @@ static uint32_t index_use(const dn_job *job)
         const bool has_halves = !dn_dtype_is_float(dtype) && reduction != DUNNAGE_SCATTER_MULTIPLY;
         return has_halves ? SCATTER_HALVES : SCATTER_IN_ORDER;
     }
-    if (scatter_turns(job) <= TURNS_PER_LAUNCH)
+    if (dn_move_turns(job) <= TURNS_PER_LAUNCH)
         return SCATTER_IN_ORDER;
     return bits == 32 ? SCATTER_WORDS : SCATTER_WITHIN_WORDS;
 }
@@ -262,22 +255,27 @@ static dunnage_status launch_halves(dn_vk_encoder *encoder, const dn_job *job,
     return encoder->launch(encoder, launch);
 }
 
-dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, bool specialised)
+dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, dn_vk_fit fit)
 {
+    const bool specialised = fit != DN_VK_FIT_ANY;
     const dn_job *job = work->job;
     const uint32_t use = index_use(job), threads = dn_vk_move_threads(encoder->limits);
-    const thread_share share = specialised ? share_of(job) : (thread_share){1, 1, false, -1};
+    const thread_share share =
+        fit == DN_VK_FIT_LAYOUT ? share_of(job) : (thread_share){1, 1, false, -1};
     const int width = share.width, runs = share.runs;
     const bool straddles = share.straddles, by_planes = share.plane_axis >= 0;
     const int64_t count = dn_view_count(dn_move_destination(job)) / (by_planes ? runs : 1);
     const int64_t lead = straddles ? dn_move_destination(job)->offset % width : 0;
-    const int64_t turns = use == SCATTER_IN_ORDER ? scatter_turns(job) : 1;
+    const int64_t turns = use == SCATTER_IN_ORDER ? dn_move_turns(job) : 1;
 
     general_parameters parameters = {.program = dn_vk_program_of(work),
                                      .run_count =
                                          (uint32_t)(dn_divide_up(lead + count, width) / turns),
                                      .last_start = (uint32_t)(count - width)};
     add_axes(&parameters, job, use == SCATTER_IN_ORDER, share.plane_axis);
+    while (fit == DN_VK_FIT_STEPS && parameters.rank % SHARED_RANK != 0)
+        parameters.axes[parameters.rank++] =
+            (struct general_axis){.per_extent = dn_vk_divisor_of(1), .extent = 1};
     if (dn_job_is_indexed(job))
         add_indexing(&parameters, work);
 
@@ -294,8 +292,8 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
     DN_VK_SPECIALISE(&launch, threads, (uint32_t)width, (uint32_t)runs, use,
                      joins[job->move.indexing.reduction].step);
     if (specialised) {
-        parameters.order =
-            dn_group_order_of(by_planes ? 1 : dn_group_order_ways(job), &launch.groups);
+        parameters.order = dn_group_order_of(
+            by_planes || fit == DN_VK_FIT_STEPS ? 1 : dn_group_order_ways(job), &launch.groups);
         DN_VK_SPECIALISE(&launch, parameters.rank - by_planes, (uint32_t)parameters.map_modes,
                          (uint32_t)(parameters.map_modes >> 32), parameters.indexing,
                          access_word(job, width, straddles), straddles, by_planes);

@@ -79,7 +79,7 @@ static dunnage_status encode_large(dn_vk_encoder *encoder, const dn_work *work)
         return dn_vk_encode_tile(encoder, work, &tiling);
     if (!moves_whole_chunks(job) && dn_vk_rows_suits(job))
         return dn_vk_encode_row_move(encoder, work);
-    return dn_vk_encode_general(encoder, work, true);
+    return dn_vk_encode_general(encoder, work, DN_VK_FIT_LAYOUT);
 }
 
 /* Each reduction would need an interpreter of its own, which takes as long as fifty pipelines. */
@@ -89,6 +89,14 @@ static bool is_small(const dn_vk_limits *limits, const dn_job *job)
         return false;
     return dn_view_count(dn_move_destination(job)) <
            (limits->software && !dn_vk_is_plain(job) ? SMALL_SOFTWARE_ELEMENTS : SMALL_ELEMENTS);
+}
+
+/* An interpreter waits for memory once for each step, and every replay would pay for that. */
+static dn_vk_fit small_fit(const dn_vk_encoder *encoder, const dn_job *job)
+{
+    return encoder->replayed && !encoder->limits->software && !dn_move_is_plain_copy(job)
+               ? DN_VK_FIT_STEPS
+               : DN_VK_FIT_ANY;
 }
 
 static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original, dn_job *job);
@@ -124,7 +132,8 @@ static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original
     work.job = job;
     if (dn_vk_linear_suits(job))
         return dn_vk_encode_linear(encoder, &work);
-    return small ? dn_vk_encode_general(encoder, &work, false) : encode_large(encoder, &work);
+    return small ? dn_vk_encode_general(encoder, &work, small_fit(encoder, job))
+                 : encode_large(encoder, &work);
 }
 
 dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_work *works)

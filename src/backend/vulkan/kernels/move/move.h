@@ -31,7 +31,15 @@ dunnage_status dn_vk_encode_pick(dn_vk_encoder *encoder, const dn_work *work);
 
 /* How many elements a thread of the general kernel could take at once, within one row. */
 int dn_vk_general_width(const dn_job *job);
-dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, bool specialised);
+
+/* What the general kernel's pipeline is made for. */
+typedef enum dn_vk_fit {
+    DN_VK_FIT_ANY,    /* It interprets its parameters. */
+    DN_VK_FIT_STEPS,  /* The job's types, steps and maps. A thread takes one element. */
+    DN_VK_FIT_LAYOUT, /* Also its rank and alignment. */
+} dn_vk_fit;
+
+dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work, dn_vk_fit fit);
 
 /* Launches as many of the first works as lie side by side in one destination, and counts them in
  * `*taken`. It takes none where they are better off alone. These need not be normalised. */

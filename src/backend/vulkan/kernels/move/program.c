@@ -38,6 +38,8 @@ static bool is_all_float32(const dn_job *job)
     dunnage_dtype dtype = dn_move_source(job)->dtype;
     for (int s = 0; dtype == DUNNAGE_FLOAT32 && s < job->step_count; s++) {
         const dn_step *step = &job->steps[s];
+        if (step->op == DN_STEP_MULTIPLY_ADD && dn_dtype_is_half_float(step->b.dtype))
+            return false;
         dtype = step->dtype == dtype ? dn_vk_argument_dtype(step, dtype) : step->dtype;
     }
     return dtype == DUNNAGE_FLOAT32;
