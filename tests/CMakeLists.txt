@@ -20,7 +20,7 @@ endforeach()
 
 # The tests of moves try each instruction set themselves; those of the compute kernels are run again.
 foreach(isa portable avx2)
-  foreach(name ops_conv ops_matmul ops_packed ops_pool ops_reduce)
+  foreach(name ops_attention ops_conv ops_matmul ops_packed ops_pool ops_reduce)
     add_test(NAME ${name}_${isa} COMMAND ${name})
     set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
                          ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
@@ -35,8 +35,8 @@ endforeach()
 
 # Every kind of job, graphs, models and the planner again, on small stacks.
 if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
-  foreach(name backend_random_moves ops_conv ops_matmul ops_movement ops_packed ops_pool
-               ops_reduce ops_integer_products graph_programs formats_model plan_solve)
+  foreach(name backend_random_moves ops_attention ops_conv ops_matmul ops_movement ops_packed
+               ops_pool ops_reduce ops_integer_products graph_programs formats_model plan_solve)
     add_executable(${name}_small_stack $<TARGET_OBJECTS:${name}> small_stack.c)
     target_link_libraries(${name}_small_stack PRIVATE test_support)
     target_link_options(${name}_small_stack PRIVATE

@@ -3,8 +3,8 @@
 #ifndef MATRICES_GLSL
 #define MATRICES_GLSL
 
-#include "cast.glsl"
 #include "common.glsl"
+#include "quads.glsl"
 #include "steps.glsl"
 
 const uint DESTINATION = 0, INPUT = 1, WEIGHTS = 2, MAX_OPERANDS = 8, MAX_STEPS = 8;
@@ -153,34 +153,6 @@ uvec4 fetch_or(uint m, uvec4 offsets, bvec4 wanted, uvec4 bits)
 uvec4 fetch_at(uint m, uvec4 offsets, bvec4 wanted)
 {
     return fetch_or(m, offsets, wanted, uvec4(0));
-}
-
-vec4 decode(uint dtype, uvec4 bits)
-{
-    return vec4(to_float(bits.x, dtype), to_float(bits.y, dtype), to_float(bits.z, dtype),
-                to_float(bits.w, dtype));
-}
-
-uvec4 encode(uint dtype, vec4 x)
-{
-    const uvec4 bits = floatBitsToUint(x);
-    if (dtype == FLOAT32)
-        return bits;
-    if (dtype == BFLOAT16)
-        return uvec4(float32_to_bfloat16(bits.x), float32_to_bfloat16(bits.y),
-                     float32_to_bfloat16(bits.z), float32_to_bfloat16(bits.w));
-    if (dtype == FLOAT16)
-        return uvec4(float32_to_float16(bits.x), float32_to_float16(bits.y),
-                     float32_to_float16(bits.z), float32_to_float16(bits.w));
-    return uvec4(ivec4(max(x, dtype == INT8 ? -128 : 0)));
-}
-
-// Four neighbours of this many bits each, from the first of the words.
-uvec4 elements_in(uvec4 words, uint bits)
-{
-    if (bits == 32)
-        return words;
-    return (bits == 16 ? words.xxyy : words.xxxx) >> uvec4(0, 1, 2, 3) * bits % 32 & (1u << bits) - 1;
 }
 
 vec4 decode_quad(uint m, uvec4 bits)

@@ -18,7 +18,7 @@ typedef struct key_range {
     int64_t first, end;
 } key_range;
 
-typedef struct turn {
+typedef struct attender {
     const dn_computation *c;
     const dn_job *job;
     const dn_attend_kernels *kernels;
@@ -33,7 +33,7 @@ typedef struct turn {
 
     dn_softmax softmax;
     float *q, *mask, *room;
-} turn;
+} attender;
 
 static const dn_attend_kernels *kernels_for(dn_isa isa)
 {
@@ -55,29 +55,29 @@ static int64_t offset_of(const dn_view *view, int64_t sequence, int64_t head, in
            token * view->strides[DN_TOKEN_AXIS];
 }
 
-static int64_t row_offset(const turn *t, int operand, int64_t row)
+static int64_t row_offset(const attender *t, int operand, int64_t row)
 {
     return offset_of(&t->job->operands[operand], t->sequence, t->head, t->members[row],
                      t->queries[row]);
 }
 
-static int64_t key_offset(const turn *t, int operand, int64_t key)
+static int64_t key_offset(const attender *t, int operand, int64_t key)
 {
     return offset_of(&t->job->operands[operand], t->pages[key], t->head, 0, t->tokens[key]);
 }
 
-static int64_t size_of(const turn *t, int operand)
+static int64_t size_of(const attender *t, int operand)
 {
     return t->job->operands[operand].shape[DN_ELEMENT_AXIS];
 }
 
 /* In whole vectors. */
-static int64_t pitch_of(const turn *t, int operand)
+static int64_t pitch_of(const attender *t, int operand)
 {
     return (int64_t)dn_round_up((uint64_t)size_of(t, operand), (uint64_t)t->kernels->width);
 }
 
-static int64_t read_table(const turn *t, int64_t column)
+static int64_t read_table(const attender *t, int64_t column)
 {
     const dn_view *table = &t->job->operands[t->job->attention.table];
     const int32_t *stored = dn_computation_storage(t->c, t->job->attention.table);
@@ -85,14 +85,14 @@ static int64_t read_table(const turn *t, int64_t column)
 }
 
 /* What the whole job's queries from `first` to `last` see between them. */
-static key_range keys_seen(const turn *t, int64_t first, int64_t last)
+static key_range keys_seen(const attender *t, int64_t first, int64_t last)
 {
     const dn_attention *a = &t->job->attention;
     return (key_range){a->window ? DN_MAX(t->origin + first + 1 - a->window, 0) : 0,
                        a->causal ? DN_MIN(t->origin + last + 1, t->length) : t->length};
 }
 
-static void locate_block(turn *t, int64_t first, int64_t count)
+static void locate_block(attender *t, int64_t first, int64_t count)
 {
     const dn_view *keys = &t->job->operands[DN_KEYS];
     const int64_t page_tokens = keys->shape[DN_TOKEN_AXIS];
@@ -118,7 +118,7 @@ static void locate_block(turn *t, int64_t first, int64_t count)
 /* ---- Reading ---- */
 
 /* Between [rows, columns] and [columns, rows]. */
-static void transpose(const turn *t, float *to, int64_t to_pitch, const float *from,
+static void transpose(const attender *t, float *to, int64_t to_pitch, const float *from,
                       int64_t from_pitch, int64_t rows, int64_t columns)
 {
     t->c->epilogue.simd->copy(&(dn_plane){(uint8_t *)to, (const uint8_t *)from, rows, columns, 1,
@@ -126,7 +126,7 @@ static void transpose(const turn *t, float *to, int64_t to_pitch, const float *f
 }
 
 /* Fills it up with zeros to whole vectors. */
-static void read_head(const turn *t, int operand, int64_t offset, float factor, float *to)
+static void read_head(const attender *t, int operand, int64_t offset, float factor, float *to)
 {
     const int64_t size = size_of(t, operand);
     dn_computation_read(t->c, operand, offset, t->job->operands[operand].strides[DN_ELEMENT_AXIS],
@@ -137,7 +137,7 @@ static void read_head(const turn *t, int operand, int64_t offset, float factor, 
         t->c->micro->scale(to, size, factor);
 }
 
-static void read_queries(const turn *t)
+static void read_queries(const attender *t)
 {
     const int64_t rows = t->softmax.rows, pitch = pitch_of(t, DN_QUERIES);
     for (int64_t row = 0; row < rows; row++)
@@ -150,7 +150,7 @@ static void read_queries(const turn *t)
     transpose(t, t->q, DN_BLOCK_ROWS, t->room, pitch, rows, pitch);
 }
 
-static void read_mask_row(const turn *t, int64_t row, float *to)
+static void read_mask_row(const attender *t, int64_t row, float *to)
 {
     const int operand = t->job->attention.mask;
     const dn_view *mask = &t->job->operands[operand];
@@ -170,7 +170,7 @@ static void read_mask_row(const turn *t, int64_t row, float *to)
         to[key] = t->pages[key] == NO_PAGE ? -INFINITY : to[key];
 }
 
-static void read_mask(turn *t)
+static void read_mask(attender *t)
 {
     dn_softmax *s = &t->softmax;
     s->mask = t->job->attention.mask != DN_NO_OPERAND || t->lacks_pages ? t->mask : NULL;
@@ -183,7 +183,7 @@ static void read_mask(turn *t)
         transpose(t, t->mask, DN_BLOCK_ROWS, t->room, DN_BLOCK_KEYS, s->rows, s->keys);
 }
 
-static float read_scale(const turn *t, int operand, int64_t key)
+static float read_scale(const attender *t, int operand, int64_t key)
 {
     const dn_attention *a = &t->job->attention;
     const int scales = operand == DN_KEYS ? a->key_scales : a->value_scales;
@@ -194,7 +194,7 @@ static float read_scale(const turn *t, int operand, int64_t key)
 }
 
 /* The block's keys or values, as floats in the room. */
-static void stage_entries(const turn *t, int operand)
+static void stage_entries(const attender *t, int operand)
 {
     const int64_t pitch = pitch_of(t, operand);
     for (int64_t key = 0; key < t->softmax.keys; key++) {
@@ -209,7 +209,7 @@ static void stage_entries(const turn *t, int operand)
 /* ---- Few rows ---- */
 
 /* Returns whether they are read where they are stored, and so have yet to be scaled. */
-static bool find_entries(const turn *t, int operand, dn_entries *entries)
+static bool find_entries(const attender *t, int operand, dn_entries *entries)
 {
     const dn_view *view = &t->job->operands[operand];
     const int64_t count = t->softmax.keys, pitch = pitch_of(t, operand);
@@ -229,7 +229,7 @@ static bool find_entries(const turn *t, int operand, dn_entries *entries)
 }
 
 /* Scaling a key's scores, or a value's weights, is less work than scaling its elements. */
-static void scale_scores(const turn *t, int operand)
+static void scale_scores(const attender *t, int operand)
 {
     const dn_softmax *s = &t->softmax;
     for (int64_t key = 0; t->job->attention.key_scales != DN_NO_OPERAND && key < s->keys; key++) {
@@ -239,7 +239,7 @@ static void scale_scores(const turn *t, int operand)
     }
 }
 
-static void attend_few(turn *t)
+static void attend_few(attender *t)
 {
     dn_entries entries;
     bool unscaled = find_entries(t, DN_KEYS, &entries);
@@ -256,7 +256,7 @@ static void attend_few(turn *t)
 /* ---- Many rows ---- */
 
 /* scores = keys × queries, or sums += valuesᵀ × weights. */
-static void multiply_many(const turn *t, int operand)
+static void multiply_many(const attender *t, int operand)
 {
     const dn_softmax *s = &t->softmax;
     const dn_view *view = &t->job->operands[operand];
@@ -291,7 +291,7 @@ static void multiply_many(const turn *t, int operand)
     }
 }
 
-static void attend_many(turn *t)
+static void attend_many(attender *t)
 {
     multiply_many(t, DN_KEYS);
     t->kernels->weigh_many(&t->softmax);
@@ -308,7 +308,7 @@ static void write_floats(const dn_computation *c, int64_t offset, const float *v
     dn_epilogue_apply(&c->epilogue, &(dn_tile){1, count, {{offset, 0, stride}}}, values, count);
 }
 
-static void write_results(const turn *t)
+static void write_results(const attender *t)
 {
     const dn_softmax *s = &t->softmax;
     const int64_t size = size_of(t, DN_VALUES), pitch = pitch_of(t, DN_VALUES);
@@ -331,7 +331,7 @@ static void write_results(const turn *t)
 
 /* Blocks start at the same keys whichever rows a turn has, so a piece gives the whole job's bits.
  */
-static void attend(turn *t)
+static void attend(attender *t)
 {
     const dn_attention *a = &t->job->attention;
     key_range all = keys_seen(t, 0, a->queries - 1);
@@ -353,7 +353,7 @@ static void attend(turn *t)
     }
 }
 
-static void place_turn(turn *t, int64_t index)
+static void place_turn(attender *t, int64_t index)
 {
     const dn_attention *a = &t->job->attention;
     const int64_t *shape = t->job->operands[DN_QUERIES].shape, rows = t->c->problem.rows;
@@ -385,10 +385,10 @@ static void place_turn(turn *t, int64_t index)
 static void take_turn(void *context, size_t index)
 {
     const dn_computation *c = context;
-    turn t = {.c = c,
-              .job = c->work->job,
-              .kernels = kernels_for(c->cpu->isa),
-              .few = c->problem.whole.rows <= DN_FEW_ROWS};
+    attender t = {.c = c,
+                  .job = c->work->job,
+                  .kernels = kernels_for(c->cpu->isa),
+                  .few = c->problem.whole.rows <= DN_FEW_ROWS};
     place_turn(&t, (int64_t)index);
 
     dn_softmax *s = &t.softmax;

@@ -71,8 +71,9 @@ static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work
     case DN_PROBLEM_BLOCKS:
         return dn_vk_encode_unpack(encoder, work, problem);
     case DN_PROBLEM_ATTENTION:
+        return dn_vk_encode_attention(encoder, work, problem);
     case DN_PROBLEM_JOIN:
-        return DN_FAIL(DUNNAGE_UNSUPPORTED, "Vulkan has no kernel for attention");
+        return dn_vk_encode_join(encoder, work, problem);
     case DN_PROBLEM_WINDOW:
         return dn_vk_encode_window(encoder, work, problem);
     case DN_PROBLEM_SORT:

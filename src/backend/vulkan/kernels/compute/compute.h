@@ -91,6 +91,10 @@ dunnage_status dn_vk_encode_gemv(dn_vk_encoder *encoder, const dn_work *work,
                                  const dn_problem *problem);
 dunnage_status dn_vk_encode_unpack(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem);
+dunnage_status dn_vk_encode_attention(dn_vk_encoder *encoder, const dn_work *work,
+                                      const dn_problem *problem);
+dunnage_status dn_vk_encode_join(dn_vk_encoder *encoder, const dn_work *work,
+                                 const dn_problem *problem);
 dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem);
 dunnage_status dn_vk_encode_parts(dn_vk_encoder *encoder, const dn_work *work,
