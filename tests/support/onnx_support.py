@@ -102,3 +102,17 @@ def assert_one_line_failure(finished, *words, status=1):
     assert finished.stderr.count("\n") == 1, finished.stderr
     for word in words:
         assert word in finished.stderr, finished.stderr
+
+
+def one_node(op, inputs, outputs="y", domain="com.microsoft", opset=23, **attributes):
+    """A model of one node, and its feed. `inputs` are arrays, with None for an omitted one."""
+    feed = {f"x{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
+    names = " ".join(f"x{i}" if f"x{i}" in feed else "-" for i in range(len(inputs)))
+    nodes = [node(op, names, outputs, domain=domain, **attributes)]
+    model = make_model(nodes, feed, outputs=outputs.replace("-", ""), opset=opset)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model, feed
+
+
+def count_kernels(model, folder):
+    return cli_json("plan", save(model, folder), "--device", "cpu")["kernels"]

@@ -144,6 +144,9 @@ dunnage_tensor *dn_import_scalar(dn_import *node, dunnage_dtype dtype, dunnage_s
 dunnage_tensor *dn_import_empty(dn_import *node, dunnage_dtype dtype, int rank,
                                 const int64_t *shape);
 
+/* What the recipe makes, which may be NULL; or what it made for an earlier node. */
+dunnage_tensor *dn_import_once(dn_import *node, dn_import_recipe recipe);
+
 /* A tensor's type and shape; no type and rank 0 for NULL. */
 typedef struct dn_import_type {
     dunnage_dtype dtype;
@@ -178,6 +181,10 @@ dunnage_tensor *dn_import_matmul(dn_import *node, dunnage_tensor *a, dunnage_ten
 
 /* The same, but float32 and unrounded if an operand is float16 or bfloat16. */
 dunnage_tensor *dn_import_wide_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b);
+
+/* alpha × a × b + c, rounded once, to the type of input 0. `c` may be NULL. */
+dunnage_tensor *dn_import_scaled_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b,
+                                        float alpha, dunnage_tensor *c);
 
 /* A gather. Of a quantized tensor it takes only the parameters that it needs, along any axis. */
 dunnage_tensor *dn_import_gather(dn_import *node, dunnage_tensor *x, dunnage_tensor *indices,

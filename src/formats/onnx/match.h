@@ -63,7 +63,11 @@ bool dn_match_same_view(const dunnage_tensor *a, const dunnage_tensor *b);
 /* The node's result, if it ends one of the patterns; else NULL. */
 dunnage_tensor *dn_match_patterns(dn_import *node);
 
-/* The patterns, each in a file of its own. `result` is the node's one output. */
+/* The patterns. `result` is the node's one output. */
 dunnage_tensor *dn_match_norm(dn_import *node, uint32_t result);
+dunnage_tensor *dn_match_rotary(dn_import *node, uint32_t result);
+
+/* PyTorch's exporter gives each RotaryEmbedding a Cos and a Sin of its own, of the same angles. */
+dunnage_tensor *dn_match_repeated_angles(dn_import *node, uint32_t result);
 
 #endif

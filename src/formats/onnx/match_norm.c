@@ -108,7 +108,10 @@ static dunnage_tensor *normalize(dn_import *node, const norm_match *norm, dunnag
     }
     dunnage_tensor *x = DN_VIEW(node, dunnage_tensor_permute, norm->x, type.rank, order);
     dunnage_tensor *y = dn_import_empty(node, dtype, type.rank, dn_import_type_of(x).shape);
-    DN_OP_INTO(node, y, dunnage_op_layer_norm, x, NULL, NULL, kept, norm->epsilon);
+    if (norm->centred)
+        DN_OP_INTO(node, y, dunnage_op_layer_norm, x, NULL, NULL, kept, norm->epsilon);
+    else
+        DN_OP_INTO(node, y, dunnage_op_rms_norm, x, NULL, kept, norm->epsilon);
     return DN_VIEW(node, dunnage_tensor_permute, y, type.rank, back);
 }
 
@@ -130,7 +133,7 @@ static dunnage_tensor *match_scaling(dn_import *node, uint32_t scaled, uint32_t 
     const uint32_t uncentred = before_centring(node, plain, &norm.statistics);
     norm.centred =
         uncentred != DN_NO_NAME && uncentred == before_centring(node, squared, &norm.statistics);
-    if (!norm.centred)
+    if (!norm.centred && plain != squared)
         return NULL;
     norm.x = dn_match_tensor(node, norm.centred ? uncentred : plain);
 

@@ -16,7 +16,8 @@ const dn_onnx_op *dn_onnx_find_op(dn_bytes domain, dn_bytes op_type)
         dn_onnx_transposed_ops, dn_onnx_algebra_ops,       dn_onnx_einsum_ops,
         dn_onnx_reduce_ops,     dn_onnx_normalization_ops, dn_onnx_integer_ops,
         dn_onnx_resize_ops,     dn_onnx_nbits_ops,         dn_onnx_bnb4_ops,
-        dn_onnx_qlinear_ops,
+        dn_onnx_qlinear_ops,    dn_onnx_attention_ops,     dn_onnx_multihead_ops,
+        dn_onnx_rotary_ops,     dn_onnx_fused_norm_ops,
     };
 
     if (is_called(&dn_onnx_constant_op, domain, op_type))

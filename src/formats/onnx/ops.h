@@ -27,7 +27,8 @@ extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_
     dn_onnx_movement_ops[], dn_onnx_conversion_ops[], dn_onnx_window_ops[],
     dn_onnx_transposed_ops[], dn_onnx_algebra_ops[], dn_onnx_einsum_ops[], dn_onnx_reduce_ops[],
     dn_onnx_normalization_ops[], dn_onnx_integer_ops[], dn_onnx_resize_ops[], dn_onnx_nbits_ops[],
-    dn_onnx_bnb4_ops[], dn_onnx_qlinear_ops[];
+    dn_onnx_bnb4_ops[], dn_onnx_qlinear_ops[], dn_onnx_attention_ops[], dn_onnx_multihead_ops[],
+    dn_onnx_rotary_ops[], dn_onnx_fused_norm_ops[];
 
 /* It has no function: opening a model decodes its value. */
 extern const dn_onnx_op dn_onnx_constant_op;

@@ -142,6 +142,23 @@ static dunnage_tensor *scaled(dn_import *node, dunnage_tensor *x, float factor)
     return dn_import_cast(node, dn_import_with_number(node, DUNNAGE_MULTIPLY, x, factor), dtype);
 }
 
+dunnage_tensor *dn_import_scaled_matmul(dn_import *node, dunnage_tensor *a, dunnage_tensor *b,
+                                        float alpha, dunnage_tensor *c)
+{
+    if (alpha == 1 && !c)
+        return dn_import_matmul(node, a, b);
+
+    dunnage_tensor *y = dn_import_wide_matmul(node, a, b);
+    const dn_import_type type = dn_import_type_of(y);
+    if (c)
+        c = DN_VIEW(node, dunnage_tensor_broadcast, c, type.rank, type.shape);
+    const dunnage_dtype dtype = dn_import_input_dtype(node, 0);
+    if (dn_dtype_is_half_float(dtype))
+        return DN_OP(node, dunnage_op_rescale, y, dn_import_number_like(node, y, alpha), c, dtype);
+    y = scaled(node, y, alpha);
+    return c ? dn_import_binary(node, DUNNAGE_ADD, y, c) : y;
+}
+
 static dunnage_tensor *import_gemm(dn_import *node)
 {
     dunnage_tensor *a = gemm_operand(node, 0, "transA"), *b = gemm_operand(node, 1, "transB");
@@ -151,18 +168,7 @@ static dunnage_tensor *import_gemm(dn_import *node)
                    dn_import_type_of(b).rank) ||
         !dn_import_expect_alike(node, 1) || (c && !dn_import_expect_alike(node, 2)))
         return NULL;
-    if (alpha == 1 && !c)
-        return dn_import_matmul(node, a, b);
-
-    dunnage_tensor *y = dn_import_wide_matmul(node, a, b);
-    const dn_import_type type = dn_import_type_of(y);
-    if (c)
-        c = DN_VIEW(node, dunnage_tensor_broadcast, scaled(node, c, beta), type.rank, type.shape);
-    const dunnage_dtype dtype = dn_import_input_dtype(node, 0);
-    if (dn_dtype_is_half_float(dtype))
-        return DN_OP(node, dunnage_op_rescale, y, dn_import_number_like(node, y, alpha), c, dtype);
-    y = scaled(node, y, alpha);
-    return c ? dn_import_binary(node, DUNNAGE_ADD, y, c) : y;
+    return dn_import_scaled_matmul(node, a, b, alpha, c ? scaled(node, c, beta) : NULL);
 }
 
 const dn_onnx_op dn_onnx_algebra_ops[] = {

@@ -202,6 +202,12 @@ static dunnage_tensor *import_dynamic_quantize_matmul(dn_import *node)
     return multiply_to_floats(node, a, read_factor(node, 1, 2, 3), 2, 4);
 }
 
+dunnage_tensor *dn_import_project_integers(dn_import *node)
+{
+    const factor x = read_factor(node, 0, 3, 6), weights = read_factor(node, 1, 4, 7);
+    return multiply_to_floats(node, x, weights, 3, 2);
+}
+
 const dn_onnx_op dn_onnx_integer_ops[] = {
     {"DynamicQuantizeLinear", .import = import_dynamic_quantize},
     {"MatMulInteger", .import = import_matmul_integer},

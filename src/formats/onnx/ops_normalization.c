@@ -1,5 +1,5 @@
 /* Softmax and the normalizations. */
-#include "formats/onnx/import.h"
+#include "formats/onnx/normalization.h"
 
 #include <inttypes.h>
 
@@ -54,27 +54,38 @@ static dunnage_tensor *import_batch_norm(dn_import *node)
     return flat ? DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape) : x;
 }
 
+dunnage_tensor *dn_import_mean_from(dn_import *node, dunnage_tensor *x, int axis)
+{
+    return dn_import_reduce_from(node, DUNNAGE_REDUCE_MEAN, dn_import_widen(node, x), axis);
+}
+
+dunnage_tensor *dn_import_inverse_spread(dn_import *node, dunnage_tensor *x, int axis,
+                                         float epsilon, bool centred)
+{
+    x = dn_import_widen(node, x);
+    x = centred ? dn_import_reduce_from(node, DUNNAGE_REDUCE_VARIANCE, x, axis)
+                : dn_import_mean_from(node, dn_import_binary(node, DUNNAGE_MULTIPLY, x, x), axis);
+    x = dn_import_with_number(node, DUNNAGE_ADD, x, epsilon);
+    return dn_import_with_number(node, DUNNAGE_POW, x, -0.5);
+}
+
+static void set_statistic(dn_import *node, uint32_t index, dunnage_tensor *statistic)
+{
+    const dunnage_dtype stash = dn_import_dtype(node, "stash_type");
+    dn_import_set_output(node, index,
+                         dn_import_cast(node, statistic, stash ? stash : DUNNAGE_FLOAT32));
+}
+
 static dunnage_tensor *import_layer_norm(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
     const int axis =
         dn_import_axis(node, dn_import_int(node, "axis", -1), dn_import_type_of(x).rank);
     const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
-    const dunnage_dtype given = dn_import_dtype(node, "stash_type");
-    const dunnage_dtype stash = given ? given : DUNNAGE_FLOAT32;
-
-    if (dn_import_wants_output(node, 1)) {
-        dunnage_tensor *mean =
-            dn_import_reduce_from(node, DUNNAGE_REDUCE_MEAN, dn_import_widen(node, x), axis);
-        dn_import_set_output(node, 1, dn_import_cast(node, mean, stash));
-    }
-    if (dn_import_wants_output(node, 2)) {
-        dunnage_tensor *y =
-            dn_import_reduce_from(node, DUNNAGE_REDUCE_VARIANCE, dn_import_widen(node, x), axis);
-        y = dn_import_with_number(node, DUNNAGE_ADD, y, epsilon);
-        y = dn_import_with_number(node, DUNNAGE_POW, y, -0.5);
-        dn_import_set_output(node, 2, dn_import_cast(node, y, stash));
-    }
+    if (dn_import_wants_output(node, 1))
+        set_statistic(node, 1, dn_import_mean_from(node, x, axis));
+    if (dn_import_wants_output(node, 2))
+        set_statistic(node, 2, dn_import_inverse_spread(node, x, axis, epsilon, true));
     return DN_OP(node, dunnage_op_layer_norm, x, dn_import_input(node, 1),
                  dn_import_optional_input(node, 2), axis, epsilon);
 }
@@ -87,6 +98,8 @@ static dunnage_tensor *import_rms_norm(dn_import *node)
     const dunnage_dtype dtype = dn_import_type_of(scale).dtype;
     const int axis = dn_import_axis(node, dn_import_int(node, "axis", -1), type.rank);
     const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
+    if (dn_import_wants_output(node, 1)) /* ONNX Runtime's older form of the op has it. */
+        set_statistic(node, 1, dn_import_inverse_spread(node, x, axis, epsilon, false));
     if (type.dtype != DUNNAGE_FLOAT64 && dtype != DUNNAGE_FLOAT64) {
         dunnage_tensor *y = dn_import_empty(node, dtype, type.rank, type.shape);
         return DN_OP_INTO(node, y, dunnage_op_rms_norm, x, scale, axis, epsilon) ? y : NULL;
@@ -108,16 +121,11 @@ static dunnage_tensor *group_parameter(dn_import *node, uint32_t index,
     return DN_OP(node, dunnage_op_reshape, dn_import_input(node, index), 3, shape);
 }
 
-enum { BY_INSTANCE, BY_GROUP };
-
 /* A layer normalization of [batch, groups, channels of a group, places]. */
-static dunnage_tensor *import_group_norm(dn_import *node)
+dunnage_tensor *dn_import_group_norm(dn_import *node, dunnage_tensor *x, int64_t groups)
 {
-    dunnage_tensor *x = dn_import_input(node, 0);
     const dn_import_type type = dn_import_type_of(x);
     const int64_t channels = type.shape[1];
-    const int64_t groups =
-        node->variant == BY_GROUP ? dn_import_int(node, "num_groups", 0) : channels;
     if (!DN_EXPECT(node, type.rank >= 2, "the input has no channel axis") ||
         !DN_EXPECT(node, groups > 0 && channels % groups == 0,
                    "%" PRId64 " channels do not make %" PRId64 " groups", channels, groups))
@@ -134,11 +142,23 @@ static dunnage_tensor *import_group_norm(dn_import *node)
     return DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape);
 }
 
+enum { BY_INSTANCE, BY_GROUP };
+
+static dunnage_tensor *import_group_norm(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_input(node, 0);
+    return dn_import_group_norm(node, x,
+                                node->variant == BY_GROUP ? dn_import_int(node, "num_groups", 0)
+                                                          : dn_import_type_of(x).shape[1]);
+}
+
 const dn_onnx_op dn_onnx_normalization_ops[] = {
     {"Softmax", .import = import_softmax},
     {"BatchNormalization", .import = import_batch_norm},
     {"LayerNormalization", .import = import_layer_norm},
     {"RMSNormalization", .import = import_rms_norm},
+    {"SimplifiedLayerNormalization", .import = import_rms_norm},
+    {"SimplifiedLayerNormalization", import_rms_norm, .domain = DN_MICROSOFT},
     {"InstanceNormalization", import_group_norm, .variant = BY_INSTANCE},
     {"GroupNormalization", import_group_norm, .variant = BY_GROUP},
     {0},

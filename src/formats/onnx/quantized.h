@@ -20,4 +20,7 @@ dunnage_tensor *dn_import_quantized(dn_import *node, dunnage_tensor *x, dunnage_
 /* An optional input, or NULL if it is known to hold only zeros. */
 dunnage_tensor *dn_import_zero_point(dn_import *node, uint32_t index);
 
+/* QAttention's queries, keys and values, side by side. */
+dunnage_tensor *dn_import_project_integers(dn_import *node);
+
 #endif

@@ -27,6 +27,7 @@ void dn_onnx_values_free(dn_onnx_values *values)
         free(forms->downloaded);
     }
     free(values->forms);
+    dn_onnx_memo_free(&values->memo);
 }
 
 dunnage_status dn_onnx_check_host_size(int64_t count)

@@ -28,10 +28,31 @@ typedef struct dn_onnx_forms {
     dn_onnx_decoding decoding;
 } dn_onnx_forms;
 
+struct dn_import;
+
+/* A tensor that follows from these alone. See dn_import_once. */
+typedef struct dn_import_recipe {
+    dunnage_tensor *(*make)(struct dn_import *node, struct dn_import_recipe recipe);
+    dunnage_tensor *a, *b;
+    double numbers[3];
+} dn_import_recipe;
+
+/* The tensors of the latest recipes. It holds their operands too, so no address is reused. */
+typedef struct dn_onnx_memo {
+    struct {
+        dn_import_recipe recipe;
+        dunnage_tensor *result;
+    } entries[16];
+    size_t made;
+} dn_onnx_memo;
+
+void dn_onnx_memo_free(dn_onnx_memo *memo);
+
 typedef struct dn_onnx_values {
     const dunnage_model *model;
     dunnage_graph *graph;
     dn_onnx_forms *forms; /* For each value. */
+    dn_onnx_memo memo;
 } dn_onnx_values;
 
 dunnage_status dn_onnx_values_init(dn_onnx_values *values, const dunnage_model *model,
