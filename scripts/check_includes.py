@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DIRECTLY_BELOW = {
-    "formats": ["layout"],  # It reaches tensors, queues and graphs through include/ only.
+    "formats": ["layout"],  # These two reach tensors, queues and graphs through include/ only.
+    "cache": ["base"],
     "graph": ["ops", "plan"],
     "ops": ["runtime"],
     "runtime": ["backend", "hazard"],

@@ -48,12 +48,15 @@ if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
 endif()
 
 # The linker routes these calls through failures/faults.c, which makes them fail.
-target_sources(failures_each PRIVATE failures/engine.c failures/faults.c)
-dunnage_target_shaders(failures_each shaders/increment.comp)
-foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthread_create
-             dn_pages_map dn_pages_unmap dn_vk_load_device_table)
-  target_link_options(failures_each PRIVATE LINKER:--wrap=${call})
+foreach(name failures_each cache_model)
+  target_sources(${name} PRIVATE failures/faults.c)
+  foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthread_create
+               dn_pages_map dn_pages_unmap dn_vk_load_device_table)
+    target_link_options(${name} PRIVATE LINKER:--wrap=${call})
+  endforeach()
 endforeach()
+target_sources(failures_each PRIVATE failures/engine.c)
+dunnage_target_shaders(failures_each shaders/increment.comp)
 
 target_link_options(base_workspace PRIVATE LINKER:--wrap=aligned_alloc)
 

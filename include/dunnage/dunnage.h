@@ -4,6 +4,7 @@
 
 #include <dunnage/attention.h>
 #include <dunnage/buffer.h>
+#include <dunnage/cache.h>
 #include <dunnage/compute.h>
 #include <dunnage/core.h>
 #include <dunnage/device.h>

@@ -125,6 +125,10 @@ typedef struct dunnage_heap_usage {
 DUNNAGE_API dunnage_status dunnage_device_get_heap_usage(const dunnage_device *device,
                                                          uint32_t heap, dunnage_heap_usage *usage);
 
+/* How many more bytes tensors in device memory could take now, under both the `memory_budget` and
+ * the driver's. It counts the gaps between tensors, so one tensor of this size may not fit. */
+DUNNAGE_API uint64_t dunnage_device_available_bytes(const dunnage_device *device);
+
 /* Returns unused blocks and staging memory to the driver, blocking until the work that used them is
  * done. Otherwise they are kept for reuse until memory runs short. */
 DUNNAGE_API void dunnage_device_trim(dunnage_device *device);

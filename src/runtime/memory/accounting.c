@@ -1,5 +1,6 @@
 /* The public calls that account for memory. */
 #include "backend/placement.h"
+#include "base/integer.h"
 #include "base/sized.h"
 #include "runtime/memory/guards.h"
 #include "runtime/memory/tensor.h"
@@ -28,6 +29,21 @@ dunnage_status dunnage_device_get_heap_usage(const dunnage_device *device, uint3
                                        .held_bytes = memory->heap_bytes[heap],
                                        .used_bytes = dn_allocator_usage(device->allocator, heap)};
     return DN_SIZED_WRITE(usage, &result);
+}
+
+uint64_t dunnage_device_available_bytes(const dunnage_device *device)
+{
+    const dn_memory *memory = device->backend->memory;
+    const dunnage_device_profile *table = &memory->table;
+    const dn_placement placement =
+        dn_placement_for(table, dn_buffer_types(table), DN_MEMORY_COMPUTE, DN_STORAGE_ALIGNMENT);
+    if (placement.count == 0)
+        return 0;
+    const uint32_t heap = table->types[placement.types[0]].heap;
+    const uint64_t budget = memory->budget(device->backend, heap);
+    const uint64_t used = dn_allocator_usage(device->allocator, heap);
+    const uint64_t left = dn_allocator_budget_left(device->allocator);
+    return budget > used ? DN_MIN(budget - used, left) : 0;
 }
 
 void dunnage_device_trim(dunnage_device *device)

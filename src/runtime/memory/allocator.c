@@ -437,6 +437,18 @@ uint64_t dn_allocator_usage(dn_allocator *allocator, uint32_t heap)
     return bytes;
 }
 
+uint64_t dn_allocator_budget_left(dn_allocator *allocator)
+{
+    uint64_t left = allocator->budget;
+    dn_mutex_lock(&allocator->lock);
+    for (const dn_holding *holding = allocator->holdings; holding; holding = holding->next) {
+        if (holding->budgeted && !holding->retired)
+            left -= holding->pool ? dn_spans_taken_bytes(holding->first) : holding->block->size;
+    }
+    dn_mutex_unlock(&allocator->lock);
+    return left;
+}
+
 void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters)
 {
     const dn_memory *memory = device->backend->memory;

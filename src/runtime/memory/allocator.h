@@ -69,6 +69,9 @@ struct dn_guards *dn_allocator_guards(const dn_allocator *allocator);
 /* The bytes on loan in a heap. */
 uint64_t dn_allocator_usage(dn_allocator *allocator, uint32_t heap);
 
+/* What is not on loan of the caller's budget. */
+uint64_t dn_allocator_budget_left(dn_allocator *allocator);
+
 /* Fills in the counters about memory and transfers. */
 void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters);
 

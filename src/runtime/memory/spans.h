@@ -37,6 +37,14 @@ static inline bool dn_spans_block_is_free(const dn_pool_span *first)
     return first->free && !first->after;
 }
 
+static inline uint64_t dn_spans_taken_bytes(const dn_pool_span *first)
+{
+    uint64_t bytes = 0;
+    for (const dn_pool_span *span = first; span; span = span->after)
+        bytes += span->free ? 0 : span->size;
+    return bytes;
+}
+
 /* `size` is a multiple of DN_STORAGE_ALIGNMENT. `*span` is NULL if no free span is large enough. */
 dunnage_status dn_spans_take(dn_spans *spans, uint64_t size, dn_pool_span **span);
 
