@@ -67,6 +67,7 @@ target_link_options(model_order PRIVATE LINKER:--wrap=dn_hazards_find)
 dunnage_target_shaders(backend_vulkan_specialise shaders/folding.comp)
 dunnage_target_shaders(backend_vulkan_push_constants shaders/addresses.comp shaders/table.comp)
 dunnage_target_shaders(runtime_kernels shaders/bindings.comp shaders/views.comp)
+dunnage_target_shaders(runtime_grids shaders/grid.comp)
 dunnage_target_shaders(runtime_images shaders/resample.comp)
 
 # These examples check their own results.

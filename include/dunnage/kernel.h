@@ -80,6 +80,9 @@ typedef struct dunnage_launch_options {
      * their places. Every device takes 128 bytes, and none more than 256. */
     const void *constants;
     size_t constants_size;
+    /* The grid as data: int32, uint32 or int64, with an element for each axis. It is read when the
+     * launch runs, and each count is held between 0 and the one that the call gives. */
+    const dunnage_tensor *groups;
 } dunnage_launch_options;
 
 /* Enqueues a grid of workgroups of 1 to 3 axes, x first. An empty grid does nothing. Arguments that

@@ -35,6 +35,9 @@ typedef struct dn_launch_argument {
 
 typedef struct dn_launch {
     uint32_t groups[3]; /* None is 0. */
+    /* Unless its block is NULL, three uint32 to take in their place when the launch runs. They are
+     * no larger, may be 0, and lie in the device's own compute memory. */
+    dn_place indirect;
     size_t constants_size;
     uint8_t constants[DN_MAX_CONSTANT_BYTES]; /* Zero beyond that size. */
     size_t count;

@@ -46,6 +46,7 @@ typedef struct cpu_launch_op {
     dn_cpu_op base;
     const cpu_kernel *kernel;
     uint32_t groups[3];
+    const uint32_t *indirect; /* Or NULL. */
     uint8_t constants[DN_MAX_CONSTANT_BYTES];
     size_t count;
     bound_view arguments[];
@@ -80,7 +81,7 @@ static void run_launch(const dn_cpu *cpu, const dn_cpu_op *op)
     _Alignas(max_align_t) uint8_t constants[DN_MAX_CONSTANT_BYTES];
     memcpy(constants, launch->constants, sizeof constants);
 
-    const uint32_t *groups = launch->groups;
+    const uint32_t *groups = launch->indirect ? launch->indirect : launch->groups;
     grid all = {.function = launch->kernel->function,
                 .invocation = {.struct_size = sizeof all.invocation,
                                .groups = {groups[0], groups[1], groups[2]},
@@ -88,9 +89,16 @@ static void run_launch(const dn_cpu *cpu, const dn_cpu_op *op)
                                .constants = constants,
                                .specializations = launch->kernel->specializations},
                 .total = (uint64_t)groups[0] * groups[1] * groups[2]};
+    if (all.total == 0)
+        return;
     const int64_t pieces = (int64_t)dn_pool_threads(cpu->pool) * PIECES_PER_THREAD;
     all.per_piece = (uint64_t)dn_divide_up((int64_t)all.total, pieces);
     dn_pool_for(cpu->pool, (size_t)((all.total - 1) / all.per_piece + 1), run_piece, &all);
+}
+
+static void *data_at(dn_place place)
+{
+    return place.block ? place.block->mapped + place.offset : NULL;
 }
 
 dunnage_status dn_cpu_prepare_launch(dn_resource *kernel, const dn_launch *launch, dn_code *code)
@@ -100,13 +108,11 @@ dunnage_status dn_cpu_prepare_launch(dn_resource *kernel, const dn_launch *launc
         return DUNNAGE_OUT_OF_MEMORY;
     *op = (cpu_launch_op){.base = {run_launch, DN_CPU_UNKNOWN_COST},
                           .kernel = (const cpu_kernel *)kernel,
+                          .indirect = data_at(launch->indirect),
                           .count = launch->count};
     memcpy(op->groups, launch->groups, sizeof op->groups);
     memcpy(op->constants, launch->constants, sizeof op->constants);
-    for (size_t i = 0; i < launch->count; i++) {
-        const dn_place place = launch->arguments[i].place;
-        op->arguments[i] = (bound_view){place.block ? place.block->mapped + place.offset : NULL,
-                                        *launch->arguments[i].view};
-    }
+    for (size_t i = 0; i < launch->count; i++)
+        op->arguments[i] = (bound_view){data_at(launch->arguments[i].place), *launch->arguments[i].view};
     return DUNNAGE_OK;
 }

@@ -173,6 +173,8 @@ static dunnage_status order_work(dn_vk_batch *batch)
         writes |= VK_ACCESS_TRANSFER_WRITE_BIT;
         reads |= VK_ACCESS_TRANSFER_READ_BIT;
     }
+    if (batch->stages & VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT)
+        reads |= VK_ACCESS_INDIRECT_COMMAND_READ_BIT;
     return record_barrier(batch, batch->stages, writes, batch->stages, writes | reads);
 }
 

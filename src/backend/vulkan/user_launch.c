@@ -30,6 +30,7 @@ typedef struct user_launch_op {
     const dn_vk_kernel *kernel;
     uint64_t cost;
     uint32_t groups[3];
+    VkDescriptorBufferInfo indirect; /* Where the groups are read instead, if it has a buffer. */
     uint8_t constants[DN_MAX_CONSTANT_BYTES];
     size_t count;
     bound_argument arguments[];
@@ -90,7 +91,10 @@ static dunnage_status record_launch(dn_vk_batch *batch, const dn_vk_op *op)
     const struct VolkDeviceTable *vk = &batch->device->vk;
     vk->vkCmdPushConstants(commands, kernel->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
                            kernel->push_bytes, constants);
-    vk->vkCmdDispatch(commands, launch->groups[0], launch->groups[1], launch->groups[2]);
+    if (launch->indirect.buffer)
+        vk->vkCmdDispatchIndirect(commands, launch->indirect.buffer, launch->indirect.offset);
+    else
+        vk->vkCmdDispatch(commands, launch->groups[0], launch->groups[1], launch->groups[2]);
     return DUNNAGE_OK;
 }
 
@@ -195,6 +199,11 @@ dunnage_status dn_vk_prepare_launch(dn_resource *resource, const dn_launch *laun
     *op = (user_launch_op){.base = {record_launch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT},
                            .kernel = kernel,
                            .count = launch->count};
+    if (launch->indirect.block) {
+        op->base.stages |= VK_PIPELINE_STAGE_DRAW_INDIRECT_BIT;
+        op->indirect.buffer = dn_vk_block_buffer(launch->indirect.block);
+        op->indirect.offset = launch->indirect.offset;
+    }
     memcpy(op->groups, launch->groups, sizeof op->groups);
     memcpy(op->constants, launch->constants, sizeof op->constants);
     for (size_t i = 0; i < launch->count; i++) {

@@ -1,6 +1,7 @@
 /* Users' kernels: the checks that hold on every device, and launches as calls. */
 #include "base/integer.h"
 #include "base/sized.h"
+#include "runtime/user/grid.h"
 #include "runtime/user/image.h"
 #include "runtime/user/use.h"
 
@@ -143,6 +144,7 @@ void dunnage_kernel_release(dunnage_kernel *kernel)
     free(kernel);
 }
 
+/* Its uses are the kernel's tensors, and then the grid if that is data. */
 typedef struct launch_call {
     dn_call base;
     dunnage_kernel *kernel; /* These are retained. */
@@ -153,7 +155,6 @@ typedef struct launch_call {
 static dunnage_status prepare_launch(const dn_call *base, size_t count, const dn_use *uses,
                                      dn_body *body)
 {
-    (void)count;
     const launch_call *call = (const launch_call *)base;
     const dunnage_kernel *kernel = call->kernel;
     dunnage_image *const *images = call->images;
@@ -170,6 +171,8 @@ static dunnage_status prepare_launch(const dn_call *base, size_t count, const dn
     DN_TRY(dn_body_keep(body, kernel->resource));
     dn_launch launch = call->launch;
     launch.arguments = arguments;
+    if (count > kernel->count - kernel->image_count)
+        launch.indirect = dn_use_place(uses);
     return kernel->device->backend->calls->prepare_launch(kernel->resource, &launch, &body->code);
 }
 
@@ -247,9 +250,11 @@ static dunnage_status launch_kernel(dunnage_queue *queue, dunnage_kernel *kernel
     if (options.constants_size)
         memcpy(launch.constants, options.constants, options.constants_size);
     int64_t total;
-    dn_use uses[DN_MAX_PARAMETERS];
+    dn_use uses[DN_MAX_PARAMETERS + 1];
     DN_TRY(read_grid(rank, groups, &launch, &total));
     DN_TRY(list_uses(queue, kernel, &options, uses));
+    if (options.groups)
+        DN_TRY(dn_grid_check(queue, options.groups, rank));
     if (!total)
         return DUNNAGE_OK;
 
@@ -266,7 +271,15 @@ static dunnage_status launch_kernel(dunnage_queue *queue, dunnage_kernel *kernel
                       .launch = launch};
     for (size_t i = 0; i < options.image_count; i++)
         call->images[i] = dunnage_image_retain(options.images[i]);
-    const dunnage_status status = dn_queue_call(queue, &call->base, options.tensor_count, uses);
+    size_t count = options.tensor_count;
+    dunnage_tensor *grid = NULL;
+    dunnage_status status =
+        options.groups ? dn_grid_bound(queue, options.groups, launch.groups, &grid) : DUNNAGE_OK;
+    if (!status && grid)
+        status = dn_use_of(queue, count, grid, DUNNAGE_ACCESS_READ, &uses[count]);
+    if (!status)
+        status = dn_queue_call(queue, &call->base, count + (grid != NULL), uses);
+    dunnage_tensor_release(grid);
     dn_call_release(&call->base);
     return status;
 }
