@@ -133,9 +133,9 @@ DUNNAGE_API dunnage_status dunnage_cache_extend_each(dunnage_queue *queue, size_
                                                      dunnage_tensor *slots, int64_t *columns);
 
 /* Writes `entries`, [batch, heads, tokens, size] of float32, float16 or bfloat16, into a pool at
- * the int32 `slots`, [batch, tokens]. Slots outside the pool are dropped. A float pool gets the entries
- * rounded to its type. An int8 pool gets each token and head divided by its scale, which is the
- * largest magnitude over 127. */
+ * the int32 `slots`, [batch, tokens]. Slots outside the pool are dropped. A float pool gets the
+ * entries rounded to its type. An int8 pool gets each token and head divided by its scale, which is
+ * the largest magnitude over 127. */
 DUNNAGE_API dunnage_status dunnage_op_append(dunnage_queue *queue, dunnage_tensor *pool,
                                              const dunnage_tensor *slots,
                                              const dunnage_tensor *entries);

@@ -13,7 +13,8 @@ enum { MOST_LAYERS = 4096, MOST_EXTENT = 1 << 16, PAGE_TOKENS = 16, FIRST_TOKENS
 
 static dunnage_status check_range(const char *name, int64_t value, int most)
 {
-    DN_REQUIRE(value >= 1 && value <= most, "%s is %" PRId64 "; expected 1 to %d", name, value, most);
+    DN_REQUIRE(value >= 1 && value <= most, "%s is %" PRId64 "; expected 1 to %d", name, value,
+               most);
     return DUNNAGE_OK;
 }
 
@@ -23,7 +24,8 @@ static dunnage_status check_shape(const dunnage_cache *cache)
     const dunnage_dtype dtype = geometry->dtype;
     DN_REQUIRE(dtype == DUNNAGE_FLOAT16 || dtype == DUNNAGE_BFLOAT16 || dtype == DUNNAGE_FLOAT32 ||
                    dtype == DUNNAGE_INT8,
-               "dtype is %s; expected float16, bfloat16, float32 or int8", dunnage_dtype_name(dtype));
+               "dtype is %s; expected float16, bfloat16, float32 or int8",
+               dunnage_dtype_name(dtype));
     DN_TRY(check_range("layers", geometry->layers, MOST_LAYERS));
     DN_TRY(check_range("heads", geometry->heads, MOST_EXTENT));
     DN_TRY(check_range("size", geometry->sizes[0], MOST_EXTENT));

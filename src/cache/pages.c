@@ -80,7 +80,8 @@ dunnage_status dn_cache_reserve(dunnage_queue *queue, dunnage_cache *cache, int6
     const int64_t affordable = affordable_pages(cache);
     if (needed > DN_MIN(affordable, cache->most_pages))
         return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
-                       "the pool is full: %" PRId64 " pages of %" PRIu64 " bytes are needed, and %s "
+                       "the pool is full: %" PRId64 " pages of %" PRIu64
+                       " bytes are needed, and %s "
                        "allows %" PRId64,
                        needed, dn_cache_page_bytes(cache),
                        affordable < cache->most_pages ? "the device's budget" : "the cache's limit",

@@ -117,8 +117,8 @@ static dunnage_status save(dunnage_queue *queue, const dunnage_sequence *sequenc
     DN_REQUIRE(sequence, "sequence is NULL");
     DN_TRY(dn_cache_check_queue(sequence->cache, queue));
     DN_REQUIRE(data, "data is NULL");
-    DN_REQUIRE(size == dunnage_sequence_byte_count(sequence), "size is %zu; expected %" PRIu64, size,
-               dunnage_sequence_byte_count(sequence));
+    DN_REQUIRE(size == dunnage_sequence_byte_count(sequence), "size is %zu; expected %" PRIu64,
+               size, dunnage_sequence_byte_count(sequence));
     DN_TRY(move_entries(queue, sequence, true, data));
     const saved_header header = header_of(sequence->cache, sequence->length);
     memcpy(data, &header, sizeof header);

@@ -23,8 +23,9 @@ static dunnage_status check_pool(const dunnage_queue *queue, const dunnage_tenso
     const dunnage_tensor *scale = pool->quantization.parameters[DN_SCALE];
     if (view->dtype != DUNNAGE_INT8 || pool->quantization.parameters[DN_ZERO_POINT] ||
         !dn_view_same_shape(&scale->view, &rows))
-        return DN_FAIL(DUNNAGE_UNSUPPORTED, "a quantized pool must be int8, with one scale for each "
-                                            "token and head, and no zero point");
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "a quantized pool must be int8, with one scale for each "
+                       "token and head, and no zero point");
     return dn_tensor_check_writable("the pool's scale", scale);
 }
 
@@ -48,8 +49,8 @@ static dunnage_status check(const dunnage_queue *queue, const dunnage_tensor *po
     return DUNNAGE_OK;
 }
 
-/* Writes `rows`, [batch, tokens, heads, size], to the pool's stored elements: cast to their type, or
- * quantized by `scales`. */
+/* Writes `rows`, [batch, tokens, heads, size], to the pool's stored elements: cast to their type,
+ * or quantized by `scales`. */
 static dunnage_status scatter_rows(dunnage_queue *queue, const dunnage_tensor *pool,
                                    const dunnage_tensor *slots, const dunnage_tensor *rows,
                                    const dunnage_tensor *scales)
@@ -88,7 +89,9 @@ static dunnage_status find_scales(dunnage_queue *queue, const dunnage_tensor *ro
     dn_task task;
     dn_task_move(&task, *magnitudes, rows);
     dn_task_step(&task, (dn_step){.op = DN_STEP_NEGATE, .dtype = view.dtype});
-    dn_task_step(&task, (dn_step){.op = DN_STEP_MAX, .dtype = view.dtype, .a = dn_task_argument(&task, rows)});
+    dn_task_step(
+        &task,
+        (dn_step){.op = DN_STEP_MAX, .dtype = view.dtype, .a = dn_task_argument(&task, rows)});
     DN_TRY(dn_op_run(queue, 1, &task));
 
     dn_compute_begin(&task, DN_JOB_REDUCE, *magnitudes, &view);

@@ -15,7 +15,7 @@
 #include <string.h>
 
 enum { LAYERS = 2, POOLS = 2 * LAYERS, HEADS = 2, KEY_SIZE = 5, VALUE_SIZE = 3 };
-enum { SEQUENCES = 6, ROWS = 3, COLUMNS = 5, LONGEST = 24, ALL_TOKENS = 64, ACTIONS = 60 };
+enum { SEQUENCES = 6, ROWS = 3, COLUMNS = 5, LONGEST = 24, ALL_TOKENS = 64, ACTIONS = 80 };
 
 /* A token is a number from which all its entries follow. Pages have numbers of the model's own. */
 typedef struct plain {
@@ -122,8 +122,8 @@ static void check_sequence(const world *w, const plain *s, const move_buffer *st
     assert_int_equal(dunnage_sequence_length(s->real), s->length);
     assert_ok(dunnage_cache_extend_each(w->on->queue, ROWS, (dunnage_sequence *[ROWS]){s->real},
                                         (int64_t[ROWS]){0}, w->table, w->slots, NULL));
-    assert_ok(dunnage_tensor_read(w->on->queue, w->table, table,
-                                  dunnage_tensor_byte_count(w->table)));
+    assert_ok(
+        dunnage_tensor_read(w->on->queue, w->table, table, dunnage_tensor_byte_count(w->table)));
     assert_int_equal(table[0], s->length);
     const size_t parts = dunnage_cache_state_count(w->cache) / POOLS;
     for (int64_t at = 0; at < s->length; at++) {
@@ -262,7 +262,8 @@ static void step(world *w, int64_t first)
     const dunnage_counters now = counters_of(w->on->device);
     if (!grows) {
         assert_int_equal(now.allocations, before.allocations);
-        assert_int_equal(now.kernels - before.kernels, copies * dunnage_cache_state_count(w->cache));
+        assert_int_equal(now.kernels - before.kernels,
+                         copies * dunnage_cache_state_count(w->cache));
         assert_int_equal(now.uploaded_bytes - before.uploaded_bytes,
                          dunnage_tensor_byte_count(w->table) + dunnage_tensor_byte_count(w->slots));
     }
@@ -329,24 +330,25 @@ static void trim(world *w)
     if (!judge(dunnage_cache_trim(w->on->queue, w->cache, asked), true))
         return;
     assert_int_equal(describe(w).bytes, (uint64_t)DN_MIN(pages, before.pages) * before.page_bytes);
-    seen.moved += counters_of(w->on->device).kernels > kernels + dunnage_cache_state_count(w->cache);
+    seen.moved +=
+        counters_of(w->on->device).kernels > kernels + dunnage_cache_state_count(w->cache);
 }
 
 static void act(world *w)
 {
-    const int64_t index = below(w, SEQUENCES), kind = below(w, 16);
+    const int64_t index = below(w, SEQUENCES), kind = below(w, 20);
     plain *s = &w->sequences[index];
     if (!s->real) {
         begin(w, s);
-    } else if (kind == 0) {
+    } else if (kind < 3) {
         dunnage_sequence_release(s->real);
         *s = (plain){0};
-    } else if (kind == 1) {
+    } else if (kind < 6) {
         s->length = below(w, s->length + 1);
         assert_ok(dunnage_sequence_truncate(s->real, s->length));
-    } else if (kind == 2) {
+    } else if (kind < 7) {
         save(w, s);
-    } else if (kind == 3) {
+    } else if (kind < 9) {
         trim(w);
     } else {
         step(w, index);
@@ -362,15 +364,16 @@ static dunnage_tensor *create(const world *w, dunnage_dtype dtype, int rank, con
 
 static void check_seed(const test_device *on, dunnage_dtype dtype, uint64_t seed)
 {
-    world w = {on, seed, .faulty = seed % 2, .dtype = dtype, .page_tokens = 1 << (seed / 2 + 2) % 4};
+    world w = {on, seed, .faulty = seed % 2, .dtype = dtype,
+               .page_tokens = 1 << (seed / 2 + 2) % 4};
     const uint64_t row = (KEY_SIZE + VALUE_SIZE) * (uint64_t)dunnage_dtype_bits(dtype) / 8 +
                          (dtype == DUNNAGE_INT8 ? 2 * sizeof(float) : 0);
-    assert_ok(dunnage_cache_create(
-        on->device, LAYERS, HEADS, KEY_SIZE,
-        DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = dtype, .value_size = VALUE_SIZE,
-                        .page_tokens = w.page_tokens, .pages = 1,
-                        .most_bytes = row * LAYERS * HEADS * ALL_TOKENS),
-        &w.cache));
+    assert_ok(dunnage_cache_create(on->device, LAYERS, HEADS, KEY_SIZE,
+                                   DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = dtype,
+                                                   .value_size = VALUE_SIZE,
+                                                   .page_tokens = w.page_tokens, .pages = 1,
+                                                   .most_bytes = row * LAYERS * HEADS * ALL_TOKENS),
+                                   &w.cache));
     w.table = create(&w, DUNNAGE_INT32, DUNNAGE_LIST(ROWS, 1 + LONGEST / w.page_tokens));
     w.slots = create(&w, DUNNAGE_INT32, DUNNAGE_LIST(ROWS, COLUMNS));
     for (size_t pool = 0; pool < POOLS; pool++)

@@ -10,4 +10,7 @@
 
 dunnage_status act_as_an_engine(const test_device *on);
 
+/* A sequence appends, forks, outgrows its pool, moves in a trim, and is saved and restored. */
+dunnage_status use_a_cache(const test_device *on);
+
 #endif

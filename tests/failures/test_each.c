@@ -206,6 +206,8 @@ IN_TURN(transfers_on_a_lost_device, use_every_memory, FAULT_LOSS)
 IN_TURN(an_engine_without_host_memory, act_as_an_engine, FAULT_HOST)
 IN_TURN(an_engine_without_driver_memory, act_as_an_engine, FAULT_DRIVER)
 IN_TURN(an_engine_on_a_lost_device, act_as_an_engine, FAULT_LOSS)
+IN_TURN(a_cache_without_host_memory, use_a_cache, FAULT_HOST)
+IN_TURN(a_cache_on_a_lost_device, use_a_cache, FAULT_LOSS)
 
 int main(void)
 {
@@ -221,6 +223,8 @@ int main(void)
         cmocka_unit_test(an_engine_without_host_memory),
         cmocka_unit_test(an_engine_without_driver_memory),
         cmocka_unit_test(an_engine_on_a_lost_device),
+        cmocka_unit_test(a_cache_without_host_memory),
+        cmocka_unit_test(a_cache_on_a_lost_device),
         cmocka_unit_test(a_model_without_host_memory),
         cmocka_unit_test(a_model_without_driver_memory),
         cmocka_unit_test(a_model_on_a_lost_device),

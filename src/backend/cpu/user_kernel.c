@@ -113,6 +113,7 @@ dunnage_status dn_cpu_prepare_launch(dn_resource *kernel, const dn_launch *launc
     memcpy(op->groups, launch->groups, sizeof op->groups);
     memcpy(op->constants, launch->constants, sizeof op->constants);
     for (size_t i = 0; i < launch->count; i++)
-        op->arguments[i] = (bound_view){data_at(launch->arguments[i].place), *launch->arguments[i].view};
+        op->arguments[i] =
+            (bound_view){data_at(launch->arguments[i].place), *launch->arguments[i].view};
     return DUNNAGE_OK;
 }

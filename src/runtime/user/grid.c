@@ -33,8 +33,8 @@ static void bound_axis(const dunnage_tensor *groups, int axis, uint32_t most, dn
         return;
     }
     job->move.source = job->operand_count++;
-    job->operands[job->move.source] =
-        (dn_view){.dtype = dtype, .offset = counts->offset + (axis ? axis * counts->strides[0] : 0)};
+    job->operands[job->move.source] = (dn_view){
+        .dtype = dtype, .offset = counts->offset + (axis ? axis * counts->strides[0] : 0)};
     task->storages[job->move.source] = groups->storage;
     job->steps[job->step_count++] = step_with(DN_STEP_MAX, dtype, 0);
     job->steps[job->step_count++] =
