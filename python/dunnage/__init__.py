@@ -39,6 +39,7 @@ from ._bitwise import (
     bitwise_right_shift,
     bitwise_xor,
 )
+from ._cache import Cache, CacheReport, Sequence, Step
 from ._comparison import (
     equal,
     greater,
@@ -167,6 +168,8 @@ from ._weights import TensorInfo, Weights, load, save
 __version__ = _native.version
 
 __all__ = [
+    "Cache",
+    "CacheReport",
     "DType",
     "Device",
     "DeviceError",
@@ -180,6 +183,8 @@ __all__ = [
     "Port",
     "Quantization",
     "Report",
+    "Sequence",
+    "Step",
     "Tensor",
     "TensorInfo",
     "UnsupportedError",

@@ -2,30 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from . import _dtypes, _native
-from ._operands import operand, type_of
+from . import _native
+from ._operands import floats, integers
 from ._tensor import Operand, Tensor, queue, result, target
-
-if TYPE_CHECKING:
-    from ._native import Handle
-
-
-def _floats(x: Operand, like: Tensor) -> Handle:
-    """A tensor keeps its type, and an array's float64 becomes float32."""
-    dtype = type_of(x)
-    if dtype is _dtypes.float64 and not isinstance(x, Tensor):
-        dtype = _dtypes.float32
-    return operand(x, like.device, dtype)
-
-
-def _integers(name: str, x: Operand | None, like: Tensor) -> Handle | None:
-    if x is None:
-        return None
-    if type_of(x).kind not in "iu":
-        raise TypeError(f"{name} is {type_of(x).name}; expected integers")
-    return operand(x, like.device, _dtypes.int32)
 
 
 def attention(
@@ -56,11 +35,11 @@ def attention(
     if scale == 0 or window == 0:
         raise ValueError(f"{'scale' if scale == 0 else 'window'} is 0; give None for the default")
     tensors = (
-        None if mask is None else _floats(mask, q),
-        _integers("lengths", lengths, q),
-        _integers("page_table", page_table, q),
+        None if mask is None else floats(mask, q),
+        None if lengths is None else integers("lengths", lengths, q),
+        None if page_table is None else integers("page_table", page_table, q),
     )
     numbers = scale or 0, softcap or 0, window or 0, first_position is not None, first_position or 0
-    entries = _floats(k, q), _floats(v, q)
+    entries = floats(k, q), floats(v, q)
     handle = _native.attention(on, target(out), q._handle, *entries, *tensors, causal, *numbers)
     return result(q, handle, out)

@@ -15,6 +15,7 @@ from ._errors import DeviceError
 from ._forks import Guard
 
 if TYPE_CHECKING:
+    from ._cache import Cache
     from ._native import Handle
 
 _KINDS = ("cpu", "discrete", "integrated", "software")
@@ -156,6 +157,7 @@ class Trace(NamedTuple):
     graph: Handle
     queue: Handle
     kept: list[object]  # The owners of the memory that its constants lie in.
+    caches: dict[Cache, Handle]  # Those that it has made its states, in that order.
 
 
 tracing: ContextVar[Trace | None] = ContextVar("tracing", default=None)

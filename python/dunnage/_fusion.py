@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 from . import _native
+from ._cache import Cache
 from ._device import Device, Trace, tracing
 from ._forks import Guard
 from ._operands import first_tensor
@@ -92,12 +93,26 @@ class _Argument(NamedTuple):
     meaning: _Meaning
 
 
+class _CacheArgument(NamedTuple):
+    first: int  # The position of the first argument that is this cache.
+    signature: tuple[object, ...]
+
+
 @dataclass
 class _Program:
     handle: Handle
     results: list[_Meaning]
     container: type[Any] | None  # What held the function's results, unless there was only one.
     kept: list[object]  # The workspace knows their weights by address, so none may be used again.
+    caches: list[int | Cache]  # Its states: arguments, by their positions, and captured caches.
+    captured: dict[Cache, tuple[object, ...]]  # With the signatures that they had.
+
+    def is_stale(self) -> bool:
+        return any(cache._signature() != then for cache, then in self.captured.items())
+
+    def states(self, arguments: tuple[Any, ...]) -> tuple[Handle, ...]:
+        caches = (arguments[each] if isinstance(each, int) else each for each in self.caches)
+        return tuple(state for cache in caches for state in cache._states())
 
 
 def _declare(graph: Handle, position: int, argument: _Argument) -> Handle:
@@ -111,14 +126,18 @@ def _declare(graph: Handle, position: int, argument: _Argument) -> Handle:
 
 
 def _compile(
-    function: Callable[..., object], device: Device, workspace: Handle, signature: list[Any]
+    function: Callable[..., object],
+    device: Device,
+    workspace: Handle,
+    given: tuple[object, ...],
+    signature: list[Any],
 ) -> _Program:
     graph = _native.graph_create(device._queue, workspace)
     arguments = [
-        Tensor(_declare(graph, i, each), device) if isinstance(each, _Argument) else each
+        Tensor(_declare(graph, i, each), device) if isinstance(each, _Argument) else given[i]
         for i, each in enumerate(signature)
     ]
-    trace = Trace(device, graph, _native.graph_queue(graph), [])
+    trace = Trace(device, graph, _native.graph_queue(graph), [], {})
     token = tracing.set(trace)
     try:
         returned = function(*arguments)
@@ -133,7 +152,10 @@ def _compile(
         for number, piece in enumerate(pieces):
             _native.graph_output(graph, f"result {i}.{number}", piece)
     container = None if not several else list if isinstance(returned, list) else tuple
-    return _Program(_native.graph_compile(graph), results, container, trace.kept)
+    positions = {given[s.first]: s.first for s in signature if isinstance(s, _CacheArgument)}
+    caches = [positions.get(cache, cache) for cache in trace.caches]
+    captured = {cache: cache._signature() for cache in trace.caches if cache not in positions}
+    return _Program(_native.graph_compile(graph), results, container, trace.kept, caches, captured)
 
 
 class Fused(Generic[Result]):
@@ -169,6 +191,9 @@ class Fused(Generic[Result]):
                 flats, layouts = zip(*map(_flatten, pieces), strict=True)
                 inputs += flats
                 signature.append(_Argument(layouts, meaning))
+            elif isinstance(argument, Cache):
+                first = next(i for i, each in enumerate(arguments) if each is argument)
+                signature.append(_CacheArgument(first, argument._signature()))
             elif isinstance(argument, Hashable):
                 signature.append(argument)
             else:
@@ -178,9 +203,10 @@ class Fused(Generic[Result]):
 
         # 1, 1.0 and True are equal, and so are 0.0 and -0.0, but they make different graphs.
         key = (device, *(s if isinstance(s, _Argument) else (s, repr(s)) for s in signature))
-        program = self._programs.pop(key, None) or _compile(
-            self._function, device, self._workspace(device), signature
-        )
+        program = self._programs.pop(key, None)
+        if program is None or program.is_stale():
+            workspace = self._workspace(device)
+            program = _compile(self._function, device, workspace, arguments, signature)
         self._programs[key] = program
         if len(self._programs) > _PROGRAMS_KEPT:
             self._drop_oldest()
@@ -209,7 +235,8 @@ class Fused(Generic[Result]):
                         "out is given, but the function's result is not one bare tensor"
                     )
                 outputs = (handle(out),)
-            pieces = _native.program_run(program.handle, device._queue, inputs, outputs)
+            states = program.states(arguments)
+            pieces = _native.program_run(program.handle, device._queue, inputs, states, outputs)
         if out is not None:
             return cast("Result", out)
         results = [Tensor(_put_together(pieces, meaning), device) for meaning in program.results]
@@ -222,6 +249,7 @@ def fuse(function: Callable[..., Result], /) -> Fused[Result]:
     The function is traced once for each combination of its tensors' types, shapes and strides and
     of its other arguments' values. It returns a tensor, or a tuple or list of them, which come back
     contiguous. Tensors that it captures are read on each call; arrays and numbers only once.
+    A `Cache` that it takes or captures is updated in place.
     All its shapes share one copy of each weight, and one arena.
     """
     return Fused(function)

@@ -46,6 +46,21 @@ def type_of(value: Operand) -> DType:
     return value.dtype if isinstance(value, Tensor) else _dtypes.as_dtype(np.asarray(value).dtype)
 
 
+def floats(x: Operand, like: Tensor) -> Handle:
+    """A tensor keeps its type, and an array's float64 becomes float32."""
+    dtype = type_of(x)
+    if dtype is _dtypes.float64 and not isinstance(x, Tensor):
+        dtype = _dtypes.float32
+    return operand(x, like.device, dtype)
+
+
+def integers(name: str, x: Operand, like: Tensor) -> Handle:
+    """As int32."""
+    if type_of(x).kind not in "iu":
+        raise TypeError(f"{name} is {type_of(x).name}; expected integers")
+    return operand(x, like.device, _dtypes.int32)
+
+
 def common_type(a: Operand, b: Operand) -> DType:
     if is_number(a) and not is_number(b):
         a, b = b, a

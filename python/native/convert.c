@@ -42,9 +42,11 @@ dunnage_status resume(PyThreadState *thread, dunnage_status status)
 typedef char handle_name[24];
 
 static const handle_name first_names[] = {
-    [QUEUE] = "dunnage.queue",   [TENSOR] = "dunnage.tensor",   [WORKSPACE] = "dunnage.workspace",
-    [GRAPH] = "dunnage.graph",   [PROGRAM] = "dunnage.program", [MODEL] = "dunnage.model",
-    [RUNNER] = "dunnage.runner", [WEIGHTS] = "dunnage.weights",
+    [QUEUE] = "dunnage.queue",         [TENSOR] = "dunnage.tensor",
+    [WORKSPACE] = "dunnage.workspace", [GRAPH] = "dunnage.graph",
+    [PROGRAM] = "dunnage.program",     [MODEL] = "dunnage.model",
+    [RUNNER] = "dunnage.runner",       [WEIGHTS] = "dunnage.weights",
+    [CACHE] = "dunnage.cache",         [SEQUENCE] = "dunnage.sequence",
 };
 
 static const handle_name *handle_names = first_names;
@@ -74,6 +76,10 @@ static void release(const char *name, void *handle)
         dunnage_runner_release(handle);
     else if (name == handle_names[WEIGHTS])
         dunnage_weights_release(handle);
+    else if (name == handle_names[CACHE])
+        dunnage_cache_release(handle);
+    else if (name == handle_names[SEQUENCE])
+        dunnage_sequence_release(handle);
 }
 
 static void destroy_capsule(PyObject *capsule)
@@ -82,7 +88,7 @@ static void destroy_capsule(PyObject *capsule)
     release(name, PyCapsule_GetPointer(capsule, name));
 }
 
-PyObject *wrap(dunnage_status status, handle_kind kind, void *handle)
+PyObject *wrap(dunnage_status status, handle_kind kind, const void *handle)
 {
     if (status)
         return raise_status(status);
@@ -94,7 +100,7 @@ PyObject *wrap(dunnage_status status, handle_kind kind, void *handle)
     return capsule;
 }
 
-PyObject *wrap_tensors(size_t count, dunnage_tensor **tensors)
+PyObject *wrap_tensors(size_t count, dunnage_tensor *const *tensors)
 {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t i = 0; i < count; i++) {
@@ -160,6 +166,16 @@ int to_runner(PyObject *object, void *runner)
 int to_weights(PyObject *object, void *weights)
 {
     return to_handle(object, WEIGHTS, weights);
+}
+
+int to_cache(PyObject *object, void *cache)
+{
+    return to_handle(object, CACHE, cache);
+}
+
+int to_sequence(PyObject *object, void *sequence)
+{
+    return to_handle(object, SEQUENCE, sequence);
 }
 
 int to_int64(PyObject *object, void *number)

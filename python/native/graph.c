@@ -136,14 +136,22 @@ FUNCTION(program_run)
 {
     dunnage_program *program;
     work_queue queue;
-    PyObject *input_tuple, *output_tuple;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!O!", to_program, &program, to_work_queue, &queue,
-                          &PyTuple_Type, &input_tuple, &PyTuple_Type, &output_tuple))
+    PyObject *input_tuple, *state_tuple, *output_tuple;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!O!", to_program, &program, to_work_queue, &queue,
+                          &PyTuple_Type, &input_tuple, &PyTuple_Type, &state_tuple, &PyTuple_Type,
+                          &output_tuple))
         return NULL;
-    const size_t input_count = (size_t)PyTuple_Size(input_tuple);
     const size_t output_count = (size_t)PyTuple_Size(output_tuple);
     dunnage_tensor **inputs = tensors_of(input_tuple);
-    dunnage_tensor **outputs = inputs ? tensors_of(output_tuple) : NULL;
+    dunnage_tensor **states = inputs ? tensors_of(state_tuple) : NULL;
+    dunnage_tensor **outputs = states ? tensors_of(output_tuple) : NULL;
+    const dunnage_bindings bindings = {.struct_size = sizeof bindings,
+                                       .state_count = (size_t)PyTuple_Size(state_tuple),
+                                       .states = states,
+                                       .input_count = (size_t)PyTuple_Size(input_tuple),
+                                       .inputs = inputs,
+                                       .output_count = output_count,
+                                       .outputs = outputs};
 
     PyObject *result = NULL;
     if (outputs) {
@@ -152,14 +160,13 @@ FUNCTION(program_run)
             dunnage_tensor_retain(outputs[i]);
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
-            resume_work(thread, queue,
-                        dunnage_program_run_bound(queue.handle, program, input_count, inputs,
-                                                  output_count, outputs));
+            resume_work(thread, queue, dunnage_program_run_with(queue.handle, program, &bindings));
         result = status ? raise_status(status) : wrap_tensors(output_count, outputs);
         for (size_t i = 0; status && i < output_count; i++)
             dunnage_tensor_release(outputs[i]);
     }
     PyMem_Free(inputs);
+    PyMem_Free(states);
     PyMem_Free(outputs);
     return result;
 }

@@ -19,7 +19,7 @@
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
     graph_functions[], model_functions[], dlpack_functions[], plan_functions[],
-    interrupt_functions[], table_functions[], weights_functions[];
+    interrupt_functions[], table_functions[], weights_functions[], cache_functions[];
 
 /* Lets a signal handler that raises, as Ctrl-C's does, end the library's long calls. */
 void enable_interruption(void);
@@ -48,7 +48,9 @@ typedef enum handle_kind {
     PROGRAM,
     MODEL,
     RUNNER,
-    WEIGHTS
+    WEIGHTS,
+    CACHE,
+    SEQUENCE
 } handle_kind;
 
 /* In a forked child: the handles that exist now are never released, since a thread that the child
@@ -56,10 +58,10 @@ typedef enum handle_kind {
 void disown_handles(void);
 
 /* After a call that made `*handle`: a capsule that owns it, or the call's exception. */
-PyObject *wrap(dunnage_status status, handle_kind kind, void *handle);
+PyObject *wrap(dunnage_status status, handle_kind kind, const void *handle);
 
 /* A list of capsules that own the tensors, which are released if that fails. */
-PyObject *wrap_tensors(size_t count, dunnage_tensor **tensors);
+PyObject *wrap_tensors(size_t count, dunnage_tensor *const *tensors);
 
 /* ---- Converters, for PyArg_ParseTuple's "O&". What they give is borrowed from the argument. ----
  */
@@ -73,6 +75,8 @@ int to_program(PyObject *object, void *program);
 int to_model(PyObject *object, void *model);
 int to_runner(PyObject *object, void *runner);
 int to_weights(PyObject *object, void *weights);
+int to_cache(PyObject *object, void *cache);
+int to_sequence(PyObject *object, void *sequence);
 
 int to_int64(PyObject *object, void *number);
 int to_uint64(PyObject *object, void *number);
