@@ -86,7 +86,7 @@ static dunnage_status argmax(dunnage_queue *queue, const dunnage_tensor *x, int 
     DN_TRY(check_rows(queue, x, &axis));
     dunnage_argmax_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
-    DN_REQUIRE(x->view.shape[axis] > 0, "axis %d is empty; expected an element to choose", axis);
+    DN_REQUIRE(x->view.shape[axis] > 0, "axis %d has no elements to choose from", axis);
     dunnage_tensor *positions;
     DN_TRY(begin_result(queue, x, axis, 1, DUNNAGE_INT64, result, &positions));
     const dn_parting order = {axis, .smallest = options.smallest, .nan_first = true,

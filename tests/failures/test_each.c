@@ -147,6 +147,28 @@ static dunnage_status use_every_memory(const test_device *on)
     return status;
 }
 
+/* Both ops take stages, with temporaries between them. */
+static dunnage_status sum_and_sort(const test_device *on)
+{
+    enum { LENGTH = 9000, K = 1500 };
+    dunnage_tensor *ones = NULL, *sums = NULL, *values = NULL, *indices = NULL;
+    int32_t largest[K];
+    dunnage_status status =
+        dunnage_tensor_create(on->device, DUNNAGE_INT32, DUNNAGE_LIST(LENGTH), NULL, &ones);
+    AND(dunnage_op_fill(on->queue, ones, dunnage_integer(1)));
+    AND(dunnage_op_cumsum(on->queue, ones, 0, NULL, &sums));
+    AND(dunnage_tensor_clear_error(on->queue, sums));
+    AND(dunnage_op_top_k(on->queue, sums, 0, K, NULL, &values, &indices));
+    assert_true(!values == !indices);
+    AND(dunnage_tensor_read(on->queue, values, largest, sizeof largest));
+    assert_true(status || (largest[0] == LENGTH && largest[K - 1] == LENGTH - K + 1));
+    dunnage_tensor_release(ones);
+    dunnage_tensor_release(sums);
+    dunnage_tensor_release(values);
+    dunnage_tensor_release(indices);
+    return status;
+}
+
 typedef dunnage_status scenario(const test_device *on);
 
 static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind)
@@ -209,6 +231,15 @@ IN_TURN(an_engine_on_a_lost_device, act_as_an_engine, FAULT_LOSS)
 IN_TURN(a_cache_without_host_memory, use_a_cache, FAULT_HOST)
 IN_TURN(a_cache_on_a_lost_device, use_a_cache, FAULT_LOSS)
 
+/* On Vulkan each turn would compile five shaders, to take the same paths through the ops. */
+static void stages_without_host_memory(void **state)
+{
+    const test_device *on = *state;
+    if (strcmp(on->id, "cpu") != 0)
+        skip();
+    fail_in_turn(on, sum_and_sort, FAULT_HOST);
+}
+
 int main(void)
 {
     /* With no cache file, every turn makes the same calls. */
@@ -228,6 +259,7 @@ int main(void)
         cmocka_unit_test(a_model_without_host_memory),
         cmocka_unit_test(a_model_without_driver_memory),
         cmocka_unit_test(a_model_on_a_lost_device),
+        cmocka_unit_test(stages_without_host_memory),
     };
     return RUN_ON_DEVICES(tests);
 }

@@ -87,7 +87,7 @@ def test_a_million_are_sorted():
 def test_random_views_and_lengths():
     rng = np.random.default_rng(4)
     for _ in range(150):
-        shape = [int(rng.choice([1, 2, 3, 5])) for _ in range(rng.integers(1, 4))]
+        shape = [int(rng.choice([1, 2, 3, 9])) for _ in range(rng.integers(1, 4))]
         axis = int(rng.integers(len(shape)))
         shape[axis] = int(rng.choice([1, 2, 17, 64, 700, 2048, 2049, 4097, 9000]))
         array = rng.integers(-99, 99, shape).astype(rng.choice(["float16", "int32", "float64"]))
@@ -112,7 +112,7 @@ def test_empty_and_refused(device):
     assert dunnage.sort(x).shape == dunnage.cumsum(x, 1).shape == (3, 0)
     assert dunnage.argmax(x, 0).shape == (0,)
     assert [each.shape for each in dunnage.top_k(dunnage.ones(4, device=device), 0)] == [(0,), (0,)]
-    with pytest.raises(ValueError, match="axis 1 is empty"):
+    with pytest.raises(ValueError, match="axis 1 has no elements"):
         dunnage.argmax(x, 1)
     with pytest.raises(ValueError, match="k is 4; expected 0 to 3"):
         dunnage.top_k(x, 4, 0)

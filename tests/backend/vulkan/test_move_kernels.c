@@ -153,6 +153,26 @@ static void small_moves_share_one_pipeline(void **state)
     assert_true(seen.one_pipeline);
 }
 
+static dn_vk_launch replayed_launch(int64_t tokens, dn_step_op op)
+{
+    dn_job job = copy_of(DUNNAGE_FLOAT32, DUNNAGE_LIST(tokens, 3, 64), DUNNAGE_LIST(1000, 100, 1));
+    job.steps[job.step_count++] = (dn_step){.op = op, .dtype = DUNNAGE_FLOAT32};
+    recorder seen = {.encoder = {&large_gpu, record_launch, record_barrier, .replayed = true}};
+    const dn_work work = bind(&job);
+    assert_ok(dn_vk_encode_move(&seen.encoder, 1, &work));
+    return seen.first;
+}
+
+static void replayed_moves_get_pipelines_for_steps_and_not_extents(void **state)
+{
+    (void)state;
+    const dn_vk_launch one = replayed_launch(1, DN_STEP_EXP),
+                       more = replayed_launch(7, DN_STEP_EXP),
+                       other = replayed_launch(1, DN_STEP_LOG);
+    assert_memory_equal(one.constants, more.constants, sizeof one.constants);
+    assert_memory_not_equal(one.constants, other.constants, sizeof one.constants);
+}
+
 static void a_concat_takes_a_launch_for_each_128_parts(void **state)
 {
     (void)state;
@@ -244,6 +264,7 @@ int main(void)
         cmocka_unit_test(large_cases_reach_their_kernels),
         cmocka_unit_test(only_short_rows_with_far_neighbours_take_turns),
         cmocka_unit_test(small_moves_share_one_pipeline),
+        cmocka_unit_test(replayed_moves_get_pipelines_for_steps_and_not_extents),
         cmocka_unit_test(a_concat_takes_a_launch_for_each_128_parts),
         cmocka_unit_test(moves_past_31_bits_are_split),
         cmocka_unit_test(float64_arithmetic_needs_the_feature),

@@ -4,8 +4,8 @@
 #include "backend/cpu/kernels/steps/values.h"
 #include "base/workspace.h"
 
-/* Enough rows to fill a tile with short ones; and to use whole lines where rows are neighbours. */
-enum { MOST_ROWS = 256, NEIGHBOURING_ROWS = 64 };
+/* With fewer neighbouring rows than this, the loop over them would be too short. */
+enum { FEWEST_ACROSS = 8 };
 
 typedef struct adder {
     dn_values stored, widened, results;
@@ -13,23 +13,30 @@ typedef struct adder {
     const dn_computation *c;
     const dn_simd *simd;
     dunnage_dtype dtype; /* Of the sums. */
+    bool across; /* A tile is packed column by column, since its rows are neighbours in memory. */
 } adder;
 
 /* The start is added to each sum, and not taken as the first, which would round every later one to
  * its size. */
 #define DEFINE_SCAN(name, type)                                                                    \
-    static void name(adder *s, const void *values, int64_t rows, int64_t columns)                  \
+    static void name(adder *s, const void *values, dn_patch tile)                                  \
     {                                                                                              \
         typedef type __attribute__((may_alias)) number;                                            \
         const bool exclusive = s->c->work->job->parts.exclusive;                                   \
         const number *from = values, *starts = (number *)&s->starts;                               \
         number *to = (number *)&s->results, *sums = (number *)&s->sums;                            \
-        for (int64_t row = 0; row < rows; row++) {                                                 \
+        for (int64_t column = 0; s->across && column < tile.columns; column++) {                   \
+            for (int64_t row = 0; row < tile.rows; row++) {                                        \
+                const number before = sums[row], sum = sums[row] = before + *from++;               \
+                *to++ = starts[row] + (exclusive ? before : sum);                                  \
+            }                                                                                      \
+        }                                                                                          \
+        for (int64_t row = 0; !s->across && row < tile.rows; row++) {                              \
             number sum = sums[row];                                                                \
-            const number start = starts[row];                                                      \
-            for (const number *end = from + columns; exclusive && from < end; sum += *from++)      \
+            const number start = starts[row], *end = from + tile.columns;                          \
+            for (; exclusive && from < end; sum += *from++)                                        \
                 *to++ = start + sum;                                                               \
-            for (const number *end = from + columns; !exclusive && from < end;)                    \
+            while (from < end)                                                                     \
                 *to++ = start + (sum += *from++);                                                  \
             sums[row] = sum;                                                                       \
         }                                                                                          \
@@ -39,29 +46,44 @@ DEFINE_SCAN(scan_floats, float)
 DEFINE_SCAN(scan_doubles, double)
 DEFINE_SCAN(scan_integers, uint64_t)
 
+/* A tile of an operand, as it is packed. */
+typedef struct placed_tile {
+    dn_tile_strides at;
+    int64_t lines, length;
+} placed_tile;
+
+static placed_tile place(const adder *s, int operand, dn_patch tile)
+{
+    const dn_tile_strides at =
+        dn_matrix_tile(&s->c->problem.operands[operand], tile.row, tile.column);
+    if (s->across)
+        return (placed_tile){{at.offset, at.column_stride, at.row_stride}, tile.columns, tile.rows};
+    return (placed_tile){at, tile.rows, tile.columns};
+}
+
 static const void *read_tile(adder *s, dn_patch tile)
 {
-    const dn_matrix *input = &s->c->problem.operands[DN_INPUT];
-    const void *values =
-        dn_values_view(s->simd, &s->stored, dn_elements_of(s->c->work, DN_INPUT),
-                       dn_matrix_tile(input, tile.row, tile.column), tile.rows, tile.columns);
-    if (input->dtype == s->dtype)
+    const dunnage_dtype dtype = s->c->problem.operands[DN_INPUT].dtype;
+    const placed_tile from = place(s, DN_INPUT, tile);
+    const void *values = dn_values_view(s->simd, &s->stored, dn_elements_of(s->c->work, DN_INPUT),
+                                        from.at, from.lines, from.length);
+    if (dtype == s->dtype)
         return values;
-    dn_values_cast(s->simd, &s->widened, s->dtype, values, input->dtype, false,
-                   tile.rows * tile.columns);
+    dn_values_cast(s->simd, &s->widened, s->dtype, values, dtype, false, tile.rows * tile.columns);
     return &s->widened;
 }
 
 static void write_tile(adder *s, const dn_values *values, dn_patch tile)
 {
-    const dn_matrix *destination = &s->c->problem.operands[DN_DESTINATION];
-    if (destination->dtype != s->dtype) {
-        dn_values_cast(s->simd, &s->stored, destination->dtype, values, s->dtype, false,
+    const dunnage_dtype dtype = s->c->problem.operands[DN_DESTINATION].dtype;
+    const placed_tile to = place(s, DN_DESTINATION, tile);
+    if (dtype != s->dtype) {
+        dn_values_cast(s->simd, &s->stored, dtype, values, s->dtype, false,
                        tile.rows * tile.columns);
         values = &s->stored;
     }
-    dn_values_store(s->simd, values, dn_elements_of(s->c->work, DN_DESTINATION),
-                    dn_matrix_tile(destination, tile.row, tile.column), tile.rows, tile.columns);
+    dn_values_store(s->simd, values, dn_elements_of(s->c->work, DN_DESTINATION), to.at, to.lines,
+                    to.length);
 }
 
 static void scan_patch(adder *s, dn_patch patch)
@@ -78,10 +100,9 @@ static void scan_patch(adder *s, dn_patch patch)
 
     for (dn_patch tile = patch; tile.column < end; tile.column += tile.columns) {
         tile.columns = DN_MIN(end - tile.column, DN_TILE_VALUES / tile.rows);
-        (s->dtype == DUNNAGE_FLOAT32 ? scan_floats
-         : s->dtype == DUNNAGE_FLOAT64
-             ? scan_doubles
-             : scan_integers)(s, read_tile(s, tile), tile.rows, tile.columns);
+        (s->dtype == DUNNAGE_FLOAT32   ? scan_floats
+         : s->dtype == DUNNAGE_FLOAT64 ? scan_doubles
+                                       : scan_integers)(s, read_tile(s, tile), tile);
         if (job->kind != DN_JOB_TOTALS)
             write_tile(s, &s->results, tile);
     }
@@ -95,10 +116,11 @@ static void scan_parts(const dn_computation *c, int64_t first, int64_t end)
     s->c = c;
     s->simd = dn_simd_for(c->cpu->isa);
     s->dtype = dn_sum_dtype(c->problem.operands[DN_INPUT].dtype);
-    const int64_t fitting = DN_MIN(DN_TILE_VALUES / c->work->job->parts.length, MOST_ROWS);
-    const int64_t most = DN_MAX(fitting, c->problem.whole.column_major ? NEIGHBOURING_ROWS : 1);
+    const bool neighbours = c->problem.whole.column_major;
+    const int64_t most = DN_MAX(DN_TILE_VALUES / (neighbours ? 1 : c->work->job->parts.length), 1);
     for (dn_patch patch; first < end; first += patch.rows) {
         patch = dn_computation_parts(c, first, DN_MIN(end - first, most));
+        s->across = neighbours && patch.rows >= FEWEST_ACROSS;
         scan_patch(s, patch);
     }
     dn_workspace_give_back(s);

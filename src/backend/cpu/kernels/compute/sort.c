@@ -10,6 +10,8 @@
 
 _Static_assert((int)DN_LONGEST_SORT <= DN_TILE_VALUES, "a part must fit a tile");
 
+enum { SHORT_ROW = 64 };
+
 typedef struct sorter {
     dn_values stored, widened;
     _Alignas(64) int32_t keys[DN_TILE_VALUES];
@@ -31,6 +33,11 @@ typedef struct sorter {
 static uint32_t position_mask(const sorter *s)
 {
     return s->parts.last ? INT32_MAX : 0;
+}
+
+static int64_t entry_of(int32_t key, uint32_t masked_position)
+{
+    return (int64_t)((uint64_t)key << 32 | masked_position);
 }
 
 static int64_t position_of(const sorter *s, int64_t entry)
@@ -197,8 +204,7 @@ static entries list_candidates(sorter *s, const int32_t *keys, dn_patch patch, i
                     ((dn_ints)dn_floats_load(keys + first + DN_VECTOR_VALUES) <= bound)))
             continue;
         for (int64_t i = first; i < end; i++) {
-            const uint32_t position = (uint32_t)(patch.column + i) ^ mask;
-            list.at[list.count] = (int64_t)((uint64_t)keys[i] << 32 | position);
+            list.at[list.count] = entry_of(keys[i], (uint32_t)(patch.column + i) ^ mask);
             list.count += keys[i] <= bound;
         }
     }
@@ -212,6 +218,24 @@ static entries entries_at(const sorter *s, int operand, int64_t row, int64_t col
                      count};
 }
 
+/* Short rows that keep one position: the usual argmax over classes, which needs no merge. */
+static void pick_firsts(const sorter *s, dn_patch patch)
+{
+    const dn_tile_strides at =
+        dn_matrix_tile(&s->c->problem.operands[DN_DESTINATION], patch.row, 0);
+    int64_t *to = (int64_t *)dn_computation_storage(s->c, DN_DESTINATION) + at.offset;
+    const uint32_t mask = position_mask(s);
+    const int32_t *key = s->keys;
+    for (int64_t row = 0; row < patch.rows; row++) {
+        int64_t first = INT64_MAX;
+        for (int64_t i = 0; i < patch.columns; i++) {
+            const int64_t entry = entry_of(*key++, (uint32_t)i ^ mask);
+            first = DN_MIN(first, entry);
+        }
+        to[row * at.row_stride] = position_of(s, first);
+    }
+}
+
 static void sort_patch(sorter *s, dn_patch patch)
 {
     const bool merges = s->c->work->job->kind == DN_JOB_MERGE;
@@ -220,6 +244,11 @@ static void sort_patch(sorter *s, dn_patch patch)
     const int64_t first_result = patch.column / s->parts.length * s->parts.keep;
     if (!merges)
         find_keys(s, patch);
+    if (!merges && finishes && !s->wide && s->parts.keep == 1 &&
+        s->c->problem.depth <= DN_MIN(s->parts.length, SHORT_ROW)) {
+        pick_firsts(s, patch);
+        return;
+    }
     for (int64_t i = 0; i < patch.rows; i++) {
         const int64_t row = patch.row + i;
         const entries to = entries_at(s, DN_DESTINATION, row, first_result, keep);

@@ -224,8 +224,13 @@ void dn_evaluate_border(dn_evaluator *evaluator, const dn_step *step, dn_region 
         return;
     uint8_t *holds = evaluator->arguments[1].bytes;
     memset(holds, 0, (size_t)count_of(evaluator));
-    for (int64_t row = inside.row_begin; row < inside.row_end; row++)
-        memset(holds + row * evaluator->tile->columns + inside.column_begin, 1, (size_t)width);
+    /* Rows may be very short, so the first is copied in ever larger blocks. */
+    uint8_t *first = holds + inside.row_begin * evaluator->tile->columns;
+    const int64_t size = (inside.row_end - inside.row_begin) * evaluator->tile->columns;
+    if (size > 0)
+        memset(first + inside.column_begin, 1, (size_t)width);
+    for (int64_t done = evaluator->tile->columns; done < size; done *= 2)
+        memcpy(first + done, first, (size_t)DN_MIN(done, size - done));
     choose(evaluator, step, each_of(holds));
 }
 
