@@ -183,18 +183,51 @@ static int32_t least_of(const int32_t *keys, int64_t count)
     return least;
 }
 
-/* The entries of a part that may be among its first `keep`. Of as many stretches, each has a least
- * key, so no key above all of those can be. That leaves about keep × ln(keep). */
+static int64_t count_up_to(const int32_t *keys, int64_t count, int32_t bound)
+{
+    dn_ints lanes = {0};
+    int64_t i = 0, found = 0;
+    for (; i + DN_VECTOR_VALUES <= count; i += DN_VECTOR_VALUES)
+        lanes -= (dn_ints)dn_floats_load(keys + i) <= bound;
+    for (int lane = 0; lane < DN_VECTOR_VALUES; lane++)
+        found += lanes[lane];
+    for (; i < count; i++)
+        found += keys[i] <= bound;
+    return found;
+}
+
+/* A key that `keep` of the keys do not exceed, and few more. Of as many stretches each has a least
+ * key, so it lies among those, and is found by halving: counting costs far less than merging. */
+static int32_t find_bound(const int32_t *keys, int64_t count, int64_t keep)
+{
+    if (count <= 2 * keep || (keep > 1 && count < SHORT_ROW))
+        return INT32_MAX;
+    const int64_t stretch = count / keep;
+    int64_t low = INT32_MAX, high = INT32_MIN;
+    for (int64_t i = 0; i < keep; i++) {
+        const int32_t least =
+            least_of(keys + i * stretch, i + 1 < keep ? stretch : count - i * stretch);
+        low = DN_MIN(low, least);
+        high = DN_MAX(high, least);
+    }
+    while (low < high) {
+        const int32_t middle = (int32_t)(low + (high - low) / 2);
+        const int64_t found = count_up_to(keys, count, middle);
+        if (found < keep)
+            low = middle + 1;
+        else if (found > keep + keep / 4)
+            high = middle;
+        else
+            return middle;
+    }
+    return (int32_t)high;
+}
+
+/* The entries of a part that may be among its first `keep`. */
 static entries list_candidates(sorter *s, const int32_t *keys, dn_patch patch, int64_t keep)
 {
     enum { BLOCK = 2 * DN_VECTOR_VALUES };
-    const int64_t stretch = patch.columns / keep;
-    int32_t bound = keep == 1 || stretch >= BLOCK ? INT32_MIN : INT32_MAX;
-    for (int64_t i = 0; i < keep && bound < INT32_MAX; i++) {
-        const int32_t least = least_of(keys + i * stretch, stretch);
-        bound = DN_MAX(bound, least);
-    }
-
+    const int32_t bound = find_bound(keys, patch.columns, keep);
     entries list = {s->rooms[1], 1, 0};
     const uint32_t mask = position_mask(s);
     for (int64_t first = 0; first < patch.columns; first += BLOCK) {
