@@ -2,26 +2,25 @@
 #include "support/reals.h"
 #include "support/sketch.h"
 
-enum { HEADS = 3, SIZE = 64, MOST_TOKENS = 100 };
+enum { BATCH = 2, HEADS = 3, SIZE = 64, MOST_TOKENS = 100 };
 
-/* A decoder's keys are turned, narrowed and put in their slots, of which every third is padding. */
+/* A decoder's keys, a slice of its projection, are turned, narrowed and put in their slots, of
+ * which every third is padding. */
 static void append_turned_keys(sketch *s, int64_t tokens, bool interleaved)
 {
     int32_t slots[MOST_TOKENS];
-    for (int i = 0; i < tokens; i++)
+    for (int i = 0; i < BATCH * tokens; i++)
         slots[i] = i % 3 == 2 ? -1 : MOST_TOKENS - 1 - i;
-    tensor pool = sketch_state(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(MOST_TOKENS, HEADS, SIZE));
-    tensor keys = sketch_input(s, DUNNAGE_FLOAT32, DUNNAGE_LIST(tokens, HEADS, SIZE));
-    tensor cos = sketch_input(s, DUNNAGE_FLOAT32, DUNNAGE_LIST(tokens, SIZE / 2));
-    tensor sin = sketch_input(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(tokens, SIZE / 2));
-    keys = SKETCH(s, dunnage_tensor_permute, keys, DUNNAGE_LIST(1, 0, 2));
+    tensor pool = sketch_state(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(MOST_TOKENS / 4, 4, HEADS, SIZE));
+    tensor all = sketch_input(s, DUNNAGE_FLOAT32, DUNNAGE_LIST(BATCH, tokens, 3 * HEADS, SIZE));
+    tensor cos = sketch_input(s, DUNNAGE_FLOAT32, DUNNAGE_LIST(BATCH, 1, tokens, SIZE / 2));
+    tensor sin = sketch_input(s, DUNNAGE_FLOAT16, DUNNAGE_LIST(BATCH, 1, tokens, SIZE / 2));
+    tensor keys = SKETCH(s, dunnage_tensor_slice, all, 2, HEADS, 2 * HEADS, 1);
+    keys = SKETCH(s, dunnage_tensor_permute, keys, DUNNAGE_LIST(0, 2, 1, 3));
     keys = SKETCH(s, dunnage_op_rotary, s->queue, keys, cos, sin,
                   DUNNAGE_OPTIONS(dunnage_rotary_options, .interleaved = interleaved));
-    keys = SKETCH(s, dunnage_tensor_permute, keys, DUNNAGE_LIST(1, 0, 2));
-    keys = SKETCH(s, dunnage_op_cast, s->queue, keys, DUNNAGE_FLOAT16, NULL);
-    assert_ok(dunnage_op_scatter_nd(
-        s->queue, pool, sketch_given(s, DUNNAGE_INT32, DUNNAGE_LIST(tokens, 1), slots), keys,
-        DUNNAGE_OPTIONS(dunnage_index_options, .mode = DUNNAGE_INDEX_DROP), &pool));
+    assert_ok(dunnage_op_append(
+        s->queue, pool, sketch_given(s, DUNNAGE_INT32, DUNNAGE_LIST(BATCH, tokens), slots), keys));
 }
 
 static void one_token(sketch *s)
@@ -31,7 +30,7 @@ static void one_token(sketch *s)
 
 static void a_prompt(sketch *s)
 {
-    append_turned_keys(s, MOST_TOKENS, false);
+    append_turned_keys(s, MOST_TOKENS / BATCH, false);
 }
 
 static void rotary_and_its_scatter_are_one_kernel(void **state)

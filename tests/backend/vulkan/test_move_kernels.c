@@ -233,7 +233,7 @@ static void tiles_fit_the_least_device(void **state)
 
         dn_vk_limits limits = least_gpu;
         limits.group_threads <<= round % 3;
-        recorder seen = {.encoder = {&limits, record_launch, record_barrier}};
+        recorder seen = {.encoder = {&limits, record_launch, .barrier = record_barrier}};
         dn_vk_plane plane;
         if (dn_vk_plane_find(&job, &plane))
             assert_ok(dn_vk_encode_plane(&seen.encoder, &work, &plane));

@@ -21,7 +21,7 @@ typedef struct adder {
 #define DEFINE_SCAN(name, type)                                                                    \
     static void name(adder *s, const void *values, dn_patch tile)                                  \
     {                                                                                              \
-        typedef type __attribute__((may_alias)) number;                                            \
+        typedef __typeof__(type) __attribute__((may_alias)) number;                                \
         const bool exclusive = s->c->work->job->parts.exclusive;                                   \
         const number *from = values, *starts = (number *)&s->starts;                               \
         number *to = (number *)&s->results, *sums = (number *)&s->sums;                            \
