@@ -4,15 +4,32 @@
 
 #include <dunnage/dunnage.h>
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+static inline _Noreturn void fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    exit(1);
+}
+
+static inline void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        fail("out of memory");
+    return memory;
+}
+
 static inline void check(dunnage_status status)
 {
-    if (status) {
-        fprintf(stderr, "%s\n", dunnage_error_message());
-        exit(1);
-    }
+    if (status)
+        fail("%s", dunnage_error_message());
 }
 
 /* Opens the device that the command line names, and gives a queue, which keeps it open. */

@@ -43,8 +43,8 @@ def gguf_blocks(kind, rows, blocks):
     return np.random.default_rng(kind.value).integers(0, 0x7C, shape, np.uint8), kind
 
 
-def write_gguf(path, tensors, values=None, alignment=None, **options):
-    writer = gguf.GGUFWriter(path, "llama", **options)
+def write_gguf(path, tensors, values=None, alignment=None, architecture="llama", **options):
+    writer = gguf.GGUFWriter(path, architecture, **options)
     if alignment:
         writer.add_custom_alignment(alignment)
     for key, value in (values or {}).items():

@@ -1,0 +1,393 @@
+/* Greedy decoding of Llama, Mistral, Qwen2 and Qwen3 models, from a GGUF file or a Hugging Face
+ * folder. It prints the new token ids, a line for each prompt, and its speed on standard error.
+ *
+ * One program serves every step. Lengths and pages are data, which the cache writes into a table
+ * before each run, and a step leaves its tokens on the device for the next. */
+#include "llama_model.h"
+
+#include <getopt.h>
+#include <time.h>
+
+#define USAGE                                                                                      \
+    "usage: llama MODEL --prompt ID,ID,... [--prompt ...] [--count N] [--stop ID]\n"               \
+    "             [--device D] [--cache float32|float16|bfloat16|int8] [--repeat N]"
+
+enum {
+    MOST_PROMPTS = 64,
+    CHUNK = 512, /* Of a prompt, in one run. */
+    BURST = 8,   /* Steps that are queued before their tokens are read. */
+    PAGE = 16,
+};
+
+/* ---- The network. Activations are float32, [sequences, tokens, features]. ---- */
+
+/* A program for one shape, and the tensors through which it is told what to do. */
+typedef struct step {
+    int64_t batch, tokens;
+    dunnage_tensor *ids, *table, *slots;
+    dunnage_program *program;
+} step;
+
+typedef struct network {
+    const model *m;
+    const step *step;
+    dunnage_queue *queue; /* Ops on it add to the graph. */
+    dunnage_tensor *cos, *sin;
+    int layer;
+} network;
+
+#define OP(op, ...) MAKE(op_##op, net->queue, __VA_ARGS__)
+
+static dunnage_tensor *widen(const network *net, dunnage_tensor *x)
+{
+    if (dunnage_tensor_packing(x, NULL))
+        return OP(dequantize, x, DUNNAGE_FLOAT32);
+    return dunnage_tensor_dtype(x) == DUNNAGE_FLOAT32 ? x : OP(cast, x, DUNNAGE_FLOAT32, NULL);
+}
+
+static dunnage_tensor *linear(const network *net, dunnage_tensor *x, const char *gguf,
+                              const char *folder)
+{
+    const dunnage_tensor *weights = find(net->m, net->layer, gguf, folder, "weight", true);
+    dunnage_tensor *bias = find(net->m, net->layer, gguf, folder, "bias", false);
+    x = OP(matmul, x, MAKE(tensor_permute, weights, DUNNAGE_LIST(1, 0)));
+    return bias ? OP(binary, DUNNAGE_ADD, x, widen(net, bias)) : x;
+}
+
+static dunnage_tensor *norm(const network *net, dunnage_tensor *x, const char *gguf,
+                            const char *folder)
+{
+    const dunnage_tensor *scale = find(net->m, net->layer, gguf, folder, "weight", true);
+    return OP(rms_norm, x, scale, -1, net->m->epsilon);
+}
+
+/* A projection, as [sequences, heads, tokens, size]. */
+static dunnage_tensor *heads(const network *net, dunnage_tensor *x, const char *gguf,
+                             const char *folder)
+{
+    x = MAKE(tensor_reshape, linear(net, x, gguf, folder),
+             DUNNAGE_LIST(net->step->batch, net->step->tokens, -1, net->m->head_size));
+    return MAKE(tensor_permute, x, DUNNAGE_LIST(0, 2, 1, 3));
+}
+
+static dunnage_tensor *attend(const network *net, dunnage_tensor *x)
+{
+    const model *m = net->m;
+    dunnage_tensor *q = heads(net, x, "attn_q", "self_attn.q_proj");
+    dunnage_tensor *k = heads(net, x, "attn_k", "self_attn.k_proj");
+    dunnage_tensor *v = heads(net, x, "attn_v", "self_attn.v_proj");
+    if (!strcmp(m->family, "qwen3")) {
+        q = norm(net, q, "attn_q_norm", "self_attn.q_norm");
+        k = norm(net, k, "attn_k_norm", "self_attn.k_norm");
+    }
+    /* llama.cpp's converter reorders a Llama's rows, so that each rotated pair lies together. */
+    const dunnage_rotary_options *pairs = DUNNAGE_OPTIONS(
+        dunnage_rotary_options, .interleaved = m->format == GGUF && !strcmp(m->family, "llama"));
+    q = OP(rotary, q, net->cos, net->sin, pairs);
+    k = OP(rotary, k, net->cos, net->sin, pairs);
+
+    dunnage_tensor *keys = dunnage_cache_keys(m->cache, net->layer);
+    dunnage_tensor *values = dunnage_cache_values(m->cache, net->layer);
+    check(dunnage_op_append(net->queue, keys, net->step->slots, k));
+    check(dunnage_op_append(net->queue, values, net->step->slots, v));
+    x = OP(attention, q, keys, values,
+           DUNNAGE_OPTIONS(dunnage_attention_options, .causal = true, .window = m->window,
+                           .page_table = net->step->table));
+    x = MAKE(tensor_flatten, MAKE(tensor_permute, x, DUNNAGE_LIST(0, 2, 1, 3)), 2, 3);
+    return linear(net, x, "attn_output", "self_attn.o_proj");
+}
+
+static dunnage_tensor *feed_forward(const network *net, dunnage_tensor *x)
+{
+    dunnage_tensor *gate = linear(net, x, "ffn_gate", "mlp.gate_proj");
+    gate = OP(binary, DUNNAGE_MULTIPLY, gate, OP(unary, DUNNAGE_SIGMOID, gate, NULL));
+    x = OP(binary, DUNNAGE_MULTIPLY, linear(net, x, "ffn_up", "mlp.up_proj"), gate);
+    return linear(net, x, "ffn_down", "mlp.down_proj");
+}
+
+/* The new tokens end each sequence, whose length is the table's first column. */
+static void find_angles(network *net, dunnage_graph *graph)
+{
+    const int64_t tokens = net->step->tokens;
+    float from_end[CHUNK];
+    for (int i = 0; i < tokens; i++)
+        from_end[i] = (float)(i - tokens);
+    dunnage_tensor *x = MAKE(tensor_select, net->step->table, 1, 0);
+    x = widen(net, MAKE(tensor_unsqueeze, x, DUNNAGE_LIST(1, 2, 3)));
+    x = OP(
+        binary, DUNNAGE_ADD, x,
+        MAKE(graph_add_constant_copy, graph, DUNNAGE_FLOAT32, DUNNAGE_LIST(tokens, 1), from_end));
+    x = OP(binary, DUNNAGE_MULTIPLY, x,
+           MAKE(graph_add_constant, graph, DUNNAGE_FLOAT32, DUNNAGE_LIST(net->m->head_size / 2),
+                net->m->frequencies));
+    net->cos = OP(unary, DUNNAGE_COS, x, NULL);
+    net->sin = OP(unary, DUNNAGE_SIN, x, NULL);
+}
+
+/* The program reads `ids`, and leaves each sequence's next token in their first column. */
+static void compile(const model *m, step *s)
+{
+    dunnage_graph *graph;
+    check(dunnage_graph_create(dunnage_queue_device(m->queue), NULL, &graph));
+    network *net = &(network){m, s, .queue = dunnage_graph_queue(graph)};
+    const size_t before = kept_count;
+    find_angles(net, graph);
+    const dunnage_tensor *embeddings =
+        find(m, -1, "token_embd", "model.embed_tokens", "weight", true);
+    dunnage_tensor *x = widen(net, OP(gather, embeddings, s->ids, 0, NULL));
+
+    for (const size_t outside = kept_count; net->layer < m->layers; net->layer++) {
+        dunnage_tensor *y = attend(net, norm(net, x, "attn_norm", "input_layernorm"));
+        x = OP(binary, DUNNAGE_ADD, y, x);
+        y = feed_forward(net, norm(net, x, "ffn_norm", "post_attention_layernorm"));
+        x = dunnage_tensor_retain(OP(binary, DUNNAGE_ADD, y, x));
+        release_down_to(outside);
+        kept[kept_count++] = x;
+    }
+
+    net->layer = -1;
+    x = norm(net, MAKE(tensor_select, x, 1, -1), "output_norm", "model.norm");
+    const dunnage_tensor *head = find(m, -1, "output", "lm_head", "weight", false);
+    x = OP(matmul, x, MAKE(tensor_permute, head ? head : embeddings, DUNNAGE_LIST(1, 0)));
+    dunnage_tensor *next = MAKE(tensor_slice, s->ids, 1, 0, 1, 1);
+    check(dunnage_op_argmax(net->queue, x, -1, NULL, &next));
+    check(dunnage_graph_compile(graph, &s->program));
+    release_down_to(before);
+    dunnage_graph_release(graph);
+}
+
+/* ---- Generating ---- */
+
+typedef struct request {
+    int64_t batch, count, stop;
+    int64_t pages; /* The most that a sequence takes. */
+    int64_t *prompts[MOST_PROMPTS], lengths[MOST_PROMPTS];
+    dunnage_sequence *sequences[MOST_PROMPTS];
+} request;
+
+static dunnage_tensor *create(const model *m, dunnage_dtype dtype, int64_t rows, int64_t columns)
+{
+    return MAKE(tensor_create, dunnage_queue_device(m->queue), dtype, DUNNAGE_LIST(rows, columns),
+                NULL);
+}
+
+static step prepare(const model *m, const request *r, int64_t batch, int64_t tokens)
+{
+    step s = {batch, tokens, .ids = create(m, DUNNAGE_INT64, batch, tokens)};
+    s.table = create(m, DUNNAGE_INT32, batch, 1 + r->pages);
+    s.slots = create(m, DUNNAGE_INT32, batch, tokens);
+    compile(m, &s);
+    return s;
+}
+
+static void run(const model *m, const step *s, dunnage_sequence **sequences)
+{
+    check(
+        dunnage_cache_extend(m->queue, (size_t)s->batch, sequences, s->tokens, s->table, s->slots));
+    check(dunnage_program_run(m->queue, s->program));
+}
+
+static void copy(const model *m, const dunnage_tensor *source, dunnage_tensor *destination)
+{
+    check(dunnage_op_copy(m->queue, source, &destination));
+}
+
+static double now(void)
+{
+    struct timespec time;
+    timespec_get(&time, TIME_UTC);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* Runs a prompt, and puts the token that follows it in its row of `next`. Returns the seconds that
+ * it ran. */
+static double prefill(const model *m, request *r, int64_t i, dunnage_tensor *next)
+{
+    double seconds = 0;
+    step s = {0};
+    const size_t before = kept_count;
+    for (int64_t done = 0; done < r->lengths[i]; done += s.tokens) {
+        const int64_t tokens = r->lengths[i] - done < CHUNK ? r->lengths[i] - done : CHUNK;
+        if (tokens != s.tokens) {
+            dunnage_program_release(s.program);
+            s = prepare(m, r, 1, tokens);
+        }
+        const double start = now();
+        check(
+            dunnage_tensor_write(m->queue, s.ids, r->prompts[i] + done, tokens * sizeof(int64_t)));
+        run(m, &s, &r->sequences[i]);
+        check(dunnage_queue_finish(m->queue));
+        seconds += now() - start;
+    }
+    copy(m, MAKE(tensor_select, s.ids, 1, 0), MAKE(tensor_select, next, 0, i));
+    dunnage_program_release(s.program);
+    release_down_to(before);
+    return seconds;
+}
+
+/* Runs some steps, and reads a row of tokens for each. Step 0's are the prompts' own. */
+static void decode(const model *m, request *r, const step *s, int64_t first, int64_t steps,
+                   int64_t *tokens)
+{
+    const size_t before = kept_count;
+    dunnage_tensor *rows = create(m, DUNNAGE_INT64, steps, r->batch);
+    for (int64_t i = 0; i < steps; i++) {
+        if (first + i > 0)
+            run(m, s, r->sequences);
+        copy(m, MAKE(tensor_select, s->ids, 1, 0), MAKE(tensor_select, rows, 0, i));
+        check(dunnage_queue_flush(m->queue));
+    }
+    check(dunnage_tensor_read(m->queue, rows, tokens, dunnage_tensor_byte_count(rows)));
+    release_down_to(before);
+}
+
+/* A sequence's tokens from `first` to `end`, of the `count` that its line will have. */
+static void print(const int64_t *tokens, int64_t stride, int64_t first, int64_t end, int64_t count)
+{
+    for (int64_t i = first; i < end && i < count; i++)
+        printf("%" PRId64 "%c", tokens[i * stride], i + 1 < count ? ',' : '\n');
+    fflush(stdout);
+}
+
+/* The first sequence's tokens are printed as they come. */
+static void generate(const model *m, request *r, const step *s, bool printed)
+{
+    int64_t *tokens = allocate((size_t)(r->count * r->batch), sizeof *tokens);
+    int64_t counts[MOST_PROMPTS] = {0}, unfinished = r->batch, done = 0, prompt_tokens = 0;
+    double prompt_seconds = 0;
+    for (int64_t i = 0; i < r->batch; i++) {
+        check(dunnage_sequence_truncate(r->sequences[i], 0));
+        prompt_seconds += prefill(m, r, i, s->ids);
+        prompt_tokens += r->lengths[i];
+        counts[i] = r->count;
+    }
+
+    const double start = now();
+    for (int64_t steps; unfinished > 0 && done < r->count; done += steps) {
+        steps = r->count - done < BURST ? r->count - done : BURST;
+        decode(m, r, s, done, steps, tokens + done * r->batch);
+        for (int64_t i = done * r->batch; i < (done + steps) * r->batch; i++) {
+            if (tokens[i] == r->stop && i / r->batch < counts[i % r->batch]) {
+                counts[i % r->batch] = i / r->batch + 1;
+                unfinished--;
+            }
+        }
+        if (printed)
+            print(tokens, r->batch, done, done + steps, counts[0]);
+    }
+    fprintf(stderr, "decode: %.1f tokens/s; prefill: %.1f tokens/s\n",
+            (double)((done - 1) * r->batch) / (now() - start),
+            (double)prompt_tokens / prompt_seconds);
+    for (int64_t i = 1; printed && i < r->batch; i++)
+        print(tokens + i, r->batch, 0, done, counts[i]);
+    free(tokens);
+}
+
+/* ---- The command line ---- */
+
+static int64_t number(const char *text, int64_t least, int64_t most)
+{
+    char *end;
+    const int64_t value = strtoll(text, &end, 10);
+    if (end == text || *end || value < least || value > most)
+        fail("'%s' is not a number from %" PRId64 " to %" PRId64, text, least, most);
+    return value;
+}
+
+static void add_prompt(request *r, char *text)
+{
+    if (r->batch == MOST_PROMPTS)
+        fail("there are more than %d prompts", MOST_PROMPTS);
+    int64_t *ids = r->prompts[r->batch] = allocate(strlen(text) + 1, sizeof *ids);
+    for (char *comma = text; comma; text = comma + 1) {
+        if ((comma = strchr(text, ',')))
+            *comma = 0;
+        ids[r->lengths[r->batch]++] = number(text, 0, INT32_MAX);
+    }
+    r->batch++;
+}
+
+static dunnage_dtype dtype_named(const char *name)
+{
+    const dunnage_dtype dtypes[] = {DUNNAGE_FLOAT32, DUNNAGE_FLOAT16, DUNNAGE_BFLOAT16,
+                                    DUNNAGE_INT8};
+    for (int i = 0; i < 4; i++) {
+        if (!strcmp(name, dunnage_dtype_name(dtypes[i])))
+            return dtypes[i];
+    }
+    fail("--cache is '%s'; expected float32, float16, bfloat16 or int8", name);
+}
+
+/* The cache has room for the whole request, so its pools stay the tensors that the programs use. */
+static void create_cache(model *m, request *r, dunnage_dtype dtype)
+{
+    int64_t total = 0;
+    for (int64_t i = 0; i < r->batch; i++) {
+        if (r->lengths[i] + r->count > MOST_TOKENS)
+            fail("a prompt and the count together exceed %d tokens", MOST_TOKENS);
+        const int64_t pages = (r->lengths[i] + r->count + PAGE - 1) / PAGE;
+        r->pages = pages > r->pages ? pages : r->pages;
+        total += pages;
+    }
+    /* By default the entries are as in each format's usual engine: llama.cpp, or transformers. */
+    if (!dtype)
+        dtype = m->format == GGUF ? DUNNAGE_FLOAT16 : DUNNAGE_FLOAT32;
+    check(dunnage_cache_create(
+        dunnage_queue_device(m->queue), m->layers, m->key_heads, m->head_size,
+        DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = dtype, .page_tokens = PAGE, .pages = total),
+        &m->cache));
+    for (int64_t i = 0; i < r->batch; i++)
+        check(dunnage_sequence_create(m->cache, &r->sequences[i]));
+}
+
+int main(int argc, char **argv)
+{
+    static const struct option options[] = {{"prompt", required_argument, NULL, 'p'},
+                                            {"count", required_argument, NULL, 'n'},
+                                            {"device", required_argument, NULL, 'd'},
+                                            {"cache", required_argument, NULL, 'c'},
+                                            {"repeat", required_argument, NULL, 'r'},
+                                            {"stop", required_argument, NULL, 's'},
+                                            {0}};
+    static model m;
+    static request r = {.count = 32, .stop = -1};
+    char *device = "auto";
+    dunnage_dtype entries = DUNNAGE_DTYPE_DEFAULT;
+    int64_t repeat = 1;
+    for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (option == 'p')
+            add_prompt(&r, optarg);
+        else if (option == 'n')
+            r.count = number(optarg, 1, MOST_TOKENS);
+        else if (option == 's')
+            r.stop = number(optarg, 0, INT32_MAX);
+        else if (option == 'd')
+            device = optarg;
+        else if (option == 'c')
+            entries = dtype_named(optarg);
+        else if (option == 'r')
+            repeat = number(optarg, 1, 100);
+        else
+            fail(USAGE);
+    }
+    if (optind != argc - 1 || r.batch == 0)
+        fail(USAGE);
+
+    m.queue = open_queue(2, (char *[]){argv[0], device}, false);
+    load(&m, argv[optind]);
+    create_cache(&m, &r, entries);
+    const step one_token = prepare(&m, &r, r.batch, 1);
+    for (int64_t turn = 0; turn < repeat; turn++)
+        generate(&m, &r, &one_token, turn == 0);
+
+    /* Closing the device saves its compiled pipelines for the next start. */
+    dunnage_program_release(one_token.program);
+    release_down_to(0);
+    for (int64_t i = 0; i < r.batch; i++) {
+        dunnage_sequence_release(r.sequences[i]);
+        free(r.prompts[i]);
+    }
+    dunnage_cache_release(m.cache);
+    unload(&m);
+    dunnage_queue_release(m.queue);
+}

@@ -1,0 +1,155 @@
+/* The settings and weights of llama.c's model, from a GGUF file or a Hugging Face folder. */
+#ifndef EXAMPLES_LLAMA_MODEL_H
+#define EXAMPLES_LLAMA_MODEL_H
+
+#include "handles.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+enum { GGUF, FOLDER };
+
+enum {
+    MOST_TOKENS = 1 << 17, /* Up to which sines and cosines are accurate. */
+    MOST_HEAD_SIZE = 256,
+};
+
+typedef struct model {
+    dunnage_queue *queue;
+    dunnage_weights *file;
+    dunnage_tensor **tensors;
+    int format;
+    const char *family;
+    int64_t layers, heads, key_heads, head_size, window;
+    float epsilon, frequencies[MOST_HEAD_SIZE / 2];
+    dunnage_cache *cache;
+} model;
+
+/* The two formats have their own names for each setting, so both are given. */
+static double setting(const model *m, const char *gguf, const char *folder, double fallback)
+{
+    char key[128];
+    snprintf(key, sizeof key, "%s.%s", m->format == GGUF ? m->family : "config",
+             m->format == GGUF ? gguf : folder);
+    if (dunnage_weights_get_real(m->file, key, &fallback) && isnan(fallback))
+        fail("the model does not say its %s", key);
+    return fallback;
+}
+
+static int64_t extent(const model *m, const char *gguf, const char *folder, double fallback)
+{
+    const double value = setting(m, gguf, folder, fallback);
+    if (!(value >= 1 && value <= INT32_MAX))
+        fail("the model's %s is %g", m->format == GGUF ? gguf : folder, value);
+    return (int64_t)value;
+}
+
+/* And for each tensor, whose name is in a layer unless that is negative. NULL if it is absent. */
+static dunnage_tensor *find(const model *m, int layer, const char *gguf, const char *folder,
+                            const char *part, bool required)
+{
+    char prefix[32] = "", name[128];
+    if (layer >= 0)
+        snprintf(prefix, sizeof prefix, m->format == GGUF ? "blk.%d." : "model.layers.%d.", layer);
+    snprintf(name, sizeof name, "%s%s.%s", prefix, m->format == GGUF ? gguf : folder, part);
+    const size_t index = dunnage_weights_tensor_index(m->file, name);
+    if (index == DUNNAGE_NOT_FOUND && !required)
+        return NULL;
+    /* Asking for a tensor that is absent, or of a type that did not load, gives the reason. */
+    if (index == DUNNAGE_NOT_FOUND || !m->tensors[index])
+        return MAKE(weights_load, m->file, dunnage_queue_device(m->queue), name);
+    return m->tensors[index];
+}
+
+/* transformers 5 renamed the group that these settings are in. */
+static double rope_setting(const model *m, const char *gguf, const char *folder, double fallback)
+{
+    const char *const groups[] = {"", "rope_scaling.", "rope_parameters."};
+    for (int i = 0; i < 3; i++) {
+        char key[64];
+        snprintf(key, sizeof key, "%s%s", groups[i], folder);
+        fallback = setting(m, gguf, key, fallback);
+    }
+    return fallback;
+}
+
+static const char *rope_scaling(const model *m)
+{
+    char key[128];
+    snprintf(key, sizeof key, "%s.rope.scaling.type", m->family);
+    const char *const keys[] = {key, "config.rope_scaling.type", "config.rope_scaling.rope_type",
+                                "config.rope_parameters.rope_type"};
+    const char *kind = "default";
+    for (int i = 0; i < 4; i++)
+        (void)dunnage_weights_get_text(m->file, keys[i], &kind);
+    return strcmp(kind, "none") ? kind : "default";
+}
+
+/* Llama 3 slows only the waves that are long for the context that it was first trained on. */
+static double llama3_slowdown(const model *m, double frequency, double factor)
+{
+    const double context = rope_setting(m, "", "original_max_position_embeddings", 8192);
+    const double low = rope_setting(m, "", "low_freq_factor", 1);
+    const double high = rope_setting(m, "", "high_freq_factor", 4);
+    const double waves = context * frequency / (2 * acos(-1));
+    const double share = fmin(fmax((waves - low) / (high - low), 0), 1);
+    return 1 / ((1 - share) / factor + share);
+}
+
+static void find_frequencies(model *m)
+{
+    const char *scaling = rope_scaling(m);
+    const bool linear = !strcmp(scaling, "linear"), llama3 = !strcmp(scaling, "llama3");
+    if (!linear && !llama3 && strcmp(scaling, "default") != 0)
+        fail("the rotary scaling '%s' is not supported", scaling);
+    const double base = rope_setting(m, "rope.freq_base", "rope_theta", 10000);
+    const double factor = rope_setting(m, "rope.scaling.factor", "factor", 1);
+
+    /* A GGUF file has Llama 3's slowdowns as a tensor. */
+    const dunnage_tensor *stored = find(m, -1, "rope_freqs", "rope_freqs", "weight", false);
+    if (stored)
+        check(dunnage_tensor_read(m->queue, stored, m->frequencies,
+                                  m->head_size * sizeof(float) / 2));
+    for (int i = 0; i < m->head_size / 2; i++) {
+        double frequency = pow(base, -2.0 * i / (double)m->head_size);
+        frequency /= llama3 ? llama3_slowdown(m, frequency, factor) : linear ? factor : 1;
+        m->frequencies[i] = (float)(stored ? frequency / m->frequencies[i] : frequency);
+    }
+}
+
+static void load(model *m, const char *path)
+{
+    check(dunnage_weights_open(path, &m->file));
+    m->format = strcmp(dunnage_weights_format(m->file), "gguf") ? FOLDER : GGUF;
+    check(dunnage_weights_get_text(
+        m->file, m->format == GGUF ? "general.architecture" : "config.model_type", &m->family));
+    const bool mistral = !strcmp(m->family, "mistral");
+    if (!mistral && strcmp(m->family, "llama") != 0 && strcmp(m->family, "qwen2") != 0 &&
+        strcmp(m->family, "qwen3") != 0)
+        fail("the model is a '%s'; expected llama, mistral, qwen2 or qwen3", m->family);
+
+    const int64_t width = extent(m, "embedding_length", "hidden_size", NAN);
+    m->layers = extent(m, "block_count", "num_hidden_layers", NAN);
+    m->heads = extent(m, "attention.head_count", "num_attention_heads", NAN);
+    m->key_heads = extent(m, "attention.head_count_kv", "num_key_value_heads", (double)m->heads);
+    m->head_size = extent(m, "attention.key_length", "head_dim", (double)width / (double)m->heads);
+    m->window = mistral ? extent(m, "", "sliding_window", MOST_TOKENS) : 0;
+    m->epsilon = (float)setting(m, "attention.layer_norm_rms_epsilon", "rms_norm_eps", NAN);
+    if (m->head_size > MOST_HEAD_SIZE)
+        fail("a head has %" PRId64 " elements; the limit is %d", m->head_size, MOST_HEAD_SIZE);
+
+    m->tensors = allocate(dunnage_weights_tensor_count(m->file), sizeof(dunnage_tensor *));
+    check(dunnage_weights_load_all(m->file, dunnage_queue_device(m->queue), NULL, m->tensors));
+    find_frequencies(m);
+}
+
+static void unload(model *m)
+{
+    for (size_t i = 0; i < dunnage_weights_tensor_count(m->file); i++)
+        dunnage_tensor_release(m->tensors[i]);
+    free(m->tensors);
+    dunnage_weights_release(m->file);
+}
+
+#endif
