@@ -29,7 +29,7 @@ def fetch() -> Path:
 
 def conversation(tokenizer: Tokenizer, question: str) -> list[int]:
     """One turn in the model's chat format. Markers within the question stay text."""
-    start, end = tokenizer.token_to_id(START), tokenizer.token_to_id(END)
+    start, end = tokenizer.encode(START + END).ids
     tokenizer.encode_special_tokens = True
     texts = (f"user\n{question}", "\n", "assistant\n")
     user, newline, assistant = (tokenizer.encode(text).ids for text in texts)
