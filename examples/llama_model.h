@@ -136,6 +136,9 @@ static void load(model *m, const char *path)
     m->head_size = extent(m, "attention.key_length", "head_dim", (double)width / (double)m->heads);
     m->window = mistral ? extent(m, "", "sliding_window", MOST_TOKENS) : 0;
     m->epsilon = (float)setting(m, "attention.layer_norm_rms_epsilon", "rms_norm_eps", NAN);
+    const dunnage_metadata *mixed = dunnage_weights_metadata(m->file, "config.use_sliding_window");
+    if (mixed && mixed->integer)
+        fail("a sliding window in only some layers is not supported");
     if (m->head_size > MOST_HEAD_SIZE)
         fail("a head has %" PRId64 " elements; the limit is %d", m->head_size, MOST_HEAD_SIZE);
 

@@ -51,10 +51,10 @@ class Network:
         if not self.config.get("tie_word_embeddings"):
             shapes["lm_head.weight"] = (WORDS, WIDTH)
         rng = np.random.default_rng(0)
-        self.weights = {
-            key: rng.normal(*((0, shape[1] ** -0.5) if shape[1:] else (1, 0.3)), shape).astype("f4")
-            for key, shape in shapes.items()
-        }
+        self.weights = {}
+        for key, shape in shapes.items():
+            spread = shape[1] ** -0.5 if shape[1:] else 0.3
+            self.weights[key] = rng.normal("norm" in key, spread, shape).astype("f4")
 
     def frequencies(self):
         """Before and after scaling."""
@@ -196,6 +196,7 @@ def test_each_line_ends_at_the_stop(tmp_path):
         ({}, "1,,2", "not a number"),
         ({"model_type": "gemma2"}, "1", "gemma2"),
         ({"rope_scaling": {"type": "yarn"}}, "1", "yarn"),
+        ({"model_type": "qwen2", "use_sliding_window": True}, "1", "window"),
         ({"num_hidden_layers": 3}, "1", "model.layers.2.input_layernorm.weight"),
         ({"num_attention_heads": 0}, "1", "num_attention_heads"),
         ({"rms_norm_eps": None}, "1", "rms_norm_eps"),
