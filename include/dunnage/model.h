@@ -1,6 +1,6 @@
 /* ONNX models. A model is a parsed file: it never changes, so threads may share it. Building it for
  * given input shapes calls the ordinary views and ops on a graph's queue. A runner does that on
- * demand for one device, and keeps the programs; one thread at a time may use it. */
+ * demand for one device, and keeps the programs; one thread at a time may use it and its states. */
 #ifndef DUNNAGE_MODEL_H
 #define DUNNAGE_MODEL_H
 
@@ -8,6 +8,7 @@
 
 typedef struct dunnage_model dunnage_model;
 typedef struct dunnage_runner dunnage_runner;
+typedef struct dunnage_state dunnage_state;
 
 typedef struct dunnage_model_options {
     size_t struct_size;
@@ -62,8 +63,8 @@ typedef struct dunnage_model_input {
     int rank;
     const int64_t *shape;
     const void *data; /* Packed row-major elements. Only a run, or a shaping input, needs them. */
-    /* For dunnage_model_build only: a tensor that the graph can read, with no quantization. It
-     * takes the place of the type, the shape and the data, and the graph gets no input for it. */
+    /* For dunnage_model_build and dunnage_state_run: a tensor with no quantization, in place of the
+     * type, the shape and the data. A graph reads it as it is, and gets no input for it. */
     dunnage_tensor *tensor;
 } dunnage_model_input;
 
@@ -114,5 +115,77 @@ DUNNAGE_API dunnage_status dunnage_runner_prepare(dunnage_runner *runner, size_t
 DUNNAGE_API dunnage_status dunnage_runner_run(dunnage_queue *queue, dunnage_runner *runner,
                                               size_t count, const dunnage_model_input *inputs,
                                               dunnage_program **program);
+
+/* ---- States ---- */
+
+/* A state keeps some of a model's outputs on the device, and gives each to an input in the next
+ * run. Attention's keys and values lie in a paged cache, to which a run only appends, and one
+ * program serves them until their capacity doubles. Any other pair is copied in each run. */
+
+typedef struct dunnage_state_options {
+    size_t struct_size;
+    /* Names of inputs, and of the outputs that they get. Default: each input past_key_values* or
+     * past* with the output present* whose name ends alike. */
+    size_t pair_count;
+    const char *const *inputs;
+    const char *const *outputs;
+    /* First extents for the paired inputs' dimensions, named as for dunnage_model_build. Default: 0
+     * for an axis that grows, and else what the first run's inputs give it, as for a batch. */
+    size_t dimension_count;
+    const char *const *dimension_names;
+    const int64_t *dimension_extents;
+} dunnage_state_options;
+
+/* Until its first run a pair is zeros, or its input's initializer. It keeps the runner alive. */
+DUNNAGE_API dunnage_status dunnage_state_create(dunnage_runner *runner,
+                                                const dunnage_state_options *options,
+                                                dunnage_state **state);
+
+DUNNAGE_API void dunnage_state_release(dunnage_state *state);
+
+/* As dunnage_runner_run, without the paired inputs. The program's first outputs are the model's
+ * that the state does not hold. It first waits for the last run of the state and its forks, and no
+ * other thread may enqueue on `queue` meanwhile. After a failure the state is as it was. */
+DUNNAGE_API dunnage_status dunnage_state_run(dunnage_queue *queue, dunnage_state *state,
+                                             size_t count, const dunnage_model_input *inputs,
+                                             dunnage_program **program);
+
+/* Blocks until the last run is done. If that had a data error, such as a token that the model
+ * lacks, this returns it, and the state is as it was before that run. Running, forking and
+ * truncating begin with this call, and so fail once for an error that nothing has waited for. */
+DUNNAGE_API dunnage_status dunnage_state_wait(dunnage_state *state);
+
+/* Takes the last run back, and forgets its error. Does nothing once that run was waited for. */
+DUNNAGE_API void dunnage_state_undo(dunnage_state *state);
+
+/* Another state with the same content. The two share its memory, until one changes a part of it. */
+DUNNAGE_API dunnage_status dunnage_state_fork(dunnage_state *state, dunnage_state **fork);
+
+/* The tokens along the pairs' growing axis, padding included; 0 if none grows. */
+DUNNAGE_API int64_t dunnage_state_length(const dunnage_state *state);
+
+/* Keeps the first `length` tokens. With a pair that does not keep each token, such as a recurrent
+ * one, any length between none and all is DUNNAGE_UNSUPPORTED. */
+DUNNAGE_API dunnage_status dunnage_state_truncate(dunnage_state *state, int64_t length);
+
+/* As it was before its first run. The next may have another batch. */
+DUNNAGE_API void dunnage_state_reset(dunnage_state *state);
+
+/* Whether the model's output of this index is paired. */
+DUNNAGE_API bool dunnage_state_holds_output(const dunnage_state *state, size_t index);
+
+typedef struct dunnage_state_report {
+    size_t struct_size;
+    uint64_t pairs;
+    uint64_t paged_pairs;
+    uint64_t tensor_bytes; /* Of the other pairs. */
+    uint64_t cache_bytes;  /* Of the cache, which the state shares with its forks. */
+    uint64_t used_bytes;   /* Of its pages that any of them holds, */
+    uint64_t shared_bytes; /* and that several do. */
+    uint64_t compilations; /* By the runner so far, for any state or none. */
+} dunnage_state_report;
+
+DUNNAGE_API dunnage_status dunnage_state_describe(const dunnage_state *state,
+                                                  dunnage_state_report *report);
 
 #endif

@@ -143,6 +143,7 @@ from ._reductions import (
 )
 from ._rounding import ceil, floor, round, trunc
 from ._sorting import argmax, argmin, argsort, sort, top_k
+from ._state import State, StateReport
 from ._subscripts import nonzero
 from ._tensor import Quantization, Tensor
 from ._views import (
@@ -184,6 +185,8 @@ __all__ = [
     "Quantization",
     "Report",
     "Sequence",
+    "State",
+    "StateReport",
     "Step",
     "Tensor",
     "TensorInfo",

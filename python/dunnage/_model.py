@@ -16,6 +16,7 @@ from ._device import Device, get_device, tracing
 from ._dtypes import DType
 from ._forks import Guard
 from ._fusion import Report
+from ._state import State
 from ._tensor import Operand, Tensor
 
 if TYPE_CHECKING:
@@ -88,6 +89,9 @@ class Model:
         }
         self._runner = _native.runner_create(parsed, self.device._queue, self._programs)
         self._guard = Guard()
+        # A state learns of an error from its queue's last event, so no other thread may use that.
+        self._state_queue = _native.queue_like(self.device._queue)
+        self._retired: list[Handle] = []
 
     def __reduce__(self) -> tuple[object, ...]:
         return functools.partial(type(self), programs=self._programs), (self._source, self.device)
@@ -146,16 +150,89 @@ class Model:
                 for port, output in zip(self.outputs, outputs, strict=True)
             }
 
-    def run(self, inputs: _Inputs = None, /) -> dict[str, npt.NDArray[Any]]:
-        """The outputs by name. The first run with these shapes compiles the model for them."""
+    def state(
+        self,
+        pairs: Mapping[str, str] | Iterable[tuple[str, str]] | None = None,
+        *,
+        dims: Mapping[str, int] | None = None,
+    ) -> State:
+        """A state for `run`, which keeps some outputs on the device as the next run's inputs.
+
+        `pairs` names each such input and its output. By default `past_key_values.*` get
+        `present.*`. They start as zeros: empty along an axis that grows, with the batch of the
+        first run, and with any other extents that the file leaves open from `dims`.
+        """
+        listed = list(pairs.items() if isinstance(pairs, Mapping) else pairs or ())
+        if pairs is not None and not listed:
+            raise ValueError("pairs is empty; expected the names of inputs and their outputs")
+        if any(isinstance(pair, str) or len(pair) != 2 for pair in listed):
+            raise TypeError("pairs must be a dict from inputs to outputs, or a list of such pairs")
+        # A name tells which side it is on, so a pair may come in either order.
+        ordered = [
+            (b, a) if b in self._types and a not in self._types else (a, b) for a, b in listed
+        ]
+        names = tuple((encoded(past), encoded(present)) for past, present in ordered)
+        extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
+        with self._guard.lock:
+            return State(self, _native.state_create(self._runner, names, extents))
+
+    def _release_retired(self) -> None:
+        """A run in another thread may be using their cache. The next run then releases them."""
+        if self._guard.lock.acquire(blocking=False):
+            self._retired.clear()
+            self._guard.lock.release()
+
+    def _run_with(
+        self, state: State, inputs: _Inputs, keep: Callable[[Tensor], _Kept]
+    ) -> dict[str, _Kept]:
+        if not isinstance(state, State):
+            raise TypeError(f"state is a {type(state).__name__}; expected one from Model.state")
+        if state.model is not self:
+            raise ValueError("the state belongs to another model")
+        given = self._inputs(inputs)
+        with self._guard.lock:
+            self._retired.clear()
+            try:
+                outputs, report = _native.state_run(
+                    state._handle, self._state_queue, given, len(state._outputs)
+                )
+                self.report = Report(**report)
+                kept = {
+                    name: keep(Tensor(output, self.device))
+                    for name, output in zip(state._outputs, outputs, strict=True)
+                }
+                _native.state_wait(state._handle)
+            except BaseException:
+                _native.state_undo(state._handle)
+                raise
+            return kept
+
+    def run(
+        self, inputs: _Inputs = None, /, *, state: State | None = None
+    ) -> dict[str, npt.NDArray[Any]]:
+        """The outputs by name. The first run with these shapes compiles the model for them.
+
+        With a state, the inputs and the outputs lack those that it pairs.
+        """
         if tracing.get() is not None:
             raise TypeError("a fused function cannot read a model's outputs; use run_on_device")
+        if state is not None:
+            return self._run_with(state, inputs, Tensor.numpy)
         return self._run(inputs, Tensor.numpy)
 
-    def run_on_device(self, inputs: _Inputs = None, /) -> dict[str, Tensor]:
-        """As `run`, but gives tensors, without waiting. A fused function takes the model in."""
+    def run_on_device(
+        self, inputs: _Inputs = None, /, *, state: State | None = None
+    ) -> dict[str, Tensor]:
+        """As `run`, but gives tensors, and waits only to keep a state whole.
+
+        A fused function takes the model in.
+        """
         if (trace := tracing.get()) is None:
+            if state is not None:
+                return self._run_with(state, inputs, Tensor.copy)
             return self._run(inputs, Tensor.copy)
+        if state is not None:
+            raise TypeError("a fused function cannot take a state")
         given = self._inputs(inputs)
         for port in self.inputs:
             if not port.optional and port.name not in (inputs or ()):

@@ -47,6 +47,7 @@ static const handle_name first_names[] = {
     [PROGRAM] = "dunnage.program",     [MODEL] = "dunnage.model",
     [RUNNER] = "dunnage.runner",       [WEIGHTS] = "dunnage.weights",
     [CACHE] = "dunnage.cache",         [SEQUENCE] = "dunnage.sequence",
+    [STATE] = "dunnage.state",
 };
 
 static const handle_name *handle_names = first_names;
@@ -80,6 +81,8 @@ static void release(const char *name, void *handle)
         dunnage_cache_release(handle);
     else if (name == handle_names[SEQUENCE])
         dunnage_sequence_release(handle);
+    else if (name == handle_names[STATE])
+        dunnage_state_release(handle);
 }
 
 static void destroy_capsule(PyObject *capsule)
@@ -161,6 +164,11 @@ int to_model(PyObject *object, void *model)
 int to_runner(PyObject *object, void *runner)
 {
     return to_handle(object, RUNNER, runner);
+}
+
+int to_state(PyObject *object, void *state)
+{
+    return to_handle(object, STATE, state);
 }
 
 int to_weights(PyObject *object, void *weights)

@@ -1,7 +1,5 @@
 /* ONNX models and their runners. */
-#include "native.h"
-
-#include <dunnage/model.h>
+#include "model.h"
 
 FUNCTION(model_open)
 {
@@ -83,15 +81,7 @@ FUNCTION(runner_create)
                 RUNNER, &runner);
 }
 
-/* What a dunnage_model_input points to, or the tensor that has its elements. */
-typedef struct held_input {
-    integers shape;
-    Py_buffer buffer;
-    dunnage_tensor *tensor;
-} held_input;
-
-/* From (name, dtype, shape, packed elements or a tensor). After a success the caller releases the
- * buffer. */
+/* After a success the caller releases the buffer. */
 static bool read_input(PyObject *item, held_input *held, dunnage_model_input *input)
 {
     const char *name;
@@ -112,14 +102,7 @@ static bool read_input(PyObject *item, held_input *held, dunnage_model_input *in
     return false;
 }
 
-typedef struct input_list {
-    size_t count;
-    dunnage_model_input *inputs;
-    held_input *held;
-} input_list;
-
-/* The caller releases the list, even after a failure. */
-static bool read_inputs(PyObject *tuple, input_list *list)
+bool read_inputs(PyObject *tuple, input_list *list)
 {
     const size_t count = (size_t)PyTuple_Size(tuple);
     *list = (input_list){.inputs = PyMem_Calloc(count, sizeof *list->inputs),
@@ -134,7 +117,7 @@ static bool read_inputs(PyObject *tuple, input_list *list)
     return list->count == count;
 }
 
-static void release_inputs(input_list *list)
+void release_inputs(input_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
         PyBuffer_Release(&list->held[i].buffer);
@@ -142,12 +125,11 @@ static void release_inputs(input_list *list)
     PyMem_Free(list->inputs);
 }
 
-/* (outputs, report). The outputs are in the arena, and hold their values until the next run. */
-static PyObject *results_of(const dunnage_program *program)
+PyObject *results_of(const dunnage_program *program, size_t count)
 {
     PyObject *list = PyList_New(0);
     dunnage_tensor *output;
-    for (size_t i = 0; list && (output = dunnage_program_output(program, i)); i++) {
+    for (size_t i = 0; list && i < count && (output = dunnage_program_output(program, i)); i++) {
         dunnage_tensor_retain(output);
         PyObject *item = wrap(DUNNAGE_OK, TENSOR, &output);
         if (!item || PyList_Append(list, item) < 0)
@@ -187,7 +169,7 @@ FUNCTION(runner_run)
         PyThreadState *thread = PyEval_SaveThread();
         const dunnage_status status =
             resume_work(thread, queue, run(queue.handle, runner, &given, &program));
-        result = status ? raise_status(status) : results_of(program);
+        result = status ? raise_status(status) : results_of(program, SIZE_MAX);
     }
     release_inputs(&given);
     return result;

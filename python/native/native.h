@@ -18,7 +18,7 @@
     }
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
-    graph_functions[], model_functions[], dlpack_functions[], plan_functions[],
+    graph_functions[], model_functions[], state_functions[], dlpack_functions[], plan_functions[],
     interrupt_functions[], table_functions[], weights_functions[], cache_functions[];
 
 /* Lets a signal handler that raises, as Ctrl-C's does, end the library's long calls. */
@@ -50,7 +50,8 @@ typedef enum handle_kind {
     RUNNER,
     WEIGHTS,
     CACHE,
-    SEQUENCE
+    SEQUENCE,
+    STATE
 } handle_kind;
 
 /* In a forked child: the handles that exist now are never released, since a thread that the child
@@ -74,6 +75,7 @@ int to_graph(PyObject *object, void *graph);
 int to_program(PyObject *object, void *program);
 int to_model(PyObject *object, void *model);
 int to_runner(PyObject *object, void *runner);
+int to_state(PyObject *object, void *state);
 int to_weights(PyObject *object, void *weights);
 int to_cache(PyObject *object, void *cache);
 int to_sequence(PyObject *object, void *sequence);

@@ -60,31 +60,36 @@ static dunnage_status describe_from_tensor(dunnage_model_input *input)
     return DUNNAGE_OK;
 }
 
+dunnage_status dn_onnx_check_port(const dn_onnx_port *port, dunnage_dtype dtype, int rank,
+                                  const int64_t *shape)
+{
+    DN_REQUIRE(!port->dtype || dtype == port->dtype, "its type is %s; expected %s",
+               dunnage_dtype_name(dtype), dunnage_dtype_name(port->dtype));
+    bool fits = port->rank < 0 || port->rank == rank;
+    for (int axis = 0; fits && axis < port->rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == shape[axis];
+    DN_REQUIRE(fits, "its shape is %s; expected [%s]", dn_shape_text(rank, shape).text,
+               describe_shape(port).text);
+    return DUNNAGE_OK;
+}
+
 static dunnage_status accept(dunnage_model_input *input, dn_onnx_argument *argument)
 {
-    const dn_onnx_port *port = argument->port;
     if ((argument->tensor = input->tensor))
         DN_TRY(describe_from_tensor(input));
     DN_TRY(dn_ndarray_describe(input->dtype, input->rank, input->shape, &argument->array));
     argument->array.data = argument->array.size ? input->data : "";
     argument->given = true;
-
-    DN_REQUIRE(!port->dtype || input->dtype == port->dtype, "its type is %s; expected %s",
-               dunnage_dtype_name(input->dtype), dunnage_dtype_name(port->dtype));
-    bool fits = port->rank < 0 || port->rank == input->rank;
-    for (int axis = 0; fits && axis < port->rank; axis++)
-        fits = port->shape[axis] < 0 || port->shape[axis] == input->shape[axis];
-    DN_REQUIRE(fits, "its shape is %s; expected [%s]",
-               dn_shape_text(input->rank, input->shape).text, describe_shape(port).text);
-    return DUNNAGE_OK;
+    return dn_onnx_check_port(argument->port, input->dtype, input->rank, input->shape);
 }
 
-static dunnage_status take_named(const dunnage_model *model, const char *name, bool *taken,
-                                 dn_onnx_argument *argument)
+static dunnage_status take_named(const dunnage_model *model, const char *name, const bool *held,
+                                 bool *taken, dn_onnx_argument *argument)
 {
     const uint32_t input = dn_names_find(&model->input_names, dn_text_of(name));
     DN_REQUIRE(input != DN_NO_NAME, "the model has no input '%s'; its inputs are: %s", name,
                describe_inputs(model).text);
+    DN_REQUIRE(!held || !held[input], "input '%s' is given, but the state holds it", name);
     DN_REQUIRE(!taken[input], "input '%s' is given twice", name);
     taken[input] = true;
     argument->port = &model->inputs.items[input];
@@ -100,7 +105,7 @@ static size_t take_next(const dunnage_model *model, const bool *taken, size_t *n
 }
 
 static dunnage_status match(const dunnage_model *model, size_t count,
-                            const dunnage_model_input *inputs, bool *taken,
+                            const dunnage_model_input *inputs, const bool *held, bool *taken,
                             dn_onnx_arguments *arguments)
 {
     dunnage_model_input input;
@@ -108,7 +113,7 @@ static dunnage_status match(const dunnage_model *model, size_t count,
         DN_TRY(DN_ARRAY_PUSH(arguments, (dn_onnx_argument){0}));
         DN_TRY(dn_sized_read_item(inputs, i, &input, sizeof input));
         if (input.name)
-            DN_TRY(take_named(model, input.name, taken, &arguments->items[i]));
+            DN_TRY(take_named(model, input.name, held, taken, &arguments->items[i]));
     }
 
     size_t next = 0;
@@ -134,7 +139,7 @@ static dunnage_status match(const dunnage_model *model, size_t count,
 }
 
 dunnage_status dn_onnx_match_arguments(const dunnage_model *model, size_t count,
-                                       const dunnage_model_input *inputs,
+                                       const dunnage_model_input *inputs, const bool *held,
                                        dn_onnx_arguments *arguments)
 {
     arguments->count = 0;
@@ -143,7 +148,28 @@ dunnage_status dn_onnx_match_arguments(const dunnage_model *model, size_t count,
     bool *taken = calloc(model->inputs.count + 1, sizeof *taken);
     if (!taken)
         return DN_FAIL_MEMORY();
-    const dunnage_status status = match(model, count, inputs, taken, arguments);
+    if (held)
+        memcpy(taken, held, model->inputs.count * sizeof *taken);
+    const dunnage_status status = match(model, count, inputs, held, taken, arguments);
     free(taken);
     return status;
+}
+
+dunnage_status dn_onnx_key_append(dn_onnx_key *key, const void *data, size_t size)
+{
+    DN_TRY(DN_ARRAY_RESERVE(key, key->count + size));
+    if (size)
+        memcpy(key->items + key->count, data, size);
+    key->count += size;
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_onnx_key_append_type(dn_onnx_key *key, const dn_onnx_argument *argument,
+                                       bool with_shape)
+{
+    const dn_ndarray *array = &argument->array;
+    const int64_t facts[] = {argument->port->value, array->dtype, array->rank};
+    DN_TRY(dn_onnx_key_append(key, facts, sizeof facts));
+    return dn_onnx_key_append(key, array->shape,
+                              with_shape ? (size_t)array->rank * sizeof *array->shape : 0);
 }

@@ -2,6 +2,7 @@
 #include "formats/onnx/attention.h"
 
 #include "base/integer.h"
+#include "formats/onnx/state/hooks.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -118,8 +119,6 @@ static dunnage_tensor *join_past(dn_import *node, const dn_import_attention *att
         dunnage_tensor *parts[] = {past, x};
         x = DN_OP(node, dunnage_op_concat, 2, parts, TOKENS, NULL);
     }
-    if (attention->present_output)
-        dn_import_set_output(node, attention->present_output + which, x);
     return x;
 }
 
@@ -353,19 +352,45 @@ dunnage_tensor *dn_import_attend(dn_import *node, dn_import_attention attention)
     if (!expect_shapes(node, &attention))
         return NULL;
     const int64_t new_keys = extent_of(attention.k, TOKENS);
-    attention.k = join_past(node, &attention, 0);
-    attention.v = join_past(node, &attention, 1);
+    const bool appended = node->values->step && attention.past_input &&
+                          dn_step_append(node, attention.past_input, &attention.k, &attention.v);
+    if (!appended) {
+        attention.k = join_past(node, &attention, 0);
+        attention.v = join_past(node, &attention, 1);
+    }
+    if (attention.present_output) {
+        dn_import_set_output(node, attention.present_output, attention.k);
+        dn_import_set_output(node, attention.present_output + 1, attention.v);
+    }
     if (!expect_shapes(node, &attention))
         return NULL;
 
     const int64_t keys = extent_of(attention.k, TOKENS);
     const int64_t farthest = keys + extent_of(attention.q, TOKENS);
+    /* Causal queries that are the last tokens need the same options after a past of any length. */
+    const bool trailing = appended && attention.reach_after == 1 && attention.first_position == 0 &&
+                          extent_of(attention.q, TOKENS) == new_keys;
+    const bool any_length = trailing || (!attention.reach_before && !attention.reach_after);
     attention.first_position += keys - new_keys;
-    attention.reach_before = attention.reach_before > farthest ? 0 : attention.reach_before;
+    if (attention.reach_before > farthest && !trailing)
+        attention.reach_before = 0;
     attention.reach_after = attention.reach_after > farthest ? 0 : attention.reach_after;
     attention.mask = fit_mask(node, &attention);
     if (!suits_op(node, &attention))
         return attend_by_steps(node, &attention);
-    const dunnage_attention_options options = options_of(node, &attention);
-    return DN_OP(node, dunnage_op_attention, attention.q, attention.k, attention.v, &options);
+    return dn_import_run_attention(node, attention.q, attention.k, attention.v,
+                                   options_of(node, &attention), any_length);
+}
+
+dunnage_tensor *dn_import_run_attention(dn_import *node, dunnage_tensor *q, dunnage_tensor *k,
+                                        dunnage_tensor *v, dunnage_attention_options options,
+                                        bool any_length)
+{
+    if (node->values->step)
+        dn_step_read_pages(node, &k, &v, any_length, &options);
+    if (dn_import_type_of(k).dtype != dn_import_type_of(v).dtype) {
+        k = dn_import_widen(node, k);
+        v = dn_import_widen(node, v);
+    }
+    return DN_OP(node, dunnage_op_attention, q, k, v, &options);
 }

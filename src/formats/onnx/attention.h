@@ -48,6 +48,12 @@ typedef struct dn_import_attention {
 /* Gives [batch, heads, queries, size], and sets the node's outputs that `attention` names. */
 dunnage_tensor *dn_import_attend(dn_import *node, dn_import_attention attention);
 
+/* The op itself, on a state's pages if those are the keys and values. `any_length` says that the
+ * options would be the same for a past of any other length. */
+dunnage_tensor *dn_import_run_attention(dn_import *node, dunnage_tensor *q, dunnage_tensor *k,
+                                        dunnage_tensor *v, dunnage_attention_options options,
+                                        bool any_length);
+
 /* Between [batch, tokens, heads × size] and [batch, heads, tokens, size]. */
 dunnage_tensor *dn_import_split_heads(dn_import *node, const char *name, dunnage_tensor *x,
                                       int64_t heads);

@@ -148,17 +148,27 @@ static dunnage_status set_label(dunnage_graph *graph, dn_bytes name)
     return dunnage_graph_set_label(graph, label);
 }
 
-static dunnage_status add_node(builder *build, const dn_onnx_node *node)
+static dunnage_status begin_node(dn_onnx_values *values, const dn_onnx_node *node)
 {
     DN_TRY(dn_interrupt_check());
-    DN_TRY(set_label(build->values.graph, node->name));
+    return set_label(values->graph, node->name);
+}
 
-    if (node->op) {
-        const dunnage_status status = dn_import_node(&build->values, node);
-        if (status != DUNNAGE_UNSUPPORTED || !build->model->allow_missing_ops)
-            return dn_onnx_within_node(node, status);
-    }
-    return stand_in_for(build, node);
+dunnage_status dn_onnx_add_node(dn_onnx_values *values, const dn_onnx_node *node)
+{
+    DN_TRY(begin_node(values, node));
+    return dn_onnx_within_node(node, dn_import_node(values, node));
+}
+
+static dunnage_status add_node(builder *build, const dn_onnx_node *node)
+{
+    if (!build->model->allow_missing_ops)
+        return dn_onnx_add_node(&build->values, node);
+    DN_TRY(begin_node(&build->values, node));
+    const dunnage_status status =
+        node->op ? dn_import_node(&build->values, node) : DUNNAGE_UNSUPPORTED;
+    return status == DUNNAGE_UNSUPPORTED ? stand_in_for(build, node)
+                                         : dn_onnx_within_node(node, status);
 }
 
 static dunnage_status add_inputs(builder *build, const dunnage_model_build_options *options)
@@ -211,6 +221,14 @@ static void release_model(void *model)
     dunnage_model_release(model);
 }
 
+dunnage_status dn_onnx_begin_build(dunnage_model *model, dunnage_graph *graph)
+{
+    DN_TRY(dn_onnx_check_files(model));
+    DN_TRY(dunnage_graph_keep(graph, release_model, model)); /* Its weights are not copied. */
+    dunnage_model_retain(model);
+    return DUNNAGE_OK;
+}
+
 dunnage_status dunnage_model_build(dunnage_model *model, dunnage_graph *graph, size_t count,
                                    const dunnage_model_input *inputs,
                                    const dunnage_model_build_options *options)
@@ -218,12 +236,10 @@ dunnage_status dunnage_model_build(dunnage_model *model, dunnage_graph *graph, s
     DN_REQUIRE(model && graph, "model_build: %s is NULL", model ? "graph" : "model");
     dunnage_model_build_options known;
     DN_TRY(DN_SIZED_READ(options, &known));
-    DN_TRY(dn_onnx_check_files(model));
-    DN_TRY(dunnage_graph_keep(graph, release_model, model)); /* Its weights are not copied. */
-    dunnage_model_retain(model);
+    DN_TRY(dn_onnx_begin_build(model, graph));
 
     builder build = {.model = model};
-    dunnage_status status = dn_onnx_match_arguments(model, count, inputs, &build.arguments);
+    dunnage_status status = dn_onnx_match_arguments(model, count, inputs, NULL, &build.arguments);
     if (!status)
         status = dn_onnx_values_init(&build.values, model, graph);
     if (!status)

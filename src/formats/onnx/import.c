@@ -122,7 +122,7 @@ dunnage_scalar dn_import_scalar_input(dn_import *node, uint32_t index)
 const dn_ndarray *dn_import_known_input(const dn_import *node, uint32_t index)
 {
     const uint32_t value = input_value(node, index);
-    if (value == DN_NO_NAME)
+    if (value == DN_NO_NAME || node->values->forms[value].varies)
         return NULL;
     /* A given input may change from run to run. */
     const dn_onnx_value *declared = &node->values->model->values.items[value];

@@ -36,6 +36,13 @@ struct dn_import {
 /* Imports the node, and gives its outputs to `values`. */
 dunnage_status dn_import_node(dn_onnx_values *values, const dn_onnx_node *source);
 
+/* The same as a part of a build: it can be interrupted, and names the node in the graph and in a
+ * failure's message. */
+dunnage_status dn_onnx_add_node(dn_onnx_values *values, const dn_onnx_node *node);
+
+/* Checks the model's files, and makes the graph keep the model. */
+dunnage_status dn_onnx_begin_build(dunnage_model *model, dunnage_graph *graph);
+
 /* ---- Calls and failures ---- */
 
 /* Notes a failure. True while there has been none. */

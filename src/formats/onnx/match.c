@@ -136,6 +136,7 @@ dunnage_tensor *dn_match_patterns(dn_import *node)
         dunnage_tensor *(*match)(dn_import *node, uint32_t result);
     } patterns[] = {
         {"Div Mul", dn_match_norm},
+        {"MatMul", dn_match_attention},
         {"Add Concat", dn_match_rotary},
         {"Cos Sin", dn_match_repeated_angles},
     };

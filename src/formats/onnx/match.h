@@ -60,10 +60,14 @@ bool dn_match_same_shape(const dn_import_type *a, const dn_import_type *b);
 /* Whether two views of one tensor show the same elements in the same order. */
 bool dn_match_same_view(const dunnage_tensor *a, const dunnage_tensor *b);
 
+/* The number in a value of one element that follows from constants and shapes; else NaN. */
+double dn_match_computed_number(dn_import *node, uint32_t value);
+
 /* The node's result, if it ends one of the patterns; else NULL. */
 dunnage_tensor *dn_match_patterns(dn_import *node);
 
 /* The patterns. `result` is the node's one output. */
+dunnage_tensor *dn_match_attention(dn_import *node, uint32_t result);
 dunnage_tensor *dn_match_norm(dn_import *node, uint32_t result);
 dunnage_tensor *dn_match_rotary(dn_import *node, uint32_t result);
 

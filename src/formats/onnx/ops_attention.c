@@ -1,6 +1,7 @@
 /* ONNX's Attention and TensorScatter, and ONNX Runtime's GroupQueryAttention. */
 #include "base/integer.h"
 #include "formats/onnx/attention.h"
+#include "formats/onnx/match_attention.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -59,6 +60,9 @@ static dunnage_tensor *import_attention(dn_import *node)
     attention.k = dn_import_input(node, K);
     attention.v = dn_import_input(node, V);
     attention.mask = dn_import_optional_input(node, MASK);
+    if (!attention.past_input && !dn_import_wants_output(node, 1) &&
+        !dn_import_wants_output(node, 2))
+        dn_match_ungroup(node, K, &attention.k, &attention.v);
     const bool merged = dn_import_type_of(attention.q).rank == 3;
     if (merged) {
         const int64_t heads = dn_import_extent(node, "q_num_heads", 1);

@@ -1,33 +1,14 @@
 /* A model's programs on one device, for the shapes that it met last. */
+#include "formats/onnx/runner.h"
+
 #include "base/sized.h"
-#include "formats/onnx/arguments.h"
+#include "formats/onnx/state/step.h"
 
 #include <dunnage/dunnage.h>
 
 #include <stdlib.h>
 
 enum { DEFAULT_PROGRAMS = 16 };
-
-/* All that a program depends on: each input's place, type and shape, and the elements of those
- * that decide shapes. */
-typedef DN_ARRAY(uint8_t) program_key;
-
-typedef struct kept_program {
-    program_key key;
-    dunnage_program *program;
-} kept_program;
-
-struct dunnage_runner {
-    dunnage_model *model;
-    dunnage_device *device;
-    dunnage_graph_options graph_options;
-    size_t most_kept;
-    DN_ARRAY(kept_program) kept; /* The most recently used is last. */
-
-    /* Of the current call. */
-    dn_onnx_arguments arguments;
-    program_key key;
-};
 
 dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *model,
                                      const dunnage_runner_options *options, dunnage_runner **runner)
@@ -48,6 +29,7 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
         return DN_FAIL_MEMORY();
     }
     *made = (dunnage_runner){
+        .references = 1,
         .model = dunnage_model_retain(model),
         .device = dunnage_device_retain(device),
         .graph_options = graph_options,
@@ -57,18 +39,22 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
     return DUNNAGE_OK;
 }
 
-static void forget(kept_program *kept)
+static void forget(dn_kept_program *kept)
 {
     dunnage_program_release(kept->program);
+    dn_model_step_free(kept->step);
     free(kept->key.items);
 }
 
 void dunnage_runner_release(dunnage_runner *runner)
 {
-    if (!runner)
+    if (!runner || !dn_refcount_release(&runner->references))
         return;
     for (size_t i = 0; i < runner->kept.count; i++)
         forget(&runner->kept.items[i]);
+    for (size_t i = 0; i < runner->pairings.count; i++)
+        dn_pairing_free(runner->pairings.items[i]);
+    free(runner->pairings.items);
     free(runner->kept.items);
     free(runner->arguments.items);
     free(runner->key.items);
@@ -83,14 +69,6 @@ const dunnage_workspace *dunnage_runner_workspace(const dunnage_runner *runner)
     return runner ? runner->graph_options.workspace : NULL;
 }
 
-static dunnage_status append(program_key *key, const void *data, size_t size)
-{
-    DN_TRY(DN_ARRAY_RESERVE(key, key->count + size));
-    memcpy(key->items + key->count, data, size);
-    key->count += size;
-    return DUNNAGE_OK;
-}
-
 static dunnage_status make_key(dunnage_runner *runner)
 {
     runner->key.count = 0;
@@ -101,75 +79,90 @@ static dunnage_status make_key(dunnage_runner *runner)
         DN_REQUIRE(!argument->tensor, "input '%s' is a tensor; a runner takes its type and shape",
                    argument->port->name);
 
-        const int64_t facts[] = {argument->port->value, array->dtype, array->rank};
-        DN_TRY(append(&runner->key, facts, sizeof facts));
-        DN_TRY(append(&runner->key, array->shape, (size_t)array->rank * sizeof *array->shape));
+        DN_TRY(dn_onnx_key_append_type(&runner->key, argument, true));
         if (runner->model->values.items[argument->port->value].on_host) {
             DN_REQUIRE(array->data, "input '%s' decides shapes, so its data is needed",
                        argument->port->name);
-            DN_TRY(append(&runner->key, array->data, array->size));
+            DN_TRY(dn_onnx_key_append(&runner->key, array->data, array->size));
         }
     }
     return DUNNAGE_OK;
 }
 
-static dunnage_status compile(dunnage_runner *runner, size_t count,
-                              const dunnage_model_input *inputs, dunnage_program **program)
+dunnage_status dn_runner_compile(dunnage_runner *runner, dunnage_graph *graph,
+                                 dunnage_program **program)
 {
-    dunnage_graph *graph;
-    DN_TRY(dunnage_graph_create(runner->device, &runner->graph_options, &graph));
-    dunnage_status status = dunnage_model_build(runner->model, graph, count, inputs, NULL);
-    if (!status)
-        status = dunnage_graph_compile(graph, program);
+    DN_TRY(dunnage_graph_compile(graph, program));
+    runner->compilations++;
     /* A file that was rewritten meanwhile has given a mixture of old and new weights. */
-    if (!status && (status = dn_onnx_check_files(runner->model)))
+    const dunnage_status status = dn_onnx_check_files(runner->model);
+    if (status)
         dunnage_program_release(*program);
-    dunnage_graph_release(graph);
     return status;
 }
 
-static kept_program take_out(dunnage_runner *runner, size_t index)
+static dn_kept_program take_out(dunnage_runner *runner, size_t index)
 {
-    kept_program *place = &runner->kept.items[index];
-    const kept_program taken = *place;
+    dn_kept_program *place = &runner->kept.items[index];
+    const dn_kept_program taken = *place;
     memmove(place, place + 1, (--runner->kept.count - index) * sizeof *place);
     return taken;
 }
 
-static bool take_out_match(dunnage_runner *runner, kept_program *match)
+void dn_runner_touch(dunnage_runner *runner, size_t index)
 {
-    const dn_bytes wanted = {runner->key.items, runner->key.count};
+    const dn_kept_program touched = take_out(runner, index);
+    runner->kept.items[runner->kept.count++] = touched;
+}
+
+/* The oldest goes only now, since a weight goes with its last program. */
+void dn_runner_keep(dunnage_runner *runner, dn_kept_program program)
+{
+    if (runner->kept.count == runner->most_kept) {
+        dn_kept_program oldest = take_out(runner, 0);
+        forget(&oldest);
+    }
+    runner->kept.items[runner->kept.count++] = program;
+}
+
+static bool touch_match(dunnage_runner *runner)
+{
     for (size_t i = runner->kept.count; i-- > 0;) {
-        const program_key *key = &runner->kept.items[i].key;
-        if (dn_text_equal(wanted, (dn_bytes){key->items, key->count})) {
-            *match = take_out(runner, i);
+        const dn_kept_program *kept = &runner->kept.items[i];
+        if (!kept->step && dn_onnx_key_equal(&kept->key, &runner->key)) {
+            dn_runner_touch(runner, i);
             return true;
         }
     }
     return false;
 }
 
+static dunnage_status add_program(dunnage_runner *runner, size_t count,
+                                  const dunnage_model_input *inputs)
+{
+    dn_kept_program made = {.key = runner->key};
+    dunnage_graph *graph;
+    DN_TRY(DN_ARRAY_RESERVE(&runner->kept, runner->kept.count + 1));
+    DN_TRY(dunnage_graph_create(runner->device, &runner->graph_options, &graph));
+    dunnage_status status = dunnage_model_build(runner->model, graph, count, inputs, NULL);
+    if (!status)
+        status = dn_runner_compile(runner, graph, &made.program);
+    dunnage_graph_release(graph);
+    DN_TRY(status);
+    runner->key = (dn_onnx_key){0};
+    dn_runner_keep(runner, made);
+    return DUNNAGE_OK;
+}
+
 dunnage_status dunnage_runner_prepare(dunnage_runner *runner, size_t count,
                                       const dunnage_model_input *inputs, dunnage_program **program)
 {
     DN_REQUIRE(runner && program, "runner_prepare: %s is NULL", runner ? "program" : "runner");
-    DN_TRY(dn_onnx_match_arguments(runner->model, count, inputs, &runner->arguments));
+    DN_TRY(dn_onnx_match_arguments(runner->model, count, inputs, NULL, &runner->arguments));
     DN_TRY(make_key(runner));
-    DN_TRY(DN_ARRAY_RESERVE(&runner->kept, runner->kept.count + 1));
-
-    kept_program current;
-    if (!take_out_match(runner, &current)) {
-        /* Compiling comes first: a weight goes with its last program. */
-        DN_TRY(compile(runner, count, inputs, &current.program));
-        current.key = runner->key;
-        runner->key = (program_key){0};
-        if (runner->kept.count == runner->most_kept) {
-            kept_program oldest = take_out(runner, 0);
-            forget(&oldest);
-        }
-    }
-    runner->kept.items[runner->kept.count++] = current;
-    *program = current.program;
+    if (!touch_match(runner))
+        DN_TRY(add_program(runner, count, inputs));
+    *program = runner->kept.items[runner->kept.count - 1].program;
     return DUNNAGE_OK;
 }
 

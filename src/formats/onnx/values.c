@@ -1,5 +1,7 @@
 #include "formats/onnx/values.h"
 
+#include "formats/onnx/state/side.h"
+
 #include <dunnage/dunnage.h>
 
 #include <inttypes.h>
@@ -17,15 +19,20 @@ dunnage_status dn_onnx_values_init(dn_onnx_values *values, const dunnage_model *
     return DUNNAGE_OK;
 }
 
+void dn_onnx_values_forget(dn_onnx_values *values, uint32_t value)
+{
+    dn_onnx_forms *forms = &values->forms[value];
+    dunnage_tensor_release(forms->traced);
+    dunnage_tensor_release(forms->on_host);
+    dunnage_tensor_release(forms->quantized);
+    free(forms->downloaded);
+    *forms = (dn_onnx_forms){.varies = forms->varies};
+}
+
 void dn_onnx_values_free(dn_onnx_values *values)
 {
-    for (size_t i = 0; values->forms && i < values->model->values.count; i++) {
-        dn_onnx_forms *forms = &values->forms[i];
-        dunnage_tensor_release(forms->traced);
-        dunnage_tensor_release(forms->on_host);
-        dunnage_tensor_release(forms->quantized);
-        free(forms->downloaded);
-    }
+    for (uint32_t i = 0; values->forms && i < values->model->values.count; i++)
+        dn_onnx_values_forget(values, i);
     free(values->forms);
     dn_onnx_memo_free(&values->memo);
 }
@@ -83,6 +90,8 @@ dunnage_status dn_onnx_values_array(dn_onnx_values *values, uint32_t value,
         return DN_FAIL(DUNNAGE_UNSUPPORTED, "the elements of '%.*s' decide a shape, and %s",
                        DN_TEXT(name), weight ? "their external data is missing" : "are not known");
     }
+    if (forms->varies && values->side->reader.guarded)
+        DN_TRY(dn_side_add_guard(values->side, value, forms->array, -1));
     *array = forms->array;
     return DUNNAGE_OK;
 }
@@ -91,6 +100,8 @@ dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, boo
                                      dunnage_tensor **tensor)
 {
     dn_onnx_forms *forms = &values->forms[value];
+    if (forms->varies && !on_host)
+        return dn_side_lend(values->side, value, tensor);
     dunnage_tensor **form = on_host ? &forms->on_host : &forms->traced;
     if (!*form) {
         const dn_ndarray *array = forms->array;

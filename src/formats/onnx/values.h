@@ -22,6 +22,7 @@ typedef struct dn_onnx_forms {
     dunnage_tensor *on_host; /* Of the immediate queue. */
     const dn_ndarray *array; /* A constant, a given input, or `downloaded`. */
     dn_ndarray *downloaded;
+    bool varies; /* The side computes it for each run, and lends the graph a tensor for it. */
 
     /* Weights that `traced` is decoded from. If all readers take these, the graph drops that. */
     dunnage_tensor *quantized;
@@ -48,16 +49,26 @@ typedef struct dn_onnx_memo {
 
 void dn_onnx_memo_free(dn_onnx_memo *memo);
 
+typedef struct dn_side dn_side;
+typedef struct dn_step_builder dn_step_builder;
+
 typedef struct dn_onnx_values {
     const dunnage_model *model;
     dunnage_graph *graph;
     dn_onnx_forms *forms; /* For each value. */
     dn_onnx_memo memo;
+
+    /* For a run with a state: see state/step.h. */
+    dn_side *side;
+    dn_step_builder *step;
 } dn_onnx_values;
 
 dunnage_status dn_onnx_values_init(dn_onnx_values *values, const dunnage_model *model,
                                    dunnage_graph *graph);
 void dn_onnx_values_free(dn_onnx_values *values);
+
+/* Releases the forms that the value has taken. */
+void dn_onnx_values_forget(dn_onnx_values *values, uint32_t value);
 
 /* These lend their result. */
 dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, bool on_host,
