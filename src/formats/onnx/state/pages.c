@@ -70,7 +70,7 @@ int64_t dn_pages_in_cache(const dunnage_cache *cache)
 /* The pools start with room for each sequence's first capacity, so that they double when it does.
  */
 static dunnage_status begin(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                            const dn_entries *entries)
+                            const dn_new_entries *entries)
 {
     int64_t wanted;
     if (!DN_MUL_FITS(entries->batch, dn_pages_capacity_for(entries->tokens) / DN_PAGE_TOKENS,
@@ -116,7 +116,7 @@ static dunnage_status cut(dn_pages *pages, int64_t tokens, const dn_ndarray *las
 }
 
 dunnage_status dn_pages_extend(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                               const dn_entries *entries, const dn_ndarray *last_positions,
+                               const dn_new_entries *entries, const dn_ndarray *last_positions,
                                dunnage_tensor *table, dunnage_tensor *slots)
 {
     if (pages->count == 0)

@@ -9,10 +9,10 @@
 enum { DN_PAGE_TOKENS = 16 };
 
 /* What one run appends, in each layer. */
-typedef struct dn_entries {
+typedef struct dn_new_entries {
     dunnage_dtype dtype;
     int64_t layers, batch, heads, tokens, key_size, value_size;
-} dn_entries;
+} dn_new_entries;
 
 /* Zero-initialised, it is empty. */
 typedef struct dn_pages {
@@ -35,7 +35,7 @@ int64_t dn_pages_capacity_for(int64_t tokens);
  * `last_positions`, each sequence is first cut so that the entries end there. Then either retract
  * or commit, also after a failure. */
 dunnage_status dn_pages_extend(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                               const dn_entries *entries, const dn_ndarray *last_positions,
+                               const dn_new_entries *entries, const dn_ndarray *last_positions,
                                dunnage_tensor *table, dunnage_tensor *slots);
 void dn_pages_retract(dn_pages *pages);
 void dn_pages_commit(dn_pages *pages);

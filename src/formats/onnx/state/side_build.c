@@ -56,23 +56,20 @@ void dn_side_free(dn_side *side)
 
 /* ---- Equal nodes ---- */
 
-/* All that decides a node's result in any run. */
-typedef dn_onnx_key signature;
-
-static dunnage_status sign_numbers(signature *text, int count, const int64_t *numbers)
+static dunnage_status sign_numbers(dn_onnx_key *text, int count, const int64_t *numbers)
 {
     DN_TRY(dn_onnx_key_append(text, &count, sizeof count));
     return dn_onnx_key_append(text, numbers, (size_t)count * sizeof *numbers);
 }
 
-static dunnage_status sign_bytes(signature *text, dn_bytes bytes)
+static dunnage_status sign_bytes(dn_onnx_key *text, dn_bytes bytes)
 {
     DN_TRY(dn_onnx_key_append(text, &bytes.size, sizeof bytes.size));
     return dn_onnx_key_append(text, bytes.data, bytes.size);
 }
 
 static dunnage_status sign_operand(dn_side *side, uint32_t value, dn_operand_use use,
-                                   signature *text)
+                                   dn_onnx_key *text)
 {
     enum { BY_NUMBER, BY_SHAPE, BY_ELEMENTS };
     if (value == DN_NO_NAME || dn_side_varies(side, value))
@@ -99,7 +96,8 @@ static dunnage_status sign_operand(dn_side *side, uint32_t value, dn_operand_use
     return sign_bytes(text, (dn_bytes){array->data, array->size});
 }
 
-static dunnage_status sign_node(dn_side *side, const dn_onnx_node *node, signature *text)
+/* Writes all that decides the node's result in any run. */
+static dunnage_status sign_node(dn_side *side, const dn_onnx_node *node, dn_onnx_key *text)
 {
     const dunnage_model *model = side->pairing->model;
     /* A node of several outputs is like no other. */
@@ -121,7 +119,7 @@ static dunnage_status find_equal(dn_side *side, const dn_onnx_node *node,
                                  const dn_onnx_node **equal)
 {
     const dn_onnx_node *nodes = side->pairing->model->nodes.items;
-    signature text = {0};
+    dn_onnx_key text = {0};
     uint32_t number = 0;
     dunnage_status status = DN_ARRAY_RESERVE(&side->nodes, side->nodes.count + 1);
     if (!status)

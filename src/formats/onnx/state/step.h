@@ -41,7 +41,7 @@ struct dn_model_step {
     dn_onnx_key key;
     int64_t exact_past; /* -1 for a general step. */
 
-    dn_entries entries;
+    dn_new_entries entries;
     int64_t pool_pages;
     dunnage_tensor *table, *slots;
 };

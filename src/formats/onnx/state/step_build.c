@@ -42,7 +42,7 @@ static dunnage_status add_indices(dn_step_builder *build, const char *name, int6
 }
 
 /* The first entries tell how much the pages grow, and so how large the pools are. */
-static dunnage_status add_cache(dn_step_builder *build, const dn_entries *entries)
+static dunnage_status add_cache(dn_step_builder *build, const dn_new_entries *entries)
 {
     const dn_step_call *call = build->call;
     dn_model_step *step = build->step;
@@ -113,7 +113,7 @@ static dunnage_tensor *append(dn_import *node, uint32_t past_input, dunnage_tens
                    dunnage_dtype_name(type.dtype), dn_shape_text(type.rank, type.shape).text))
         return NULL;
 
-    const dn_entries entries = {
+    const dn_new_entries entries = {
         type.dtype,
         build->pairing->layers,
         type.shape[DN_PAST_BATCH],
