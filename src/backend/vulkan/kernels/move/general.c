@@ -46,7 +46,7 @@ enum {
     TURNS_PER_LAUNCH = 256,
     /* A small job's rank is filled up to a multiple of this, since an extent of 1 would change it.
      */
-    SHARED_RANK = 6,
+    SHARED_RANK = 4,
 };
 
 /* An infinite identity becomes an integer type's limit. */
