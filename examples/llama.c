@@ -100,7 +100,7 @@ static dunnage_tensor *attend(const network *net, dunnage_tensor *x)
 static dunnage_tensor *feed_forward(const network *net, dunnage_tensor *x)
 {
     dunnage_tensor *gate = linear(net, x, "ffn_gate", "mlp.gate_proj");
-    gate = OP(binary, DUNNAGE_MULTIPLY, gate, OP(unary, DUNNAGE_SIGMOID, gate, NULL));
+    gate = OP(unary, DUNNAGE_SILU, gate, NULL);
     x = OP(binary, DUNNAGE_MULTIPLY, linear(net, x, "ffn_up", "mlp.up_proj"), gate);
     return linear(net, x, "ffn_down", "mlp.down_proj");
 }

@@ -44,6 +44,7 @@ typedef enum dunnage_unary {
     DUNNAGE_COS = 16,
     DUNNAGE_ATAN = 17,
     DUNNAGE_BITWISE_NOT = 18, /* Of integers. */
+    DUNNAGE_SILU = 19,        /* x × sigmoid(x), of floats. */
 } dunnage_unary;
 
 /* `parameters` holds alpha, and then beta, for the functions that have them; else it is NULL. */

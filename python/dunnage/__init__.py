@@ -353,11 +353,12 @@ if _typing.TYPE_CHECKING:
     hard_swish: _elementwise.FloatFunction
     log: _elementwise.FloatFunction
     sigmoid: _elementwise.FloatFunction
+    silu: _elementwise.FloatFunction
     sin: _elementwise.FloatFunction
     sqrt: _elementwise.FloatFunction
     tanh: _elementwise.FloatFunction
     __all__ += ["arctan", "atan", "cos", "erf", "exp", "hard_swish"]
-    __all__ += ["log", "sigmoid", "sin", "sqrt", "tanh"]
+    __all__ += ["log", "sigmoid", "silu", "sin", "sqrt", "tanh"]
 else:
     globals().update(_elementwise.float_functions)
     __all__ += _elementwise.float_functions

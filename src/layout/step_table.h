@@ -59,6 +59,7 @@
     FLOAT(   13, ERF,           "erf",          "Erf",       1, 0, COSTLY,    FUSES | INEXACT)     \
     FLOAT(   14, TANH,          "tanh",         "Tanh",      1, 0, COSTLY,    FUSES | INEXACT)     \
     FLOAT(   15, SIGMOID,       "sigmoid",      "Sigmoid",   1, 0, COSTLY,    FUSES | INEXACT)     \
+    FLOAT(   61, SILU,          "silu",         "",          1, 0, COSTLY,    FUSES | INEXACT)     \
     FLOAT(   16, GELU,          "gelu",         "",          1, 0, COSTLY,    FUSES | INEXACT)     \
     FLOAT(   17, GELU_TANH,     "gelu_tanh",    "",          1, 0, COSTLY,    FUSES | INEXACT)     \
     FLOAT(   18, HARD_SWISH,    "hard_swish",   "HardSwish", 1, 0, CHEAP,     FUSES | INEXACT)     \

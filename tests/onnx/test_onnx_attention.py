@@ -1,4 +1,5 @@
-"""ONNX Runtime's ops of attention against itself, and forms of ONNX's that its node cases lack."""
+"""ONNX Runtime's ops of attention against itself, and forms of ONNX's that its node cases lack.
+An import is the same on every device, so most run only on the CPU."""
 
 import dunnage
 import numpy as np
@@ -84,22 +85,20 @@ GROUPED = {
 }
 
 
-@on_each_device
 @pytest.mark.parametrize("name", GROUPED)
-def test_group_query_attention(name, device):
+def test_group_query_attention(name):
     *shapes, options = GROUPED[name]
-    check(*grouped(*shapes, **options), device, tolerance=2e-3 if name == "float16" else 1e-5)
+    check(*grouped(*shapes, **options), "cpu", tolerance=2e-3 if name == "float16" else 1e-5)
 
 
-@on_each_device
 @pytest.mark.parametrize("chunks", [False, True])
-def test_the_real_tokens_of_padded_sequences(chunks, device):
+def test_the_real_tokens_of_padded_sequences(chunks):
     real = [5, 2]
     lengths = [8, 6] if chunks else real
     more = [*[None] * 7, int32(*real)] if chunks else []
     model, feed = grouped(5, lengths, 12, pairs=8, more=more)
     feed["x3"], feed["x4"] = floats(2, *feed["x3"].shape)
-    actual, expected = run(model, feed, device), reference_session(model).run(None, feed)
+    actual, expected = run(model, feed, "cpu"), reference_session(model).run(None, feed)
     for i, length in enumerate(lengths):
         assert_matches(actual[0][i, : real[i]], expected[0][i, : real[i]])
         assert_matches(actual[1][i, :, :length], expected[1][i, :, :length])
@@ -108,7 +107,7 @@ def test_the_real_tokens_of_padded_sequences(chunks, device):
 @on_each_device
 @pytest.mark.parametrize("options", [{}, {"smooth_softmax": 1}])
 def test_the_unused_part_of_a_buffer_reaches_no_result(options, device):
-    model, feed = grouped(1, [7, 3], 12, **options)
+    model, feed = grouped(1, [7, 3], 12, packed=True, pairs=8, **options)
     expected = reference_session(model).run(None, feed)[0]
     for name in ("x3", "x4"):
         feed[name] = np.where(feed[name] == 0, np.float32("nan"), feed[name])
@@ -156,13 +155,12 @@ MULTIHEAD = {
 }
 
 
-@on_each_device
 @pytest.mark.parametrize("name", MULTIHEAD)
-def test_multihead_attention(name, device):
+def test_multihead_attention(name):
     inputs, outputs, attributes = MULTIHEAD[name]
     model, feed = one_node("MultiHeadAttention", inputs, outputs, num_heads=2, **attributes)
     model.graph.output[-1].type.tensor_type.elem_type = 1  # ONNX Runtime infers none for scores.
-    check(model, feed, device)
+    check(model, feed, "cpu")
 
 
 def test_the_forms_of_multihead_attention_that_only_gpus_have():
@@ -194,20 +192,18 @@ PROJECTING = {
 }
 
 
-@on_each_device
 @pytest.mark.parametrize("name", PROJECTING)
-def test_attention_with_its_projections(name, device):
+def test_attention_with_its_projections(name):
     inputs, outputs, attributes = PROJECTING[name]
     inputs = [X, WEIGHTS, BIAS, *inputs]
-    check(*one_node("Attention", inputs, outputs, num_heads=2, **attributes), device)
+    check(*one_node("Attention", inputs, outputs, num_heads=2, **attributes), "cpu")
 
 
-@on_each_device
-def test_quantized_attention(device):
+def test_quantized_attention():
     x, weights = (X * 20 + 120).astype(np.uint8), (WEIGHTS * 40).astype(np.int8)
     scales = np.float32(0.05), abs(floats(48)) / 40
     inputs = [x, weights, BIAS, *scales, int32(5, 3), np.uint8(120), np.zeros(48, np.int8)]
-    check(*one_node("QAttention", inputs, num_heads=2), device)
+    check(*one_node("QAttention", inputs, num_heads=2), "cpu")
 
 
 # ---- RotaryEmbedding ----
@@ -221,12 +217,11 @@ ROTARY = {
 }
 
 
-@on_each_device
 @pytest.mark.parametrize("name", ROTARY)
-def test_the_rotary_embedding_of_onnx_runtime(name, device):
+def test_the_rotary_embedding_of_onnx_runtime(name):
     shape, positions, pairs, attributes = ROTARY[name]
     inputs = [floats(*shape), positions, *floats(2, 9, pairs)]
-    check(*one_node("RotaryEmbedding", inputs, **attributes), device)
+    check(*one_node("RotaryEmbedding", inputs, **attributes), "cpu")
 
 
 # ---- ONNX's own ----

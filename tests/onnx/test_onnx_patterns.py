@@ -1,5 +1,5 @@
-"""Norms and rotary embeddings that are written op by op become one kernel, and near misses stay
-right. The formulas are written once, on values that note their nodes, and evaluated in NumPy."""
+"""Norms, activations and rotary embeddings that are written op by op become one kernel, and near
+misses stay right. ONNX's reference evaluator computes each graph as it is written."""
 
 import dunnage
 import numpy as np
@@ -91,19 +91,17 @@ NORMS = {
 }
 
 
-@on_each_device
 @pytest.mark.parametrize("name", NORMS)
-def test_a_norm_is_one_kernel(name, device, tmp_path):
+def test_a_norm_is_one_kernel(name, tmp_path):
     g = Graph()
     y = NORMS[name](g, g.input(floats(2, 6, 6) + 1))
-    assert count_kernels(g.check(device, y), tmp_path) == 1
+    assert count_kernels(g.check("cpu", y), tmp_path) == 1
 
 
-@on_each_device
-def test_a_norm_over_channels(device, tmp_path):
+def test_a_norm_over_channels(tmp_path):
     g = Graph()
     y = rms(g, centred(g, g.input(floats(2, 5, 3, 4)), 1), 1)
-    assert count_kernels(g.check(device, g.Transpose(y, perm=[0, 2, 3, 1])), tmp_path) == 1
+    assert count_kernels(g.check("cpu", g.Transpose(y, perm=[0, 2, 3, 1])), tmp_path) == 1
 
 
 @on_each_device
@@ -168,6 +166,63 @@ def test_what_is_nearly_a_norm(name):
 def test_a_norm_in_float64_keeps_its_digits():
     g = Graph(np.float64)
     g.check("cpu", rms(g, g.input(floats(3, 6))), tolerance=1e-14)
+
+
+# ---- Activations ----
+
+
+def erf_gate(g, x, root=1.4142135, one=1):
+    return g.Add(g.Erf(g.Div(x, root)), one)
+
+
+def tanh_gate(g, x, cube, factor=0.044715):
+    return g.Add(1, g.Tanh(g.Mul(0.7978846, g.Add(x, g.Mul(factor, cube)))))
+
+
+def factored_gate(g, x):
+    return g.Add(1, g.Tanh(g.Mul(g.Mul(x, 0.7978846), g.Add(1, g.Mul(g.Mul(0.044715, x), x)))))
+
+
+ACTIVATIONS = {
+    "silu": lambda g, x: g.Mul(x, g.Sigmoid(x)),
+    "silu commuted": lambda g, x: g.Mul(g.Sigmoid(x), x),
+    "gelu halved last": lambda g, x: g.Mul(g.Mul(x, erf_gate(g, x)), 0.5),
+    "gelu halved first": lambda g, x: g.Mul(g.Mul(x, 0.5), erf_gate(g, x)),
+    "gelu with a halved gate": lambda g, x: g.Mul(x, g.Mul(0.5, erf_gate(g, x))),
+    "tanh": lambda g, x: g.Mul(g.Mul(0.5, x), tanh_gate(g, x, g.Pow(x, 3))),
+    "tanh by products": lambda g, x: g.Mul(g.Mul(0.5, x), tanh_gate(g, x, g.Mul(x, g.Mul(x, x)))),
+    "tanh factored": lambda g, x: g.Mul(g.Mul(0.5, x), factored_gate(g, x)),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_an_activation_joins_the_product_before_it(name, dtype, tmp_path):
+    g = Graph(dtype)
+    x = g.Mul(g.MatMul(g.input(floats(3, 4)), floats(4, 16).astype(dtype)), 0.5)
+    y = ACTIVATIONS[name](g, x)
+    model = g.check("cpu", y, tolerance=1e-6 if dtype == np.float32 else 2e-3)
+    assert count_kernels(model, tmp_path) == 1
+
+
+NEAR_ACTIVATIONS = {
+    "another's sigmoid": lambda g, x: g.Mul(x, g.Sigmoid(g.Neg(x))),
+    "a scaled silu": lambda g, x: g.Mul(g.Mul(x, 2), g.Sigmoid(x)),
+    "a scaled sigmoid": lambda g, x: g.Mul(x, g.Mul(g.Sigmoid(x), 2)),
+    "not halved": lambda g, x: g.Mul(x, erf_gate(g, x)),
+    "halved twice": lambda g, x: g.Mul(g.Mul(g.Mul(x, 0.5), erf_gate(g, x)), 0.5),
+    "another root": lambda g, x: g.Mul(g.Mul(x, 0.5), erf_gate(g, x, root=1.41)),
+    "another offset": lambda g, x: g.Mul(g.Mul(x, 0.5), erf_gate(g, x, one=2)),
+    "a root that adds an axis": lambda g, x: g.Mul(g.Mul(x, 0.5), erf_gate(g, x, [[2**0.5]])),
+    "a square": lambda g, x: g.Mul(g.Mul(0.5, x), tanh_gate(g, x, g.Pow(x, 2))),
+    "another factor": lambda g, x: g.Mul(g.Mul(0.5, x), tanh_gate(g, x, g.Pow(x, 3), 0.05)),
+}
+
+
+@pytest.mark.parametrize("name", NEAR_ACTIVATIONS)
+def test_what_is_nearly_an_activation(name):
+    g = Graph()
+    g.check("cpu", NEAR_ACTIVATIONS[name](g, g.input(floats(32))))
 
 
 # ---- Rotary embeddings ----
@@ -262,12 +317,11 @@ ROTARIES = {
 }
 
 
-@on_each_device
 @pytest.mark.parametrize("name", ROTARIES)
-def test_a_rotary_embedding_is_one_kernel(name, device, tmp_path):
+def test_a_rotary_embedding_is_one_kernel(name, tmp_path):
     g = Graph()
     write, others = ROTARIES[name]
-    assert count_kernels(g.check(device, write(g, g.input(floats(*SHAPE)))), tmp_path) == 1 + others
+    assert count_kernels(g.check("cpu", write(g, g.input(floats(*SHAPE)))), tmp_path) == 1 + others
 
 
 def with_turn(write):

@@ -67,6 +67,7 @@ def test_normalisations(x):
         ("leaky_relu", lambda a: np.where(a < 0, a / 100, a)),
         ("hard_sigmoid", lambda a: np.clip(a / 5 + 0.5, 0, 1)),
         ("hard_swish", lambda a: a * np.clip(a / 6 + 0.5, 0, 1)),
+        ("silu", lambda a: a / (1 + np.exp(-a))),
     ],
 )
 def test_activations(x, name, formula):

@@ -86,6 +86,7 @@ static double real_step(dn_step_op op, double x, double a, double b)
     case DN_STEP_ERF:          return erf(x);
     case DN_STEP_TANH:         return tanh(x);
     case DN_STEP_SIGMOID:      return x < 0 ? exp(x) / (1 + exp(x)) : 1 / (1 + exp(-x));
+    case DN_STEP_SILU:         return x < 0 ? x * exp(x) / (1 + exp(x)) : x / (1 + exp(-x));
     case DN_STEP_GELU:         return x * (erfc(-x / sqrt(2)) / 2);
     case DN_STEP_GELU_TANH:    return x / (1 + exp(-2 * gelu_angle));
     case DN_STEP_HARD_SWISH:   return x * unit_clamp(x / 6 + 0.5);

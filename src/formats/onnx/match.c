@@ -137,6 +137,7 @@ dunnage_tensor *dn_match_patterns(dn_import *node)
     } patterns[] = {
         {"Div Mul", dn_match_norm},
         {"MatMul", dn_match_attention},
+        {"Mul", dn_match_activation},
         {"Add Concat", dn_match_rotary},
         {"Cos Sin", dn_match_repeated_angles},
     };

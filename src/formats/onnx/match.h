@@ -69,6 +69,7 @@ dunnage_tensor *dn_match_patterns(dn_import *node);
 /* The patterns. `result` is the node's one output. */
 dunnage_tensor *dn_match_attention(dn_import *node, uint32_t result);
 dunnage_tensor *dn_match_norm(dn_import *node, uint32_t result);
+dunnage_tensor *dn_match_activation(dn_import *node, uint32_t result);
 dunnage_tensor *dn_match_rotary(dn_import *node, uint32_t result);
 
 /* PyTorch's exporter gives each RotaryEmbedding a Cos and a Sin of its own, of the same angles. */

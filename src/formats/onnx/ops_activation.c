@@ -123,11 +123,15 @@ static dunnage_tensor *import_softsign(dn_import *node)
     return dn_import_cast(node, x, dn_import_type_of(given).dtype);
 }
 
+/* ONNX Runtime's QuickGelu differs only in the default. */
 static dunnage_tensor *import_swish(dn_import *node)
 {
-    dunnage_tensor *given = dn_import_input(node, 0), *x = dn_import_widen(node, given);
-    const float alpha = dn_import_float(node, "alpha", 1);
-    dunnage_tensor *y = alpha == 1 ? x : dn_import_with_number(node, DUNNAGE_MULTIPLY, x, alpha);
+    dunnage_tensor *given = dn_import_input(node, 0);
+    const float alpha = dn_import_float(node, "alpha", node->source->op->domain ? 1.702F : 1);
+    if (alpha == 1)
+        return dn_import_unary(node, DUNNAGE_SILU, given);
+    dunnage_tensor *x = dn_import_widen(node, given);
+    dunnage_tensor *y = dn_import_with_number(node, DUNNAGE_MULTIPLY, x, alpha);
     y = dn_import_binary(node, DUNNAGE_MULTIPLY, dn_import_unary(node, DUNNAGE_SIGMOID, y), x);
     return dn_import_cast(node, y, dn_import_type_of(given).dtype);
 }
@@ -145,5 +149,6 @@ const dn_onnx_op dn_onnx_activation_ops[] = {
     {"Selu", .import = import_selu},
     {"Softsign", .import = import_softsign},
     {"Swish", .import = import_swish},
+    {"QuickGelu", import_swish, .domain = DN_MICROSOFT},
     {0},
 };

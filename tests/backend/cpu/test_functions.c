@@ -22,7 +22,8 @@ static double error_of(dn_step_op op, uint32_t input, uint32_t output)
     if (isnan(wanted) || isnan(got))
         return isnan(wanted) && isnan(got) ? 0 : INFINITY;
     /* A product with a denormal factor has only that factor's digits. */
-    const double least = op == DN_STEP_GELU || op == DN_STEP_GELU_TANH ? 256 * FLT_MIN : FLT_MIN;
+    const bool product = op == DN_STEP_SILU || op == DN_STEP_GELU || op == DN_STEP_GELU_TANH;
+    const double least = product ? 256 * FLT_MIN : FLT_MIN;
     if (got == (float)wanted)
         return 0;
     return fabs(got - wanted) / ldexp(FLT_EPSILON, ilogb(fmax(fabs(wanted), least)));
@@ -60,6 +61,7 @@ static void functions_are_within_a_few_units(void **state)
     assert_within(DN_STEP_TANH, -INFINITY, 2);
     assert_within(DN_STEP_ERF, -INFINITY, 2);
     assert_within(DN_STEP_SIGMOID, -INFINITY, 3);
+    assert_within(DN_STEP_SILU, -INFINITY, 4);
     assert_within(DN_STEP_GELU, -INFINITY, 8);
     /* Further down it is tiny, and rounding its argument moves it by more. */
     assert_within(DN_STEP_GELU_TANH, -2, 8);

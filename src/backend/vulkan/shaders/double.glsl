@@ -227,6 +227,7 @@ double quotient_of(double x, double a) { precise double quotient = x / a; return
 #define DOUBLE_ERF erf_of(x)
 #define DOUBLE_TANH tanh_of(x)
 #define DOUBLE_SIGMOID sigmoid_of(x)
+#define DOUBLE_SILU x * sigmoid_of(x)
 #define DOUBLE_GELU 0.5 * x * (1 + erf_of(x * 0.7071067811865476lf))
 #define DOUBLE_GELU_TANH x * sigmoid_of(1.5957691216057308lf * (x + 0.044715lf * x * x * x))
 #define DOUBLE_HARD_SWISH x * unit_interval(x / 6 + 0.5)

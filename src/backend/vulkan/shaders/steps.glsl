@@ -42,6 +42,7 @@ float product_of(float x, float a) { precise float product = x * a; return produ
 #define FLOAT_ERF erf_of(x)
 #define FLOAT_TANH tanh_of(x)
 #define FLOAT_SIGMOID sigmoid_of(x)
+#define FLOAT_SILU x * sigmoid_of(x)
 #define FLOAT_GELU gelu_of(x)
 #define FLOAT_GELU_TANH x * sigmoid_of(1.5957691216 * (x + 0.044715 * x * x * x))
 #define FLOAT_HARD_SWISH x * unit_interval(x * (1 / 6.0) + 0.5)

@@ -49,6 +49,7 @@ static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t 
         EACH(DN_STEP_ERF, dn_floats, dn_erf(x));
         EACH(DN_STEP_TANH, dn_floats, dn_tanh(x));
         EACH(DN_STEP_SIGMOID, dn_floats, dn_sigmoid(x));
+        EACH(DN_STEP_SILU, dn_floats, dn_sigmoid(x) * x);
         EACH(DN_STEP_GELU, dn_floats, dn_gelu(x));
         EACH(DN_STEP_GELU_TANH, dn_floats, dn_gelu_tanh(x));
         EACH(DN_STEP_HARD_SWISH, dn_floats, dn_clamp(x * (1.0F / 6) + 0.5F, 0.0F, 1.0F) * x);

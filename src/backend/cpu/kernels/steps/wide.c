@@ -47,6 +47,7 @@ static void real_step(dn_step_op op, real *to, const dn_input *inputs, int64_t c
         EACH(DN_STEP_ERF, real, erf(x));
         EACH(DN_STEP_TANH, real, tanh(x));
         EACH(DN_STEP_SIGMOID, real, sigmoid(x));
+        EACH(DN_STEP_SILU, real, sigmoid(x) * x);
         EACH(DN_STEP_GELU, real, 0.5 * x * erfc(-x * M_SQRT1_2));
         EACH(DN_STEP_GELU_TANH, real,
              sigmoid(M_2_SQRTPI * M_SQRT2 * (x + 0.044715 * x * x * x)) * x);
