@@ -14,6 +14,7 @@ typedef struct run_flags {
     cli_device_choice device;
     cli_graph_flags graph;
     const char *labels, *mean, *deviation, *crop, *size;
+    uint64_t seed;
     bool json;
 } run_flags;
 
@@ -104,9 +105,10 @@ static int open_runner(run_session *session, const run_flags *flags,
     if (status)
         return status;
     if (dunnage_queue_create(session->device, NULL, &session->queue) ||
-        dunnage_runner_create(session->device, session->model,
-                              DUNNAGE_OPTIONS(dunnage_runner_options, .graph = graph),
-                              &session->runner))
+        dunnage_runner_create(
+            session->device, session->model,
+            DUNNAGE_OPTIONS(dunnage_runner_options, .graph = graph, .seed = flags->seed),
+            &session->runner))
         return cli_fail_library();
     return CLI_SUCCESS;
 }
@@ -180,6 +182,7 @@ static int run(int argc, char **argv)
         {"format", "npy|pb", "Of those files (default: npy)", .text = &settings->format},
         {"json", NULL, "Print the report as JSON", .flag = &flags.json},
         {"repeat", "N", "Run N times, and report the median time", .number = &settings->repeat},
+        {"seed", "N", "Of the model's random ops (default: 0)", .number = &flags.seed},
         {"trace", "FILE", "Write a timeline for Perfetto, or for .dot the dependencies",
          .text = &settings->trace},
         {"mean", "R,G,B", "Taken from a picture's 0 to 1 (default: ImageNet's)",

@@ -78,6 +78,11 @@ typedef struct dunnage_model_build_options {
     /* Room for a tensor for each of the model's outputs, which the caller releases. The graph then
      * gets no outputs, so that it can go on from these. */
     dunnage_tensor **outputs;
+    /* The random ops draw from this seed and from a count of runs, a uint64 scalar that each run
+     * adds 1 to. If `*runs` is NULL and the model has such ops, it becomes a new count of 0, which
+     * the caller releases. Default: the graph has a count to itself. */
+    uint64_t seed;
+    dunnage_tensor **runs;
 } dunnage_model_build_options;
 
 /* Adds the model to `graph`. The graph's inputs are the given ones, in their order, and then the
@@ -91,6 +96,7 @@ typedef struct dunnage_runner_options {
     size_t struct_size;
     size_t programs; /* How many to keep; the least recently used goes first. Default: 16. */
     const dunnage_graph_options *graph; /* Without a workspace. They are copied. */
+    uint64_t seed;                      /* Of the random ops, which give new values in each run. */
 } dunnage_runner_options;
 
 /* The runner keeps the model and the device alive. */

@@ -58,7 +58,8 @@ def encoded(name: str) -> bytes:
 class Model:
     """An ONNX model, from a path or from its bytes. Threads may share it; their runs take turns.
 
-    It keeps the programs of the last `programs` sets of shapes that it ran with.
+    It keeps the programs of the last `programs` sets of shapes that it ran with. Its random ops
+    give new values in each run, in a sequence that `seed` decides.
     """
 
     def __init__(
@@ -67,10 +68,14 @@ class Model:
         device: Device | str | None = "auto",
         *,
         programs: int = 16,
+        seed: int = 0,
     ) -> None:
         self._programs = operator.index(programs)
         if self._programs < 1:
             raise ValueError(f"programs is {programs}; expected 1 or more")
+        self._seed = operator.index(seed)
+        if not 0 <= self._seed < 2**64:
+            raise ValueError(f"seed is {seed}; expected 0 to 2**64 - 1")
         if isinstance(model, bytes | bytearray | memoryview):
             self._source: str | bytes = bytes(model)  # The library reads the weights from here.
             parsed = _native.model_parse(self._source)
@@ -87,14 +92,15 @@ class Model:
         self._shaping = {
             name for name, *_, shaping in _native.model_ports(parsed, False) if shaping
         }
-        self._runner = _native.runner_create(parsed, self.device._queue, self._programs)
+        self._runner = _native.runner_create(parsed, self.device._queue, self._programs, self._seed)
         self._guard = Guard()
         # A state learns of an error from its queue's last event, so no other thread may use that.
         self._state_queue = _native.queue_like(self.device._queue)
         self._retired: list[Handle] = []
 
     def __reduce__(self) -> tuple[object, ...]:
-        return functools.partial(type(self), programs=self._programs), (self._source, self.device)
+        reopen = functools.partial(type(self), programs=self._programs, seed=self._seed)
+        return reopen, (self._source, self.device)
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in side] for side in (self.inputs, self.outputs))
@@ -237,8 +243,9 @@ class Model:
         for port in self.inputs:
             if not port.optional and port.name not in (inputs or ()):
                 raise ValueError(f"input {port.name!r} is missing")
+        seed = self._seed + sum(kept is self for kept in trace.kept)  # Each call draws anew.
         trace.kept.append(self)
-        outputs = _native.model_build(self._parsed, trace.graph, given)
+        outputs = _native.model_build(self._parsed, trace.graph, given, seed)
         # An output may be an input or a weight. A copy that is not needed costs a graph nothing.
         return {
             port.name: Tensor(output, trace.device).copy()

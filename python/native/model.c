@@ -73,9 +73,12 @@ FUNCTION(runner_create)
     dunnage_model *model;
     dunnage_queue *queue;
     Py_ssize_t programs;
-    if (!PyArg_ParseTuple(arguments, "O&O&n", to_model, &model, to_queue, &queue, &programs))
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(arguments, "O&O&nK", to_model, &model, to_queue, &queue, &programs,
+                          &seed))
         return NULL;
-    const dunnage_runner_options options = {sizeof options, .programs = (size_t)programs};
+    const dunnage_runner_options options = {sizeof options, .programs = (size_t)programs,
+                                            .seed = seed};
     dunnage_runner *runner;
     return wrap(dunnage_runner_create(dunnage_queue_device(queue), model, &options, &runner),
                 RUNNER, &runner);
@@ -175,11 +178,12 @@ FUNCTION(runner_run)
     return result;
 }
 
-static PyObject *build_model(dunnage_model *model, dunnage_graph *graph, input_list *given)
+static PyObject *build_model(dunnage_model *model, dunnage_graph *graph, input_list *given,
+                             uint64_t seed)
 {
     const size_t count = dunnage_model_output_count(model);
     const dunnage_model_build_options options = {
-        sizeof options, .outputs = PyMem_Calloc(count, sizeof(dunnage_tensor *))};
+        sizeof options, .outputs = PyMem_Calloc(count, sizeof(dunnage_tensor *)), .seed = seed};
     if (!options.outputs)
         return PyErr_NoMemory();
     for (size_t i = 0; i < given->count; i++)
@@ -198,11 +202,12 @@ FUNCTION(model_build)
     dunnage_model *model;
     dunnage_graph *graph;
     PyObject *tuple;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!", to_model, &model, to_graph, &graph, &PyTuple_Type,
-                          &tuple))
+    unsigned long long seed;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!K", to_model, &model, to_graph, &graph, &PyTuple_Type,
+                          &tuple, &seed))
         return NULL;
     input_list given;
-    PyObject *result = read_inputs(tuple, &given) ? build_model(model, graph, &given) : NULL;
+    PyObject *result = read_inputs(tuple, &given) ? build_model(model, graph, &given, seed) : NULL;
     release_inputs(&given);
     return result;
 }

@@ -197,8 +197,8 @@ def test_a_long_chain_in_reverse_order_loads(x, tmp_path):
 
 def with_missing_ops():
     nodes = [
-        node("Cosh", "x", "a", name="first"),
-        node("Cosh", "a", "b"),
+        node("Odd", "x", "a", name="first"),
+        node("Odd", "a", "b"),
         node("Fancy", "b x", "c", domain="com.example"),
         node("Relu", "c"),
     ]
@@ -208,7 +208,7 @@ def with_missing_ops():
 def test_one_message_lists_all_missing_ops(x, tmp_path):
     finished = run_capped(save(with_missing_ops(), tmp_path), x)
     assert_one_line_failure(
-        finished, "Cosh (node 'first' and 1 more)", "com.example.Fancy (node 'c')"
+        finished, "Odd (node 'first' and 1 more)", "com.example.Fancy (node 'c')"
     )
 
 
@@ -222,7 +222,7 @@ def test_missing_ops_are_planned_where_the_file_gives_shapes(tmp_path):
     model = with_missing_ops()
     arguments = ("--dim", "batch=4", "--device", "cpu")
     finished = cli("plan", save(model, tmp_path), *arguments)
-    assert_one_line_failure(finished, "Cosh", "Fancy", "'a'", "does not give its shape")
+    assert_one_line_failure(finished, "Odd", "Fancy", "'a'", "does not give its shape")
 
     model.graph.value_info.extend(declare(name, (np.float32, ["batch", 256])) for name in "abc")
     report = cli_json("plan", save(model, tmp_path), *arguments)

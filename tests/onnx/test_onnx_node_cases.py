@@ -5,12 +5,11 @@ from collections import Counter
 
 import dunnage
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
-from onnx_cases import MANUAL, MOVEMENT, node_cases
+from onnx_cases import MANUAL, MOVEMENT, OPS, every_node_case, node_cases
 from onnx_support import on_each_device
 
 LACKING_TYPES = {
@@ -23,13 +22,24 @@ EXPECTS_MORE_THAN_ITS_GRAPH = r"test_logsoftmax_small_log_probability_.*_expande
 # Its Softmax was evaluated with a rounding after each step. With the correctly rounded one, two
 # results are two units away from that, and the tolerance is one.
 EXPECTS_A_ROUGHER_SOFTMAX = "test_attention_4d_causal_fp16_expanded"
+# Where the exact result is 0, these store the 2e-7 that NumPy's float32 transform leaves.
+EXPECTS_ROUNDING_NOISE = "test_dft_inverse"
+# These store one draw of NumPy's generator, which ONNX asks of nobody else.
+EXPECTS_ITS_OWN_DRAW = r"test_bernoulli|test_training_dropout(?!_zero_ratio)"
 MESSAGES = {
     "Strings": "strings are not supported",
     "Sequences": "sequences are not supported",
     "Optionals": "optionals are not supported",
-    "Training mode": "training mode is not supported",
     "Other element types": "the element type .* is not supported",
-    "Cubic Resize": "the mode 'cubic' is not supported",
+}
+LACKING_OPS = {
+    "Control flow": "If|Loop|Scan",
+    "Recurrent ops": "LSTM|GRU|RNN|LinearAttention",
+    "Shapes that depend on data": "NonZero|Compress|Unique|NonMaxSuppression",
+    "Sequences": ".*Sequence",
+    "Optionals": "Optional",
+    "Strings": "String|Regex|TfIdf",
+    "Image decoding": "ImageDecoder",
 }
 
 
@@ -38,19 +48,11 @@ def reason_to_refuse(case):
     graph = case.model.graph
     types = [value.type for value in (*graph.input, *graph.output)]
     elements = {kind.tensor_type.elem_type for kind in types}
-    attributes = {
-        (node.op_type, attribute.name): onnx.helper.get_attribute_value(attribute)
-        for node in graph.node
-        for attribute in node.attribute
-    }
     reasons = {
         "Strings": TensorProto.STRING in elements,
         "Sequences": any(kind.HasField("sequence_type") for kind in types),
         "Optionals": any(kind.HasField("optional_type") for kind in types),
-        "Training mode": attributes.get(("BatchNormalization", "training_mode"))
-        or case.name.startswith("test_training_dropout"),
         "Other element types": elements & LACKING_TYPES,
-        "Cubic Resize": attributes.get(("Resize", "mode")) == b"cubic",
     }
     return next((reason for reason, applies in reasons.items() if applies), None)
 
@@ -87,8 +89,11 @@ def check(case, device):
         node.op_type in MOVEMENT and all(a.name != "reduction" for a in node.attribute)
         for node in case.model.graph.node
     )
+    atol = 1e-6 if case.name.startswith(EXPECTS_ROUNDING_NOISE) else case.atol
     for actual, expected in run(case, device):
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        if re.match(EXPECTS_ITS_OWN_DRAW, case.name):
+            continue
         # The suite's own runner allows bfloat16 two units in the last place.
         rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
         if expected.dtype.kind in "iub":
@@ -98,7 +103,7 @@ def check(case, device):
                 actual.astype(np.float64),
                 expected.astype(np.float64),
                 rtol=0 if exact else rtol,
-                atol=0 if exact else case.atol,
+                atol=0 if exact else atol,
             )
 
 
@@ -113,7 +118,20 @@ def test_every_case_passes_or_is_refused_for_its_reason(device, subtests):
                 check(case, device)
 
 
+def result_of(case):
+    lacking = {node.op_type for node in case.model.graph.node} - OPS
+    if any(node.domain for node in case.model.graph.node):
+        return "Other domains"
+    for family, pattern in LACKING_OPS.items():
+        if any(re.match(pattern, op) for op in lacking):
+            return family
+    if lacking:
+        return "Other ops"
+    drawn = re.match(EXPECTS_ITS_OWN_DRAW, case.name)
+    return reason_to_refuse(case) or ("Random results" if drawn else "Pass")
+
+
 def test_the_manual_counts_the_cases():
-    counts = Counter(reason_to_refuse(case) or "Pass" for case in node_cases())
+    counts = Counter(map(result_of, every_node_case()))
     documented = dict(re.findall(r"^\| ([\w ]+) \| (\d+) \|", MANUAL, re.MULTILINE))
     assert {reason: int(documented.get(reason, 0)) for reason in counts} == counts

@@ -1,9 +1,9 @@
 """What the node cases leave out: older opsets, exporters' habits and wrong operands."""
 
-import dunnage
 import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnx_forms import f32, form, name_of, run
 from onnx_support import (
     assert_matches,
     floats,
@@ -16,30 +16,6 @@ from onnx_support import (
 
 X = floats(2, 4, 5, 6)
 INT64_MIN = np.iinfo(np.int64).min
-
-
-def f32(*values):
-    return np.array(values, np.float32)
-
-
-def form(op, opset, *operands, outputs="y", **attributes):
-    """One node. Its first operand is the graph's input, and the others are initializers."""
-    names = ["-" if operand is None else f"x{i}" for i, operand in enumerate(operands)]
-    weights = {n: x for n, x in zip(names[1:], operands[1:], strict=True) if x is not None}
-    inputs = {"x0": operands[0]}
-    nodes = [node(op, " ".join(names), outputs, **attributes)]
-    return make_model(nodes, inputs, weights, outputs, opset), inputs
-
-
-def name_of(case):
-    model = case[0]
-    return f"{model.graph.node[0].op_type}-{model.opset_import[0].version}"
-
-
-def run(model, inputs, device):
-    return list(dunnage.Model(model.SerializeToString(), device=device).run(inputs).values())
-
-
 STATISTICS = [floats(4, seed=seed) ** 2 for seed in range(4)]
 EDGES = f32(
     -np.inf, -3e9, -2.5, -1.5, -1, -0.5, -1e-30, 0, 0.49999997, 0.5, 1.5, 2**23 - 0.5, np.nan

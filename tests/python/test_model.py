@@ -62,8 +62,8 @@ def test_failures_have_their_own_types(device, tmp_path):
         dunnage.Model(tmp_path / "absent.onnx", device=device)
     with pytest.raises(ValueError):
         dunnage.Model(SHIFT[:40], device=device)
-    with pytest.raises(dunnage.UnsupportedError, match="Det"):
-        dunnage.Model(serialized("f (float[2, 2] x) => (float y) { y = Det(x) }"), device=device)
+    with pytest.raises(dunnage.UnsupportedError, match="Odd"):
+        dunnage.Model(serialized("f (float[2, 2] x) => (float y) { y = Odd(x) }"), device=device)
 
     model = dunnage.Model(SHIFT, device=device)
     for inputs in {}, {"x": np.ones((1, 3), "f4")}, {"x": np.ones((1, 2))}, {"z": np.ones(1)}:

@@ -194,6 +194,7 @@ static dunnage_status add_inputs(builder *build, const dunnage_model_build_optio
 static dunnage_status add_all(builder *build, const dunnage_model_build_options *options)
 {
     const dunnage_model *model = build->model;
+    build->values.random = (dn_onnx_randomness){.seed = options->seed, .runs = options->runs};
     DN_TRY(add_inputs(build, options));
     for (size_t i = 0; i < model->order.count; i++) {
         const dn_onnx_node *node = &model->nodes.items[model->order.items[i]];

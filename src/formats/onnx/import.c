@@ -210,7 +210,8 @@ void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tenso
 {
     if (!dn_import_wants_output(node, index))
         return;
-    if (node->decoding.cast && dn_import_quantization_of(node, tensor).scale)
+    if (node->decoding.cast && (dn_import_quantization_of(node, tensor).scale ||
+                                (tensor && dunnage_tensor_packing(tensor, NULL))))
         tensor = decode_output(node, index, tensor);
     if (expect_bounded(node, tensor))
         *output_form(node, index) = dunnage_tensor_retain(tensor);

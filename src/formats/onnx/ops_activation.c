@@ -1,5 +1,5 @@
 /* Functions of one element that no kernel has, written with those that it does. */
-#include "formats/onnx/import.h"
+#include "formats/onnx/formulas.h"
 
 #include <math.h>
 
@@ -124,16 +124,82 @@ static dunnage_tensor *import_softsign(dn_import *node)
 }
 
 /* ONNX Runtime's QuickGelu differs only in the default. */
-static dunnage_tensor *import_swish(dn_import *node)
+static dunnage_tensor *swish(dn_import *node, dunnage_tensor *x)
 {
-    dunnage_tensor *given = dn_import_input(node, 0);
     const float alpha = dn_import_float(node, "alpha", node->source->op->domain ? 1.702F : 1);
     if (alpha == 1)
-        return dn_import_unary(node, DUNNAGE_SILU, given);
-    dunnage_tensor *x = dn_import_widen(node, given);
+        return dn_import_unary(node, DUNNAGE_SILU, x);
     dunnage_tensor *y = dn_import_with_number(node, DUNNAGE_MULTIPLY, x, alpha);
-    y = dn_import_binary(node, DUNNAGE_MULTIPLY, dn_import_unary(node, DUNNAGE_SIGMOID, y), x);
-    return dn_import_cast(node, y, dn_import_type_of(given).dtype);
+    return dn_import_binary(node, DUNNAGE_MULTIPLY, dn_import_unary(node, DUNNAGE_SIGMOID, y), x);
+}
+
+static dunnage_tensor *import_swish(dn_import *node)
+{
+    return dn_import_narrow(node, swish(node, dn_import_wide_input(node, 0)));
+}
+
+static dunnage_tensor *open_gate(dn_import *node, dunnage_tensor *gate)
+{
+    const dn_import_type type = dn_import_type_of(gate);
+    dunnage_tensor *x = dn_import_wide_input(node, 1);
+    dn_import_expect_alike(node, 1);
+    dn_import_expect_shape(node, x, "B", type.rank, type.shape);
+    return dn_import_narrow(node, DN_APPLY(node, gate, MULTIPLY, x));
+}
+
+static dunnage_tensor *import_swiglu(dn_import *node)
+{
+    return open_gate(node, swish(node, dn_import_wide_input(node, 0)));
+}
+
+static dunnage_tensor *import_geglu(dn_import *node)
+{
+    static const char *const approximations[] = {"none", "tanh", NULL};
+    const bool approximate = dn_import_choice(node, "approximate", approximations);
+    return open_gate(node, dn_import_unary(node, approximate ? DUNNAGE_GELU_TANH : DUNNAGE_GELU,
+                                           dn_import_wide_input(node, 0)));
+}
+
+/* From 40 on it is x, in any type; below, it is above x. */
+static dunnage_tensor *import_softplus(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_wide_input(node, 0);
+    dunnage_tensor *y = dn_import_unary(node, DUNNAGE_EXP, DN_APPLY(node, x, MIN, 40));
+    return dn_import_narrow(node, DN_APPLY(node, dn_import_log1p(node, y), MAX, x));
+}
+
+/* x tanh(softplus(x)), which is x / (1 + 2 / (eˣ (eˣ + 2))). */
+static dunnage_tensor *import_mish(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_wide_input(node, 0);
+    dunnage_tensor *power = dn_import_unary(node, DUNNAGE_EXP, x);
+    dunnage_tensor *y = DN_APPLY(node, DN_APPLY(node, power, ADD, 2), MULTIPLY, power);
+    y = DN_APPLY(node, DN_APPLY(node, dn_import_number_like(node, x, 2), DIVIDE, y), ADD, 1);
+    return dn_import_narrow(node, DN_APPLY(node, x, DIVIDE, y));
+}
+
+static dunnage_tensor *import_thresholded_relu(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_wide_input(node, 0);
+    return dn_import_narrow(node,
+                            choose(node, x, DUNNAGE_GREATER, dn_import_float(node, "alpha", 1), x,
+                                   dn_import_number_like(node, x, 0)));
+}
+
+/* The attributes are floats, also for integers. */
+static dunnage_tensor *import_shrink(dn_import *node)
+{
+    dunnage_tensor *x = dn_import_widen(node, dn_import_input(node, 0));
+    const dunnage_dtype dtype = dn_import_type_of(x).dtype;
+    if (!dn_dtype_is_float(dtype))
+        x = dn_import_cast(node, x,
+                           dunnage_dtype_bits(dtype) < 32 ? DUNNAGE_FLOAT32 : DUNNAGE_FLOAT64);
+    const float bias = dn_import_float(node, "bias", 0),
+                bound = dn_import_float(node, "lambd", 0.5F);
+    dunnage_tensor *y = choose(node, x, DUNNAGE_GREATER, bound, DN_APPLY(node, x, SUBTRACT, bias),
+                               dn_import_number_like(node, x, 0));
+    return dn_import_narrow(node,
+                            choose(node, x, DUNNAGE_LESS, -bound, DN_APPLY(node, x, ADD, bias), y));
 }
 
 const dn_onnx_op dn_onnx_activation_ops[] = {
@@ -149,6 +215,11 @@ const dn_onnx_op dn_onnx_activation_ops[] = {
     {"Selu", .import = import_selu},
     {"Softsign", .import = import_softsign},
     {"Swish", .import = import_swish},
-    {"QuickGelu", import_swish, .domain = DN_MICROSOFT},
+    {"SwiGLU", .import = import_swiglu},
+    {"GeGLU", .import = import_geglu},
+    {"Softplus", .import = import_softplus},
+    {"Mish", .import = import_mish},
+    {"ThresholdedRelu", .import = import_thresholded_relu},
+    {"Shrink", .import = import_shrink},
     {0},
 };

@@ -1,4 +1,5 @@
 /* Softmax and the normalizations. */
+#include "formats/onnx/formulas.h"
 #include "formats/onnx/normalization.h"
 
 #include <inttypes.h>
@@ -30,13 +31,27 @@ static dunnage_tensor *import_softmax(dn_import *node)
     return DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape);
 }
 
+/* Of each channel in the batch itself. The output `index` is the running one, moved towards it. */
+static dunnage_tensor *batch_statistic(dn_import *node, dunnage_reduction reduction,
+                                       dunnage_tensor *x, dunnage_tensor *running, uint32_t index)
+{
+    x = dn_import_move_axis(node, dn_import_widen(node, x), 1, 0);
+    dunnage_tensor *own = DN_RESHAPE(node, dn_import_reduce_from(node, reduction, x, 1), -1);
+    const double momentum = dn_import_float(node, "momentum", 0.9F);
+    dunnage_tensor *next = DN_APPLY(node, dn_import_widen(node, running), MULTIPLY, momentum);
+    next = DN_APPLY(node, next, ADD, DN_APPLY(node, own, MULTIPLY, 1 - momentum));
+    dn_import_set_output(node, index, dn_import_cast(node, next, dn_import_type_of(running).dtype));
+    return own;
+}
+
+/* Before opset 14, a node with more than one output is in training mode. */
 static dunnage_tensor *import_batch_norm(dn_import *node)
 {
     bool training = dn_import_int(node, "training_mode", 0);
     for (uint32_t i = 1; i < node->source->output_count; i++)
         training |= dn_import_wants_output(node, i);
-    if (training)
-        return dn_import_refuse(node, "training mode");
+    if (dn_import_wants_output(node, 3) || dn_import_wants_output(node, 4))
+        return dn_import_refuse(node, "saving statistics for a gradient");
 
     dunnage_tensor *x = dn_import_input(node, 0), *parameters[4];
     const dn_import_type type = dn_import_type_of(x);
@@ -48,6 +63,10 @@ static dunnage_tensor *import_batch_norm(dn_import *node)
     for (uint32_t i = 0; i < DN_COUNT_OF(parameters); i++)
         parameters[i] =
             DN_OP(node, dunnage_op_reshape, dn_import_input(node, 1 + i), DUNNAGE_LIST(-1));
+    if (training && DN_EXPECT(node, type.rank > 0, "the input has no batch")) {
+        parameters[2] = batch_statistic(node, DUNNAGE_REDUCE_MEAN, x, parameters[2], 1);
+        parameters[3] = batch_statistic(node, DUNNAGE_REDUCE_VARIANCE, x, parameters[3], 2);
+    }
     const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
     x = DN_OP(node, dunnage_op_batch_norm, x, parameters[0], parameters[1], parameters[2],
               parameters[3], epsilon);

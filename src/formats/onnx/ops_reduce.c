@@ -1,6 +1,6 @@
 /* Reductions, top-k and running sums. */
 #include "base/integer.h"
-#include "formats/onnx/import.h"
+#include "formats/onnx/formulas.h"
 
 #include <inttypes.h>
 
@@ -73,7 +73,15 @@ static dunnage_tensor *multiply_along(dn_import *node, dunnage_tensor *x, int ax
 }
 
 /* Those that are written with the library's. */
-enum { MINIMUM = -1, PRODUCT = -2, L1_NORM = -3, L2_NORM = -4, SUM_OF_SQUARES = -5 };
+enum {
+    MINIMUM = -1,
+    PRODUCT = -2,
+    L1_NORM = -3,
+    L2_NORM = -4,
+    SUM_OF_SQUARES = -5,
+    LOG_OF_SUM = -6,
+    LOG_OF_EXPONENTIALS = -7
+};
 
 static dunnage_tensor *reduce_by(dn_import *node, dunnage_reduction reduction, dunnage_tensor *x,
                                  dn_integers axes)
@@ -89,6 +97,23 @@ static dunnage_tensor *sum_squares(dn_import *node, dunnage_tensor *x, dn_intege
                                           : dn_import_widen(node, x);
     x = reduce_by(node, DUNNAGE_REDUCE_SUM, dn_import_binary(node, DUNNAGE_MULTIPLY, x, x), axes);
     return dn_import_cast(node, root ? dn_import_unary(node, DUNNAGE_SQRT, x) : x, dtype);
+}
+
+static dunnage_tensor *log_of_sum(dn_import *node, dunnage_tensor *x, dn_integers axes)
+{
+    return dn_import_unary(node, DUNNAGE_LOG, reduce_by(node, DUNNAGE_REDUCE_SUM, x, axes));
+}
+
+/* The largest is taken out first, so that no exponential overflows. */
+static dunnage_tensor *reduce_to_log(dn_import *node, dunnage_tensor *x, dn_integers axes)
+{
+    x = dn_dtype_is_float(dn_import_type_of(x).dtype) ? dn_import_widen(node, x)
+                                                      : dn_import_cast(node, x, DUNNAGE_FLOAT64);
+    if (node->variant == LOG_OF_SUM)
+        return log_of_sum(node, x, axes);
+    dunnage_tensor *largest = dn_import_finite(node, reduce_by(node, DUNNAGE_REDUCE_MAX, x, axes));
+    x = dn_import_unary(node, DUNNAGE_EXP, DN_APPLY(node, x, SUBTRACT, largest));
+    return DN_APPLY(node, log_of_sum(node, x, axes), ADD, largest);
 }
 
 static dunnage_tensor *reduce(dn_import *node, dunnage_tensor *x, dn_integers axes)
@@ -107,6 +132,9 @@ static dunnage_tensor *reduce(dn_import *node, dunnage_tensor *x, dn_integers ax
     case L2_NORM:
     case SUM_OF_SQUARES:
         return sum_squares(node, x, axes);
+    case LOG_OF_SUM:
+    case LOG_OF_EXPONENTIALS:
+        return dn_import_narrow(node, reduce_to_log(node, x, axes));
     default:
         return reduce_by(node, (dunnage_reduction)node->variant, x, axes);
     }
@@ -176,6 +204,8 @@ const dn_onnx_op dn_onnx_reduce_ops[] = {
     {"ReduceL1", import_reduce, L1_NORM, .host_operands = DN_OPERAND(1)},
     {"ReduceL2", import_reduce, L2_NORM, .host_operands = DN_OPERAND(1)},
     {"ReduceSumSquare", import_reduce, SUM_OF_SQUARES, .host_operands = DN_OPERAND(1)},
+    {"ReduceLogSum", import_reduce, LOG_OF_SUM, .host_operands = DN_OPERAND(1)},
+    {"ReduceLogSumExp", import_reduce, LOG_OF_EXPONENTIALS, .host_operands = DN_OPERAND(1)},
     {"GlobalAveragePool", import_global_pool, .variant = DUNNAGE_REDUCE_MEAN},
     {"GlobalMaxPool", import_global_pool, .variant = DUNNAGE_REDUCE_MAX},
     {"ArgMax", import_arg_extreme, .variant = DUNNAGE_REDUCE_MAX},

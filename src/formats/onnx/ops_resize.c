@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { NEAREST, LINEAR };
+enum { NEAREST, LINEAR, CUBIC };
 typedef enum resize_transform {
     HALF_PIXEL,
     HALF_PIXEL_SYMMETRIC,
@@ -29,7 +29,7 @@ typedef struct resize_method {
     resize_transform transform;
     resize_rounding rounding;
     bool antialias, exclude_outside;
-    float extrapolation;
+    float extrapolation, cubic_slope;
 } resize_method;
 
 typedef struct resize_axis {
@@ -41,7 +41,8 @@ typedef struct resize_axis {
 
 static resize_method read_method(dn_import *node)
 {
-    static const char *const modes[] = {[NEAREST] = "nearest", [LINEAR] = "linear", NULL};
+    static const char *const modes[] = {
+        [NEAREST] = "nearest", [LINEAR] = "linear", [CUBIC] = "cubic", NULL};
     static const char *const transforms[] = {
         [HALF_PIXEL] = "half_pixel",
         [HALF_PIXEL_SYMMETRIC] = "half_pixel_symmetric",
@@ -61,11 +62,15 @@ static resize_method read_method(dn_import *node)
     };
 
     const int mode = dn_import_choice(node, "mode", modes);
+    const float slope = dn_import_float(node, "cubic_coeff_a", -0.75F);
     if (node->opset < 11)
-        return (resize_method){
-            .mode = mode, .transform = ASYMMETRIC, .rounding = TOWARDS_SMALLER_SIDE};
+        return (resize_method){.mode = mode,
+                               .cubic_slope = slope,
+                               .transform = ASYMMETRIC,
+                               .rounding = TOWARDS_SMALLER_SIDE};
     return (resize_method){
         .mode = mode,
+        .cubic_slope = slope,
         .transform = dn_import_choice(node, "coordinate_transformation_mode", transforms),
         .rounding = dn_import_choice(node, "nearest_mode", roundings),
         .antialias = dn_import_int(node, "antialias", 0),
@@ -140,7 +145,16 @@ static dunnage_tensor *pick_nearest(dn_import *node, const resize_method *method
     return gather(node, x, dn_import_constant(node, indices), along->axis);
 }
 
-/* Fills one output position's column of [taps, positions] with a triangle of this radius. */
+/* A triangle, or Keys' cubic, at a distance that is counted in radii. */
+static double filter(const resize_method *method, double distance)
+{
+    if (method->mode == LINEAR || distance >= 1)
+        return fmax(1 - distance, 0);
+    const double x = 2 * distance, a = method->cubic_slope;
+    return x <= 1 ? (x - 1) * ((a + 2) * x * x - x - 1) : a * (x - 1) * (x - 2) * (x - 2);
+}
+
+/* Fills one output position's column of [taps, positions] with a filter of this radius. */
 static void weigh(const resize_method *method, const resize_axis *along, int64_t index,
                   double radius, dn_ndarray *indices, dn_ndarray *weights)
 {
@@ -152,7 +166,7 @@ static void weigh(const resize_method *method, const resize_axis *along, int64_t
         const bool excluded =
             method->exclude_outside && (source < 0 || source >= (double)along->from);
         sum += column[tap * along->to] =
-            excluded ? 0 : fmax(1 - fabs(source - position) / radius, 0);
+            excluded ? 0 : filter(method, fabs(source - position) / radius);
         dn_ndarray_set(indices, tap * along->to + index, clamp_index(source, along));
     }
     for (int64_t tap = 0; sum > 0 && tap < weights->shape[0]; tap++)
@@ -181,7 +195,8 @@ static void share_heaviest(int64_t index, dn_ndarray *indices, dn_ndarray *weigh
 static dunnage_tensor *interpolate(dn_import *node, const resize_method *method,
                                    const resize_axis *along, dunnage_tensor *x)
 {
-    const double radius = method->antialias ? fmax(along->denominator / along->numerator, 1) : 1;
+    const double stretch = method->antialias ? fmax(along->denominator / along->numerator, 1) : 1;
+    const double radius = method->mode == CUBIC ? 2 * stretch : stretch;
     const int64_t shape[] = {(int64_t)fmin(ceil(2 * radius), INT32_MAX), along->to};
     dn_ndarray *index_table = dn_import_array(node, DUNNAGE_INT32, 2, shape);
     dn_ndarray *weight_table = dn_import_array(node, DUNNAGE_FLOAT64, 2, shape);
@@ -197,21 +212,22 @@ static dunnage_tensor *interpolate(dn_import *node, const resize_method *method,
                                               along->axis, dn_import_type_of(x).rank);
 
     const int64_t axis = along->axis;
-    if (shape[0] > 2) {
+    if (shape[0] > 4) {
         x = dn_import_binary(node, DUNNAGE_MULTIPLY, gather(node, x, indices, along->axis),
                              weights);
         x = DN_OP(node, dunnage_op_reduce, DUNNAGE_REDUCE_SUM, x, 1, &axis);
         return DN_VIEW(node, dunnage_tensor_squeeze, x, 1, &axis);
     }
-    /* Taken apart, two taps fuse into two passes with nothing in between. */
-    dunnage_tensor *terms[2];
-    for (int tap = 0; tap < 2; tap++) {
+    /* Taken apart, a few taps fuse into a pass each, with nothing in between. */
+    dunnage_tensor *sum = NULL;
+    for (int tap = 0; tap < shape[0]; tap++) {
         dunnage_tensor *row = DN_VIEW(node, dunnage_tensor_select, indices, 0, tap);
         dunnage_tensor *factor = DN_VIEW(node, dunnage_tensor_select, weights, 0, tap);
-        terms[tap] =
+        dunnage_tensor *term =
             dn_import_binary(node, DUNNAGE_MULTIPLY, gather(node, x, row, along->axis), factor);
+        sum = sum ? dn_import_binary(node, DUNNAGE_ADD, sum, term) : term;
     }
-    return dn_import_binary(node, DUNNAGE_ADD, terms[0], terms[1]);
+    return sum;
 }
 
 static dunnage_tensor *extrapolate(dn_import *node, const resize_method *method,
@@ -324,7 +340,7 @@ static dunnage_tensor *import_resize(dn_import *node)
     resize_axis axes[DN_MAX_RANK];
     const int count = read_axes(node, &method, &type, axes);
 
-    if (method.mode == LINEAR && type.dtype != DUNNAGE_FLOAT64)
+    if (method.mode != NEAREST && type.dtype != DUNNAGE_FLOAT64)
         x = dn_import_cast(node, x, DUNNAGE_FLOAT32);
     for (const resize_axis *along = axes; along < axes + count && x; along++) {
         if (along->numerator == along->denominator && along->crop_start == 0 &&
@@ -335,7 +351,7 @@ static dunnage_tensor *import_resize(dn_import *node)
         if (method.transform == CROP)
             x = extrapolate(node, &method, along, x);
     }
-    return method.mode == LINEAR ? narrow(node, x, type.dtype) : x;
+    return method.mode != NEAREST ? narrow(node, x, type.dtype) : x;
 }
 
 const dn_onnx_op dn_onnx_resize_ops[] = {

@@ -10,21 +10,6 @@ static dunnage_tensor *import_identity(dn_import *node)
     return dn_import_input(node, 0);
 }
 
-static dunnage_tensor *import_dropout(dn_import *node)
-{
-    dunnage_tensor *x = dn_import_input(node, 0);
-    if (dn_import_has_input(node, 2) && dn_import_scalar_input(node, 2).integer)
-        return dn_import_refuse(node, "training mode");
-    if (dn_import_wants_output(node, 1)) {
-        const dn_import_type type = dn_import_type_of(x);
-        dunnage_tensor *kept =
-            dn_import_scalar(node, node->opset < 10 ? type.dtype : DUNNAGE_BOOL, dunnage_real(1));
-        dn_import_set_output(node, 1,
-                             DN_VIEW(node, dunnage_tensor_broadcast, kept, type.rank, type.shape));
-    }
-    return x;
-}
-
 static dunnage_tensor *import_reshape(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
@@ -236,7 +221,6 @@ static dunnage_tensor *import_range(dn_import *node)
 
 const dn_onnx_op dn_onnx_shape_ops[] = {
     {"Identity", import_identity, .quantized_operands = DN_OPERAND(0)},
-    {"Dropout", import_dropout, .host_operands = DN_OPERAND(2), .shape_operands = DN_OPERAND(1)},
     {"Reshape", import_reshape, .host_operands = DN_OPERAND(1),
      .quantized_operands = DN_OPERAND(0)},
     {"Flatten", import_flatten, .quantized_operands = DN_OPERAND(0)},

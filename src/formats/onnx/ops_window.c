@@ -1,5 +1,6 @@
 /* Ops that slide a window: convolution, pooling and local response normalization. */
 #include "base/integer.h"
+#include "formats/onnx/formulas.h"
 #include "formats/onnx/window.h"
 
 #include <inttypes.h>
@@ -12,6 +13,42 @@ static dunnage_tensor *import_conv(dn_import *node)
         return NULL;
     return DN_OP(node, dunnage_op_conv, x, weights, dn_import_optional_input(node, 2),
                  &window.options);
+}
+
+/* A convolution of each channel over the samples of earlier runs and then this one's. */
+static dunnage_tensor *import_causal_conv(dn_import *node)
+{
+    static const char *const activations[] = {"none", "silu", "swish", NULL};
+    dunnage_tensor *x = dn_import_input(node, 0), *weights = dn_import_input(node, 1);
+    const dn_import_type type = dn_import_type_of(x);
+    const int64_t channels = type.shape[1], length = type.shape[2];
+    const int64_t taps = dn_import_type_of(weights).shape[2];
+    const int64_t dilation = dn_import_int(node, "dilation", 1);
+    const bool gated = dn_import_choice(node, "activation", activations);
+    int64_t kept;
+    if (!dn_import_expect_rank(node, x, "the input", 3) ||
+        !dn_import_expect_shape(node, weights, "the weight",
+                                DUNNAGE_LIST(channels, 1, DN_MAX(taps, 1))) ||
+        !DN_EXPECT(node,
+                   dilation > 0 && DN_MUL_FITS(taps - 1, dilation, &kept) && kept <= INT32_MAX,
+                   "cannot have %" PRId64 " taps with a dilation of %" PRId64, taps, dilation))
+        return NULL;
+    const int64_t shape[] = {type.shape[0], channels, kept};
+    dunnage_tensor *parts[] = {dn_import_has_input(node, 3)
+                                   ? dn_import_input(node, 3)
+                                   : dn_import_zeros(node, type.dtype, 3, shape),
+                               x};
+    dn_import_expect_shape(node, parts[0], "past_state", 3, shape);
+    dunnage_tensor *all = DN_OP(node, dunnage_op_concat, 2, parts, 2, NULL);
+    dn_import_set_output(node, 1, dn_import_slice(node, all, 2, length, length + kept));
+    if (length == 0 || channels == 0)
+        return x;
+
+    dunnage_tensor *y = dn_import_empty(node, DUNNAGE_FLOAT32, 3, type.shape);
+    DN_OP_INTO(node, y, dunnage_op_conv, all, weights, dn_import_optional_input(node, 2),
+               DUNNAGE_OPTIONS(dunnage_window_options, .dilations = taps > 1 ? &dilation : NULL,
+                               .groups = channels));
+    return dn_import_narrow(node, gated ? dn_import_unary(node, DUNNAGE_SILU, y) : y);
 }
 
 /* With ceil_mode, the last window may overhang the padding. The frameworks and ONNX Runtime leave
@@ -85,6 +122,7 @@ static dunnage_tensor *import_lrn(dn_import *node)
 
 const dn_onnx_op dn_onnx_window_ops[] = {
     {"Conv", import_conv, .quantized_operands = DN_OPERAND(1)},
+    {"CausalConvWithState", .import = import_causal_conv},
     {"MaxPool", import_pool, .variant = DUNNAGE_REDUCE_MAX},
     {"AveragePool", import_pool, .variant = DUNNAGE_REDUCE_MEAN},
     {"LRN", .import = import_lrn},

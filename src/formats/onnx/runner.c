@@ -33,6 +33,7 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
         .model = dunnage_model_retain(model),
         .device = dunnage_device_retain(device),
         .graph_options = graph_options,
+        .seed = known.seed,
         .most_kept = known.programs ? known.programs : DEFAULT_PROGRAMS,
     };
     *runner = made;
@@ -58,6 +59,7 @@ void dunnage_runner_release(dunnage_runner *runner)
     free(runner->kept.items);
     free(runner->arguments.items);
     free(runner->key.items);
+    dunnage_tensor_release(runner->runs);
     dunnage_workspace_release(runner->graph_options.workspace);
     dunnage_device_release(runner->device);
     dunnage_model_release(runner->model);
@@ -144,7 +146,9 @@ static dunnage_status add_program(dunnage_runner *runner, size_t count,
     dunnage_graph *graph;
     DN_TRY(DN_ARRAY_RESERVE(&runner->kept, runner->kept.count + 1));
     DN_TRY(dunnage_graph_create(runner->device, &runner->graph_options, &graph));
-    dunnage_status status = dunnage_model_build(runner->model, graph, count, inputs, NULL);
+    dunnage_status status = dunnage_model_build(
+        runner->model, graph, count, inputs,
+        DUNNAGE_OPTIONS(dunnage_model_build_options, .seed = runner->seed, .runs = &runner->runs));
     if (!status)
         status = dn_runner_compile(runner, graph, &made.program);
     dunnage_graph_release(graph);

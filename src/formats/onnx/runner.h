@@ -20,6 +20,8 @@ struct dunnage_runner {
     dunnage_model *model;
     dunnage_device *device;
     dunnage_graph_options graph_options;
+    uint64_t seed;
+    dunnage_tensor *runs; /* NULL unless the model has random ops. */
     size_t most_kept;
     DN_ARRAY(dn_kept_program) kept; /* The most recently used is last. */
     uint64_t compilations;

@@ -35,6 +35,8 @@ void dn_onnx_values_free(dn_onnx_values *values)
         dn_onnx_values_forget(values, i);
     free(values->forms);
     dn_onnx_memo_free(&values->memo);
+    dunnage_tensor_release(values->random.own_runs);
+    dunnage_tensor_release(values->random.earlier_runs);
 }
 
 dunnage_status dn_onnx_check_host_size(int64_t count)

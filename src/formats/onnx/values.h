@@ -52,11 +52,20 @@ void dn_onnx_memo_free(dn_onnx_memo *memo);
 typedef struct dn_side dn_side;
 typedef struct dn_step_builder dn_step_builder;
 
+/* What the random ops draw from. */
+typedef struct dn_onnx_randomness {
+    uint64_t seed;
+    dunnage_tensor **runs; /* The option of that name. Without it, `own_runs` counts. */
+    dunnage_tensor *own_runs;
+    dunnage_tensor *earlier_runs; /* In the graph: the count before the run adds itself. */
+} dn_onnx_randomness;
+
 typedef struct dn_onnx_values {
     const dunnage_model *model;
     dunnage_graph *graph;
     dn_onnx_forms *forms; /* For each value. */
     dn_onnx_memo memo;
+    dn_onnx_randomness random;
 
     /* For a run with a state: see state/step.h. */
     dn_side *side;

@@ -400,6 +400,8 @@ dunnage_status dn_step_build(const dn_step_call *call, const uint8_t *roles, dn_
     if (!status)
         status = dn_side_init(&step->side, pairing, roles, graph);
     step->side.values.step = &build;
+    step->side.values.random =
+        (dn_onnx_randomness){.seed = call->runner->seed, .runs = &call->runner->runs};
     if (!status)
         status = add_all(&build);
     step->side.values.step = NULL;
