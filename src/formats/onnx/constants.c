@@ -71,6 +71,28 @@ static dunnage_status decode_tensor(dunnage_model *model, const char *path, dn_b
     return DUNNAGE_OK;
 }
 
+static dunnage_status decode_part(dunnage_model *model, const char *path, dn_bytes message,
+                                  uint32_t tag, dn_ndarray *array)
+{
+    dn_pb_reader field = dn_pb_read(message);
+    return dn_pb_find(&field, tag) ? decode_tensor(model, path, field.bytes, array)
+                                   : dn_pb_check(&field);
+}
+
+static dunnage_status decode_sparse(dunnage_model *model, const char *path, dn_bytes message,
+                                    dn_ndarray *array)
+{
+    dn_ndarray values = {0}, indices = {0};
+    dunnage_status status = decode_part(model, path, message, DN_SPARSE_VALUES, &values);
+    if (!status)
+        status = decode_part(model, path, message, DN_SPARSE_INDICES, &indices);
+    if (!status)
+        status = dn_onnx_make_dense(model, message, &values, &indices, array);
+    dn_ndarray_free(&values);
+    dn_ndarray_free(&indices);
+    return status;
+}
+
 /* A Constant's value_float, value_ints and their like. */
 static dunnage_status decode_numbers(dn_bytes attribute, uint32_t tag, dn_ndarray *array)
 {
@@ -113,7 +135,9 @@ static dunnage_status decode_constant_node(dunnage_model *model, const char *pat
         case DN_ATTRIBUTE_STRINGS:
             return DN_FAIL(DUNNAGE_UNSUPPORTED, "strings are not supported");
         case DN_ATTRIBUTE_SPARSE_TENSOR:
-            return DN_FAIL(DUNNAGE_UNSUPPORTED, "sparse tensors are not supported");
+            if (dn_pb_find(&field, DN_ATTRIBUTE_SPARSE_TENSOR))
+                return decode_sparse(model, path, field.bytes, array);
+            break;
         default:
             return decode_numbers(attribute, forms[i].tag, array);
         }
@@ -133,6 +157,8 @@ static dunnage_status decode_value(dunnage_model *model, const char *path, uint3
     value->constant = calloc(1, sizeof *value->constant);
     if (!value->constant)
         return DN_FAIL_MEMORY();
+    if (value->sparse)
+        return decode_sparse(model, path, value->initializer, value->constant);
     return node ? decode_constant_node(model, path, node->message, value->constant)
                 : decode_tensor(model, path, value->initializer, value->constant);
 }

@@ -12,7 +12,7 @@ void dn_model_visit_initializers(const dunnage_model *model, dn_initializer_visi
             continue;
         if (value->constant) {
             visit(context, dn_onnx_name(model, i), value->constant);
-        } else if (dn_tensor_proto_read(value->initializer, &array, &external)) {
+        } else if (value->sparse || dn_tensor_proto_read(value->initializer, &array, &external)) {
             visit(context, dn_onnx_name(model, i), &(dn_ndarray){0});
         } else {
             visit(context, dn_onnx_name(model, i), &array);

@@ -119,6 +119,7 @@ void dunnage_model_release(dunnage_model *model)
     free(model->nodes.items);
     free(model->values.items);
     dn_names_free(&model->names);
+    dn_onnx_functions_free(&model->functions);
     dn_file_close(&model->file);
     free(model);
 }

@@ -1,12 +1,14 @@
 /* A parsed model. Whatever is dn_bytes points into the file.
  *
  * Opening goes read.c (names and nodes), link.c (order, and what each value is needed for), then
- * constants.c and ports.c. Each takes time linear in the file, and only subgraphs recurse. */
+ * constants.c and ports.c. Each takes time linear in the file, and only subgraphs and calls of
+ * functions recurse. */
 #ifndef DN_FORMATS_ONNX_MODEL_H
 #define DN_FORMATS_ONNX_MODEL_H
 
 #include "base/refcount.h"
 #include "formats/names.h"
+#include "formats/onnx/functions.h"
 #include "formats/onnx/schema.h"
 #include "formats/tensor_proto.h"
 
@@ -27,10 +29,11 @@ typedef struct dn_onnx_op dn_onnx_op;
 /* A named tensor. Its number is its name's. */
 typedef struct dn_onnx_value {
     dn_bytes type;        /* Its TypeProto, if the file gives one. */
-    dn_bytes initializer; /* Its TensorProto, if it has one. */
+    dn_bytes initializer; /* Its TensorProto or SparseTensorProto, if it has one. */
     dn_ndarray *constant; /* Decoded from the initializer or the Constant node, if it is used. */
     uint32_t producer;    /* A node's number plus one, or 0. */
     uint32_t input;       /* An input's number plus one, or 0. */
+    bool sparse;          /* Its initializer is. */
     bool used;            /* An output depends on it. */
     bool weight;          /* It follows from initializers and shapes alone. */
     bool on_host;         /* Its elements decide shapes, so building must compute them. */
@@ -76,6 +79,7 @@ struct dunnage_model {
     bool allow_missing_ops, allow_missing_weights;
     int64_t opset;
 
+    dn_onnx_functions functions;
     dn_names names;
     DN_ARRAY(dn_onnx_value) values;
     DN_ARRAY(dn_onnx_node) nodes;
@@ -88,6 +92,7 @@ struct dunnage_model {
 
     dn_names locations; /* Of external data; numbers the files. */
     DN_ARRAY(dn_file) external_files;
+    uint64_t sparse_zero_bytes; /* What its sparse tensors take beyond their usual limit. */
 };
 
 dunnage_status dn_onnx_read(dunnage_model *model, dn_bytes file);
@@ -97,6 +102,10 @@ dunnage_status dn_onnx_refuse_missing_ops(const dunnage_model *model);
 /* `path` is NULL for a model in memory. */
 dunnage_status dn_onnx_decode_constants(dunnage_model *model, const char *path);
 dunnage_status dn_onnx_describe_ports(dunnage_model *model);
+
+/* From a SparseTensorProto and its two decoded parts. */
+dunnage_status dn_onnx_make_dense(dunnage_model *model, dn_bytes message, const dn_ndarray *values,
+                                  const dn_ndarray *indices, dn_ndarray *dense);
 
 /* Fails if one of the model's files was written to since it was opened. */
 dunnage_status dn_onnx_check_files(const dunnage_model *model);

@@ -194,16 +194,43 @@ static dunnage_status read_node(dunnage_model *model, dn_bytes message)
     return DUNNAGE_OK;
 }
 
-static dunnage_status read_initializer(dunnage_model *model, dn_bytes message)
+static dunnage_status read_node_or_call(dunnage_model *model, dn_bytes message)
+{
+    dn_bytes body;
+    DN_TRY(dn_onnx_within_node(&(dn_onnx_node){.message = message},
+                               dn_onnx_inline(&model->functions, message, &body)));
+    if (!body.data)
+        return read_node(model, message);
+    for (dn_pb_reader field = dn_pb_read(body); dn_pb_next(&field);)
+        DN_TRY(read_node(model, field.bytes));
+    return DUNNAGE_OK;
+}
+
+/* `named` is the TensorProto that has its name. */
+static dunnage_status add_initializer(dunnage_model *model, dn_bytes message, dn_bytes named)
 {
     dn_bytes name;
     uint32_t value;
-    DN_TRY(dn_tensor_proto_name(message, &name));
+    DN_TRY(dn_tensor_proto_name(named, &name));
     DN_TRY(add_value(model, name, &value));
     if (model->values.items[value].initializer.size)
         return fail_defined_twice(model, value);
     model->values.items[value].initializer = message;
+    model->values.items[value].sparse = named.data != message.data;
     return DUNNAGE_OK;
+}
+
+static dunnage_status read_initializer(dunnage_model *model, dn_bytes message)
+{
+    return add_initializer(model, message, message);
+}
+
+static dunnage_status read_sparse_initializer(dunnage_model *model, dn_bytes message)
+{
+    dn_pb_reader field = dn_pb_read(message);
+    return dn_pb_find(&field, DN_SPARSE_VALUES)
+               ? add_initializer(model, message, field.bytes)
+               : DN_FAIL(DUNNAGE_BAD_FILE, "a sparse initializer has no values");
 }
 
 /* The first declaration of a value's type holds. */
@@ -270,18 +297,20 @@ static dunnage_status read_graph(dunnage_model *model, dn_bytes graph)
         uint32_t tag;
         dunnage_status (*read)(dunnage_model *model, dn_bytes message);
     } walks[] = {
-        {DN_GRAPH_INITIALIZER, read_initializer}, {DN_GRAPH_INPUT, read_required_input},
-        {DN_GRAPH_INPUT, read_optional_input},    {DN_GRAPH_NODE, read_node},
-        {DN_GRAPH_OUTPUT, read_output},           {DN_GRAPH_VALUE_INFO, read_annotation},
+        {DN_GRAPH_INITIALIZER, read_initializer},
+        {DN_GRAPH_SPARSE_INITIALIZER, read_sparse_initializer},
+        {DN_GRAPH_INPUT, read_required_input},
+        {DN_GRAPH_INPUT, read_optional_input},
+        {DN_GRAPH_NODE, read_node_or_call},
+        {DN_GRAPH_OUTPUT, read_output},
+        {DN_GRAPH_VALUE_INFO, read_annotation},
     };
 
-    dn_pb_reader field = dn_pb_read(graph);
-    if (dn_pb_find(&field, DN_GRAPH_SPARSE_INITIALIZER))
-        return DN_FAIL(DUNNAGE_UNSUPPORTED, "sparse tensors are not supported");
-    DN_TRY(dn_pb_check(&field));
     for (size_t i = 0; i < DN_COUNT_OF(walks); i++) {
-        for (field = dn_pb_read(graph); dn_pb_find(&field, walks[i].tag);)
+        dn_pb_reader field = dn_pb_read(graph);
+        while (dn_pb_find(&field, walks[i].tag))
             DN_TRY(walks[i].read(model, field.bytes));
+        DN_TRY(dn_pb_check(&field));
     }
     if (model->outputs.count == 0)
         return DN_FAIL(DUNNAGE_BAD_FILE, "the model has no outputs");
@@ -323,5 +352,12 @@ dunnage_status dn_onnx_read(dunnage_model *model, dn_bytes file)
 
     for (field = dn_pb_read(file); dn_pb_find(&field, DN_MODEL_OPSET);)
         DN_TRY(read_opset(model, field.bytes));
+    DN_TRY(dn_onnx_functions_read(&model->functions, file));
+    /* A graph of nothing but calls need not state ONNX's opset itself. */
+    for (size_t i = 0; model->opset == 0 && i < model->functions.bodies.count; i++) {
+        field = dn_pb_read(model->functions.bodies.items[i]);
+        while (dn_pb_find(&field, DN_FUNCTION_OPSET))
+            DN_TRY(read_opset(model, field.bytes));
+    }
     return read_graph(model, graph);
 }
