@@ -6,8 +6,7 @@
  * a block format, or int4 or int8 with a float16 scale for every 32. They lie as [COLUMNS, DEPTH],
  * by default 14336 × 4096, or the other way round if the name ends in ".T". The products take
  * copies of them in turn, so that no cache holds them, and each waits for the one before. */
-#include <dunnage/dunnage.h>
-#include <dunnage/tools.h>
+#include "replays.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -16,7 +15,6 @@
 #include <string.h>
 
 enum {
-    ROUNDS = 9,
     MOST_COPIES = 256,
     LEAST_PRODUCTS = 64,
     BLOCK = 32,
@@ -35,14 +33,6 @@ typedef struct product {
     int64_t rows, columns, depth;
     bool transposed;
 } product;
-
-static void must(dunnage_status status)
-{
-    if (status) {
-        fprintf(stderr, "bench_products: %s\n", dunnage_error_message());
-        exit(1);
-    }
-}
 
 static dunnage_dtype dtype_named(const char *name)
 {
@@ -134,34 +124,6 @@ static int make_weights(const bench *b, const product *p, dunnage_tensor **copie
     return count;
 }
 
-/* The median time of a replay, in nanoseconds, once the clocks have settled. Releases the
- * recording. */
-static double time_replays(const bench *b, dunnage_recording *recording)
-{
-    enum { REPLAYS = 4, WARM_UP_NANOSECONDS = 100000000 };
-    must(dunnage_recording_finish(recording));
-    double times[ROUNDS];
-    const uint64_t first = dn_clock_now();
-    for (int round = 0; round<ROUNDS; round += dn_clock_now() - first> WARM_UP_NANOSECONDS) {
-        dunnage_event *marks[2];
-        uint64_t ends[2], unused;
-        /* The first replay keeps the device busy while the others are submitted. */
-        for (int i = 0; i <= REPLAYS; i++) {
-            must(dunnage_recording_replay(b->queue, recording));
-            if (i % REPLAYS == 0)
-                must(dunnage_queue_timestamp(b->queue, &marks[i / REPLAYS]));
-        }
-        must(dunnage_queue_finish(b->queue));
-        for (int i = 0; i < 2; i++) {
-            must(dunnage_event_get_times(marks[i], &unused, &ends[i]));
-            dunnage_event_release(marks[i]);
-        }
-        times[round] = (double)(ends[1] - ends[0]) / REPLAYS;
-    }
-    dunnage_recording_release(recording);
-    return dn_sort_for_median(ROUNDS, times);
-}
-
 static double time_copy(const bench *b)
 {
     enum { COPIES = 8 };
@@ -173,7 +135,7 @@ static double time_copy(const bench *b)
         must(dunnage_op_copy(dunnage_recording_queue(recording), source, &copy));
     dunnage_tensor_release(source);
     dunnage_tensor_release(copy);
-    return ROTATED_BYTES / (time_replays(b, recording) / COPIES);
+    return ROTATED_BYTES / (time_replays(b->queue, recording) / COPIES);
 }
 
 /* The last few columns of a matrix, or all of it, as float32 on the host. */
@@ -230,7 +192,7 @@ static bool run_case(const bench *b, const product *p)
         must(dunnage_op_matmul(dunnage_recording_queue(recording), input, copies[i % count],
                                &result));
 
-    const double time = time_replays(b, recording) / products, speed = (double)size / time;
+    const double time = time_replays(b->queue, recording) / products, speed = (double)size / time;
     const bool right = is_right(b, p, input, copies[count - 1], result);
     printf("| %s%s, %" PRId64 " × %" PRId64 " | %" PRId64 " × %s | %.1f | %.1f | %.2f |%s\n",
            p->weights, p->transposed ? ".T" : "", p->columns, p->depth, p->rows, p->input,

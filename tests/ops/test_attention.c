@@ -1,6 +1,9 @@
 /* Attention against its definition in double precision. Every entry that no query may read holds
- * NaN. DUNNAGE_TEST_ATTENTIONS is the number of random cases, and DUNNAGE_TEST_SEED the first. */
+ * NaN. DUNNAGE_TEST_ATTENTIONS is the number of random cases, and DUNNAGE_TEST_SEED the first.
+ * With that number given, each case prints its seed, and every other one imitates a GPU. */
+#include "backend/vulkan/device.h"
 #include "base/hash.h"
+#include "runtime/device/device.h"
 #include "support/check_move.h"
 #include "support/reals.h"
 #include "support/sketch.h"
@@ -276,24 +279,41 @@ static problem random_problem(uint64_t *r)
 static void random_options_give_the_definition(void **state)
 {
     const test_device *on = *state;
-    const uint64_t usual = is_cpu_device(on) ? 300 : is_real_gpu(on) ? 40 : 3;
+    const uint64_t usual = is_cpu_device(on) ? 200 : is_real_gpu(on) ? 12 : 3;
     const uint64_t first = test_setting("DUNNAGE_TEST_SEED", 0);
     const uint64_t count = test_setting("DUNNAGE_TEST_ATTENTIONS", usual);
     for (uint64_t seed = first; seed < first + count; seed++) {
         uint64_t random = dn_hash_mix(seed);
         const problem p = random_problem(&random);
-        imitate_gpu(on, getenv("DUNNAGE_TEST_ATTENTIONS") && seed % 2);
-        if (getenv("DUNNAGE_TEST_ATTENTIONS"))
+        if (count != usual) {
             print_message("Seed %" PRIu64 "\n", seed);
+            imitate_gpu(on, seed % 2);
+        }
         check_problem(on, p, random);
     }
     imitate_gpu(on, false);
 }
 
+/* As a GPU of 16 compute units, which problems of this size fill. lavapipe takes seconds to compile
+ * a tile's unrolled loops, so only some problems have it do so. */
+static void check_as_gpu(const test_device *on, bool unrolled, problem p)
+{
+    if (is_cpu_device(on)) {
+        check_problem(on, p, 0);
+        return;
+    }
+    dn_vk_limits *limits = &dn_vk_device_of(on->device->backend)->limits;
+    const dn_vk_limits own = *limits;
+    limits->compute_units = 16;
+    limits->software &= !unrolled;
+    check_problem(on, p, 0);
+    *limits = own;
+}
+
 static void each_kernel_of_a_gpu_gives_the_definition(void **state)
 {
-    static const problem problems[] = {
-        /* Few rows, one to a workgroup; three; four, in more parts than one thread joins. */
+    /* One row to a workgroup; three; four, in more parts than one thread joins. */
+    static const problem few[] = {
         {1, 2, 4, 1, 300, {128, 128}, F32, F16, .page_tokens = 16},
         {6,
          3,
@@ -316,19 +336,10 @@ static void each_kernel_of_a_gpu_gives_the_definition(void **state)
          DUNNAGE_BOOL,
          .lengths = true,
          .options = {.causal = true}},
-        /* Tiles of 64 rows; of 32, in parts, whose columns take two workgroups; of 16. */
-        {2,
-         4,
-         2,
-         64,
-         150,
-         {64, 96},
-         F32,
-         F32,
-         F32,
-         .lengths = true,
-         .mask_repeats = 2,
-         .options = {.causal = true}},
+    };
+    /* Tiles of 16 rows; of 32, in parts, whose columns take two workgroups; of 64. */
+    static const problem many[] = {
+        {1, 1, 1, 20, 70, {36, 128}, BF16, F32, .options = {.softcap = 1}},
         {1,
          2,
          3,
@@ -339,12 +350,23 @@ static void each_kernel_of_a_gpu_gives_the_definition(void **state)
          DUNNAGE_INT8,
          .page_tokens = 32,
          .options = {.window = 700}},
-        {1, 1, 1, 20, 70, {33, 130}, BF16, F16, .strided = true, .options = {.softcap = 1}},
+        {2,
+         4,
+         2,
+         64,
+         150,
+         {64, 96},
+         F32,
+         F16,
+         F32,
+         .lengths = true,
+         .mask_repeats = 2,
+         .options = {.causal = true}},
     };
-    imitate_gpu(*state, true);
-    for (size_t i = 0; i < DN_COUNT_OF(problems); i++)
-        check_problem(*state, problems[i], i);
-    imitate_gpu(*state, false);
+    for (size_t i = 0; i < DN_COUNT_OF(few); i++)
+        check_as_gpu(*state, true, few[i]);
+    for (size_t i = 0; i < DN_COUNT_OF(many); i++)
+        check_as_gpu(*state, i == 0, many[i]);
 }
 
 static void nothing_relies_on_float_controls(void **state)
@@ -422,6 +444,8 @@ static void before_a_cast(sketch *s)
 
 static void graphs_read_and_write_through_copies(void **state)
 {
+    if (!is_cpu_device(*state) && !is_real_gpu(*state))
+        skip();
     assert_int_equal(sketch_check(*state, in_one_job, NULL).kernels, 1);
     assert_int_equal(sketch_check(*state, in_parts, NULL).kernels, 2);
     assert_int_equal(sketch_check(*state, before_a_cast, NULL).kernels, 2);

@@ -31,10 +31,9 @@ struct Shape {
 };
 
 layout(std430, set = 0, binding = 0) uniform Parameters {
-    Shape shapes[1];
+    Shape shape;
     Operand operands[8];
 };
-#define shape shapes[opaque_zero()]
 
 // Each is a type, or 0 for an operand that is absent, and above it how many elements can be
 // accessed at once: 1, 4 or 8.
@@ -106,14 +105,13 @@ uint read_table(uint column)
 // Where a key is on the first axis of the entries. It does not wait for the length.
 uint page_of(int key)
 {
-    if (!PAGED)
-        return sequence;
-    return key < shape.capacity ? read_table(1 + (key >> shape.page_shift)) : ~0u;
+    const uint column = 1 + (key >> shape.page_shift);
+    return PAGED ? read_table(column * uint(key < shape.capacity)) : sequence;
 }
 
 bool is_in_pool(uint page)
 {
-    return !PAGED || page < shape.pages;
+    return PAGED ? page < shape.pages : true;
 }
 
 uint token_of(int key)
@@ -157,39 +155,43 @@ bool holds(ivec2 range, int key)
 
 // ---- Reading ----
 
-// Elements are fetched as they are stored, and as zeros if they are not wanted. Converting them
-// would wait for the load, so that is left until they are used.
+// The `index`th run of `count` elements, as it is stored. Converting it would wait for the load, and
+// so might a branch around it. So one that is not wanted is read from the operand's start, and its
+// user must drop it.
+uvec4 fetch_run(uint m, uint index, uint count, bool wanted)
+{
+    return load_bits(operands[m].address, wanted ? index : 0, count * width_of(m));
+}
+
 uint fetch_one(uint m, uint offset, bool wanted)
 {
-    uint bits = 0;
-    if (wanted)
-        bits = load_bits(operands[m].address, offset, width_of(m)).x;
-    return bits;
+    return fetch_run(m, offset, 1, wanted).x;
 }
 
 // Four columns of a head, which has `size` of them, or 0 if it is not wanted.
 uvec4 fetch_quad(uint m, uint start, uint column, uint size)
 {
-    uvec4 bits = uvec4(0);
-    if (run_of(m) == 1) {
-        [[unroll]] for (uint i = 0; i < 4; i++)
-            bits[i] = fetch_one(m, start + (column + i) * operands[m].element, column + i < size);
-    } else if (column < size) {
-        bits = load_bits(operands[m].address, (start + column) / 4, 4 * width_of(m));
-    }
+    if (run_of(m) > 1)
+        return fetch_run(m, (start + column) / 4, 4, column < size);
+    uvec4 bits;
+    [[unroll]] for (uint i = 0; i < 4; i++)
+        bits[i] = fetch_one(m, start + (column + i) * operands[m].element, column + i < size);
     return bits;
 }
 
-vec4 decode_quad(uint m, uvec4 bits)
+// With zeros for the columns that were not wanted.
+vec4 decode_quad(uint m, uvec4 bits, uint column, uint size)
 {
+    const uvec4 columns = column + uvec4(0, 1, 2, 3) * uint(run_of(m) == 1);
+    bits = mix(uvec4(0), bits, lessThan(columns, uvec4(size)));
     if (run_of(m) > 1 && dtype_of(m) == FLOAT16 && UNPACKS_EXACTLY)
         return vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y));
     return decode(dtype_of(m), run_of(m) > 1 ? elements_in(bits, width_of(m)) : bits);
 }
 
-float decode_scale(uint m, uint bits)
+float decode_scale(uint m, uint bits, bool wanted)
 {
-    return has(m) ? to_float(bits, dtype_of(m)) : 1;
+    return has(m) ? to_float(wanted ? bits : 0, dtype_of(m)) : 1;
 }
 
 // ---- The softmax ----

@@ -37,7 +37,7 @@ struct Run {
 
 // Eight columns as they are stored. If one load brings them, they are all in the first half.
 struct Piece {
-    uvec4 halves[2];
+    uvec4 first, second;
 };
 
 uint lane, slot, first_row;
@@ -78,28 +78,23 @@ uvec2 own_score(uint n)
 
 Piece fetch_piece(uint m, uint start, uint size)
 {
-    Piece piece = Piece(uvec4[2](uvec4(0), uvec4(0)));
-    if (run_of(m) < 8) {
-        piece.halves[0] = fetch_quad(m, start, 8 * lane, size);
-        piece.halves[1] = fetch_quad(m, start, 8 * lane + 4, size);
-    } else if (8 * lane < size) {
-        piece.halves[0] = load_bits(operands[m].address, start / 8 + lane, 8 * width_of(m));
-    }
-    return piece;
+    if (run_of(m) == 8)
+        return Piece(fetch_run(m, start / 8 + lane, 8, 8 * lane < size), uvec4(0));
+    return Piece(fetch_quad(m, start, 8 * lane, size), fetch_quad(m, start, 8 * lane + 4, size));
 }
 
-vec4 decode_half(uint m, Piece piece, uint which)
+vec4 decode_half(uint m, Piece piece, uint which, uint size)
 {
-    if (run_of(m) < 8 || which == 0)
-        return decode_quad(m, piece.halves[which]);
-    return decode_quad(m, width_of(m) == 16 ? piece.halves[0].zwzw : piece.halves[0].yyyy);
+    if (run_of(m) == 8)
+        piece.second = width_of(m) == 16 ? piece.first.zwzw : piece.first.yyyy;
+    return decode_quad(m, which == 0 ? piece.first : piece.second, 8 * lane + 4 * which, size);
 }
 
 void fetch_keys(Run run)
 {
     [[unroll]] for (uint i = 0; i < 4; i++) {
         const bool present = is_present(run, i);
-        keys[i] = fetch_piece(KEYS, offset_in_run(KEYS, run, i), present ? shape.key_size : 0);
+        keys[i] = fetch_piece(KEYS, offset_in_run(KEYS, run, i), shape.key_size * uint(present));
         if (has(KEY_SCALES))
             key_scales[i] = fetch_one(KEY_SCALES, offset_in_run(KEY_SCALES, run, i), present);
     }
@@ -109,26 +104,29 @@ void fetch_values_and_masks(Run run)
 {
     [[unroll]] for (uint i = 0; i < 4; i++) {
         const bool present = is_present(run, i);
-        values[i] = fetch_piece(VALUES, offset_in_run(VALUES, run, i), present ? shape.value_size : 0);
+        values[i] = fetch_piece(VALUES, offset_in_run(VALUES, run, i), shape.value_size * uint(present));
         if (has(VALUE_SCALES))
             value_scales[i] = fetch_one(VALUE_SCALES, offset_in_run(VALUE_SCALES, run, i), present);
     }
     [[unroll]] for (uint n = 0; n < (has(MASK) ? LANE_SCORES : 0); n++) {
         const int key = run.first + int(own_score(n).y);
         const uint start = row_offset(MASK, first_row + own_score(n).x);
-        masks[n] = fetch_one(MASK, start + key * operands[MASK].element,
-                             own_score(n).x < ROWS && holds(needed, key));
+        masks[n] = fetch_one(MASK, start + key * operands[MASK].element, holds(needed, key));
     }
 }
 
-vec4 scales_of(uint m, uvec4 bits)
+vec4 scales_of(uint m, uvec4 bits, Run run)
 {
-    return has(m) ? decode(dtype_of(m), bits) : vec4(1);
+    vec4 scales;
+    [[unroll]] for (uint i = 0; i < 4; i++)
+        scales[i] = decode_scale(m, bits[i], is_present(run, i));
+    return scales;
 }
 
 // ---- One block ----
 
-void multiply_keys()
+// The products of a key that is not present may be anything.
+void multiply_keys(Run run)
 {
     vec4 products[ROWS];
     [[unroll]] for (uint row = 0; row < ROWS; row++)
@@ -136,14 +134,14 @@ void multiply_keys()
     [[unroll]] for (uint which = 0; which < 2; which++) {
         vec4 k[4];
         [[unroll]] for (uint i = 0; i < 4; i++)
-            k[i] = decode_half(KEYS, keys[i], which);
+            k[i] = decode_half(KEYS, keys[i], which, shape.key_size);
         [[unroll]] for (uint row = 0; row < ROWS; row++) {
             const vec4 q = staged_queries[row * HEAD_QUADS + which * LANES + lane];
             [[unroll]] for (uint j = 0; j < 4; j++)
                 products[row] = fma(vec4(q[j]), vec4(k[0][j], k[1][j], k[2][j], k[3][j]), products[row]);
         }
     }
-    const vec4 scales = scales_of(KEY_SCALES, key_scales);
+    const vec4 scales = scales_of(KEY_SCALES, key_scales, run);
     [[unroll]] for (uint row = 0; row < ROWS; row++)
         exchanged[(slot * ROWS + row) * (LANES + 1) + lane] = products[row] * scales;
 }
@@ -158,7 +156,7 @@ void complete_scores(Run run)
                 parts[from % 4] += exchanged[(slot * ROWS + row) * (LANES + 1) + from][i];
             const bool seen = holds(keys_of_rows(first_row + row, first_row + row), run.first + int(i));
             const float score = settle((parts.x + parts.y) + (parts.z + parts.w), masks[n]);
-            scores[slot * SLOT_SCORES + 4 * row + i] = hide_unless(seen && is_present(run, i), score);
+            scores[slot * SLOT_SCORES + 4 * row + i] = hide_unless(all(bvec2(seen, is_present(run, i))), score);
         }
     }
 }
@@ -172,7 +170,7 @@ void fade(uint row, float to)
     sums[row][1] *= factor;
 }
 
-void add_values()
+void add_values(Run run)
 {
     vec4 weights[ROWS];
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
@@ -181,11 +179,12 @@ void add_values()
         fade(row, larger(larger(larger(larger(largest[row], s.x), s.y), s.z), s.w));
         const vec4 w = weights_of(s, vec4(largest[row]));
         totals[row] += (w.x + w.y) + (w.z + w.w);
-        weights[row] = w * scales_of(VALUE_SCALES, value_scales);
+        weights[row] = w * scales_of(VALUE_SCALES, value_scales, run);
     }
     [[unroll]] for (uint i = 0; i < 4; i++) {
+        const uint size = shape.value_size * uint(is_present(run, i));
         [[unroll]] for (uint which = 0; which < 2; which++) {
-            const vec4 v = decode_half(VALUES, values[i], which);
+            const vec4 v = decode_half(VALUES, values[i], which, size);
             [[unroll]] for (uint row = 0; row < ROWS; row++)
                 sums[row][which] = fma(vec4(weights[row][i]), v, sums[row][which]);
         }
@@ -245,8 +244,8 @@ void main()
     first_row = row_tile * ROWS;
 
     read_length();
-    const uvec4 query = fetch_quad(QUERIES, row_offset(QUERIES, first_row + own_row()), own_column(),
-                                   has_quad() ? shape.key_size : 0);
+    const uvec4 query =
+        fetch_quad(QUERIES, row_offset(QUERIES, first_row + own_row()), own_column(), shape.key_size);
     needed = keys_seen(0, shape.queries - 1);
     const int step = int(shape.parts * BLOCK_KEYS);
     int block = (WINDOWED ? needed.x & ~3 : 0) + int(part * BLOCK_KEYS);
@@ -255,7 +254,8 @@ void main()
     fetch_values_and_masks(run);
 
     if (has_quad())
-        staged_queries[gl_LocalInvocationID.x] = decode_quad(QUERIES, query) * shape.scale;
+        staged_queries[gl_LocalInvocationID.x] =
+            decode_quad(QUERIES, query, own_column(), shape.key_size) * shape.scale;
     if (gl_LocalInvocationID.x < ROWS)
         largest_of_all[gl_LocalInvocationID.x] = order_of(floatBitsToInt(LOWEST));
     [[unroll]] for (uint row = 0; row < ROWS; row++) {
@@ -267,11 +267,8 @@ void main()
 
     [[dont_unroll]] for (; block < needed.y; block += step) {
         const bool busy = run.first < needed.y, more = block + step < needed.y;
-        Run later = next;
-        if (more)
-            later = find_run(next.first + step);
         if (busy)
-            multiply_keys();
+            multiply_keys(run);
         if (more)
             fetch_keys(next);
         barrier();
@@ -279,11 +276,12 @@ void main()
             complete_scores(run);
         barrier();
         if (busy)
-            add_values();
-        if (more)
-            fetch_values_and_masks(next);
+            add_values(run);
+        if (!more)
+            break;
         run = next;
-        next = later;
+        next = find_run(run.first + step);
+        fetch_values_and_masks(run);
     }
     join_slots();
 }

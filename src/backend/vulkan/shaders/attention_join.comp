@@ -24,20 +24,21 @@ void add_share(inout Share joined, Share share)
     joined.extras.y = fma(factor, share.extras.y, joined.extras.y);
 }
 
+vec4 load_quad(uint start, uint column, uint size)
+{
+    return decode_quad(PARTS, fetch_quad(PARTS, start, column, size), column, size);
+}
+
 Share join_parts(uint row, uint column, uint slice)
 {
     const uint size = shape.value_size, stride = operands[PARTS].element;
-    Share shares[THREAD_PARTS];
+    Share shares[THREAD_PARTS], joined = Share(vec4(0), vec2(LOWEST, 0));
     [[unroll]] for (uint i = 0; i < THREAD_PARTS; i++) {
-        const uint index = slice + i * SLICES;
+        const uint index = slice + i * SLICES, exists = uint(index < shape.joined_parts);
         const uint start = row_offset(PARTS, row) + index * (size + PART_EXTRAS) * stride;
-        const bool exists = index < shape.joined_parts;
-        shares[i] = Share(uintBitsToFloat(fetch_quad(PARTS, start, column, exists ? size : 0)),
-                          uintBitsToFloat(fetch_quad(PARTS, start + size * stride, 0, exists ? 2 : 0).xy));
-    }
-    Share joined = Share(vec4(0), vec2(LOWEST, 0));
-    [[unroll]] for (uint i = 0; i < THREAD_PARTS; i++) {
-        shares[i].extras.x = slice + i * SLICES < shape.joined_parts ? shares[i].extras.x : LOWEST;
+        const vec4 extras = load_quad(start + size * stride, 0, 2 * exists);
+        shares[i] = Share(load_quad(start, column, size * exists),
+                          vec2(exists != 0 ? extras.x : LOWEST, extras.y));
         joined.extras.x = larger(joined.extras.x, shares[i].extras.x);
     }
     [[unroll]] for (uint i = 0; i < THREAD_PARTS; i++)

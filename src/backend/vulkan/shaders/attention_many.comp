@@ -36,6 +36,7 @@ shared vec4 findings[THREADS];
 struct Entry {
     uvec4 bits;
     uint scale;
+    bool present;
 };
 
 // These arrays stay in registers only while every index is a constant.
@@ -53,17 +54,19 @@ uint own_key(uint i) { return down + i * DOWN; }
 
 // ---- Staging ----
 
-Entry fetch_entry(uint m, uint scales, int key, uint column, uint size)
+Entry fetch_entry(uint m, uint scales, uint page, int key, uint column, uint size)
 {
-    const uint page = page_of(key), token = token_of(key);
+    const uint token = token_of(key);
     const bool present = all(bvec2(holds(needed, key), is_in_pool(page)));
-    return Entry(fetch_quad(m, entry_offset(m, page, token), column, present ? size : 0),
-                 has(scales) ? fetch_one(scales, entry_offset(scales, page, token), present && column < size) : 0);
+    return Entry(fetch_quad(m, entry_offset(m, page, token), column, size * uint(present)),
+                 has(scales) ? fetch_one(scales, entry_offset(scales, page, token), present) : 0,
+                 present);
 }
 
-vec4 decode_entry(uint m, uint scales, Entry entry)
+vec4 decode_entry(uint m, uint scales, Entry entry, uint column, uint size)
 {
-    return decode_quad(m, entry.bits) * decode_scale(scales, entry.scale);
+    return decode_quad(m, entry.bits, column, size * uint(entry.present)) *
+           decode_scale(scales, entry.scale, entry.present);
 }
 
 uint loaded_token(uint load)
@@ -74,35 +77,47 @@ uint loaded_token(uint load)
 void fetch_queries_and_keys(int block, uint first_column)
 {
     const uint column = first_column + gl_LocalInvocationID.x % STAGE_QUADS * 4;
+    uint pages[KEY_LOADS];
+    [[unroll]] for (uint load = 0; load < KEY_LOADS; load++)
+        pages[load] = page_of(block + int(loaded_token(load)));
     [[unroll]] for (uint load = 0; load < QUERY_LOADS; load++)
         next_queries[load] = fetch_quad(QUERIES, query_starts[load], column, shape.key_size);
     [[unroll]] for (uint load = 0; load < KEY_LOADS; load++)
-        next_keys[load] = fetch_entry(KEYS, KEY_SCALES, block + int(loaded_token(load)), column, shape.key_size);
+        next_keys[load] =
+            fetch_entry(KEYS, KEY_SCALES, pages[load], block + int(loaded_token(load)), column, shape.key_size);
 }
 
-void share_queries_and_keys()
+void share_queries_and_keys(uint first_column)
 {
-    const uint quad = gl_LocalInvocationID.x % STAGE_QUADS;
+    const uint quad = gl_LocalInvocationID.x % STAGE_QUADS, column = first_column + 4 * quad;
     [[unroll]] for (uint load = 0; load < QUERY_LOADS; load++)
-        staged[loaded_token(load) * PITCH + quad] = decode_quad(QUERIES, next_queries[load]) * shape.scale;
+        staged[loaded_token(load) * PITCH + quad] =
+            decode_quad(QUERIES, next_queries[load], column, shape.key_size) * shape.scale;
     [[unroll]] for (uint load = 0; load < KEY_LOADS; load++)
-        staged[KEYS_AT + loaded_token(load) * PITCH + quad] = decode_entry(KEYS, KEY_SCALES, next_keys[load]);
+        staged[KEYS_AT + loaded_token(load) * PITCH + quad] =
+            decode_entry(KEYS, KEY_SCALES, next_keys[load], column, shape.key_size);
 }
+
+// A thread's place in a stage of the values, and the key and the column there.
+uint value_place(uint load) { return gl_LocalInvocationID.x + load * THREADS; }
+int value_key(uint load) { return int(value_place(load) / TILE_QUADS); }
+uint value_column(uint load) { return 4 * (column_tile * TILE_QUADS + value_place(load) % TILE_QUADS); }
 
 void fetch_values(int first_key)
 {
-    [[unroll]] for (uint load = 0; load < VALUE_LOADS; load++) {
-        const uint at = gl_LocalInvocationID.x + load * THREADS;
-        next_values[load] = fetch_entry(VALUES, VALUE_SCALES, first_key + int(at / TILE_QUADS),
-                                        4 * (column_tile * TILE_QUADS + at % TILE_QUADS), shape.value_size);
-    }
+    uint pages[VALUE_LOADS];
+    [[unroll]] for (uint load = 0; load < VALUE_LOADS; load++)
+        pages[load] = page_of(first_key + value_key(load));
+    [[unroll]] for (uint load = 0; load < VALUE_LOADS; load++)
+        next_values[load] = fetch_entry(VALUES, VALUE_SCALES, pages[load], first_key + value_key(load),
+                                        value_column(load), shape.value_size);
 }
 
 void share_values()
 {
     [[unroll]] for (uint load = 0; load < VALUE_LOADS; load++)
-        staged[VALUES_AT + gl_LocalInvocationID.x + load * THREADS] =
-            decode_entry(VALUES, VALUE_SCALES, next_values[load]);
+        staged[VALUES_AT + value_place(load)] =
+            decode_entry(VALUES, VALUE_SCALES, next_values[load], value_column(load), shape.value_size);
 }
 
 // ---- One block ----
@@ -126,7 +141,7 @@ void find_scores(int block, int next_block)
         scores[i] = vec4(0);
     [[dont_unroll]] for (uint column = 0; column < shape.key_size;) {
         barrier();
-        share_queries_and_keys();
+        share_queries_and_keys(column);
         barrier();
         column += 4 * STAGE_QUADS;
         const bool last = column >= shape.key_size;

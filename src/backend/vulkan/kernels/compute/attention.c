@@ -163,6 +163,11 @@ static uint32_t bind_operand(const dn_work *work, int operand, uint32_t run,
                              struct attention_operand *bound)
 {
     const dn_view *view = &work->job->operands[operand];
+    /* Shaders read an operand's first element in place of those that they do not want. */
+    if (dn_view_count(view) == 0) {
+        bound->address = work->addresses[DN_QUERIES];
+        return view->dtype | 1U << 8;
+    }
     const int64_t bytes = dunnage_dtype_bits(view->dtype) / 8;
     const int64_t base = dn_view_span(view).first & -(16 / bytes);
     bound->address = work->addresses[operand] + (uint64_t)(base * bytes);
