@@ -14,7 +14,7 @@
 /* ---- A small model, y = relu(x W + b), as protobuf ---- */
 
 typedef struct message {
-    uint8_t bytes[512];
+    uint8_t bytes[1024];
     size_t size;
 } message;
 
@@ -82,6 +82,48 @@ static message small_model(void)
     return nest(nest(number(empty, 1, 8), 7, graph), 8, number(empty, 2, 13));
 }
 
+/* ---- A decoder. Its queries are zero, so y is the mean of the values that the mask leaves. ----
+ */
+
+/* [1, 1, symbol, 1], or with the symbol on the last axis. */
+static message open_port(const char *name, const char *symbol, int open_axis)
+{
+    message shape = empty;
+    for (int axis = 0; axis < 4; axis++)
+        shape = nest(shape, 1, axis == open_axis ? text(empty, 2, symbol) : number(empty, 1, 1));
+    return nest(text(empty, 1, name), 2, nest(empty, 1, nest(number(empty, 1, 1), 2, shape)));
+}
+
+static message small_decoder(void)
+{
+    const message axis = number(text(empty, 1, "axis"), 3, 2);
+    const message order = data(text(empty, 1, "perm"), 8, (uint8_t[]){0, 1, 3, 2}, 4);
+    message graph = nest(empty, 1, nest(node("Concat", "past_k", "x", "present_k"), 5, axis));
+    graph = nest(graph, 1, nest(node("Concat", "past_v", "x", "present_v"), 5, axis));
+    graph = nest(graph, 1, node("Shape", "present_k", NULL, "shape"));
+    graph = nest(graph, 1, node("Reshape", "present_v", "shape", "v"));
+    graph = nest(graph, 1, nest(node("Transpose", "present_k", NULL, "k"), 5, order));
+    graph = nest(graph, 1, node("Sub", "x", "x", "q"));
+    graph = nest(graph, 1, node("MatMul", "q", "k", "s"));
+    graph = nest(graph, 1, node("Neg", "mask", NULL, "bias"));
+    graph = nest(graph, 1, node("Add", "s", "bias", "masked"));
+    graph = nest(graph, 1, node("Softmax", "masked", NULL, "p"));
+    graph = nest(graph, 1, node("MatMul", "p", "v", "mean"));
+    graph = nest(graph, 1, node("Add", "mean", "past_x", "y"));
+    graph = nest(graph, 1, node("Neg", "x", NULL, "present_x"));
+    const char *const inputs[] = {"past_k", "past_v", "past_x", "x", "mask"};
+    const char *const outputs[] = {"present_k", "present_v", "present_x", "y"};
+    for (int i = 0; i < 5; i++)
+        graph = nest(graph, 11,
+                     open_port(inputs[i], i < 2 ? "past" : "total",
+                               i < 2    ? 2
+                               : i == 4 ? 3
+                                        : -1));
+    for (int i = 0; i < 4; i++)
+        graph = nest(graph, 12, text(empty, 1, outputs[i]));
+    return nest(nest(number(empty, 1, 8), 7, graph), 8, number(empty, 2, 13));
+}
+
 /* ---- Scenarios. Each returns the first failure, or checks its answer. ---- */
 
 static dunnage_status load_and_run(const test_device *on)
@@ -104,6 +146,57 @@ static dunnage_status load_and_run(const test_device *on)
     }
     dunnage_runner_release(runner);
     dunnage_model_release(model);
+    return status;
+}
+
+/* The mask hides the second token, and y is less the last x. */
+static dunnage_status decode_once(const test_device *on, dunnage_state *state, float x,
+                                  float expected)
+{
+    const float mask[] = {0, 1000, 0};
+    const int64_t length = dunnage_state_length(state);
+    const dunnage_model_input inputs[] = {
+        {sizeof *inputs, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, 1, 1, 1), .data = &x},
+        {sizeof *inputs, "mask", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, 1, 1, length + 1), .data = mask},
+    };
+    dunnage_program *program = NULL;
+    float y = 0;
+    dunnage_status status = dunnage_state_run(on->queue, state, 2, inputs, &program);
+    if (!status &&
+        (status = dunnage_tensor_read(on->queue, dunnage_program_output(program, 0), &y, sizeof y)))
+        dunnage_state_undo(state);
+    AND(dunnage_state_wait(state));
+    assert_true(status || y == expected);
+    assert_int_equal(dunnage_state_length(state), length + !status);
+    return status;
+}
+
+/* Only one allocation fails, so a second try gives the right answer if the state is as it was. */
+static dunnage_status decode(const test_device *on, dunnage_state *state, float x, float expected)
+{
+    const dunnage_status status = decode_once(on, state, x, expected);
+    assert_true(!status || !decode_once(on, state, x, expected));
+    return status;
+}
+
+static dunnage_status decode_and_fork(const test_device *on)
+{
+    const message file = small_decoder();
+    dunnage_model *model = NULL;
+    dunnage_runner *runner = NULL;
+    dunnage_state *state = NULL, *fork = NULL;
+    dunnage_status status = dunnage_model_parse(file.bytes, file.size, NULL, &model);
+    AND(dunnage_runner_create(on->device, model, NULL, &runner));
+    AND(dunnage_state_create(runner, NULL, &state));
+    dunnage_runner_release(runner);
+    dunnage_model_release(model);
+    AND(decode(on, state, 8, 8));
+    AND(decode(on, state, 1, 8 - 8));
+    AND(dunnage_state_fork(state, &fork));
+    AND(decode(on, fork, 2, 5 - 1));
+    AND(decode(on, state, 4, 6 - 1));
+    dunnage_state_release(state);
+    dunnage_state_release(fork);
     return status;
 }
 
@@ -240,6 +333,14 @@ static void stages_without_host_memory(void **state)
     fail_in_turn(on, sum_and_sort, FAULT_HOST);
 }
 
+static void a_state_without_host_memory(void **state)
+{
+    const test_device *on = *state;
+    if (strcmp(on->id, "cpu") != 0)
+        skip();
+    fail_in_turn(on, decode_and_fork, FAULT_HOST);
+}
+
 int main(void)
 {
     /* With no cache file, every turn makes the same calls. */
@@ -260,6 +361,7 @@ int main(void)
         cmocka_unit_test(a_model_without_driver_memory),
         cmocka_unit_test(a_model_on_a_lost_device),
         cmocka_unit_test(stages_without_host_memory),
+        cmocka_unit_test(a_state_without_host_memory),
     };
     return RUN_ON_DEVICES(tests);
 }

@@ -428,6 +428,77 @@ static void a_cut_file_is_refused(void **state)
     }
 }
 
+/* Each run adds x, in the given order, to a sum that the state keeps. */
+static dunnage_state *create_sum(const test_device *on, message *file)
+{
+    message graph = {0}, opset = {0}, outputs[2] = {0};
+    put_node(&graph, "Gather", "x", "order", "picked");
+    put_node(&graph, "Add", "sum", "picked", "next");
+    put_node(&graph, "Add", "next", "next", "twice");
+    put_input(&graph, "sum", ONNX_FLOAT, NULL, 2);
+    put_input(&graph, "x", ONNX_FLOAT, NULL, 2);
+    put_input(&graph, "order", ONNX_INT64, NULL, 2);
+    for (int i = 0; i < 2; i++) {
+        put_text(&outputs[i], DN_VALUE_INFO_NAME, i ? "twice" : "next");
+        put_message(&graph, DN_GRAPH_OUTPUT, &outputs[i]);
+    }
+    put_message(file, DN_MODEL_GRAPH, &graph);
+    put_number(&opset, DN_OPSET_VERSION, PB_WT_VARINT, 18);
+    put_message(file, DN_MODEL_OPSET, &opset);
+
+    dunnage_model *model;
+    dunnage_runner *runner;
+    dunnage_state *state;
+    assert_ok(dunnage_model_parse(file->bytes, file->size, NULL, &model));
+    assert_ok(dunnage_runner_create(on->device, model, NULL, &runner));
+    assert_ok(dunnage_state_create(runner,
+                                   DUNNAGE_OPTIONS(dunnage_state_options, .pair_count = 1,
+                                                   .inputs = (const char *[]){"sum"},
+                                                   .outputs = (const char *[]){"next"}),
+                                   &state));
+    dunnage_runner_release(runner);
+    dunnage_model_release(model);
+    return state;
+}
+
+static dunnage_status add_to_sum(const test_device *on, dunnage_state *sum, int64_t first,
+                                 dunnage_program **program)
+{
+    const dunnage_model_input inputs[] = {
+        {sizeof *inputs, NULL, DUNNAGE_FLOAT32, DUNNAGE_LIST(2), .data = (float[]){1, 10}},
+        {0, NULL, DUNNAGE_INT64, DUNNAGE_LIST(2), .data = (int64_t[]){first, 0}},
+    };
+    return dunnage_state_run(on->queue, sum, 2, inputs, program);
+}
+
+static void a_state_reports_a_failed_run_once_and_goes_on(void **state)
+{
+    const test_device *on = *state;
+    message file = {0};
+    dunnage_state *sum = create_sum(on, &file), *fork;
+    dunnage_program *program;
+    assert_true(dunnage_state_holds_output(sum, 0) && !dunnage_state_holds_output(sum, 1));
+    assert_ok(add_to_sum(on, sum, 1, &program));
+    assert_ok(dunnage_state_fork(sum, &fork));
+
+    /* The fork's run finds the error, which is not its own. */
+    assert_ok(add_to_sum(on, sum, 2, &program));
+    assert_ok(add_to_sum(on, fork, 0, &program));
+    assert_fails(add_to_sum(on, sum, 1, &program), DUNNAGE_OUT_OF_RANGE, "as it was before");
+    assert_ok(add_to_sum(on, sum, 2, &program));
+    assert_fails(dunnage_state_wait(sum), DUNNAGE_OUT_OF_RANGE, "as it was before");
+    assert_ok(add_to_sum(on, sum, 0, &program));
+    dunnage_state_undo(sum);
+
+    float twice[2];
+    assert_ok(add_to_sum(on, sum, 1, &program));
+    assert_ok(
+        dunnage_tensor_read(on->queue, dunnage_program_output(program, 0), twice, sizeof twice));
+    assert_memory_equal(twice, ((float[]){40, 4}), sizeof twice);
+    dunnage_state_release(sum);
+    dunnage_state_release(fork);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -441,6 +512,7 @@ int main(void)
         cmocka_unit_test(a_wrong_tensor_is_refused),
         cmocka_unit_test(dimensions_go_by_name_or_by_position),
         cmocka_unit_test(a_cut_file_is_refused),
+        cmocka_unit_test(a_state_reports_a_failed_run_once_and_goes_on),
     };
     return RUN_ON_DEVICES(tests);
 }

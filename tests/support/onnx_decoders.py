@@ -44,7 +44,9 @@ class Graph:
     def output(self, name, value, shape=None):
         self.nodes.append(helper.make_node("Identity", [value], [name]))
         self.outputs.append(
-            declare(name, (self.dtype, shape)) if shape else helper.make_empty_tensor_value_info(name)
+            declare(name, (self.dtype, shape))
+            if shape
+            else helper.make_empty_tensor_value_info(name)
         )
 
     def extent(self, x, axis):
@@ -89,7 +91,10 @@ class Decoder(Graph):
         ids = self.input("input_ids", ("batch", "tokens"), np.int64)
         self.mask = self.input("attention_mask", ("batch", "total"), np.int64)
         pasts = [
-            [self.input(f"past_key_values.{i}.{kind}", self.past_shape) for kind in ("key", "value")]
+            [
+                self.input(f"past_key_values.{i}.{kind}", self.past_shape)
+                for kind in ("key", "value")
+            ]
             for i in range(LAYERS)
         ]
         x = self.Gather(self.weight(WORDS, WIDTH), ids)
@@ -141,6 +146,11 @@ class TorchScript(Decoder):
 
 
 class Dynamo(Decoder):
+    def embed(self, x):
+        """A table that is first cut to the length, as older models' rotary ones are."""
+        table = self.Slice(self.weight(POSITIONS, WIDTH), [0], self.shape(self.total))
+        return self.Add(x, self.Gather(table, self.positions))
+
     def formula(self, q, k, v):
         shape = self.Shape(k)
         outer, tokens, size = (self.Slice(shape, [a], [b]) for a, b in ((0, 2), (2, 3), (3, 4)))
@@ -160,7 +170,9 @@ class Gpt2(Decoder):
         self.table = self.table or self.constant(np.tri(POSITIONS, dtype=bool))
         root = self.Pow(self.Cast(self.extent(v, 3), to=TensorProto.FLOAT), 0.5)
         scores = self.Div(self.MatMul(q, swap_last(self, k)), root)
-        causal = self.Slice(self.table, self.shape(self.start, 0), self.shape(self.total, self.total))
+        causal = self.Slice(
+            self.table, self.shape(self.start, 0), self.shape(self.total, self.total)
+        )
         padding = self.Sub(1.0, self.Cast(self.Unsqueeze(self.mask, [1, 2]), to=TensorProto.FLOAT))
         scores = self.Add(self.Where(causal, scores, LOWEST), self.Mul(padding, LOWEST))
         return self.MatMul(self.Softmax(scores), v)
@@ -200,12 +212,12 @@ class OpAfterConcat(Decoder):
         super().__init__(opset=23)
 
     def formula(self, q, k, v):
-        return self.Attention(q, k, v, self.Where(self.seen(), 0.0, LOWEST))
+        return self.Attention(q, k, v, self.seen())
 
 
 class OpWithPast(OpAfterConcat):
     def attend(self, q, k, v, keys, values):
-        return self.Attention(q, k, v, self.Where(self.seen(), 0.0, LOWEST), keys, values, outputs=3)
+        return self.Attention(q, k, v, self.Where(self.seen(), 0.0, -1e9), keys, values, outputs=3)
 
 
 class CausalOp(OpAfterConcat):
@@ -228,14 +240,19 @@ class GroupQuery(MergedHeads):
 
     def embed(self, x):
         last = self.Sub(self.ReduceSum(self.mask, [1], keepdims=0), 1)
-        self.lengths = [self.Cast(n, to=TensorProto.INT32) for n in (last, self.extent(self.mask, 1))]
+        self.lengths = [
+            self.Cast(n, to=TensorProto.INT32) for n in (last, self.extent(self.mask, 1))
+        ]
         return x
 
     def attend(self, q, k, v, keys, values):
         return self.GroupQueryAttention(
             *(q, k, v, keys, values, *self.lengths),
-            num_heads=HEADS, kv_num_heads=KEY_HEADS, local_window_size=20,
-            domain="com.microsoft", outputs=3,
+            num_heads=HEADS,
+            kv_num_heads=KEY_HEADS,
+            local_window_size=20,
+            domain="com.microsoft",
+            outputs=3,
         )
 
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* The host makes masks of up to this many queries × keys, which takes it some milliseconds. */
+/* The host makes masks of up to this many elements, which takes it some milliseconds. */
 enum { MOST_HOST_MASK = 1 << 20 };
 
 void dn_model_step_free(dn_model_step *step)
@@ -118,7 +118,7 @@ static bool has_small_mask(const dn_step_call *call)
     for (size_t i = 0; i < pairing->attentions.count; i++)
         masked |= pairing->attentions.items[i].mask_count > 0;
     return !masked || tokens == 1 || tokens == INT32_MAX ||
-           tokens * (call->past + tokens) <= MOST_HOST_MASK;
+           tokens * (call->past + tokens) <= MOST_HOST_MASK / DN_MAX(call->batch, 1);
 }
 
 /* Makes the step the runner's most recent program. */

@@ -1,0 +1,73 @@
+"""Exports the decoders that decoders.py checks, each into a folder of its own.
+
+optimum needs an older transformers than the other scripts do: see requirements/exporters.txt.
+"""
+
+import argparse
+import functools
+import importlib.util
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import onnx
+import torch
+from huggingface_hub import snapshot_download
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def export_with_optimum(name: str, folder: Path) -> None:
+    from optimum.exporters.onnx import main_export
+
+    main_export(name, folder, task="text-generation-with-past", do_validation=False)
+
+
+def convert_to_float16(folder: Path) -> None:
+    model = OnnxModel(
+        convert_float_to_float16(onnx.load(folder.with_name("smollm2") / "model.onnx"))
+    )
+    model.topological_sort()
+    folder.mkdir()
+    onnx.save(model.model, folder / "model.onnx")
+
+
+def build_int4(folder: Path) -> None:
+    # The builder is a script in the package, and needs none of the package's native code.
+    package = importlib.util.find_spec("onnxruntime_genai")
+    assert package is not None and package.origin is not None
+    builder = Path(package.origin).with_name("models") / "builder.py"
+    source = snapshot_download(SMOLLM2, allow_patterns=["*.json", "*.safetensors", "*.txt"])
+    options = ["-p", "int4", "-e", "cpu", "--extra_options", "hf_token=false"]
+    places = ["-i", source, "-o", str(folder), "-c", str(folder / "cache")]
+    subprocess.run([sys.executable, str(builder), "-m", SMOLLM2, *places, *options], check=True)
+
+
+EXPORTS: dict[str, Callable[[Path], None]] = {
+    "smollm2": functools.partial(export_with_optimum, SMOLLM2),
+    "distilgpt2": functools.partial(export_with_optimum, "distilbert/distilgpt2"),
+    "smollm2_f16": convert_to_float16,
+    "smollm2_int4": build_int4,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the models are kept")
+    root = parser.parse_args().folder
+    # optimum is written for the TorchScript exporter, which is no longer PyTorch's default.
+    torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
+    for name, export in EXPORTS.items():
+        if not (root / name).exists():
+            unfinished = root / f"{name}.unfinished"
+            shutil.rmtree(unfinished, ignore_errors=True)
+            export(unfinished)
+            unfinished.rename(root / name)
+
+
+if __name__ == "__main__":
+    main()
