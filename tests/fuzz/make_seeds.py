@@ -15,6 +15,7 @@ import safetensors.numpy
 from ml_dtypes import int4
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from onnx_cases import node_cases
+from onnx_decoders import HEADS, KEY_HEADS, Graph, guarded, repeat_heads, swap_last
 from onnx_quantized import gather_blocks, levels, matmul_bnb4, matmul_nbits, model_of, scales
 from onnx_support import floats, node
 from weights_support import GGUF_VALUES, gguf_blocks, write_gguf
@@ -70,6 +71,23 @@ def quantized_models():
         yield model_of([first, *readers], inputs, weights)
 
 
+def decoder():
+    """One layer of attention as it is exported, with no weights, and a mask for any length."""
+    g = Graph()
+    q, x = (
+        g.input(name, (1, heads, "tokens", 2)) for name, heads in (("q", HEADS), ("x", KEY_HEADS))
+    )
+    k, v = (g.Concat(g.input(f"past_{n}", (1, KEY_HEADS, "past", 2)), x, axis=2) for n in "kv")
+    g.output("present_k", k)
+    g.output("present_v", v)
+    total = g.extent(k, 2)
+    positions = g.Unsqueeze(g.Range(g.extent("past_k", 2), total, 1), [1])
+    mask = g.Where(g.LessOrEqual(g.Range(0, total, 1), positions), 0.0, -np.inf)
+    scores = g.Add(g.MatMul(g.Mul(q, 0.5), swap_last(g, repeat_heads(g, k))), mask)
+    g.output("y", g.MatMul(guarded(g, g.Softmax(scores, axis=-1)), repeat_heads(g, v)))
+    return g.model()
+
+
 def mutate(model, random):
     """Changes one number. libFuzzer seldom can, as the lengths around it must change too."""
     graph, number = model.graph, random.choice(NUMBERS)
@@ -104,6 +122,8 @@ def models(mutants):
     small = [model for model in originals if 0 < model.ByteSize() <= LARGEST_MODEL]
     random = Random(0)
     yield from (model.SerializeToString() for model in small)
+    small += [decoder()] * (len(small) // 20)  # So that some mutants are of that one.
+    yield small[-1].SerializeToString()
     for _ in range(mutants):
         model = copy.deepcopy(random.choice(small))
         for _ in range(random.randint(1, 3)):

@@ -1,4 +1,4 @@
-"""Attention that is written op by op becomes one kernel, and what only looks like it stays right."""
+"""Attention that is written op by op becomes one kernel, and its lookalikes stay right."""
 
 import dunnage
 import numpy as np

@@ -168,6 +168,31 @@ def test_group_query_attention_takes_later_chunks_and_refuses_a_past_that_it_lac
     text.add(1)
 
 
+def test_a_size_that_the_file_leaves_open_must_be_given_if_a_node_reads_it():
+    decoder = decoders.GroupQuery()
+    decoder.output("size", decoder.extent("past_key_values.1.key", 3))
+    text = Text(decoder)
+    with pytest.raises(ValueError, match="needs an extent for the dimension 'kv_cache_dim'"):
+        text.add(1)
+    text.state = text.model.state(dims={"kv_cache_dim": SIZE})
+    for _ in range(3):
+        text.add(1)
+    assert (text.compilations, text.state.report.paged_pairs) == (1, 2 * LAYERS)
+
+
+def test_one_key_does_not_hide_which_axis_is_repeated():
+    class Mirrored(decoders.TorchScript):
+        def __getattr__(self, op):
+            add = super().__getattr__(op)
+            if op != "Unsqueeze":
+                return add
+            return lambda x, axes: add(x, [3] if axes == [2] else axes)
+
+    text = Text(Mirrored())
+    text.add(1)
+    text.add(1)
+
+
 @pytest.mark.parametrize(
     ("spelling", "paged"),
     [

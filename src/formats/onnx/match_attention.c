@@ -66,6 +66,22 @@ static int64_t count_repeats(const dn_import_type *from, const dn_import_type *t
     return dn_match_same_shape(from, &single) ? to->shape[to->rank - 3] : 0;
 }
 
+/* With one key, shapes cannot show whether an Unsqueeze's axis comes before the keys' or after. */
+static bool adds_inner_axis(dn_import *node, uint32_t value, int rank)
+{
+    const dn_onnx_node *own = node->source;
+    const dn_onnx_node *unsqueeze = dn_match_node(node->values->model, value, "Unsqueeze");
+    if (!unsqueeze)
+        return false;
+    node->source = unsqueeze;
+    const dn_integers axes = dn_import_integers(node, "axes", 1);
+    node->source = own;
+    bool inner = false;
+    for (int i = 0; i < axes.count; i++)
+        inner |= dn_import_axis(node, axes.items[i], rank) >= rank - 2;
+    return inner;
+}
+
 typedef enum heads_freedom { MAY_UNGROUP = 1, MAY_CONVERT = 2 } heads_freedom;
 
 /* The earliest value that has the batch and the rank of this one. */
@@ -83,9 +99,11 @@ static found_heads find_heads(dn_import *node, uint32_t value, int freedom)
                              to = dn_match_type(node, here.value);
         const int64_t repeats =
             count_repeats(&from, &to, dn_match_node(model, here.value, "Expand"), swaps);
+        const bool inner = adds_inner_axis(node, here.value, to.rank);
         here = (found_heads){input, here.factor * factor_of(node, here.value, input),
                              here.repeats * repeats, here.swapped != swaps};
-        if (repeats == 0 || isnan(here.factor) || (repeats > 1 && !(freedom & MAY_UNGROUP)))
+        if (repeats == 0 || inner || isnan(here.factor) ||
+            (repeats > 1 && !(freedom & MAY_UNGROUP)))
             break;
 
         const bool converted = here.factor != 1 || from.dtype != last.dtype;

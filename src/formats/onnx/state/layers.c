@@ -122,12 +122,13 @@ static bool close_path(const dn_pairing *pairing, const uint32_t *readers, cache
         dn_match_skip(model, output, "Cast Identity") != path->present)
         return false;
 
-    /* An op tells the extents that the file leaves open, but a Concat sees only keys or values. */
-    if (path->operand != DN_NO_NAME &&
-        (pair->shape[DN_PAST_HEADS] < 0 || pair->shape[DN_PAST_SIZE] < 0))
+    /* An op tells the extents that the file leaves open. A Concat sees only keys or values, and a
+     * Shape may come before either. */
+    const bool open = pair->shape[DN_PAST_HEADS] < 0 || pair->shape[DN_PAST_SIZE] < 0;
+    if (open && path->operand != DN_NO_NAME)
         return false;
     for (uint32_t value = path->past; value != DN_NO_NAME; value = before_cast(model, value)) {
-        if (readers[value] != 1)
+        if (readers[value] != 1 || (open && pairing->uses[value].measured))
             return false;
         if (!path->dtype)
             path->dtype = value == input ? port->dtype : type_of_cast(model, value);

@@ -209,13 +209,18 @@ dunnage_status dn_pair_first_shape(const dn_pairing *pairing, const dn_pair *pai
 
 /* ---- Pairings ---- */
 
-static void count_readers(const dunnage_model *model, uint32_t *readers)
+static void count_readers(dn_pairing *pairing, uint32_t *readers)
 {
+    const dunnage_model *model = pairing->model;
     for (size_t n = 0; n < model->nodes.count; n++) {
         const dn_onnx_node *node = &model->nodes.items[n];
         for (uint32_t i = 0; node->used && i < node->input_count; i++) {
             const uint32_t input = dn_onnx_inputs(model, node)[i];
-            if (input != DN_NO_NAME && dn_onnx_operand_use(node->op, i) != DN_OPERAND_SHAPE)
+            if (input == DN_NO_NAME)
+                continue;
+            if (dn_onnx_operand_use(node->op, i) == DN_OPERAND_SHAPE)
+                pairing->uses[input].measured = true;
+            else
                 readers[input]++;
         }
     }
@@ -234,7 +239,7 @@ static dunnage_status analyse(dn_pairing *pairing, const dunnage_state_options *
     for (size_t i = 0; i < options->dimension_count; i++)
         DN_TRY(set_dimension(pairing, options->dimension_names[i], options->dimension_extents[i]));
     find_growing_axes(pairing);
-    count_readers(pairing->model, readers);
+    count_readers(pairing, readers);
     DN_TRY(dn_pairing_find_layers(pairing, readers));
     return dn_pairing_assign_roles(pairing, readers);
 }

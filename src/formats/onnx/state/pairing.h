@@ -34,6 +34,7 @@ typedef struct dn_cache_use {
     uint32_t pair; /* Of a paired input, plus one. */
     uint32_t pool; /* Of the past that a node appends to: 2 × layer, and 1 for values, plus one. */
     uint32_t attention; /* Of a paged attention's result, plus one. */
+    bool measured;      /* A node reads its shape. */
     bool follows_state; /* Its elements depend on those of a paired input. */
 
     /* It has an axis for the cache's tokens, as the past, the present, its repeated heads and the

@@ -6,6 +6,9 @@
 /* Larger constants are told apart by their number, which spares comparing them. */
 enum { MOST_COMPARED_BYTES = 256 };
 
+/* Of feeds and guards together, which are searched one by one. Real models have a few. */
+enum { MOST_TAKEN = 4096 };
+
 dunnage_status dn_side_init(dn_side *side, const dn_pairing *pairing, const uint8_t *roles,
                             dunnage_graph *graph)
 {
@@ -155,6 +158,16 @@ dunnage_status dn_side_add_node(dn_side *side, const dn_onnx_node *node)
 
 /* ---- What the graph takes ---- */
 
+static dunnage_status check_room(const dn_side *side)
+{
+    if (side->feeds.count + side->guards.count == MOST_TAKEN)
+        return DN_FAIL(
+            DUNNAGE_UNSUPPORTED,
+            "the model takes more than the limit of %d tensors from the host in each run",
+            MOST_TAKEN);
+    return DUNNAGE_OK;
+}
+
 static dunnage_status lend_placeholder(dn_side *side, const dn_import_type *type,
                                        dunnage_tensor **tensor)
 {
@@ -191,6 +204,7 @@ dunnage_status dn_side_lend(dn_side *side, uint32_t value, dunnage_tensor **tens
     dn_import_type input = feed.type;
     if (feed.mask)
         input.shape[input.rank - 1] = side->lengths.capacity;
+    DN_TRY(check_room(side));
     DN_TRY(DN_ARRAY_RESERVE(&side->feeds, side->feeds.count + 1));
     DN_TRY(dunnage_graph_add_input(side->values.graph, feed.mask ? "mask" : "feed", input.dtype,
                                    input.rank, input.shape, &feed.traced));
@@ -208,6 +222,7 @@ dunnage_status dn_side_add_guard(dn_side *side, uint32_t value, const dn_ndarray
             side->guards.items[i].total_at == total_at)
             return DUNNAGE_OK;
     }
+    DN_TRY(check_room(side));
     DN_TRY(DN_ARRAY_RESERVE(&side->guards, side->guards.count + 1));
     DN_TRY(dn_ndarray_create(array->dtype, array->rank, array->shape, &guard.array));
     memcpy(guard.array.owned, array->data, array->size);
