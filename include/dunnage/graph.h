@@ -64,6 +64,9 @@ typedef struct dunnage_graph_options {
     uint64_t capacity;      /* Compiling fails if no arena this small is found. Default: none. */
     uint64_t largest_block; /* A larger arena is several blocks. Default: the device's limit. */
     uint64_t effort; /* The planner's; see plan.h. Default: 50,000,000, and 20,000 a buffer. */
+    /* The same graph will be built for other extents. A GPU then takes kernels that serve many, at
+     * a few percent of its speed, and compiles those for the other extents with the first. */
+    bool varying;
 } dunnage_graph_options;
 
 /* The graph keeps the device and the workspace alive. */

@@ -13,6 +13,21 @@
  * barriers are worth a small share of it. */
 enum { BASE_EFFORT = 50000000, EFFORT_PER_BUFFER = 20000, BARRIER_EFFORT_DIVISOR = 8 };
 
+/* A new shape keeps its caller waiting, and a better plan saves only a part of the arena. So the
+ * search gets a time in proportion to that: about a millisecond for each 8 MB. */
+enum { QUICK_BASE_EFFORT = 500000, QUICK_EFFORT_PER_BUFFER = 2000, BYTES_PER_STEP = 8 };
+
+static uint64_t effort_for(const dn_ir *ir, const dn_lifetimes *lifetimes)
+{
+    if (ir->options.effort)
+        return ir->options.effort;
+    const uint64_t count = lifetimes->buffers.count;
+    const uint64_t full = BASE_EFFORT + EFFORT_PER_BUFFER * count;
+    const uint64_t quick = QUICK_BASE_EFFORT + QUICK_EFFORT_PER_BUFFER * count +
+                           lifetimes->peak_bytes / BYTES_PER_STEP;
+    return ir->later_shape && !ir->options.capacity ? DN_MIN(quick, full) : full;
+}
+
 /* A user's kernel may count on the alignment that every ordinary tensor has. */
 static void align_for_calls(const dn_ir *ir, dn_lifetimes *lifetimes)
 {
@@ -95,9 +110,7 @@ static dunnage_status solve(const dn_ir *ir, dn_arena *arena, const second_plan 
     dunnage_plan_report report = {.struct_size = sizeof report};
     dunnage_plan_options options = {.struct_size = sizeof options,
                                     .alignment = ir->options.alignment,
-                                    .effort = ir->options.effort
-                                                  ? ir->options.effort
-                                                  : BASE_EFFORT + EFFORT_PER_BUFFER * count};
+                                    .effort = effort_for(ir, lifetimes)};
 
     /* Blocks only constrain the planner, so it first tries without. */
     bool fits = lifetimes->peak_bytes <= arena->block_bytes;

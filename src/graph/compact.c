@@ -14,15 +14,18 @@ struct dn_compact {
 static dunnage_status drop_zeros(const void *data, size_t size, dn_compact **compact)
 {
     uint64_t words[2 * sizeof(dn_job) / WORD];
-    size_t count = 0, mask = 0;
-    for (size_t i = 0; i < size / WORD; i++) {
-        if (i % MASK_BITS == 0)
-            words[mask = count++] = 0;
-        memcpy(&words[count], (const uint8_t *)data + i * WORD, WORD);
-        if (words[count]) {
-            words[mask] |= (uint64_t)1 << i % MASK_BITS;
-            count++;
+    size_t count = 0;
+    for (size_t first = 0; first < size / WORD; first += MASK_BITS) {
+        const size_t at = count++, length = DN_MIN(size / WORD - first, MASK_BITS);
+        uint64_t mask = 0;
+        for (size_t i = 0; i < length; i++) { /* A branch here would be hard to predict. */
+            uint64_t word;
+            memcpy(&word, (const uint8_t *)data + (first + i) * WORD, WORD);
+            words[count] = word;
+            count += word != 0;
+            mask |= (uint64_t)(word != 0) << i;
         }
+        words[at] = mask;
     }
 
     dn_compact *result = malloc(sizeof *result + count * WORD);

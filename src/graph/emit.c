@@ -41,6 +41,7 @@ static dunnage_status emit_jobs(dn_emitter *emitter, const dn_node *node, const 
     dn_task *tasks = emitter->tasks.items;
     for (size_t t = 0; t < node->term_count; t++) {
         dn_expand_job(node->terms[t].job, &tasks[t].job);
+        dn_job_set_varying(&tasks[t].job, emitter->ir->options.varying);
         for (int i = 0; i < node->terms[t].operand_count; i++)
             tasks[t].storages[i] =
                 resolve(emitter, node->terms[t].values[i], &tasks[t].job.operands[i]);

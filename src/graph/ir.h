@@ -80,6 +80,7 @@ typedef struct dn_ir {
     size_t load_count; /* The first nodes compute constants, and run once, at load. */
     dn_ports inputs, outputs, states;
     DN_ARRAY(char) labels;
+    bool later_shape;        /* Its extents vary, and its workspace has a program for others. */
     bool in_place, residual; /* Moves, and other jobs, may write over an operand that ends there. */
 } dn_ir;
 

@@ -1,5 +1,6 @@
 /* Planning a graph, and what can be asked about the plan. */
 #include "graph/graph.h"
+#include "graph/workspace.h"
 
 #include "base/sized.h"
 
@@ -11,7 +12,9 @@ dunnage_status dn_graph_seal(dunnage_graph *graph)
     if (graph->blueprint)
         return DUNNAGE_OK;
     DN_REQUIRE(graph->tracer.ir.device, "planning the graph has failed before");
-    return dn_blueprint_create(&graph->tracer.ir, &graph->blueprint);
+    dn_ir *ir = &graph->tracer.ir;
+    ir->later_shape = ir->options.varying && graph->workspace && graph->workspace->programs.count;
+    return dn_blueprint_create(ir, &graph->blueprint);
 }
 
 dunnage_status dunnage_graph_plan(dunnage_graph *graph, dunnage_graph_report *report)

@@ -55,6 +55,7 @@ typedef struct dn_move {
     int source; /* DN_NO_OPERAND if the first step is DN_STEP_SET. */
     dn_axis_map maps[DN_MAX_RANK];
     dn_indexing indexing;
+    bool varying; /* See dn_job_set_varying. */
 } dn_move;
 
 enum { DN_CHANNEL_AXIS = 1, DN_FIRST_SPATIAL_AXIS = 2 };
@@ -146,6 +147,7 @@ typedef struct dn_whole {
     int64_t rows, columns, batches; /* 0 in a job that is no piece. */
     bool depthwise;
     bool column_major; /* The input is. */
+    bool varying;      /* See dn_job_set_varying. A job that is no piece has this too. */
 } dn_whole;
 
 #define DN_JOB_CONSTANT(number, NAME, ...) DN_JOB_##NAME = (number),
@@ -205,6 +207,18 @@ dunnage_status dn_job_validate(const dn_job *job);
 static inline bool dn_job_is_indexed(const dn_job *job)
 {
     return job->kind == DN_JOB_MOVE && job->move.indexing.operand != DN_NO_OPERAND;
+}
+
+/* Says that jobs like this one will follow with other extents. A backend that compiles its kernels
+ * then prefers those that serve many extents, which may change the order of summation. */
+static inline void dn_job_set_varying(dn_job *job, bool varying)
+{
+    *(job->kind == DN_JOB_MOVE ? &job->move.varying : &job->whole.varying) = varying;
+}
+
+static inline bool dn_job_is_varying(const dn_job *job)
+{
+    return job->kind == DN_JOB_MOVE ? job->move.varying : job->whole.varying;
 }
 
 /* The elements, and the bytes, of its storage that an operand may touch. */

@@ -233,9 +233,12 @@ void dn_problem_of(const dn_job *job, dn_problem *problem)
     }
     if (!job->whole.rows)
         problem->whole =
-            (dn_whole){problem->rows, problem->columns, problem->batches,
+            (dn_whole){problem->rows,
+                       problem->columns,
+                       problem->batches,
                        .depthwise = problem->kind == DN_PROBLEM_WINDOW,
-                       .column_major = dn_matrix_is_column_major(&problem->operands[DN_INPUT])};
+                       .column_major = dn_matrix_is_column_major(&problem->operands[DN_INPUT]),
+                       .varying = job->whole.varying};
 }
 
 void dn_problem_corner(const dn_problem *problem, int64_t row, int64_t *corner)

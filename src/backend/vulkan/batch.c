@@ -53,7 +53,8 @@ void dn_vk_batch_destroy(dn_batch *base)
 {
     dn_vk_batch *batch = (dn_vk_batch *)base;
     dn_vk_device *device = batch->device;
-    const bool worth_keeping = batch->replayed && batch->pages.count <= 1;
+    enum { MOST_SPARE_PAGES = 2 }; /* They hold the parameters of over 200 launches. */
+    const bool worth_keeping = batch->replayed && batch->pages.count <= MOST_SPARE_PAGES;
     for (size_t i = 0; worth_keeping && batch && i < DN_COUNT_OF(device->spare_batches); i++)
         batch = atomic_exchange(&device->spare_batches[i], batch);
     destroy(batch);

@@ -72,6 +72,7 @@ typedef struct encoder {
     dn_code *code;
     bool compile_later;
     uint64_t groups; /* Of all its launches. */
+    bool uncompiled; /* One of them is. */
 } encoder;
 
 static dunnage_status add_launch(dn_vk_encoder *base, const dn_vk_launch *launch)
@@ -98,12 +99,54 @@ static dunnage_status add_launch(dn_vk_encoder *base, const dn_vk_launch *launch
     if (launch->parameter_size)
         memcpy(op->parameters, launch->parameters, launch->parameter_size);
     self->groups += launch->groups;
+    self->uncompiled |= !variant->pipeline;
     return DUNNAGE_OK;
 }
 
 static dunnage_status add_barrier(dn_vk_encoder *base)
 {
     return dn_vk_prepare_barrier(((encoder *)base)->code);
+}
+
+/* A pipeline that the job is likely to need at other extents. It runs nothing. */
+typedef struct foreseen_op {
+    dn_vk_op base;
+    dn_vk_variant *variant;
+} foreseen_op;
+
+static dunnage_status record_foreseen(dn_vk_batch *batch, const dn_vk_op *op)
+{
+    (void)batch, (void)op;
+    return DUNNAGE_OK;
+}
+
+static dunnage_status add_foreseen(dn_vk_encoder *base, const dn_vk_launch *launch)
+{
+    encoder *self = (encoder *)base;
+    dn_vk_variant *variant;
+    DN_TRY(dn_vk_variant_find(self->device, launch, &variant));
+    foreseen_op *op = dn_code_append(self->code, sizeof *op);
+    if (!op)
+        return DUNNAGE_OUT_OF_MEMORY;
+    *op = (foreseen_op){.base.record = record_foreseen, .variant = variant};
+    return DUNNAGE_OK;
+}
+
+static dunnage_status skip_barrier(dn_vk_encoder *base)
+{
+    (void)base;
+    return DUNNAGE_OK;
+}
+
+/* A job that its kernel would refuse at other extents is no failure now. */
+static dunnage_status foresee(encoder *self, const dn_work *work)
+{
+    self->base.launch = add_foreseen;
+    self->base.barrier = skip_barrier;
+    const dunnage_status status = work->job->kind == DN_JOB_MOVE
+                                      ? dn_vk_foresee_move(&self->base, work)
+                                      : dn_vk_foresee_compute(&self->base, work);
+    return status == DUNNAGE_UNSUPPORTED ? DUNNAGE_OK : status;
 }
 
 /* Each launch takes a share of the works' cost, by its groups. */
@@ -123,32 +166,46 @@ dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_w
                                    bool compile_later, dn_code *code)
 {
     dn_vk_device *device = dn_vk_device_of(backend);
-    encoder self = {{&device->limits, add_launch, add_barrier, .replayed = compile_later},
-                    device,
-                    code,
-                    compile_later,
-                    0};
+    encoder self = {.base = {&device->limits, add_launch, add_barrier, .replayed = compile_later},
+                    .device = device,
+                    .code = code,
+                    .compile_later = compile_later};
     for (size_t first = 0, moves; first < count; first += moves) {
         moves = dn_leading_moves(count - first, &works[first]);
         DN_TRY(moves ? dn_vk_encode_move(&self.base, moves, &works[first])
                      : dn_vk_encode_compute(&self.base, &works[first++]));
     }
     share_cost(&self, count, works);
-    return DUNNAGE_OK;
+    /* Only a program that has to wait for the compiler anyway looks ahead. */
+    const bool looks_ahead =
+        self.uncompiled && count == 1 && dn_job_is_varying(works->job) && !device->limits.software;
+    return looks_ahead ? foresee(&self, works) : DUNNAGE_OK;
 }
 
 typedef DN_ARRAY(dn_vk_variant *) variant_list;
 
-/* Each is listed once, so that no thread waits for another's. */
-static dunnage_status list_uncompiled(const dn_code *code, variant_list *list)
+/* Of a launch, or with `foreseen` of a foreseen_op; else NULL. */
+static dn_vk_variant *variant_of(const dn_vk_op *op, bool foreseen)
 {
-    const launch_op *op;
-    for (size_t position = 0; (op = dn_code_next(code, &position));) {
-        bool wanted = op->base.record == record_launch && !op->variant->pipeline;
-        for (size_t i = 0; wanted && i < list->count; i++)
-            wanted = list->items[i] != op->variant;
-        if (wanted)
-            DN_TRY(DN_ARRAY_PUSH(list, op->variant));
+    if (foreseen)
+        return op->record == record_foreseen ? ((const foreseen_op *)op)->variant : NULL;
+    return op->record == record_launch ? ((const launch_op *)op)->variant : NULL;
+}
+
+/* Each is listed once, so that no thread waits for another's. */
+static dunnage_status list_uncompiled(size_t count, const dn_entry *entries, bool foreseen,
+                                      variant_list *list)
+{
+    for (const dn_entry *entry = entries; entry < entries + count; entry++) {
+        const dn_vk_op *op;
+        for (size_t position = 0; (op = dn_code_next(entry->code, &position));) {
+            dn_vk_variant *variant = variant_of(op, foreseen);
+            bool wanted = variant && !variant->pipeline;
+            for (size_t i = 0; wanted && i < list->count; i++)
+                wanted = list->items[i] != variant;
+            if (wanted)
+                DN_TRY(DN_ARRAY_PUSH(list, variant));
+        }
     }
     return DUNNAGE_OK;
 }
@@ -156,10 +213,14 @@ static dunnage_status list_uncompiled(const dn_code *code, variant_list *list)
 dunnage_status dn_vk_compile(dn_backend *backend, dn_pool *pool, size_t count,
                              const dn_entry *entries)
 {
+    /* Looking ahead delays a first run by no more than this many compilations. */
+    enum { FORESEEN_PER_THREAD = 4 };
     variant_list list = {0};
-    dunnage_status status = DUNNAGE_OK;
-    for (size_t i = 0; !status && i < count; i++)
-        status = list_uncompiled(entries[i].code, &list);
+    dunnage_status status = list_uncompiled(count, entries, false, &list);
+    const size_t most = list.count + (size_t)dn_pool_threads(pool) * FORESEEN_PER_THREAD;
+    if (!status && list.count > 0)
+        status = list_uncompiled(count, entries, true, &list);
+    list.count = DN_MIN(list.count, most);
     if (!status)
         status = dn_vk_variants_compile(dn_vk_device_of(backend), pool, list.count, list.items);
     free(list.items);

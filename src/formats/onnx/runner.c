@@ -10,6 +10,19 @@
 
 enum { DEFAULT_PROGRAMS = 16 };
 
+/* A batch alone takes few sizes in practice, and each deserves the best kernels. */
+static bool has_varying_lengths(const dunnage_model *model)
+{
+    for (size_t i = 0; i < model->inputs.count; i++) {
+        const dn_onnx_port *port = &model->inputs.items[i];
+        for (int axis = 1; axis < port->rank; axis++) {
+            if (port->shape[axis] < 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *model,
                                      const dunnage_runner_options *options, dunnage_runner **runner)
 {
@@ -23,6 +36,7 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
 
     DN_TRY(dunnage_workspace_create(device, &graph_options.workspace));
     graph_options.struct_size = sizeof graph_options;
+    graph_options.varying |= has_varying_lengths(model);
     dunnage_runner *made = malloc(sizeof *made);
     if (!made) {
         dunnage_workspace_release(graph_options.workspace);

@@ -16,13 +16,15 @@
 
 #define MAX_BYTES ((uint64_t)DN_GIB)
 
+enum { ALIGNMENT = 16 }; /* Of a dn_work's addresses. */
+
 /* It only gives the queue and its tensors something to belong to. */
 static dunnage_device no_device = {.references = 1};
 
 static uint8_t *bytes_of(const dn_storage *storage)
 {
     uint8_t *after = (uint8_t *)(storage + 1);
-    return after + (0 - (uintptr_t)after) % DN_STORAGE_ALIGNMENT;
+    return after + (0 - (uintptr_t)after) % ALIGNMENT;
 }
 
 static dunnage_status create_storage(dn_tracer *tracer, const dn_view *view, dn_storage **storage)
@@ -33,8 +35,7 @@ static dunnage_status create_storage(dn_tracer *tracer, const dn_view *view, dn_
         return DN_FAIL(DUNNAGE_UNSUPPORTED,
                        "it needs %" PRIu64 " bytes on the host; the limit is %" PRIu64, size,
                        MAX_BYTES);
-    const uint64_t room = DN_STORAGE_ALIGNMENT + dn_round_up(size, DN_STORAGE_ALIGNMENT);
-    dn_storage *made = malloc(sizeof *made + room);
+    dn_storage *made = malloc(sizeof *made + ALIGNMENT + size);
     if (!made)
         return DN_FAIL_MEMORY();
     *made = (dn_storage){.references = 1,

@@ -26,7 +26,7 @@ static inline uint32_t dn_vk_step_word(const dn_step *step, dunnage_dtype from)
                                                                 : 0;
     return step->op | from << 6 | step->dtype << 11 | (uint32_t)step->a.operand << 16 |
            dn_vk_argument_dtype(step, from) << 19 | (uint32_t)step->b.operand << 24 |
-           (uint32_t)step->swapped << 27 | b_type << 30;
+           (uint32_t)(step->swapped && !dn_steps[step->op].commutes) << 27 | b_type << 30;
 }
 
 #endif

@@ -28,6 +28,7 @@ static bool add_axis(const dn_job *job, int axis, dn_tile *tile)
 static bool find_tile(const dn_job *job, dn_tile *tile)
 {
     const dn_view *destination = &job->operands[DN_DESTINATION];
+    assert(job->operand_count > 0);
     tile->rows = tile->columns = 1;
     for (int i = 0; i < job->operand_count; i++)
         tile->operands[i] =

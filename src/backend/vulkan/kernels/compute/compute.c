@@ -11,6 +11,27 @@
 #define MAX_INDEX DN_GIB
 #define MAX_BYTES ((uint64_t)(4 * DN_GIB - 64))
 
+/* Where extents vary, kernels are chosen for a class of row counts. By the model in gemm_tile.c,
+ * that costs the layers of common networks 3 to 5% on average, against the best tile for each
+ * count. */
+static const struct {
+    int64_t most, typical;
+} row_classes[] = {{1, 1},      {2, 2},       {4, 4},
+                   {8, 8},      {16, 16},     {128, 64},
+                   {1024, 384}, {8192, 3072}, {INT64_MAX, 32768}};
+
+/* The kernels for a few rows have those first classes of their own, and a decoder needs their best.
+ */
+enum { FEW_ROWS = 16 };
+
+static int64_t typical_rows(int64_t rows)
+{
+    size_t i = 0;
+    while (rows > row_classes[i].most)
+        i++;
+    return rows <= FEW_ROWS ? rows : row_classes[i].typical;
+}
+
 static bool is_addressable(const dn_job *job, const dn_problem *problem)
 {
     bool fits = true;
@@ -90,6 +111,8 @@ static dunnage_status encode_whole(dn_vk_encoder *encoder, const dn_work *work, 
 {
     dn_problem problem;
     dn_problem_of(work->job, &problem);
+    if (problem.whole.varying)
+        problem.whole.rows = typical_rows(problem.whole.rows);
     *encoded = is_addressable(work->job, &problem);
     return *encoded ? encode_problem(encoder, work, &problem) : DUNNAGE_OK;
 }
@@ -120,6 +143,22 @@ dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work)
     }
     free(waiting.items);
     return status;
+}
+
+dunnage_status dn_vk_foresee_compute(dn_vk_encoder *encoder, const dn_work *work)
+{
+    dn_problem problem;
+    dn_problem_of(work->job, &problem);
+    if (!is_addressable(work->job, &problem))
+        return DUNNAGE_OK;
+    /* A picture is seldom so small that a convolution has only a few places. */
+    const int64_t fewest = work->job->kind == DN_JOB_CONV ? DN_MIN(problem.rows, FEW_ROWS) : 1;
+    for (size_t i = 0; i < DN_COUNT_OF(row_classes); i++) {
+        problem.whole.rows = row_classes[i].typical;
+        if (problem.whole.rows >= fewest)
+            DN_TRY(encode_problem(encoder, work, &problem));
+    }
+    return DUNNAGE_OK;
 }
 
 /* An encoder that only counts, so that a check is the encoding itself and cannot differ from it. */

@@ -22,6 +22,11 @@ static uint32_t add_inner_axes(const dn_walk *walk, dn_vk_matrices *matrices, ui
     return (uint32_t)walk->rank;
 }
 
+static bool is_weights(const dn_job *job, int operand)
+{
+    return operand > DN_INPUT && operand < dn_job_first_argument(job);
+}
+
 /* A quad must not straddle two taps or two groups. Panels are filled up, so weights may end early.
  */
 static bool has_quads(const dn_job *job, const dn_problem *problem, int operand)
@@ -63,7 +68,10 @@ static uint32_t bind_operand(const dn_work *work, const dn_problem *problem, int
     matrices->operands[operand].column_stride = (uint32_t)matrix->columns.strides[0];
 
     const uint32_t first_axis = *axis_count;
-    const uint32_t row_rank = add_inner_axes(&matrix->rows, matrices, axis_count);
+    /* A single row has no axis, but is not worth a pipeline of its own where the rows vary. */
+    const uint32_t least_rank = problem->whole.varying && !is_weights(work->job, operand);
+    const uint32_t found_rank = add_inner_axes(&matrix->rows, matrices, axis_count);
+    const uint32_t row_rank = DN_MAX(found_rank, least_rank);
     const uint32_t column_rank = add_inner_axes(&matrix->columns, matrices, axis_count);
     const uint32_t spacing = spacing_of(work->job, problem, operand, across);
     const uint32_t quads = spacing == 1 && has_quads(work->job, problem, operand);
@@ -92,6 +100,9 @@ void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_
     for (int i = 0; i < job->operand_count; i++)
         formats[i] = bind_operand(work, problem, i, across, matrices, &axis_count);
     dn_vk_add_constants(launch, DN_COUNT_OF(formats), formats);
+    /* They end the parameters, most of which are room for axes that no operand has. */
+    launch->parameter_size = (size_t)((const char *)&matrices->inner_axes[axis_count] -
+                                      (const char *)launch->parameters);
 
     uint32_t steps[DN_MAX_STEPS + 1] = {[DN_MAX_STEPS] = (uint32_t)job->step_count};
     for (int s = 0; s < job->step_count; s++) {

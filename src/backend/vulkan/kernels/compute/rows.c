@@ -30,14 +30,27 @@ static int64_t most_quads(const dn_vk_limits *limits, const dn_job *job)
     return DN_VK_MAX_TURNS / turns * MAX_TURN_QUADS;
 }
 
+/* The quads that a row's threads have room for. A softmax's rows are often a length that varies,
+ * and then come in a few sizes. */
+static int64_t quads_provided(const dn_job *job, const dn_problem *problem)
+{
+    enum { FEWEST = 16, FACTOR = 4, MOST = 1024 };
+    const int64_t quads = dn_divide_up(problem->depth, 4);
+    if (!problem->whole.varying || job->kind != DN_JOB_SOFTMAX || quads > MOST)
+        return quads;
+    int64_t provided = FEWEST;
+    while (provided < quads)
+        provided *= FACTOR;
+    return provided;
+}
+
 /* Joining lanes costs barriers, so a row gets as few as keep the device busy and its reads whole,
  * and hold it in their registers if its elements are neighbours.
  */
-static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_problem *problem, bool by_rows,
-                             uint32_t threads)
+static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_problem *problem, int64_t quads,
+                             bool by_rows, uint32_t threads)
 {
     enum { BUSY_THREADS = 512, WHOLE_LINE = 8, SHORT_LOOP = 64 };
-    const int64_t quads = dn_divide_up(problem->depth, 4);
     const int64_t to_fill = dn_divide_up(limits->compute_units * BUSY_THREADS, problem->whole.rows);
     int64_t wanted = dn_divide_up(quads, MAX_TURN_QUADS * (by_rows ? SHORT_LOOP : 1));
     wanted = DN_MAX(wanted, DN_MIN(DN_MAX(to_fill, by_rows ? 1 : WHOLE_LINE), quads));
@@ -63,10 +76,11 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
                        "the axes hold %" PRId64 " elements; the limit on this device is %" PRId64,
                        problem->depth, 4 * most * threads);
     const bool rolled = limits->software && quads <= DN_MIN(most, MAX_ROLLED_QUADS);
-    uint32_t lanes = rolled ? 1 : choose_lanes(limits, problem, by_rows, threads);
+    const int64_t provided = quads_provided(work->job, problem);
+    uint32_t lanes = rolled ? 1 : choose_lanes(limits, problem, provided, by_rows, threads);
     while (quads > most * lanes)
         lanes *= 2;
-    const int64_t lane_quads = rolled ? 1 : DN_MAX(dn_divide_up(quads, lanes), 1);
+    const int64_t lane_quads = rolled ? 1 : DN_MAX(dn_divide_up(provided, lanes), 1);
 
     struct {
         uint32_t rows, depth;

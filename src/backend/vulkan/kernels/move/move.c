@@ -10,6 +10,8 @@ enum {
     SMALL_ELEMENTS = 1 << 14,
     /* On a software device, one with steps takes hundreds. */
     SMALL_SOFTWARE_ELEMENTS = 1 << 18,
+    /* A smaller move is of masks or positions, which stay small at other lengths. */
+    FEWEST_TO_GROW = 256,
     /* Shorter rows waste part of what memory delivers, unless a tile joins their neighbours. */
     LONG_ROW_BYTES = 64,
     /* The first-level cache serves elements this close, as a picture's channels are. */
@@ -130,10 +132,28 @@ static dunnage_status encode_job(dn_vk_encoder *encoder, const dn_work *original
 
     dn_work work = *original;
     work.job = job;
+    if (small && job->move.varying && !encoder->limits->software)
+        return dn_vk_encode_general(encoder, &work, DN_VK_FIT_STEPS);
     if (dn_vk_linear_suits(job))
         return dn_vk_encode_linear(encoder, &work);
     return small ? dn_vk_encode_general(encoder, &work, small_fit(encoder, job))
                  : encode_large(encoder, &work);
+}
+
+dunnage_status dn_vk_foresee_move(dn_vk_encoder *encoder, const dn_work *original)
+{
+    dn_job job;
+    dn_job_assign(&job, original->job);
+    dn_vk_simplify(&job);
+    if (dn_vk_cut_to_fit(&job).at)
+        return DUNNAGE_OK;
+    dn_work work = *original;
+    work.job = &job;
+    DN_TRY(dn_vk_encode_general(encoder, &work, DN_VK_FIT_STEPS));
+    if (dn_view_count(dn_move_destination(original->job)) < FEWEST_TO_GROW)
+        return DUNNAGE_OK;
+    return dn_vk_linear_suits(&job) ? dn_vk_encode_linear(encoder, &work)
+                                    : dn_vk_encode_general(encoder, &work, DN_VK_FIT_LAYOUT);
 }
 
 dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_work *works)
