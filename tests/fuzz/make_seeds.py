@@ -17,7 +17,7 @@ from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_help
 from onnx_cases import node_cases
 from onnx_decoders import HEADS, KEY_HEADS, Graph, guarded, repeat_heads, swap_last
 from onnx_quantized import gather_blocks, levels, matmul_bnb4, matmul_nbits, model_of, scales
-from onnx_support import floats, node
+from onnx_support import floats, node, one_node, parse_model
 from weights_support import GGUF_VALUES, gguf_blocks, write_gguf
 
 LARGEST_MODEL = 1024
@@ -88,6 +88,32 @@ def decoder():
     return g.model()
 
 
+def transformer_models():
+    """ONNX Runtime's fused ops, and a rotary embedding that is written op by op."""
+    x, past, table, row = floats(1, 2, 8), floats(1, 2, 3, 4), floats(6, 2), floats(8)
+    ids, lengths, total = np.int32([[0, 1]]), np.int32([4]), np.int32(5)
+    grouped = {"num_heads": 2, "kv_num_heads": 2, "do_rotary": 1, "local_window_size": 2}
+    for op, inputs, attributes in [
+        ("GroupQueryAttention", [x, x, x, past, past, lengths, total, table, table], grouped),
+        ("MultiHeadAttention", [x, x, x, floats(24), lengths, None, past, past], {"num_heads": 2}),
+        ("Attention", [x, floats(8, 12), floats(12), ids], {"num_heads": 2, "unidirectional": 1}),
+        ("RotaryEmbedding", [x, lengths, table, table], {"num_heads": 2}),
+        ("SkipLayerNormalization", [x, x, row, row, row], {}),
+        ("EmbedLayerNormalization", [ids, ids, *[floats(2, 8)] * 3, row, row, ids], {}),
+        ("SkipGroupNorm", [x, row, row, x, row], {"groups": 2, "activation": 1}),
+        ("FusedMatMul", [x, x], {"transB": 1, "transBatchA": 0}),
+        ("NhwcConv", [past, past], {"group": 1}),
+    ]:
+        model, feed = one_node(op, inputs, **attributes)
+        small = {name: x for name, x in feed.items() if x.dtype == np.int32}
+        model.graph.initializer.extend(map(numpy_helper.from_array, small.values(), small))
+        yield model
+    yield parse_model("""g (float[2, 4] x, float[2, 2] t) => (float[2, 4] y) {
+        a, b = Split<axis = 1, num_outputs = 2>(x)  n = Neg(b)  r = Concat<axis = 1>(n, a)
+        w = Concat<axis = 1>(t, t)  c = Cos(w)  s = Sin(w)
+        p = Mul(x, c)  q = Mul(r, s)  y = Add(p, q) }""")
+
+
 def mutate(model, random):
     """Changes one number. libFuzzer seldom can, as the lengths around it must change too."""
     graph, number = model.graph, random.choice(NUMBERS)
@@ -119,6 +145,7 @@ def mutate(model, random):
 def models(mutants):
     originals = [with_initializers(case) for case in node_cases()]
     originals += quantized_models()
+    originals += transformer_models()
     small = [model for model in originals if 0 < model.ByteSize() <= LARGEST_MODEL]
     random = Random(0)
     yield from (model.SerializeToString() for model in small)

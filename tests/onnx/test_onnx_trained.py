@@ -89,6 +89,33 @@ def test_minilm_at_three_sequence_lengths(device):
         assert_matches(model.run(inputs)["last_hidden_state"], reference.run(None, inputs)[0])
 
 
+def test_minilm_after_the_optimizer_of_onnx_runtime(tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    source = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    optimized = optimize_model(source, "bert", num_heads=12, hidden_size=384, opt_level=0)
+    fused = {"EmbedLayerNormalization", "Attention", "SkipLayerNormalization", "BiasGelu"}
+    assert fused <= {node.op_type for node in optimized.nodes()}
+    path, quantized = tmp_path / "optimized.onnx", tmp_path / "quantized.onnx"
+    optimized.save_model_to_file(str(path))
+    quantize_dynamic(path, quantized, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
+
+    ids = np.array([[101, 1996, 4937, 2938, 2006, 13523, 102], [101, 7592, 102, 0, 0, 0, 0]])
+    inputs = {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": 0 * ids}
+    results = []
+    for file in path, quantized:
+        reference = reference_session(file)
+        feed = {i.name: inputs[i.name].astype(i.type[7:-1]) for i in reference.get_inputs()}
+        actual = dunnage.Model(file, device="cpu").run(feed)["last_hidden_state"]
+        results += [actual, reference.run(None, feed)[0]]
+    actual, expected, rounded, expected_rounded = results
+    assert_matches(actual, expected)
+    # A last bit can move an activation to its next level, so this is held to the form's own error.
+    distance = np.linalg.norm
+    assert distance(rounded - expected_rounded) < distance(expected_rounded - expected) / 2
+
+
 @pytest.fixture(scope="module")
 def minilm_in_4_bits(tmp_path_factory):
     # Importing it configures logging.

@@ -1,10 +1,16 @@
 #include "formats/onnx/import.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* NULL if the attribute is absent, and after a failure. */
 static const dn_onnx_attribute *find(const dn_import *node, const char *name)
 {
+    char prefixed[64];
+    if (node->attribute_prefix) {
+        snprintf(prefixed, sizeof prefixed, "%s%s", node->attribute_prefix, name);
+        name = prefixed;
+    }
     return node->status ? NULL : dn_onnx_attribute_of(node->values->model, node->source, name);
 }
 

@@ -54,6 +54,8 @@ dunnage_tensor *dn_import_input(dn_import *node, uint32_t index)
 {
     if (!expect_input(node, index))
         return NULL;
+    if (index == 0 && node->first_input)
+        return node->first_input;
     const uint32_t value = input_value(node, index);
     if (index == node->quantized_input)
         return node->values->forms[value].quantized;

@@ -26,6 +26,10 @@ struct dn_import {
     uint32_t quantized_input;  /* The one that is given as quantized weights, or DN_NO_INPUT. */
     dn_onnx_decoding decoding; /* Of that input, and of any output that is quantized. */
 
+    /* For an op that is applied to what the node has computed so far; else NULL. */
+    dunnage_tensor *first_input;
+    const char *attribute_prefix;
+
     dunnage_status status;
     char *message;        /* Of the failure. It lies apart, so that a node need not clear it. */
     dunnage_tensor *made; /* Where a view or an op puts its result. */

@@ -40,7 +40,8 @@ static bool is_slice(dn_import *node, uint32_t part, uint32_t whole, int64_t sta
         return false;
     dunnage_tensor *wanted =
         DN_VIEW(node, dunnage_tensor_slice, dn_match_tensor(node, whole), -1, start, end, step);
-    return dn_match_same_view(dn_match_tensor(node, part), wanted);
+    const dunnage_tensor *given = dn_match_tensor(node, part);
+    return dn_match_same_view(given, wanted) && dunnage_tensor_can_overlap(given, wanted);
 }
 
 /* Finds the x whose pairs are (a, b). */
@@ -49,7 +50,7 @@ static bool match_pairs(dn_import *node, uint32_t a, uint32_t b, rotary_match *r
     const uint32_t x = rotary->x = dn_match_input(node->values->model, a, "Slice Split", 0);
     const dn_import_type type = dn_match_type(node, x);
     const int64_t width = width_of(&type);
-    if (!dn_dtype_is_compute_float(type.dtype) || width % 2 || width == 0)
+    if (!dn_dtype_is_compute_float(type.dtype) || type.rank == DN_MAX_RANK || width % 2)
         return false;
     return rotary->interleaved
                ? is_slice(node, a, x, 0, width, 2) && is_slice(node, b, x, 1, width, 2)
@@ -117,7 +118,8 @@ static bool merges_twins(dn_import *node, uint32_t value)
     return width_of(&after) == 2 && width_of(&before) == 1;
 }
 
-/* The input whose rows the value's node takes whole, and changes alike in each column. */
+/* The input whose rows the value's node takes whole, and changes alike in each column. A Slice may
+ * reverse them, which leaves them doubled. */
 static uint32_t source_of_rows(dn_import *node, uint32_t value)
 {
     const dunnage_model *model = node->values->model;
@@ -128,17 +130,11 @@ static uint32_t source_of_rows(dn_import *node, uint32_t value)
             model, value, "Cos Sin Cast Identity Unsqueeze Squeeze Reshape Expand Slice Gather", 0);
     if (input == DN_NO_NAME)
         return DN_NO_NAME;
-    dunnage_tensor *before = dn_match_tensor(node, input), *after = dn_match_tensor(node, value);
-    const dn_import_type from = dn_import_type_of(before), to = dn_import_type_of(after);
-    if (node->status || from.rank == 0 || width_of(&from) != width_of(&to))
-        return DN_NO_NAME;
+    const dn_import_type from = dn_match_type(node, input), to = dn_match_type(node, value);
     const dn_onnx_node *gather = dn_match_node(model, value, "Gather");
     const int64_t axis = dn_match_int(model, gather, "axis", 0);
-    const bool reorders = gather ? axis == -1 || axis == from.rank - 1
-                                 : dn_match_node(model, value, "Slice") &&
-                                       dunnage_tensor_strides(before)[from.rank - 1] !=
-                                           dunnage_tensor_strides(after)[to.rank - 1];
-    return reorders ? DN_NO_NAME : input;
+    const bool picks_columns = gather && (axis == -1 || axis == from.rank - 1);
+    return width_of(&from) == width_of(&to) && !picks_columns ? input : DN_NO_NAME;
 }
 
 /* The formula allows the two elements of a pair different angles, which the op does not. */

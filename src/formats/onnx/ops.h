@@ -28,7 +28,7 @@ extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_
     dn_onnx_transposed_ops[], dn_onnx_algebra_ops[], dn_onnx_einsum_ops[], dn_onnx_reduce_ops[],
     dn_onnx_normalization_ops[], dn_onnx_integer_ops[], dn_onnx_resize_ops[], dn_onnx_nbits_ops[],
     dn_onnx_bnb4_ops[], dn_onnx_qlinear_ops[], dn_onnx_attention_ops[], dn_onnx_multihead_ops[],
-    dn_onnx_rotary_ops[], dn_onnx_fused_norm_ops[], dn_onnx_elementary_ops[],
+    dn_onnx_rotary_ops[], dn_onnx_fused_ops[], dn_onnx_fused_norm_ops[], dn_onnx_elementary_ops[],
     dn_onnx_probability_ops[], dn_onnx_lp_ops[], dn_onnx_running_ops[], dn_onnx_placing_ops[],
     dn_onnx_grid_ops[], dn_onnx_region_ops[], dn_onnx_signal_ops[], dn_onnx_random_ops[],
     dn_onnx_matrix_ops[], dn_onnx_bit_ops[];

@@ -215,6 +215,7 @@ const dn_onnx_op dn_onnx_activation_ops[] = {
     {"Selu", .import = import_selu},
     {"Softsign", .import = import_softsign},
     {"Swish", .import = import_swish},
+    {"QuickGelu", import_swish, .domain = DN_MICROSOFT},
     {"SwiGLU", .import = import_swiglu},
     {"GeGLU", .import = import_geglu},
     {"Softplus", .import = import_softplus},

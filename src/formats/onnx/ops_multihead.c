@@ -1,5 +1,6 @@
 /* ONNX Runtime's attention for encoders: MultiHeadAttention, and the ops that also project. */
 #include "formats/onnx/attention.h"
+#include "formats/onnx/formulas.h"
 #include "formats/onnx/quantized.h"
 #include "formats/onnx/window.h"
 
@@ -14,7 +15,7 @@ static dunnage_tensor *within_bounds(dn_import *node, dunnage_tensor *bounds, in
                    "the mask has %" PRId64 " bounds for %" PRId64 " sequences", count, batch))
         return NULL;
     bounds = dn_import_along(node, bounds, 0, 4);
-    dunnage_tensor *positions = dn_import_positions(node, &(dn_import_type){0, 1, {keys}}, 0);
+    dunnage_tensor *positions = dn_import_count(node, keys);
     dunnage_tensor *ends = DN_VIEW(node, dunnage_tensor_slice, bounds, 0, 0, batch, 1);
     dunnage_tensor *seen = dn_import_binary(node, DUNNAGE_LESS, positions, ends);
     if (count != 2 * batch)
