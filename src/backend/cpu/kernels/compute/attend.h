@@ -28,6 +28,7 @@ typedef struct dn_entries {
     const void *tokens[DN_BLOCK_KEYS]; /* Up to a multiple of four can be read. */
     dunnage_dtype dtype;
     int64_t size;
+    int64_t ahead; /* What is this many bytes after them is prefetched. */
 } dn_entries;
 
 typedef struct dn_attend_kernels {

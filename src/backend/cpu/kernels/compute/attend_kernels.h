@@ -127,13 +127,14 @@ static void weigh_few(dn_softmax *s)
 /* Four vectors for each of this many rows fit the registers. */
 enum { TILE_ROWS = PANEL_VECTORS, TILE_VECTORS = 4 };
 
-DN_INLINE dn_floats load_entry(const void *token, int64_t at, dunnage_dtype dtype)
+DN_INLINE dn_floats load_entry(const dn_entries *entries, int64_t key, int64_t at, dunnage_dtype dtype)
 {
+    const int element = dtype == DUNNAGE_FLOAT32 ? 4 : dtype == DUNNAGE_INT8 ? 1 : 2;
+    const uint8_t *from = (const uint8_t *)entries->tokens[key] + at * element;
+    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)entries->ahead), 0, 2);
     if (dtype != DUNNAGE_INT8)
-        return dn_load_floats((const uint8_t *)token + at * (dtype == DUNNAGE_FLOAT32 ? 4 : 2),
-                              dtype);
-    const dn_ints bytes = dn_load_widened((const uint8_t *)token + at, 1);
-    return __builtin_convertvector((bytes ^ 0x80) - 0x80, dn_floats);
+        return dn_load_floats(from, dtype);
+    return __builtin_convertvector((dn_load_widened(from, 1) ^ 0x80) - 0x80, dn_floats);
 }
 
 DN_INLINE void score_tile(const dn_softmax *s, const float *queries, const dn_entries *keys,
@@ -147,7 +148,7 @@ DN_INLINE void score_tile(const dn_softmax *s, const float *queries, const dn_en
         for (int64_t at = 0; key < count && at < size; at += WIDTH) {
             UNROLLED
             for (int j = 0; j < 4; j++) {
-                const dn_floats k = load_entry(keys->tokens[key + j], at, dtype);
+                const dn_floats k = load_entry(keys, key + j, at, dtype);
                 UNROLLED
                 for (int i = 0; i < rows; i++)
                     sums[i][j] = dn_multiply_add(dn_floats_load(queries + (row + i) * size + at), k,
@@ -186,7 +187,7 @@ DN_INLINE void add_columns(const dn_softmax *s, const dn_entries *values, int64_
     for (int64_t key = 0; key < count; key++) {
         UNROLLED
         for (int j = 0; j < vectors; j++) {
-            const dn_floats v = load_entry(values->tokens[key], at + j * WIDTH, dtype);
+            const dn_floats v = load_entry(values, key, at + j * WIDTH, dtype);
             UNROLLED
             for (int i = 0; i < rows; i++)
                 sums[i][j] =

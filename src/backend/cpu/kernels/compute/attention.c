@@ -77,11 +77,21 @@ static int64_t pitch_of(const attender *t, int operand)
     return (int64_t)dn_round_up((uint64_t)size_of(t, operand), (uint64_t)t->kernels->width);
 }
 
-static int64_t read_table(const attender *t, int64_t column)
+static int64_t read_table(const dn_computation *c, int64_t sequence, int64_t column)
 {
-    const dn_view *table = &t->job->operands[t->job->attention.table];
-    const int32_t *stored = dn_computation_storage(t->c, t->job->attention.table);
-    return stored[table->offset + t->sequence * table->strides[0] + column * table->strides[1]];
+    const int operand = c->work->job->attention.table;
+    const dn_view *table = &c->work->job->operands[operand];
+    const int32_t *stored = dn_computation_storage(c, operand);
+    return stored[table->offset + sequence * table->strides[0] + column * table->strides[1]];
+}
+
+static int64_t length_of(const dn_computation *c, int64_t sequence)
+{
+    const int64_t capacity = dn_attention_capacity(c->work->job);
+    if (c->work->job->attention.table == DN_NO_OPERAND)
+        return capacity;
+    const int64_t stored = read_table(c, sequence, 0);
+    return DN_MAX(DN_MIN(stored, capacity), 0);
 }
 
 /* What the whole job's queries from `first` to `last` see between them. */
@@ -97,15 +107,19 @@ static void locate_block(attender *t, int64_t first, int64_t count)
     const dn_view *keys = &t->job->operands[DN_KEYS];
     const int64_t page_tokens = keys->shape[DN_TOKEN_AXIS];
     const bool paged = t->job->attention.paged;
+    const int shift = __builtin_ctzll((uint64_t)page_tokens);
     t->first_key = first;
     t->softmax.keys = count;
     t->lacks_pages = false;
-    for (int64_t i = 0, page = t->sequence; i < count; i++) {
-        t->tokens[i] = paged ? (first + i) & (page_tokens - 1) : first + i;
-        if (paged && (i == 0 || t->tokens[i] == 0))
-            page = read_table(t, 1 + (first + i) / page_tokens);
-        t->pages[i] = page >= 0 && page < keys->shape[DN_SEQUENCE_AXIS] ? page : NO_PAGE;
-        t->lacks_pages |= t->pages[i] == NO_PAGE;
+    for (int64_t i = 0; i < count;) {
+        int64_t token = paged ? (first + i) & (page_tokens - 1) : first + i;
+        int64_t page = paged ? read_table(t->c, t->sequence, 1 + ((first + i) >> shift)) : t->sequence;
+        page = page >= 0 && page < keys->shape[DN_SEQUENCE_AXIS] ? page : NO_PAGE;
+        t->lacks_pages |= page == NO_PAGE;
+        for (; i < count && token < page_tokens; i++, token++) {
+            t->pages[i] = page;
+            t->tokens[i] = token;
+        }
     }
     for (int64_t row = 0; row < t->softmax.rows; row++) {
         const int64_t query = t->job->attention.first_query + t->queries[row];
@@ -214,17 +228,25 @@ static bool find_entries(const attender *t, int operand, dn_entries *entries)
     const dn_view *view = &t->job->operands[operand];
     const int64_t count = t->softmax.keys, pitch = pitch_of(t, operand);
     const bool stored = view->strides[DN_ELEMENT_AXIS] == 1 && pitch == size_of(t, operand);
-    const uint8_t *bytes = dn_computation_storage(t->c, operand);
     const int64_t element = dunnage_dtype_bits(view->dtype) / 8;
+    const int64_t page_bytes = view->strides[DN_SEQUENCE_AXIS] * element;
+    const int64_t token_bytes = view->strides[DN_TOKEN_AXIS] * element;
+    const uint8_t *head = (const uint8_t *)dn_computation_storage(t->c, operand) +
+                          offset_of(view, 0, t->head, 0, 0) * element;
     if (!stored)
         stage_entries(t, operand);
     entries->dtype = stored ? view->dtype : DUNNAGE_FLOAT32;
     entries->size = pitch;
-    for (int64_t key = 0; key < (int64_t)dn_round_up((uint64_t)count, 4); key++)
-        entries->tokens[key] = key >= count || t->pages[key] == NO_PAGE ? (const void *)zeros
-                               : stored
-                                   ? (const void *)(bytes + key_offset(t, operand, key) * element)
-                                   : t->room + key * pitch;
+    /* Pages often follow each other too, so the next block is likely to be here. */
+    entries->ahead = stored ? DN_BLOCK_KEYS * token_bytes : 0;
+    for (int64_t key = 0; key < count; key++) {
+        if (!stored || t->pages[key] == NO_PAGE)
+            entries->tokens[key] = stored ? zeros : t->room + key * pitch;
+        else
+            entries->tokens[key] = head + t->pages[key] * page_bytes + t->tokens[key] * token_bytes;
+    }
+    for (int64_t key = count; key % 4; key++)
+        entries->tokens[key] = zeros;
     return stored;
 }
 
@@ -333,15 +355,19 @@ static void write_results(const attender *t)
  */
 static void attend(attender *t)
 {
+    /* A core streams long runs of keys fastest, so later parts may get none. */
+    enum { LEAST_BLOCKS = 8 };
     const dn_attention *a = &t->job->attention;
     key_range all = keys_seen(t, 0, a->queries - 1);
     const int64_t blocks = dn_divide_up(DN_MAX(all.end - all.first, 0), DN_BLOCK_KEYS);
-    const int64_t share = dn_divide_up(blocks, a->parts) * DN_BLOCK_KEYS;
+    const int64_t share = DN_MAX(dn_divide_up(blocks, a->parts), LEAST_BLOCKS) * DN_BLOCK_KEYS;
     const key_range own = t->few ? all
                                  : keys_seen(t, a->first_query + t->queries[0],
                                              a->first_query + t->queries[t->softmax.rows - 1]);
     all.first += t->part * share;
     all.end = DN_MIN(own.end, all.first + share);
+    if (all.first < all.end)
+        read_queries(t);
     for (int64_t block = all.first; block < all.end; block += DN_BLOCK_KEYS) {
         const int64_t first = DN_MAX(block, own.first);
         const int64_t count = DN_MIN(block + DN_BLOCK_KEYS, all.end) - first;
@@ -365,9 +391,7 @@ static void place_turn(attender *t, int64_t index)
     t->part = index % a->parts;
     t->sequence = index / a->parts;
 
-    t->length = dn_attention_capacity(t->job);
-    if (a->table != DN_NO_OPERAND)
-        t->length = DN_MAX(DN_MIN(read_table(t, 0), t->length), 0);
+    t->length = length_of(t->c, t->sequence);
     t->origin = a->anchored ? a->anchor : DN_MAX(t->length - a->queries, 0);
 
     dn_softmax *s = &t->softmax;
@@ -405,7 +429,6 @@ static void take_turn(void *context, size_t index)
     s->sums = t.q + rows * key_pitch;
     memset(s->sums, 0, (size_t)(rows * value_pitch) * sizeof *s->sums);
 
-    read_queries(&t);
     attend(&t);
     write_results(&t);
     dn_workspace_give_back(s->scores);
@@ -414,45 +437,14 @@ static void take_turn(void *context, size_t index)
 void dn_cpu_attention(const dn_computation *c)
 {
     /* Of the multiply-adds that pay for waking other threads. */
-    enum { LEAST_COST = 1 << 17 };
+    enum { LEAST_COST = 1 << 18 };
     const dn_job *job = c->work->job;
+    const int64_t *shape = job->operands[DN_QUERIES].shape;
     const int64_t turns =
         c->problem.batches * job->attention.parts * dn_divide_up(c->problem.rows, DN_BLOCK_ROWS);
-    const double cost =
-        (double)dn_view_count(&job->operands[DN_QUERIES]) * (double)dn_attention_capacity(job);
+    double cost = 0;
+    for (int64_t i = 0; cost < LEAST_COST && i < shape[DN_SEQUENCE_AXIS]; i++)
+        cost += (double)length_of(c, i) * (double)(shape[DN_KEY_HEAD_AXIS] * c->problem.rows) *
+                (double)(c->problem.depth + c->problem.columns);
     dn_pool_for(cost < LEAST_COST ? NULL : c->cpu->pool, (size_t)turns, take_turn, (void *)c);
-}
-
-/* ---- Joining parts ---- */
-
-static void join_rows(const dn_computation *c, int64_t first, int64_t end)
-{
-    const int64_t size = c->problem.columns, part_size = dn_attention_part_size(size);
-    const int parts = c->work->job->attention.parts;
-    for (int64_t row = first; row < end; row++) {
-        float room[DUNNAGE_MAX_HEAD_SIZE + DN_PART_EXTRAS], sums[DUNNAGE_MAX_HEAD_SIZE] = {0};
-        float largest = -INFINITY, total = 0;
-        for (int i = 0; i < parts; i++)
-            largest = fmaxf(largest,
-                            *dn_computation_row(c, DN_INPUT, row,
-                                                i * part_size + size + DN_PART_LARGEST, 1, room));
-        for (int i = 0; i < parts; i++) {
-            const float *part =
-                dn_computation_row(c, DN_INPUT, row, i * part_size, part_size, room);
-            if (part[size + DN_PART_TOTAL] == 0)
-                continue;
-            const float factor = expf(part[size + DN_PART_LARGEST] - largest);
-            total += factor * part[size + DN_PART_TOTAL];
-            for (int64_t j = 0; j < size; j++)
-                sums[j] += factor * part[j];
-        }
-        if (total != 0)
-            c->micro->scale(sums, size, 1 / total);
-        dn_computation_finish(c, (dn_patch){row, 1, 0, size}, sums, size);
-    }
-}
-
-void dn_cpu_join(const dn_computation *c)
-{
-    dn_computation_for_rows(c, c->problem.columns * c->work->job->attention.parts, join_rows);
 }
