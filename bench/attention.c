@@ -2,9 +2,10 @@
  *
  * usage: bench_attention [DEVICE [WORD]]
  *
- * With a word, only the cases whose names hold it are run. The calls take copies of the keys and
- * the values in turn, as a model's layers would, and each waits for the one before. Cases without
- * pages or a causal mask are also timed as a product, a softmax and a product. */
+ * It is sized for a GPU. With a word, only the cases whose names hold it are run. The calls take
+ * copies of the keys and the values in turn, as a model's layers would, and each waits for the one
+ * before. Cases without pages or a causal mask are also timed as a product, a softmax and a
+ * product. */
 #include "replays.h"
 
 #include <inttypes.h>

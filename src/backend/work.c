@@ -23,7 +23,7 @@ static double terms_per_result(const dn_job *job)
         break;
     case DN_FORM_HEADS: /* Two products, as if every sequence were full. */
         if (job->kind == DN_JOB_ATTENTION)
-            terms = 2.0 * (double)dn_attention_capacity(job) / job->attention.parts;
+            terms = 2.0 * (double)dn_attention_reach(job) / job->attention.parts;
         break;
     case DN_FORM_PARTS:
         return job->parts.keep > 1 ? TERMS_PER_SORTED : 1;

@@ -303,6 +303,14 @@ static inline int dn_job_parted(const dn_job *job)
 
 int64_t dn_job_part_results(const dn_job *job);
 
+/* The most of them that its queries can see between them. */
+static inline int64_t dn_attention_reach(const dn_job *job)
+{
+    const dn_attention *a = &job->attention;
+    const int64_t capacity = dn_attention_capacity(job);
+    return a->window && a->causal ? DN_MIN(capacity, a->window + a->queries - 1) : capacity;
+}
+
 /* Whether this operand may be the same view as the destination. */
 bool dn_job_allows_in_place(const dn_job *job, int operand);
 

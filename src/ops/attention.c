@@ -180,13 +180,10 @@ static dunnage_status read_options(const dunnage_attention_options *options, con
 static int count_parts(const dn_job *job)
 {
     enum { WHOLE_KEYS = 512, FEW_KEYS = 128, TILE_ROWS = 64, GROUPS = 256, UNEVEN_PARTS = 4 };
-    const int64_t *shape = job->operands[DN_QUERIES].shape, window = job->attention.window;
+    const int64_t *shape = job->operands[DN_QUERIES].shape, keys = dn_attention_reach(job);
     const int64_t rows = shape[DN_GROUP_AXIS] * shape[DN_TOKEN_AXIS];
     const int64_t groups =
         shape[DN_SEQUENCE_AXIS] * shape[DN_KEY_HEAD_AXIS] * dn_divide_up(rows, TILE_ROWS);
-    int64_t keys = dn_attention_capacity(job);
-    if (window && job->attention.causal)
-        keys = DN_MIN(keys, window + shape[DN_TOKEN_AXIS] - 1);
     if (keys <= WHOLE_KEYS || groups == 0)
         return 1;
 

@@ -3,6 +3,8 @@
 #include "layout/strides.h"
 #include "support/check.h"
 
+#include <string.h>
+
 /* The least that Vulkan promises, and a large GPU. */
 static const dn_vk_limits small = {16384, 128, .compute_units = 1, .float64 = false},
                           large = {49152, 1024, .compute_units = 132, .float64 = true};
@@ -176,6 +178,53 @@ static void test_refusals(void **state)
     assert_fails(dn_vk_check_compute(&small, &job), DUNNAGE_UNSUPPORTED, "float64");
 }
 
+typedef struct launch_log {
+    dn_vk_encoder encoder;
+    dn_vk_launch kinds[16]; /* One for each pipeline. */
+    int count;
+} launch_log;
+
+static dunnage_status log_launch(dn_vk_encoder *encoder, const dn_vk_launch *launch)
+{
+    enum { THREADS_CONSTANT = 10 };
+    launch_log *log = (launch_log *)encoder;
+    assert_in_range(launch->constants[THREADS_CONSTANT], 1, encoder->limits->group_threads);
+    for (int i = 0; i < log->count; i++) {
+        if (log->kinds[i].shader == launch->shader &&
+            !memcmp(log->kinds[i].constants, launch->constants, sizeof launch->constants))
+            return DUNNAGE_OK;
+    }
+    assert_true(log->count < (int)DN_COUNT_OF(log->kinds));
+    log->kinds[log->count++] = *launch;
+    return DUNNAGE_OK;
+}
+
+static int attention_pipelines(const dn_vk_limits *limits, int64_t size)
+{
+    launch_log log = {.encoder = {.limits = limits, .launch = log_launch}};
+    for (int64_t sequences = 1; sequences < 40; sequences += 3) {
+        for (int64_t tokens = 1; tokens < 600; tokens += 1 + tokens / 16) {
+            const dn_view q = floats(DUNNAGE_LIST(sequences, 8, 4, tokens, size));
+            const dn_view k = floats(DUNNAGE_LIST(sequences, 8, 1, 3 * tokens + sequences, size));
+            const dn_job job = {.kind = DN_JOB_ATTENTION,
+                                .operand_count = 4,
+                                .operands = {q, q, k, k},
+                                .attention = {.parts = 1, .queries = tokens}};
+            assert_ok(dn_vk_encode_compute(&log.encoder, &(dn_work){.job = &job}));
+        }
+    }
+    return log.count;
+}
+
+static void test_extents_give_attention_few_pipelines(void **state)
+{
+    (void)state;
+    for (int64_t size = 32; size <= DUNNAGE_MAX_HEAD_SIZE; size *= 2) {
+        assert_in_range(attention_pipelines(&large, size), 2, 6);
+        assert_in_range(attention_pipelines(&small, size), 2, 6);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +235,7 @@ int main(void)
         cmocka_unit_test(test_one_large_image_is_split),
         cmocka_unit_test(test_large_weights_are_split_between_columns),
         cmocka_unit_test(test_refusals),
+        cmocka_unit_test(test_extents_give_attention_few_pipelines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

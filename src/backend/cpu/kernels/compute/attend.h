@@ -39,6 +39,8 @@ typedef struct dn_attend_kernels {
     void (*weigh_many)(dn_softmax *softmax);
     void (*weigh_few)(dn_softmax *softmax);
 
+    void (*widen)(float *to, const dn_entries *entries, int64_t count); /* To [count, size]. */
+
     /* For few rows. `queries` is [rows, size]. */
     void (*score)(const dn_softmax *softmax, const float *queries, const dn_entries *keys);
     void (*add_values)(const dn_softmax *softmax, const dn_entries *values);

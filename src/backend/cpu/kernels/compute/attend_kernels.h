@@ -122,12 +122,17 @@ static void weigh_few(dn_softmax *s)
     }
 }
 
-/* ---- The products of few rows, which read entries as they are stored ---- */
+/* ---- Entries ---- */
 
-/* Four vectors for each of this many rows fit the registers. */
-enum { TILE_ROWS = PANEL_VECTORS, TILE_VECTORS = 4 };
+/* Calls function(..., dtype) with the entries' type as a constant. */
+#define FOR_DTYPE(dtype, function, ...)                                                            \
+    ((dtype) == DUNNAGE_FLOAT16    ? function(__VA_ARGS__, DUNNAGE_FLOAT16)                        \
+     : (dtype) == DUNNAGE_BFLOAT16 ? function(__VA_ARGS__, DUNNAGE_BFLOAT16)                       \
+     : (dtype) == DUNNAGE_INT8     ? function(__VA_ARGS__, DUNNAGE_INT8)                           \
+                                   : function(__VA_ARGS__, DUNNAGE_FLOAT32))
 
-DN_INLINE dn_floats load_entry(const dn_entries *entries, int64_t key, int64_t at, dunnage_dtype dtype)
+DN_INLINE dn_floats load_entry(const dn_entries *entries, int64_t key, int64_t at,
+                               dunnage_dtype dtype)
 {
     const int element = dtype == DUNNAGE_FLOAT32 ? 4 : dtype == DUNNAGE_INT8 ? 1 : 2;
     const uint8_t *from = (const uint8_t *)entries->tokens[key] + at * element;
@@ -136,6 +141,25 @@ DN_INLINE dn_floats load_entry(const dn_entries *entries, int64_t key, int64_t a
         return dn_load_floats(from, dtype);
     return __builtin_convertvector((dn_load_widened(from, 1) ^ 0x80) - 0x80, dn_floats);
 }
+
+DN_INLINE void widen_as(float *to, const dn_entries *entries, int64_t count, dunnage_dtype dtype)
+{
+    const int64_t size = entries->size;
+    for (int64_t key = 0; key < count; key++) {
+        for (int64_t at = 0; at < size; at += WIDTH)
+            dn_floats_store(to + key * size + at, load_entry(entries, key, at, dtype));
+    }
+}
+
+static void widen(float *to, const dn_entries *entries, int64_t count)
+{
+    FOR_DTYPE(entries->dtype, widen_as, to, entries, count);
+}
+
+/* ---- The products of few rows, which read entries as they are stored ---- */
+
+/* Four vectors for each of this many rows fit the registers. */
+enum { TILE_ROWS = PANEL_VECTORS, TILE_VECTORS = 4 };
 
 DN_INLINE void score_tile(const dn_softmax *s, const float *queries, const dn_entries *keys,
                           int64_t row, int rows, dunnage_dtype dtype)
@@ -235,14 +259,7 @@ DN_INLINE void multiply_rows(const dn_softmax *s, const float *queries, const dn
 
 static void multiply_few(const dn_softmax *s, const float *queries, const dn_entries *entries)
 {
-    if (entries->dtype == DUNNAGE_FLOAT16)
-        multiply_rows(s, queries, entries, DUNNAGE_FLOAT16);
-    else if (entries->dtype == DUNNAGE_BFLOAT16)
-        multiply_rows(s, queries, entries, DUNNAGE_BFLOAT16);
-    else if (entries->dtype == DUNNAGE_INT8)
-        multiply_rows(s, queries, entries, DUNNAGE_INT8);
-    else
-        multiply_rows(s, queries, entries, DUNNAGE_FLOAT32);
+    FOR_DTYPE(entries->dtype, multiply_rows, s, queries, entries);
 }
 
 static void add_values(const dn_softmax *s, const dn_entries *values)
@@ -252,7 +269,7 @@ static void add_values(const dn_softmax *s, const dn_entries *values)
 
 #define DN_ATTEND_KERNELS                                                                          \
     {                                                                                              \
-        WIDTH, weigh_many, weigh_few, multiply_few, add_values                                     \
+        WIDTH, weigh_many, weigh_few, widen, multiply_few, add_values                              \
     }
 
 #endif

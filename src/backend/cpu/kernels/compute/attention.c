@@ -113,7 +113,8 @@ static void locate_block(attender *t, int64_t first, int64_t count)
     t->lacks_pages = false;
     for (int64_t i = 0; i < count;) {
         int64_t token = paged ? (first + i) & (page_tokens - 1) : first + i;
-        int64_t page = paged ? read_table(t->c, t->sequence, 1 + ((first + i) >> shift)) : t->sequence;
+        int64_t page =
+            paged ? read_table(t->c, t->sequence, 1 + ((first + i) >> shift)) : t->sequence;
         page = page >= 0 && page < keys->shape[DN_SEQUENCE_AXIS] ? page : NO_PAGE;
         t->lacks_pages |= page == NO_PAGE;
         for (; i < count && token < page_tokens; i++, token++) {
@@ -220,8 +221,6 @@ static void stage_entries(const attender *t, int operand)
     }
 }
 
-/* ---- Few rows ---- */
-
 /* Returns whether they are read where they are stored, and so have yet to be scaled. */
 static bool find_entries(const attender *t, int operand, dn_entries *entries)
 {
@@ -250,6 +249,8 @@ static bool find_entries(const attender *t, int operand, dn_entries *entries)
     return stored;
 }
 
+/* ---- Few rows ---- */
+
 /* Scaling a key's scores, or a value's weights, is less work than scaling its elements. */
 static void scale_scores(const attender *t, int operand)
 {
@@ -277,6 +278,16 @@ static void attend_few(attender *t)
 
 /* ---- Many rows ---- */
 
+static void widen_entries(const attender *t, int operand)
+{
+    dn_entries entries;
+    if (!find_entries(t, operand, &entries))
+        return;
+    t->kernels->widen(t->room, &entries, t->softmax.keys);
+    for (int64_t key = 0; entries.dtype == DUNNAGE_INT8 && key < t->softmax.keys; key++)
+        t->c->micro->scale(t->room + key * entries.size, entries.size, read_scale(t, operand, key));
+}
+
 /* scores = keys × queries, or sums += valuesᵀ × weights. */
 static void multiply_many(const attender *t, int operand)
 {
@@ -289,7 +300,7 @@ static void multiply_many(const attender *t, int operand)
         token_stride = view->strides[DN_TOKEN_AXIS];
         element_stride = view->strides[DN_ELEMENT_AXIS];
     } else {
-        stage_entries(t, operand);
+        widen_entries(t, operand);
     }
 
     const bool keys = operand == DN_KEYS;

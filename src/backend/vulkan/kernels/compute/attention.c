@@ -260,11 +260,10 @@ dunnage_status dn_vk_encode_attention(dn_vk_encoder *encoder, const dn_work *wor
         (problem->whole.rows <= DN_FEW_ROWS ? plan_few : plan_many)(limits, job, problem);
     const int64_t most =
         DN_VK_MAX_TURNS / plan.block_turns * plan.block_keys * job->attention.parts;
-    if (limits->software && dn_attention_capacity(job) > most)
+    if (limits->software && dn_attention_reach(job) > most)
         return DN_FAIL(DUNNAGE_UNSUPPORTED,
-                       "a sequence has room for %" PRId64
-                       " keys; the limit on this device is %" PRId64,
-                       dn_attention_capacity(job), most);
+                       "the queries may see %" PRId64 " keys; the limit on this device is %" PRId64,
+                       dn_attention_reach(job), most);
     return launch_plan(encoder, work, problem, &plan);
 }
 
