@@ -19,7 +19,7 @@ typedef struct dn_softmax {
     float softcap;
     const float *mask; /* To be added, or NULL. It lies as the scores do, or */
     bool mask_repeats; /* has one value for each key. */
-    _Alignas(64) float largest[DN_BLOCK_ROWS], totals[DN_BLOCK_ROWS];
+    float largest[DN_BLOCK_ROWS], totals[DN_BLOCK_ROWS];
     int32_t first[DN_BLOCK_ROWS], end[DN_BLOCK_ROWS]; /* Of the block's keys that a row sees. */
 } dn_softmax;
 
