@@ -1,6 +1,7 @@
 """Exports the decoders that decoders.py checks, each into a folder of its own.
 
-optimum needs an older transformers than the other scripts do: see requirements/exporters.txt.
+optimum needs the older transformers of requirements/exporters.txt, and onnxruntime-genai the newer
+one of requirements/models.txt. Models that the folder has are left as they are.
 """
 
 import argparse
@@ -58,14 +59,16 @@ EXPORTS: dict[str, Callable[[Path], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the models are kept")
-    root = parser.parse_args().folder
+    parser.add_argument("models", nargs="+", choices=EXPORTS)
+    arguments = parser.parse_args()
+    root = arguments.folder
     # optimum is written for the TorchScript exporter, which is no longer PyTorch's default.
     torch.onnx.export = functools.partial(torch.onnx.export, dynamo=False)
-    for name, export in EXPORTS.items():
+    for name in arguments.models:
         if not (root / name).exists():
             unfinished = root / f"{name}.unfinished"
             shutil.rmtree(unfinished, ignore_errors=True)
-            export(unfinished)
+            EXPORTS[name](unfinished)
             unfinished.rename(root / name)
 
 
