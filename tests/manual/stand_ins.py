@@ -1,6 +1,7 @@
 """Small files under the names that the manual's examples use."""
 
 import numpy as np
+from onnx_decoders import CausalOp
 from onnx_support import floats, make_model, node, save
 from PIL import Image
 from safetensors.numpy import save_file
@@ -22,6 +23,7 @@ def make_stand_ins(folder, prefix):
     save(classifier, folder, "resnet50.onnx")
     save(make_model([node("Relu", "x")], {"x": floats(1, 4)}), folder, "model.onnx")
     save(make_model([node("Relu", "x")], {"x": (np.float32, None)}), folder, "m.onnx")
+    save(CausalOp().model(), folder, "decoder.onnx")
     table = floats(1000, 64).astype(np.float16)
     save_file({"table": table}, folder / "model.safetensors", {"format": "pt"})
     np.save(folder / "input.npy", floats(1, 4))
