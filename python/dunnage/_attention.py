@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from . import _native
-from ._operands import floats, integers
 from ._tensor import Operand, Tensor, queue, result, target
 
 
@@ -34,12 +33,20 @@ def attention(
     on = queue(q)
     if scale == 0 or window == 0:
         raise ValueError(f"{'scale' if scale == 0 else 'window'} is 0; give None for the default")
-    tensors = (
-        None if mask is None else floats(mask, q),
-        None if lengths is None else integers("lengths", lengths, q),
-        None if page_table is None else integers("page_table", page_table, q),
+    handle = _native.attention(
+        on,
+        target(out),
+        q._handle,
+        _floats(k, q),
+        _floats(v, q),
+        None if mask is None else _floats(mask, q),
+        _integers("lengths", lengths, q),
+        _integers("page_table", page_table, q),
+        causal,
+        scale or 0,
+        softcap or 0,
+        window or 0,
+        first_position is not None,
+        first_position or 0,
     )
-    numbers = scale or 0, softcap or 0, window or 0, first_position is not None, first_position or 0
-    entries = floats(k, q), floats(v, q)
-    handle = _native.attention(on, target(out), q._handle, *entries, *tensors, causal, *numbers)
     return result(q, handle, out)

@@ -4,6 +4,7 @@
 #define ATTENTION_GLSL
 
 #include "access.glsl"
+#include "formats.glsl"
 #include "functions.glsl"
 #include "quads.glsl"
 
@@ -35,26 +36,12 @@ layout(std430, set = 0, binding = 0) uniform Parameters {
     Operand operands[8];
 };
 
-// Each is a type, or 0 for an operand that is absent, and above it how many elements can be
-// accessed at once: 1, 4 or 8.
-layout(constant_id = 0) const uint FORMAT_0 = 0;
-layout(constant_id = 1) const uint FORMAT_1 = 0;
-layout(constant_id = 2) const uint FORMAT_2 = 0;
-layout(constant_id = 3) const uint FORMAT_3 = 0;
-layout(constant_id = 4) const uint FORMAT_4 = 0;
-layout(constant_id = 5) const uint FORMAT_5 = 0;
-layout(constant_id = 6) const uint FORMAT_6 = 0;
-layout(constant_id = 7) const uint FORMAT_7 = 0;
 layout(constant_id = 8) const bool PAGED = false;
 layout(constant_id = 9) const bool CAPPED = false;
 layout(local_size_x_id = 10) in;
 
-uint format_of(uint m)
-{
-    return m == 0 ? FORMAT_0 : m == 1 ? FORMAT_1 : m == 2 ? FORMAT_2 : m == 3 ? FORMAT_3
-         : m == 4 ? FORMAT_4 : m == 5 ? FORMAT_5 : m == 6 ? FORMAT_6 : FORMAT_7;
-}
-
+// A format is a type, or 0 for an operand that is absent, and above it how many elements can be
+// accessed at once: 1, 4 or 8.
 bool has(uint m) { return format_of(m) != 0; }
 uint dtype_of(uint m) { return format_of(m) & 0xff; }
 uint width_of(uint m) { return bits_of(dtype_of(m)); }
