@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from . import _native
+from ._operands import floats, integers
 from ._tensor import Operand, Tensor, queue, result, target
 
 
@@ -37,11 +38,11 @@ def attention(
         on,
         target(out),
         q._handle,
-        _floats(k, q),
-        _floats(v, q),
-        None if mask is None else _floats(mask, q),
-        _integers("lengths", lengths, q),
-        _integers("page_table", page_table, q),
+        floats(k, q),
+        floats(v, q),
+        None if mask is None else floats(mask, q),
+        None if lengths is None else integers("lengths", lengths, q),
+        None if page_table is None else integers("page_table", page_table, q),
         causal,
         scale or 0,
         softcap or 0,
