@@ -74,7 +74,7 @@ def test_names_exist():
     """Functions, types, constants, options and variables. One that ends in _ is a prefix."""
     name = r"\b(?:dunnage|DUNNAGE)_\w+"
     areas = ["include", "src", "cli", "python", "cmake", "tests/support", "tests/backend"]
-    areas += ["tests/graph", "tests/model", "tests/plan", "tests/python", "bench"]
+    areas += ["tests/graph", "tests/model", "tests/ops", "tests/plan", "tests/python", "bench"]
     files = [path for area in areas for path in (ROOT / area).rglob("*") if path.is_file()]
     files += [ROOT / "dev", ROOT / "CMakeLists.txt"]
     known = {found for path in files for found in re.findall(name, path.read_text("latin-1"))}
