@@ -1,5 +1,5 @@
-/* What a decoder's step costs the host, when its cache is bound as state. The layers are tiny, since
- * only their number counts here. Times are the least of all rounds.
+/* What a decoder's step costs the host, when its cache is bound as state. The layers are tiny,
+ * since only their number counts here. Times are the least of all rounds.
  *
  * usage: bench_state [DEVICE [LAYERS]] */
 #include <dunnage/dunnage.h>
@@ -131,9 +131,10 @@ int main(int argc, char **argv)
 
     dunnage_graph_report report = {.struct_size = sizeof report};
     must(dunnage_program_describe(program, &report));
-    printf("%zu states, %llu kernels: extend %.1f µs, run %.1f µs, first run with a cache %.0f µs\n",
-           dunnage_cache_state_count(caches[0]), (unsigned long long)report.kernels, later.extend,
-           later.run, first.run);
+    printf(
+        "%zu states, %llu kernels: extend %.1f µs, run %.1f µs, first run with a cache %.0f µs\n",
+        dunnage_cache_state_count(caches[0]), (unsigned long long)report.kernels, later.extend,
+        later.run, first.run);
     dunnage_program_release(program);
     for (int round = 0; round < ROUNDS; round++)
         dunnage_cache_release(caches[round]);

@@ -121,6 +121,7 @@ typedef struct dn_reduce {
     uint32_t axes;               /* A bit for each. */
     dunnage_reduction reduction; /* DN_JOB_REDUCE only. */
     float epsilon;               /* DN_JOB_STANDARDISE and DN_JOB_RMS_NORM only. */
+    bool magnitudes; /* A maximum of float32, float16 or bfloat16 ignores their signs. */
 } dn_reduce;
 
 /* Each row along `axis` is cut into parts of `length`, of which the last may be shorter.

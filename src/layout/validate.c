@@ -162,6 +162,9 @@ static dunnage_status validate_rows(const dn_job *job)
     EXPECT(agree_except(&job->operands[DN_INPUT], destination, collapsed));
     for (int axis = 0; axis < destination->rank; axis++)
         EXPECT(!(collapsed >> axis & 1) || destination->shape[axis] == 1);
+    EXPECT(!job->reduce.magnitudes ||
+           (job->kind == DN_JOB_REDUCE && job->reduce.reduction == DUNNAGE_REDUCE_MAX &&
+            dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype)));
     if (dn_job_first_argument(job) > DN_CENTRE)
         EXPECT(dn_view_same_shape(&job->operands[DN_CENTRE], destination));
     return DUNNAGE_OK;

@@ -6,7 +6,7 @@
 #include <dunnage/cache.h>
 #include <dunnage/view.h>
 
-enum { RANK = 4, HEADS = 2, SIZE = 3, LARGEST_LEVEL = 127 };
+enum { RANK = 4, HEADS = 2, SIZE = 3, LARGEST_LEVEL = 127, LARGEST_SIZE = 1 << 16 };
 
 static dunnage_status check_pool(const dunnage_queue *queue, const dunnage_tensor *pool)
 {
@@ -26,6 +26,9 @@ static dunnage_status check_pool(const dunnage_queue *queue, const dunnage_tenso
         return DN_FAIL(DUNNAGE_UNSUPPORTED,
                        "a quantized pool must be int8, with one scale for each "
                        "token and head, and no zero point");
+    if (view->shape[SIZE] > LARGEST_SIZE)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED, "an int8 pool's entries have at most %d elements",
+                       LARGEST_SIZE);
     return dn_tensor_check_writable("the pool's scale", scale);
 }
 
@@ -78,28 +81,17 @@ static dunnage_status scatter_rows(dunnage_queue *queue, const dunnage_tensor *p
     return status;
 }
 
-/* The caller releases `*magnitudes` and `*scales`, also after a failure. */
 static dunnage_status find_scales(dunnage_queue *queue, const dunnage_tensor *rows,
-                                  dunnage_dtype dtype, dunnage_tensor **magnitudes,
-                                  dunnage_tensor **scales)
+                                  dunnage_dtype dtype, dunnage_tensor **scales)
 {
-    dn_view view;
-    DN_TRY(dn_view_contiguous(rows->view.dtype, RANK, rows->view.shape, &view));
-    DN_TRY(dn_tensor_create_on(queue, &view, magnitudes));
     dn_task task;
-    dn_task_move(&task, *magnitudes, rows);
-    dn_task_step(&task, (dn_step){.op = DN_STEP_NEGATE, .dtype = view.dtype});
-    dn_task_step(
-        &task,
-        (dn_step){.op = DN_STEP_MAX, .dtype = view.dtype, .a = dn_task_argument(&task, rows)});
-    DN_TRY(dn_op_run(queue, 1, &task));
-
-    dn_compute_begin(&task, DN_JOB_REDUCE, *magnitudes, &view);
-    task.job.reduce.reduction = DUNNAGE_REDUCE_MAX;
-    task.job.reduce.axes = 1U << SIZE;
+    dn_compute_begin(&task, DN_JOB_REDUCE, rows, &rows->view);
+    task.job.reduce =
+        (dn_reduce){.axes = 1U << SIZE, .reduction = DUNNAGE_REDUCE_MAX, .magnitudes = true};
     dn_task_step(&task, (dn_step){.op = DN_STEP_DIVIDE,
                                   .a = dn_constant(dunnage_real(LARGEST_LEVEL), DUNNAGE_FLOAT32)});
     const int64_t *shape = rows->view.shape;
+    dn_view view;
     DN_TRY(dn_view_contiguous(dtype, DUNNAGE_LIST(shape[0], shape[1], shape[2], 1), &view));
     return dn_compute_finish(queue, &task, &view, scales);
 }
@@ -108,13 +100,12 @@ static dunnage_status quantize_rows(dunnage_queue *queue, const dunnage_tensor *
                                     const dunnage_tensor *slots, const dunnage_tensor *rows)
 {
     const dunnage_tensor *kept = pool->quantization.parameters[DN_SCALE];
-    dunnage_tensor *magnitudes = NULL, *scales = NULL;
-    dunnage_status status = find_scales(queue, rows, kept->view.dtype, &magnitudes, &scales);
+    dunnage_tensor *scales = NULL;
+    dunnage_status status = find_scales(queue, rows, kept->view.dtype, &scales);
     if (!status)
         status = scatter_rows(queue, kept, slots, scales, NULL);
     if (!status)
         status = scatter_rows(queue, pool, slots, rows, scales);
-    dunnage_tensor_release(magnitudes);
     dunnage_tensor_release(scales);
     return status;
 }

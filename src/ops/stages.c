@@ -247,6 +247,7 @@ static dunnage_status find_reduction(stages *s, dunnage_reduction reduction)
 static dunnage_status find_statistics(stages *s)
 {
     const dn_job *job = &s->task->job;
+    assert(!job->reduce.magnitudes);
     switch (job->kind) {
     case DN_JOB_REDUCE:
         return find_reduction(s, job->reduce.reduction);

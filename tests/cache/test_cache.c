@@ -4,6 +4,8 @@
 #include "support/check_move.h"
 #include "support/vectors.h"
 
+#include <math.h>
+
 #define I32 DUNNAGE_INT32
 #define F32 DUNNAGE_FLOAT32
 #define INVALID DUNNAGE_INVALID_ARGUMENT
@@ -163,6 +165,67 @@ static void the_saved_format_is_as_stated_and_checked(void **state)
     sketch_free(&s);
 }
 
+/* Rows longer than a kernel takes at once, of each type, and one that is all zeros. */
+static void int8_entries_are_within_half_a_step(void **state)
+{
+    enum { SIZE = 4100, TOKENS = 3 };
+    static const dunnage_dtype dtypes[] = {F32, DUNNAGE_FLOAT16, DUNNAGE_BFLOAT16};
+    static float given[TOKENS][SIZE], found[TOKENS][SIZE];
+    for (int i = 0; i < SIZE; i++) {
+        given[0][i] = (float)(i % 61 - 30);
+        given[2][i] = i == SIZE - 1 ? -200 : (float)(i % 7);
+    }
+    sketch s = sketch_direct(*state);
+    dunnage_cache *cache;
+    assert_ok(dunnage_cache_create(s.device->device, 1, 1, SIZE,
+                                   OPTIONS(.dtype = DUNNAGE_INT8, .pages = 1), &cache));
+    tensor keys = dunnage_cache_keys(cache, 0);
+    tensor slots = sketch_given(&s, I32, DUNNAGE_LIST(1, TOKENS), (int32_t[]){0, 1, 2});
+    tensor entries = sketch_given(&s, F32, DUNNAGE_LIST(1, 1, TOKENS, SIZE), given);
+    for (size_t i = 0; i < DN_COUNT_OF(dtypes); i++) {
+        assert_ok(dunnage_op_fill(s.queue, dunnage_cache_states(cache)[1], dunnage_real(NAN)));
+        assert_ok(dunnage_op_append(
+            s.queue, keys, slots, SKETCH(&s, dunnage_op_cast, s.queue, entries, dtypes[i], NULL)));
+        tensor used = SKETCH(&s, dunnage_tensor_slice, keys, 1, 0, TOKENS, 1);
+        assert_ok(dunnage_tensor_read(
+            s.queue, SKETCH(&s, dunnage_op_dequantize, s.queue, used, F32), found, sizeof found));
+        const float largest[TOKENS] = {30, 0, 200};
+        for (int at = 0; at < TOKENS * SIZE; at++)
+            assert_true(fabsf(found[at / SIZE][at % SIZE] - given[at / SIZE][at % SIZE]) <=
+                        largest[at / SIZE] / 253);
+    }
+    dunnage_cache_release(cache);
+    sketch_free(&s);
+}
+
+static void entries_that_follow_from_a_bad_index_spoil_a_pool_until_it_is_cleared(void **state)
+{
+    sketch s = sketch_direct(*state);
+    dunnage_cache *cache;
+    assert_ok(
+        dunnage_cache_create(s.device->device, 1, 1, 1, OPTIONS(.dtype = DUNNAGE_INT8), &cache));
+    dunnage_sequence *sequence = begin(cache);
+    tensor table = matrix(&s, 1, 2), slots = matrix(&s, 1, 1), keys = dunnage_cache_keys(cache, 0);
+    tensor embeddings = sketch_given(&s, F32, DUNNAGE_LIST(1, 1, 1, 1), &(float){-5});
+    for (int32_t token = 0; token < 2; token++) {
+        tensor id = sketch_given(&s, I32, DUNNAGE_LIST(1), &token);
+        assert_ok(dunnage_cache_extend(s.queue, 1, &sequence, 1, table, slots));
+        assert_ok(dunnage_op_append(
+            s.queue, keys, slots, SKETCH(&s, dunnage_op_gather, s.queue, embeddings, id, 0, NULL)));
+    }
+    int8_t bytes[50];
+    assert_ok(dunnage_sequence_truncate(sequence, 1));
+    assert_fails(dunnage_sequence_save(s.queue, sequence, bytes, sizeof bytes),
+                 DUNNAGE_OUT_OF_RANGE, "index 1");
+    for (size_t i = 0; i < dunnage_cache_state_count(cache); i++)
+        assert_ok(dunnage_tensor_clear_error(s.queue, dunnage_cache_states(cache)[i]));
+    assert_ok(dunnage_sequence_save(s.queue, sequence, bytes, sizeof bytes));
+    assert_int_equal(bytes[40], -127);
+    dunnage_sequence_release(sequence);
+    dunnage_cache_release(cache);
+    sketch_free(&s);
+}
+
 static void bad_caches_are_refused(void **state)
 {
     dunnage_device *device = ((const test_device *)*state)->device;
@@ -232,6 +295,8 @@ int main(void)
         cmocka_unit_test(a_step_writes_lengths_pages_and_slots),
         cmocka_unit_test(pools_grow_into_the_budget_and_no_further),
         cmocka_unit_test(the_saved_format_is_as_stated_and_checked),
+        cmocka_unit_test(int8_entries_are_within_half_a_step),
+        cmocka_unit_test(entries_that_follow_from_a_bad_index_spoil_a_pool_until_it_is_cleared),
         cmocka_unit_test(bad_caches_are_refused),
         cmocka_unit_test(bad_steps_are_refused),
     };

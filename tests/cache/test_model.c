@@ -196,7 +196,7 @@ static void compile(world *w)
     dunnage_graph_report report = {.struct_size = sizeof report};
     assert_ok(dunnage_program_describe(w->program, &report));
     assert_int_equal(report.copied_bytes, 0);
-    assert_in_range(report.kernels, POOLS, POOLS * (w->dtype == DUNNAGE_INT8 ? 4 : 1));
+    assert_int_equal(report.kernels, POOLS * (w->dtype == DUNNAGE_INT8 ? 3 : 1));
 }
 
 /* `tokens` has each row's, by column. Token 0 is padding, which must land nowhere. */

@@ -441,6 +441,8 @@ void random_rows(move_case *c, dn_job_kind kind, bool large)
         if (reduce.reduction != DUNNAGE_REDUCE_VARIANCE && move_case_once_in(c, 4))
             dtype = (dunnage_dtype)RANDOM_PICK(c, DUNNAGE_INT8, DUNNAGE_UINT16, DUNNAGE_INT32,
                                                DUNNAGE_UINT64, DUNNAGE_FLOAT64);
+        else if (reduce.reduction == DUNNAGE_REDUCE_MAX)
+            reduce.magnitudes = move_case_once_in(c, 2);
     }
     dn_view result = input;
     if (!dn_job_keeps_shape(&(dn_job){.kind = kind}))

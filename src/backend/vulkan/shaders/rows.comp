@@ -17,6 +17,7 @@ DN_JOB_KINDS(JOB_CONSTANT)
 
 layout(constant_id = 24) const bool ONE_TURN = false;
 layout(constant_id = 25) const uint KIND = JOB_REDUCE;
+layout(constant_id = 26) const bool MAGNITUDES = false;
 
 #define BIT_IF_IN_PLACE(number, NAME, name, inputs, form, in_place) | uint(in_place) << number
 #define BIT_IF_CENTRED(number, NAME, name, inputs, form, in_place) | uint(inputs > 1) << number
@@ -91,6 +92,8 @@ float reduce_row(bool largest, uint function, float centre)
         vec4 turn = nothing;
         [[unroll]] for (uint i = 0; i < TURN_QUADS; i++) {
             vec4 x = held[i];
+            if (MAGNITUDES)
+                x = uintBitsToFloat(floatBitsToUint(x) & ~SIGN_BIT);
             if (function != OF_VALUES)
                 x = function == OF_SQUARES ? (x - centre) * (x - centre) : exp_of(x - centre);
             x = mix(nothing, x, existing(INPUT, columns_from(own_column(first, i))));

@@ -56,11 +56,21 @@ static float mean_of(row_reader *r, dn_row_function function, float centre)
     return (float)(sum_row(r, function, centre) / (double)r->c->problem.depth);
 }
 
+static const float *read_magnitudes(row_reader *r, int64_t column)
+{
+    const float *values = read_piece(r, column);
+    for (int64_t i = 0, length = piece_length(r, column); i < length; i++)
+        r->mapped[i] = fabsf(values[i]);
+    return r->mapped;
+}
+
 static float largest_of(row_reader *r)
 {
+    const bool magnitudes = r->c->work->job->reduce.magnitudes;
     float largest = -INFINITY;
     for (int64_t column = 0; column < r->c->problem.depth; column += PIECE) {
-        const float x = r->c->micro->largest(read_piece(r, column), piece_length(r, column));
+        const float *values = magnitudes ? read_magnitudes(r, column) : read_piece(r, column);
+        const float x = r->c->micro->largest(values, piece_length(r, column));
         largest = x > largest || isnan(x) ? x : largest;
     }
     return largest;

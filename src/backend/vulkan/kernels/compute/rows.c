@@ -104,6 +104,7 @@ dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
         by_rows,
         !rolled && lane_quads <= MAX_TURN_QUADS,
         work->job->kind,
+        work->job->reduce.magnitudes,
     };
     dn_vk_add_constants(&launch, DN_COUNT_OF(constants), constants);
     return encoder->launch(encoder, &launch);
