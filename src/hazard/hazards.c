@@ -32,6 +32,22 @@ void dn_accesses_merge(dn_accesses *accesses, uint64_t read_gap)
     accesses->count = (size_t)(last - accesses->items) + 1;
 }
 
+void dn_accesses_drop_written_reads(dn_accesses *accesses)
+{
+    dn_access *items = accesses->items;
+    size_t write = 0, kept = 0;
+    while (write < accesses->count && !items[write].write)
+        write++;
+    for (size_t i = 0; i < accesses->count; i++) {
+        const dn_access next = items[i];
+        while (!next.write && write < accesses->count && items[write].range.end < next.range.end)
+            write++;
+        if (next.write || write == accesses->count || items[write].range.begin > next.range.begin)
+            items[kept++] = next;
+    }
+    accesses->count = kept;
+}
+
 void dn_hazards_destroy(dn_hazards *hazards)
 {
     dn_intervals_destroy(&hazards->writes);

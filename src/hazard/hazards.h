@@ -16,6 +16,9 @@ typedef DN_ARRAY(dn_access) dn_accesses;
  * bytes of each other. */
 void dn_accesses_merge(dn_accesses *accesses, uint64_t read_gap);
 
+/* Of merged accesses, drops the reads that lie within a write, and so add no conflict to its. */
+void dn_accesses_drop_written_reads(dn_accesses *accesses);
+
 typedef enum dn_hazard {
     DN_READ_AFTER_WRITE,
     DN_WRITE_AFTER_READ,

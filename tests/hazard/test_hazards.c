@@ -119,12 +119,27 @@ static void merging_joins_what_touches_and_bridges_only_reads(void **state)
     }
 }
 
+static void only_reads_that_lie_wholly_within_a_write_are_dropped(void **state)
+{
+    (void)state;
+    dn_access items[] = {{{0, 2}, false, 0},   {{4, 8}, false, 0},   {{9, 12}, false, 0},
+                         {{20, 22}, false, 0}, {{29, 31}, false, 0}, {{4, 8}, true, 0},
+                         {{10, 30}, true, 0}};
+    dn_accesses accesses = {items, 7, 7};
+    dn_accesses_drop_written_reads(&accesses);
+    const uint64_t begins[] = {0, 9, 29, 4, 10};
+    assert_int_equal(accesses.count, 5);
+    for (size_t i = 0; i < 5; i++)
+        assert_int_equal(items[i].range.begin, begins[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conflicts_match_a_record_of_every_byte),
         cmocka_unit_test(rewriting_the_same_bytes_keeps_the_record_small),
         cmocka_unit_test(merging_joins_what_touches_and_bridges_only_reads),
+        cmocka_unit_test(only_reads_that_lie_wholly_within_a_write_are_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

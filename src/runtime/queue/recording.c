@@ -163,6 +163,7 @@ static dunnage_status prepare_steps(dn_recording *recording)
     }
     /* Bridging the padding between weights leaves each replay only a few ranges to track. */
     dn_accesses_merge(&whole->accesses, DN_STORAGE_ALIGNMENT - 1);
+    dn_accesses_drop_written_reads(&whole->accesses);
     return DUNNAGE_OK;
 }
 
