@@ -84,7 +84,8 @@ def test_each_header_compiles_alone(prefix, tmp_path, compiler):
 
 def test_dunnage_h_has_all_but_vulkan(prefix):
     read = run("cc", "-M", f"-I{prefix}/include", prefix / "include/dunnage/dunnage.h")
-    assert HEADERS - set(re.findall(r"include/dunnage/(\S+)", read)) == {"vulkan.h", "view.glsl"}
+    left_out = HEADERS - set(re.findall(r"include/dunnage/(\S+)", read))
+    assert left_out == {"vulkan.h", "view.glsl", "cache.glsl"}
     assert "vulkan_core.h" not in read
 
 
