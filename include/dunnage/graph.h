@@ -230,8 +230,8 @@ typedef struct dunnage_bindings {
 
 /* The same for a program with states, which overlap no other tensor of the run. It is enqueued
  * whole or not at all, unless the message says that the states are lost. A data error spoils the
- * states that follow from it, and reading them reports it. Each of the last 64 sets of tensors has
- * a recording, which does not keep them alive. */
+ * states that follow from it, and reading them reports it. Up to 64 sets of tensors that are in use
+ * each have a recording, which does not keep them alive. */
 DUNNAGE_API dunnage_status dunnage_program_run_with(dunnage_queue *queue, dunnage_program *program,
                                                     const dunnage_bindings *bindings);
 

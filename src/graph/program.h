@@ -10,7 +10,7 @@
 typedef struct dn_binding {
     dn_origin *places;       /* Of the inputs, the states, then the outputs. */
     dn_recording *recording; /* Detached, or NULL. */
-    uint64_t last_run;
+    uint64_t last_run;       /* The program's `new_sets` then. */
 } dn_binding;
 
 /* All that depends on where the arena is. */
@@ -26,7 +26,7 @@ struct dunnage_program {
     dunnage_workspace *workspace;
     dn_kept *kept; /* In a shared workspace, so that no other data takes its weights' addresses. */
     dn_program_memory placement;
-    uint64_t runs;
+    uint64_t new_sets; /* How often it has been given a set that it did not remember. */
 };
 
 /* Fails unless the program can run on the queue. */

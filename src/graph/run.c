@@ -18,7 +18,9 @@
 /* Up to here, enqueuing the kernels costs no more than a replay. */
 enum { FEW_JOBS = 4 };
 
-/* How many sets a program remembers. With states there is one for each sequence that it serves. */
+/* How many sets a program remembers. With states there is one for each sequence that it serves. A
+ * set that rests while MOST_SETS new ones come has probably been released, and loses its recording.
+ */
 enum { MOST_SETS = 8, MOST_SETS_WITH_STATES = 64 };
 
 /* The bound tensors of one run: the inputs, the states, then the outputs. */
@@ -134,14 +136,21 @@ static dn_binding *find_binding(const dn_program_memory *placement, const bound 
 }
 
 /* Takes the places over. Once there is no more room, the set that has rested longest goes. */
-static dunnage_status add_binding(dn_program_memory *placement, bound *b, dn_binding **binding)
+static dunnage_status add_binding(dunnage_program *program, bound *b, dn_binding **binding)
 {
+    dn_program_memory *placement = &program->placement;
     if (placement->bindings.count < (b->ir->states.count ? MOST_SETS_WITH_STATES : MOST_SETS))
         DN_TRY(DN_ARRAY_PUSH(&placement->bindings, (dn_binding){0}));
     dn_binding *oldest = placement->bindings.items;
-    for (size_t i = 1; i < placement->bindings.count; i++) {
-        if (placement->bindings.items[i].last_run < oldest->last_run)
-            oldest = &placement->bindings.items[i];
+    program->new_sets++;
+    for (size_t i = 0; i < placement->bindings.count; i++) {
+        dn_binding *other = &placement->bindings.items[i];
+        if (other->last_run < oldest->last_run)
+            oldest = other;
+        if (other->last_run + MOST_SETS <= program->new_sets) {
+            dn_recording_release(other->recording);
+            other->recording = NULL;
+        }
     }
     dn_recording_release(oldest->recording);
     free(oldest->places);
@@ -165,9 +174,9 @@ static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bo
     const bool known = binding, has_states = b->ir->states.count > 0;
     if (!known) {
         DN_TRY(check_overlaps(b));
-        DN_TRY(add_binding(&program->placement, b, &binding));
+        DN_TRY(add_binding(program, b, &binding));
     }
-    binding->last_run = ++program->runs;
+    binding->last_run = program->new_sets;
 
     dn_emitter emitter = {.ir = b->ir,
                           .lifetimes = &program->blueprint->arena.lifetimes,

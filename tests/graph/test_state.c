@@ -1,6 +1,7 @@
 /* States: tensors that are bound for each run and updated in place. */
 #include "support/sketch.h"
 
+#include "graph/program.h"
 #include "support/vectors.h"
 
 #define I32 DUNNAGE_INT32
@@ -102,6 +103,32 @@ static void a_recording_keeps_no_state_alive(void **state)
     dunnage_program_release(program);
 }
 
+static size_t count_recordings(const dunnage_program *program)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < program->placement.bindings.count; i++)
+        count += program->placement.bindings.items[i].recording != NULL;
+    return count;
+}
+
+static void only_sets_that_are_in_use_keep_their_recordings(void **state)
+{
+    const test_device *device = *state;
+    dunnage_program *program = compile_counters(device, 1, 1);
+    tensor all = vector_from(device->queue, 40, 0);
+    for (int64_t turn = 0; turn < 60; turn++) {
+        /* Twenty take turns twice, and then twenty others come once. */
+        const int64_t at = turn < 20 ? turn : turn - 20;
+        tensor one = vector_part(all, at, at + 1);
+        assert_ok(run(device->queue, program, 1, &one));
+        RELEASE(one);
+        if (turn % 20 == 19)
+            assert_int_equal(count_recordings(program), turn == 39 ? 20 : 8);
+    }
+    dunnage_program_release(program);
+    RELEASE(all);
+}
+
 static void delay_line(sketch *s)
 {
     tensor line = sketch_state(s, F32, DUNNAGE_LIST(4, 8));
@@ -182,6 +209,7 @@ int main(void)
         cmocka_unit_test(states_are_written_where_they_are_and_in_no_order),
         cmocka_unit_test(one_program_serves_many_sequences),
         cmocka_unit_test(a_recording_keeps_no_state_alive),
+        cmocka_unit_test(only_sets_that_are_in_use_keep_their_recordings),
         cmocka_unit_test(an_output_has_a_state_as_it_was_then),
         cmocka_unit_test(wrong_states_are_refused_and_nothing_is_written),
         cmocka_unit_test(a_run_with_a_bad_index_says_which_state_is_lost),
