@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { HEADS = 2, SIZE = 16, WIDTH = HEADS * SIZE, PAGES = 1100, PRODUCTS = 7, ROUNDS = 12 };
+enum { HEADS = 2, SIZE = 16, WIDTH = HEADS * SIZE, PAGES = 2048, PRODUCTS = 7, ROUNDS = 12 };
 
 typedef struct bench {
     dunnage_device *device;

@@ -36,7 +36,7 @@ endforeach()
 # Every kind of job, graphs, models and the planner again, on small stacks.
 if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
   foreach(name backend_random_moves ops_attention ops_conv ops_matmul ops_movement ops_packed
-               ops_pool ops_reduce ops_integer_products graph_programs formats_model plan_solve)
+               ops_pool ops_reduce ops_integer_products graph_programs formats_model plan_solve cache_cache)
     add_executable(${name}_small_stack $<TARGET_OBJECTS:${name}> small_stack.c)
     target_link_libraries(${name}_small_stack PRIVATE test_support)
     target_link_options(${name}_small_stack PRIVATE

@@ -24,6 +24,7 @@ typedef struct dunnage_tensor_options {
     bool often_written;   /* By the host. A small one then goes where writes need no staging. */
     bool exportable;      /* In an allocation of its own, for dunnage_tensor_export. */
     dunnage_arena *arena; /* From this arena, in place of the device's pool. */
+    bool own_block; /* Of just its size, which goes back to the driver after it. It never spills. */
 } dunnage_tensor_options;
 
 /* A contiguous tensor in new storage, whose content is undefined. The rank is at most 12. */

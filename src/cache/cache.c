@@ -48,6 +48,7 @@ static dunnage_status find_limit(dunnage_cache *cache, uint64_t most_bytes)
     cache->token_bytes = (uint64_t)(geometry->layers * geometry->heads * (key + value + 2 * scale));
 
     const uint64_t widest = (uint64_t)(geometry->heads * DN_MAX(DN_MAX(key, value), scale));
+    assert(widest > 0 && cache->token_bytes > 0);
     const uint64_t tokens = DN_MIN(info.largest_allocation / widest, (uint64_t)INT32_MAX);
     const uint64_t allowed = (most_bytes ? most_bytes : INT64_MAX) / cache->token_bytes;
     cache->most_pages = (int64_t)DN_MIN(tokens, allowed) / cache->page_tokens;

@@ -11,13 +11,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { RANK = 4, STORED = 0, SCALES = 1 };
+enum { RANK = 4, STORED = 0, SCALES = 1, LARGE_BYTES = 2 << 20 };
 
 static void release_pool(const dn_cache_pool *pool)
 {
     dunnage_tensor_release(pool->entries);
     for (size_t part = 0; part < DN_MOST_PARTS; part++)
         dunnage_tensor_release(pool->parts[part]);
+}
+
+/* In the device's shared blocks, large pools that keep doubling would leave a third as much again
+ * unused. */
+static dunnage_status create_part(dunnage_device *device, dunnage_dtype dtype, const int64_t *shape,
+                                  dunnage_tensor **part)
+{
+    const int64_t count = shape[0] * shape[1] * shape[2] * shape[3];
+    const bool large = count * (dunnage_dtype_bits(dtype) / 8) >= LARGE_BYTES;
+    return dunnage_tensor_create(device, dtype, RANK, shape,
+                                 DUNNAGE_OPTIONS(dunnage_tensor_options, .own_block = large), part);
 }
 
 /* Fills in the parts of a zeroed pool with new storages, or a graph's states. */
@@ -35,7 +46,7 @@ static dunnage_status allocate(const dunnage_cache *cache, dunnage_graph *graph,
                  part == SCALES ? ".scales" : "");
         dunnage_tensor **made = &pool->parts[part];
         DN_TRY(graph ? dunnage_graph_add_state(graph, name, dtype, RANK, shape, made)
-                     : dunnage_tensor_create(cache->device, dtype, RANK, shape, NULL, made));
+                     : create_part(cache->device, dtype, shape, made));
     }
     return DUNNAGE_OK;
 }

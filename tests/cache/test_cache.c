@@ -121,6 +121,26 @@ static void pools_grow_into_the_budget_and_no_further(void **state)
     close_test_device(&on);
 }
 
+static void growing_leaves_little_memory_unused(void **state)
+{
+    if (!is_cpu_device(*state))
+        skip();
+    test_device on = reopen_test_device(*state, (dunnage_device_options){0});
+    sketch s = sketch_direct(&on);
+    dunnage_cache *cache;
+    assert_ok(dunnage_cache_create(on.device, 8, 8, 128, OPTIONS(.pages = 64), &cache));
+    dunnage_sequence *sequence = begin(cache);
+    tensor table = matrix(&s, 1, 200), slots = matrix(&s, 1, 1025);
+    assert_ok(dunnage_cache_extend(on.queue, 1, &sequence, 1025, table, slots));
+    assert_int_equal(describe(cache).bytes, 64 * MIB);
+    /* One old pool, and the block that the table lies in. */
+    assert_in_range(held_bytes(on.device), 64 * MIB, (64 + 2 + 4) * MIB);
+    dunnage_sequence_release(sequence);
+    dunnage_cache_release(cache);
+    sketch_free(&s);
+    close_test_device(&on);
+}
+
 /* One token of an int8 cache with one layer and one head: the key (127, -64) × 2 and the value
  * (-127) × 0.5. The checksum is Python's zlib.crc32. */
 static const uint8_t saved[] = {'D',  'N',  'S',  'E', 'Q', 'U', 'E',  'N',  1, 0, 0, 0,   0xbb,
@@ -294,6 +314,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_step_writes_lengths_pages_and_slots),
         cmocka_unit_test(pools_grow_into_the_budget_and_no_further),
+        cmocka_unit_test(growing_leaves_little_memory_unused),
         cmocka_unit_test(the_saved_format_is_as_stated_and_checked),
         cmocka_unit_test(int8_entries_are_within_half_a_step),
         cmocka_unit_test(entries_that_follow_from_a_bad_index_spoil_a_pool_until_it_is_cleared),

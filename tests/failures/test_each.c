@@ -321,7 +321,6 @@ IN_TURN(transfers_on_a_lost_device, use_every_memory, FAULT_LOSS)
 IN_TURN(an_engine_without_host_memory, act_as_an_engine, FAULT_HOST)
 IN_TURN(an_engine_without_driver_memory, act_as_an_engine, FAULT_DRIVER)
 IN_TURN(an_engine_on_a_lost_device, act_as_an_engine, FAULT_LOSS)
-IN_TURN(a_cache_without_host_memory, use_a_cache, FAULT_HOST)
 IN_TURN(a_cache_on_a_lost_device, use_a_cache, FAULT_LOSS)
 
 /* On Vulkan each turn would compile five shaders, to take the same paths through the ops. */
@@ -339,6 +338,15 @@ static void a_state_without_host_memory(void **state)
     if (strcmp(on->id, "cpu") != 0)
         skip();
     fail_in_turn(on, decode_and_fork, FAULT_HOST);
+}
+
+/* Each turn would compile its shaders anew, so on Vulkan it is cache_model that fails allocations.
+ */
+static void a_cache_without_host_memory(void **state)
+{
+    if (strcmp(((const test_device *)*state)->id, "cpu") != 0)
+        skip();
+    fail_in_turn(*state, use_a_cache, FAULT_HOST);
 }
 
 int main(void)

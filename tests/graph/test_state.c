@@ -172,6 +172,33 @@ static void wrong_states_are_refused_and_nothing_is_written(void **state)
     RELEASE(good, wide);
 }
 
+/* The second state is mapped, so the second kernel is refused. */
+static void a_run_fails_whole_or_says_that_its_states_are_lost(void **state)
+{
+    const test_device *device = *state;
+    dunnage_queue *queue = device->queue;
+    dunnage_program *program = compile_counters(device, 2, 1);
+    tensor states[] = {vector_of(queue, 10), NULL};
+    assert_ok(dunnage_tensor_create(
+        device->device, I32, DUNNAGE_LIST(1),
+        DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = DUNNAGE_MEMORY_SHARED), &states[1]));
+    int32_t *mapped;
+    assert_ok(dunnage_tensor_map(queue, states[1], DUNNAGE_ACCESS_DISCARD, (void **)&mapped));
+    *mapped = 20;
+    assert_fails(run(queue, program, 2, states), INVALID, "mapped");
+    assert_vector(queue, states[0], 10);
+
+    assert_ok(dunnage_trace_begin(device->device));
+    assert_fails(run(queue, program, 2, states), INVALID, "the states are lost");
+    assert_ok(dunnage_tensor_unmap(states[1]));
+    assert_ok(run(queue, program, 2, states));
+    assert_ok(dunnage_trace_end(device->device, NULL));
+    assert_ok(run(queue, program, 2, states));
+    assert_vector(queue, states[1], 24);
+    dunnage_program_release(program);
+    release_tensors(2, states);
+}
+
 static void a_run_with_a_bad_index_says_which_state_is_lost(void **state)
 {
     const test_device *device = *state;
@@ -212,6 +239,7 @@ int main(void)
         cmocka_unit_test(only_sets_that_are_in_use_keep_their_recordings),
         cmocka_unit_test(an_output_has_a_state_as_it_was_then),
         cmocka_unit_test(wrong_states_are_refused_and_nothing_is_written),
+        cmocka_unit_test(a_run_fails_whole_or_says_that_its_states_are_lost),
         cmocka_unit_test(a_run_with_a_bad_index_says_which_state_is_lost),
     };
     return RUN_ON_DEVICES(tests);

@@ -16,11 +16,12 @@ static dunnage_status check(const dunnage_tensor_options *options)
     DN_REQUIRE(alignment <= LARGEST_ALIGNMENT && (alignment & (alignment - 1)) == 0,
                "alignment is %" PRIu64 "; expected a power of two up to 2 MiB", alignment);
     const int sources = options->often_written + options->exportable + (options->arena != NULL) +
-                        (options->memory != DUNNAGE_MEMORY_DEVICE);
-    DN_REQUIRE(sources <= 1,
-               "often_written, exportable and arena exclude each other, and host or shared memory");
-    DN_REQUIRE(!options->exportable || alignment <= DN_STORAGE_ALIGNMENT,
-               "an exportable tensor starts its allocation, so it takes no alignment");
+                        options->own_block + (options->memory != DUNNAGE_MEMORY_DEVICE);
+    DN_REQUIRE(sources <= 1, "often_written, exportable, arena and own_block exclude each other, "
+                             "and host or shared memory");
+    DN_REQUIRE(!(options->exportable || options->own_block) || alignment <= DN_STORAGE_ALIGNMENT,
+               "%s starts its allocation, so it takes no alignment",
+               options->exportable ? "an exportable tensor" : "a tensor with its own block");
     return DUNNAGE_OK;
 }
 
@@ -29,9 +30,10 @@ static dunnage_status create(dunnage_device *device, const dunnage_tensor_option
 {
     if (options->arena)
         return dn_arena_take(options->arena, device, size, options->alignment, storage);
-    if (options->exportable)
-        return dn_storage_create_alone(device, (dn_block_request){.size = size, .exportable = true},
-                                       storage);
+    /* The debug mode's guards need room around a tensor. */
+    if (options->exportable || (options->own_block && !dn_allocator_guards(device->allocator)))
+        return dn_storage_create_alone(
+            device, (dn_block_request){.size = size, .exportable = options->exportable}, storage);
 
     const bool shared = options->memory == DUNNAGE_MEMORY_SHARED;
     const bool apart = shared && dn_has_bus(&device->backend->memory->table);
