@@ -129,6 +129,7 @@ uint64_t dn_cache_held_bytes(const dunnage_cache *cache)
 /* Every pool has the capacity. */
 static dunnage_status reshape(dunnage_cache *cache, int64_t pages)
 {
+    assert(cache->pool_count > 0);
     dn_cache_pool *pools = calloc(cache->pool_count, sizeof *pools);
     if (!pools)
         return DN_FAIL_MEMORY();
