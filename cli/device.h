@@ -8,7 +8,7 @@
 typedef struct cli_device_choice {
     const char *id, *profile;
     uint64_t threads, budget;
-    bool allow_spill, strict, debug;
+    bool allow_spill, strict, debug, no_tensor_cores;
 } cli_device_choice;
 
 /* Entries for a table of options, which fill in a cli_device_choice. */
@@ -20,7 +20,8 @@ typedef struct cli_device_choice {
     {"memory-budget", "BYTES", "The most device memory to take", .bytes = &(choice)->budget},      \
     {"allow-spill", NULL, "Past a budget, use host memory", .flag = &(choice)->allow_spill},       \
     {"strict-memory", NULL, "Fail on any spill or fallback", .flag = &(choice)->strict},           \
-    {"debug-memory", NULL, "Poison memory and guard its ends", .flag = &(choice)->debug}
+    {"debug-memory", NULL, "Poison memory and guard its ends", .flag = &(choice)->debug},          \
+    {"no-tensor-cores", NULL, "Multiply without them", .flag = &(choice)->no_tensor_cores}
 /* clang-format on */
 
 /* Each of these prints its own failure, and returns the exit status. */

@@ -13,6 +13,20 @@ function(dunnage_compile_shader shader words)
     COMMENT "Compiling ${shader}")
 endfunction()
 
+# The same for a shader that Debian 12's glslc cannot compile, from the SPIR-V that
+# './dev shaders' has made of it.
+function(dunnage_copy_shader shader words)
+  cmake_path(GET shader PARENT_PATH folder)
+  cmake_path(GET shader STEM name)
+  set(spirv ${folder}/generated/${name}.spv)
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/words.cmake)
+  add_custom_command(
+    OUTPUT ${words}
+    COMMAND ${CMAKE_COMMAND} -D SPIRV=${spirv} -D WORDS=${words} -P ${script}
+    DEPENDS ${spirv} ${script}
+    COMMENT "Copying ${spirv}")
+endfunction()
+
 # Lets the target's sources include NAME.inc for each of these shaders, given as PATH/NAME.comp.
 function(dunnage_target_shaders target)
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated/${target})
@@ -25,22 +39,28 @@ function(dunnage_target_shaders target)
   target_include_directories(${target} PRIVATE ${generated})
 endfunction()
 
-# Compiles each NAME.comp in `folder` into a `dn_shader_NAME`, declared in generated/shaders.h, and
-# sets `result` to the sources to build.
+# Makes a `dn_shader_NAME`, declared in generated/shaders.h, of each NAME.comp in `folder` and in its
+# folder cooperative/, and sets `result` to the sources to build.
 function(dunnage_embed_shaders folder result)
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
-  file(GLOB shaders CONFIGURE_DEPENDS ${folder}/*.comp)
+  file(GLOB shaders CONFIGURE_DEPENDS ${folder}/*.comp ${folder}/cooperative/*.comp)
   set(declarations "#pragma once\n#include \"backend/vulkan/kernels/kernels.h\"\n")
   foreach(shader ${shaders})
     get_filename_component(name ${shader} NAME_WE)
     set(words ${generated}/${name}.inc)
-    dunnage_compile_shader(${shader} ${words})
+    if(shader MATCHES "/cooperative/[^/]*$")
+      set(cooperative true)
+      dunnage_copy_shader(${shader} ${words})
+    else()
+      set(cooperative false)
+      dunnage_compile_shader(${shader} ${words})
+    endif()
     file(CONFIGURE OUTPUT ${generated}/${name}.c CONTENT [[
 #include "shaders.h"
 static const uint32_t code[] =
 #include "${name}.inc"
 ;
-const dn_vk_shader dn_shader_${name} = {"${name}", code, sizeof code};
+const dn_vk_shader dn_shader_${name} = {"${name}", code, sizeof code, ${cooperative}};
 ]])
     set_property(SOURCE ${generated}/${name}.c PROPERTY OBJECT_DEPENDS ${words})
     string(APPEND declarations "extern const dn_vk_shader dn_shader_${name};\n")

@@ -22,6 +22,14 @@ python=$PWD/build/venv/bin/python
 lavapipe_version=26.2
 lavapipe=$PWD/build/lavapipe-$lavapipe_version
 
+# A validation layer that knows cooperative matrices, which that driver has.
+layer_version=1.4.341
+layer=$PWD/build/layer-$layer_version
+
+# A compiler that knows them, for './dev shaders'.
+shaderc_version=2026.3
+shaderc=$PWD/build/shaderc-$shaderc_version
+
 # The tools that write real GGUF files, likewise, for './dev check' and './dev test llama'.
 llama_version=9222
 llama=$PWD/build/llama-$llama_version

@@ -17,6 +17,8 @@ typedef struct dunnage_device_options {
     /* Compiled pipelines are kept between runs in $DUNNAGE_CACHE_DIR, or else in dunnage/ in the
      * user's cache folder. This option, or DUNNAGE_CACHE_DIR set to nothing, turns that off. */
     bool no_pipeline_cache;
+    int : 32;             /* Programs built for 0.1.0 leave this undefined. */
+    bool no_tensor_cores; /* Products of 16-bit floats run on the kernels that float32 does. */
 } dunnage_device_options;
 
 typedef enum dunnage_device_kind {
@@ -34,6 +36,7 @@ typedef struct dunnage_device_info {
     char unusable[256]; /* Why the device cannot be opened; empty if it can. */
     dunnage_device_kind kind;
     uint64_t largest_allocation; /* In bytes. No tensor's storage is larger. */
+    bool tensor_cores;           /* Products and convolutions of float16 run on them. */
 } dunnage_device_info;
 
 /* Describes up to `capacity` devices, the CPU first, and counts all of them. Having no Vulkan is no

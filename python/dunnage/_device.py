@@ -30,7 +30,7 @@ class DeviceInfo(NamedTuple):
     largest_allocation: int
 
 
-def _info(fields: tuple[str, str, str, str, int, int]) -> DeviceInfo:
+def _info(fields: tuple[str, str, str, str, int, int, bool]) -> DeviceInfo:
     return DeviceInfo(*fields[:4], _KINDS[fields[4]], fields[5])
 
 
@@ -41,15 +41,24 @@ class Device:
     opened once and shared. Tensors on two Device objects do not mix, whatever their names.
     """
 
-    __slots__ = ("__weakref__", "_constants", "_inherited", "_opened", "info")
+    __slots__ = ("__weakref__", "_constants", "_inherited", "_opened", "info", "tensor_cores")
 
-    def __init__(self, id: str = "auto", *, threads: int = 0, memory_budget: int = 0) -> None:
+    def __init__(
+        self,
+        id: str = "auto",
+        *,
+        threads: int = 0,
+        memory_budget: int = 0,
+        tensor_cores: bool = True,
+    ) -> None:
         if memory_budget < 0:
             raise ValueError(f"memory_budget is {memory_budget}; expected 0 or more")
-        self._opened = _native.open_device(id, threads, memory_budget)
+        self._opened = _native.open_device(id, threads, memory_budget, tensor_cores)
         self._inherited = False
         self._constants: dict[tuple[int, str], Handle] = {}
-        self.info = _info(_native.describe_device(self._queue))
+        fields = _native.describe_device(self._queue)
+        self.info = _info(fields)
+        self.tensor_cores: bool = fields[6]  # Products of float16 run on them.
         _open.add(self)
 
     @property

@@ -5,9 +5,9 @@
 
 static PyObject *info_of(const dunnage_device_info *info)
 {
-    return Py_BuildValue("NNNNiK", text_of(info->id), text_of(info->name), text_of(info->driver),
+    return Py_BuildValue("NNNNiKN", text_of(info->id), text_of(info->name), text_of(info->driver),
                          text_of(info->unusable), info->kind,
-                         (unsigned long long)info->largest_allocation);
+                         (unsigned long long)info->largest_allocation, PyBool_FromLong(info->tensor_cores));
 }
 
 FUNCTION(list_devices)
@@ -37,9 +37,11 @@ FUNCTION(open_device)
     const char *id;
     dunnage_device_options options = {.struct_size = sizeof options};
     unsigned long long budget;
-    if (!PyArg_ParseTuple(arguments, "siK", &id, &options.threads, &budget))
+    int tensor_cores;
+    if (!PyArg_ParseTuple(arguments, "siKp", &id, &options.threads, &budget, &tensor_cores))
         return NULL;
     options.memory_budget = budget;
+    options.no_tensor_cores = !tensor_cores;
 
     dunnage_device *device = NULL;
     dunnage_queue *queue;

@@ -4,6 +4,7 @@
 #include "backend/vulkan/device.h"
 #include "backend/vulkan/kernels/compute/compute.h"
 #include "base/hash.h"
+#include "layout/element.h"
 #include "layout/narrow.h"
 #include "runtime/device/device.h"
 #include "support/check_move.h"
@@ -11,8 +12,10 @@
 #include "support/random_move.h"
 #include "support/random_operands.h"
 #include "support/reals.h"
+#include "support/tensor_cores.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { MOST_FAILURES = 3 };
@@ -266,11 +269,66 @@ static void pieces_keep_the_order_of_a_gpu(void **state)
     assert_int_equal(failures, 0);
 }
 
+/* ---- Tensor cores ---- */
+
+/* Whether the job's sums are nearly those of the kernels for devices without tensor cores. */
+static bool agrees_with_other_kernels(const test_device *device, const move_case *c)
+{
+    dn_vk_cooperation *cooperation = &dn_vk_device_of(device->device->backend)->limits.cooperation;
+    const dn_vk_cooperation own = *cooperation;
+    move_buffer found, expected;
+    assert_ok(run_tasks_in_turn(device, c, 0, 1, &found));
+    *cooperation = (dn_vk_cooperation){0};
+    assert_ok(run_tasks_in_turn(device, c, 0, 1, &expected));
+    *cooperation = own;
+
+    const dunnage_dtype dtype = c->tasks.items[0].job.operands[DN_DESTINATION].dtype;
+    double largest = 0, error = 0;
+    for (int64_t i = 0; i < move_buffer_count(&found, dtype); i++) {
+        const double x = dn_element_to_double(move_buffer_get(&found, dtype, i), dtype);
+        const double y = dn_element_to_double(move_buffer_get(&expected, dtype, i), dtype);
+        largest = fmax(largest, fabs(y));
+        error = fmax(error, !isnan(x) == !isnan(y) ? fabs(x - y) : INFINITY);
+    }
+    free(found.bytes);
+    free(expected.bytes);
+    return error <= largest * (dtype == DUNNAGE_BFLOAT16 ? 0x1p-6 : 0x1p-9);
+}
+
+static void pieces_agree_on_tensor_cores(void **state)
+{
+    static const dn_job_kind kinds[] = {DN_JOB_CONV, DN_JOB_MATMUL};
+    const test_device *device = *state;
+    if (!has_tensor_cores(device))
+        skip();
+    const uint64_t count = test_setting("DUNNAGE_TEST_PIECES", 3);
+    imitate_gpu(device, true);
+    for (size_t k = 0; k < DN_COUNT_OF(kinds); k++) {
+        uint64_t found = 0;
+        for (uint64_t seed = test_setting("DUNNAGE_TEST_SEED", 0); found < count; seed++) {
+            move_case c = random_case(device, kinds[k], seed, true);
+            const dn_job *job = &c.tasks.items[0].job;
+            const dn_vk_shader *shader = launch_of(device, job).shader;
+            if (shader && shader->cooperative) {
+                found++;
+                assert_true(check_case(device, &c, seed));
+                /* Steps may magnify a rounding, and random blocks may lie beyond float16. */
+                if (!job->step_count && !job->packing.format &&
+                    !agrees_with_other_kernels(device, &c))
+                    fail_msg("the sums of seed %" PRIu64 " differ from the other kernels'", seed);
+            }
+            move_case_free(&c);
+        }
+    }
+    imitate_gpu(device, false);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pieces_give_the_bits_of_the_whole),
         cmocka_unit_test(pieces_keep_the_order_of_a_gpu),
+        cmocka_unit_test(pieces_agree_on_tensor_cores),
     };
     cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
     return RUN_ON_DEVICES(tests);

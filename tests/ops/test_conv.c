@@ -1,5 +1,6 @@
 /* Convolution against its definition. */
 #include "support/reals.h"
+#include "support/tensor_cores.h"
 
 typedef struct conv_case {
     int rank;
@@ -105,6 +106,27 @@ static void test_layers_of_a_network(void **state)
           .constant = true);
     CHECK(.rank = 4, .x = {3, 16, 14, 14}, .outputs = 300, .window = {1, 1}, .strides = {2, 2},
           NHWC, .constant = true);
+}
+
+#define CHECK_HALVES(...) ON_TENSOR_CORES(*state, CHECK(.dtype = DUNNAGE_FLOAT16, __VA_ARGS__))
+
+static void test_on_tensor_cores(void **state)
+{
+    if (!has_tensor_cores(*state))
+        skip();
+    CHECK_HALVES(.rank = 4, .x = {1, 3, 29, 31}, .outputs = 64, .window = {7, 7}, .strides = {2, 2},
+                 .before = {3, 3}, .after = {3, 3}, .layout = CHANNELS_LAST, .constant = true);
+    CHECK_HALVES(.rank = 4, .x = {3, 40, 6, 4}, .outputs = 50, .window = {1, 1});
+    CHECK_HALVES(.rank = 3, .x = {2, 36, 41}, .outputs = 30, .window = {4}, .dilations = {2},
+                 .groups = 3, SAME, NHWC, .weight_layout = CHANNELS_LAST);
+    CHECK_HALVES(.rank = 5, .x = {1, 6, 4, 5, 6}, .outputs = 18, .window = {3, 2, 3}, .groups = 2,
+                 SAME, .x_layout = SCATTERED, .weight_layout = SCATTERED, .layout = SCATTERED);
+    imitate_gpu(*state, true);
+    CHECK_HALVES(.rank = 4, .x = {2, 40, 19, 17}, .outputs = 72, .window = {3, 3}, SAME, NHWC,
+                 .constant = true);
+    CHECK_HALVES(.rank = 4, .x = {1, 128, 7, 7}, .outputs = 48, .window = {3, 3}, .groups = 2,
+                 .strides = {2, 2}, SAME, NHWC, .constant = true);
+    imitate_gpu(*state, false);
 }
 
 static void test_one_to_three_spatial_axes_in_any_layout(void **state)
@@ -219,6 +241,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_layers_of_a_network),
+        cmocka_unit_test(test_on_tensor_cores),
         cmocka_unit_test(test_one_to_three_spatial_axes_in_any_layout),
         cmocka_unit_test(test_groups),
         cmocka_unit_test(test_depthwise),

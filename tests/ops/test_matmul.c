@@ -1,6 +1,10 @@
 /* The matrix product against its definition, and the steps that it can end with. */
+#include "backend/vulkan/device.h"
+#include "backend/vulkan/kernels/compute/cooperative.h"
 #include "ops/compute.h"
+#include "runtime/device/device.h"
 #include "support/reals.h"
+#include "support/tensor_cores.h"
 
 #include <math.h>
 
@@ -80,6 +84,123 @@ static void test_any_layout(void **state)
     check_product(TYPED(DUNNAGE_FLOAT16, SCATTERED, 9, 21),
                   TYPED(DUNNAGE_FLOAT16, SCATTERED, 21, 13),
                   TYPED(DUNNAGE_FLOAT16, SCATTERED, 9, 13));
+}
+
+#define HALVES(layout, ...) TYPED(DUNNAGE_FLOAT16, layout, __VA_ARGS__)
+
+/* Each operand along the depth and across it, in loads of 8, 4, 2 and 1. */
+static void test_tensor_cores_read_any_layout(void **state)
+{
+    static const struct {
+        int64_t batches, m, k, n;
+        reals_layout a, b, y;
+    } cases[] = {
+        {1, 37, 72, 40, ROW_MAJOR, ROW_MAJOR, ROW_MAJOR},
+        {1, 40, 104, 37, COLUMN_MAJOR, COLUMN_MAJOR, COLUMN_MAJOR},
+        {3, 21, 44, 20, ROW_MAJOR, ROW_MAJOR, SCATTERED},
+        {1, 18, 70, 9, COLUMN_MAJOR, COLUMN_MAJOR, ROW_MAJOR},
+        {2, 19, 33, 35, ROW_MAJOR, ROW_MAJOR, CHANNELS_LAST},
+        {2, 3, 25, 19, SCATTERED, SCATTERED, SCATTERED},
+    };
+    if (!has_tensor_cores(*state))
+        skip();
+    for (size_t i = 0; i < DN_COUNT_OF(cases); i++) {
+        const int64_t batches = cases[i].batches, m = cases[i].m, k = cases[i].k, n = cases[i].n;
+        const dunnage_dtype result = i % 2 ? DUNNAGE_FLOAT16 : DUNNAGE_FLOAT32;
+        ON_TENSOR_CORES(*state, check_product(HALVES(cases[i].a, batches, m, k),
+                                              HALVES(cases[i].b, batches, k, n),
+                                              TYPED(result, cases[i].y, batches, m, n)));
+    }
+}
+
+/* Whether the tile for these sizes is of a class that is not yet among the `count` seen. */
+static bool has_new_tile(const dn_vk_limits *limits, int64_t m, int64_t k, int64_t n,
+                         const dn_vk_tile_class **seen, size_t *count)
+{
+    const dn_problem problem = {.depth = k, .whole = {m, n, 1}};
+    dn_vk_cooperative_tile tile;
+    assert_true(
+        dn_vk_choose_cooperative_tile(limits, &limits->cooperation.float16, &problem, &tile));
+    for (size_t i = 0; i < *count; i++) {
+        if (seen[i] == tile.kind)
+            return false;
+    }
+    seen[(*count)++] = tile.kind;
+    return true;
+}
+
+/* With two compute units, small products take the tiles that large ones do on a GPU. */
+static void test_every_tile_of_tensor_cores(void **state)
+{
+    static const int64_t sides[] = {8, 24, 56, 120, 248, 504}, depths[] = {72, 328, 1096};
+    const test_device *on = *state;
+    if (!has_tensor_cores(on))
+        skip();
+    dn_vk_limits *limits = &dn_vk_device_of(on->device->backend)->limits;
+    const dn_vk_limits own = *limits;
+    limits->software = false;
+    limits->compute_units = 2;
+    const dn_vk_tile_class *seen[32];
+    size_t count = 0;
+    const size_t side_count = DN_COUNT_OF(sides);
+    for (size_t i = 0; i < side_count * side_count * DN_COUNT_OF(depths); i++) {
+        const int64_t m = sides[i % side_count] - 1, n = sides[i / side_count % side_count];
+        const int64_t k = depths[i / side_count / side_count];
+        if (!has_new_tile(limits, m, k, n, seen, &count))
+            continue;
+        for (int turned = 0; turned <= is_real_gpu(on); turned++) {
+            const reals_layout layout = (count + (size_t)turned) % 2 ? COLUMN_MAJOR : ROW_MAJOR;
+            check_product(HALVES(ROW_MAJOR, m, k), HALVES(layout, k, n), FLOATS(ROW_MAJOR, m, n));
+        }
+    }
+    *limits = own;
+    assert_true(count >= 4);
+}
+
+static void test_bfloat16_on_tensor_cores(void **state)
+{
+    const test_device *on = *state;
+    if (!has_tensor_cores(on) ||
+        !dn_vk_device_of(on->device->backend)->limits.cooperation.bfloat16.rows)
+        skip();
+    const dunnage_dtype brain = DUNNAGE_BFLOAT16;
+    ON_TENSOR_CORES(on, check_product(TYPED(brain, ROW_MAJOR, 70, 200),
+                                      TYPED(brain, ROW_MAJOR, 200, 88), FLOATS(ROW_MAJOR, 70, 88)));
+    ON_TENSOR_CORES(on, check_product(TYPED(brain, COLUMN_MAJOR, 72, 200),
+                                      TYPED(brain, COLUMN_MAJOR, 200, 45),
+                                      TYPED(brain, ROW_MAJOR, 72, 45)));
+}
+
+/* Sums of float16 would stop at 2,048. The second depth is too great for tensor cores. */
+static void test_long_sums_of_halves(void **state)
+{
+    static const int64_t depths[] = {200000, 200008};
+    if (!has_tensor_cores(*state))
+        skip();
+    for (size_t i = 0; i < DN_COUNT_OF(depths); i++) {
+        reals a = HALVES(ROW_MAJOR, 3, depths[i]), b = HALVES(COLUMN_MAJOR, depths[i], 17);
+        for (int64_t k = 0; k < b.count; k++)
+            b.values[k] = a.values[k % a.count] = 1;
+        reals_write(&a);
+        reals_write(&b);
+        check_product(a, b, FLOATS(ROW_MAJOR, 3, 17));
+    }
+}
+
+static void test_tensor_cores_are_only_for_those_who_want_them(void **state)
+{
+    if (!has_tensor_cores(*state))
+        skip();
+    for (int off = 0; off < 2; off++) {
+        test_device on = reopen_test_device(*state, (dunnage_device_options){.no_tensor_cores = off});
+        const dunnage_dtype dtype = off ? DUNNAGE_FLOAT16 : DUNNAGE_FLOAT32;
+        check_product(reals_create(&on, dtype, ROW_MAJOR, DUNNAGE_LIST(40, 64)),
+                      reals_create(&on, DUNNAGE_FLOAT16, ROW_MAJOR, DUNNAGE_LIST(64, 40)),
+                      reals_create(&on, dtype, ROW_MAJOR, DUNNAGE_LIST(40, 40)));
+        assert_int_equal(has_tensor_cores(&on), !off);
+        assert_int_equal(tensor_core_pipelines(&on), 0);
+        close_test_device(&on);
+    }
 }
 
 static void test_batches_broadcast(void **state)
@@ -222,6 +343,11 @@ int main(void)
         cmocka_unit_test(test_the_tiles_of_a_gpu),
         cmocka_unit_test(test_narrow_floats_times_a_few_columns),
         cmocka_unit_test(test_any_layout),
+        cmocka_unit_test(test_tensor_cores_read_any_layout),
+        cmocka_unit_test(test_every_tile_of_tensor_cores),
+        cmocka_unit_test(test_bfloat16_on_tensor_cores),
+        cmocka_unit_test(test_long_sums_of_halves),
+        cmocka_unit_test(test_tensor_cores_are_only_for_those_who_want_them),
         cmocka_unit_test(test_batches_broadcast),
         cmocka_unit_test(test_a_very_long_sum),
         cmocka_unit_test(test_a_sum_in_stages),

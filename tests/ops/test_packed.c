@@ -6,6 +6,7 @@
 #include "layout/element.h"
 #include "support/check_move.h"
 #include "support/reals.h"
+#include "support/tensor_cores.h"
 
 #include <math.h>
 #include <string.h>
@@ -161,6 +162,22 @@ static void test_every_format_multiplies(void **state)
     imitate_gpu(on, false);
 }
 
+/* The depth of the smaller blocks ends within a stage. */
+static void test_every_format_multiplies_on_tensor_cores(void **state)
+{
+    if (!has_tensor_cores(*state))
+        skip();
+    test_device on = reopen_test_device(*state, (dunnage_device_options){0});
+    for (const dn_block_format *format = dn_block_formats; format->name; format++) {
+        const int64_t turn = format - dn_block_formats;
+        imitate_gpu(&on, turn % 4 == 0);
+        weights w = draw_blocks(&on, format, 37, 3 * format->elements, turn % 3);
+        ON_TENSOR_CORES(&on, check_product(&on, &w, turn % 8 ? 70 : 5, DUNNAGE_FLOAT16, ROW_MAJOR));
+        release(&w);
+    }
+    close_test_device(&on);
+}
+
 typedef struct affine_case {
     dunnage_dtype dtype, scale_dtype;
     int64_t depth, block; /* Without a block, the parameters vary along `axis`, if it is 0 or 1. */
@@ -240,6 +257,9 @@ static void test_quantized_weights_multiply(void **state)
     for (size_t i = 0; i < DN_COUNT_OF(cases); i++) {
         weights w = draw_affine(on, i % 2 ? 44 : 37, cases[i]);
         check_product(on, &w, 21, DUNNAGE_FLOAT32, ROW_MAJOR);
+        /* Weights of more than 8 bits are decoded beforehand. */
+        if (has_tensor_cores(on) && dunnage_dtype_bits(cases[i].dtype) <= 8)
+            ON_TENSOR_CORES(on, check_product(on, &w, 21, DUNNAGE_FLOAT16, ROW_MAJOR));
         imitate_gpu(on, true);
         check_product(on, &w, 1 + (int64_t)i % 3, DUNNAGE_FLOAT32, ROW_MAJOR);
         imitate_gpu(on, false);
@@ -466,6 +486,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_format_decodes),
         cmocka_unit_test(test_every_format_multiplies),
+        cmocka_unit_test(test_every_format_multiplies_on_tensor_cores),
         cmocka_unit_test(test_quantized_weights_multiply),
         cmocka_unit_test(test_wide_weights_multiply),
         cmocka_unit_test(test_narrow_floats_multiply_wide_inputs),

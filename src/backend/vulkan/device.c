@@ -152,6 +152,10 @@ dunnage_status dn_vk_start(dn_vk_device *device, const dn_vk_survey *survey,
     device->extensions = survey->extensions;
     device->features = survey->features;
     device->limits = survey->limits;
+    if (options->no_tensor_cores) {
+        device->limits.cooperation = (dn_vk_cooperation){0};
+        device->base.info.tensor_cores = false;
+    }
     const dunnage_status status = start(device, options);
     if (status)
         dn_vk_close(&device->base);

@@ -3,6 +3,7 @@
 #define DN_BACKEND_VULKAN_DEVICE_H
 
 #include "backend/backend.h"
+#include "backend/vulkan/cooperative.h"
 #include "backend/vulkan/kernels/kernels.h"
 #include "base/thread.h"
 
@@ -38,14 +39,18 @@ typedef struct dn_vk_extensions {
     bool external_memory_host;
     bool external_memory_fd;
     bool calibrated_timestamps;
+    bool subgroup_size_control, cooperative_matrix, shader_bfloat16;
     bool portability_subset; /* Must be enabled where it is offered. It takes only from graphics. */
 } dn_vk_extensions;
 
-/* Chained in this order once dn_vk_features_link has run. */
+/* dn_vk_features_link chains them, from `core` on. */
 typedef struct dn_vk_features {
     VkPhysicalDeviceFeatures2 core;
     VkPhysicalDeviceVulkan11Features v11;
     VkPhysicalDeviceVulkan12Features v12;
+    VkPhysicalDeviceSubgroupSizeControlFeatures subgroups;
+    dn_vk_cooperative_features cooperative;
+    dn_vk_bfloat16_features bfloat16;
 } dn_vk_features;
 
 /* Lanes may share a queue, but never a timeline. */

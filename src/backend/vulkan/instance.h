@@ -13,7 +13,8 @@ dunnage_status dn_vk_instance_load(VkInstance handle, PFN_vkGetInstanceProcAddr 
 
 void dn_vk_load_device_table(dn_vk_device *device);
 
-void dn_vk_features_link(dn_vk_features *features);
+/* It leaves out the features of extensions that are not among these. */
+void dn_vk_features_link(dn_vk_features *features, const dn_vk_extensions *extensions);
 
 /* Sets the features that the library cannot do without, and leaves the others. */
 void dn_vk_features_require(dn_vk_features *features);
@@ -21,7 +22,7 @@ void dn_vk_features_require(dn_vk_features *features);
 /* The name of a required feature that is not set, or NULL. */
 const char *dn_vk_features_missing(const dn_vk_features *features);
 
-enum { DN_VK_MOST_EXTENSIONS = 5 };
+enum { DN_VK_MOST_EXTENSIONS = 8 };
 
 /* What a physical device offers. */
 typedef struct dn_vk_survey {
@@ -41,6 +42,13 @@ typedef struct dn_vk_survey {
 
 dunnage_status dn_vk_survey_device(const dn_vk_instance *instance, VkPhysicalDevice physical,
                                    dn_vk_survey *survey);
+
+/* The part of the survey that finds tensor cores, once the extensions and features are known. */
+dunnage_status dn_vk_survey_cooperation(const dn_vk_instance *instance, VkPhysicalDevice physical,
+                                        dn_vk_survey *survey);
+
+/* Forgets the matrices that the survey's extensions and features do not allow. */
+void dn_vk_keep_enabled_cooperation(dn_vk_survey *survey);
 
 /* Those that the library can use; NULL past the last. */
 const char *dn_vk_extension_name(size_t index);

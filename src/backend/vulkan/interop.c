@@ -5,12 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Features may be given in Vulkan 1.1's and 1.2's structs, or in those of the extensions that these
+/* Features may be given in the structs of Vulkan's versions, or in those of the extensions that these
  * took in. */
 static void read_features(const VkBaseInStructure *link, dn_vk_features *features)
 {
 #define TAKE(type, group, name) features->group.name = ((const type *)link)->name
-    switch (link->sType) {
+    switch ((uint32_t)link->sType) {
     case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2:
         features->core = *(const VkPhysicalDeviceFeatures2 *)link;
         break;
@@ -42,6 +42,22 @@ static void read_features(const VkBaseInStructure *link, dn_vk_features *feature
         TAKE(VkPhysicalDeviceShaderFloat16Int8Features, v12, shaderFloat16);
         TAKE(VkPhysicalDeviceShaderFloat16Int8Features, v12, shaderInt8);
         break;
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES:
+        TAKE(VkPhysicalDeviceVulkanMemoryModelFeatures, v12, vulkanMemoryModel);
+        break;
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES:
+        TAKE(VkPhysicalDeviceVulkan13Features, subgroups, subgroupSizeControl);
+        TAKE(VkPhysicalDeviceVulkan13Features, subgroups, computeFullSubgroups);
+        break;
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES:
+        features->subgroups = *(const VkPhysicalDeviceSubgroupSizeControlFeatures *)link;
+        break;
+    case DN_VK_COOPERATIVE_FEATURES:
+        features->cooperative = *(const dn_vk_cooperative_features *)link;
+        break;
+    case DN_VK_BFLOAT16_FEATURES:
+        features->bfloat16 = *(const dn_vk_bfloat16_features *)link;
+        break;
     default:
         break;
     }
@@ -64,6 +80,48 @@ static dunnage_status keep_enabled(const VkDeviceCreateInfo *created, dn_vk_surv
     survey->extensions = (dn_vk_extensions){0};
     for (uint32_t i = 0; i < created->enabledExtensionCount; i++)
         dn_vk_extensions_note(&survey->extensions, created->ppEnabledExtensionNames[i]);
+    dn_vk_keep_enabled_cooperation(survey);
+    return DUNNAGE_OK;
+}
+
+static void request_features(const dn_vk_features *offered, VkBaseOutStructure *link)
+{
+#define GIVE(type, group, name) ((type *)link)->name |= offered->group.name
+    switch ((uint32_t)link->sType) {
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES:
+        GIVE(VkPhysicalDeviceVulkan12Features, v12, shaderFloat16);
+        GIVE(VkPhysicalDeviceVulkan12Features, v12, vulkanMemoryModel);
+        GIVE(VkPhysicalDeviceVulkan12Features, v12, vulkanMemoryModelDeviceScope);
+        break;
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES:
+        GIVE(VkPhysicalDeviceVulkan13Features, subgroups, subgroupSizeControl);
+        GIVE(VkPhysicalDeviceVulkan13Features, subgroups, computeFullSubgroups);
+        break;
+    case VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES:
+        GIVE(VkPhysicalDeviceSubgroupSizeControlFeatures, subgroups, subgroupSizeControl);
+        GIVE(VkPhysicalDeviceSubgroupSizeControlFeatures, subgroups, computeFullSubgroups);
+        break;
+    case DN_VK_COOPERATIVE_FEATURES:
+        GIVE(dn_vk_cooperative_features, cooperative, cooperativeMatrix);
+        break;
+    case DN_VK_BFLOAT16_FEATURES:
+        GIVE(dn_vk_bfloat16_features, bfloat16, shaderBFloat16Type);
+        GIVE(dn_vk_bfloat16_features, bfloat16, shaderBFloat16CooperativeMatrix);
+        break;
+    default:
+        break;
+    }
+#undef GIVE
+}
+
+dunnage_status dn_vk_request_tensor_cores(const dunnage_vulkan_handles *handles, void *chain)
+{
+    dn_vk_instance instance;
+    dn_vk_survey survey;
+    DN_TRY(dn_vk_instance_load(handles->instance, handles->get_instance_proc_addr, &instance));
+    DN_TRY(dn_vk_survey_device(&instance, handles->physical_device, &survey));
+    for (VkBaseOutStructure *link = chain; link && survey.info.tensor_cores; link = link->pNext)
+        request_features(&survey.features, link);
     return DUNNAGE_OK;
 }
 

@@ -7,6 +7,8 @@
 #include <dunnage/vulkan.h>
 
 /* `handles` are checked for NULL. */
+dunnage_status dn_vk_request_tensor_cores(const dunnage_vulkan_handles *handles, void *chain);
+
 dunnage_status dn_vk_adopt(const dunnage_vulkan_handles *handles, const VkDeviceCreateInfo *created,
                            const dunnage_device_options *options, dn_backend **backend);
 

@@ -108,7 +108,7 @@ static dunnage_status create_device(dn_vk_device *device, dn_vk_survey *survey)
         {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO, NULL, 0, survey->transfer_family, transfers,
          priorities},
     };
-    dn_vk_features_link(&survey->features);
+    dn_vk_features_link(&survey->features, &survey->extensions);
     const VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
                                      .pNext = &survey->features.core,
                                      .queueCreateInfoCount = dedicated ? 2 : 1,

@@ -70,7 +70,11 @@ VkResult dn_vk_pipeline_create(dn_vk_device *device, const dn_vk_pipeline_source
     VkResult result = device->vk.vkCreateShaderModule(device->handle, &code, NULL, &module);
     if (result)
         return result;
-    const VkComputePipelineCreateInfo info = {
+    const dn_vk_cooperation *cooperation = &device->limits.cooperation;
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups = {
+        .sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+        .requiredSubgroupSize = cooperation->subgroup_size};
+    VkComputePipelineCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .flags = source->flags,
         .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -79,6 +83,10 @@ VkResult dn_vk_pipeline_create(dn_vk_device *device, const dn_vk_pipeline_source
                   .pName = source->entry,
                   .pSpecializationInfo = source->constants},
         .layout = source->layout};
+    if (source->cooperative) {
+        info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+        info.stage.pNext = cooperation->sets_subgroup_size ? &subgroups : NULL;
+    }
     result = device->vk.vkCreateComputePipelines(device->handle, cache->handle, 1, &info, NULL,
                                                  pipeline);
     device->vk.vkDestroyShaderModule(device->handle, module, NULL);

@@ -30,6 +30,7 @@ typedef struct dn_vk_pipeline_source {
     const VkSpecializationInfo *constants;
     VkPipelineLayout layout;
     VkPipelineCreateFlags flags;
+    bool cooperative; /* It gets whole subgroups, of the size that the device's matrices have. */
 } dn_vk_pipeline_source;
 
 /* Threads may call this at once. The caller destroys the pipeline. */

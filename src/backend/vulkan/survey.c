@@ -15,9 +15,21 @@
     X(v12, uniformBufferStandardLayout)                                                            \
     X(v12, hostQueryReset)
 
-/* The library uses only the first. The others cost nothing, and users' kernels may want them. */
-#define OPTIONAL_FEATURES(X)                                                                       \
-    X(core.features, shaderFloat64)                                                                \
+/* The library uses these where it has them. Once the memory model is enabled, atomics need its
+ * device scope too. */
+#define USED_FEATURES(X) \
+    X(core.features, shaderFloat64) \
+    X(v12, shaderFloat16) \
+    X(v12, vulkanMemoryModel) \
+    X(v12, vulkanMemoryModelDeviceScope) \
+    X(subgroups, subgroupSizeControl) \
+    X(subgroups, computeFullSubgroups) \
+    X(cooperative, cooperativeMatrix) \
+    X(bfloat16, shaderBFloat16Type) \
+    X(bfloat16, shaderBFloat16CooperativeMatrix)
+
+/* These cost nothing, and users' kernels may want them. */
+#define OTHER_FEATURES(X) \
     X(core.features, shaderInt64)                                                                  \
     X(core.features, shaderInt16)                                                                  \
     X(core.features, shaderStorageImageExtendedFormats)                                            \
@@ -29,21 +41,28 @@
     X(v11, variablePointersStorageBuffer)                                                          \
     X(v12, uniformAndStorageBuffer8BitAccess)                                                      \
     X(v12, storagePushConstant8)                                                                   \
-    X(v12, shaderFloat16)                                                                          \
     X(v12, shaderInt8)                                                                             \
     X(v12, shaderBufferInt64Atomics)                                                               \
     X(v12, shaderSharedInt64Atomics)                                                               \
     X(v12, shaderSubgroupExtendedTypes)                                                            \
     X(v12, scalarBlockLayout)
 
-void dn_vk_features_link(dn_vk_features *features)
+void dn_vk_features_link(dn_vk_features *features, const dn_vk_extensions *extensions)
 {
+    void *next = NULL;
+#define LINK(group, type, wanted) \
+    features->group.sType = (type); \
+    features->group.pNext = next; \
+    next = (wanted) ? &features->group : next
+    LINK(bfloat16, DN_VK_BFLOAT16_FEATURES, extensions->shader_bfloat16);
+    LINK(cooperative, DN_VK_COOPERATIVE_FEATURES, extensions->cooperative_matrix);
+    LINK(subgroups, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES,
+         extensions->subgroup_size_control);
+    LINK(v12, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES, true);
+    LINK(v11, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, true);
+#undef LINK
     features->core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
-    features->core.pNext = &features->v11;
-    features->v11.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES;
-    features->v11.pNext = &features->v12;
-    features->v12.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES;
-    features->v12.pNext = NULL;
+    features->core.pNext = next;
 }
 
 void dn_vk_features_require(dn_vk_features *features)
@@ -67,11 +86,12 @@ static void survey_features(const dn_vk_instance *instance, VkPhysicalDevice phy
                             dn_vk_survey *survey)
 {
     dn_vk_features offered = {0};
-    dn_vk_features_link(&offered);
+    dn_vk_features_link(&offered, &survey->extensions);
     instance->vkGetPhysicalDeviceFeatures2(physical, &offered.core);
 #define TAKE(group, name) survey->features.group.name = offered.group.name;
     REQUIRED_FEATURES(TAKE)
-    OPTIONAL_FEATURES(TAKE)
+    USED_FEATURES(TAKE)
+    OTHER_FEATURES(TAKE)
 #undef TAKE
     const char *missing = dn_vk_features_missing(&offered);
     if (missing)
@@ -89,6 +109,9 @@ static const struct {
      offsetof(dn_vk_extensions, calibrated_timestamps)},
     /* Only Vulkan's beta header has a macro for its name. */
     {"VK_KHR_portability_subset", offsetof(dn_vk_extensions, portability_subset)},
+    {VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, offsetof(dn_vk_extensions, subgroup_size_control)},
+    {DN_VK_COOPERATIVE_EXTENSION, offsetof(dn_vk_extensions, cooperative_matrix)},
+    {DN_VK_BFLOAT16_EXTENSION, offsetof(dn_vk_extensions, shader_bfloat16)},
 };
 
 const char *dn_vk_extension_name(size_t index)
@@ -286,5 +309,5 @@ dunnage_status dn_vk_survey_device(const dn_vk_instance *instance, VkPhysicalDev
     survey_families(instance, physical, survey);
     survey_features(instance, physical, survey);
     survey_properties(instance, physical, has, survey);
-    return DUNNAGE_OK;
+    return dn_vk_survey_cooperation(instance, physical, survey);
 }

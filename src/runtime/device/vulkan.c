@@ -30,6 +30,22 @@ const char *dunnage_vulkan_optional_extension(size_t index)
     return dn_vk_extension_name(index);
 }
 
+static dunnage_status request_tensor_cores(const dunnage_vulkan_handles *given, void *features)
+{
+    dunnage_vulkan_handles handles;
+    DN_TRY(DN_SIZED_READ(given, &handles));
+    DN_REQUIRE(handles.instance && handles.physical_device,
+               "instance and physical_device must both be set");
+    DN_REQUIRE(features, "features is NULL; expected a chain of Vulkan's feature structs");
+    return dn_vk_request_tensor_cores(&handles, features);
+}
+
+dunnage_status dunnage_vulkan_request_tensor_cores(const dunnage_vulkan_handles *handles,
+                                                   void *features)
+{
+    return dn_within("vulkan_request_tensor_cores", request_tensor_cores(handles, features));
+}
+
 typedef struct adoption {
     const dunnage_vulkan_handles *handles;
     const VkDeviceCreateInfo *created;

@@ -5,6 +5,22 @@
 
 #include "backend/work.h"
 
+/* Of one product of cooperative matrices. Each side is 8 or 16, or 0 where there is none. */
+typedef struct dn_vk_matrix_shape {
+    uint32_t rows, columns, depth;
+} dn_vk_matrix_shape;
+
+enum { DN_VK_LEAST_SUBGROUP = 8 };
+
+/* A device's tensor cores. All their sums are float32. */
+typedef struct dn_vk_cooperation {
+    dn_vk_matrix_shape float16, bfloat16;
+    uint32_t subgroup_size;
+    uint32_t most_subgroups; /* In a workgroup. */
+    uint32_t registers;      /* The most words that a thread keeps in them: an estimate. */
+    bool sets_subgroup_size; /* A pipeline can ask for that size. Otherwise it is the usual one. */
+} dn_vk_cooperation;
+
 /* What kernels are chosen and sized by. */
 typedef struct dn_vk_limits {
     uint32_t shared_bytes;
@@ -17,6 +33,7 @@ typedef struct dn_vk_limits {
      * in bits: 32 | 64, say. Shaders must be right without them. */
     uint32_t keeps_specials;  /* SignedZeroInfNanPreserve */
     uint32_t keeps_denormals; /* DenormPreserve */
+    dn_vk_cooperation cooperation;
 } dn_vk_limits;
 
 /* The build makes `dn_shader_NAME` from each shaders/NAME.comp, declared in "shaders.h". */
@@ -24,6 +41,7 @@ typedef struct dn_vk_shader {
     const char *name;
     const uint32_t *code;
     size_t size;
+    bool cooperative; /* It is from shaders/cooperative/, and needs whole subgroups of one size. */
 } dn_vk_shader;
 
 enum {

@@ -9,6 +9,14 @@
 
 enum { DN_SPIRV_BOUND_WORD = 3, DN_SPIRV_HEADER_WORDS = 5 };
 
+/* The opcodes of SPV_KHR_cooperative_matrix, which is newer than Debian 12's headers. */
+enum {
+    DN_SPIRV_MATRIX_TYPE = 4456,
+    DN_SPIRV_MATRIX_LOAD = 4457,
+    DN_SPIRV_MATRIX_STORE = 4458,
+    DN_SPIRV_MATRIX_MULTIPLY_ADD = 4459,
+};
+
 typedef DN_ARRAY(uint32_t) dn_spirv_words;
 
 static inline uint32_t dn_spirv_opcode(const uint32_t *instruction)
@@ -25,6 +33,12 @@ static inline uint32_t dn_spirv_length(const uint32_t *instruction)
 static inline uint32_t dn_spirv_word(const uint32_t *instruction, uint32_t index)
 {
     return index < dn_spirv_length(instruction) ? instruction[index] : 0;
+}
+
+static inline bool dn_spirv_is_type(uint32_t opcode)
+{
+    return (opcode >= SpvOpTypeVoid && opcode <= SpvOpTypeForwardPointer) ||
+           opcode == DN_SPIRV_MATRIX_TYPE;
 }
 
 static inline uint32_t dn_spirv_head(uint32_t opcode, uint32_t length)

@@ -20,12 +20,15 @@ static role role_of(uint32_t opcode)
     case SpvOpAccessChain:
     case SpvOpPhi:
     case SpvOpCopyLogical:
+    case DN_SPIRV_MATRIX_LOAD:
+    case DN_SPIRV_MATRIX_MULTIPLY_ADD:
         return VALUE;
     case SpvOpFunctionEnd:
     case SpvOpStore:
     case SpvOpControlBarrier:
     case SpvOpMemoryBarrier:
     case SpvOpAtomicStore:
+    case DN_SPIRV_MATRIX_STORE:
         return EFFECT;
     case SpvOpFunction:
     case SpvOpFunctionCall:
@@ -67,7 +70,11 @@ bool dn_spirv_is_id(const uint32_t *instruction, uint32_t word)
         return word < 4;
     case SpvOpVectorShuffle:
     case SpvOpCompositeInsert:
+    case DN_SPIRV_MATRIX_STORE:
         return word < 5;
+    case DN_SPIRV_MATRIX_LOAD:
+    case DN_SPIRV_MATRIX_MULTIPLY_ADD:
+        return word < 6;
     case SpvOpFunction:
     case SpvOpVariable:
         return word != 3;
@@ -113,7 +120,7 @@ static void read_declaration(dn_spirv_module *module, const uint32_t *declaratio
     const uint32_t opcode = dn_spirv_opcode(declaration);
     if (opcode == SpvOpTypeForwardPointer) {
         module->ids[declaration[1]].cells = 1;
-    } else if (between(opcode, SpvOpTypeVoid, SpvOpTypeFunction)) {
+    } else if (dn_spirv_is_type(opcode)) {
         module->ids[declaration[1]].definition = declaration;
         module->ids[declaration[1]].cells = cells_of_type(module, declaration);
     } else {

@@ -350,8 +350,7 @@ dunnage_status dn_spirv_propagate(dn_spirv_analysis *analysis,
         return DN_FAIL_MEMORY();
     dn_spirv_instance scope = {.analysis = analysis};
     DN_SPIRV_EACH (declaration, module->declarations, module->functions) {
-        const uint32_t opcode = dn_spirv_opcode(declaration);
-        if (opcode < SpvOpTypeVoid || opcode > SpvOpTypeForwardPointer) {
+        if (!dn_spirv_is_type(dn_spirv_opcode(declaration))) {
             const operation op = operation_of(declaration);
             declare(&scope, constants, &op);
         }

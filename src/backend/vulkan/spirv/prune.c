@@ -36,7 +36,8 @@ static bool has_effect(dn_spirv_instance *self, const uint32_t *instruction)
         return dn_spirv_local_of(self, instruction[2])->callee->has_effects;
     if (opcode == SpvOpExtInst)
         return dn_spirv_facts(self, instruction[dn_spirv_length(instruction) - 1])->variable;
-    return opcode >= SpvOpControlBarrier && opcode <= SpvOpAtomicXor;
+    return (opcode >= SpvOpControlBarrier && opcode <= SpvOpAtomicXor) ||
+ opcode == DN_SPIRV_MATRIX_STORE;
 }
 
 static bool is_needed(dn_spirv_instance *self, const uint32_t *instruction)

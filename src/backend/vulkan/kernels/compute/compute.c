@@ -1,6 +1,7 @@
 /* Cuts a compute job into parts that 32-bit indices can address, and hands each to its kernel. */
 #include "backend/vulkan/kernels/compute/compute.h"
 
+#include "backend/vulkan/kernels/compute/cooperative.h"
 #include "base/array.h"
 #include "base/integer.h"
 #include "layout/narrow.h"
@@ -81,14 +82,23 @@ static bool halve(const dn_job *job, dn_job halves[2])
     return found;
 }
 
+static dunnage_status encode_product(dn_vk_encoder *encoder, const dn_work *work,
+                                     const dn_problem *problem)
+{
+    dn_vk_cooperative_tile tile;
+    if (dn_vk_cooperative_suits(encoder->limits, work->job, problem, &tile))
+        return dn_vk_encode_cooperative(encoder, work, problem, &tile);
+    if (dn_vk_gemv_suits(encoder->limits, work->job, problem))
+        return dn_vk_encode_gemv(encoder, work, problem);
+    return dn_vk_encode_gemm(encoder, work, problem);
+}
+
 static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work,
                                      const dn_problem *problem)
 {
     switch (problem->kind) {
     case DN_PROBLEM_GEMM:
-        if (dn_vk_gemv_suits(encoder->limits, work->job, problem))
-            return dn_vk_encode_gemv(encoder, work, problem);
-        return dn_vk_encode_gemm(encoder, work, problem);
+        return encode_product(encoder, work, problem);
     case DN_PROBLEM_BLOCKS:
         return dn_vk_encode_unpack(encoder, work, problem);
     case DN_PROBLEM_ATTENTION:

@@ -1,0 +1,41 @@
+/* The host half of shaders/cooperative/gemm.glsl: products and convolutions on tensor cores. */
+#ifndef DN_BACKEND_VULKAN_COMPUTE_COOPERATIVE_H
+#define DN_BACKEND_VULKAN_COMPUTE_COOPERATIVE_H
+
+#include "backend/vulkan/kernels/compute/compute.h"
+
+/* How a workgroup divides its work, whatever the device's matrices. All are powers of two. */
+typedef struct dn_vk_tile_class {
+    uint32_t down, across, slices;      /* Its subgroups. */
+    uint32_t patch_rows, patch_columns; /* The matrices that each of them sums. */
+    uint32_t stage;                     /* The depth in one buffer: at least 16 for each slice. */
+    uint32_t buffers;                   /* A second saves one of the two barriers of a stage. */
+} dn_vk_tile_class;
+
+/* A class on one device. */
+typedef struct dn_vk_cooperative_tile {
+    const dn_vk_tile_class *kind;
+    dn_vk_matrix_shape matrix;
+    uint32_t rows, columns, threads;
+} dn_vk_cooperative_tile;
+
+/* In quads, of 16 bytes. `side` is the tile's rows for the input, and its columns for the weights.
+ * An operand's lines lie `across` the depth or along it. */
+uint32_t dn_vk_line_pitch(const dn_vk_cooperative_tile *tile, uint32_t side, bool across);
+uint32_t dn_vk_cooperative_shared_quads(const dn_vk_cooperative_tile *tile, bool input_across,
+                                        bool weights_across);
+
+/* Finds the tile that should be fastest. False if none fits the device. */
+bool dn_vk_choose_cooperative_tile(const dn_vk_limits *limits, const dn_vk_matrix_shape *matrix,
+                                   const dn_problem *problem, dn_vk_cooperative_tile *best);
+
+/* Whether a product is one for tensor cores, and if so its tile. Both affect the result's bits, so
+ * they follow from the types and the whole job's sizes, and not from any layout. */
+bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
+                             const dn_problem *problem, dn_vk_cooperative_tile *tile);
+
+dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *work,
+                                        const dn_problem *problem,
+                                        const dn_vk_cooperative_tile *tile);
+
+#endif
