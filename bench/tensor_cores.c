@@ -339,7 +339,8 @@ int main(int argc, char **argv)
     uint64_t state = argc > 2 ? strtoull(argv[2], NULL, 10) : 1;
     const size_t drawn = argc > 3 ? strtoul(argv[3], NULL, 10) : 20;
     if (argc > 4 || drawn > MOST_DRAWN) {
-        fprintf(stderr, "usage: bench_tensor_cores [DEVICE [SEED [COUNT, up to %d]]]\n", MOST_DRAWN);
+        fprintf(stderr, "usage: bench_tensor_cores [DEVICE [SEED [COUNT, up to %d]]]\n",
+                MOST_DRAWN);
         return 2;
     }
     const bench sides[] = {open_bench(id, true), open_bench(id, false)};

@@ -59,7 +59,7 @@ int cli_open_device(const cli_command *command, const cli_device_choice *choice,
                                             .allow_spill = choice->allow_spill,
                                             .strict_memory = choice->strict,
                                             .debug_memory = choice->debug,
-.no_tensor_cores = choice->no_tensor_cores};
+                                            .no_tensor_cores = choice->no_tensor_cores};
     return dunnage_device_open(choice->id, &options, device) ? cli_fail_library() : CLI_SUCCESS;
 }
 

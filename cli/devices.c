@@ -47,12 +47,12 @@ static void print_entry(const device_entry *device)
 static json_t *entry_json(const device_entry *device)
 {
     const dunnage_device_info *info = &device->info;
-    json_t *object =
-        json_pack("{ss ss ss ss ss sb ss* sI sb}", "id", info->id, "backend",
-                  info->kind == DUNNAGE_DEVICE_CPU ? "cpu" : "vulkan", "name", info->name, "kind",
-                  cli_device_kind_name(info->kind), "driver", info->driver, "usable",
-                  !*info->unusable, "unusable", *info->unusable ? info->unusable : NULL,
-                  "largest_allocation_bytes", (json_int_t)info->largest_allocation, "tensor_cores", info->tensor_cores);
+    json_t *object = json_pack(
+        "{ss ss ss ss ss sb ss* sI sb}", "id", info->id, "backend",
+        info->kind == DUNNAGE_DEVICE_CPU ? "cpu" : "vulkan", "name", info->name, "kind",
+        cli_device_kind_name(info->kind), "driver", info->driver, "usable", !*info->unusable,
+        "unusable", *info->unusable ? info->unusable : NULL, "largest_allocation_bytes",
+        (json_int_t)info->largest_allocation, "tensor_cores", info->tensor_cores);
     if (!device->has_table || cli_add_memory_table(object, &device->table, &device->choices))
         return object;
     json_decref(object);

@@ -100,6 +100,14 @@ need_conda() {
     touch "$1/installed"
 }
 
+# Leaves a manifest in $layer that names the layer's library in full, as conda-forge's does not.
+need_layer() {
+    need_conda "$layer" "vulkan-validation-layers=$layer_version"
+    [[ -e $layer/layer.json ]] ||
+        sed "s|\"libVkLayer|\"$layer/lib/libVkLayer|" \
+            "$layer/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json" >"$layer/layer.json"
+}
+
 # need_python NAME...: installs requirements/NAME.txt into the environment of `python`, unless it is
 # there already.
 need_python() {

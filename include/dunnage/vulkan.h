@@ -30,10 +30,10 @@ typedef struct dunnage_vulkan_handles {
     void *lock_context;
 } dunnage_vulkan_handles;
 
-/* If the physical device has tensor cores, sets the features that Dunnage needs for them, in a chain
- * of structs for vkCreateDevice, and leaves the others. The chain should hold those of Vulkan 1.2,
- * of Vulkan 1.3 or VK_EXT_subgroup_size_control, of VK_KHR_cooperative_matrix and, for bfloat16, of
- * VK_KHR_shader_bfloat16. The handles need no device or queue yet. */
+/* If the physical device has tensor cores, sets the features that Dunnage needs for them, in a
+ * chain of structs for vkCreateDevice, and leaves the others. The chain should hold those of
+ * Vulkan 1.2, of Vulkan 1.3 or VK_EXT_subgroup_size_control, of VK_KHR_cooperative_matrix and, for
+ * bfloat16, of VK_KHR_shader_bfloat16. The handles need no device or queue yet. */
 DUNNAGE_API dunnage_status
 dunnage_vulkan_request_tensor_cores(const dunnage_vulkan_handles *handles, void *features);
 

@@ -7,7 +7,8 @@ static PyObject *info_of(const dunnage_device_info *info)
 {
     return Py_BuildValue("NNNNiKN", text_of(info->id), text_of(info->name), text_of(info->driver),
                          text_of(info->unusable), info->kind,
-                         (unsigned long long)info->largest_allocation, PyBool_FromLong(info->tensor_cores));
+                         (unsigned long long)info->largest_allocation,
+                         PyBool_FromLong(info->tensor_cores));
 }
 
 FUNCTION(list_devices)

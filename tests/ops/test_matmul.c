@@ -192,7 +192,8 @@ static void test_tensor_cores_are_only_for_those_who_want_them(void **state)
     if (!has_tensor_cores(*state))
         skip();
     for (int off = 0; off < 2; off++) {
-        test_device on = reopen_test_device(*state, (dunnage_device_options){.no_tensor_cores = off});
+        test_device on =
+            reopen_test_device(*state, (dunnage_device_options){.no_tensor_cores = off});
         const dunnage_dtype dtype = off ? DUNNAGE_FLOAT16 : DUNNAGE_FLOAT32;
         check_product(reals_create(&on, dtype, ROW_MAJOR, DUNNAGE_LIST(40, 64)),
                       reals_create(&on, DUNNAGE_FLOAT16, ROW_MAJOR, DUNNAGE_LIST(64, 40)),

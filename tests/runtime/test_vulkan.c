@@ -1,5 +1,6 @@
 /* dunnage/vulkan.h. An adopted device is made from the handles of one that the library opened. */
 #include "support/bytes.h"
+#include "support/tensor_cores.h"
 
 #include "backend/vulkan/device.h"
 #include "runtime/device/device.h"
@@ -144,12 +145,56 @@ static void an_adopted_device_takes_the_lock_and_leaves_the_handles(void **state
     RELEASE(x);
 }
 
+static bool adopts_with_tensor_cores(const dunnage_vulkan_handles *handles,
+                                     const VkDeviceCreateInfo *created)
+{
+    dunnage_device *device;
+    dunnage_device_info info = {.struct_size = sizeof info};
+    assert_ok(dunnage_vulkan_adopt(handles, created, NULL, &device));
+    assert_ok(dunnage_device_describe(device, &info));
+    dunnage_device_release(device);
+    return info.tensor_cores;
+}
+
+static void an_adopted_device_has_the_tensor_cores_that_it_enabled(void **state)
+{
+    const test_device *on = *state;
+    vulkan_of(on);
+    dunnage_vulkan_handles handles = {.struct_size = sizeof handles};
+    assert_ok(dunnage_vulkan_get_handles(on->device, &handles));
+    dn_vk_cooperative_features matrices = {.sType = DN_VK_COOPERATIVE_FEATURES};
+    VkPhysicalDeviceVulkan13Features vulkan13 = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES, .pNext = &matrices};
+    VkPhysicalDeviceVulkan12Features vulkan12 = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES, .pNext = &vulkan13};
+    VkPhysicalDeviceVulkan11Features vulkan11 = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .pNext = &vulkan12};
+    dunnage_vulkan_require_features(&vulkan11, &vulkan12);
+    VkDeviceCreateInfo created = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                                  .pNext = &vulkan11,
+                                  .enabledExtensionCount = 1,
+                                  .ppEnabledExtensionNames =
+                                      (const char *[]){DN_VK_COOPERATIVE_EXTENSION}};
+    assert_false(adopts_with_tensor_cores(&handles, &created));
+
+    assert_fails(dunnage_vulkan_request_tensor_cores(&handles, NULL), DUNNAGE_INVALID_ARGUMENT,
+                 "features is NULL");
+    assert_fails(dunnage_vulkan_request_tensor_cores(NULL, &vulkan11), DUNNAGE_INVALID_ARGUMENT,
+                 "must both be set");
+    assert_ok(dunnage_vulkan_request_tensor_cores(&handles, &vulkan11));
+    assert_int_equal(matrices.cooperativeMatrix, has_tensor_cores(on));
+    assert_int_equal(adopts_with_tensor_cores(&handles, &created), has_tensor_cores(on));
+    created.enabledExtensionCount = 0;
+    assert_false(adopts_with_tensor_cores(&handles, &created));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wrapped_buffer_is_ordered_with_the_tensor_that_it_came_from),
         cmocka_unit_test(work_waits_for_a_semaphore_and_signals_it),
         cmocka_unit_test(an_adopted_device_takes_the_lock_and_leaves_the_handles),
+        cmocka_unit_test(an_adopted_device_has_the_tensor_cores_that_it_enabled),
     };
     return RUN_ON_DEVICES(tests);
 }

@@ -11,11 +11,11 @@ size_t tensor_core_pipelines(const test_device *on);
 
 /* Runs a check that must make such a pipeline, and so must differ from the earlier ones in more
  * than its extents. */
-#define ON_TENSOR_CORES(on, check) \
-    do { \
-        const size_t pipelines_before = tensor_core_pipelines(on); \
-        check; \
-        assert_true(tensor_core_pipelines(on) > pipelines_before); \
+#define ON_TENSOR_CORES(on, check)                                                                 \
+    do {                                                                                           \
+        const size_t pipelines_before = tensor_core_pipelines(on);                                 \
+        check;                                                                                     \
+        assert_true(tensor_core_pipelines(on) > pipelines_before);                                 \
     } while (0)
 
 #endif

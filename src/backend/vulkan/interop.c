@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Features may be given in the structs of Vulkan's versions, or in those of the extensions that these
- * took in. */
+/* Features may be given in the structs of Vulkan's versions, or in those of the extensions that
+ * these took in. */
 static void read_features(const VkBaseInStructure *link, dn_vk_features *features)
 {
 #define TAKE(type, group, name) features->group.name = ((const type *)link)->name

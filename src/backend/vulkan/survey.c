@@ -17,19 +17,19 @@
 
 /* The library uses these where it has them. Once the memory model is enabled, atomics need its
  * device scope too. */
-#define USED_FEATURES(X) \
-    X(core.features, shaderFloat64) \
-    X(v12, shaderFloat16) \
-    X(v12, vulkanMemoryModel) \
-    X(v12, vulkanMemoryModelDeviceScope) \
-    X(subgroups, subgroupSizeControl) \
-    X(subgroups, computeFullSubgroups) \
-    X(cooperative, cooperativeMatrix) \
-    X(bfloat16, shaderBFloat16Type) \
+#define USED_FEATURES(X)                                                                           \
+    X(core.features, shaderFloat64)                                                                \
+    X(v12, shaderFloat16)                                                                          \
+    X(v12, vulkanMemoryModel)                                                                      \
+    X(v12, vulkanMemoryModelDeviceScope)                                                           \
+    X(subgroups, subgroupSizeControl)                                                              \
+    X(subgroups, computeFullSubgroups)                                                             \
+    X(cooperative, cooperativeMatrix)                                                              \
+    X(bfloat16, shaderBFloat16Type)                                                                \
     X(bfloat16, shaderBFloat16CooperativeMatrix)
 
 /* These cost nothing, and users' kernels may want them. */
-#define OTHER_FEATURES(X) \
+#define OTHER_FEATURES(X)                                                                          \
     X(core.features, shaderInt64)                                                                  \
     X(core.features, shaderInt16)                                                                  \
     X(core.features, shaderStorageImageExtendedFormats)                                            \
@@ -50,9 +50,9 @@
 void dn_vk_features_link(dn_vk_features *features, const dn_vk_extensions *extensions)
 {
     void *next = NULL;
-#define LINK(group, type, wanted) \
-    features->group.sType = (type); \
-    features->group.pNext = next; \
+#define LINK(group, type, wanted)                                                                  \
+    features->group.sType = (type);                                                                \
+    features->group.pNext = next;                                                                  \
     next = (wanted) ? &features->group : next
     LINK(bfloat16, DN_VK_BFLOAT16_FEATURES, extensions->shader_bfloat16);
     LINK(cooperative, DN_VK_COOPERATIVE_FEATURES, extensions->cooperative_matrix);
@@ -109,7 +109,8 @@ static const struct {
      offsetof(dn_vk_extensions, calibrated_timestamps)},
     /* Only Vulkan's beta header has a macro for its name. */
     {"VK_KHR_portability_subset", offsetof(dn_vk_extensions, portability_subset)},
-    {VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, offsetof(dn_vk_extensions, subgroup_size_control)},
+    {VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
+     offsetof(dn_vk_extensions, subgroup_size_control)},
     {DN_VK_COOPERATIVE_EXTENSION, offsetof(dn_vk_extensions, cooperative_matrix)},
     {DN_VK_BFLOAT16_EXTENSION, offsetof(dn_vk_extensions, shader_bfloat16)},
 };

@@ -142,7 +142,7 @@ static VkResult compile(dn_vk_device *device, dn_vk_variant *variant)
                                           .constants = &constants,
                                           .layout = device->pipelines->layout,
                                           .flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT,
-.cooperative = variant->shader->cooperative};
+                                          .cooperative = variant->shader->cooperative};
     VkPipeline pipeline;
     const VkResult result =
         status ? VK_ERROR_OUT_OF_HOST_MEMORY : dn_vk_pipeline_create(device, &source, &pipeline);

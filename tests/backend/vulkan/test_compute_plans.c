@@ -1,5 +1,5 @@
 /* What the compute kernels launch, and refuse, for jobs and devices that a test cannot afford. */
-#include "backend/vulkan/kernels/compute/compute.h"
+#include "backend/vulkan/kernels/compute/cooperative.h"
 #include "layout/strides.h"
 #include "support/check.h"
 
@@ -72,6 +72,73 @@ static void test_the_imitated_gpu_takes_large_tiles(void **state)
     assert_int_equal(tile_for(&imitated, product(250, 60, 252)).columns, 64);
     const dn_vk_tile sliced = tile_for(&imitated, product(250, 156, 126));
     assert_true(sliced.slices > 1 && sliced.thread_rows > 4);
+}
+
+/* As NVIDIA's, AMD's and Intel's GPUs have them. */
+static const dn_vk_limits with_tensor_cores[] = {
+    {49152, 1024, 132, .cooperation = {{16, 16, 16}, {16, 16, 16}, 32, 32, 256, true}},
+    {65536, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 32, 32, 256, true}},
+    {32768, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 64, 16, 256, false}},
+    {49152, 1024, 32, .cooperation = {{8, 8, 16}, {8, 8, 16}, 8, 64, 128, true}},
+    {49152, 1024, 32, .cooperation = {{8, 16, 16}, {0}, 16, 64, 128, true}},
+};
+
+/* One with no rows if the product is not for tensor cores. */
+static dn_vk_cooperative_tile cooperative_tile_for(const dn_vk_limits *limits, dn_job job,
+                                                   dunnage_dtype input, dunnage_dtype weights)
+{
+    job.operands[DN_INPUT].dtype = input;
+    job.operands[DN_WEIGHTS].dtype = weights;
+    dn_problem problem;
+    dn_problem_of(&job, &problem);
+    dn_vk_cooperative_tile tile;
+    const bool suits = dn_vk_cooperative_suits(limits, &job, &problem, &tile);
+    return suits ? tile : (dn_vk_cooperative_tile){0};
+}
+
+static dn_vk_cooperative_tile tile_of_halves(const dn_vk_limits *limits, dn_job job)
+{
+    return cooperative_tile_for(limits, job, DUNNAGE_FLOAT16, DUNNAGE_FLOAT16);
+}
+
+static void test_tensor_cores_keep_to_the_limits(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < DN_COUNT_OF(with_tensor_cores); i++) {
+        const dn_vk_limits *limits = &with_tensor_cores[i];
+        for (int64_t rows = 3; rows < 200000; rows *= 5) {
+            for (int64_t size = 24; size < 20000; size *= 3) {
+                const dn_vk_cooperative_tile tile =
+                    tile_of_halves(limits, product(rows, size, size));
+                assert_in_range(tile.threads, 32, limits->group_threads);
+                assert_true(dn_vk_cooperative_shared_quads(&tile, true, true) * 16 <=
+                            limits->shared_bytes);
+                /* The shader's threads take whole lines, and its slices whole matrices. */
+                assert_true(DN_MAX(DN_MAX(tile.rows, tile.columns), tile.kind->stage) / 8 <=
+                            tile.threads);
+                assert_int_equal(tile.kind->stage % (tile.kind->slices * tile.matrix.depth), 0);
+            }
+        }
+    }
+}
+
+static void test_which_products_take_tensor_cores(void **state)
+{
+    (void)state;
+    const dn_vk_limits *nvidia = &with_tensor_cores[0], *amd = &with_tensor_cores[1];
+    const dunnage_dtype half = DUNNAGE_FLOAT16, brain = DUNNAGE_BFLOAT16, wide = DUNNAGE_FLOAT32;
+    const dn_job square = product(4096, 4096, 4096);
+    assert_true(tile_of_halves(nvidia, square).rows >= 128);
+    assert_true(cooperative_tile_for(nvidia, square, brain, brain).rows >= 128);
+    assert_int_equal(cooperative_tile_for(amd, square, brain, brain).rows, 0);
+    assert_int_equal(cooperative_tile_for(nvidia, square, half, brain).rows, 0);
+    assert_int_equal(cooperative_tile_for(nvidia, square, wide, half).rows, 0);
+    assert_int_equal(cooperative_tile_for(nvidia, square, wide, wide).rows, 0);
+    assert_int_equal(tile_of_halves(&large, square).rows, 0);
+    assert_int_equal(tile_of_halves(nvidia, product(2, 4096, 4096)).rows, 0);
+
+    const dn_vk_cooperative_tile narrow = tile_of_halves(nvidia, product(16, 4096, 14336));
+    assert_true(narrow.rows == 16 && narrow.kind->slices > 1);
 }
 
 typedef struct row_count {
@@ -231,6 +298,8 @@ int main(void)
         cmocka_unit_test(test_tiles_keep_to_the_limits),
         cmocka_unit_test(test_only_small_products_split_their_depth),
         cmocka_unit_test(test_the_imitated_gpu_takes_large_tiles),
+        cmocka_unit_test(test_tensor_cores_keep_to_the_limits),
+        cmocka_unit_test(test_which_products_take_tensor_cores),
         cmocka_unit_test(test_a_job_above_32_bits_is_split),
         cmocka_unit_test(test_one_large_image_is_split),
         cmocka_unit_test(test_large_weights_are_split_between_columns),

@@ -37,7 +37,7 @@ static bool has_effect(dn_spirv_instance *self, const uint32_t *instruction)
     if (opcode == SpvOpExtInst)
         return dn_spirv_facts(self, instruction[dn_spirv_length(instruction) - 1])->variable;
     return (opcode >= SpvOpControlBarrier && opcode <= SpvOpAtomicXor) ||
- opcode == DN_SPIRV_MATRIX_STORE;
+           opcode == DN_SPIRV_MATRIX_STORE;
 }
 
 static bool is_needed(dn_spirv_instance *self, const uint32_t *instruction)

@@ -38,8 +38,8 @@ bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
     const dn_vk_matrix_shape *matrix =
         dtype == DUNNAGE_FLOAT16 ? &limits->cooperation.float16 : &limits->cooperation.bfloat16;
     /* Packed weights would lose too much in bfloat16. */
-    const bool alike = dn_job_is_packed(job) ? dtype == DUNNAGE_FLOAT16
-                                             : dtype == job->operands[DN_WEIGHTS].dtype;
+    const bool alike =
+        dn_job_is_packed(job) ? dtype == DUNNAGE_FLOAT16 : dtype == job->operands[DN_WEIGHTS].dtype;
     return dn_dtype_is_half_float(dtype) && alike && matrix->rows &&
            problem->whole.rows >= LEAST_ROWS && problem->whole.columns >= LEAST_COLUMNS &&
            problem->depth >= LEAST_DEPTH && problem->depth <= MOST_DEPTH &&

@@ -14,7 +14,7 @@ static const dn_vk_tile_class classes[] = {
     {1, 1, 4, 2, 2, 128, 1}, /* 32 × 32 */
     {1, 1, 4, 1, 2, 128, 1}, /* 16 × 32 */
     {1, 1, 8, 1, 1, 512, 1}, /* 16 × 16 */
-    {4, 4, 1, 2, 2, 32, 2},  /* 128 × 128, for devices with smaller matrices and fewer registers. */
+    {4, 4, 1, 2, 2, 32, 2}, /* 128 × 128, for devices with smaller matrices and fewer registers. */
 };
 
 /* The fewest matrices and loads: the least code. */
@@ -72,7 +72,8 @@ static uint32_t registers_of(const dn_vk_limits *limits, const dn_vk_cooperative
     const dn_vk_tile_class *kind = tile->kind;
     const uint32_t rows = kind->patch_rows * tile->matrix.rows;
     const uint32_t columns = kind->patch_columns * tile->matrix.columns;
-    const uint32_t matrices = rows * columns + (rows + 2 * tile->matrix.columns) * tile->matrix.depth / 2;
+    const uint32_t matrices =
+        rows * columns + (rows + 2 * tile->matrix.columns) * tile->matrix.depth / 2;
     const uint32_t loads = (tile->rows + tile->columns) * kind->stage / 8;
     return matrices / limits->cooperation.subgroup_size + FOR_EACH_LOAD * loads / tile->threads +
            OTHERS;
@@ -103,15 +104,16 @@ static double estimate(const dn_vk_limits *limits, const dn_problem *problem,
     const int64_t groups = whole->batches * dn_divide_up(whole->rows, tile->rows) *
                            dn_divide_up(whole->columns, tile->columns);
     const int64_t share = dn_divide_up(groups, limits->compute_units);
-    const uint32_t resident =
-        DN_MIN(UNIT_REGISTERS / (tile->threads * registers_of(limits, tile)),
-               2 * limits->shared_bytes / (16 * dn_vk_cooperative_shared_quads(tile, false, false)));
+    const uint32_t resident = DN_MIN(UNIT_REGISTERS / (tile->threads * registers_of(limits, tile)),
+                                     2 * limits->shared_bytes /
+                                         (16 * dn_vk_cooperative_shared_quads(tile, false, false)));
     const double waves = (double)dn_divide_up(share, DN_MAX(resident, 1));
 
     /* A stage passes through the first cache, into shared memory, and to each patch that uses it.
      * That takes longer than its products do. */
     const double staged = 2.0 * kind->stage * (tile->rows + tile->columns);
-    const double read = 2.0 * kind->stage * (tile->rows * kind->across + tile->columns * kind->down);
+    const double read =
+        2.0 * kind->stage * (tile->rows * kind->across + tile->columns * kind->down);
     const double stage =
         DN_MAX((2 * staged + read) / SHARED_BYTES_PER_CYCLE, staged / CACHE_BYTES_PER_CYCLE);
     const double stages = (double)dn_divide_up(problem->depth, kind->stage);
