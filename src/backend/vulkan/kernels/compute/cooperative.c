@@ -22,14 +22,14 @@ typedef struct cooperative_shape {
 } cooperative_shape;
 
 /* How an operand is brought into shared memory: see staging.glsl. */
-typedef struct reading {
+typedef struct load_pattern {
     enum {
         ALONG,          /* Lines run along the depth, and neighbouring threads share one. */
         ALONG_BY_LINES, /* The same, but neighbouring threads take neighbouring lines. */
         ACROSS,         /* Each line is one position of the depth. */
     } order;
     uint32_t width; /* The elements of one load. */
-} reading;
+} load_pattern;
 
 bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
                              const dn_problem *problem, dn_vk_cooperative_tile *tile)
@@ -62,34 +62,34 @@ static uint32_t widest_load(const dn_matrix *matrix, int64_t run)
 
 /* For a matrix whose columns are the depth. A load must stay within `depth_run` of its columns, or
  * `side_run` of its rows. */
-static reading plain_reading(const dn_matrix *matrix, int64_t depth_run, int64_t side_run)
+static load_pattern plain_pattern(const dn_matrix *matrix, int64_t depth_run, int64_t side_run)
 {
     const dn_matrix turned = transposed(matrix);
     const uint32_t along = widest_load(matrix, depth_run), across = widest_load(&turned, side_run);
     if (across > along)
-        return (reading){ACROSS, across};
-    return (reading){along == 1 && dn_matrix_is_column_major(matrix) ? ALONG_BY_LINES : ALONG,
-                     along};
+        return (load_pattern){ACROSS, across};
+    return (load_pattern){along == 1 && dn_matrix_is_column_major(matrix) ? ALONG_BY_LINES : ALONG,
+                          along};
 }
 
-static reading input_reading(const dn_problem *problem)
+static load_pattern input_pattern(const dn_problem *problem)
 {
     /* Neighbouring places of a window do not reach the padding together. */
-    return plain_reading(&problem->operands[DN_INPUT], problem->channels,
+    return plain_pattern(&problem->operands[DN_INPUT], problem->channels,
                          problem->padded ? 1 : problem->rows);
 }
 
-static reading weight_reading(const dn_job *job, const dn_problem *problem)
+static load_pattern weight_pattern(const dn_job *job, const dn_problem *problem)
 {
     const dn_matrix weights = transposed(&problem->operands[DN_WEIGHTS]);
     if (!dn_job_is_packed(job))
-        return plain_reading(&weights, problem->depth, OCTET);
+        return plain_pattern(&weights, problem->depth, OCTET);
     const bool in_runs = !dn_dtype_is_float(weights.dtype) && problem->depth % RUN == 0 &&
                          dn_vk_parameters_in_runs(job, problem) &&
                          dn_matrix_has_vectors(&weights, RUN);
     if (job->packing.format || in_runs)
-        return (reading){ALONG, RUN};
-    return (reading){dn_matrix_is_column_major(&weights) ? ACROSS : ALONG, OCTET};
+        return (load_pattern){ALONG, RUN};
+    return (load_pattern){dn_matrix_is_column_major(&weights) ? ACROSS : ALONG, OCTET};
 }
 
 /* Workgroups that run together go along the shorter side, and so read the larger operand once. */
@@ -133,7 +133,7 @@ dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *w
                            .groups = parameters.shape.tiles * parameters.shape.batches};
     dn_vk_bind_matrices(work, problem, 1, &parameters.matrices, &launch);
 
-    const reading input = input_reading(problem), weights = weight_reading(job, problem);
+    const load_pattern input = input_pattern(problem), weights = weight_pattern(job, problem);
     const uint32_t constants[] = {
         problem->padded ? (uint32_t)problem->spatial_rank : 0,
         tile->threads,

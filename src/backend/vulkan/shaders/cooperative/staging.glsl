@@ -2,7 +2,7 @@
 // elements. Both operands are indexed by the depth and by a side, which is the input's row or the
 // weights' column. A line runs along the depth, or else across it, whichever allows wide loads.
 
-// How each operand is read: see `reading` in kernels/compute/cooperative.c.
+// How each operand is read: see load_pattern in kernels/compute/cooperative.c.
 layout(constant_id = 32) const uint INPUT_ORDER = 0;
 layout(constant_id = 33) const uint INPUT_WIDTH = 8;
 layout(constant_id = 34) const uint INPUT_PITCH = 5;
