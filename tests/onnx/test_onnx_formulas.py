@@ -130,6 +130,7 @@ LIKE_ONNX_RUNTIME = [
     form("MaxUnpool", 9, f32([[1, 2, 3]]), ints([[0, 3, 4]]), kernel_shape=[2], strides=[2]),
     form("Col2Im", 18, floats(2, 18, 16), ints(7, 8), ints(3, 2), strides=[2, 3], dilations=[2, 1],
          pads=[2, 1, 2, 2]),
+    form("Col2Im", 18, floats(1, 40, 6), ints(9, 7), ints(4, 5), strides=[3, 1]),
     form("Det", 11, floats(3, 2, 9, 9)),
     form("Det", 11, f32([[0, 1, 2], [0, 3, 4], [0, 5, 7]], [[0, 1, 0], [0, 0, 2], [3, 0, 0]])),
     form("Resize", 11, X, f32(), f32(1, 1, 2.3, 0.7), mode="cubic"),
@@ -176,7 +177,31 @@ def test_a_form_matches_onnx_runtime(case):
 
 CHOICES = RANDOM.integers(0, 5, (23, 3))
 CODES = RANDOM.integers(0, 200, (3, 19, 2), np.uint8)
+
+
+def linear_attention(rule, heads=(2, 2, 0), *, by_element=False, tokens=150, outputs="y z"):
+    """Over several chunks, with keys that are much alike and a decay that once forgets all."""
+    queries, keys, values = heads[0], heads[1], heads[2] or heads[1]
+    key = 1 + 0.1 * floats(2, tokens, keys, 4)
+    key = (key / np.linalg.norm(key, axis=-1, keepdims=True)).reshape(2, tokens, -1)
+    decay = -0.1 * floats(2, tokens, values * (4 if by_element else 1)) ** 2
+    decay[0, tokens // 2] = -np.inf
+    beta = 1 - floats(2, tokens, values) ** 2 % 0.2
+    return form(
+        "LinearAttention", 29, floats(2, tokens, queries * 4), key, floats(2, tokens, values * 3),
+        floats(2, values, 4, 3), decay if "gated" in rule else None,
+        beta if "delta" in rule else None, outputs=outputs, update_rule=rule, q_num_heads=queries,
+        kv_num_heads=keys, v_num_heads=heads[2],
+    )  # fmt: skip
+
+
 LIKE_THE_EVALUATOR = [
+    linear_attention("linear", tokens=65),
+    linear_attention("delta"),
+    linear_attention("gated", (6, 2, 0), by_element=True),
+    linear_attention("gated_delta", (6, 2, 0)),
+    linear_attention("gated_delta", (2, 2, 6), by_element=True),
+    linear_attention("gated_delta", tokens=5, outputs="y z states"),
     form("Col2Im", 18, floats(1, 12, 4), ints(15), ints(4), strides=[2], dilations=[3],
          pads=[1, 0]),
     form("STFT", 17, SIGNAL, np.int64(160), floats(400)),
@@ -352,6 +377,8 @@ WRONG = [
     ),
     (form("GroupedMatMul", 29, floats(23, 7), floats(4, 7, 4), CHOICES), "index"),
     (form("CausalConvWithState", 29, X[0], floats(5, 1, 4), dilation=0), "a dilation of 0"),
+    (form("LinearAttention", 29, *X[0, :3, None], q_num_heads=2, kv_num_heads=2), "takes a decay"),
+    (form("LinearAttention", 29, *X[0, :3, None], q_num_heads=3, kv_num_heads=2), "do not suit"),
     (form("BitCast", 26, X, to=TensorProto.INT64), "differ in width"),
     (form("Pack", 29, CODES, bits=9), "1 to 8 bits"),
     (form("Pack", 29, CODES, radix=2, group_size=2**60), "more than 63 bits"),

@@ -34,7 +34,7 @@ MESSAGES = {
 }
 LACKING_OPS = {
     "Control flow": "If|Loop|Scan",
-    "Recurrent ops": "LSTM|GRU|RNN|LinearAttention",
+    "Recurrent ops": "LSTM|GRU|RNN",
     "Shapes that depend on data": "NonZero|Compress|Unique|NonMaxSuppression",
     "Sequences": ".*Sequence",
     "Optionals": "Optional",

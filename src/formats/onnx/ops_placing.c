@@ -130,49 +130,39 @@ enum { MOST_FOLDED_AXES = (DN_MAX_RANK - 1) / 2 };
 
 /* How the blocks lie along one axis of the image. */
 typedef struct fold_axis {
-    int64_t extent, taps, blocks, stride, dilation, pad_before;
+    int64_t extent, taps, blocks, stride, dilation, pad_before, pad_after;
 } fold_axis;
 
-/* [terms, extent]: for each place, the elements of [taps × blocks] that land on it. Where there are
- * fewer, the rest are the one past the end. */
-static dunnage_tensor *find_terms(dn_import *node, const fold_axis *along)
+/* From [..., taps, ..., blocks, ...] to [..., extent, ...] in the blocks' place. A tap of a block
+ * lands at tap × dilation + block × stride, so it takes a strided sum for each tap, or for each
+ * block if those are fewer. Unlike a scatter's, their order is fixed. */
+static dunnage_tensor *fold(dn_import *node, dunnage_tensor *x, int tap_axis, int block_axis,
+                            const fold_axis *along)
 {
-    const int64_t count = along->taps * along->blocks;
-    const int64_t period = along->stride / dn_gcd(along->stride, along->dilation);
-    const int64_t terms = DN_MIN(dn_divide_up(along->taps, period), along->blocks);
-    dn_import_try(node, dn_onnx_check_host_size(count));
-    dn_ndarray *found = dn_import_array(node, DUNNAGE_INT32, 1, &along->extent);
-    dn_ndarray *table = dn_import_array(node, DUNNAGE_INT32, DUNNAGE_LIST(terms, along->extent));
-    if (!found || !table)
-        return NULL;
-    int32_t *filled = found->owned, *sources = table->owned;
-    for (int64_t i = 0; i < table->count; i++)
-        sources[i] = (int32_t)count;
-    for (int64_t i = 0; i < count; i++) {
-        const int64_t place = i / along->blocks * along->dilation +
-                              i % along->blocks * along->stride - along->pad_before;
-        if (place >= 0 && place < along->extent)
-            sources[filled[place]++ * along->extent + place] = (int32_t)i;
-    }
-    return dn_import_constant(node, table);
-}
+    enum { MOST_SUMS = 4096 };
+    const bool by_tap = along->taps <= along->blocks;
+    const int64_t sums = DN_MIN(along->taps, along->blocks),
+                  each = DN_MAX(along->taps, along->blocks);
+    const int64_t between = by_tap ? along->dilation : along->stride;
+    const int64_t step = by_tap ? along->stride : along->dilation;
+    if (sums > MOST_SUMS)
+        return dn_import_refuse(node, "an axis of more than 4,096 blocks that are as long");
+    if (!by_tap)
+        x = dn_import_move_axis(node, dn_import_move_axis(node, x, block_axis, tap_axis),
+                                tap_axis + 1, block_axis);
 
-/* Turns the axes of taps and blocks at `axis` into one of the image. */
-static dunnage_tensor *fold(dn_import *node, dunnage_tensor *x, int axis, const fold_axis *along)
-{
-    dn_import_type type = dn_import_type_of(x);
-    if (!x)
-        return NULL;
-    type.shape[axis + 1] *= type.shape[axis];
-    memmove(&type.shape[axis], &type.shape[axis + 1],
-            (size_t)(--type.rank - axis) * sizeof *type.shape);
-    x = dn_import_pad_axis(node, DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape), axis, 0,
-                           1);
-    x = DN_OP(node, dunnage_op_gather, x, find_terms(node, along), axis,
-              DUNNAGE_OPTIONS(dunnage_index_options, .mode = DUNNAGE_INDEX_CLAMP));
-    if (dn_import_type_of(x).shape[axis] > 1)
-        x = dn_import_reduce_axis(node, DUNNAGE_REDUCE_SUM, x, axis);
-    return DN_VIEW(node, dunnage_tensor_select, x, axis, 0);
+    const int axis = block_axis - 1;
+    dn_import_type type = dn_import_type_of(DN_VIEW(node, dunnage_tensor_select, x, tap_axis, 0));
+    type.shape[axis] = along->pad_before + along->extent + along->pad_after;
+    dunnage_tensor *y =
+        DN_OP(node, dunnage_op_copy, dn_import_zeros(node, type.dtype, type.rank, type.shape));
+    for (int64_t i = 0; i < sums && !node->status; i++) {
+        dunnage_tensor *places = DN_VIEW(node, dunnage_tensor_slice, y, axis, i * between,
+                                         i * between + (each - 1) * step + 1, step);
+        DN_OP_INTO(node, places, dunnage_op_binary, DUNNAGE_ADD, places,
+                   DN_VIEW(node, dunnage_tensor_select, x, tap_axis, i));
+    }
+    return dn_import_slice(node, y, axis, along->pad_before, along->pad_before + along->extent);
 }
 
 /* Returns the number of axes. */
@@ -202,27 +192,27 @@ static int read_fold(dn_import *node, fold_axis *axes)
             extent + pads[axis] + pads[rank + axis] - (taps - 1) * dilations[axis] - 1;
         if (!DN_EXPECT(node, room >= 0, "a block is larger than the padded image"))
             return 0;
-        axes[axis] = (fold_axis){
-            extent, taps, room / strides[axis] + 1, strides[axis], dilations[axis], pads[axis]};
+        axes[axis] =
+            (fold_axis){extent,          taps,       room / strides[axis] + 1, strides[axis],
+                        dilations[axis], pads[axis], pads[rank + axis]};
     }
     return rank;
 }
 
-/* One axis at a time, each place gathers its terms. So their order is fixed, unlike a scatter's. */
 static dunnage_tensor *import_col2im(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
     const dn_import_type type = dn_import_type_of(x);
     fold_axis axes[MOST_FOLDED_AXES];
     const int rank = read_fold(node, axes);
-    int64_t apart[DN_MAX_RANK] = {0}, paired[DN_MAX_RANK] = {0}, image[DN_MAX_RANK];
+    int64_t apart[DN_MAX_RANK] = {0}, image[DN_MAX_RANK];
     int64_t taps = 1, blocks = 1;
     bool fits = true;
     for (int axis = 0; axis < rank; axis++) {
         fits = fits && DN_MUL_FITS(taps, axes[axis].taps, &taps) &&
                DN_MUL_FITS(blocks, axes[axis].blocks, &blocks);
-        apart[paired[1 + 2 * axis] = 1 + axis] = axes[axis].taps;
-        apart[paired[2 + 2 * axis] = 1 + rank + axis] = axes[axis].blocks;
+        apart[1 + axis] = axes[axis].taps;
+        apart[1 + rank + axis] = axes[axis].blocks;
         image[2 + axis] = axes[axis].extent;
     }
     if (!dn_import_expect_rank(node, x, "the input", 3) ||
@@ -236,9 +226,8 @@ static dunnage_tensor *import_col2im(dn_import *node)
     apart[0] = image[0] * image[1];
 
     x = DN_OP(node, dunnage_op_reshape, dn_import_widen(node, x), 1 + 2 * rank, apart);
-    x = DN_VIEW(node, dunnage_tensor_permute, x, 1 + 2 * rank, paired);
     for (int axis = 0; axis < rank; axis++)
-        x = fold(node, x, 1 + axis, &axes[axis]);
+        x = fold(node, x, 1, 1 + rank, &axes[axis]);
     return DN_OP(node, dunnage_op_reshape, dn_import_narrow(node, x), 2 + rank, image);
 }
 
