@@ -13,7 +13,7 @@ from random import Random
 import numpy as np
 import safetensors.numpy
 from ml_dtypes import int4
-from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper, parser
 from onnx_cases import node_cases
 from onnx_decoders import HEADS, KEY_HEADS, Graph, guarded, repeat_heads, swap_last
 from onnx_quantized import gather_blocks, levels, matmul_bnb4, matmul_nbits, model_of, scales
@@ -114,6 +114,22 @@ def transformer_models():
         p = Mul(x, c)  q = Mul(r, s)  y = Add(p, q) }""")
 
 
+def models_with_functions_and_sparse_tensors():
+    header = 'opset_import: ["": 18, "f": 1]>'
+    yield parser.parse_model(f"""
+        <ir_version: 10, {header} g (float[2] x) => (float[2] y) {{ y, z = f.Outer <a = 2.0> (x) }}
+        <domain: "f", {header} Outer <a> (x, w) => (y, x) {{ y = f.Inner <b: float = @a> (x) }}
+        <domain: "f", {header} Inner <b: float = 1.0> (x) => (y) {{
+            y = Elu <alpha: float = @b> (x)
+        }}
+    """)
+    for indices in [1, 5], [[0, 1], [1, 2]]:
+        parts = numpy_helper.from_array(floats(2), "w"), numpy_helper.from_array(np.array(indices))
+        model = model_of([node("Add", "x w")], {"x": floats(2, 3)}, {})
+        model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [2, 3]))
+        yield model
+
+
 def mutate(model, random):
     """Changes one number. libFuzzer seldom can, as the lengths around it must change too."""
     graph, number = model.graph, random.choice(NUMBERS)
@@ -146,6 +162,7 @@ def models(mutants):
     originals = [with_initializers(case) for case in node_cases()]
     originals += quantized_models()
     originals += transformer_models()
+    originals += models_with_functions_and_sparse_tensors()
     small = [model for model in originals if 0 < model.ByteSize() <= LARGEST_MODEL]
     random = Random(0)
     yield from (model.SerializeToString() for model in small)

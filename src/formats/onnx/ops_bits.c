@@ -174,7 +174,7 @@ static block_format read_format(dn_import *node)
     static const char prefix[] = "gguf:";
     const dn_bytes given = dn_import_string(node, "format");
     const size_t skipped = sizeof prefix - 1;
-    block_format format = {0};
+    block_format format = {.elements = 1};
     if (given.size > skipped && given.size - skipped < sizeof format.name &&
         memcmp(given.data, prefix, skipped) == 0) {
         for (size_t i = skipped; i < given.size; i++)

@@ -154,7 +154,7 @@ dunnage_tensor *dn_sample(dn_import *node, const dn_sampler *sampler, dunnage_te
                           dunnage_tensor *const *coordinates, dunnage_tensor *weights,
                           dunnage_tensor *so_far)
 {
-    axis_taps axes[DN_MAX_RANK];
+    axis_taps axes[DN_MAX_RANK] = {0};
     if (node->status)
         return NULL;
     for (int axis = 0; axis < sampler->rank; axis++)
