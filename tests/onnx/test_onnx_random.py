@@ -98,6 +98,16 @@ def test_nodes_with_one_seed_draw_alike():
     assert a.tolist() == b.tolist() != c.tolist()
 
 
+def test_runs_with_a_state_draw_as_plain_ones_do():
+    nodes = [node("RandomUniformLike", "x"), node("Add", "so_far y", "total")]
+    source = make_model(nodes, {"x": ZEROS[:8], "so_far": ZEROS[:8]}, outputs="y total")
+    plain, model = opened(source, seed=3), opened(source, seed=3)
+    state = model.state({"so_far": "total"})
+    for _ in range(3):
+        expected = plain.run({"x": ZEROS[:8], "so_far": ZEROS[:8]})["y"]
+        np.testing.assert_array_equal(model.run({"x": ZEROS[:8]}, state=state)["y"], expected)
+
+
 def test_each_call_in_a_fused_function_draws_anew():
     model = opened(form("RandomUniformLike", 22, ZEROS[:8])[0])
     twice = dunnage.fuse(lambda x: [model.run_on_device({"x0": x})["y"] for _ in range(2)])

@@ -141,12 +141,12 @@ static dunnage_tensor *fold(dn_import *node, dunnage_tensor *x, int tap_axis, in
 {
     enum { MOST_SUMS = 4096 };
     const bool by_tap = along->taps <= along->blocks;
-    const int64_t sums = DN_MIN(along->taps, along->blocks),
-                  each = DN_MAX(along->taps, along->blocks);
+    const int64_t sums = DN_MIN(along->taps, along->blocks);
+    const int64_t each = DN_MAX(along->taps, along->blocks);
     const int64_t between = by_tap ? along->dilation : along->stride;
     const int64_t step = by_tap ? along->stride : along->dilation;
     if (sums > MOST_SUMS)
-        return dn_import_refuse(node, "an axis of more than 4,096 blocks that are as long");
+        return dn_import_refuse(node, "an axis with over 4,096 blocks of over 4,096 taps");
     if (!by_tap)
         x = dn_import_move_axis(node, dn_import_move_axis(node, x, block_axis, tap_axis),
                                 tap_axis + 1, block_axis);
@@ -192,9 +192,15 @@ static int read_fold(dn_import *node, fold_axis *axes)
             extent + pads[axis] + pads[rank + axis] - (taps - 1) * dilations[axis] - 1;
         if (!DN_EXPECT(node, room >= 0, "a block is larger than the padded image"))
             return 0;
-        axes[axis] =
-            (fold_axis){extent,          taps,       room / strides[axis] + 1, strides[axis],
-                        dilations[axis], pads[axis], pads[rank + axis]};
+        axes[axis] = (fold_axis){
+            .extent = extent,
+            .taps = taps,
+            .blocks = room / strides[axis] + 1,
+            .stride = strides[axis],
+            .dilation = dilations[axis],
+            .pad_before = pads[axis],
+            .pad_after = pads[rank + axis],
+        };
     }
     return rank;
 }

@@ -55,14 +55,13 @@ static dunnage_tensor *count_runs(dn_import *node)
 /* Nodes with the same `seed` attribute draw the same values. Dropout's is an integer. */
 static uint64_t node_key(dn_import *node, uint64_t stream)
 {
-    const dn_onnx_values *values = node->values;
-    double facts[] = {(double)(node->source - values->model->nodes.items), 0, (double)stream};
+    double facts[] = {node->source->first_edge, 0, (double)stream};
     if (dn_import_has_attribute(node, "seed")) {
         facts[0] = -1;
         facts[1] = node->variant == DROPOUT ? (double)dn_import_int(node, "seed", 0)
                                             : dn_import_float(node, "seed", 0);
     }
-    return dn_hash_bytes(dn_hash_mix(values->random.seed), facts, sizeof facts);
+    return dn_hash_bytes(dn_hash_mix(node->values->random.seed), facts, sizeof facts);
 }
 
 static dunnage_tensor *multiples(dn_import *node, int64_t count, uint64_t step)
