@@ -5,7 +5,8 @@
  * A case is WEIGHTS,ROWS,INPUT[,COLUMNS,DEPTH]: Q4_K,1,float32, say. The weights are a float type,
  * a block format, or int4 or int8 with a float16 scale for every 32. They lie as [COLUMNS, DEPTH],
  * by default 14336 × 4096, or the other way round if the name ends in ".T". The products take
- * copies of them in turn, so that no cache holds them, and each waits for the one before. */
+ * copies of them in turn, so that no cache holds them, and each waits for the one before. The input
+ * is a float type, or int8 for float32 with that precision. */
 #include "replays.h"
 
 #include <inttypes.h>
@@ -32,6 +33,7 @@ typedef struct product {
     char weights[32], input[32];
     int64_t rows, columns, depth;
     bool transposed;
+    bool rounded; /* The input is float32, and may be rounded to int8. */
 } product;
 
 static dunnage_dtype dtype_named(const char *name)
@@ -168,7 +170,7 @@ static bool is_right(const bench *b, const product *p, const dunnage_tensor *inp
             sum += term;
             size += fabs(term);
         }
-        right &= fabs(y[i] - sum) <= 1e-5 * size;
+        right &= fabs(y[i] - sum) <= (p->rounded ? 1e-2 : 1e-5) * size;
     }
     free(x);
     free(w);
@@ -181,7 +183,10 @@ static bool run_case(const bench *b, const product *p)
     dunnage_tensor *copies[MOST_COPIES], *result;
     uint64_t size;
     const int count = make_weights(b, p, copies, &size);
-    dunnage_tensor *input = random_tensor(b, dtype_named(p->input), p->rows, p->depth);
+    dunnage_tensor *input =
+        random_tensor(b, p->rounded ? DUNNAGE_FLOAT32 : dtype_named(p->input), p->rows, p->depth);
+    const dunnage_matmul_options *options = DUNNAGE_OPTIONS(
+        dunnage_matmul_options, .precision = p->rounded ? DUNNAGE_INT8 : DUNNAGE_DTYPE_DEFAULT);
     must(dunnage_tensor_create(b->device, DUNNAGE_FLOAT32, DUNNAGE_LIST(p->rows, p->columns), NULL,
                                &result));
     dunnage_recording *recording;
@@ -189,8 +194,8 @@ static bool run_case(const bench *b, const product *p)
     /* A GPU needs many, or the time is that of submitting them. */
     const int products = count * (b->copy_speed > 100 ? (LEAST_PRODUCTS + count - 1) / count : 1);
     for (int i = 0; i < products; i++)
-        must(dunnage_op_matmul(dunnage_recording_queue(recording), input, copies[i % count],
-                               &result));
+        must(dunnage_op_matmul_with(dunnage_recording_queue(recording), input, copies[i % count],
+                                    options, &result));
 
     const double time = time_replays(b->queue, recording) / products, speed = (double)size / time;
     const bool right = is_right(b, p, input, copies[count - 1], result);
@@ -213,6 +218,7 @@ static product parse_case(const char *text)
         fprintf(stderr, "bench_products: %s is not WEIGHTS,ROWS,INPUT[,COLUMNS,DEPTH]\n", text);
         exit(2);
     }
+    p.rounded = strcmp(p.input, "int8") == 0;
     char *suffix = strstr(p.weights, ".T");
     p.transposed = suffix != NULL;
     if (suffix)

@@ -20,7 +20,7 @@ endforeach()
 
 # The tests of moves try each instruction set themselves; those of the compute kernels are run again.
 foreach(isa portable avx2)
-  foreach(name ops_attention ops_conv ops_matmul ops_packed ops_pool ops_reduce)
+  foreach(name ops_attention ops_conv ops_matmul ops_pool ops_reduce)
     add_test(NAME ${name}_${isa} COMMAND ${name})
     set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
                          ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
@@ -28,9 +28,11 @@ foreach(isa portable avx2)
 endforeach()
 
 foreach(isa portable avx2 avx2_vnni avx512)
-  add_test(NAME ops_integer_products_${isa} COMMAND ops_integer_products)
-  set_tests_properties(ops_integer_products_${isa} PROPERTIES TIMEOUT 300
-                       ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
+  foreach(name ops_integer_products ops_packed)
+    add_test(NAME ${name}_${isa} COMMAND ${name})
+    set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
+                         ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
+  endforeach()
 endforeach()
 
 # Every kind of job, graphs, models and the planner again, on small stacks.

@@ -41,6 +41,19 @@ DUNNAGE_API dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_t
 DUNNAGE_API dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,
                                              const dunnage_tensor *b, dunnage_tensor **result);
 
+typedef struct dunnage_matmul_options {
+    size_t struct_size;
+    /* DUNNAGE_INT8 lets a device round the floats that multiply quantized or packed weights: to 8
+     * bits, with a scale for every 16 or 32 along the summed axis. The CPU backend does so where it
+     * is faster. Default: they are not rounded. */
+    dunnage_dtype precision;
+} dunnage_matmul_options;
+
+DUNNAGE_API dunnage_status dunnage_op_matmul_with(dunnage_queue *queue, const dunnage_tensor *a,
+                                                  const dunnage_tensor *b,
+                                                  const dunnage_matmul_options *options,
+                                                  dunnage_tensor **result);
+
 typedef enum dunnage_reduction {
     DUNNAGE_REDUCE_SUM = 1,
     DUNNAGE_REDUCE_MEAN = 2,

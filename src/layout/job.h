@@ -102,6 +102,7 @@ typedef struct dn_conv {
  * [1, panels, panel, K / DN_QUAD, DN_QUAD]. */
 typedef struct dn_matmul {
     bool panels, quads;
+    bool rounds; /* A kernel may round the input to int8, as dunnage_matmul_options says. */
 } dn_matmul;
 
 /* The bytes that a dot-product instruction multiplies into one sum. */

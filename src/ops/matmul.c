@@ -1,4 +1,5 @@
 /* The matrix product. */
+#include "base/sized.h"
 #include "ops/compute.h"
 #include "ops/integer.h"
 #include "ops/parameters.h"
@@ -60,7 +61,8 @@ static void transpose(dn_view *view)
 typedef struct weights_side {
     const dunnage_tensor *tensor;
     int depth_axis;
-    bool left; /* Kernels then compute the transposed product. */
+    bool left;   /* Kernels then compute the transposed product. */
+    bool rounds; /* They may round the other operand. */
 } weights_side;
 
 /* Lays out a view with the weights' own axes as [batch..., depth, columns]. It keeps its extent on
@@ -85,6 +87,7 @@ static void add_weights(dn_task *task, weights_side side, const dn_view *aligned
     for (int i = 0; i < DN_PARAMETER_COUNT && quantization->parameters[i]; i++)
         views[1 + i] = align_like(quantization->parameters[i]->view, side, aligned);
     dn_compute_add_weights(task, side.tensor, views);
+    task->job.matmul.rounds = side.rounds && is_encoded(side.tensor);
     if (dn_tensor_is_quantized(side.tensor))
         task->job.packing.block = dn_axes_hold(dn_quantization_axes(quantization), side.depth_axis)
                                       ? dn_quantization_block(quantization, side.depth_axis)
@@ -157,8 +160,8 @@ static bool is_faster_transposed(const dunnage_tensor *a, const dunnage_tensor *
            w->strides[w->rank - 1] == 1 && (x->rank < 2 || x->shape[x->rank - 1] <= FEW_ROWS);
 }
 
-static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
-                             dunnage_tensor **result)
+static dunnage_status multiply_floats(dunnage_queue *queue, const dunnage_tensor *a,
+                                      const dunnage_tensor *b, bool rounds, dunnage_tensor **result)
 {
     const bool left = is_encoded(a) && !is_encoded(b);
     const dunnage_tensor *x = left ? b : a, *weights = left ? a : b;
@@ -166,9 +169,10 @@ static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, cons
     const dunnage_dtype dtype = dn_compute_result_dtype(x->view.dtype, result);
     DN_TRY(dn_compute_check_weights(queue, left ? "a" : "b", weights, x, dtype));
     if (is_faster_transposed(a, b, dtype))
-        return multiply(queue, a, b, (weights_side){a, a->view.rank - 1, true}, dtype, result);
+        return multiply(queue, a, b, (weights_side){a, a->view.rank - 1, true, false}, dtype,
+                        result);
 
-    weights_side side = {weights, DN_MAX(weights->view.rank - (left ? 1 : 2), 0), left};
+    weights_side side = {weights, DN_MAX(weights->view.rank - (left ? 1 : 2), 0), left, rounds};
     if (dn_compute_can_decode(weights, side.depth_axis, ~0U) &&
         (!is_encoded(weights) ||
          dunnage_tensor_shape(weights)[side.depth_axis] <= DN_LONGEST_DEPTH))
@@ -217,9 +221,28 @@ static dunnage_status multiply_integers(dunnage_queue *queue, const dunnage_tens
     return dn_op_end(dn_compute_run(queue, &task), destination, result);
 }
 
+static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
+                             const dunnage_matmul_options *given, dunnage_tensor **result)
+{
+    dunnage_matmul_options options;
+    DN_TRY(DN_SIZED_READ(given, &options));
+    DN_REQUIRE(!options.precision || options.precision == DUNNAGE_INT8,
+               "precision is %d; expected DUNNAGE_INT8 or the default", (int)options.precision);
+    if (dn_integer_is_operand(a) && dn_integer_is_operand(b))
+        return multiply_integers(queue, a, b, result);
+    return multiply_floats(queue, a, b, options.precision == DUNNAGE_INT8, result);
+}
+
+dunnage_status dunnage_op_matmul_with(dunnage_queue *queue, const dunnage_tensor *a,
+                                      const dunnage_tensor *b,
+                                      const dunnage_matmul_options *options,
+                                      dunnage_tensor **result)
+{
+    return dn_within("matmul", matmul(queue, a, b, options, result));
+}
+
 dunnage_status dunnage_op_matmul(dunnage_queue *queue, const dunnage_tensor *a,
                                  const dunnage_tensor *b, dunnage_tensor **result)
 {
-    const bool integers = dn_integer_is_operand(a) && dn_integer_is_operand(b);
-    return dn_within("matmul", (integers ? multiply_integers : matmul)(queue, a, b, result));
+    return dunnage_op_matmul_with(queue, a, b, NULL, result);
 }

@@ -93,11 +93,30 @@ static void a_placeholder_keeps_the_bytes_of_a_packed_input(void **state)
     sketch_free(&s);
 }
 
+/* The graph puts these weights in panels, and a direct call leaves them as they are. */
+static void floats_in_panels(sketch *s)
+{
+    static const dunnage_dtype dtypes[] = {F32, F16, DUNNAGE_BFLOAT16};
+    for (size_t i = 0; i < DN_COUNT_OF(dtypes); i++) {
+        tensor weights = sketch_constant(s, dtypes[i], DUNNAGE_LIST(77, 301));
+        for (int64_t rows = 1; rows <= 7; rows++)
+            sketch_output(s, multiply(s, sketch_input(s, F32, DUNNAGE_LIST(rows, 77)), weights));
+    }
+}
+
+static void the_cpu_reads_panels_for_any_few_rows(void **state)
+{
+    if (!is_cpu_device(*state))
+        skip();
+    sketch_check(*state, floats_in_panels, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_passes_may_be_off),
         cmocka_unit_test(a_placeholder_keeps_the_bytes_of_a_packed_input),
+        cmocka_unit_test(the_cpu_reads_panels_for_any_few_rows),
     };
     return RUN_ON_PROFILES(tests);
 }

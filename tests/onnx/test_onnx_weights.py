@@ -6,7 +6,7 @@ import dunnage
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn, int4, uint4
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx_quantized import (
     gather_blocks,
     levels,
@@ -78,6 +78,20 @@ def test_matmul_nbits(device, bits, blocks, zeros):
 )
 def test_forms_of_matmul_nbits(device, form):
     check(device, *matmul_nbits(**form))
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("rows", [(1,), (2, 20)])
+def test_matmul_nbits_rounds_its_input_only_at_accuracy_level_4(bits, rows):
+    model, inputs, weights = matmul_nbits(bits, rows=rows, zeros="packed")
+    runs = inputs["a"].reshape(-1, 32)
+    step = np.abs(runs).max(axis=1, keepdims=True) / 127
+    rounded = {"a": (np.rint(runs / step) * step).reshape(inputs["a"].shape)}
+    model.graph.node[0].attribute.append(helper.make_attribute("accuracy_level", 0))
+    for level in range(5):
+        model.graph.node[0].attribute[-1].i = level
+        expected = nbits_product(bits, 32, rounded if level == 4 else inputs, weights)
+        check("cpu", model, inputs, weights, expected=expected)
 
 
 def nbits_product(bits, block, inputs, weights):

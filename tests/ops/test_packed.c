@@ -103,9 +103,24 @@ static void check_values(const test_device *on, const dunnage_tensor *tensor, co
     test_free(found);
 }
 
-/* x times the transpose of `w`, which is [columns, depth]. */
-static void check_product(const test_device *on, const weights *w, int64_t rows,
-                          dunnage_dtype dtype, reals_layout layout)
+/* Each `unit` of the values becomes multiples of its largest magnitude / 127. */
+static void round_to_int8(reals *x, int unit)
+{
+    for (double *run = x->values; run < x->values + x->count; run += unit) {
+        float largest = 0;
+        for (int i = 0; i < unit; i++)
+            largest = fmaxf(largest, fabsf((float)run[i]));
+        const float scale = largest / 127;
+        for (int i = 0; i < unit; i++)
+            run[i] = (double)nearbyintf((float)run[i] / scale) * scale;
+    }
+}
+
+/* x times the transpose of `w`, which is [columns, depth]. Unless `unit` is 0, x is expected to be
+ * rounded in runs of that length. */
+static void check_product_with(const test_device *on, const weights *w, int64_t rows,
+                               dunnage_dtype dtype, reals_layout layout,
+                               const dunnage_matmul_options *options, int unit)
 {
     const int64_t columns = dunnage_tensor_shape(w->tensor)[0],
                   depth = dunnage_tensor_shape(w->tensor)[1];
@@ -113,7 +128,9 @@ static void check_product(const test_device *on, const weights *w, int64_t rows,
     reals y = reals_create(on, dtype, ROW_MAJOR, DUNNAGE_LIST(rows, columns));
     dunnage_tensor *transposed;
     assert_ok(dunnage_tensor_permute(w->tensor, DUNNAGE_LIST(1, 0), &transposed));
-    assert_ok(dunnage_op_matmul(on->queue, x.tensor, transposed, &y.tensor));
+    assert_ok(dunnage_op_matmul_with(on->queue, x.tensor, transposed, options, &y.tensor));
+    if (unit)
+        round_to_int8(&x, unit);
     for (int64_t i = 0; i < y.count; i++) {
         y.values[i] = 0;
         for (int64_t k = 0; k < depth; k++)
@@ -123,6 +140,12 @@ static void check_product(const test_device *on, const weights *w, int64_t rows,
     dunnage_tensor_release(transposed);
     reals_release(&x);
     reals_release(&y);
+}
+
+static void check_product(const test_device *on, const weights *w, int64_t rows,
+                          dunnage_dtype dtype, reals_layout layout)
+{
+    check_product_with(on, w, rows, dtype, layout, NULL, 0);
 }
 
 static void test_every_format_decodes(void **state)
@@ -284,6 +307,70 @@ static void test_wide_weights_multiply(void **state)
         release(&all[i]);
     }
     imitate_gpu(on, false);
+}
+
+static const dunnage_matmul_options in_int8 = {sizeof in_int8, .precision = DUNNAGE_INT8};
+
+/* Takes the weights over. Only the CPU rounds. */
+static void check_rounded(const test_device *on, weights w, int unit)
+{
+    check_product_with(on, &w, 1, DUNNAGE_FLOAT32, ROW_MAJOR, &in_int8,
+                       is_cpu_device(on) ? unit : 0);
+    if (is_cpu_device(on)) {
+        check_product_with(on, &w, 3, DUNNAGE_FLOAT16, SCATTERED, &in_int8, unit);
+        check_product_with(on, &w, 35, DUNNAGE_FLOAT32, ROW_MAJOR, &in_int8, unit);
+    }
+    release(&w);
+}
+
+static void test_the_input_is_rounded_where_that_is_allowed(void **state)
+{
+    static const struct {
+        affine_case weights;
+        int unit;
+    } cases[] = {
+        {{DUNNAGE_UINT4, DUNNAGE_FLOAT16, 576, .block = 32, .zero_point = true}, 32},
+        {{DUNNAGE_INT4, DUNNAGE_FLOAT32, 2400, .block = 64}, 32},
+        {{DUNNAGE_UINT4, DUNNAGE_FLOAT32, 624, .block = 16, .zero_point = true}, 16},
+        {{DUNNAGE_INT4, DUNNAGE_BFLOAT16, 336, .block = 128, .zero_point = true}, 16},
+        {{DUNNAGE_UINT8, DUNNAGE_FLOAT32, 1120, .block = 32, .zero_point = true}, 32},
+        {{DUNNAGE_INT8, DUNNAGE_FLOAT32, 272, .axis = 0, .zero_point = true}, 16},
+        {{DUNNAGE_UINT8, DUNNAGE_FLOAT32, 288, .axis = -1}, 32},
+        {{DUNNAGE_INT4, DUNNAGE_FLOAT32, 296, .block = 16}, 0},
+        {{DUNNAGE_INT8, DUNNAGE_FLOAT32, 256, .block = 32, .columns_last = true}, 0},
+        {{DUNNAGE_FLOAT8_E4M3FN, DUNNAGE_FLOAT32, 256, .block = 128}, 0},
+    };
+    const test_device *on = *state;
+    for (size_t i = 0; i < (is_cpu_device(on) ? DN_COUNT_OF(cases) : 1); i++)
+        check_rounded(on, draw_affine(on, i % 2 ? 64 : 301, cases[i].weights), cases[i].unit);
+    for (const dn_block_format *format = dn_block_formats; is_cpu_device(on) && format->name;
+         format++)
+        check_rounded(on, draw_blocks(on, format, 75, 768, 1),
+                      format->codebook               ? 0
+                      : format->group_elements == 16 ? 16
+                                                     : 32);
+}
+
+static void test_rounding_keeps_zeros_and_what_is_no_number(void **state)
+{
+    const test_device *on = *state;
+    const float x[4][64] = {{0}, {1, [40] = NAN}, {[3] = INFINITY}, {1e-44F}};
+    weights w = draw_blocks(on, dn_block_format_find("Q4_0"), 1, 64, 0);
+    dunnage_tensor *input = upload(on, DUNNAGE_FLOAT32, DUNNAGE_LIST(4, 64), x), *column, *y = NULL;
+    assert_ok(dunnage_tensor_permute(w.tensor, DUNNAGE_LIST(1, 0), &column));
+    assert_fails(dunnage_op_matmul_with(
+                     on->queue, input, column,
+                     DUNNAGE_OPTIONS(dunnage_matmul_options, .precision = DUNNAGE_INT4), &y),
+                 DUNNAGE_INVALID_ARGUMENT, "precision");
+    assert_ok(dunnage_op_matmul_with(on->queue, input, column, &in_int8, &y));
+    float found[4];
+    assert_ok(dunnage_tensor_read(on->queue, y, found, sizeof found));
+    assert_true(found[0] == 0 && isnan(found[1]) && !isfinite(found[2]) &&
+                fabsf(found[3]) < 1e-40F);
+    dunnage_tensor_release(input);
+    dunnage_tensor_release(column);
+    dunnage_tensor_release(y);
+    release(&w);
 }
 
 static weights draw_floats(const test_device *on, dunnage_dtype dtype, reals_layout layout,
@@ -489,6 +576,8 @@ int main(void)
         cmocka_unit_test(test_every_format_multiplies_on_tensor_cores),
         cmocka_unit_test(test_quantized_weights_multiply),
         cmocka_unit_test(test_wide_weights_multiply),
+        cmocka_unit_test(test_the_input_is_rounded_where_that_is_allowed),
+        cmocka_unit_test(test_rounding_keeps_zeros_and_what_is_no_number),
         cmocka_unit_test(test_narrow_floats_multiply_wide_inputs),
         cmocka_unit_test(test_the_cpu_sums_in_one_order),
         cmocka_unit_test(test_the_cpu_decodes_any_bytes),

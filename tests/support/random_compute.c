@@ -262,7 +262,8 @@ void random_matmul(move_case *c, dn_job_kind kind, bool large)
         weights = random_panels(c, 1, result.shape[last], depth);
 
     if (form <= PANELS && move_case_once_in(c, 3)) {
-        const dn_matmul matmul = {form == PANELS, form == PANELS && make_quads(&weights)};
+        const dn_matmul matmul = {.panels = form == PANELS,
+                                  .quads = form == PANELS && make_quads(&weights)};
         move_task *task =
             begin_integers(c, kind, (const dn_view *[]){&result, &input, &weights}, ~(1U << last),
                            matmul.panels ? 1U << last : ~(1U << (last - 1)));
@@ -273,6 +274,7 @@ void random_matmul(move_case *c, dn_job_kind kind, bool large)
     const dunnage_dtype dtype = random_float(c);
     move_task *task = begin(c, kind, &result, result_of(c, dtype));
     task->job.matmul.panels = form == PANELS;
+    task->job.matmul.rounds = form >= QUANTIZED && move_case_once_in(c, 2);
     task->job.packing.format = format;
     add_input(c, task, &input, dtype);
     if (form == QUANTIZED) {

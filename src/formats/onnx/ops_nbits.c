@@ -195,6 +195,21 @@ static dunnage_tensor *transposed(dn_import *node, dunnage_tensor *matrix)
     return DN_VIEW(node, dunnage_tensor_permute, matrix, DUNNAGE_LIST(1, 0));
 }
 
+/* accuracy_level allows A to be rounded, and does not require it. Only int8 gains anything. */
+static dunnage_tensor *multiply_levels(dn_import *node, dunnage_tensor *a, dunnage_tensor *b,
+                                       bool wide)
+{
+    enum { LEVEL_OF_INT8 = 4 };
+    const bool rounds = dn_import_int(node, "accuracy_level", 0) == LEVEL_OF_INT8;
+    dn_import_type type = dn_import_type_of(a);
+    type.shape[DN_MAX(type.rank - 1, 0)] = dn_import_type_of(b).shape[1];
+    dunnage_tensor *y =
+        dn_import_empty(node, wide ? DUNNAGE_FLOAT32 : type.dtype, type.rank, type.shape);
+    const dunnage_matmul_options options = {sizeof options,
+                                            rounds ? DUNNAGE_INT8 : DUNNAGE_DTYPE_DEFAULT};
+    return DN_OP_INTO(node, y, dunnage_op_matmul_with, a, b, &options) ? y : NULL;
+}
+
 /* Unrounded if `wide`, and if there are offsets. */
 static dunnage_tensor *multiply(dn_import *node, dunnage_tensor *a, nbits_weights *w, bool wide)
 {
@@ -204,14 +219,14 @@ static dunnage_tensor *multiply(dn_import *node, dunnage_tensor *a, nbits_weight
     dunnage_tensor *b =
         DN_VIEW(node, dunnage_tensor_with_quantization, w->levels, &w->quantization);
     b = transposed(node, b);
+    dunnage_tensor *y = multiply_levels(node, a, b, wide || w->offsets);
     if (!w->offsets)
-        return wide ? dn_import_wide_matmul(node, a, b) : dn_import_matmul(node, a, b);
+        return y;
     dunnage_tensor *excess =
         dn_import_matmul(node, sum_blocks(node, a, w), transposed(node, w->offsets));
-    return dn_import_binary(node, DUNNAGE_SUBTRACT, dn_import_wide_matmul(node, a, b), excess);
+    return dn_import_binary(node, DUNNAGE_SUBTRACT, y, excess);
 }
 
-/* accuracy_level allows A to be rounded, and does not require it. */
 static dunnage_tensor *import_matmul_nbits(dn_import *node)
 {
     dunnage_tensor *a = dn_import_input(node, ACTIVATIONS), *y;

@@ -26,6 +26,18 @@ static const dn_dot_kernels *dot_kernels_for(const dn_cpu *cpu)
     return &dn_dot_portable;
 }
 
+static const dn_rounded_kernels *rounded_kernels_for(const dn_cpu *cpu)
+{
+#ifdef __x86_64__
+    if (cpu->isa == DN_ISA_AVX512)
+        return cpu->vnni ? &dn_rounded_avx512_vnni : &dn_rounded_avx512;
+    if (cpu->isa == DN_ISA_AVX2)
+        return cpu->vnni ? &dn_rounded_avx2_vnni : &dn_rounded_avx2;
+#endif
+    (void)cpu;
+    return &dn_rounded_portable;
+}
+
 int dn_cpu_weight_panel(dn_isa isa)
 {
     return micro_kernels_for(isa)->panel;
@@ -211,7 +223,8 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
                         .work = work,
                         .micro = micro_kernels_for(cpu->isa),
                         .strips = strip_kernels_for(cpu->isa),
-                        .dot = dot_kernels_for(cpu)};
+                        .dot = dot_kernels_for(cpu),
+                        .rounded = rounded_kernels_for(cpu)};
     dn_problem_of(job, &c.problem);
     dn_epilogue_prepare(&c.epilogue, cpu->isa, work);
     switch (c.problem.kind) {

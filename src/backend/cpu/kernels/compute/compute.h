@@ -5,7 +5,7 @@
 
 #include "backend/cpu/kernels/compute/dot.h"
 #include "backend/cpu/kernels/compute/micro.h"
-#include "backend/cpu/kernels/compute/strip.h"
+#include "backend/cpu/kernels/compute/rounded.h"
 #include "backend/cpu/kernels/epilogue.h"
 #include "layout/problem.h"
 
@@ -15,6 +15,7 @@ typedef struct dn_computation {
     const dn_micro_kernels *micro;
     const dn_strip_kernels *strips;
     const dn_dot_kernels *dot;
+    const dn_rounded_kernels *rounded;
     dn_problem problem;
     dn_epilogue epilogue;
 } dn_computation;

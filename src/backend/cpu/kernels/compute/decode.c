@@ -90,6 +90,12 @@ static void read_parameters(const dn_computation *c, dn_patch patch, parameters 
     patch.row = patch.row / problem->depth * problem->parameter_rows + k / block;
     patch.rows = dn_divide_up(strip->skipped + strip->depth, block);
     for (int i = 0; i < packing->parameters; i++) {
+        /* Most zero points are one number, which need not be read for each block. */
+        const dn_walk *rows = &problem->operands[DN_WEIGHT_SCALE + i].rows;
+        if (DN_WEIGHT_SCALE + i == DN_WEIGHT_ZERO) {
+            strip->zero_step = rows->rank > 1 || dn_walk_stride(rows) != 0;
+            patch.rows = strip->zero_step ? patch.rows : 1;
+        }
         if (patch.columns < DN_MAX(strip->columns, c->strips->width))
             memset(p->rows[i], 0, (size_t)(patch.rows * c->micro->panel) * sizeof(float));
         read_numbers(c, DN_WEIGHT_SCALE + i, patch, p->rows[i]);
@@ -114,7 +120,9 @@ static void decode_in_parts(const dn_computation *c, dn_patch patch, dn_strip st
             break;
         strip.bytes += strip.depth * step / 8;
         strip.readable -= strip.depth * step / 8;
-        if (strip.input)
+        if (strip.rounded)
+            strip.rounded += strip.depth / strip.unit * strip.rows;
+        else if (strip.input)
             strip.input += strip.depth;
         else
             strip.to += strip.depth * c->micro->panel;
@@ -147,8 +155,23 @@ bool dn_weights_are_in_strips(const dn_computation *c)
     return bits >= 8 || starts % 2 == 0;
 }
 
-/* Says where the patch's bytes are. */
-static dn_strip find_strip(const dn_computation *c, dn_patch patch)
+/* Where to prefetch from while `patch` is read: as far into the next strip, if that is one stretch
+ * of memory. */
+static uintptr_t find_upcoming(const dn_computation *c, dn_patch patch)
+{
+    const dn_problem *problem = &c->problem;
+    const dn_matrix *weights = &problem->operands[DN_WEIGHTS];
+    const int64_t length = problem->weight_rows, width = c->strips->width;
+    if (dn_walk_stride(&weights->columns) != length || patch.column + width >= problem->columns)
+        return 0;
+    const int64_t offset =
+        dn_matrix_offset(weights, patch.row / problem->depth * length, patch.column + width) +
+        patch.row % problem->depth * length / problem->depth * width;
+    return (uintptr_t)c->work->addresses[DN_WEIGHTS] +
+           (uintptr_t)(offset * dunnage_dtype_bits(weights->dtype) / 8);
+}
+
+dn_strip dn_weights_find_strip(const dn_computation *c, dn_patch patch)
 {
     const dn_problem *problem = &c->problem;
     const dn_matrix *weights = &problem->operands[DN_WEIGHTS];
@@ -165,29 +188,29 @@ static dn_strip find_strip(const dn_computation *c, dn_patch patch)
                       .format = format,
                       .dtype = weights->dtype,
                       .depth = patch.rows,
-                      .skipped = format ? k % format->elements : 0};
+                      .skipped = format ? k % format->elements : 0,
+                      .upcoming = find_upcoming(c, patch)};
     if (patch.column + patch.columns < problem->columns)
         strip.readable += DN_MAX(strip.pitch, 0);
     return strip;
 }
 
-void dn_weights_read_strip(const dn_computation *c, dn_patch patch, float *to, const float *input,
-                           uintptr_t upcoming)
+void dn_weights_run_strip(const dn_computation *c, dn_patch patch, const dn_strip *strip,
+                          void (*kernel)(const dn_strip *))
 {
-    dn_strip strip = find_strip(c, patch);
-    strip.to = to;
-    strip.input = input;
-    strip.upcoming = upcoming;
-    const int64_t bits = dunnage_dtype_bits(strip.dtype);
-    decode_in_parts(c, patch, strip, c->strips->decode, bits, bits * c->strips->width);
+    const int64_t bits = dunnage_dtype_bits(strip->dtype);
+    decode_in_parts(c, patch, *strip, kernel, bits, bits * c->strips->width);
 }
 
 static void decode_strips(const dn_computation *c, dn_patch patch, float *room)
 {
     for (int64_t j = 0; j < patch.columns; j += c->strips->width) {
-        const dn_patch strip = {patch.row, patch.rows, patch.column + j,
-                                DN_MIN(c->strips->width, patch.columns - j)};
-        dn_weights_read_strip(c, strip, room + j, NULL, 0);
+        const dn_patch part = {patch.row, patch.rows, patch.column + j,
+                               DN_MIN(c->strips->width, patch.columns - j)};
+        dn_strip strip = dn_weights_find_strip(c, part);
+        strip.to = room + j;
+        strip.upcoming = 0;
+        dn_weights_run_strip(c, part, &strip, c->strips->decode);
     }
 }
 

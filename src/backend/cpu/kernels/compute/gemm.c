@@ -118,7 +118,7 @@ static void compute_block(void *context, size_t index)
 
 void dn_cpu_gemm(const dn_computation *c)
 {
-    if (dn_cpu_gemv(c))
+    if (dn_cpu_gemm_rounded(c) || dn_cpu_gemv(c))
         return;
     /* A stage that shares a block with the next has to transpose all of its bytes. */
     const int64_t deepest = DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / c->micro->panel);

@@ -49,7 +49,9 @@ dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, flo
 void dn_gemm_copy_bytes(const dn_computation *c, dn_patch patch, uint8_t padding, uint8_t *room,
                         int64_t pitch);
 
-/* Computes a product of a few rows, or returns false if the problem is of another kind. */
+/* Each computes the product, or returns false if it is of another kind: one that may round its
+ * input for quantized or packed weights, and one of a few rows. */
+bool dn_cpu_gemm_rounded(const dn_computation *c);
 bool dn_cpu_gemv(const dn_computation *c);
 
 #endif

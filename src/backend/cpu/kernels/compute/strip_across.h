@@ -26,8 +26,8 @@ DN_INLINE void decode_panel_as(const dn_strip *strip, dunnage_dtype real, int bi
         UNROLLED
         for (int v = 0; v < PANEL_VECTORS; v++) {
             scales[v] = load_parameter(s.scales, block, v, 1);
-            zeros[v] =
-                load_parameter(s.zeros, block, v, 0) + (real ? -0.0F : carrier(0) + (float)sign);
+            zeros[v] = load_parameter(s.zeros, block * s.zero_step, v, 0) +
+                       (real ? -0.0F : carrier(0) + (float)sign);
         }
         const int64_t end = s.scales ? DN_MIN(s.depth, (block + 1) * s.block - s.skipped) : s.depth;
         for (; k < end; k++, s.to += PANEL) {
@@ -62,5 +62,60 @@ static void decode_panel(const dn_strip *s)
 }
 
 #undef DECODE
+
+DN_INLINE void multiply_panel_as(const dn_product *product, const uint8_t *weights,
+                                 dunnage_dtype dtype, int rows)
+{
+    enum { AHEAD_BYTES = 4096 };
+    const dn_product p = *product;
+    const int size = dtype == DUNNAGE_FLOAT32 ? 4 : 2;
+    dn_floats sums[DN_PRODUCT_ROWS][PANEL_VECTORS];
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        UNROLLED
+        for (int v = 0; v < PANEL_VECTORS; v++)
+            sums[i][v] = dn_floats_load(p.sums + i * p.sum_pitch + v * WIDTH);
+    }
+#pragma GCC unroll 1
+    for (int64_t k = 0; k < p.depth; k++, weights += PANEL * size) {
+        UNROLLED
+        for (int at = 0; at < PANEL * size; at += DN_LINE_BYTES)
+            dn_prefetch((const void *)((uintptr_t)weights + AHEAD_BYTES + (uintptr_t)at));
+        UNROLLED
+        for (int v = 0; v < PANEL_VECTORS; v++) {
+            const dn_floats row = dn_load_floats(weights + v * WIDTH * size, dtype);
+            UNROLLED
+            for (int i = 0; i < rows; i++)
+                sums[i][v] =
+                    dn_multiply_add(dn_floats_of(p.input[i * p.input_pitch + k]), row, sums[i][v]);
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        UNROLLED
+        for (int v = 0; v < PANEL_VECTORS; v++)
+            dn_floats_store(p.sums + i * p.sum_pitch + v * WIDTH, sums[i][v]);
+    }
+}
+
+DN_INLINE void multiply_panel_of(const dn_product *product, const void *weights,
+                                 dunnage_dtype dtype)
+{
+    UNROLLED
+    for (int rows = 1; rows <= DN_PRODUCT_ROWS; rows++) {
+        if (product->rows == rows)
+            multiply_panel_as(product, weights, dtype, rows);
+    }
+}
+
+static void multiply_panel(const dn_product *product, const void *weights, dunnage_dtype dtype)
+{
+    if (dtype == DUNNAGE_FLOAT32)
+        multiply_panel_of(product, weights, DUNNAGE_FLOAT32);
+    else if (dtype == DUNNAGE_FLOAT16)
+        multiply_panel_of(product, weights, DUNNAGE_FLOAT16);
+    else
+        multiply_panel_of(product, weights, DUNNAGE_BFLOAT16);
+}
 
 #endif

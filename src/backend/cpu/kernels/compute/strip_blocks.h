@@ -266,7 +266,7 @@ DN_INLINE void decode_blocks_to(const dn_strip *s, turned *room, bool multiplies
         decode_blocks_as(s, room, WHOLE_LEVELS, multiplies);
 }
 
-static void decode_blocks(const dn_strip *s, turned *room)
+static inline void decode_blocks(const dn_strip *s, turned *room)
 {
     if (s->input)
         decode_blocks_to(s, room, true);

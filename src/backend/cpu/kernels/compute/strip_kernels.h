@@ -57,7 +57,7 @@ DN_INLINE void decode_quantized_as(const dn_strip *strip, turned *room, dunnage_
         dn_floats scales[VECTORS], zeros[VECTORS];
         EACH_VECTOR (v) {
             scales[v] = load_parameter(s.scales, block, v, 1);
-            zeros[v] = load_parameter(s.zeros, block, v, 0);
+            zeros[v] = load_parameter(s.zeros, block * s.zero_step, v, 0);
         }
         const int64_t end = DN_MIN(words, ((block + 1) * s.block - s.skipped) / per_word);
         while (word < end) {
@@ -117,7 +117,7 @@ static void decode(const dn_strip *s)
 
 #define DN_STRIP_KERNELS                                                                           \
     {                                                                                              \
-        STRIP, decode, decode_panel                                                                \
+        STRIP, decode, decode_panel, multiply_panel                                                \
     }
 
 #endif

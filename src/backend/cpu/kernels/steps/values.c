@@ -18,6 +18,10 @@ static uint64_t pack_nibbles(uint64_t word)
 static void load_nibbles(uint8_t *values, const uint8_t *bytes, int64_t position, int64_t stride,
                          int64_t count)
 {
+    if (stride == 0) {
+        memset(values, dn_nibble_get(bytes, position), (size_t)count);
+        return;
+    }
     int64_t i = 0;
     if (stride == 1) {
         if (position % 2)
