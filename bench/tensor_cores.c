@@ -1,5 +1,5 @@
-/* Times products and convolutions of float16 with tensor cores and without, and compares their
- * results.
+/* Times products, convolutions and attention of float16 with tensor cores and without, and compares
+ * their results.
  *
  * usage: bench_tensor_cores [DEVICE [SEED [COUNT]]]
  *
@@ -26,9 +26,10 @@ enum {
 
 /* A product's weights lie as [COLUMNS, DEPTH], or the other way round, as in a compiled model. So
  * do a convolution's, and its tensors have their channels last. */
-typedef enum form { STORED, TURNED, Q4_0, CONVOLUTION } form;
+typedef enum form { STORED, TURNED, Q4_0, CONVOLUTION, ATTENTION } form;
 
-/* A convolution has `rows` images, and `depth` channels in its input. */
+/* A convolution has `rows` images, and `depth` channels in its input. Attention has `rows` queries
+ * and as many keys, in `columns` heads of size `depth`. */
 typedef struct layer {
     const char *name;
     form form;
@@ -62,6 +63,10 @@ static const layer known_layers[] = {
     {"ResNet", CONVOLUTION, 32, 1024, 256, 14, 14, 1, 1},
     {"ResNet", CONVOLUTION, 32, 512, 512, 7, 7, 3, 1},
     {"Upscaler", CONVOLUTION, 1, 64, 64, 1080, 1920, 3, 1},
+    {"Attention", ATTENTION, 4096, 64, 16, .stride = 1},
+    {"Attention", ATTENTION, 512, 128, 32, .stride = 1},
+    {"Attention", ATTENTION, 197, 64, 12, .stride = 1},
+    {"Attention", ATTENTION, 50, 32, 12, .stride = 1},
 };
 
 enum { KNOWN_LAYERS = sizeof known_layers / sizeof *known_layers };
@@ -113,10 +118,17 @@ static int64_t weight_count(const layer *l)
     return l->depth * l->columns * (l->form == CONVOLUTION ? l->window * l->window : 1);
 }
 
+static int64_t result_count(const layer *l)
+{
+    if (l->form == CONVOLUTION)
+        return l->rows * (l->height / l->stride) * (l->width / l->stride) * l->columns;
+    return l->rows * l->columns * (l->form == ATTENTION ? l->depth : 1);
+}
+
 static double operations_of(const layer *l)
 {
-    const int64_t places = l->form == CONVOLUTION ? l->height * l->width : 1;
-    return 2.0 * (double)(l->rows * places * weight_count(l)) / (double)(l->stride * l->stride);
+    const int64_t products = l->form == ATTENTION ? 2 * l->rows : weight_count(l) / l->columns;
+    return 2.0 * (double)result_count(l) * (double)products;
 }
 
 /* As halves, from ±1/16 to ±1/4; so are the scales of blocks, which start at even bytes. */
@@ -178,16 +190,36 @@ static dunnage_tensor *images_of(const dunnage_tensor *storage, const layer *l, 
 
 static dunnage_tensor *create_results(const bench *b, const layer *l)
 {
-    const int64_t count = (int64_t)(operations_of(l) / 2) / weight_count(l) * l->columns;
+    const int64_t count = result_count(l);
     dunnage_tensor *results;
     must(dunnage_tensor_create(b->device, DUNNAGE_FLOAT16, DUNNAGE_LIST(count), NULL, &results));
     return results;
+}
+
+static void record_attention(const bench *b, const layer *l, const dunnage_tensor *results,
+                             dunnage_queue *queue)
+{
+    const int64_t shape[] = {1, l->columns, l->rows, l->depth};
+    const int64_t strides[] = {0, l->depth, l->columns * l->depth, 1};
+    dunnage_tensor *operands[3], *y = view_of(results, 4, shape, strides, 0);
+    for (int i = 0; i < 3; i++)
+        operands[i] = view_of(b->halves, 4, shape, strides, i * result_count(l));
+    /* The noise is so small that the usual scale would weigh all keys alike. */
+    must(dunnage_op_attention(queue, operands[0], operands[1], operands[2],
+                              DUNNAGE_OPTIONS(dunnage_attention_options, .scale = 8), &y));
+    for (int i = 0; i < 3; i++)
+        dunnage_tensor_release(operands[i]);
+    dunnage_tensor_release(y);
 }
 
 static void record_layer(const bench *b, const layer *l, int repeat, const dunnage_tensor *results,
                          dunnage_recording *recording)
 {
     dunnage_queue *queue = dunnage_recording_queue(recording);
+    if (l->form == ATTENTION) {
+        record_attention(b, l, results, queue);
+        return;
+    }
     dunnage_tensor *weights = weights_of(b, l, repeat), *x, *y;
     if (l->form == CONVOLUTION) {
         const int64_t pads[] = {l->window / 2, l->window / 2}, strides[] = {l->stride, l->stride};
@@ -297,10 +329,13 @@ static void print_row(const layer *l, double with, double without, bool right)
         printf("%" PRId64 " of %" PRId64 "×%" PRId64 ", %" PRId64 " to %" PRId64 ", %" PRId64
                "×%" PRId64,
                l->rows, l->height, l->width, l->depth, l->columns, l->window, l->window);
+    else if (l->form == ATTENTION)
+        printf("%" PRId64 " heads × %" PRId64 " × %" PRId64, l->columns, l->rows, l->depth);
     else
         printf("%" PRId64 " × %" PRId64 " × %" PRId64 ", %s", l->rows, l->depth, l->columns,
                forms[l->form]);
-    const double bytes = l->form == Q4_0 ? (double)Q4_0_BYTES / Q4_0_ELEMENTS : 2;
+    const double bytes =
+        l->form == Q4_0 ? (double)Q4_0_BYTES / Q4_0_ELEMENTS : 2.0 * (l->form != ATTENTION);
     printf(" | %.1f | %.1f | %.2f | %.1f | %.0f |%s\n", with / 1e3, without / 1e3, without / with,
            operations_of(l) / with / 1e3, bytes * (double)weight_count(l) / with,
            right ? "" : " WRONG");

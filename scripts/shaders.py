@@ -48,7 +48,7 @@ def digests(shaders: list[Path]) -> str:
 
 
 def compile_shader(tools: Path, shader: Path) -> None:
-    """As the build does the others, but without names, which are a quarter of the size."""
+    """As the build does the others, but without names, which are a sixth of the size."""
     target, spirv = "--target-env=vulkan1.2", spirv_of(shader)
     includes = [f"-I{folder}" for folder in SEARCHED]
     subprocess.run([tools / "glslc", target, "-Werror", *includes, "-o", spirv, shader], check=True)

@@ -297,28 +297,32 @@ static bool agrees_with_other_kernels(const test_device *device, const move_case
 
 static void pieces_agree_on_tensor_cores(void **state)
 {
-    static const dn_job_kind kinds[] = {DN_JOB_CONV, DN_JOB_MATMUL};
+    enum { MOST_TRIES = 1000 };
+    static const dn_job_kind kinds[] = {DN_JOB_CONV, DN_JOB_MATMUL, DN_JOB_ATTENTION};
     const test_device *device = *state;
     if (!has_tensor_cores(device))
         skip();
-    const uint64_t count = test_setting("DUNNAGE_TEST_PIECES", 3);
+    const uint64_t count = test_setting("DUNNAGE_TEST_PIECES", is_real_gpu(device) ? 3 : 1);
     imitate_gpu(device, true);
     for (size_t k = 0; k < DN_COUNT_OF(kinds); k++) {
-        uint64_t found = 0;
-        for (uint64_t seed = test_setting("DUNNAGE_TEST_SEED", 0); found < count; seed++) {
+        uint64_t seed = test_setting("DUNNAGE_TEST_SEED", 0), found = 0;
+        for (const uint64_t end = seed + count * MOST_TRIES; found < count && seed < end; seed++) {
             move_case c = random_case(device, kinds[k], seed, true);
             const dn_job *job = &c.tasks.items[0].job;
             const dn_vk_shader *shader = launch_of(device, job).shader;
             if (shader && shader->cooperative) {
                 found++;
                 assert_true(check_case(device, &c, seed));
-                /* Steps may magnify a rounding, and random blocks may lie beyond float16. */
-                if (!job->step_count && !job->packing.format &&
+                /* Steps may magnify a rounding, random blocks may lie beyond float16, and each
+                 * kernel of attention shares the keys among its parts in its own way. */
+                if (!job->step_count && !job->packing.format && job->kind != DN_JOB_ATTENTION &&
                     !agrees_with_other_kernels(device, &c))
                     fail_msg("the sums of seed %" PRIu64 " differ from the other kernels'", seed);
             }
             move_case_free(&c);
         }
+        /* Some GPUs with tensor cores do not use them for attention. */
+        assert_true(found == count || (kinds[k] == DN_JOB_ATTENTION && is_real_gpu(device)));
     }
     imitate_gpu(device, false);
 }

@@ -7,6 +7,7 @@
 #include "support/check_move.h"
 #include "support/reals.h"
 #include "support/sketch.h"
+#include "support/tensor_cores.h"
 #include "support/vectors.h"
 
 #include <float.h>
@@ -237,7 +238,9 @@ static void check_problem(const test_device *on, problem p, uint64_t seed)
         row += p.sizes[VALUES];
     } while (next_coordinates(3, t.result.view.shape, at));
     test_free(scores);
-    reals_check(&t.result, 2e-5);
+    /* Tensor cores take the weights as float16. */
+    const bool narrow = has_tensor_cores(on) && p.query_type == F16 && p.entry_type == F16;
+    reals_check(&t.result, narrow ? 5e-4 : 2e-5);
 
     RELEASE(k, v);
     reals *const all[] = {&t.q,         t.entries, t.entries + 1, t.scales,
@@ -367,6 +370,24 @@ static void each_kernel_of_a_gpu_gives_the_definition(void **state)
         check_as_gpu(*state, true, few[i]);
     for (size_t i = 0; i < DN_COUNT_OF(many); i++)
         check_as_gpu(*state, i == 0, many[i]);
+}
+
+static void tensor_cores_give_the_definition(void **state)
+{
+    static const problem problems[] = {
+        {1, 2, 1, 197, 197, {64, 64}, F16, F16, .options = {.scale = 1}},
+        {2, 2, 3, 50, 200, {128, 128}, F16, F16, .page_tokens = 16, .options = {.causal = true}},
+        {1, 1, 2, 21, 1100, {80, 80}, F16, F16, .lengths = true, .options = {.window = 700}},
+        {3, 1, 1, 35, 70, {20, 9}, F16, F16, DUNNAGE_BOOL, .lengths = true, .strided = true},
+        {2, 1, 2, 17, 45, {36, 136}, F16, F16, F32, .page_tokens = 1, .options = {.softcap = 2}},
+    };
+    const test_device *on = *state;
+    /* A GPU with few registers keeps to the other kernel. */
+    if (!has_tensor_cores(on) ||
+        dn_vk_device_of(on->device->backend)->limits.cooperation.registers < 256)
+        skip();
+    for (size_t i = 0; i < DN_COUNT_OF(problems); i++)
+        ON_TENSOR_CORES(on, check_problem(on, problems[i], i));
 }
 
 static void nothing_relies_on_float_controls(void **state)
@@ -502,6 +523,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_options_give_the_definition),
         cmocka_unit_test(each_kernel_of_a_gpu_gives_the_definition),
+        cmocka_unit_test(tensor_cores_give_the_definition),
         cmocka_unit_test(nothing_relies_on_float_controls),
         cmocka_unit_test(the_lowest_float_is_only_a_number),
         cmocka_unit_test(graphs_read_and_write_through_copies),

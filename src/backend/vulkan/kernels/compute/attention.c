@@ -1,4 +1,5 @@
-/* Launches attention_few.comp, attention_many.comp and attention_join.comp. */
+/* Launches attention_few.comp, attention_many.comp, cooperative/attention_float16.comp and
+ * attention_join.comp. */
 #include "backend/vulkan/kernels/compute/compute.h"
 
 #include "shaders.h"
@@ -133,6 +134,50 @@ static attention_plan plan_many(const dn_vk_limits *limits, const dn_job *job,
     return best;
 }
 
+/* A thread has a row of the queries and of the sums, which takes many registers. */
+static bool suits_tensor_cores(const dn_vk_limits *limits, const dn_job *job,
+                               const dn_problem *problem)
+{
+    enum { LEAST_SIZE = 16, MOST_KEY_SIZE = 128, REGISTERS = 256, SHARED_BYTES = 32 << 10 };
+    const dn_vk_cooperation *has = &limits->cooperation;
+    bool suits = has->float16.rows && has->subgroup_size >= has->float16.rows &&
+                 has->subgroup_size <= 32 && has->registers >= REGISTERS &&
+                 limits->shared_bytes >= SHARED_BYTES;
+    for (int i = DN_QUERIES; i <= DN_VALUES; i++)
+        suits &= job->operands[i].dtype == DUNNAGE_FLOAT16;
+    return suits && problem->depth >= LEAST_SIZE && problem->depth <= MOST_KEY_SIZE;
+}
+
+/* Wide values are shared out among workgroups, each of which finds the scores for itself. */
+static attention_plan plan_cooperative(const dn_vk_limits *limits, const dn_problem *problem)
+{
+    enum { SUBGROUPS = 4, BLOCK_KEYS = 32, USUAL_COLUMNS = 64, MOST_COLUMNS = 96 };
+    const dn_vk_matrix_shape *matrix = &limits->cooperation.float16;
+    const uint32_t subgroup = limits->cooperation.subgroup_size;
+    const uint32_t key_size = (uint32_t)dn_round_up((uint64_t)problem->depth, 16);
+    const uint32_t columns = DN_MAX(problem->columns, problem->depth) <= MOST_COLUMNS
+                                 ? (uint32_t)dn_round_up((uint64_t)problem->columns, 32)
+                                 : USUAL_COLUMNS;
+    return (attention_plan){
+        &dn_shader_attention_float16,
+        .threads = SUBGROUPS * subgroup,
+        .tile_rows = SUBGROUPS * subgroup,
+        .tile_columns = columns,
+        .most_run = 8,
+        .constants = {matrix->rows, matrix->columns, matrix->depth, subgroup, key_size, columns},
+        .block_keys = BLOCK_KEYS,
+        .block_turns = 2 * BLOCK_KEYS};
+}
+
+static attention_plan plan_attention(const dn_vk_limits *limits, const dn_job *job,
+                                     const dn_problem *problem)
+{
+    if (problem->whole.rows <= DN_FEW_ROWS)
+        return plan_few(limits, job, problem);
+    return suits_tensor_cores(limits, job, problem) ? plan_cooperative(limits, problem)
+                                                    : plan_many(limits, job, problem);
+}
+
 static attention_plan plan_join(const dn_job *job)
 {
     enum { THREAD_PARTS = 4 };
@@ -256,8 +301,7 @@ dunnage_status dn_vk_encode_attention(dn_vk_encoder *encoder, const dn_work *wor
 {
     const dn_vk_limits *limits = encoder->limits;
     const dn_job *job = work->job;
-    const attention_plan plan =
-        (problem->whole.rows <= DN_FEW_ROWS ? plan_few : plan_many)(limits, job, problem);
+    const attention_plan plan = plan_attention(limits, job, problem);
     const int64_t most =
         DN_VK_MAX_TURNS / plan.block_turns * plan.block_keys * job->attention.parts;
     if (limits->software && dn_attention_reach(job) > most)
