@@ -49,6 +49,7 @@ static const layer known_layers[] = {
     {"Decoding", STORED, 16, 14336, 4096, .stride = 1},
     {"Decoding", Q4_0, 3, 4096, 14336, .stride = 1},
     {"Decoding", Q4_0, 16, 4096, 14336, .stride = 1},
+    {"Decoding", Q4_0, 16, 576, 1536, .stride = 1},
     {"ViT", TURNED, 197, 768, 768, .stride = 1},
     {"ViT", TURNED, 197, 768, 3072, .stride = 1},
     {"ViT", TURNED, 197, 3072, 768, .stride = 1},
