@@ -34,7 +34,7 @@ CASES = {
     "smollm2": Case("SmolLM2-135M, optimum", "smollm2", 1e-4, 1.1),
     "distilgpt2": Case("distilgpt2, optimum", "distilgpt2", 1e-4, 1.1),
     "smollm2_f16": Case("SmolLM2-135M, float16", "smollm2", 1e-2, 1.1),
-    # ONNX Runtime rounds this model's activations to int8.
+    # This one's activations are rounded to int8.
     "smollm2_int4": Case("SmolLM2-135M, onnxruntime-genai's int4", "smollm2", 1e-1, 1.25),
 }
 
