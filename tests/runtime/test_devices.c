@@ -77,6 +77,8 @@ static void the_shaders_need_nothing_above_the_floor(void **state)
                                 &(dunnage_kernel_options){.entry = "main"}, &interface));
         uint64_t optional = 1ULL << SpvCapabilityInt8 | 1ULL << SpvCapabilityInt16 |
                             1ULL << SpvCapabilityInt64 | 1ULL << SpvCapabilityFloat16;
+        if (shaders[i]->cooperative) /* These run only where tensor cores are enabled. */
+            optional &= ~(1ULL << SpvCapabilityFloat16);
         if (!strstr(shaders[i]->name, "float64"))
             optional |= 1ULL << SpvCapabilityFloat64;
         if (interface.capabilities & optional)

@@ -51,6 +51,9 @@ static bool is_close_enough(const dn_job *job, bool on_cpu, uint64_t got, uint64
     if (!step_is_approximate(op, dtype))
         return false;
     const double tolerance = dtype == DUNNAGE_FLOAT64 ? 1e-12 : on_cpu ? 1e-6 : 3e-5;
+    /* Far below zero, SiLU is x times a sigmoid that is a denormal. */
+    if (op == DN_STEP_SILU && dtype != DUNNAGE_FLOAT64 && fabs(x - y) < FLT_MIN)
+        return true;
     const bool cancels = op == DN_STEP_GELU || op == DN_STEP_GELU_TANH ||
                          op == DN_STEP_HARD_SWISH || op == DN_STEP_HARD_SIGMOID;
     return got - wanted + 1 <= 2 ||
