@@ -14,7 +14,7 @@ typedef struct run_flags {
     cli_device_choice device;
     cli_graph_flags graph;
     const char *labels, *mean, *deviation, *crop, *size;
-    uint64_t seed;
+    uint64_t seed, loop_limit;
     bool json;
 } run_flags;
 
@@ -105,10 +105,10 @@ static int open_runner(run_session *session, const run_flags *flags,
     if (status)
         return status;
     if (dunnage_queue_create(session->device, NULL, &session->queue) ||
-        dunnage_runner_create(
-            session->device, session->model,
-            DUNNAGE_OPTIONS(dunnage_runner_options, .graph = graph, .seed = flags->seed),
-            &session->runner))
+        dunnage_runner_create(session->device, session->model,
+                              DUNNAGE_OPTIONS(dunnage_runner_options, .graph = graph,
+                                              .seed = flags->seed, .loop_limit = flags->loop_limit),
+                              &session->runner))
         return cli_fail_library();
     return CLI_SUCCESS;
 }
@@ -152,7 +152,8 @@ static int run_model(run_session *session, const run_flags *flags, cli_list file
         return status;
     if (dunnage_model_open(files.items[0], NULL, &session->model))
         return cli_fail_library();
-    if (run_find_samples(session->model, (cli_list){files.items + 1, files.count - 1},
+    if (run_choose_outputs(session) ||
+        run_find_samples(session->model, (cli_list){files.items + 1, files.count - 1},
                          &session->samples) ||
         (flags->labels && run_read_labels(flags->labels, &session->labels)) ||
         claim_outputs(session, flags))
@@ -183,6 +184,9 @@ static int run(int argc, char **argv)
         {"json", NULL, "Print the report as JSON", .flag = &flags.json},
         {"repeat", "N", "Run N times, and report the median time", .number = &settings->repeat},
         {"seed", "N", "Of the model's random ops (default: 0)", .number = &flags.seed},
+        {"loop-limit", "N", "The most turns of the model's loops in a run (default: 1000000)",
+         .number = &flags.loop_limit, .positive = true},
+        {"only", "NAME", "Compute only this output; may be repeated", .list = &settings->only},
         {"trace", "FILE", "Write a timeline for Perfetto, or for .dot the dependencies",
          .text = &settings->trace},
         {"mean", "R,G,B", "Taken from a picture's 0 to 1 (default: ImageNet's)",
@@ -210,6 +214,9 @@ static int run(int argc, char **argv)
     dunnage_device_release(session.device);
     dunnage_model_release(session.model);
     free(session.samples.bindings);
+    free(session.outputs);
+    free(session.results);
+    free(settings->only.items);
     free(flags.graph.disabled_passes.items);
     return status;
 }

@@ -164,6 +164,20 @@ static int drain(sample_pipeline *line)
     return CLI_SUCCESS;
 }
 
+/* The host waits at each of a model's cuts, so its samples cannot overlap. */
+static int compute_alone(sample_pipeline *line, const run_sample *sample)
+{
+    run_figures figures;
+    if (run_report_load(line->session))
+        return CLI_FAILURE;
+    dunnage_status status = run_compute(line->session, sample, line->outputs, &figures);
+    if (status || (status = run_check_sample(sample)))
+        return fail_sample(line, sample->index, status);
+    count_finished(line, false);
+    return run_report_plan(line->session, &figures.plan) ? CLI_FAILURE
+                                                         : deliver(line, sample->index);
+}
+
 /* May take the sample over. */
 static int feed(sample_pipeline *line, run_sample *sample)
 {
@@ -196,7 +210,7 @@ static int feed_all(sample_pipeline *line)
         if (run_load_sample(&session->samples, index, &session->settings.picture, &sample))
             count_finished(line, true);
         else
-            status = feed(line, &sample);
+            status = session->computes ? compute_alone(line, &sample) : feed(line, &sample);
         run_free_sample(&sample);
     }
     if (!status)
@@ -214,7 +228,7 @@ static int feed_all(sample_pipeline *line)
 int run_many(run_session *session)
 {
     const size_t inputs = session->samples.binding_count;
-    const size_t outputs = dunnage_model_output_count(session->model);
+    const size_t outputs = session->output_count;
     sample_pipeline line = {
         .session = session,
         .input_count = inputs,

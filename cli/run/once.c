@@ -13,6 +13,7 @@ typedef struct trial {
     run_session *session;
     const run_sample *sample;
     dunnage_program *program;
+    run_figures figures; /* If there is none. */
     picture_feed *feeds;
     dn_ndarray *outputs;
     size_t output_count;
@@ -72,10 +73,20 @@ static dunnage_status run_timed(const trial *t, size_t index)
     return status;
 }
 
-static int run_counted(const trial *t, size_t index, json_t *runs)
+static dunnage_status compute_timed(trial *t, size_t index)
+{
+    const uint64_t start = dn_clock_now();
+    const dunnage_status status = run_compute(t->session, t->sample, t->outputs, &t->figures);
+    t->compute_times[index] = t->figures.compute_ms;
+    t->total_times[index] = run_milliseconds(start, dn_clock_now());
+    return status;
+}
+
+static int run_counted(trial *t, size_t index, json_t *runs)
 {
     dunnage_counters before = {.struct_size = sizeof before}, after = before;
-    if (dunnage_device_get_counters(t->session->device, &before) || run_timed(t, index) ||
+    if (dunnage_device_get_counters(t->session->device, &before) ||
+        (t->session->computes ? compute_timed(t, index) : run_timed(t, index)) ||
         dunnage_device_get_counters(t->session->device, &after) || run_check_sample(t->sample))
         return cli_fail_library();
 
@@ -102,9 +113,10 @@ static double median_after_first(double *times, size_t count)
 static int run_trial(trial *t)
 {
     run_session *session = t->session;
-    if (prepare(t))
+    if (!session->computes && prepare(t))
         return cli_fail_library();
-    if (run_report_program(session, t->program) || run_begin_trace(session))
+    if ((t->program ? run_report_program(session, t->program) : run_report_load(session)) ||
+        run_begin_trace(session))
         return CLI_FAILURE;
 
     const size_t count = session->settings.repeat;
@@ -115,6 +127,8 @@ static int run_trial(trial *t)
         if (run_counted(t, i, runs))
             return CLI_FAILURE;
     }
+    if (session->computes && run_report_plan(session, &t->figures.plan))
+        return CLI_FAILURE;
     json_t *medians = json_pack("{sf sf}", "run_ms", median_after_first(t->compute_times, count),
                                 "total_ms", median_after_first(t->total_times, count));
     if (json_object_update_new(session->report, medians))
@@ -124,7 +138,7 @@ static int run_trial(trial *t)
 
 int run_once(run_session *session, const run_sample *sample)
 {
-    const size_t output_count = dunnage_model_output_count(session->model);
+    const size_t output_count = session->output_count;
     trial t = {
         .session = session,
         .sample = sample,

@@ -2,29 +2,42 @@
 #include "device.h"
 #include "run.h"
 
-int run_report_program(run_session *session, const dunnage_program *program)
+/* Loading ends with the first call. */
+int run_report_load(run_session *session)
+{
+    if (json_object_get(session->report, "load_ms"))
+        return CLI_SUCCESS;
+    json_t *time = json_real(run_milliseconds(session->start, dn_clock_now()));
+    return json_object_set_new(session->report, "load_ms", time) ? cli_fail("out of memory")
+                                                                 : CLI_SUCCESS;
+}
+
+int run_report_plan(run_session *session, const dunnage_graph_report *plan)
 {
     dunnage_device_info device = {.struct_size = sizeof device};
-    dunnage_graph_report plan = {.struct_size = sizeof plan};
-    if (dunnage_device_describe(session->device, &device) ||
-        dunnage_program_describe(program, &plan))
+    if (dunnage_device_describe(session->device, &device))
         return cli_fail_library();
 
     /* Of several programs, the largest decides the memory. */
     const json_t *known = json_object_get(session->report, "arena_bytes");
-    if (known && (uint64_t)json_integer_value(known) >= plan.arena_bytes)
+    if (known && (uint64_t)json_integer_value(known) >= plan->arena_bytes)
         return CLI_SUCCESS;
 
     json_t *facts = json_pack(
-        "{sI sI sI sI sb sI sI sf}", "weights_bytes", (json_int_t)plan.weights_bytes, "arena_bytes",
-        (json_int_t)plan.arena_bytes, "lower_bound_bytes", (json_int_t)plan.lower_bound_bytes,
-        "no_reuse_bytes", (json_int_t)plan.no_reuse_bytes, "optimal", plan.optimal, "kernels",
-        (json_int_t)plan.kernels, "barriers", (json_int_t)plan.barriers, "load_ms",
-        known ? json_real_value(json_object_get(session->report, "load_ms"))
-              : run_milliseconds(session->start, dn_clock_now()));
+        "{sI sI sI sI sb sI sI}", "weights_bytes", (json_int_t)plan->weights_bytes, "arena_bytes",
+        (json_int_t)plan->arena_bytes, "lower_bound_bytes", (json_int_t)plan->lower_bound_bytes,
+        "no_reuse_bytes", (json_int_t)plan->no_reuse_bytes, "optimal", plan->optimal, "kernels",
+        (json_int_t)plan->kernels, "barriers", (json_int_t)plan->barriers);
     int failed = json_object_update_new(session->report, cli_device_json(&device));
     failed |= json_object_update_new(session->report, facts);
-    return failed ? cli_fail("out of memory") : CLI_SUCCESS;
+    return failed ? cli_fail("out of memory") : run_report_load(session);
+}
+
+int run_report_program(run_session *session, const dunnage_program *program)
+{
+    dunnage_graph_report plan = {.struct_size = sizeof plan};
+    return dunnage_program_describe(program, &plan) ? cli_fail_library()
+                                                    : run_report_plan(session, &plan);
 }
 
 static double number(const json_t *object, const char *key)

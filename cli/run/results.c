@@ -32,9 +32,9 @@ int run_claim_results(const run_session *session)
     if (session->samples.count > 1 && cli_claim_output("--output", session->settings.output))
         return CLI_FAILURE;
     for (size_t sample = 0; sample < session->samples.count; sample++) {
-        for (size_t i = 0; i < dunnage_model_output_count(session->model); i++) {
+        for (size_t i = 0; i < session->output_count; i++) {
             output_place place;
-            if (place_output(session, sample, i, &place) ||
+            if (place_output(session, sample, session->outputs[i], &place) ||
                 (i == 0 && cli_claim_output("--output", place.folder)) ||
                 cli_claim_output("--output", place.path))
                 return CLI_FAILURE;
@@ -189,13 +189,14 @@ int run_deliver(const run_session *session, size_t sample, const dn_ndarray *out
         return cli_fail("out of memory");
 
     bool labelled = false;
-    for (size_t i = 0; i < dunnage_model_output_count(session->model); i++) {
+    for (size_t i = 0; i < session->output_count; i++) {
         dunnage_model_port port = {.struct_size = sizeof port};
-        if (dunnage_model_describe_output(session->model, i, &port))
+        if (dunnage_model_describe_output(session->model, session->outputs[i], &port))
             return cli_fail_library();
         if (json_array_append_new(list, summarise(session, port.name, &outputs[i], &labelled)))
             return cli_fail("out of memory");
-        if (session->settings.output && write_output(session, sample, i, port.name, &outputs[i]))
+        if (session->settings.output &&
+            write_output(session, sample, session->outputs[i], port.name, &outputs[i]))
             return CLI_FAILURE;
     }
     if (session->labels && !labelled && sample == 0)

@@ -15,6 +15,7 @@ typedef struct run_settings {
     run_picture_settings picture;
     const char *output, *format, *trace;
     uint64_t repeat, top;
+    cli_list only; /* Names of outputs. */
 } run_settings;
 
 /* ---- labels.c ---- */
@@ -96,12 +97,27 @@ typedef struct run_session {
     dunnage_device *device;
     dunnage_queue *queue;
     dunnage_runner *runner;
-    uint64_t start; /* When the command started. */
-    json_t *report; /* What --json prints, and the text is made from. */
+    size_t output_count, *outputs; /* The model's that are wanted. */
+    bool computes;                 /* Samples go through run_compute. */
+    dunnage_tensor **results;      /* Its room for them. */
+    uint64_t start;                /* When the command started. */
+    json_t *report;                /* What --json prints, and the text is made from. */
 } run_session;
 
 /* command.c. Starts a trace if one was asked for. */
 int run_begin_trace(const run_session *session);
+
+/* compute.c. Sets the session's outputs. */
+int run_choose_outputs(run_session *session);
+
+typedef struct run_figures {
+    dunnage_graph_report plan;
+    double compute_ms;
+} run_figures;
+
+/* compute.c. Runs the sample, and replaces the arrays by its outputs. */
+dunnage_status run_compute(const run_session *session, const run_sample *sample,
+                           dn_ndarray *outputs, run_figures *figures);
 
 /* once.c and many.c */
 int run_once(run_session *session, const run_sample *sample);
@@ -116,6 +132,8 @@ int run_deliver(const run_session *session, size_t sample, const dn_ndarray *out
                 json_t *summary);
 
 /* report.c */
+int run_report_load(run_session *session);
+int run_report_plan(run_session *session, const dunnage_graph_report *plan);
 int run_report_program(run_session *session, const dunnage_program *program);
 void run_print_report(const json_t *report);
 

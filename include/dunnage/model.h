@@ -36,6 +36,10 @@ DUNNAGE_API dunnage_status dunnage_model_parse(const void *data, size_t size,
 DUNNAGE_API dunnage_model *dunnage_model_retain(dunnage_model *model);
 DUNNAGE_API void dunnage_model_release(dunnage_model *model);
 
+/* Whether a run may have to wait for the device part way: the model has control flow or sequences,
+ * or a shape that depends on computed data. Runners cut such a model into several programs. */
+DUNNAGE_API bool dunnage_model_has_cuts(const dunnage_model *model);
+
 /* An input or an output, as the file declares it. The pointers live as long as the model. */
 typedef struct dunnage_model_port {
     size_t struct_size;
@@ -63,8 +67,9 @@ typedef struct dunnage_model_input {
     int rank;
     const int64_t *shape;
     const void *data; /* Packed row-major elements. Only a run, or a shaping input, needs them. */
-    /* For dunnage_model_build and dunnage_state_run: a tensor with no quantization, in place of the
-     * type, the shape and the data. A graph reads it as it is, and gets no input for it. */
+    /* For dunnage_model_build, dunnage_runner_compute and dunnage_state_run: a tensor with no
+     * quantization, in place of the type, the shape and the data. A graph reads it as it is, and
+     * gets no input for it. */
     dunnage_tensor *tensor;
 } dunnage_model_input;
 
@@ -87,7 +92,9 @@ typedef struct dunnage_model_build_options {
 
 /* Adds the model to `graph`. The graph's inputs are the given ones, in their order, and then the
  * rest that are not optional, in the shapes that the file declares; its outputs are the model's.
- * The graph keeps the model alive. After a failure it may hold a part of the model. */
+ * The graph keeps the model alive. After a failure it may hold a part of the model. Branches are
+ * inlined and loops unrolled, to 65,536 nodes; a model that needs more, or whose course depends on
+ * what the device computes, is DUNNAGE_UNSUPPORTED. */
 DUNNAGE_API dunnage_status dunnage_model_build(dunnage_model *model, dunnage_graph *graph,
                                                size_t count, const dunnage_model_input *inputs,
                                                const dunnage_model_build_options *options);
@@ -97,6 +104,9 @@ typedef struct dunnage_runner_options {
     size_t programs; /* How many to keep; the least recently used goes first. Default: 16. */
     const dunnage_graph_options *graph; /* Without a workspace. They are copied. */
     uint64_t seed;                      /* Of the random ops, which give new values in each run. */
+    /* The most turns that all loops together may take in one run, which then fails with
+     * DUNNAGE_OUT_OF_RANGE. Default: 1,000,000. */
+    uint64_t loop_limit;
 } dunnage_runner_options;
 
 /* The runner keeps the model and the device alive. */
@@ -109,18 +119,41 @@ DUNNAGE_API void dunnage_runner_release(dunnage_runner *runner);
 /* The memory of its programs, for dunnage_workspace_describe. */
 DUNNAGE_API const dunnage_workspace *dunnage_runner_workspace(const dunnage_runner *runner);
 
+/* How many programs it has compiled so far. */
+DUNNAGE_API uint64_t dunnage_runner_compilations(const dunnage_runner *runner);
+
 /* The program for these shapes and shaping inputs; its input i is `inputs[i]`. Blocks to compile
  * one that is not kept. A runner's programs share their weights and arena, so `*program` is only
- * borrowed: it and its tensors' contents last until the runner's next call. */
+ * borrowed: it and its tensors' contents last until the runner's next call. This fails where
+ * dunnage_model_build does. */
 DUNNAGE_API dunnage_status dunnage_runner_prepare(dunnage_runner *runner, size_t count,
                                                   const dunnage_model_input *inputs,
                                                   dunnage_program **program);
 
 /* Prepares the program, writes the inputs and enqueues a run. Read the results from
- * dunnage_program_output(*program, i). */
+ * dunnage_program_output(*program, i). For a model that has cuts this blocks at each, and
+ * `*program` is only the last of the run: it has the outputs, and is not to be run again. */
 DUNNAGE_API dunnage_status dunnage_runner_run(dunnage_queue *queue, dunnage_runner *runner,
                                               size_t count, const dunnage_model_input *inputs,
                                               dunnage_program **program);
+
+typedef struct dunnage_compute_options {
+    size_t struct_size;
+    /* The outputs to compute, in this order. Default: all. What only others need is not computed,
+     * and an input that only they need may be left out. */
+    size_t output_count;
+    const char *const *output_names;
+    /* Gets the figures of the run's programs together, and the weights of all the runner's. */
+    dunnage_graph_report *report;
+} dunnage_compute_options;
+
+/* Runs any model, and gives each output a new handle, which the caller releases. Outputs are any
+ * views, and stay valid. Do not write them, since one may be an input or a weight. Blocks at each
+ * cut, for the few numbers that decide what follows. */
+DUNNAGE_API dunnage_status dunnage_runner_compute(dunnage_queue *queue, dunnage_runner *runner,
+                                                  size_t count, const dunnage_model_input *inputs,
+                                                  const dunnage_compute_options *options,
+                                                  dunnage_tensor **outputs);
 
 /* ---- States ---- */
 

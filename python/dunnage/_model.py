@@ -59,7 +59,8 @@ class Model:
     """An ONNX model, from a path or from its bytes. Threads may share it; their runs take turns.
 
     It keeps the programs of the last `programs` sets of shapes that it ran with. Its random ops
-    give new values in each run, in a sequence that `seed` decides.
+    give new values in each run, in a sequence that `seed` decides. A run fails once its loops
+    have taken `loop_limit` turns in all.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class Model:
         *,
         programs: int = 16,
         seed: int = 0,
+        loop_limit: int = 1_000_000,
     ) -> None:
         self._programs = operator.index(programs)
         if self._programs < 1:
@@ -76,6 +78,9 @@ class Model:
         self._seed = operator.index(seed)
         if not 0 <= self._seed < 2**64:
             raise ValueError(f"seed is {seed}; expected 0 to 2**64 - 1")
+        self._loop_limit = operator.index(loop_limit)
+        if not 1 <= self._loop_limit < 2**64:
+            raise ValueError(f"loop_limit is {loop_limit}; expected 1 to 2**64 - 1")
         if isinstance(model, bytes | bytearray | memoryview):
             self._source: str | bytes = bytes(model)  # The library reads the weights from here.
             parsed = _native.model_parse(self._source)
@@ -92,21 +97,34 @@ class Model:
         self._shaping = {
             name for name, *_, shaping in _native.model_ports(parsed, False) if shaping
         }
-        self._runner = _native.runner_create(parsed, self.device._queue, self._programs, self._seed)
+        self._has_cuts = _native.model_has_cuts(parsed)
+        self._runner = _native.runner_create(
+            parsed, self.device._queue, self._programs, self._seed, self._loop_limit
+        )
         self._guard = Guard()
         # A state learns of an error from its queue's last event, so no other thread may use that.
         self._state_queue = _native.queue_like(self.device._queue)
         self._retired: list[Handle] = []
 
     def __reduce__(self) -> tuple[object, ...]:
-        reopen = functools.partial(type(self), programs=self._programs, seed=self._seed)
+        reopen = functools.partial(
+            type(self), programs=self._programs, seed=self._seed, loop_limit=self._loop_limit
+        )
         return reopen, (self._source, self.device)
 
     def __repr__(self) -> str:
         inputs, outputs = ([port.name for port in side] for side in (self.inputs, self.outputs))
         return f"<dunnage.Model from {inputs} to {outputs} on {self.device}>"
 
-    def _input(self, name: str, value: Operand) -> tuple[bytes, int, tuple[int, ...], object]:
+    @property
+    def compilations(self) -> int:
+        """How many programs it has compiled so far."""
+        with self._guard.lock:
+            return _native.runner_compilations(self._runner)
+
+    def _input(
+        self, name: str, value: Operand, *, cuts: bool = False
+    ) -> tuple[bytes, int, tuple[int, ...], object]:
         if isinstance(value, Tensor) and value.quantization is not None:
             raise ValueError(
                 f"input {name!r} is quantized; use dequantize, or with_quantization(x, None)"
@@ -115,7 +133,7 @@ class Model:
             raise ValueError(f"input {name!r} is packed; use dequantize, or with_packing(x, None)")
         trace = tracing.get()
         if isinstance(value, Tensor) and (
-            trace or (value.device is self.device and name not in self._shaping)
+            trace or (value.device is self.device and (cuts or name not in self._shaping))
         ):
             return encoded(name), value.dtype.code, value.shape, value._handle
 
@@ -127,8 +145,27 @@ class Model:
         dtype, stored = _transfer.stored_form(array, packed=True)
         return encoded(name), dtype.code, array.shape, stored
 
-    def _inputs(self, inputs: _Inputs) -> tuple[tuple[bytes, int, tuple[int, ...], object], ...]:
-        return tuple(self._input(name, value) for name, value in by_name("inputs", inputs))
+    def _inputs(
+        self, inputs: _Inputs, *, cuts: bool = False
+    ) -> tuple[tuple[bytes, int, tuple[int, ...], object], ...]:
+        """With `cuts`, the run itself downloads what it needs on the host."""
+        return tuple(
+            self._input(name, value, cuts=cuts) for name, value in by_name("inputs", inputs)
+        )
+
+    def _chosen(self, outputs: Iterable[str] | None, state: State | None) -> tuple[str, ...]:
+        offered = tuple(port.name for port in self.outputs) if state is None else state._outputs
+        if outputs is None:
+            return offered
+        if isinstance(outputs, str):
+            raise TypeError(f"outputs is a string; expected a list of names, as [{outputs!r}]")
+        names = tuple(dict.fromkeys(outputs))
+        if not names and state is None:
+            raise ValueError("outputs is empty; expected one or more names")
+        for name in names:
+            if name not in offered:
+                raise ValueError(f"there is no output {name!r}; expected some of {list(offered)}")
+        return names
 
     def plan(
         self,
@@ -145,15 +182,24 @@ class Model:
         extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
         return Report(**_native.model_plan(self._parsed, self.device._queue, given, extents))
 
-    def _run(self, inputs: _Inputs, keep: Callable[[Tensor], _Kept]) -> dict[str, _Kept]:
+    def _run(
+        self, inputs: _Inputs, chosen: Iterable[str] | None, keep: Callable[[Tensor], _Kept]
+    ) -> dict[str, _Kept]:
         """`keep` saves each output from the arena, which the next run writes over."""
-        given = self._inputs(inputs)
+        names = self._chosen(chosen, None)
+        cuts = self._has_cuts or names != self._chosen(None, None)
+        given = self._inputs(inputs, cuts=cuts)
+        queue = self.device._queue
         with self._guard.lock:
-            outputs, report = _native.runner_run(self._runner, self.device._queue, given)
+            if cuts:
+                wanted = tuple(map(encoded, names))
+                outputs, report = _native.runner_compute(self._runner, queue, given, wanted)
+            else:
+                outputs, report = _native.runner_run(self._runner, queue, given)
             self.report = Report(**report)
             return {
-                port.name: keep(Tensor(output, self.device))
-                for port, output in zip(self.outputs, outputs, strict=True)
+                name: keep(Tensor(output, self.device))
+                for name, output in zip(names, outputs, strict=True)
             }
 
     def state(
@@ -189,12 +235,17 @@ class Model:
             self._guard.lock.release()
 
     def _run_with(
-        self, state: State, inputs: _Inputs, keep: Callable[[Tensor], _Kept]
+        self,
+        state: State,
+        inputs: _Inputs,
+        chosen: Iterable[str] | None,
+        keep: Callable[[Tensor], _Kept],
     ) -> dict[str, _Kept]:
         if not isinstance(state, State):
             raise TypeError(f"state is a {type(state).__name__}; expected one from Model.state")
         if state.model is not self:
             raise ValueError("the state belongs to another model")
+        names = self._chosen(chosen, state)
         given = self._inputs(inputs)
         with self._guard.lock:
             self._retired.clear()
@@ -203,10 +254,8 @@ class Model:
                     state._handle, self._state_queue, given, len(state._outputs)
                 )
                 self.report = Report(**report)
-                kept = {
-                    name: keep(Tensor(output, self.device))
-                    for name, output in zip(state._outputs, outputs, strict=True)
-                }
+                named = dict(zip(state._outputs, outputs, strict=True))
+                kept = {name: keep(Tensor(named[name], self.device)) for name in names}
                 _native.state_wait(state._handle)
             except BaseException:
                 _native.state_undo(state._handle)
@@ -214,29 +263,40 @@ class Model:
             return kept
 
     def run(
-        self, inputs: _Inputs = None, /, *, state: State | None = None
+        self,
+        inputs: _Inputs = None,
+        /,
+        *,
+        state: State | None = None,
+        outputs: Iterable[str] | None = None,
     ) -> dict[str, npt.NDArray[Any]]:
         """The outputs by name. The first run with these shapes compiles the model for them.
 
-        With a state, the inputs and the outputs lack those that it pairs.
+        With a state, the inputs and the outputs lack those that it pairs. Without one, `outputs`
+        names the only ones to compute, and inputs that those do not need may be left out.
         """
         if tracing.get() is not None:
             raise TypeError("a fused function cannot read a model's outputs; use run_on_device")
         if state is not None:
-            return self._run_with(state, inputs, Tensor.numpy)
-        return self._run(inputs, Tensor.numpy)
+            return self._run_with(state, inputs, outputs, Tensor.numpy)
+        return self._run(inputs, outputs, Tensor.numpy)
 
     def run_on_device(
-        self, inputs: _Inputs = None, /, *, state: State | None = None
+        self,
+        inputs: _Inputs = None,
+        /,
+        *,
+        state: State | None = None,
+        outputs: Iterable[str] | None = None,
     ) -> dict[str, Tensor]:
-        """As `run`, but gives tensors, and waits only to keep a state whole.
+        """As `run`, but gives tensors, and waits only at a model's cuts and to keep a state whole.
 
         A fused function takes the model in.
         """
         if (trace := tracing.get()) is None:
             if state is not None:
-                return self._run_with(state, inputs, Tensor.copy)
-            return self._run(inputs, Tensor.copy)
+                return self._run_with(state, inputs, outputs, Tensor.copy)
+            return self._run(inputs, outputs, Tensor.copy)
         if state is not None:
             raise TypeError("a fused function cannot take a state")
         given = self._inputs(inputs)
@@ -245,9 +305,9 @@ class Model:
                 raise ValueError(f"input {port.name!r} is missing")
         seed = self._seed + sum(kept is self for kept in trace.kept)  # Each call draws anew.
         trace.kept.append(self)
-        outputs = _native.model_build(self._parsed, trace.graph, given, seed)
+        built = _native.model_build(self._parsed, trace.graph, given, seed)
+        named = dict(zip(self._chosen(None, None), built, strict=True))
         # An output may be an input or a weight. A copy that is not needed costs a graph nothing.
         return {
-            port.name: Tensor(output, trace.device).copy()
-            for port, output in zip(self.outputs, outputs, strict=True)
+            name: Tensor(named[name], trace.device).copy() for name in self._chosen(outputs, None)
         }

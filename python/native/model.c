@@ -68,17 +68,33 @@ FUNCTION(model_ports)
     return list;
 }
 
+FUNCTION(model_has_cuts)
+{
+    dunnage_model *model;
+    if (!PyArg_ParseTuple(arguments, "O&", to_model, &model))
+        return NULL;
+    return PyBool_FromLong(dunnage_model_has_cuts(model));
+}
+
+FUNCTION(runner_compilations)
+{
+    dunnage_runner *runner;
+    if (!PyArg_ParseTuple(arguments, "O&", to_runner, &runner))
+        return NULL;
+    return PyLong_FromUnsignedLongLong(dunnage_runner_compilations(runner));
+}
+
 FUNCTION(runner_create)
 {
     dunnage_model *model;
     dunnage_queue *queue;
     Py_ssize_t programs;
-    unsigned long long seed;
-    if (!PyArg_ParseTuple(arguments, "O&O&nK", to_model, &model, to_queue, &queue, &programs,
-                          &seed))
+    unsigned long long seed, loop_limit;
+    if (!PyArg_ParseTuple(arguments, "O&O&nKK", to_model, &model, to_queue, &queue, &programs,
+                          &seed, &loop_limit))
         return NULL;
     const dunnage_runner_options options = {sizeof options, .programs = (size_t)programs,
-                                            .seed = seed};
+                                            .seed = seed, .loop_limit = loop_limit};
     dunnage_runner *runner;
     return wrap(dunnage_runner_create(dunnage_queue_device(queue), model, &options, &runner),
                 RUNNER, &runner);
@@ -178,6 +194,51 @@ FUNCTION(runner_run)
     return result;
 }
 
+static PyObject *compute(work_queue queue, dunnage_runner *runner, input_list *given, size_t count,
+                         const char *const *names)
+{
+    dunnage_tensor **outputs = PyMem_Calloc(count, sizeof(dunnage_tensor *));
+    if (!outputs)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < given->count; i++)
+        given->inputs[i].tensor = given->held[i].tensor;
+    dunnage_graph_report report = {.struct_size = sizeof report};
+    const dunnage_compute_options options = {sizeof options, count, names, &report};
+    PyThreadState *thread = PyEval_SaveThread();
+    const dunnage_status status =
+        resume_work(thread, queue,
+                    dunnage_runner_compute(queue.handle, runner, given->count, given->inputs,
+                                           &options, outputs));
+    PyObject *list = status ? raise_status(status) : wrap_tensors(count, outputs);
+    for (size_t i = 0; status && i < count; i++)
+        dunnage_tensor_release(outputs[i]);
+    PyMem_Free(outputs);
+    return list ? Py_BuildValue("NN", list, figures_of(&report)) : NULL;
+}
+
+/* As runner_run, for a tuple of one or more outputs' names. */
+FUNCTION(runner_compute)
+{
+    dunnage_runner *runner;
+    work_queue queue;
+    PyObject *tuple, *chosen;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!", to_runner, &runner, to_work_queue, &queue,
+                          &PyTuple_Type, &tuple, &PyTuple_Type, &chosen))
+        return NULL;
+    const size_t count = (size_t)PyTuple_Size(chosen);
+    const char **names = PyMem_Calloc(count, sizeof *names);
+    if (!names)
+        return PyErr_NoMemory();
+    input_list given;
+    bool ready = read_inputs(tuple, &given);
+    for (size_t i = 0; ready && i < count; i++)
+        ready = (names[i] = PyBytes_AsString(PyTuple_GetItem(chosen, (Py_ssize_t)i)));
+    PyObject *result = ready ? compute(queue, runner, &given, count, names) : NULL;
+    release_inputs(&given);
+    PyMem_Free(names);
+    return result;
+}
+
 static PyObject *build_model(dunnage_model *model, dunnage_graph *graph, input_list *given,
                              uint64_t seed)
 {
@@ -259,6 +320,15 @@ FUNCTION(model_plan)
 }
 
 PyMethodDef model_functions[] = {
-    ENTRY(model_open),  ENTRY(model_parse),   ENTRY(model_ports), ENTRY(model_plan),
-    ENTRY(model_build), ENTRY(runner_create), ENTRY(runner_run),  {0},
+    ENTRY(model_open),
+    ENTRY(model_parse),
+    ENTRY(model_ports),
+    ENTRY(model_plan),
+    ENTRY(model_build),
+    ENTRY(runner_create),
+    ENTRY(runner_run),
+    ENTRY(runner_compute),
+    ENTRY(runner_compilations),
+    ENTRY(model_has_cuts),
+    {0},
 };

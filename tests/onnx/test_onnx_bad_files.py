@@ -233,7 +233,7 @@ def test_a_plan_keeps_alive_what_a_subgraph_reads(tmp_path):
     like = (np.float32, [1024])
     body = helper.make_graph([node("Neg", "outer", "inner")], "body", [], [declare("inner", like)])
     nodes = [node("Exp", "x", "outer"), node("If", "flag", then_branch=body, else_branch=body)]
-    model = make_model(nodes, {"x": like}, {"flag": np.bool_(True)})
+    model = make_model(nodes, {"x": like, "flag": np.bool_(True)})
     model.graph.output[0].CopyFrom(declare("y", like))
     assert cli_json("plan", save(model, tmp_path), "--device", "cpu")["kernels"] == 2
 

@@ -28,16 +28,12 @@ EXPECTS_ROUNDING_NOISE = "test_dft_inverse"
 EXPECTS_ITS_OWN_DRAW = r"test_bernoulli|test_training_dropout(?!_zero_ratio)"
 MESSAGES = {
     "Strings": "strings are not supported",
-    "Sequences": "sequences are not supported",
-    "Optionals": "optionals are not supported",
+    "Sequences or optionals as inputs or outputs": "(sequences|optionals) are not supported as",
     "Other element types": "the element type .* is not supported",
 }
 LACKING_OPS = {
-    "Control flow": "If|Loop|Scan",
     "Recurrent ops": "LSTM|GRU|RNN",
     "Shapes that depend on data": "NonZero|Compress|Unique|NonMaxSuppression",
-    "Sequences": ".*Sequence",
-    "Optionals": "Optional",
     "Strings": "String|Regex|TfIdf",
     "Image decoding": "ImageDecoder",
 }
@@ -50,8 +46,9 @@ def reason_to_refuse(case):
     elements = {kind.tensor_type.elem_type for kind in types}
     reasons = {
         "Strings": TensorProto.STRING in elements,
-        "Sequences": any(kind.HasField("sequence_type") for kind in types),
-        "Optionals": any(kind.HasField("optional_type") for kind in types),
+        "Sequences or optionals as inputs or outputs": any(
+            kind.HasField("sequence_type") or kind.HasField("optional_type") for kind in types
+        ),
         "Other element types": elements & LACKING_TYPES,
     }
     return next((reason for reason, applies in reasons.items() if applies), None)

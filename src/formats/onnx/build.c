@@ -2,10 +2,13 @@
 #include "base/interrupt.h"
 #include "base/sized.h"
 #include "formats/onnx/arguments.h"
+#include "formats/onnx/flow/walk.h"
 #include "formats/onnx/import.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+
+enum { MOST_UNROLLED_STEPS = 1 << 16 };
 
 typedef struct dimension {
     int64_t extent;
@@ -107,7 +110,8 @@ static dunnage_status add_placeholders(builder *build, const dn_onnx_node *node)
     for (uint32_t i = 0; i < node->input_count; i++) {
         const uint32_t input = dn_onnx_inputs(model, node)[i];
         dunnage_tensor *tensor;
-        if (input == DN_NO_NAME)
+        if (input == DN_NO_NAME || !dn_onnx_forms_exist(&build->values.forms[input]) ||
+            dn_onnx_forms_hold_no_tensor(&build->values.forms[input]))
             continue;
         DN_TRY(dn_onnx_values_tensor(&build->values, input, false, &tensor));
         DN_TRY(DN_ARRAY_PUSH(&build->operands, tensor));
@@ -151,7 +155,7 @@ static dunnage_status set_label(dunnage_graph *graph, dn_bytes name)
 static dunnage_status begin_node(dn_onnx_values *values, const dn_onnx_node *node)
 {
     DN_TRY(dn_interrupt_check());
-    return set_label(values->graph, node->name);
+    return values->graph ? set_label(values->graph, node->name) : DUNNAGE_OK;
 }
 
 dunnage_status dn_onnx_add_node(dn_onnx_values *values, const dn_onnx_node *node)
@@ -170,6 +174,118 @@ static dunnage_status add_node(builder *build, const dn_onnx_node *node)
     return status == DUNNAGE_UNSUPPORTED ? stand_in_for(build, node)
                                          : dn_onnx_within_node(node, status);
 }
+
+/* ---- Models with flow ---- */
+
+static dunnage_status fail_as_cut(const builder *build, uint32_t value)
+{
+    const dn_bytes name = dn_onnx_name(build->model, value);
+    if (build->model->values.items[value].input)
+        return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                       "the input '%.*s' decides what the model does, so its data is needed",
+                       DN_TEXT(name));
+    return DN_FAIL(DUNNAGE_UNSUPPORTED,
+                   "the %s of '%.*s' must come from the device, so the model is not one program: "
+                   "it can be run, but not prepared, planned or built into a graph",
+                   build->values.forms[value].count ? "shape" : "elements", DN_TEXT(name));
+}
+
+static dunnage_status take_step(builder *build, dn_flow_walk *walk)
+{
+    const dn_flow_step *step = dn_flow_next_step(walk);
+    const dn_onnx_node *node = &build->model->nodes.items[step->node];
+    for (uint32_t i = 0; i < dn_route_operand_count(walk->route, step); i++) {
+        const dn_route_operand operand = dn_route_operand_of(walk->route, step, i);
+        if (dn_flow_must_wait(&build->values, operand))
+            return dn_onnx_within_node(node, fail_as_cut(build, operand.value));
+    }
+    return dn_flow_advance(walk);
+}
+
+/* A plan takes a counted result as the file declares it, or else at its capacity. */
+static dunnage_status plan_counted(builder *build, const dn_onnx_node *node)
+{
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        const uint32_t output = dn_onnx_outputs(build->model, node)[i];
+        if (output == DN_NO_NAME || !build->values.forms[output].count)
+            continue;
+        dunnage_tensor *padded = build->values.forms[output].traced, *planned;
+        const dn_import_type capacity = dn_import_type_of(padded);
+        dn_onnx_type type;
+        const bool declared = !declared_type(build, output, &type);
+        DN_TRY(dunnage_graph_add_placeholder(build->values.graph, 1, &padded, capacity.dtype,
+                                             declared ? type.rank : capacity.rank,
+                                             declared ? type.shape : capacity.shape, &planned));
+        dn_onnx_values_set(&build->values, output, (dn_item){.tensor = planned});
+        dunnage_tensor_release(planned);
+    }
+    return DUNNAGE_OK;
+}
+
+/* Goes on after the node that has failed; or, if the file does not declare its results, after the
+ * nearest around it whose results it does. */
+static dunnage_status plan_past(builder *build, dn_flow_walk *walk)
+{
+    const dunnage_model *model = build->model;
+    const dn_onnx_node *node = &model->nodes.items[dn_flow_next_step(walk)->node];
+    for (;;) {
+        for (uint32_t i = 0; i < node->output_count; i++) {
+            if (dn_onnx_outputs(model, node)[i] != DN_NO_NAME)
+                dn_onnx_values_forget(&build->values, dn_onnx_outputs(model, node)[i]);
+        }
+        const dunnage_status status = stand_in_for(build, node);
+        if (!status)
+            break;
+        if (!node->graph)
+            return status;
+        node = &model->nodes.items[model->bodies.items[node->graph - 1].owner];
+    }
+    walk->at = dn_route_next(walk->route, dn_onnx_has_bodies(node->op)
+                                              ? dn_onnx_body_of(model, node, 0)->end
+                                              : walk->at + 1);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status walk_route(builder *build, const dn_flow_route *route)
+{
+    const dunnage_model *model = build->model;
+    dn_flow_walk walk = {route, &build->values, dn_route_next(route, 0), .loop_limit = UINT64_MAX,
+                         .steps_left = MOST_UNROLLED_STEPS};
+    while (!dn_flow_is_done(&walk)) {
+        const dn_onnx_node *node = &model->nodes.items[dn_flow_next_step(&walk)->node];
+        dunnage_status status = take_step(build, &walk);
+        if (model->allow_missing_ops && status == DUNNAGE_UNSUPPORTED)
+            status = plan_past(build, &walk);
+        else if (model->allow_missing_ops && !status)
+            status = plan_counted(build, node);
+        DN_TRY(status);
+    }
+    for (size_t i = 0; i < model->outputs.count; i++) {
+        const uint32_t value = model->outputs.items[i].value;
+        DN_TRY(build->values.forms[value].count ? fail_as_cut(build, value)
+                                                : dn_flow_make_fixed(&walk, value));
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status add_flow(builder *build)
+{
+    const dunnage_model *model = build->model;
+    bool *given = calloc(model->inputs.count + 1, sizeof *given);
+    if (!given)
+        return DN_FAIL_MEMORY();
+    for (size_t i = 0; i < build->arguments.count; i++)
+        given[build->arguments.items[i].port - model->inputs.items] = true;
+    dn_flow_route route;
+    dunnage_status status = dn_route_init(&route, model, model->outputs.count, NULL, given);
+    if (!status)
+        status = walk_route(build, &route);
+    dn_route_free(&route);
+    free(given);
+    return status;
+}
+
+/* ---- The whole ---- */
 
 static dunnage_status add_inputs(builder *build, const dunnage_model_build_options *options)
 {
@@ -196,7 +312,9 @@ static dunnage_status add_all(builder *build, const dunnage_model_build_options 
     const dunnage_model *model = build->model;
     build->values.random = (dn_onnx_randomness){.seed = options->seed, .runs = options->runs};
     DN_TRY(add_inputs(build, options));
-    for (size_t i = 0; i < model->order.count; i++) {
+    if (model->has_flow)
+        DN_TRY(add_flow(build));
+    for (size_t i = 0; !model->has_flow && i < model->order.count; i++) {
         const dn_onnx_node *node = &model->nodes.items[model->order.items[i]];
         if (node->used && node->op != &dn_onnx_constant_op)
             DN_TRY(add_node(build, node));

@@ -1,10 +1,11 @@
 /* A call becomes copies of the function's nodes, with the caller's names for its inputs and
- * outputs, the caller's values for its attributes, and new names for the rest. Subgraphs are copied
- * as they are. */
+ * outputs, the caller's values for its attributes, and new names for the rest. So do the names
+ * in their subgraphs. A call in a subgraph is left until that is read. */
 #include "formats/onnx/functions.h"
 
 #include "base/integer.h"
 #include "formats/onnx/ops.h"
+#include "formats/onnx/scope.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -232,12 +233,76 @@ static void put_value(message_writer *node, const function_call *call, uint32_t 
         put_joined(node, tag, name, dn_text_of(call->suffix));
 }
 
+static dunnage_status rewrite_node(const function_call *call, dn_bytes message, int depth,
+                                   message_writer *node);
+
+/* The messages on the way from an attribute to a name. */
+typedef enum message_kind {
+    ATTRIBUTE,
+    GRAPH,
+    NODE,
+    VALUE_INFO,
+    SPARSE,
+    TENSOR,
+    NAME,
+    OTHER,
+} message_kind;
+
+static message_kind kind_of_field(message_kind kind, uint32_t tag)
+{
+    static const struct {
+        message_kind within;
+        uint32_t tag;
+        message_kind kind;
+    } fields[] = {
+        {ATTRIBUTE, DN_ATTRIBUTE_GRAPH, GRAPH},       {GRAPH, DN_GRAPH_NODE, NODE},
+        {GRAPH, DN_GRAPH_INPUT, VALUE_INFO},          {GRAPH, DN_GRAPH_OUTPUT, VALUE_INFO},
+        {GRAPH, DN_GRAPH_VALUE_INFO, VALUE_INFO},     {GRAPH, DN_GRAPH_INITIALIZER, TENSOR},
+        {GRAPH, DN_GRAPH_SPARSE_INITIALIZER, SPARSE}, {SPARSE, DN_SPARSE_VALUES, TENSOR},
+        {VALUE_INFO, DN_VALUE_INFO_NAME, NAME},       {TENSOR, DN_TENSOR_NAME, NAME},
+    };
+
+    for (size_t i = 0; i < DN_COUNT_OF(fields); i++) {
+        if (fields[i].within == kind && fields[i].tag == tag)
+            return fields[i].kind;
+    }
+    return OTHER;
+}
+
+/* A field with a copy of the message, in which each value has its new name. */
+static void put_renamed(message_writer *outer, const function_call *call, uint32_t tag,
+                        dn_bytes message, message_kind kind, int depth)
+{
+    message_writer copy = {.bytes_left = outer->bytes_left, .status = outer->status};
+    if (!copy.status && kind == GRAPH)
+        copy.status = dn_onnx_check_limit((size_t)depth++, DN_ONNX_MAX_NESTING, "nested subgraphs");
+    if (!copy.status && kind == NODE)
+        copy.status = rewrite_node(call, message, depth, &copy);
+    dn_pb_reader field = dn_pb_read(kind == NODE ? (dn_bytes){0} : message);
+    for (size_t left = message.size; !copy.status && dn_pb_next(&field);
+         left = field.stream.bytes_left) {
+        const message_kind inner = kind_of_field(kind, field.tag);
+        if (inner == OTHER)
+            put_bytes(&copy, (dn_bytes){field.end - left, left - field.stream.bytes_left});
+        else if (inner == NAME)
+            put_value(&copy, call, field.tag, field.bytes);
+        else
+            put_renamed(&copy, call, field.tag, field.bytes, inner, depth);
+    }
+    outer->status = copy.status ? copy.status : dn_pb_check(&field);
+    put_field(outer, tag, written(&copy));
+    free(copy.bytes.items);
+}
+
 /* One that refers to an attribute which the caller does not give is left out. */
-static void put_attribute(message_writer *node, const function_call *call, dn_bytes attribute)
+static void put_attribute(message_writer *node, const function_call *call, dn_bytes attribute,
+                          int depth)
 {
     const dn_bytes reference = field_of(attribute, DN_ATTRIBUTE_REFERENCE);
     const dn_bytes *given = reference.size ? meaning_of(&call->attributes, reference) : NULL;
-    if (reference.size == 0)
+    if (reference.size == 0 && field_of(attribute, DN_ATTRIBUTE_GRAPH).size)
+        put_renamed(node, call, DN_NODE_ATTRIBUTE, attribute, ATTRIBUTE, depth);
+    else if (reference.size == 0)
         put_field(node, DN_NODE_ATTRIBUTE, attribute);
     if (!given || node->status)
         return;
@@ -254,7 +319,7 @@ static void put_attribute(message_writer *node, const function_call *call, dn_by
     free(renamed.bytes.items);
 }
 
-static dunnage_status rewrite_node(const function_call *call, dn_bytes message,
+static dunnage_status rewrite_node(const function_call *call, dn_bytes message, int depth,
                                    message_writer *node)
 {
     put_joined(node, DN_NODE_NAME, dn_text_of(call->prefix), dn_onnx_identify(message).name);
@@ -263,7 +328,7 @@ static dunnage_status rewrite_node(const function_call *call, dn_bytes message,
         if (field.tag == DN_NODE_INPUT || field.tag == DN_NODE_OUTPUT)
             put_value(node, call, field.tag, field.bytes);
         else if (field.tag == DN_NODE_ATTRIBUTE)
-            put_attribute(node, call, field.bytes);
+            put_attribute(node, call, field.bytes, depth);
         else if (field.tag == DN_NODE_OP_TYPE || field.tag == DN_NODE_DOMAIN ||
                  field.tag == DN_NODE_OVERLOAD)
             put_field(node, field.tag, field.bytes);
@@ -283,7 +348,7 @@ static dunnage_status put_body(function_call *call, int depth, message_writer *g
     for (dn_pb_reader field = dn_pb_read(call->body); dn_pb_find(&field, DN_FUNCTION_NODE);) {
         message_writer node = {.bytes_left = graph->bytes_left};
         dn_bytes callee = {0};
-        dunnage_status status = rewrite_node(call, field.bytes, &node);
+        dunnage_status status = rewrite_node(call, field.bytes, 0, &node);
         if (!status)
             status = find_body(call->functions, written(&node), &callee);
         if (!status && callee.size)

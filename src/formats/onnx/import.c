@@ -210,13 +210,26 @@ static dunnage_tensor *decode_output(dn_import *node, uint32_t index, dunnage_te
 
 void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tensor)
 {
-    if (!dn_import_wants_output(node, index))
+    if (!tensor || !dn_import_wants_output(node, index))
         return;
-    if (node->decoding.cast && (dn_import_quantization_of(node, tensor).scale ||
-                                (tensor && dunnage_tensor_packing(tensor, NULL))))
+    if (node->decoding.cast &&
+        (dn_import_quantization_of(node, tensor).scale || dunnage_tensor_packing(tensor, NULL)))
         tensor = decode_output(node, index, tensor);
     if (expect_bounded(node, tensor))
         *output_form(node, index) = dunnage_tensor_retain(tensor);
+}
+
+void dn_import_set_counted_output(dn_import *node, uint32_t index, dunnage_tensor *padded, int axis,
+                                  dunnage_tensor *count)
+{
+    if (node->status || !dn_import_wants_output(node, index))
+        return;
+    const uint32_t value = dn_onnx_outputs(node->values->model, node->source)[index];
+    dn_import_set_output(node, index, padded);
+    node->values->forms[value].count = dunnage_tensor_retain(count);
+    node->values->forms[value].counted_axis = axis;
+    if (node->source->on_host && !node->status)
+        dn_import_try(node, dn_onnx_values_cut(node->values, value));
 }
 
 int dn_import_axis(dn_import *node, int64_t axis, int rank)
@@ -264,7 +277,7 @@ dunnage_tensor *dn_import_scalar(dn_import *node, dunnage_dtype dtype, dunnage_s
 dunnage_tensor *dn_import_empty(dn_import *node, dunnage_dtype dtype, int rank,
                                 const int64_t *shape)
 {
-    if (!node->source->on_host)
+    if (!node->source->on_host && node->values->graph)
         return DN_VIEW(node, dunnage_graph_add_tensor, node->values->graph, dtype, rank, shape);
     return DN_OP(node, dn_tensor_create_for, dtype, rank, shape);
 }
@@ -314,7 +327,20 @@ dunnage_tensor *dn_import_widen(dn_import *node, dunnage_tensor *x)
     return narrow ? dn_import_cast(node, x, DUNNAGE_FLOAT32) : x;
 }
 
-static void release_temporaries(dn_import *node)
+dn_import dn_import_begin(dn_onnx_values *values, const dn_onnx_node *source, char *message)
+{
+    return (dn_import){
+        .values = values,
+        .queue = dn_onnx_values_queue(values, source->on_host),
+        .message = message,
+        .source = source,
+        .opset = values->model->opset,
+        .variant = source->op->variant,
+        .quantized_input = DN_NO_INPUT,
+    };
+}
+
+dunnage_status dn_import_end(dn_import *node)
 {
     for (size_t i = 0; i < node->tensors.count; i++)
         dunnage_tensor_release(node->tensors.items[i]);
@@ -324,30 +350,26 @@ static void release_temporaries(dn_import *node)
     }
     free(node->tensors.items);
     free(node->arrays.items);
+    return node->status ? DN_FAIL(node->status, "%s", node->message) : DUNNAGE_OK;
 }
 
 static dunnage_status import_with(dn_onnx_values *values, const dn_onnx_node *source,
                                   uint32_t quantized_input)
 {
     char message[DN_IMPORT_MESSAGE_BYTES];
-    dn_import node = {
-        .values = values,
-        .queue = source->on_host ? dn_immediate_queue() : dunnage_graph_queue(values->graph),
-        .message = message,
-        .source = source,
-        .opset = values->model->opset,
-        .variant = source->op->variant,
-        .quantized_input = quantized_input,
-    };
+    dn_import node = dn_import_begin(values, source, message);
+    node.quantized_input = quantized_input;
     if (quantized_input != DN_NO_INPUT)
         node.decoding = values->forms[input_value(&node, quantized_input)].decoding;
     dunnage_tensor *matched = dn_match_patterns(&node);
     dn_import_set_output(&node, 0, matched ? matched : source->op->import(&node));
+    const uint32_t *outputs = dn_onnx_outputs(values->model, source);
     for (uint32_t i = 0; i < source->output_count; i++)
-        (void)DN_EXPECT(&node, !dn_import_wants_output(&node, i) || *output_form(&node, i),
+        (void)DN_EXPECT(&node,
+                        !dn_import_wants_output(&node, i) ||
+                            dn_onnx_forms_exist(&values->forms[outputs[i]]),
                         "the op has no output %" PRIu32, i);
-    release_temporaries(&node);
-    return node.status ? DN_FAIL(node.status, "%s", node.message) : DUNNAGE_OK;
+    return dn_import_end(&node);
 }
 
 /* The last one, since a product's weights are usually on its right. */

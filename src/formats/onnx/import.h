@@ -37,6 +37,11 @@ struct dn_import {
     DN_ARRAY(dn_ndarray *) arrays;
 };
 
+/* For steps that are no op. `message` has room for DN_IMPORT_MESSAGE_BYTES. The second releases all
+ * that was made, and returns the first failure. */
+dn_import dn_import_begin(dn_onnx_values *values, const dn_onnx_node *source, char *message);
+dunnage_status dn_import_end(dn_import *node);
+
 /* Imports the node, and gives its outputs to `values`. */
 dunnage_status dn_import_node(dn_onnx_values *values, const dn_onnx_node *source);
 
@@ -104,6 +109,11 @@ bool dn_import_is_finite(const dn_import *node, uint32_t index);
 
 bool dn_import_wants_output(const dn_import *node, uint32_t index);
 void dn_import_set_output(dn_import *node, uint32_t index, dunnage_tensor *tensor);
+
+/* For an op that is DN_OP_COUNTED: the output is the first `count` of `padded` along the axis.
+ * `count` is a tensor of one integer. */
+void dn_import_set_counted_output(dn_import *node, uint32_t index, dunnage_tensor *padded, int axis,
+                                  dunnage_tensor *count);
 
 /* ---- Attributes ---- */
 

@@ -1,6 +1,7 @@
 #include "formats/onnx/model.h"
 
 #include "base/sized.h"
+#include "formats/onnx/flow/route.h"
 
 #include <stdlib.h>
 
@@ -36,7 +37,8 @@ static dunnage_status load(dunnage_model *model, dn_bytes content, const char *p
     if (!options.allow_missing_ops)
         DN_TRY(dn_onnx_refuse_missing_ops(model));
     DN_TRY(dn_onnx_describe_ports(model));
-    return dn_onnx_decode_constants(model, path);
+    DN_TRY(dn_onnx_decode_constants(model, path));
+    return dn_route_mark_model(model);
 }
 
 /* From the file at `path`, or with NULL from `content`. */
@@ -83,6 +85,11 @@ dunnage_status dn_onnx_check_files(const dunnage_model *model)
     return dn_file_check_unchanged(&model->file);
 }
 
+bool dunnage_model_has_cuts(const dunnage_model *model)
+{
+    return model && model->has_cuts;
+}
+
 static void free_ports(dn_onnx_ports *ports)
 {
     for (size_t i = 0; i < ports->count; i++)
@@ -118,7 +125,8 @@ void dunnage_model_release(dunnage_model *model)
     free(model->attributes.items);
     free(model->nodes.items);
     free(model->values.items);
-    dn_names_free(&model->names);
+    free(model->bodies.items);
+    dn_flow_code_free(&model->code);
     dn_onnx_functions_free(&model->functions);
     dn_file_close(&model->file);
     free(model);

@@ -11,6 +11,17 @@ typedef struct dn_import dn_import;
 /* The domain of ONNX Runtime's own ops, which its quantizers write. */
 #define DN_MICROSOFT "com.microsoft"
 
+typedef enum dn_op_kind {
+    DN_OP_PLAIN,
+    DN_OP_COUNTED,  /* A result's shape depends on data: see dn_import_set_counted_output. */
+    DN_OP_SEQUENCE, /* It takes or gives sequences or optionals. */
+    /* These have bodies, and no function: see flow/code.h. */
+    DN_OP_IF,
+    DN_OP_LOOP,
+    DN_OP_SCAN,
+    DN_OP_MAP,
+} dn_op_kind;
+
 struct dn_onnx_op {
     const char *name; /* NULL ends a family's table. */
     /* Returns the first output, and sets any others. See import.h. */
@@ -21,6 +32,8 @@ struct dn_onnx_op {
     /* Those of which the function can take one as quantized weights. See import.h. */
     uint32_t quantized_operands;
     const char *domain; /* NULL for ONNX's own. */
+    dn_op_kind kind;
+    bool random; /* Its result changes from run to run. */
 };
 
 extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_activation_ops[],
@@ -31,13 +44,24 @@ extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_
     dn_onnx_rotary_ops[], dn_onnx_fused_ops[], dn_onnx_fused_norm_ops[], dn_onnx_elementary_ops[],
     dn_onnx_probability_ops[], dn_onnx_lp_ops[], dn_onnx_running_ops[], dn_onnx_placing_ops[],
     dn_onnx_grid_ops[], dn_onnx_region_ops[], dn_onnx_signal_ops[], dn_onnx_random_ops[],
-    dn_onnx_matrix_ops[], dn_onnx_bit_ops[], dn_onnx_linear_ops[];
+    dn_onnx_matrix_ops[], dn_onnx_bit_ops[], dn_onnx_linear_ops[], dn_onnx_control_ops[],
+    dn_onnx_sequence_ops[];
 
 /* It has no function: opening a model decodes its value. */
 extern const dn_onnx_op dn_onnx_constant_op;
 
+/* Stands for an Identity of a sequence or an optional. */
+extern const dn_onnx_op dn_onnx_any_identity_op;
+
 /* NULL if the library lacks it. */
 const dn_onnx_op *dn_onnx_find_op(dn_bytes domain, dn_bytes op_type);
+
+/* `op` may be NULL. */
+static inline bool dn_onnx_has_bodies(const dn_onnx_op *op)
+{
+    return op && (op->kind == DN_OP_IF || op->kind == DN_OP_LOOP || op->kind == DN_OP_SCAN ||
+                  op->kind == DN_OP_MAP);
+}
 
 typedef enum dn_operand_use { DN_OPERAND_TENSOR, DN_OPERAND_HOST, DN_OPERAND_SHAPE } dn_operand_use;
 

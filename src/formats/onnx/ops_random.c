@@ -217,12 +217,14 @@ static dunnage_tensor *import_dropout(dn_import *node)
 }
 
 const dn_onnx_op dn_onnx_random_ops[] = {
-    {"RandomUniform", import_uniform, .variant = OF_SHAPE},
-    {"RandomUniformLike", import_uniform, LIKE_INPUT, .shape_operands = DN_OPERAND(0)},
-    {"RandomNormal", import_normal, .variant = OF_SHAPE},
-    {"RandomNormalLike", import_normal, LIKE_INPUT, .shape_operands = DN_OPERAND(0)},
-    {"Bernoulli", .import = import_bernoulli},
-    {"Multinomial", .import = import_multinomial},
-    {"Dropout", import_dropout, DROPOUT, .host_operands = DN_OPERAND(2)},
+    {"RandomUniform", import_uniform, .variant = OF_SHAPE, .random = true},
+    {"RandomUniformLike", import_uniform, LIKE_INPUT, .shape_operands = DN_OPERAND(0),
+     .random = true},
+    {"RandomNormal", import_normal, .variant = OF_SHAPE, .random = true},
+    {"RandomNormalLike", import_normal, LIKE_INPUT, .shape_operands = DN_OPERAND(0),
+     .random = true},
+    {"Bernoulli", .import = import_bernoulli, .random = true},
+    {"Multinomial", .import = import_multinomial, .random = true},
+    {"Dropout", import_dropout, DROPOUT, .host_operands = DN_OPERAND(2), .random = true},
     {0},
 };

@@ -51,7 +51,8 @@ dunnage_status dn_onnx_type_read(dn_bytes message, dn_onnx_type *type)
         if (field.tag == DN_TYPE_TENSOR)
             DN_TRY(read_tensor_type(field.bytes, type));
         else if (field.tag < DN_COUNT_OF(lacking) && lacking[field.tag])
-            return DN_FAIL(DUNNAGE_UNSUPPORTED, "%s are not supported", lacking[field.tag]);
+            return DN_FAIL(DUNNAGE_UNSUPPORTED, "%s are not supported as inputs or outputs",
+                           lacking[field.tag]);
     }
     return dn_pb_check(&field);
 }

@@ -2,6 +2,7 @@
 #include "formats/onnx/runner.h"
 
 #include "base/sized.h"
+#include "formats/onnx/flow/journey.h"
 #include "formats/onnx/state/step.h"
 
 #include <dunnage/dunnage.h>
@@ -48,6 +49,7 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
         .device = dunnage_device_retain(device),
         .graph_options = graph_options,
         .seed = known.seed,
+        .loop_limit = known.loop_limit ? known.loop_limit : DN_ONNX_DEFAULT_LOOP_LIMIT,
         .most_kept = known.programs ? known.programs : DEFAULT_PROGRAMS,
     };
     *runner = made;
@@ -69,6 +71,9 @@ void dunnage_runner_release(dunnage_runner *runner)
         forget(&runner->kept.items[i]);
     for (size_t i = 0; i < runner->pairings.count; i++)
         dn_pairing_free(runner->pairings.items[i]);
+    for (size_t i = 0; i < runner->journeys.count; i++)
+        dn_journey_free(runner->journeys.items[i]);
+    free(runner->journeys.items);
     free(runner->pairings.items);
     free(runner->kept.items);
     free(runner->arguments.items);
@@ -83,6 +88,11 @@ void dunnage_runner_release(dunnage_runner *runner)
 const dunnage_workspace *dunnage_runner_workspace(const dunnage_runner *runner)
 {
     return runner ? runner->graph_options.workspace : NULL;
+}
+
+uint64_t dunnage_runner_compilations(const dunnage_runner *runner)
+{
+    return runner ? runner->compilations : 0;
 }
 
 static dunnage_status make_key(dunnage_runner *runner)
@@ -190,6 +200,8 @@ dunnage_status dunnage_runner_run(dunnage_queue *queue, dunnage_runner *runner, 
     DN_REQUIRE(runner && queue && program, "runner_run: an argument is NULL");
     DN_REQUIRE(!runner->graph_options.bind_inputs && !runner->graph_options.bind_outputs,
                "runner_run: the programs bind tensors; use dunnage_program_run_bound");
+    if (runner->model->has_cuts)
+        return dn_runner_run_with_cuts(queue, runner, count, inputs, program);
     dunnage_program *prepared;
     DN_TRY(dunnage_runner_prepare(runner, count, inputs, &prepared));
     for (size_t i = 0; i < count; i++) {

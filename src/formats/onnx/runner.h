@@ -4,6 +4,7 @@
 
 #include "formats/onnx/arguments.h"
 
+typedef struct dn_journey dn_journey;
 typedef struct dn_model_step dn_model_step;
 typedef struct dn_pairing dn_pairing;
 
@@ -23,7 +24,9 @@ struct dunnage_runner {
     uint64_t seed;
     dunnage_tensor *runs; /* NULL unless the model has random ops. */
     size_t most_kept;
-    DN_ARRAY(dn_kept_program) kept; /* The most recently used is last. */
+    DN_ARRAY(dn_kept_program) kept;  /* The most recently used is last. */
+    DN_ARRAY(dn_journey *) journeys; /* Likewise. They keep their own programs. */
+    uint64_t loop_limit;
     uint64_t compilations;
     DN_ARRAY(dn_pairing *)
     pairings; /* Each differs from the others, so equal states share steps. */
@@ -36,6 +39,11 @@ struct dunnage_runner {
 /* Compiles a graph that the runner's model was built into. */
 dunnage_status dn_runner_compile(dunnage_runner *runner, dunnage_graph *graph,
                                  dunnage_program **program);
+
+/* dunnage_runner_run, for a model that has cuts. */
+dunnage_status dn_runner_run_with_cuts(dunnage_queue *queue, dunnage_runner *runner, size_t count,
+                                       const dunnage_model_input *inputs,
+                                       dunnage_program **program);
 
 /* Takes over a program as the most recently used. `kept` must have room for one more. */
 void dn_runner_keep(dunnage_runner *runner, dn_kept_program program);

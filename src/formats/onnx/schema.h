@@ -51,6 +51,7 @@ enum {
 };
 
 enum { DN_SPARSE_VALUES = 1, DN_SPARSE_INDICES = 2, DN_SPARSE_DIMENSIONS = 3 };
+enum { DN_TENSOR_NAME = 8 };
 enum { DN_VALUE_INFO_NAME = 1, DN_VALUE_INFO_TYPE = 2 };
 
 enum {

@@ -1,11 +1,13 @@
 /* A model's values while it is built into a graph.
  *
  * Most nodes run on the graph's queue. Those that a shape depends on run at once, through the same
- * functions, on the immediate queue. A value takes each form when it is first needed. */
+ * functions, on the immediate queue. A value takes each form when it is first needed. Between a
+ * model's programs there is no graph, and the device's own queue takes its place. */
 #ifndef DN_FORMATS_ONNX_VALUES_H
 #define DN_FORMATS_ONNX_VALUES_H
 
 #include "formats/onnx/model.h"
+#include "formats/onnx/sequence.h"
 
 /* Shape arithmetic is small. This bounds the time and memory that a file can ask for it. */
 #define DN_ONNX_MAX_HOST_ELEMENTS ((int64_t)1 << 24)
@@ -27,7 +29,34 @@ typedef struct dn_onnx_forms {
     /* Weights that `traced` is decoded from. If all readers take these, the graph drops that. */
     dunnage_tensor *quantized;
     dn_onnx_decoding decoding;
+
+    /* If there is a count, `traced` is padded along the axis, and cannot be read until it is cut.
+     */
+    dunnage_tensor *count;
+    int counted_axis;
+
+    dn_sequence sequence;
+    bool absent;  /* It is an optional that holds nothing. */
+    bool changes; /* Too often for a program to be built for its elements. */
 } dn_onnx_forms;
+
+static inline bool dn_onnx_forms_hold_no_tensor(const dn_onnx_forms *forms)
+{
+    return forms->sequence.list || forms->absent;
+}
+
+static inline bool dn_onnx_forms_exist(const dn_onnx_forms *forms)
+{
+    return forms->traced || forms->on_host || forms->array || dn_onnx_forms_hold_no_tensor(forms);
+}
+
+static inline bool dn_onnx_forms_on_host(const dn_onnx_forms *forms)
+{
+    return forms->on_host || (forms->array && forms->array->data);
+}
+
+/* The tensors and the sequence, retained for another value. */
+dn_onnx_forms dn_onnx_forms_share(const dn_onnx_forms *forms);
 
 struct dn_import;
 
@@ -63,6 +92,8 @@ typedef struct dn_onnx_randomness {
 typedef struct dn_onnx_values {
     const dunnage_model *model;
     dunnage_graph *graph;
+    dunnage_queue *queue; /* Where there is no graph. */
+    bool no_patterns;
     dn_onnx_forms *forms; /* For each value. */
     dn_onnx_memo memo;
     dn_onnx_randomness random;
@@ -78,6 +109,20 @@ void dn_onnx_values_free(dn_onnx_values *values);
 
 /* Releases the forms that the value has taken. */
 void dn_onnx_values_forget(dn_onnx_values *values, uint32_t value);
+
+/* Replaces them by this tensor, which it retains. */
+void dn_onnx_values_set(dn_onnx_values *values, uint32_t value, dn_item item);
+
+/* Waits for the value's count, and cuts off its padding. Not in a graph. */
+dunnage_status dn_onnx_values_cut(dn_onnx_values *values, uint32_t value);
+
+/* Waits for a value that is on the device, and gives it a form on the host. Not in a graph. */
+dunnage_status dn_onnx_values_download(dn_onnx_values *values, uint32_t value);
+
+/* The random ops that follow count as another run. */
+void dn_onnx_values_draw_anew(dn_onnx_values *values);
+
+dunnage_queue *dn_onnx_values_queue(const dn_onnx_values *values, bool on_host);
 
 /* These lend their result. */
 dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, bool on_host,

@@ -1,6 +1,8 @@
 /* The pairs, and their shapes before the first run. */
 #include "formats/onnx/state/pairing.h"
 
+#include "base/integer.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -159,6 +161,9 @@ static void find_growing_axes(dn_pairing *pairing)
     for (size_t i = 0; i < pairing->pairs.count; i++) {
         dn_pair *pair = &pairing->pairs.items[i];
         const dn_onnx_port *past = &model->inputs.items[pair->input];
+        pair->lasting = pairing->branch && strstr(past->name, ".encoder.");
+        for (int axis = 1; pair->lasting && axis < past->rank; axis++)
+            pair->shape[axis] = DN_MAX(pair->shape[axis], 0);
         for (int axis = 0; pair->growing_axis < 0 && axis < past->rank; axis++) {
             if (pair->shape[axis] < 0 &&
                 is_named_as_growing(past, &model->outputs.items[pair->output], axis))
@@ -228,6 +233,16 @@ static void count_readers(dn_pairing *pairing, uint32_t *readers)
         readers[model->outputs.items[i].value]++;
 }
 
+/* Optimum merges a decoder with a past and one without by an If on this input. */
+static void find_branch(dn_pairing *pairing)
+{
+    const dunnage_model *model = pairing->model;
+    const uint32_t input = dn_names_find(&model->input_names, dn_text_of("use_cache_branch"));
+    if (model->has_flow && input != DN_NO_NAME && !pairing->held_inputs[input] &&
+        model->inputs.items[input].dtype == DUNNAGE_BOOL)
+        pairing->branch = &model->inputs.items[input];
+}
+
 static dunnage_status analyse(dn_pairing *pairing, const dunnage_state_options *options,
                               output_index *outputs, uint32_t *readers)
 {
@@ -238,7 +253,10 @@ static dunnage_status analyse(dn_pairing *pairing, const dunnage_state_options *
                "dimension_count is %zu, but a list of them is NULL", options->dimension_count);
     for (size_t i = 0; i < options->dimension_count; i++)
         DN_TRY(set_dimension(pairing, options->dimension_names[i], options->dimension_extents[i]));
+    find_branch(pairing);
     find_growing_axes(pairing);
+    if (pairing->model->has_flow)
+        return DUNNAGE_OK;
     count_readers(pairing, readers);
     DN_TRY(dn_pairing_find_layers(pairing, readers));
     return dn_pairing_assign_roles(pairing, readers);

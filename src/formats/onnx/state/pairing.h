@@ -20,7 +20,14 @@ typedef struct dn_pair {
     int64_t shape[DN_MAX_RANK]; /* Before the first run; -1 where that run's inputs decide. */
     int growing_axis;           /* Or -1. */
     bool paged;
+    bool lasting; /* A merged decoder computes it in the first run, and gives none in the others. */
 } dn_pair;
+
+/* Whether a run that gives this output leaves the pair as it was. */
+static inline bool dn_pair_is_kept(const dn_pair *pair, const dunnage_tensor *present)
+{
+    return pair->lasting && dunnage_tensor_element_count(present) == 0;
+}
 
 /* An attention whose keys and values are paged. */
 typedef struct dn_paged_attention {
@@ -56,6 +63,7 @@ struct dn_pairing {
     const dunnage_model *model;
     DN_ARRAY(dn_pair) pairs;
     bool *held_inputs, *held_outputs; /* For each of the model's. */
+    const dn_onnx_port *branch;       /* The input that tells a merged decoder to use its past. */
     dn_cache_use *uses;               /* For each value. */
 
     /* The cache. */
@@ -66,7 +74,8 @@ struct dn_pairing {
     uint32_t last_positions; /* A value that tells where each sequence ends, or DN_NO_NAME. */
 
     /* For each value, in a program for one length; and in one for any length. The second is NULL if
-     * no pair is paged, or if something other than attention reads the cache. */
+     * no pair is paged, or if something other than attention reads the cache. A model with flow has
+     * neither: see flow_run.c. */
     uint8_t *exact_roles, *general_roles;
 };
 

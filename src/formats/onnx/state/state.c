@@ -209,6 +209,10 @@ static dunnage_status cut_tensor(dunnage_state *state, size_t index, int64_t len
     const dn_pair *pair = &state->pairing->pairs.items[index];
     const dunnage_tensor *tensor = state->tensors[index];
     const char *name = state->runner->model->inputs.items[pair->input].name;
+    if (pair->lasting) {
+        state->others[index] = dunnage_tensor_retain(state->tensors[index]);
+        return DUNNAGE_OK;
+    }
     /* One that is shorter than the others is a window, which has lost its first tokens. */
     if (pair->growing_axis < 0 ||
         dunnage_tensor_shape(tensor)[pair->growing_axis] != dunnage_state_length(state))
@@ -285,9 +289,13 @@ static dunnage_status copy_presents(dunnage_queue *queue, dunnage_state *state,
     const dn_pairing *pairing = state->pairing;
     size_t output = pairing->model->outputs.count - pairing->pairs.count;
     for (size_t i = 0; i < pairing->pairs.count; i++) {
-        if (!pairing->pairs.items[i].paged)
-            DN_TRY(dunnage_op_copy(queue, dunnage_program_output(program, output++),
-                                   &state->others[i]));
+        if (pairing->pairs.items[i].paged)
+            continue;
+        const dunnage_tensor *present = dunnage_program_output(program, output++);
+        if (state->tensors[i] && dn_pair_is_kept(&pairing->pairs.items[i], present))
+            state->others[i] = dunnage_tensor_retain(state->tensors[i]);
+        else
+            DN_TRY(dunnage_op_copy(queue, present, &state->others[i]));
     }
     return DUNNAGE_OK;
 }
@@ -296,7 +304,8 @@ static dunnage_status run(dn_step_call *call, dunnage_state *state, dunnage_prog
 {
     state_family *family = state->family;
     DN_TRY(clear_errors(call->queue, family));
-    dunnage_status status = dn_step_run(call, program);
+    dunnage_status status = state->runner->model->has_flow ? dn_step_run_flow(call, program)
+                                                           : dn_step_run(call, program);
     if (!status)
         status = dunnage_queue_get_last_event(call->queue, &family->event);
     if (!status)

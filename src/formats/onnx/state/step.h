@@ -53,6 +53,9 @@ void dn_model_step_free(dn_model_step *step);
  * are to be retracted. */
 dunnage_status dn_step_run(const dn_step_call *call, dunnage_program **program);
 
+/* The same for a model with flow. Its program has the same outputs. */
+dunnage_status dn_step_run_flow(const dn_step_call *call, dunnage_program **program);
+
 /* ---- Between step.c and step_build.c ---- */
 
 /* Compiles the step, and leaves the pages extended and the side computed for this run. */

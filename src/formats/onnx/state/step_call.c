@@ -4,8 +4,18 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+static dunnage_status choose_branch(dn_onnx_argument *argument, bool has_past)
+{
+    static const uint8_t truths[] = {0, 1};
+    DN_TRY(dn_ndarray_describe(DUNNAGE_BOOL, argument->port->rank != 0, (const int64_t[]){1},
+                               &argument->array));
+    argument->array.data = &truths[has_past];
+    argument->given = true;
+    return DUNNAGE_OK;
+}
+
 static dunnage_status take_given(dn_step_call *call, size_t count,
-                                 const dunnage_model_input *inputs)
+                                 const dunnage_model_input *inputs, bool has_past)
 {
     const dunnage_model *model = call->pairing->model;
     dn_onnx_arguments *matched = &call->runner->arguments;
@@ -13,6 +23,8 @@ static dunnage_status take_given(dn_step_call *call, size_t count,
     for (size_t i = 0; i < matched->count; i++) {
         dn_onnx_argument *argument = &matched->items[i];
         const dn_onnx_port *port = argument->port;
+        if (port == call->pairing->branch && !argument->given)
+            DN_TRY(choose_branch(argument, has_past));
         DN_REQUIRE(argument->given, "input '%s' is missing", port->name);
         DN_REQUIRE(argument->tensor || argument->array.data, "input '%s' has no data", port->name);
         if (argument->tensor)
@@ -65,7 +77,7 @@ static dunnage_status download_for_side(const dn_step_call *call, dn_onnx_argume
 {
     const dn_pairing *pairing = call->pairing;
     const uint8_t *roles = pairing->general_roles ? pairing->general_roles : pairing->exact_roles;
-    if (!(roles[argument->port->value] & DN_ROLE_VARIES))
+    if (!roles || !(roles[argument->port->value] & DN_ROLE_VARIES))
         return DUNNAGE_OK;
     DN_TRY(dn_ndarray_allocate(&argument->array));
     return dunnage_tensor_read(call->queue, argument->tensor, argument->array.owned,
@@ -79,7 +91,7 @@ dunnage_status dn_step_call_gather(dn_step_call *call, size_t count,
     call->arguments = calloc(pairing->model->inputs.count, sizeof *call->arguments);
     if (!call->arguments)
         return DN_FAIL_MEMORY();
-    DN_TRY(take_given(call, count, inputs));
+    DN_TRY(take_given(call, count, inputs, held[0] || call->past));
     DN_TRY(find_batch(call));
     for (size_t i = 0; i < pairing->pairs.count; i++)
         DN_TRY(take_held(call, &pairing->pairs.items[i], held[i]));

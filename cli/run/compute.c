@@ -1,0 +1,98 @@
+/* A sample of a model that has cuts, or of which only some outputs are wanted. No one program is
+ * there to prepare, and the outputs' shapes are known only afterwards. */
+#include "run.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static dunnage_status upload_picture(const run_session *session, const run_input *input,
+                                     dunnage_model_input *argument)
+{
+    dunnage_tensor *bytes = NULL;
+    run_normaliser normaliser;
+    dunnage_status status = run_normaliser_init(session->queue, &session->settings.picture, input,
+                                                argument->dtype, &normaliser);
+    if (!status)
+        status = dunnage_tensor_create(session->device, DUNNAGE_UINT8, 3, input->array.shape, NULL,
+                                       &bytes);
+    if (!status)
+        status = dunnage_tensor_write(session->queue, bytes, input->array.data, input->array.size);
+    if (!status)
+        status = dunnage_tensor_create(session->device, argument->dtype, argument->rank,
+                                       argument->shape, NULL, &argument->tensor);
+    if (!status)
+        status = run_normalise(session->queue, &normaliser, bytes, argument->tensor);
+    dunnage_tensor_release(bytes);
+    run_normaliser_free(&normaliser);
+    return status;
+}
+
+static dunnage_status download(const run_session *session, dunnage_tensor *tensor,
+                               dn_ndarray *array)
+{
+    dn_ndarray_free(array);
+    const dunnage_status status = dn_ndarray_create_like(tensor, array);
+    return status ? status : dunnage_tensor_read(session->queue, tensor, array->owned, array->size);
+}
+
+dunnage_status run_compute(const run_session *session, const run_sample *sample,
+                           dn_ndarray *outputs, run_figures *figures)
+{
+    const cli_list *only = &session->settings.only;
+    dunnage_tensor **results = session->results;
+    dunnage_status status = DUNNAGE_OK;
+    for (size_t i = 0; !status && i < sample->count; i++) {
+        if (sample->inputs[i].is_picture)
+            status = upload_picture(session, &sample->inputs[i], &sample->arguments[i]);
+    }
+
+    figures->plan = (dunnage_graph_report){.struct_size = sizeof figures->plan};
+    const dunnage_compute_options options = {sizeof options, only->count,
+                                             (const char *const *)only->items, &figures->plan};
+    const uint64_t start = dn_clock_now();
+    if (!status)
+        status = dunnage_runner_compute(session->queue, session->runner, sample->count,
+                                        sample->arguments, &options, results);
+    if (!status)
+        status = dunnage_queue_finish(session->queue);
+    figures->compute_ms = run_milliseconds(start, dn_clock_now());
+
+    for (size_t i = 0; i < session->output_count; i++) {
+        if (!status)
+            status = download(session, results[i], &outputs[i]);
+        dunnage_tensor_release(results[i]);
+        results[i] = NULL;
+    }
+    for (size_t i = 0; i < sample->count; i++) {
+        dunnage_tensor_release(sample->arguments[i].tensor);
+        sample->arguments[i].tensor = NULL;
+    }
+    return status;
+}
+
+static int find_output(const dunnage_model *model, const char *name, size_t *index)
+{
+    dunnage_model_port port = {.struct_size = sizeof port};
+    for (*index = 0; !dunnage_model_describe_output(model, *index, &port); ++*index) {
+        if (strcmp(port.name, name) == 0)
+            return CLI_SUCCESS;
+    }
+    return cli_fail("--only: the model has no output '%s'", name);
+}
+
+int run_choose_outputs(run_session *session)
+{
+    const cli_list *only = &session->settings.only;
+    session->output_count = only->count ? only->count : dunnage_model_output_count(session->model);
+    session->computes = only->count || dunnage_model_has_cuts(session->model);
+    session->outputs = calloc(session->output_count, sizeof *session->outputs);
+    session->results = calloc(session->output_count, sizeof(dunnage_tensor *));
+    if (!session->outputs || !session->results)
+        return cli_fail("out of memory");
+    for (size_t i = 0; i < session->output_count; i++) {
+        session->outputs[i] = i;
+        if (only->count && find_output(session->model, only->items[i], &session->outputs[i]))
+            return CLI_FAILURE;
+    }
+    return CLI_SUCCESS;
+}
