@@ -129,7 +129,8 @@ static bool has_new_tile(const dn_vk_limits *limits, int64_t m, int64_t k, int64
     return true;
 }
 
-/* With two compute units, small products take the tiles that large ones do on a GPU. */
+/* With two compute units, small products take the tiles that large ones do on a GPU. Some of those
+ * win only where workgroups must be small. */
 static void test_every_tile_of_tensor_cores(void **state)
 {
     static const int64_t sides[] = {8, 24, 56, 120, 248, 504}, depths[] = {72, 328, 1096};
@@ -143,9 +144,11 @@ static void test_every_tile_of_tensor_cores(void **state)
     const dn_vk_tile_class *seen[32];
     size_t count = 0;
     const size_t side_count = DN_COUNT_OF(sides);
-    for (size_t i = 0; i < side_count * side_count * DN_COUNT_OF(depths); i++) {
+    const size_t shapes = side_count * side_count * DN_COUNT_OF(depths);
+    for (size_t i = 0; i < 2 * shapes; i++) {
+        limits->group_threads = i < shapes ? own.group_threads : 4 * own.cooperation.subgroup_size;
         const int64_t m = sides[i % side_count] - 1, n = sides[i / side_count % side_count];
-        const int64_t k = depths[i / side_count / side_count];
+        const int64_t k = depths[i % shapes / side_count / side_count];
         if (!has_new_tile(limits, m, k, n, seen, &count))
             continue;
         for (int turned = 0; turned <= is_real_gpu(on); turned++) {
@@ -154,7 +157,7 @@ static void test_every_tile_of_tensor_cores(void **state)
         }
     }
     *limits = own;
-    assert_true(count >= 4);
+    assert_true(count >= (is_real_gpu(on) ? 4 : 10));
 }
 
 static void test_bfloat16_on_tensor_cores(void **state)

@@ -198,7 +198,7 @@ static uint32_t run_of(const dn_job *job, int operand, int64_t size, uint32_t mo
     const dn_view *view = &job->operands[operand];
     const uint32_t element = (uint32_t)dunnage_dtype_bits(view->dtype) / 8;
     uint32_t run = DN_MIN(dn_vk_run_alignment(job, operand, DN_ELEMENT_AXIS) / element, most);
-    while (size % run)
+    while (run > 1 && size % run)
         run /= 2;
     return run >= 4 && view->strides[DN_ELEMENT_AXIS] == 1 ? run : 1;
 }

@@ -8,6 +8,8 @@
 static const dn_vk_tile_class classes[] = {
     {2, 2, 1, 4, 4, 32, 2},  /* 128 × 128 */
     {2, 2, 1, 4, 2, 32, 2},  /* 128 × 64 */
+    {4, 2, 1, 2, 4, 64, 1},  /* The same two with twice the threads, */
+    {2, 2, 2, 4, 2, 64, 1},  /* for when each compute unit gets only one. */
     {4, 1, 1, 2, 2, 32, 2},  /* 128 × 32 */
     {2, 2, 1, 2, 2, 64, 1},  /* 64 × 64 */
     {2, 1, 4, 2, 2, 128, 1}, /* 64 × 32 */
