@@ -141,6 +141,7 @@ static void test_every_tile_of_tensor_cores(void **state)
     const dn_vk_limits own = *limits;
     limits->software = false;
     limits->compute_units = 2;
+    limits->cooperation.registers *= is_real_gpu(on) ? 1 : 2;
     const dn_vk_tile_class *seen[32];
     size_t count = 0;
     const size_t side_count = DN_COUNT_OF(sides);
@@ -157,7 +158,7 @@ static void test_every_tile_of_tensor_cores(void **state)
         }
     }
     *limits = own;
-    assert_true(count >= (is_real_gpu(on) ? 4 : 10));
+    assert_true(count >= (is_real_gpu(on) ? 4 : 11));
 }
 
 static void test_bfloat16_on_tensor_cores(void **state)

@@ -28,6 +28,12 @@ typedef struct dn_vk_matrices {
     } inner_axes[DN_MAX_OPERANDS * (DN_MAX_RANK - 1)];
 } dn_vk_matrices;
 
+/* How the Shape of a tiled product starts. */
+typedef struct dn_vk_product {
+    uint32_t rows, columns, depth, batches;
+    uint32_t batch_rows, batch_columns, batch_depth; /* How far the next batch is. */
+} dn_vk_product;
+
 /* See sliding.glsl. */
 typedef struct dn_vk_sliding {
     _Alignas(16) uint32_t places[4];
@@ -41,6 +47,7 @@ typedef struct dn_vk_sliding {
 void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_t across,
                          dn_vk_matrices *matrices, dn_vk_launch *launch);
 
+dn_vk_product dn_vk_product_of(const dn_problem *problem);
 dn_vk_sliding dn_vk_sliding_of(const dn_problem *problem);
 
 /* Appends a shader's own constants, which start with the spatial rank and the workgroup's size. */

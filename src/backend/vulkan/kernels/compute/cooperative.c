@@ -13,8 +13,7 @@ enum { MOST_DEPTH = 4 * DN_VK_MAX_TURNS };
 enum { OCTET = 8, RUN = 16 };
 
 typedef struct cooperative_shape {
-    uint32_t rows, columns, depth, batches;
-    uint32_t batch_rows, batch_columns, batch_depth;
+    dn_vk_product product;
     uint32_t inner_tiles, tiles;
     uint32_t rows_first;
     dn_vk_divisor by_inner_tiles, by_tiles, by_channels;
@@ -100,13 +99,7 @@ static cooperative_shape shape_of(const dn_problem *problem, const dn_vk_coopera
     const bool rows_first = problem->rows < problem->columns;
     const int64_t inner_tiles = rows_first ? row_tiles : column_tiles;
     return (cooperative_shape){
-        .rows = (uint32_t)problem->rows,
-        .columns = (uint32_t)problem->columns,
-        .depth = (uint32_t)problem->depth,
-        .batches = (uint32_t)problem->batches,
-        .batch_rows = problem->grouped ? 0 : (uint32_t)problem->rows,
-        .batch_columns = problem->grouped ? (uint32_t)problem->columns : 0,
-        .batch_depth = problem->grouped ? (uint32_t)problem->depth : 0,
+        .product = dn_vk_product_of(problem),
         .inner_tiles = (uint32_t)inner_tiles,
         .tiles = (uint32_t)(row_tiles * column_tiles),
         .rows_first = rows_first,
@@ -130,7 +123,7 @@ dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *w
     dn_vk_launch launch = {.shader = float16 ? &dn_shader_gemm_float16 : &dn_shader_gemm_bfloat16,
                            .parameters = &parameters,
                            .parameter_size = sizeof parameters,
-                           .groups = parameters.shape.tiles * parameters.shape.batches};
+                           .groups = parameters.shape.tiles * parameters.shape.product.batches};
     dn_vk_bind_matrices(work, problem, 1, &parameters.matrices, &launch);
 
     const load_pattern input = input_pattern(problem), weights = weight_pattern(job, problem);

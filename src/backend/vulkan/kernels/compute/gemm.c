@@ -7,8 +7,7 @@
 #include <inttypes.h>
 
 typedef struct gemm_shape {
-    uint32_t rows, columns, depth, batches;
-    uint32_t batch_rows, batch_columns, batch_depth;
+    dn_vk_product product;
     uint32_t column_tiles, tiles;
     dn_vk_divisor by_column_tiles, by_tiles, by_channels;
     dn_vk_sliding sliding;
@@ -26,13 +25,7 @@ static gemm_shape shape_of(const dn_problem *problem, const dn_vk_tile *tile)
     const int64_t column_tiles = dn_divide_up(problem->columns, tile->columns);
     const int64_t tiles = column_tiles * dn_divide_up(problem->rows, tile->rows);
     return (gemm_shape){
-        .rows = (uint32_t)problem->rows,
-        .columns = (uint32_t)problem->columns,
-        .depth = (uint32_t)problem->depth,
-        .batches = (uint32_t)problem->batches,
-        .batch_rows = problem->grouped ? 0 : (uint32_t)problem->rows,
-        .batch_columns = problem->grouped ? (uint32_t)problem->columns : 0,
-        .batch_depth = problem->grouped ? (uint32_t)problem->depth : 0,
+        .product = dn_vk_product_of(problem),
         .column_tiles = (uint32_t)column_tiles,
         .tiles = (uint32_t)tiles,
         .by_column_tiles = dn_vk_divisor_of(column_tiles),
@@ -57,7 +50,7 @@ dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
     dn_vk_launch launch = {.shader = &dn_shader_gemm,
                            .parameters = &parameters,
                            .parameter_size = sizeof parameters,
-                           .groups = parameters.shape.tiles * parameters.shape.batches};
+                           .groups = parameters.shape.tiles * parameters.shape.product.batches};
     dn_vk_bind_matrices(work, problem, tile->columns / 4, &parameters.matrices, &launch);
 
     const bool weights_by_rows =

@@ -113,6 +113,19 @@ void dn_vk_bind_matrices(const dn_work *work, const dn_problem *problem, uint32_
     dn_vk_add_constants(launch, DN_COUNT_OF(steps), steps);
 }
 
+dn_vk_product dn_vk_product_of(const dn_problem *problem)
+{
+    return (dn_vk_product){
+        .rows = (uint32_t)problem->rows,
+        .columns = (uint32_t)problem->columns,
+        .depth = (uint32_t)problem->depth,
+        .batches = (uint32_t)problem->batches,
+        .batch_rows = problem->grouped ? 0 : (uint32_t)problem->rows,
+        .batch_columns = problem->grouped ? (uint32_t)problem->columns : 0,
+        .batch_depth = problem->grouped ? (uint32_t)problem->depth : 0,
+    };
+}
+
 dn_vk_sliding dn_vk_sliding_of(const dn_problem *problem)
 {
     dn_vk_sliding sliding = {0};
