@@ -161,6 +161,9 @@ static bool is_right(const bench *b, const product *p, const dunnage_tensor *inp
 {
     float *x = read_columns(b, input, p->depth), *w = read_columns(b, weights, CHECKED_COLUMNS);
     float *y = read_columns(b, result, CHECKED_COLUMNS);
+    /* Tensor cores round packed weights to float16. */
+    const bool halved = !strcmp(p->input, "float16") && strcmp(p->weights, "float16") != 0;
+    const double tolerance = p->rounded ? 1e-2 : halved ? 0x1p-11 : 1e-5;
     bool right = true;
     for (int64_t i = 0; i < p->rows * CHECKED_COLUMNS; i++) {
         double sum = 0, size = 0;
@@ -170,7 +173,7 @@ static bool is_right(const bench *b, const product *p, const dunnage_tensor *inp
             sum += term;
             size += fabs(term);
         }
-        right &= fabs(y[i] - sum) <= (p->rounded ? 1e-2 : 1e-5) * size;
+        right &= fabs(y[i] - sum) <= tolerance * size;
     }
     free(x);
     free(w);
