@@ -117,7 +117,7 @@ static void test_tensor_cores_read_any_layout(void **state)
 static bool has_new_tile(const dn_vk_limits *limits, int64_t m, int64_t k, int64_t n,
                          const dn_vk_tile_class **seen, size_t *count)
 {
-    const dn_problem problem = {.depth = k, .whole = {m, n, 1}};
+    const dn_problem problem = {.depth = k, .whole = {.rows = m, .columns = n, .batches = 1}};
     dn_vk_cooperative_tile tile;
     assert_true(
         dn_vk_choose_cooperative_tile(limits, &limits->cooperation.float16, &problem, &tile));
