@@ -21,6 +21,7 @@
 #include <dunnage/quantization.h>
 #include <dunnage/queue.h>
 #include <dunnage/recording.h>
+#include <dunnage/recurrence.h>
 #include <dunnage/stream.h>
 #include <dunnage/tensor.h>
 #include <dunnage/trace.h>

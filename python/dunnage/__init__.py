@@ -128,6 +128,7 @@ from ._movement import (
 )
 from ._plan import Plan, PlanBuffer, PlanGap, check_plan, plan
 from ._quantization import dequantize, quantize, with_packing, with_quantization
+from ._recurrence import Recurrence, recurrence
 from ._reductions import (
     all,
     any,
@@ -142,7 +143,7 @@ from ._reductions import (
     var,
 )
 from ._rounding import ceil, floor, round, trunc
-from ._sorting import argmax, argmin, argsort, sort, top_k
+from ._sorting import argmax, argmin, argsort, sort, suppress, top_k
 from ._state import State, StateReport
 from ._subscripts import nonzero
 from ._tensor import Quantization, Tensor
@@ -183,6 +184,7 @@ __all__ = [
     "PlanGap",
     "Port",
     "Quantization",
+    "Recurrence",
     "Report",
     "Sequence",
     "State",
@@ -295,6 +297,7 @@ __all__ = [
     "pow",
     "quantize",
     "ravel",
+    "recurrence",
     "relu",
     "remainder",
     "repeat",
@@ -319,6 +322,7 @@ __all__ = [
     "std",
     "subtract",
     "sum",
+    "suppress",
     "swapaxes",
     "synchronize",
     "take",

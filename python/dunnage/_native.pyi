@@ -156,6 +156,32 @@ def top_k(
 def cumsum(
     queue: Handle, out: _Out, x: Handle, axis: int, exclusive: bool, reverse: bool, /
 ) -> Handle: ...
+def recurrence(
+    queue: Handle,
+    out: _Out,
+    last_states: tuple[Handle, Handle | None],
+    cell: int,
+    direction: int,
+    x: Handle,
+    weights: Handle,
+    lengths: Handle | None,
+    states_and_extras: tuple[Handle | None, ...],
+    clip: float,
+    coupled: bool,
+    activations: tuple[tuple[int, float, float], ...],
+    /,
+) -> Handle: ...
+def suppress(
+    queue: Handle,
+    out: _Out,
+    boxes: Handle,
+    scores: Handle,
+    most: int,
+    overlap: float,
+    has_score_threshold: bool,
+    score_threshold: float,
+    /,
+) -> Handle: ...
 def attention(
     queue: Handle,
     out: _Out,

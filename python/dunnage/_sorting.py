@@ -6,8 +6,8 @@ from . import _native
 from ._creation import empty
 from ._functions import deliver
 from ._indexing import resolve_axis
-from ._operands import first_tensor
-from ._tensor import Tensor, queue, result
+from ._operands import first_tensor, floats
+from ._tensor import Operand, Tensor, queue, result
 from ._views import reshape
 
 
@@ -54,3 +54,23 @@ def argsort(
 ) -> Tensor:
     on, axis = queue(x), resolve_axis(axis, first_tensor(x).ndim)
     return result(x, _native.top_k(on, None, None, x._handle, axis, x.shape[axis], not descending))
+
+
+def suppress(
+    boxes: Operand,
+    scores: Tensor,
+    /,
+    overlap: float,
+    *,
+    most: int | None = None,
+    score_threshold: float | None = None,
+) -> Tensor:
+    """Non-maximum suppression of `boxes` [batch, boxes, 4], two opposite corners of each, by
+    `scores` [batch, classes, boxes]. From the best down, a class chooses each box that scores more
+    than `score_threshold`, unless its intersection with a chosen one is more than `overlap` of
+    their union. Gives the numbers of the first `most` choices of each class, filled up with −1."""
+    on, count = queue(scores), scores.shape[resolve_axis(-1, scores.ndim)]
+    numbers = count if most is None else min(most, count), overlap
+    threshold = score_threshold is not None, score_threshold or 0
+    chosen = _native.suppress(on, None, floats(boxes, scores), scores._handle, *numbers, *threshold)
+    return result(scores, chosen)

@@ -1,6 +1,8 @@
 /* The compute ops. */
 #include "native.h"
 
+#include <string.h>
+
 typedef struct window_lists {
     integers strides, dilations, before, after;
     dunnage_window_options options;
@@ -206,8 +208,65 @@ FUNCTION(attention)
     return finish(&call, dunnage_op_attention(start(&call), q, k, v, &options, &call.result));
 }
 
+static int to_activation(PyObject *object, void *result)
+{
+    dunnage_activation *activation = result;
+    int kind = 0;
+    const int parsed =
+        PyArg_ParseTuple(object, "iff", &kind, &activation->alpha, &activation->beta);
+    activation->kind = (dunnage_activation_kind)kind;
+    return parsed;
+}
+
+/* The result is the outputs. The last states are written to given tensors, or not wanted. */
+FUNCTION(recurrence)
+{
+    op_call call;
+    dunnage_tensor *hidden, *cell_state, *x, *weights, *lengths, *given[4];
+    int cell, direction, coupled;
+    dunnage_recurrence_options options = {.struct_size = sizeof options};
+    dunnage_activation *activations = options.activations[0];
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "(O&O&)iiO&O&O&(O&O&O&O&)fp(O&O&O&)",
+                          OP_ARGUMENTS(call), to_tensor, &hidden, to_optional_tensor, &cell_state,
+                          &cell, &direction, to_tensor, &x, to_tensor, &weights, to_optional_tensor,
+                          &lengths, to_optional_tensor, &given[0], to_optional_tensor, &given[1],
+                          to_optional_tensor, &given[2], to_optional_tensor, &given[3],
+                          &options.clip, &coupled, to_activation, &activations[0], to_activation,
+                          &activations[1], to_activation, &activations[2]))
+        return NULL;
+    memcpy(options.activations[1], activations, sizeof options.activations[1]);
+    options.direction = (dunnage_direction)direction;
+    options.lengths = lengths;
+    options.initial_hidden = given[0];
+    options.initial_cell = given[1];
+    options.peepholes = given[2];
+    options.reset_bias = given[3];
+    options.coupled = coupled;
+    return finish(&call,
+                  dunnage_op_recurrence(start(&call), cell, x, weights, &options, &call.result,
+                                        &hidden, cell_state ? &cell_state : NULL));
+}
+
+FUNCTION(suppress)
+{
+    op_call call;
+    dunnage_tensor *boxes, *scores;
+    int64_t most;
+    float overlap;
+    int thresholded;
+    dunnage_suppression_options options = {.struct_size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&fpf", OP_ARGUMENTS(call), to_tensor, &boxes,
+                          to_tensor, &scores, to_int64, &most, &overlap, &thresholded,
+                          &options.score_threshold))
+        return NULL;
+    options.has_score_threshold = thresholded;
+    return finish(&call, dunnage_op_suppress(start(&call), boxes, scores, most, overlap, &options,
+                                             &call.result));
+}
+
 PyMethodDef compute_functions[] = {
-    ENTRY(conv),       ENTRY(pool),       ENTRY(matmul),    ENTRY(reduce), ENTRY(softmax),
-    ENTRY(batch_norm), ENTRY(layer_norm), ENTRY(rms_norm),  ENTRY(rotary), ENTRY(argmax),
-    ENTRY(top_k),      ENTRY(cumsum),     ENTRY(attention), {0},
+    ENTRY(conv),      ENTRY(pool),       ENTRY(matmul),     ENTRY(reduce),
+    ENTRY(softmax),   ENTRY(batch_norm), ENTRY(layer_norm), ENTRY(rms_norm),
+    ENTRY(rotary),    ENTRY(argmax),     ENTRY(top_k),      ENTRY(cumsum),
+    ENTRY(attention), ENTRY(recurrence), ENTRY(suppress),   {0},
 };

@@ -8,6 +8,18 @@ enum { PRODUCTS_PER_BYTE = 4 };
 /* About how many of them it takes to find an element's place in a sort or a merge. */
 enum { TERMS_PER_SORTED = 256 };
 
+/* A GPU could do about this many in the time that it waits between two turns. */
+enum { TERMS_PER_TURN = 1 << 22 };
+
+static double terms_in_turns(const dn_job *job)
+{
+    const double results = (double)dn_view_count(&job->operands[DN_DESTINATION]);
+    const double turns = (double)dn_job_turns(job);
+    const int64_t sums = job->operands[DN_INPUT].shape[DN_UNIT_AXIS];
+    return (job->kind == DN_JOB_RECURRENCE ? (double)sums : turns) +
+           turns * TERMS_PER_TURN / DN_MAX(results, 1);
+}
+
 static double terms_per_result(const dn_job *job)
 {
     const dn_view *input = &job->operands[DN_INPUT];
@@ -27,6 +39,8 @@ static double terms_per_result(const dn_job *job)
         break;
     case DN_FORM_PARTS:
         return job->parts.keep > 1 ? TERMS_PER_SORTED : 1;
+    case DN_FORM_TURNS:
+        return terms_in_turns(job);
     case DN_FORM_MAPS:
     case DN_FORM_BLOCKS:
     case DN_FORM_ROWS: /* Reading the input costs more than adding it up. */

@@ -84,6 +84,8 @@ static bool follows_integer_sums(const dn_step *step)
 
 bool dn_compute_accepts_step(const dn_job *job, const dn_step *step)
 {
+    if (dn_job_kinds[job->kind].form == DN_FORM_TURNS)
+        return false;
     /* Attention's kernels only round to the destination's type. */
     if (dn_job_kinds[job->kind].form == DN_FORM_HEADS)
         return step->op == DN_STEP_CAST && dn_dtype_is_compute_float(step->dtype) &&

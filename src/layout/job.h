@@ -8,6 +8,7 @@
 #include "layout/blocks.h"
 #include "layout/job_table.h"
 #include "layout/step.h"
+#include "layout/turns.h"
 #include "layout/view.h"
 
 #include <dunnage/compute.h>
@@ -166,6 +167,7 @@ typedef enum dn_job_form {
     DN_FORM_BLOCKS,  /* The last axis is one block, of bytes in the input. All others split. */
     DN_FORM_HEADS,   /* Sequences, heads and queries split. */
     DN_FORM_PARTS,   /* All but `parts.axis` split. There are no steps. */
+    DN_FORM_TURNS,   /* Only the first axis splits. There are no steps, and layouts are fixed. */
 } dn_job_form;
 
 /* A row of job_table.h, which says what the columns mean. */
@@ -198,6 +200,8 @@ typedef struct dn_job {
                 dn_reduce reduce;
                 dn_attention attention;
                 dn_parting parts;
+                dn_recurrence recurrence;
+                dn_suppression suppression;
             };
         };
     };
@@ -236,7 +240,8 @@ bool dn_job_can_fault(const dn_job *job);
 /* The first operand that a step may take. */
 static inline int dn_job_first_argument(const dn_job *job)
 {
-    if (job->kind == DN_JOB_ATTENTION) /* Its optional operands follow its inputs. */
+    /* The optional operands of these follow their inputs. */
+    if (job->kind == DN_JOB_ATTENTION || job->kind == DN_JOB_RECURRENCE)
         return job->operand_count;
     const int inputs = dn_job_kinds[job->kind].inputs;
     return DN_INPUT + inputs + (inputs ? job->packing.parameters : 0);
@@ -311,6 +316,14 @@ static inline int64_t dn_attention_reach(const dn_job *job)
     const dn_attention *a = &job->attention;
     const int64_t capacity = dn_attention_capacity(job);
     return a->window && a->causal ? DN_MIN(capacity, a->window + a->queries - 1) : capacity;
+}
+
+/* Of a job of the form TURNS: how many it may take. */
+static inline int64_t dn_job_turns(const dn_job *job)
+{
+    if (job->kind == DN_JOB_SUPPRESSION)
+        return job->suppression.most;
+    return job->operands[DN_INPUT].shape[DN_SLOT_AXIS] * dn_cell_turns(job->recurrence.cell);
 }
 
 /* Whether this operand may be the same view as the destination. */

@@ -26,7 +26,7 @@
  *   SCAN    The part's running sums.
  *   RESUME  The same, on top of the part's element of DN_EARLIER.
  *
- * attention.h describes the kinds of the form HEADS. */
+ * attention.h describes the kinds of the form HEADS, and turns.h those of the form TURNS. */
 #ifndef DN_LAYOUT_JOB_TABLE_H
 #define DN_LAYOUT_JOB_TABLE_H
 
@@ -49,7 +49,9 @@
     ROW(14, MERGE,       "merge",        2, PARTS,   false)                                        \
     ROW(15, TOTALS,      "totals",       1, PARTS,   false)                                        \
     ROW(16, SCAN,        "scan",         1, PARTS,   true)                                         \
-    ROW(17, RESUME,      "resumed scan", 2, PARTS,   true)
+    ROW(17, RESUME,      "resumed scan", 2, PARTS,   true)                                         \
+    ROW(18, RECURRENCE,  "recurrence",   2, TURNS,   false)                                        \
+    ROW(19, SUPPRESSION, "suppression",  2, TURNS,   false)
 /* clang-format on */
 
 #endif

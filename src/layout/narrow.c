@@ -146,6 +146,8 @@ int64_t dn_job_grain(const dn_job *job, int axis)
         return job->reduce.axes >> axis & 1 ? whole : 1;
     case DN_FORM_PARTS:
         return axis == job->parts.axis ? whole : 1;
+    case DN_FORM_TURNS:
+        return axis == 0 ? 1 : whole;
     case DN_FORM_BLOCKS:
     case DN_FORM_HEADS:
         return axis == destination->rank - 1 ? whole : 1;
@@ -172,8 +174,11 @@ static void narrow_axis(dn_job *job, int axis, int64_t start, int64_t extent)
     case DN_FORM_ROWS:
     case DN_FORM_PARTS:
     case DN_FORM_BLOCKS:
-        for (int i = DN_INPUT; i < first_argument; i++)
-            narrow_view(&job->operands[i], axis, start, extent);
+    case DN_FORM_TURNS:
+        for (int i = DN_INPUT; i < first_argument; i++) {
+            if (job->kind != DN_JOB_RECURRENCE || i != DN_WEIGHTS)
+                narrow_view(&job->operands[i], axis, start, extent);
+        }
         break;
     }
     narrow_view(&job->operands[DN_DESTINATION], axis, start, extent);

@@ -188,6 +188,25 @@ static void normalise_attention(const dn_job *job, dn_problem *problem)
     problem->depth = shape[DN_ELEMENT_AXIS];
 }
 
+static void normalise_recurrence(const dn_job *job, dn_problem *problem)
+{
+    const int64_t *shape = job->operands[DN_DESTINATION].shape;
+    problem->kind = DN_PROBLEM_RECURRENCE;
+    problem->batches = shape[DN_DIRECTION_AXIS];
+    problem->rows = shape[DN_BATCH_AXIS];
+    problem->columns = shape[DN_UNIT_AXIS];
+    problem->depth = dn_job_turns(job);
+}
+
+static void normalise_suppression(const dn_job *job, dn_problem *problem)
+{
+    const int64_t *shape = job->operands[DN_INPUT].shape;
+    problem->kind = DN_PROBLEM_SUPPRESSION;
+    problem->rows = shape[0] * shape[1];
+    problem->columns = shape[2];
+    problem->depth = dn_job_turns(job);
+}
+
 void dn_problem_of(const dn_job *job, dn_problem *problem)
 {
     *problem = (dn_problem){.batches = 1, .whole = job->whole};
@@ -229,6 +248,12 @@ void dn_problem_of(const dn_job *job, dn_problem *problem)
         break;
     case DN_JOB_JOIN:
         normalise_last_axis(job, DN_PROBLEM_JOIN, problem);
+        break;
+    case DN_JOB_RECURRENCE:
+        normalise_recurrence(job, problem);
+        break;
+    case DN_JOB_SUPPRESSION:
+        normalise_suppression(job, problem);
         break;
     }
     if (!job->whole.rows)

@@ -32,6 +32,11 @@ typedef enum dn_problem_kind {
     /* Each row, `depth` long, is sorted or summed in parts. See dn_parting and dn_job_parted. */
     DN_PROBLEM_SORT,
     DN_PROBLEM_SCAN,
+
+    /* `depth` turns, for `rows` sequences of `columns` units in each of `batches` directions, or
+     * for `rows` classes of `columns` boxes. Kernels read the job's views. */
+    DN_PROBLEM_RECURRENCE,
+    DN_PROBLEM_SUPPRESSION,
 } dn_problem_kind;
 
 /* On one spatial axis, tap t at place p reads the coordinate p × stride + t × dilation − before.

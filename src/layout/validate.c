@@ -261,6 +261,60 @@ static dunnage_status validate_parts(const dn_job *job)
     return job->kind == DN_JOB_SORT || job->kind == DN_JOB_MERGE ? validate_sort(job) : DUNNAGE_OK;
 }
 
+/* Of a job of the form TURNS. */
+static dunnage_status validate_rows_of(const dn_view *view, dunnage_dtype dtype, int rank,
+                                       const int64_t *shape)
+{
+    EXPECT(view->dtype == dtype && view->rank == rank);
+    for (int axis = 0; axis < rank; axis++)
+        EXPECT(view->shape[axis] == shape[axis] && shape[axis] > 0);
+    EXPECT(shape[rank - 1] == 1 || view->strides[rank - 1] == 1);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status validate_recurrence(const dn_job *job)
+{
+    const dn_recurrence *r = &job->recurrence;
+    const int64_t *shape = job->operands[DN_DESTINATION].shape;
+    const int64_t directions = shape[DN_DIRECTION_AXIS], size = shape[DN_UNIT_AXIS];
+    const int64_t steps = shape[DN_SLOT_AXIS] - dn_cell_slots(r->cell),
+                  gates = dn_cell_gates(r->cell);
+    EXPECT(directions <= 2 && size <= DUNNAGE_MAX_HIDDEN_SIZE && r->clip > 0);
+    const struct {
+        int operand;
+        int64_t slots, units;
+    } rows[] = {{DN_DESTINATION, shape[DN_SLOT_AXIS], size},
+                {DN_INPUT, steps, gates * size},
+                {r->initial_hidden, 1, size},
+                {r->initial_cell, 1, size},
+                {r->lengths, 1, 1},
+                {r->extras, 1, r->cell == DUNNAGE_CELL_LSTM ? 3 * size : size}};
+    for (size_t i = 0; i < DN_COUNT_OF(rows); i++) {
+        const int operand = rows[i].operand;
+        EXPECT(operand < job->operand_count);
+        if (i == 0 || operand != DN_NO_OPERAND)
+            DN_TRY(validate_rows_of(
+                &job->operands[operand],
+                i && operand == r->lengths ? DUNNAGE_INT32 : DUNNAGE_FLOAT32,
+                DUNNAGE_LIST(shape[DN_BATCH_AXIS], directions, rows[i].slots, rows[i].units)));
+    }
+    EXPECT(dn_view_is_contiguous(&job->operands[DN_WEIGHTS]));
+    return validate_rows_of(
+        &job->operands[DN_WEIGHTS], DUNNAGE_FLOAT32,
+        DUNNAGE_LIST(directions, gates, dn_divide_up(size, DN_STRIP_UNITS), size, DN_STRIP_UNITS));
+}
+
+static dunnage_status validate_suppression(const dn_job *job)
+{
+    const int64_t *shape = job->operands[DN_INPUT].shape, most = job->suppression.most;
+    EXPECT(most > 0 && most <= shape[2] && shape[2] <= DUNNAGE_MAX_BOXES);
+    DN_TRY(validate_rows_of(&job->operands[DN_INPUT], DUNNAGE_FLOAT32, 3, shape));
+    DN_TRY(validate_rows_of(&job->operands[DN_BOXES], DUNNAGE_FLOAT32,
+                            DUNNAGE_LIST(shape[0], shape[2], 4)));
+    return validate_rows_of(&job->operands[DN_DESTINATION], DUNNAGE_INT32,
+                            DUNNAGE_LIST(shape[0], shape[1], most + shape[2]));
+}
+
 static dunnage_status validate_argument(const dn_job *job, const dn_argument *argument)
 {
     if (argument->operand == DN_NO_OPERAND)
@@ -328,6 +382,8 @@ static dunnage_status validate_form(const dn_job *job)
         return validate_heads(job);
     case DN_FORM_PARTS:
         return validate_parts(job);
+    case DN_FORM_TURNS:
+        return (job->kind == DN_JOB_RECURRENCE ? validate_recurrence : validate_suppression)(job);
     case DN_FORM_ROWS:
         break;
     }

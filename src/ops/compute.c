@@ -81,6 +81,38 @@ dunnage_status dn_compute_run_parts(dunnage_queue *queue, dn_task *task, dunnage
     return DUNNAGE_OK;
 }
 
+dunnage_status dn_compute_take(dunnage_queue *queue, const dunnage_tensor *source,
+                               const dn_view *view, const dunnage_tensor *destination)
+{
+    dn_task task;
+    dn_task_move(&task, destination, source);
+    task.job.operands[task.job.move.source] = *view;
+    if (view->dtype != destination->view.dtype)
+        dn_task_step(&task, (dn_step){.op = DN_STEP_CAST, .dtype = destination->view.dtype});
+    return dn_op_run(queue, 1, &task);
+}
+
+dunnage_status dn_compute_copy_floats(dunnage_queue *queue, const dunnage_tensor *tensor,
+                                      dunnage_tensor **copy)
+{
+    dn_view view;
+    DN_TRY(dn_view_contiguous(DUNNAGE_FLOAT32, tensor->view.rank, tensor->view.shape, &view));
+    dunnage_tensor *made;
+    DN_TRY(dn_tensor_create_on(queue, &view, &made));
+    *copy = NULL;
+    return dn_op_end(dn_compute_take(queue, tensor, &tensor->view, made), made, copy);
+}
+
+dunnage_status dn_compute_float_rows(dunnage_queue *queue, const dunnage_tensor *tensor,
+                                     dunnage_tensor **rows)
+{
+    const dn_view *view = &tensor->view;
+    if (view->dtype != DUNNAGE_FLOAT32 || view->strides[view->rank - 1] != 1)
+        return dn_compute_copy_floats(queue, tensor, rows);
+    *rows = dunnage_tensor_retain((dunnage_tensor *)tensor);
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,
                                       const dn_view *like, dn_view *stretched)
 {

@@ -58,6 +58,18 @@ dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_v
 dunnage_status dn_compute_run_parts(dunnage_queue *queue, dn_task *task, dunnage_dtype dtype,
                                     dunnage_tensor **results);
 
+/* A new contiguous tensor of float32. */
+dunnage_status dn_compute_copy_floats(dunnage_queue *queue, const dunnage_tensor *tensor,
+                                      dunnage_tensor **copy);
+
+/* A new reference to float32 with stride 1 on the last axis: the tensor itself, or such a copy. */
+dunnage_status dn_compute_float_rows(dunnage_queue *queue, const dunnage_tensor *tensor,
+                                     dunnage_tensor **rows);
+
+/* Enqueues a move from `view` of the source's storage, which casts to the destination's type. */
+dunnage_status dn_compute_take(dunnage_queue *queue, const dunnage_tensor *source,
+                               const dn_view *view, const dunnage_tensor *destination);
+
 /* Checks that `tensor` has a value for each channel of `like`, and stretches it to that shape. */
 dunnage_status dn_compute_per_channel(const char *name, const dunnage_tensor *tensor,
                                       const dn_view *like, dn_view *stretched);

@@ -272,6 +272,8 @@ static dunnage_status find_statistics(stages *s)
     case DN_JOB_SCAN:
     case DN_JOB_RESUME:
     case DN_JOB_UNPACK:
+    case DN_JOB_RECURRENCE:
+    case DN_JOB_SUPPRESSION:
         break;
     }
     return DN_FAIL(DUNNAGE_UNSUPPORTED, "a %s job has no stages", dn_job_kinds[job->kind].name);

@@ -30,15 +30,26 @@ static void random_move(move_case *c, dn_job_kind kind, bool large)
 }
 
 static void (*const generators[DN_JOB_KIND_COUNT])(move_case *, dn_job_kind, bool large) = {
-    [DN_JOB_MOVE] = random_move,           [DN_JOB_CONV] = random_conv,
-    [DN_JOB_MATMUL] = random_matmul,       [DN_JOB_POOL] = random_pool,
-    [DN_JOB_REDUCE] = random_rows,         [DN_JOB_SOFTMAX] = random_rows,
-    [DN_JOB_STANDARDISE] = random_rows,    [DN_JOB_SQUARES] = random_rows,
-    [DN_JOB_EXPONENTIALS] = random_rows,   [DN_JOB_UNPACK] = random_unpack,
-    [DN_JOB_ATTENTION] = random_attention, [DN_JOB_JOIN] = random_join,
-    [DN_JOB_RMS_NORM] = random_rows,       [DN_JOB_SORT] = random_parts,
-    [DN_JOB_MERGE] = random_parts,         [DN_JOB_TOTALS] = random_parts,
-    [DN_JOB_SCAN] = random_parts,          [DN_JOB_RESUME] = random_parts,
+    [DN_JOB_MOVE] = random_move,
+    [DN_JOB_CONV] = random_conv,
+    [DN_JOB_MATMUL] = random_matmul,
+    [DN_JOB_POOL] = random_pool,
+    [DN_JOB_REDUCE] = random_rows,
+    [DN_JOB_SOFTMAX] = random_rows,
+    [DN_JOB_STANDARDISE] = random_rows,
+    [DN_JOB_SQUARES] = random_rows,
+    [DN_JOB_EXPONENTIALS] = random_rows,
+    [DN_JOB_UNPACK] = random_unpack,
+    [DN_JOB_ATTENTION] = random_attention,
+    [DN_JOB_JOIN] = random_join,
+    [DN_JOB_RMS_NORM] = random_rows,
+    [DN_JOB_SORT] = random_parts,
+    [DN_JOB_MERGE] = random_parts,
+    [DN_JOB_TOTALS] = random_parts,
+    [DN_JOB_SCAN] = random_parts,
+    [DN_JOB_RESUME] = random_parts,
+    [DN_JOB_RECURRENCE] = random_recurrence,
+    [DN_JOB_SUPPRESSION] = random_suppression,
 };
 
 /* ---- What a piece may read ---- */
@@ -78,6 +89,7 @@ static int64_t input_needed(const dn_job *job, const dn_box *box, int axis)
     case DN_FORM_ROWS:
     case DN_FORM_PARTS:
     case DN_FORM_BLOCKS:
+    case DN_FORM_TURNS:
         break;
     }
     return box->extent[axis];

@@ -262,6 +262,31 @@ static dunnage_status sum_and_sort(const test_device *on)
     return status;
 }
 
+/* Both ops copy their operands into the form that their jobs take. */
+static dunnage_status recur_and_suppress(const test_device *on)
+{
+    dunnage_tensor *x = NULL, *weights = NULL, *scores = NULL;
+    dunnage_tensor *outputs = NULL, *boxes = NULL, *chosen = NULL;
+    int32_t numbers[2];
+    dunnage_status status =
+        dunnage_tensor_create(on->device, DUNNAGE_FLOAT16, DUNNAGE_LIST(3, 1, 2, 16), NULL, &x);
+    AND(dunnage_tensor_create(on->device, DUNNAGE_FLOAT16, DUNNAGE_LIST(1, 16, 4), NULL, &weights));
+    AND(dunnage_op_fill(on->queue, x, dunnage_real(1)));
+    AND(dunnage_op_fill(on->queue, weights, dunnage_real(0.5)));
+    AND(dunnage_op_recurrence(on->queue, DUNNAGE_CELL_LSTM, x, weights, NULL, &outputs, &boxes,
+                              NULL));
+    assert_true(!outputs == !boxes);
+    AND(dunnage_tensor_create(on->device, DUNNAGE_FLOAT16, DUNNAGE_LIST(1, 1, 2), NULL, &scores));
+    AND(dunnage_op_fill(on->queue, scores, dunnage_real(1)));
+    AND(dunnage_op_suppress(on->queue, boxes, scores, 2, 0.5F, NULL, &chosen));
+    AND(dunnage_tensor_read(on->queue, chosen, numbers, sizeof numbers));
+    assert_true(status || (numbers[0] == 0 && numbers[1] == 1));
+    dunnage_tensor *const all[] = {x, weights, scores, outputs, boxes, chosen};
+    for (size_t i = 0; i < DN_COUNT_OF(all); i++)
+        dunnage_tensor_release(all[i]);
+    return status;
+}
+
 typedef dunnage_status scenario(const test_device *on);
 
 static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind)
@@ -330,6 +355,7 @@ static void stages_without_host_memory(void **state)
     if (strcmp(on->id, "cpu") != 0)
         skip();
     fail_in_turn(on, sum_and_sort, FAULT_HOST);
+    fail_in_turn(on, recur_and_suppress, FAULT_HOST);
 }
 
 static void a_state_without_host_memory(void **state)

@@ -32,7 +32,6 @@ MESSAGES = {
     "Other element types": "the element type .* is not supported",
 }
 LACKING_OPS = {
-    "Recurrent ops": "LSTM|GRU|RNN",
     "Shapes that depend on data": "NonZero|Compress|Unique|NonMaxSuppression",
     "Strings": "String|Regex|TfIdf",
     "Image decoding": "ImageDecoder",

@@ -5,6 +5,8 @@
 #include "support/check.h"
 #include "support/random_operands.h"
 
+#include <math.h>
+
 static int64_t between(move_case *c, int64_t least, int64_t most)
 {
     return least + move_case_below(c, most - least + 1);
@@ -502,4 +504,61 @@ void random_parts(move_case *c, dn_job_kind kind, bool large)
         move_task_add_operand(task, &entries, move_case_add_buffer(c, &entries));
         fill_with_runs(c, task);
     }
+}
+
+/* A job of the form TURNS takes only rows that lie together. Returns the operand's number. */
+static int add_rows(move_case *c, dn_job_kind kind, dunnage_dtype dtype, int rank,
+                    const int64_t *shape)
+{
+    dn_view view;
+    assert_ok(dn_view_contiguous(dtype, rank, shape, &view));
+    if (rank < 5 && move_case_once_in(c, 2))
+        dn_view_slice(&view, 0, dn_slice_resolve(shape[0], -1, INT64_MIN, -1));
+    const size_t number = move_case_add_buffer(c, &view);
+    fill_with_reals(c, number, dtype);
+    move_buffer *buffer = &c->buffers.items[number];
+    for (int64_t i = 0; dtype == DUNNAGE_INT32 && i < move_buffer_count(buffer, dtype); i++)
+        move_buffer_set(buffer, dtype, i, (uint32_t)between(c, -1, 6));
+    if (number == 0)
+        move_case_add_task(c, &view)->job.kind = kind;
+    else
+        move_task_add_operand(c->tasks.items, &view, number);
+    return c->tasks.items[0].job.operand_count - 1;
+}
+
+void random_recurrence(move_case *c, dn_job_kind kind, bool large)
+{
+    const int64_t batch = between(c, 1, 14), directions = between(c, 1, 2),
+                  steps = between(c, 1, 5);
+    const int64_t size = random_width(c, large ? 300 : 80);
+    dn_recurrence r = {(dunnage_cell)move_case_below(c, 4), .reverse = move_case_once_in(c, 2),
+                       .clip = move_case_once_in(c, 2) ? INFINITY : 2};
+    for (int i = 0; i < 6; i++)
+        r.activations[i / 3][i % 3].kind = (dunnage_activation_kind)between(c, 1, 2);
+    const int64_t gates = dn_cell_gates(r.cell);
+    const dunnage_dtype real = DUNNAGE_FLOAT32;
+    add_rows(c, kind, real, DUNNAGE_LIST(batch, directions, steps + dn_cell_slots(r.cell), size));
+    add_rows(c, kind, real, DUNNAGE_LIST(batch, directions, steps, gates * size));
+    add_rows(
+        c, kind, real,
+        DUNNAGE_LIST(directions, gates, dn_divide_up(size, DN_STRIP_UNITS), size, DN_STRIP_UNITS));
+    if (move_case_once_in(c, 2))
+        r.initial_hidden = add_rows(c, kind, real, DUNNAGE_LIST(batch, directions, 1, size));
+    if (move_case_once_in(c, 2))
+        r.lengths = add_rows(c, kind, DUNNAGE_INT32, DUNNAGE_LIST(batch, directions, 1, 1));
+    if (r.cell == DUNNAGE_CELL_LSTM) {
+        r.initial_cell = add_rows(c, kind, real, DUNNAGE_LIST(batch, directions, 1, size));
+        r.extras = add_rows(c, kind, real, DUNNAGE_LIST(batch, directions, 1, 3 * size));
+    }
+    c->tasks.items[0].job.recurrence = r;
+}
+
+void random_suppression(move_case *c, dn_job_kind kind, bool large)
+{
+    const int64_t batch = between(c, 1, 4), classes = between(c, 1, 3);
+    const int64_t boxes = between(c, 1, large ? 2000 : 300), most = between(c, 1, boxes);
+    add_rows(c, kind, DUNNAGE_INT32, DUNNAGE_LIST(batch, classes, most + boxes));
+    add_rows(c, kind, DUNNAGE_FLOAT32, DUNNAGE_LIST(batch, classes, boxes));
+    add_rows(c, kind, DUNNAGE_FLOAT32, DUNNAGE_LIST(batch, boxes, 4));
+    c->tasks.items[0].job.suppression = (dn_suppression){most, -0.5F, 0.2F};
 }

@@ -12,6 +12,8 @@ void random_pool(move_case *c, dn_job_kind kind, bool large);
 void random_unpack(move_case *c, dn_job_kind kind, bool large);
 void random_attention(move_case *c, dn_job_kind kind, bool large);
 void random_join(move_case *c, dn_job_kind kind, bool large);
+void random_recurrence(move_case *c, dn_job_kind kind, bool large);
+void random_suppression(move_case *c, dn_job_kind kind, bool large);
 
 /* Any kind of the form ROWS. */
 void random_rows(move_case *c, dn_job_kind kind, bool large);

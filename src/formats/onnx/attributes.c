@@ -65,6 +65,19 @@ dn_bytes dn_import_string(dn_import *node, const char *name)
     return find_value(node, name, DN_ATTRIBUTE_STRING, &field) ? field.bytes : (dn_bytes){0};
 }
 
+int64_t dn_import_strings(dn_import *node, const char *name, size_t most, dn_bytes *strings)
+{
+    dn_pb_reader field;
+    if (!find_value(node, name, DN_ATTRIBUTE_STRINGS, &field))
+        return 0;
+    size_t count = 0;
+    do {
+        if (field.tag == DN_ATTRIBUTE_STRINGS && count++ < most)
+            strings[count - 1] = field.bytes;
+    } while (dn_pb_next(&field));
+    return (int64_t)count;
+}
+
 int dn_import_choice(dn_import *node, const char *name, const char *const *choices)
 {
     const dn_bytes text = dn_import_string(node, name);

@@ -127,6 +127,9 @@ float dn_import_float(dn_import *node, const char *name, float fallback);
 /* Empty if it is absent. */
 dn_bytes dn_import_string(dn_import *node, const char *name);
 
+/* Returns how many strings a list has, and gives the first `most`. */
+int64_t dn_import_strings(dn_import *node, const char *name, size_t most, dn_bytes *strings);
+
 /* The position of a string in `choices`, which ends with NULL and starts with the default. */
 int dn_import_choice(dn_import *node, const char *name, const char *const *choices);
 

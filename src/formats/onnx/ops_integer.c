@@ -202,6 +202,15 @@ static dunnage_tensor *import_dynamic_quantize_matmul(dn_import *node)
     return multiply_to_floats(node, a, read_factor(node, 1, 2, 3), 2, 4);
 }
 
+dunnage_tensor *dn_import_dynamic_product(dn_import *node, dunnage_tensor *x, dunnage_tensor *bytes,
+                                          dunnage_tensor *scale, dunnage_tensor *zero_point)
+{
+    const factor a = quantize_by_range(node, dn_import_widen(node, x));
+    const factor b = {bytes, dn_import_widen(node, scale), zero_point};
+    dunnage_tensor *sums = multiply(node, a, b);
+    return rescale(node, sums, joint_scale(node, a, b, COLUMNS, sums));
+}
+
 dunnage_tensor *dn_import_project_integers(dn_import *node)
 {
     const factor x = read_factor(node, 0, 3, 6), weights = read_factor(node, 1, 4, 7);

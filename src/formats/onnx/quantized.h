@@ -20,6 +20,10 @@ dunnage_tensor *dn_import_quantized(dn_import *node, dunnage_tensor *x, dunnage_
 /* An optional input, or NULL if it is known to hold only zeros. */
 dunnage_tensor *dn_import_zero_point(dn_import *node, uint32_t index);
 
+/* The float32 product of `x`, quantized by its range, and weights with these parameters. */
+dunnage_tensor *dn_import_dynamic_product(dn_import *node, dunnage_tensor *x, dunnage_tensor *bytes,
+                                          dunnage_tensor *scale, dunnage_tensor *zero_point);
+
 /* QAttention's queries, keys and values, side by side. */
 dunnage_tensor *dn_import_project_integers(dn_import *node);
 

@@ -14,7 +14,8 @@ bool dn_compose_push(const dn_term *producer, const dn_term *consumer, dn_term *
     *result = *producer;
     dn_view written, views[DN_MAX_OPERANDS];
     dn_location location;
-    if (!dn_job_locate(&result->job, DN_DESTINATION, &frame, &written, &location))
+    if (dn_job_kinds[result->job.kind].form == DN_FORM_TURNS ||
+        !dn_job_locate(&result->job, DN_DESTINATION, &frame, &written, &location))
         return false;
     for (int i = 0; i < job->operand_count; i++)
         views[i] = dn_location_follow(&location, &written, &job->operands[i]);

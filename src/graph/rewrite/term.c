@@ -202,7 +202,8 @@ bool dn_term_restride(dn_term *term, int operand, const dn_view *from, uint32_t 
     dn_frame frame;
     dn_location location;
     dn_view reach;
-    if (!dn_frame_create(from, 1, to, 0, &frame) ||
+    if (dn_job_kinds[term->job.kind].form == DN_FORM_TURNS ||
+        !dn_frame_create(from, 1, to, 0, &frame) ||
         !dn_job_locate(&term->job, operand, &frame, &reach, &location))
         return false;
     reach = dn_location_follow(&location, &reach, to);

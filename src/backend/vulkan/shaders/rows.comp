@@ -47,6 +47,7 @@ const uint OF_VALUES = 0, OF_SQUARES = 1, OF_EXPONENTIALS = 2;
 #define IF_PRODUCT(code)
 #define IF_BLOCKS(code)
 #define IF_PARTS(code)
+#define IF_TURNS(code)
 #define IF_ROWS(code) code
 #define IF_HEADS(code)
 #define SPREAD_CASE(number, NAME, name, inputs, form, in_place) \

@@ -249,6 +249,12 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
     case DN_PROBLEM_SCAN:
         dn_cpu_scan(&c);
         break;
+    case DN_PROBLEM_RECURRENCE:
+        dn_cpu_recurrence(&c);
+        break;
+    case DN_PROBLEM_SUPPRESSION:
+        dn_cpu_suppression(&c);
+        break;
     case DN_PROBLEM_ROWS:
         (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) ? dn_cpu_rows
                                                                   : dn_cpu_rows_exact)(&c);

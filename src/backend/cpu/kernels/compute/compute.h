@@ -90,6 +90,8 @@ void dn_cpu_join(const dn_computation *c);
 void dn_cpu_unpack(const dn_computation *c);
 void dn_cpu_sort(const dn_computation *c);
 void dn_cpu_scan(const dn_computation *c);
+void dn_cpu_recurrence(const dn_computation *c);
+void dn_cpu_suppression(const dn_computation *c);
 void dn_cpu_rows(const dn_computation *c);
 void dn_cpu_rows_exact(const dn_computation *c); /* For the types that float32 cannot hold. */
 

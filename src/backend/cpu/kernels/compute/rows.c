@@ -143,6 +143,8 @@ static float take_row(row_reader *r)
     case DN_JOB_SCAN:
     case DN_JOB_RESUME:
     case DN_JOB_UNPACK:
+    case DN_JOB_RECURRENCE:
+    case DN_JOB_SUPPRESSION:
         assert(!"the job is not over rows");
     }
     return 0;

@@ -110,6 +110,10 @@ static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work
     case DN_PROBLEM_SORT:
     case DN_PROBLEM_SCAN:
         return dn_vk_encode_parts(encoder, work, problem);
+    case DN_PROBLEM_RECURRENCE:
+        return dn_vk_encode_recurrence(encoder, work, problem);
+    case DN_PROBLEM_SUPPRESSION:
+        return dn_vk_encode_suppression(encoder, work, problem);
     case DN_PROBLEM_ROWS:
         break;
     }
@@ -159,7 +163,8 @@ dunnage_status dn_vk_foresee_compute(dn_vk_encoder *encoder, const dn_work *work
 {
     dn_problem problem;
     dn_problem_of(work->job, &problem);
-    if (!is_addressable(work->job, &problem))
+    /* Jobs that take turns have one pipeline for all counts of rows. */
+    if (!is_addressable(work->job, &problem) || dn_job_kinds[work->job->kind].form == DN_FORM_TURNS)
         return DUNNAGE_OK;
     /* A picture is seldom so small that a convolution has only a few places. */
     const int64_t fewest = work->job->kind == DN_JOB_CONV ? DN_MIN(problem.rows, FEW_ROWS) : 1;
@@ -187,10 +192,18 @@ static dunnage_status count_launch(dn_vk_encoder *encoder, const dn_vk_launch *l
     return DUNNAGE_OK;
 }
 
+/* The launch after a barrier belongs to the same part. */
+static dunnage_status discount_launch(dn_vk_encoder *encoder)
+{
+    ((rehearsal *)encoder)->launches--;
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_vk_check_compute(const dn_vk_limits *limits, const dn_job *job)
 {
     if (dn_view_count(&job->operands[DN_DESTINATION]) == 0)
         return DUNNAGE_OK;
-    rehearsal run = {.encoder = {.limits = limits, .launch = count_launch}};
+    rehearsal run = {
+        .encoder = {.limits = limits, .launch = count_launch, .barrier = discount_launch}};
     return dn_vk_encode_compute(&run.encoder, &(dn_work){.job = job});
 }

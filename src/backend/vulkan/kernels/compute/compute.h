@@ -106,6 +106,10 @@ dunnage_status dn_vk_encode_window(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem);
 dunnage_status dn_vk_encode_parts(dn_vk_encoder *encoder, const dn_work *work,
                                   const dn_problem *problem);
+dunnage_status dn_vk_encode_recurrence(dn_vk_encoder *encoder, const dn_work *work,
+                                       const dn_problem *problem);
+dunnage_status dn_vk_encode_suppression(dn_vk_encoder *encoder, const dn_work *work,
+                                        const dn_problem *problem);
 dunnage_status dn_vk_encode_rows(dn_vk_encoder *encoder, const dn_work *work,
                                  const dn_problem *problem);
 
