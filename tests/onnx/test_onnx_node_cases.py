@@ -32,7 +32,6 @@ MESSAGES = {
     "Other element types": "the element type .* is not supported",
 }
 LACKING_OPS = {
-    "Shapes that depend on data": "NonZero|Compress|Unique|NonMaxSuppression",
     "Strings": "String|Regex|TfIdf",
     "Image decoding": "ImageDecoder",
 }

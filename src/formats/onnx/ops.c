@@ -23,6 +23,7 @@ const dn_onnx_op *dn_onnx_find_op(dn_bytes domain, dn_bytes op_type)
         dn_onnx_region_ops,     dn_onnx_signal_ops,        dn_onnx_random_ops,
         dn_onnx_matrix_ops,     dn_onnx_bit_ops,           dn_onnx_linear_ops,
         dn_onnx_control_ops,    dn_onnx_sequence_ops,      dn_onnx_recurrent_ops,
+        dn_onnx_counted_ops,
     };
 
     if (is_called(&dn_onnx_constant_op, domain, op_type))

@@ -45,7 +45,7 @@ extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_
     dn_onnx_probability_ops[], dn_onnx_lp_ops[], dn_onnx_running_ops[], dn_onnx_placing_ops[],
     dn_onnx_grid_ops[], dn_onnx_region_ops[], dn_onnx_signal_ops[], dn_onnx_random_ops[],
     dn_onnx_matrix_ops[], dn_onnx_bit_ops[], dn_onnx_linear_ops[], dn_onnx_control_ops[],
-    dn_onnx_sequence_ops[], dn_onnx_recurrent_ops[];
+    dn_onnx_sequence_ops[], dn_onnx_recurrent_ops[], dn_onnx_counted_ops[];
 
 /* It has no function: opening a model decodes its value. */
 extern const dn_onnx_op dn_onnx_constant_op;
