@@ -28,6 +28,7 @@ typedef enum dunnage_device_kind {
     DUNNAGE_DEVICE_SOFTWARE = 3,       /* Vulkan on the CPU, such as lavapipe. */
 } dunnage_device_kind;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): new fields must come last. */
 typedef struct dunnage_device_info {
     size_t struct_size;
     char id[32]; /* What dunnage_device_open takes: "cpu", "vulkan:0", ... */
