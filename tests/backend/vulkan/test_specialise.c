@@ -115,6 +115,25 @@ static void no_variable_has_a_buffers_layout(void **state)
     }
 }
 
+/* Mesa folds `constant ? vector : vector` as if the condition were false in all but the first lane.
+ * The specialiser gets it right, but leaves the declaration to the driver. */
+static void no_constant_chooses_between_vectors(void **state)
+{
+    (void)state;
+    const dn_vk_shader *const shaders[] = {DN_SHADERS};
+    for (size_t i = 0; i < DN_COUNT_OF(shaders); i++) {
+        dn_spirv_module module;
+        assert_ok(
+            dn_spirv_module_read(shaders[i]->code, shaders[i]->size / sizeof(uint32_t), &module));
+        DN_SPIRV_EACH (constant, module.declarations, module.functions) {
+            if (dn_spirv_opcode(constant) == SpvOpSpecConstantOp && constant[3] == SpvOpSelect &&
+                module.ids[constant[4]].cells != module.ids[constant[2]].cells)
+                fail_msg("%s has such a ?:, which an if can replace", shaders[i]->name);
+        }
+        free(module.ids);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -122,6 +141,7 @@ int main(void)
         cmocka_unit_test(constants_reach_through_calls_and_structs),
         cmocka_unit_test(every_shader_of_the_library_is_understood),
         cmocka_unit_test(no_variable_has_a_buffers_layout),
+        cmocka_unit_test(no_constant_chooses_between_vectors),
     };
     return RUN_ON_DEVICES(tests);
 }
