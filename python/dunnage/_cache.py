@@ -250,6 +250,9 @@ class Sequence:
     def __deepcopy__(self, memo: object) -> Sequence:
         return self.fork()
 
+    def __reduce__(self) -> str:
+        raise TypeError("a sequence cannot be pickled; keep the bytes that its save() gives")
+
     def __repr__(self) -> str:
         state = f"of {len(self)} tokens" if self._box else "freed"
         return f"<dunnage.Sequence {state}>"

@@ -55,9 +55,13 @@ def floats(x: Operand, like: Tensor) -> Handle:
 
 
 def integers(name: str, x: Operand, like: Tensor) -> Handle:
-    """As int32."""
-    if type_of(x).kind not in "iu":
-        raise TypeError(f"{name} is {type_of(x).name}; expected integers")
+    """As int32. Those that do not fit stay out of range, where a cast would wrap them into it."""
+    dtype, most = type_of(x), 2**31 - 1
+    if dtype.kind not in "iu":
+        raise TypeError(f"{name} is {dtype.name}; expected integers")
+    if dtype.bits >= 32 and dtype is not _dtypes.int32:
+        x = (x if isinstance(x, Tensor) else np.asarray(x, np.float64)).clip(-1, most)
+        x = x if isinstance(x, Tensor) else x.astype(np.int32)
     return operand(x, like.device, _dtypes.int32)
 
 

@@ -107,6 +107,17 @@ def test_an_idle_row_gets_zeros(device):
     assert step.table.shape == (2, 1 + 256 // 4) and step.slots.tolist() == [[0], [-1]]
 
 
+@pytest.mark.parametrize("given", [np.asarray, lambda x: dunnage.asarray(x, device="cpu")])
+def test_wide_slots_and_lengths_do_not_wrap_into_range(given):
+    cache, ones = new_cache("cpu"), np.ones((1, KEY_HEADS, 3, SIZE), np.float32)
+    cache.keys(0)[...] = 0
+    cache.append(0, given(np.array([[2**32, 1 - 2**32, 2]])), ones, ones)
+    assert cache.keys(0)[0, :, 0, 0].tolist() == [0, 0, 1, 0]
+    q = dunnage.asarray(ones, device="cpu")
+    for length in (np.int64(2**63 - 1), np.uint64(2**32), np.uint32(2**31)):
+        assert (dunnage.attention(q, q, q, lengths=given(np.array([length]))).numpy() == 1).all()
+
+
 def test_forks_share_their_past_and_not_their_futures(device):
     cache, past, futures = new_cache(device), text(10, 5), [text(3, 6), text(3, 7)]
     first = cache.sequence()
@@ -209,6 +220,7 @@ def test_misuse_is_refused():
         (ValueError, "pages is 0", lambda: new_cache("cpu", pages=0)),
         (ValueError, "dtype is int32", lambda: new_cache("cpu", "int32")),
         (TypeError, "save its sequences", lambda: pickle.dumps(cache)),
+        (TypeError, "its save", lambda: pickle.dumps(sequence)),
         (RuntimeError, "fused", lambda: dunnage.fuse(lambda _: cache.extend([sequence]))(x)),
     ]:
         with pytest.raises(error, match=words):
