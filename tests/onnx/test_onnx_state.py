@@ -71,6 +71,7 @@ GENERAL = [
     decoders.OpWithPast,
     decoders.CausalOp,
     decoders.MultiHead,
+    decoders.ConstantShapes,
     decoders.Hybrid,
 ]
 
@@ -273,6 +274,48 @@ def test_a_failed_run_leaves_a_recurrent_pair_as_it_was():
     with pytest.raises(dunnage.UnsupportedError, match="'past_conv' does not keep each token"):
         text.state.truncate(2)
     text.add(1)
+
+
+class Unmasked(decoders.Decoder):
+    def formula(self, q, k, v):
+        return self.MatMul(self.Softmax(self.MatMul(q, decoders.swap_last(self, k))), v)
+
+
+def test_a_window_is_truncated_only_until_it_is_full():
+    class Rolling(Unmasked):
+        def attend(self, *operands):
+            y, *presents = super().attend(*operands)
+            return y, *(self.Slice(x, [-6], [1 << 40], [2]) for x in presents)
+
+    text = Text(Rolling())
+    text.add(5)
+    text.truncate(3)
+    text.add(4)
+    with pytest.raises(dunnage.UnsupportedError, match="does not keep each token"):
+        text.state.truncate(3)
+    text.add(1)
+
+
+def test_a_pair_whose_newest_tokens_come_first_is_not_truncated():
+    class Backwards(Unmasked):
+        def attend(self, q, k, v, keys, values):
+            return super().attend(q, keys, values, k, v)
+
+    text = Text(Backwards())
+    text.add(2)
+    with pytest.raises(dunnage.UnsupportedError, match="does not keep each token"):
+        text.state.truncate(1)
+
+
+def test_layers_that_gain_different_numbers_of_tokens_are_refused():
+    class Uneven(Unmasked):
+        def attend(self, q, k, v, keys, values):
+            if self.outputs:
+                k, v = (self.Concat(x, x, axis=2) for x in (k, v))
+            return super().attend(q, k, v, keys, values)
+
+    with pytest.raises(ValueError, match="this one gains 6, and the first 3"):
+        Text(Uneven()).add(3)
 
 
 def test_a_full_budget_fails_the_run_and_not_the_state():

@@ -269,6 +269,16 @@ class MultiHead(MergedHeads):
         )
 
 
+class ConstantShapes(TorchScript):
+    """As a simplifier leaves it, with 0 and -1 for the extents that vary."""
+
+    def attend(self, q, k, v, keys, values):
+        keys, values = self.Concat(keys, k, axis=2), self.Concat(values, v, axis=2)
+        k, v = (self.Expand(self.Unsqueeze(x, [2]), [1, 1, 2, 1, 1]) for x in (keys, values))
+        k, v = (self.Reshape(x, [0, HEADS, -1, SIZE]) for x in (k, v))
+        return self.formula(q, k, v), keys, values
+
+
 class Hybrid(TorchScript):
     """Has a convolution's state of fixed shape beside its cache."""
 

@@ -4,6 +4,7 @@
 #include "base/integer.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,7 +23,7 @@ static dunnage_status add_pair(dn_pairing *pairing, uint32_t input, uint32_t out
                "input '%s' is %s, but output '%s' is %s", past->name,
                dunnage_dtype_name(past->dtype), present->name, dunnage_dtype_name(present->dtype));
 
-    dn_pair pair = {.input = input, .output = output, .growing_axis = -1};
+    dn_pair pair = {.input = input, .output = output, .growing_axis = -1, .window = INT64_MAX};
     memcpy(pair.shape, past->shape, sizeof pair.shape);
     DN_TRY(DN_ARRAY_PUSH(&pairing->pairs, pair));
     pairing->uses[past->value].pair = (uint32_t)pairing->pairs.count;
@@ -122,6 +123,11 @@ static dunnage_status set_dimension(dn_pairing *pairing, const char *name, int64
     return DUNNAGE_OK;
 }
 
+static uint32_t present_of(const dunnage_model *model, const dn_pair *pair)
+{
+    return dn_match_skip(model, model->outputs.items[pair->output].value, "Cast Identity");
+}
+
 /* The best sign of an axis that grows is that a node appends to it. */
 static void note_appended_axes(dn_pairing *pairing, const dn_onnx_node *node)
 {
@@ -136,9 +142,23 @@ static void note_appended_axes(dn_pairing *pairing, const dn_onnx_node *node)
         dn_pair *pair = &pairing->pairs.items[pairing->uses[past].pair - 1];
         const dn_onnx_port *port = &model->inputs.items[pair->input];
         const int64_t axis = given < 0 ? given + port->rank : given;
-        if (axis >= 0 && axis < port->rank && port->shape[axis] < 0)
-            pair->growing_axis = (int)axis;
+        if (axis < 0 || axis >= port->rank || port->shape[axis] >= 0)
+            continue;
+        pair->growing_axis = (int)axis;
+        if (joins && i > 0 && dn_onnx_result(model, node) == present_of(model, pair))
+            pair->window = 0;
     }
+}
+
+/* A present that is the end of a longer tensor keeps only so many tokens. */
+static void note_window(const dunnage_model *model, dn_pair *pair)
+{
+    const uint32_t starts = dn_match_input(model, present_of(model, pair), "Slice", 1);
+    const double start = dn_match_number(model, dn_match_skip(model, starts, "Unsqueeze Reshape"));
+    if (starts != DN_NO_NAME && isnan(start))
+        pair->window = 0;
+    else if (start < 0)
+        pair->window = (int64_t)fmin(-start, INT32_MAX);
 }
 
 /* The next best is that the file names its extent as the past's, or otherwise in the output. */
@@ -171,6 +191,7 @@ static void find_growing_axes(dn_pairing *pairing)
         }
         if (pair->growing_axis >= 0 && pair->shape[pair->growing_axis] < 0)
             pair->shape[pair->growing_axis] = 0;
+        note_window(model, pair);
     }
 }
 

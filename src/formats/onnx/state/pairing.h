@@ -19,6 +19,7 @@ typedef struct dn_pair {
     uint32_t input, output;     /* Numbers of ports. */
     int64_t shape[DN_MAX_RANK]; /* Before the first run; -1 where that run's inputs decide. */
     int growing_axis;           /* Or -1. */
+    int64_t window;             /* From this length on, it may not start with its first tokens. */
     bool paged;
     bool lasting; /* A merged decoder computes it in the first run, and gives none in the others. */
 } dn_pair;

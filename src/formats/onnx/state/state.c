@@ -213,9 +213,10 @@ static dunnage_status cut_tensor(dunnage_state *state, size_t index, int64_t len
         state->others[index] = dunnage_tensor_retain(state->tensors[index]);
         return DUNNAGE_OK;
     }
-    /* One that is shorter than the others is a window, which has lost its first tokens. */
-    if (pair->growing_axis < 0 ||
-        dunnage_tensor_shape(tensor)[pair->growing_axis] != dunnage_state_length(state))
+    /* One that is shorter than the others is a window too, which has lost its first tokens. */
+    const int64_t held = dunnage_state_length(state);
+    if (pair->growing_axis < 0 || held >= pair->window ||
+        dunnage_tensor_shape(tensor)[pair->growing_axis] != held)
         return DN_FAIL(
             DUNNAGE_UNSUPPORTED,
             "'%s' does not keep each token, so it cannot go back; fork the state beforehand", name);

@@ -64,13 +64,14 @@ static dunnage_status guard_new_shape(dn_step_builder *build, const dn_onnx_node
     const bool expands = dn_match_node(build->model, result, "Expand");
     const dn_ndarray *shape;
     DN_TRY(dn_onnx_values_array(&build->side->values, inputs[1], &shape));
+    const int64_t at = dn_side_token_axis(build->side, result, (int)shape->count);
+    const int was_at =
+        dn_side_token_axis(build->side, inputs[0], dunnage_tensor_rank(forms[inputs[0]].traced));
     for (int64_t i = 0; !expands && i < shape->count; i++) {
-        if (dn_ndarray_integer(shape, i) == 0 &&
-            shape->count != dunnage_tensor_rank(forms[inputs[0]].traced))
+        if (dn_ndarray_integer(shape, i) == 0 && (i == at) != (i == was_at))
             return fail_as_exact("a Reshape copies an extent to another axis");
     }
 
-    const int64_t at = dn_side_token_axis(build->side, result, (int)shape->count);
     const int64_t extent = at < 0 ? 1 : dn_ndarray_integer(shape, at);
     const bool named = extent == build->side->lengths.total && at >= 0;
     if (forms[inputs[1]].varies)

@@ -90,6 +90,11 @@ static dunnage_tensor *append(dn_import *node, uint32_t past_input, dunnage_tens
                    dunnage_dtype_name(type.dtype), dn_shape_text(type.rank, type.shape).text))
         return NULL;
 
+    if (!DN_EXPECT(node, !build->cache || type.shape[DN_PAST_TOKENS] == build->step->entries.tokens,
+                   "a state's layers must gain the same number of tokens; this one gains %" PRId64
+                   ", and the first %" PRId64,
+                   type.shape[DN_PAST_TOKENS], build->step->entries.tokens))
+        return NULL;
     const dn_new_entries entries = {
         type.dtype,
         build->pairing->layers,
