@@ -9,6 +9,7 @@ import dunnage
 import numpy as np
 import onnx_decoders as decoders
 import pytest
+from onnx import TensorProto
 from onnx_decoders import KEY_HEADS, LAYERS, SIZE, WORDS, Arrays, Graph
 from onnx_support import assert_matches, floats, on_each_device, reference_session
 
@@ -152,6 +153,22 @@ def test_group_query_attention_writes_over_a_prompts_padding(device):
     for _ in range(24):
         text.add(1)
     assert (text.compilations, text.state.length) == (2, 29)
+
+
+@pytest.mark.parametrize("sinks", [False, True])
+def test_group_query_attentions_bias_may_cover_padding_that_all_sequences_have(sinks):
+    class Biased(decoders.GroupQuery):
+        def GroupQueryAttention(self, *operands, **attributes):
+            keys = self.Range(0, self.extent(self.mask, 1), 1)
+            rows = self.shape(1, 1, self.extent("input_ids", 1), 1)
+            bias = self.Expand(self.Sin(self.Cast(keys, to=TensorProto.FLOAT)), rows)
+            more = ["", "", "", bias, self.weight(decoders.HEADS) if sinks else ""]
+            return self.__getattr__("GroupQueryAttention")(*operands, *more, **attributes)
+
+    text, prompt = Text(Biased(), batch=2), [[1, 1, 1, 0, 0], [1, 1, 0, 0, 0]]
+    text.add(prompt, compared=np.array(prompt, bool))
+    for _ in range(3):
+        text.add(1)
 
 
 def test_group_query_attention_takes_later_chunks_and_refuses_a_past_that_it_lacks():

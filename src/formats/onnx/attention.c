@@ -358,6 +358,8 @@ dunnage_tensor *dn_import_attend(dn_import *node, dn_import_attention attention)
         attention.k = join_past(node, &attention, 0);
         attention.v = join_past(node, &attention, 1);
     }
+    if (appended && attention.lengths)
+        attention.mask = dn_step_cut_mask(node, attention.mask);
     if (attention.present_output) {
         dn_import_set_output(node, attention.present_output, attention.k);
         dn_import_set_output(node, attention.present_output + 1, attention.v);

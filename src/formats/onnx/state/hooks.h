@@ -1,4 +1,4 @@
-/* Where the importer's attention meets a state's cache. Both need `node->values->step`. */
+/* Where the importer's attention meets a state's cache. Each needs `node->values->step`. */
 #ifndef DN_FORMATS_ONNX_STATE_HOOKS_H
 #define DN_FORMATS_ONNX_STATE_HOOKS_H
 
@@ -12,5 +12,9 @@ bool dn_step_append(dn_import *node, uint32_t past_input, dunnage_tensor **k, du
  * options. `any_length` says that those would be the same for a past of any other length. */
 void dn_step_read_pages(dn_import *node, dunnage_tensor **k, dunnage_tensor **v, bool any_length,
                         dunnage_attention_options *options);
+
+/* A mask also has columns for the padding that ends every sequence, which the pages have dropped.
+ */
+dunnage_tensor *dn_step_cut_mask(dn_import *node, dunnage_tensor *mask);
 
 #endif

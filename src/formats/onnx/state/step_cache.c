@@ -138,6 +138,14 @@ bool dn_step_append(dn_import *node, uint32_t past_input, dunnage_tensor **k, du
 
 /* ---- Attending ---- */
 
+dunnage_tensor *dn_step_cut_mask(dn_import *node, dunnage_tensor *mask)
+{
+    const dn_step_builder *build = node->values->step;
+    if (build->general || dn_import_type_of(mask).rank == 0)
+        return mask;
+    return DN_VIEW(node, dunnage_tensor_slice, mask, -1, 0, build->side->lengths.total, 1);
+}
+
 static dunnage_tensor *pad_mask(dn_import *node, dn_import_recipe mask)
 {
     const dn_import_type type = dn_import_type_of(mask.a);
