@@ -30,7 +30,7 @@ def layer(op: str, size: int) -> bytes:
     x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["steps", "batch", size])
     graph = helper.make_graph([node], op, [x], [helper.make_empty_tensor_value_info("y")], weights)
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def least_times(clock: Callable[[], float], *calls: Callable[[], object]) -> list[float]:

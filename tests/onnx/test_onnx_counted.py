@@ -28,7 +28,7 @@ def assert_same(actual, expected):
         np.array([0, -0.0, np.nan, 1e-40, -2], np.float32),
         np.array([0, 2**40]),
         np.zeros((2, 3), np.float16),
-        np.zeros((2, 0, 3)),
+        np.zeros((2, 0, 2**40)),
     ],
 )
 def test_non_zero(x):

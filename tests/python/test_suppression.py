@@ -81,3 +81,11 @@ def test_special_values_and_other_layouts(device):
 def test_bad_arguments(boxes, scores, overlap, message):
     with pytest.raises(ValueError, match=message):
         dunnage.suppress(np.zeros(boxes), dunnage.zeros(scores, device="cpu"), overlap)
+
+
+def test_more_choices_than_the_cpu_keeps_at_hand():
+    count = 2**14 + 20
+    starts = np.r_[:count, count - 30 : count].astype(np.float32)[None, :, None]
+    boxes = starts * np.float32([1, 0, 1, 0]) + np.float32([0, 0, 1, 1])
+    chosen = dunnage.suppress(boxes, dunnage.zeros((1, 1, count + 30), device="cpu"), 0.5)
+    assert chosen.numpy().ravel().tolist() == [*range(count), *[-1] * 30]

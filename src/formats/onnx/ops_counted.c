@@ -59,6 +59,8 @@ static void place(dn_import *node, const compaction *c, dunnage_tensor *values, 
 static void place_coordinates(dn_import *node, const compaction *c, const dn_import_type *marks,
                               int axis, dunnage_tensor *result)
 {
+    if (dn_import_product(marks, 0, marks->rank) == 0) /* Its other extents may be anything. */
+        return;
     const int64_t shape[] = {dn_import_product(marks, 0, axis), marks->shape[axis],
                              dn_import_product(marks, axis + 1, marks->rank)};
     dunnage_tensor *values = dn_import_along(node, positions_below(node, shape[1]), 1, 3);

@@ -38,12 +38,25 @@ static int64_t resolve(const dn_cpu_tiling *tiling, int component, int64_t index
     if (indexing->mode == DUNNAGE_INDEX_WRAP)
         return negative ? dn_floor_mod(index, extent)
                         : (int64_t)((uint64_t)index % (uint64_t)extent);
-    if (indexing->mode == DUNNAGE_INDEX_DROP)
-        return -1;
     if (negative && index >= -extent)
         return index + extent;
     raise_fault(tiling, component, index);
     return -1;
+}
+
+/* Dropped indices are no exception, so this has no branch on them. True if there are any. */
+static bool add_or_drop(int64_t *shift, const void *indices, int64_t count, int64_t extent,
+                        int64_t stride)
+{
+    uint64_t any = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t index = dn_bits_get(indices, i, 8), before = (uint64_t)shift[i];
+        const uint64_t dropped = -(uint64_t)((index >= (uint64_t)extent) | (shift[i] == MISSED));
+        shift[i] = (int64_t)((dropped & (uint64_t)MISSED) |
+                             (~dropped & (before + index * (uint64_t)stride)));
+        any |= dropped;
+    }
+    return any;
 }
 
 static void find_shifts(const dn_cpu_tiling *tiling, const dn_tile *tile, shifts *found)
@@ -69,6 +82,10 @@ static void find_shifts(const dn_cpu_tiling *tiling, const dn_tile *tile, shifts
             indices = &found->widened;
         }
         const int64_t extent = indexing->extents[k], stride = indexing->strides[k];
+        if (indexing->mode == DUNNAGE_INDEX_DROP) {
+            found->missed |= add_or_drop(shift, indices, count, extent, stride);
+            continue;
+        }
         for (int64_t i = 0; i < count; i++) {
             int64_t index = (int64_t)dn_bits_get(indices, i, 8);
             const int64_t before = shift[i];
@@ -89,6 +106,14 @@ DN_INLINE uint64_t read_element(dn_elements from, int64_t position, int size)
 {
     return size == 1 && from.bits == 4 ? dn_nibble_get(from.bytes, position)
                                        : dn_bits_get(from.bytes, position, size);
+}
+
+DN_INLINE void write_element(dn_elements to, int64_t position, uint64_t bits, int size)
+{
+    if (size == 1 && to.bits == 4)
+        dn_nibble_set(to.bytes, position, (uint8_t)bits);
+    else
+        dn_bits_set(to.bytes, position, size, bits);
 }
 
 DN_INLINE void gather_elements(const dn_tile *tile, dn_target target, dn_elements from,
@@ -152,11 +177,9 @@ void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target targe
 }
 
 /* Lists each value's position in the destination, or MISSED, and counts them. */
-static int64_t find_positions(const dn_cpu_tiling *tiling, const dn_tile *tile, int64_t *positions)
+static int64_t find_positions(const dn_tile *tile, const shifts *by, int64_t *positions)
 {
     const dn_tile_strides at = tile->operands[DN_DESTINATION];
-    shifts *by = dn_workspace_take(sizeof *by);
-    find_shifts(tiling, tile, by);
     int64_t count = 0;
     for (int64_t row = 0; row < tile->rows; row++) {
         const int64_t *shift = by->values.integers + row * by->row_stride;
@@ -165,7 +188,6 @@ static int64_t find_positions(const dn_cpu_tiling *tiling, const dn_tile *tile, 
             positions[count++] = *shift == MISSED ? MISSED : position + *shift;
         }
     }
-    dn_workspace_give_back(by);
     return count;
 }
 
@@ -183,12 +205,8 @@ DN_INLINE void write_positions(const void *values, dn_elements to, const int64_t
                                int64_t count, int size)
 {
     for (int64_t i = 0; i < count; i++) {
-        if (positions[i] == MISSED)
-            continue;
-        if (size == 1 && to.bits == 4)
-            dn_nibble_set(to.bytes, positions[i], (uint8_t)dn_bits_get(values, i, size));
-        else
-            dn_bits_set(to.bytes, positions[i], size, dn_bits_get(values, i, size));
+        if (positions[i] != MISSED)
+            write_element(to, positions[i], dn_bits_get(values, i, size), size);
     }
 }
 
@@ -241,14 +259,35 @@ static void reduce(const dn_cpu_tiling *tiling, dn_evaluator *evaluator, const i
     dn_workspace_give_back(updates);
 }
 
+DN_INLINE void replace_elements(const dn_tile *tile, const uint8_t *values, dn_elements to,
+                                const shifts *by, int size)
+{
+    const dn_tile_strides at = tile->operands[DN_DESTINATION];
+    const int64_t columns = tile->columns, step = by->column_stride;
+    for (int64_t row = 0; row < tile->rows; row++, values += columns * size) {
+        const int64_t *shift = by->values.integers + row * by->row_stride;
+        const int64_t origin = at.offset + row * at.row_stride;
+        if (step == 0 && *shift == MISSED)
+            continue;
+        for (int64_t column = 0; column < columns; column++, shift += step) {
+            if (*shift != MISSED)
+                write_element(to, origin + column * at.column_stride + *shift,
+                              dn_bits_get(values, column, size), size);
+        }
+    }
+}
+
 void dn_scatter(const dn_cpu_tiling *tiling, dn_evaluator *evaluator)
 {
-    int64_t *positions = dn_workspace_take(DN_TILE_VALUES * sizeof *positions);
-    const int64_t count = find_positions(tiling, evaluator->tile, positions);
-    if (tiling->job.move.indexing.reduction == DUNNAGE_SCATTER_REPLACE)
-        DN_FOR_SIZE(dn_value_size(evaluator->dtype), write_positions, evaluator->x,
-                    dn_elements_of(&tiling->work, DN_DESTINATION), positions, count);
-    else
-        reduce(tiling, evaluator, positions, count);
-    dn_workspace_give_back(positions);
+    const dn_tile *tile = evaluator->tile;
+    shifts *by = dn_workspace_take(sizeof *by);
+    find_shifts(tiling, tile, by);
+    if (tiling->job.move.indexing.reduction == DUNNAGE_SCATTER_REPLACE) {
+        DN_FOR_SIZE(dn_value_size(evaluator->dtype), replace_elements, tile, evaluator->x,
+                    dn_elements_of(&tiling->work, DN_DESTINATION), by);
+    } else {
+        int64_t *positions = dn_workspace_take(DN_TILE_VALUES * sizeof *positions);
+        reduce(tiling, evaluator, positions, find_positions(tile, by, positions));
+    }
+    dn_workspace_give_back(by);
 }
