@@ -348,6 +348,13 @@ def test_a_full_budget_fails_the_run_and_not_the_state():
     text.add(1)
 
 
+def test_a_long_prompt_takes_less_than_its_capacity_where_the_budget_is_near(monkeypatch):
+    monkeypatch.setattr(decoders, "LAYERS", 16)  # Pools for 2,048 tokens would take 4 MiB.
+    text = Text(decoders.CausalOp(), dunnage.Device("cpu", memory_budget=4 << 20))
+    for tokens in (1025, 1, 1):
+        text.add(tokens)
+
+
 def test_wrong_inputs_are_refused_and_change_nothing():
     text = Text(decoders.TorchScript())
     text.add(3)

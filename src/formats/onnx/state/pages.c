@@ -67,14 +67,13 @@ int64_t dn_pages_in_cache(const dunnage_cache *cache)
     return report_of(cache).pages;
 }
 
-/* The pools start with room for each sequence's first capacity, so that they double when it does.
- */
+/* The pools start with room for each sequence's least capacity, so that they double when it does. A
+ * long prompt makes them grow, which heeds the budget. */
 static dunnage_status begin(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
                             const dn_new_entries *entries)
 {
     int64_t wanted;
-    if (!DN_MUL_FITS(entries->batch, dn_pages_capacity_for(entries->tokens) / DN_PAGE_TOKENS,
-                     &wanted))
+    if (!DN_MUL_FITS(entries->batch, LEAST_CAPACITY / DN_PAGE_TOKENS, &wanted))
         return DN_FAIL(DUNNAGE_OUT_OF_MEMORY, "the batch is too large for a cache");
     const dunnage_cache_report report = report_of(*cache);
     if (report.sequences == 0 && report.pages < wanted) {
