@@ -95,43 +95,48 @@ static void every_shader_of_the_library_is_understood(void **state)
     }
 }
 
-/* Older glslang gives a variable the type of a buffer's array of the same length, stride and all.
- * Only newer validation layers refuse that. */
-static void no_variable_has_a_buffers_layout(void **state)
+static void assert_none_declares(bool (*is_bad)(const dn_spirv_id *ids, const uint32_t *words))
 {
-    (void)state;
     const dn_vk_shader *const shaders[] = {DN_SHADERS};
     for (size_t i = 0; i < DN_COUNT_OF(shaders); i++) {
         dn_spirv_module module;
         assert_ok(
             dn_spirv_module_read(shaders[i]->code, shaders[i]->size / sizeof(uint32_t), &module));
-        DN_SPIRV_EACH (type, module.declarations, module.functions) {
-            if (dn_spirv_opcode(type) == SpvOpTypePointer &&
-                (type[2] == SpvStorageClassWorkgroup || type[2] == SpvStorageClassPrivate) &&
-                module.ids[type[3]].decorated)
-                fail_msg("%s has such a variable", shaders[i]->name);
+        DN_SPIRV_EACH (declaration, module.declarations, module.functions) {
+            if (is_bad(module.ids, declaration))
+                fail_msg("%s has one", shaders[i]->name);
         }
         free(module.ids);
     }
 }
 
-/* Mesa folds `constant ? vector : vector` as if the condition were false in all but the first lane.
- * The specialiser gets it right, but leaves the declaration to the driver. */
+static bool has_a_buffers_layout(const dn_spirv_id *ids, const uint32_t *type)
+{
+    return dn_spirv_opcode(type) == SpvOpTypePointer &&
+           (type[2] == SpvStorageClassWorkgroup || type[2] == SpvStorageClassPrivate) &&
+           ids[type[3]].decorated;
+}
+
+/* Older glslang gives a variable the type of a buffer's array of the same length, stride and all.
+ * Only newer validation layers refuse that. */
+static void no_variable_has_a_buffers_layout(void **state)
+{
+    (void)state;
+    assert_none_declares(has_a_buffers_layout);
+}
+
+static bool chooses_between_vectors(const dn_spirv_id *ids, const uint32_t *constant)
+{
+    return dn_spirv_opcode(constant) == SpvOpSpecConstantOp && constant[3] == SpvOpSelect &&
+           ids[constant[4]].cells != ids[constant[2]].cells;
+}
+
+/* lavapipe folds `constant ? vector : vector` as if the condition were false in all but the first
+ * lane. The specialiser leaves such a declaration to the driver. */
 static void no_constant_chooses_between_vectors(void **state)
 {
     (void)state;
-    const dn_vk_shader *const shaders[] = {DN_SHADERS};
-    for (size_t i = 0; i < DN_COUNT_OF(shaders); i++) {
-        dn_spirv_module module;
-        assert_ok(
-            dn_spirv_module_read(shaders[i]->code, shaders[i]->size / sizeof(uint32_t), &module));
-        DN_SPIRV_EACH (constant, module.declarations, module.functions) {
-            if (dn_spirv_opcode(constant) == SpvOpSpecConstantOp && constant[3] == SpvOpSelect &&
-                module.ids[constant[4]].cells != module.ids[constant[2]].cells)
-                fail_msg("%s has such a ?:, which an if can replace", shaders[i]->name);
-        }
-        free(module.ids);
-    }
+    assert_none_declares(chooses_between_vectors);
 }
 
 int main(void)
