@@ -14,7 +14,7 @@
 /* ---- A small model, y = relu(x W + b), as protobuf ---- */
 
 typedef struct message {
-    uint8_t bytes[1024];
+    uint8_t bytes[2048];
     size_t size;
 } message;
 
@@ -94,7 +94,14 @@ static message open_port(const char *name, const char *symbol, int open_axis)
     return nest(text(empty, 1, name), 2, nest(empty, 1, nest(number(empty, 1, 1), 2, shape)));
 }
 
-static message small_decoder(void)
+static message branches(message node, message first, message second)
+{
+    node = nest(node, 5, nest(text(empty, 1, "then_branch"), 6, first));
+    return nest(node, 5, nest(text(empty, 1, "else_branch"), 6, second));
+}
+
+/* A merged one has the same nodes in both branches of an If. */
+static message small_decoder(bool merged)
 {
     const message axis = number(text(empty, 1, "axis"), 3, 2);
     const message order = data(text(empty, 1, "perm"), 8, (uint8_t[]){0, 1, 3, 2}, 4);
@@ -113,14 +120,48 @@ static message small_decoder(void)
     graph = nest(graph, 1, node("Neg", "x", NULL, "present_x"));
     const char *const inputs[] = {"past_k", "past_v", "past_x", "x", "mask"};
     const char *const outputs[] = {"present_k", "present_v", "present_x", "y"};
+    for (int i = 0; i < 4; i++)
+        graph = nest(graph, 12, text(empty, 1, outputs[i]));
+    if (merged) {
+        message choice = branches(node("If", "use_cache_branch", NULL, outputs[0]), graph, graph);
+        const message truth = nest(empty, 1, number(empty, 1, 9));
+        graph = nest(empty, 11, nest(text(empty, 1, "use_cache_branch"), 2, truth));
+        for (int i = 0; i < 4; i++) {
+            choice = i ? text(choice, 2, outputs[i]) : choice;
+            graph = nest(graph, 12, text(empty, 1, outputs[i]));
+        }
+        graph = nest(graph, 1, choice);
+    }
     for (int i = 0; i < 5; i++)
         graph = nest(graph, 11,
                      open_port(inputs[i], i < 2 ? "past" : "total",
                                i < 2    ? 2
                                : i == 4 ? 3
                                         : -1));
-    for (int i = 0; i < 4; i++)
-        graph = nest(graph, 12, text(empty, 1, outputs[i]));
+    return nest(nest(number(empty, 1, 8), 7, graph), 8, number(empty, 2, 13));
+}
+
+/* ---- A loop, which doubles x and joins two copies of it until its sum passes 100. ---- */
+
+static message small_loop(void)
+{
+    const message axis = number(text(empty, 1, "axis"), 3, 0);
+    const message shaped = text(number(empty, 2, 1), 8, "limit");
+    message body = nest(empty, 1, node("Add", "v", "v", "twice"));
+    body = nest(body, 1, node("SequenceConstruct", "twice", "x", "both"));
+    body = nest(body, 1, nest(node("ConcatFromSequence", "both", NULL, "w"), 5, axis));
+    body = nest(body, 1, node("ReduceSum", "w", NULL, "sum"));
+    body = nest(body, 1, node("Less", "sum", "limit", "more"));
+    const char *const names[] = {"i", "c", "v", "more", "w", "sum"};
+    for (size_t i = 0; i < 6; i++)
+        body = nest(body, 11 + i / 3, text(empty, 1, names[i]));
+
+    const message loop = text(text(node("Loop", "", "", "y"), 1, "x"), 2, "sums");
+    message graph = nest(empty, 1, nest(loop, 5, nest(text(empty, 1, "body"), 6, body)));
+    graph = nest(graph, 5, data(shaped, 9, &(float){100}, sizeof(float)));
+    const message any_floats = nest(empty, 1, number(empty, 1, 1));
+    graph = nest(graph, 11, nest(text(empty, 1, "x"), 2, any_floats));
+    graph = nest(nest(graph, 12, text(empty, 1, "y")), 12, text(empty, 1, "sums"));
     return nest(nest(number(empty, 1, 8), 7, graph), 8, number(empty, 2, 13));
 }
 
@@ -144,6 +185,33 @@ static dunnage_status load_and_run(const test_device *on)
         if (!status)
             assert_memory_equal(y, expected, sizeof y);
     }
+    dunnage_runner_release(runner);
+    dunnage_model_release(model);
+    return status;
+}
+
+static dunnage_status loop_until_done(const test_device *on)
+{
+    const message file = small_loop();
+    const float x[] = {1, 2}, expected[] = {9, 21, 45, 93, 189};
+    const dunnage_model_input input = {sizeof input, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(2),
+                                       .data = x};
+    const dunnage_compute_options only = {sizeof only, 1, .output_names = (const char *[]){"sums"}};
+    dunnage_model *model = NULL;
+    dunnage_runner *runner = NULL;
+    dunnage_program *program = NULL;
+    dunnage_tensor *sums = NULL;
+    float found[2][5];
+    dunnage_status status = dunnage_model_parse(file.bytes, file.size, NULL, &model);
+    AND(dunnage_runner_create(on->device, model, NULL, &runner));
+    AND(dunnage_runner_compute(on->queue, runner, 1, &input, &only, &sums));
+    AND(dunnage_runner_run(on->queue, runner, 1, &input, &program));
+    AND(dunnage_tensor_read(on->queue, sums, found[0], sizeof expected));
+    AND(dunnage_tensor_read(on->queue, dunnage_program_output(program, 1), found[1],
+                            sizeof expected));
+    for (int i = 0; !status && i < 2; i++)
+        assert_memory_equal(found[i], expected, sizeof expected);
+    dunnage_tensor_release(sums);
     dunnage_runner_release(runner);
     dunnage_model_release(model);
     return status;
@@ -179,9 +247,9 @@ static dunnage_status decode(const test_device *on, dunnage_state *state, float 
     return status;
 }
 
-static dunnage_status decode_and_fork(const test_device *on)
+static dunnage_status decode_either(const test_device *on, bool merged)
 {
-    const message file = small_decoder();
+    const message file = small_decoder(merged);
     dunnage_model *model = NULL;
     dunnage_runner *runner = NULL;
     dunnage_state *state = NULL, *fork = NULL;
@@ -198,6 +266,16 @@ static dunnage_status decode_and_fork(const test_device *on)
     dunnage_state_release(state);
     dunnage_state_release(fork);
     return status;
+}
+
+static dunnage_status decode_and_fork(const test_device *on)
+{
+    return decode_either(on, false);
+}
+
+static dunnage_status decode_merged(const test_device *on)
+{
+    return decode_either(on, true);
 }
 
 static dunnage_status pass_on(void *context, dunnage_queue *queue, dunnage_tensor *const *inputs,
@@ -366,6 +444,15 @@ static void a_state_without_host_memory(void **state)
     fail_in_turn(on, decode_and_fork, FAULT_HOST);
 }
 
+static void control_flow_without_host_memory(void **state)
+{
+    const test_device *on = *state;
+    if (strcmp(on->id, "cpu") != 0)
+        skip();
+    fail_in_turn(on, loop_until_done, FAULT_HOST);
+    fail_in_turn(on, decode_merged, FAULT_HOST);
+}
+
 /* Each turn would compile its shaders anew, so on Vulkan it is cache_model that fails allocations.
  */
 static void a_cache_without_host_memory(void **state)
@@ -396,6 +483,7 @@ int main(void)
         cmocka_unit_test(a_model_on_a_lost_device),
         cmocka_unit_test(stages_without_host_memory),
         cmocka_unit_test(a_state_without_host_memory),
+        cmocka_unit_test(control_flow_without_host_memory),
     };
     return RUN_ON_DEVICES(tests);
 }

@@ -15,7 +15,7 @@ import safetensors.numpy
 from ml_dtypes import int4
 from onnx import AttributeProto, TensorProto, ValueInfoProto, helper, numpy_helper, parser
 from onnx_cases import node_cases
-from onnx_decoders import HEADS, KEY_HEADS, Graph, guarded, repeat_heads, swap_last
+from onnx_decoders import HEADS, KEY_HEADS, Graph, guarded, merged, repeat_heads, swap_last
 from onnx_quantized import gather_blocks, levels, matmul_bnb4, matmul_nbits, model_of, scales
 from onnx_support import floats, node, one_node, parse_model
 from weights_support import GGUF_VALUES, gguf_blocks, write_gguf
@@ -130,10 +130,51 @@ def models_with_functions_and_sparse_tensors():
         yield model
 
 
+def models_with_flow():
+    """Cuts, nested subgraphs, sequences, and subgraphs in a function."""
+    yield parse_model("""g (float[3, 4] x) => (y, z) <float k = {20}, int64[1] a = {0}> {
+        y, z = Loop("", "", x) <body = b (i, c, v) => (d, w, s) {
+            u = Exp(v)  s = ReduceSum<keepdims = 0>(u)  d = Less(s, k)
+            w = If(d) <then_branch = t () => (r) { r = Concat<axis = 0>(u, x) },
+                       else_branch = e () => (r) { j = Unsqueeze(i, a)  r = Slice(v, a, j) }>
+        }> }""")
+    yield parse_model("""g (float[3, 4] x) => (y) <int64 n = {3}, int64 p = {-1}> {
+        s = SplitToSequence<axis = 1, keepdims = 0>(x)  e = SequenceEmpty()
+        f = Loop(n, "", e) <body = b (i, c, t) => (c, u) {
+            v = SequenceAt(s, i)  o = Optional(v)  w = OptionalGetElement(o)
+            u = SequenceInsert(t, w) }>
+        m = SequenceMap(f, x) <body = b (v, a) => (w) { w = MatMul(v, a) }>
+        l = SequenceErase(m, p)  y = ConcatFromSequence<axis = 0, new_axis = 1>(l) }""")
+    yield parse_model("""g (float[3] s, float[3, 4] x) => (t, y, r) <float a = {0}, float d = {1}> {
+        t, y = Scan(s, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [-1],
+            scan_input_directions = [1], scan_output_directions = [1],
+            body = b (v, e) => (w, w) { u = Add(v, e)  w = Cos(u) }>
+        m = ReduceSum<keepdims = 0>(y)  r = Range(a, m, d) }""")
+    header = 'opset_import: ["": 18, "f": 1]>'
+    yield parser.parse_model(f"""
+        <ir_version: 10, {header} g (float[2] x, bool c) => (y) {{ y = f.F <a = 2.0> (x, c) }}
+        <domain: "f", {header} F <a> (x, c) => (y) {{
+            y = If(c) <then_branch = t () => (r) {{ r = Elu <alpha: float = @a> (x) }},
+                       else_branch = e () => (r) <float k = {{3}}> {{ r = Mul(x, k) }}>
+        }}
+    """)
+
+
+def graphs_in(graph):
+    yield graph
+    for inner in [a.g for part in graph.node for a in part.attribute if a.HasField("g")]:
+        yield from graphs_in(inner)
+
+
 def mutate(model, random):
     """Changes one number. libFuzzer seldom can, as the lengths around it must change too."""
     graph, number = model.graph, random.choice(NUMBERS)
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    nodes = [node for inner in graphs_in(graph) for node in inner.node]
+    attributes = [attribute for node in nodes for attribute in node.attribute]
+    if len(nodes) > len(graph.node) and random.random() < 0.4:  # Or a name, among subgraphs.
+        names = random.choice([node.input for node in nodes if node.input])
+        names[random.randrange(len(names))] = random.choice(random.choice(nodes).output)
+        return
     shapes = [port.type.tensor_type.shape.dim for port in graph.input]
     place = random.choice([*attributes, *graph.initializer, *shapes, *graph.input, model])
     if place is model:
@@ -166,8 +207,9 @@ def models(mutants):
     small = [model for model in originals if 0 < model.ByteSize() <= LARGEST_MODEL]
     random = Random(0)
     yield from (model.SerializeToString() for model in small)
-    small += [decoder()] * (len(small) // 20)  # So that some mutants are of that one.
-    yield small[-1].SerializeToString()
+    favoured = [decoder(), merged(decoder()), *models_with_flow()]
+    yield from (model.SerializeToString() for model in favoured)
+    small += favoured * (len(small) // 30)  # So that some mutants are of those.
     for _ in range(mutants):
         model = copy.deepcopy(random.choice(small))
         for _ in range(random.randint(1, 3)):

@@ -7,12 +7,15 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, parser
+from onnx_decoders import KEY_HEADS, SIZE, TorchScript, merged
 from onnx_support import (
     assert_matches,
     assert_one_line_failure,
     cli,
     cli_json,
+    declare,
     floats,
+    node,
     on_each_device,
     parse_model,
     reference_session,
@@ -500,7 +503,7 @@ def test_a_refusal_lists_the_ops_inside_subgraphs():
 
 
 @pytest.mark.parametrize(
-    ("node", "words"),
+    ("text", "words"),
     [
         ("If(c) <then_branch = a () => (t) { t = Neg(x) }>", "no else_branch"),
         ("If(c) <then_branch = a () => (t) { t = Neg(y) }, else_branch = b () => (x) {}>", "cycle"),
@@ -512,9 +515,9 @@ def test_a_refusal_lists_the_ops_inside_subgraphs():
         ("Scan(x) <num_scan_inputs = 2, body = b (v) => (v) {}>", "2 of 1 inputs"),
     ],
 )
-def test_bad_subgraphs(node, words):
+def test_bad_subgraphs(text, words):
     with pytest.raises(ValueError, match=words):
-        load(parse_model(f"g (float[2] x, bool c) => (y) {{ y = {node} }}"))
+        load(parse_model(f"g (float[2] x, bool c) => (y) {{ y = {text} }}"))
 
 
 def test_functions_have_subgraphs_and_subgraphs_call_functions():
@@ -600,6 +603,58 @@ def test_a_state_chooses_a_merged_decoders_branch_and_keeps_the_encoders_past(de
     check(fork, 4, 6)
     state.reset()
     check(state, 0, 1, use_cache_branch=flag([False]))
+
+
+def merged_with_an_encoder():
+    """A decoder whose logits also get the sum of the encoder's past."""
+    model = merged(TorchScript().model())
+    past, present = "past_key_values.0.encoder.key", "present.0.encoder.key"
+    model.graph.input.extend(declare(n, (np.float32, ["batch", "heard"])) for n in ("memory", past))
+    model.graph.output.append(declare(present, (np.float32, None)))
+    choice = model.graph.node[0]
+    choice.output.append(present)
+    for attribute in choice.attribute:
+        branch, has_past = attribute.g, attribute.name == "then_branch"
+        none = onnx.numpy_helper.from_array(floats(0, 1))
+        branch.node[-1].output[0] = "own"
+        branch.node.extend(
+            [
+                node("Constant", "", "e", value=none) if has_past else node("Neg", "memory", "e"),
+                node("ReduceSum", past if has_past else "e", "heard"),
+                node("Add", "own heard", "logits"),
+            ]
+        )
+        branch.output.append(declare("e", (np.float32, None)))
+    return model
+
+
+@on_each_device
+def test_a_merged_decoders_keys_and_values_are_paged(device):
+    model, plain = load(merged_with_an_encoder(), device), TorchScript().model()
+    ids, memory = np.random.default_rng(0).integers(0, 20, (2, 40)), floats(2, 5)
+    whole = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    whole |= {port.name: floats(2, KEY_HEADS, 0, SIZE) for port in plain.graph.input[2:]}
+    expected = reference_session(plain).run(["logits"], whole)[0] - memory.sum()
+
+    def check(state, start, end, **more):
+        feed = {"input_ids": ids[:, start:end], "attention_mask": np.ones((2, end), np.int64)}
+        assert_matches(model.run(feed | more, state=state)["logits"], expected[:, start:end])
+
+    state = model.state()
+    check(state, 0, 19, memory=memory)
+    for start in range(19, 36):
+        check(state, start, start + 1)
+    assert (state.report.paged_pairs, state.length, model.compilations) == (4, 36, 2)
+    fork = state.fork()
+    state.truncate(7)
+    check(state, 7, 8, memory=memory, use_cache_branch=flag([True]))
+    check(fork, 36, 37)
+    with pytest.raises(ValueError, match="is false, but the state has a past"):
+        check(state, 8, 9, use_cache_branch=flag([False]))
+    state.reset()
+    with pytest.raises(ValueError, match="input 'memory' is missing"):
+        check(state, 0, 19)
+    check(state, 0, 19, memory=memory)
 
 
 def test_a_state_of_a_model_with_cuts_survives_a_failed_run():

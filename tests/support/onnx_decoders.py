@@ -62,6 +62,19 @@ class Graph:
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
+def merged(model):
+    """Its nodes as both branches of an If on `use_cache_branch`."""
+    graph = model.graph
+    names = [port.name for port in graph.output]
+    branch = helper.make_graph(graph.node, "branch", [], graph.output)
+    del graph.node[:]
+    graph.node.append(
+        helper.make_node("If", ["use_cache_branch"], names, then_branch=branch, else_branch=branch)
+    )
+    graph.input.append(declare("use_cache_branch", (bool, [1])))
+    return model
+
+
 def repeat_heads(g, x):
     batch, heads, tokens, size = (g.extent(x, axis) for axis in range(4))
     groups = HEADS // KEY_HEADS

@@ -132,7 +132,7 @@ static dunnage_status add_result(leg_builder *build, uint32_t value)
                                          : DN_PART_TENSOR;
     DN_TRY(add_part(build, result, item));
     result.part = forms->count ? DN_PART_COUNT : DN_PART_ITEM;
-    for (size_t i = 0; i < forms->sequence.count; i++)
+    for (size_t i = 0; forms->sequence.list && i < forms->sequence.count; i++)
         DN_TRY(add_part(build, result, dn_sequence_at(forms->sequence, i)));
     return forms->count ? add_part(build, result, (dn_item){.tensor = forms->count}) : DUNNAGE_OK;
 }

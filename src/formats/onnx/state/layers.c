@@ -144,6 +144,7 @@ static void mark_path(dn_pairing *pairing, const cache_path *path, uint32_t pool
     const dunnage_model *model = pairing->model;
     dn_cache_use *uses = pairing->uses;
     path->pair->paged = true;
+    path->pair->pool = pool;
     uses[path->past].pool = pool + 1;
     uses[path->present].joined = dn_match_node(model, path->present, "Concat");
     for (uint32_t value = path->past; value != DN_NO_NAME; value = before_cast(model, value))

@@ -2,6 +2,7 @@
 #include "formats/onnx/state/pairing.h"
 
 #include "base/integer.h"
+#include "formats/onnx/flow/branch.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -254,16 +255,6 @@ static void count_readers(dn_pairing *pairing, uint32_t *readers)
         readers[model->outputs.items[i].value]++;
 }
 
-/* Optimum merges a decoder with a past and one without by an If on this input. */
-static void find_branch(dn_pairing *pairing)
-{
-    const dunnage_model *model = pairing->model;
-    const uint32_t input = dn_names_find(&model->input_names, dn_text_of("use_cache_branch"));
-    if (model->has_flow && input != DN_NO_NAME && !pairing->held_inputs[input] &&
-        model->inputs.items[input].dtype == DUNNAGE_BOOL)
-        pairing->branch = &model->inputs.items[input];
-}
-
 static dunnage_status analyse(dn_pairing *pairing, const dunnage_state_options *options,
                               output_index *outputs, uint32_t *readers)
 {
@@ -274,7 +265,6 @@ static dunnage_status analyse(dn_pairing *pairing, const dunnage_state_options *
                "dimension_count is %zu, but a list of them is NULL", options->dimension_count);
     for (size_t i = 0; i < options->dimension_count; i++)
         DN_TRY(set_dimension(pairing, options->dimension_names[i], options->dimension_extents[i]));
-    find_branch(pairing);
     find_growing_axes(pairing);
     if (pairing->model->has_flow)
         return DUNNAGE_OK;
@@ -283,14 +273,15 @@ static dunnage_status analyse(dn_pairing *pairing, const dunnage_state_options *
     return dn_pairing_assign_roles(pairing, readers);
 }
 
-dunnage_status dn_pairing_create(const dunnage_model *model, const dunnage_state_options *options,
-                                 dn_pairing **pairing)
+static dunnage_status create(const dunnage_model *model, const dn_onnx_port *branch,
+                             const dunnage_state_options *options, dn_pairing **pairing)
 {
     dn_pairing *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
     *made = (dn_pairing){
         .model = model,
+        .branch = branch,
         .held_inputs = calloc(model->inputs.count + 1, sizeof *made->held_inputs),
         .held_outputs = calloc(model->outputs.count, sizeof *made->held_outputs),
         .uses = calloc(model->values.count, sizeof *made->uses),
@@ -311,8 +302,49 @@ dunnage_status dn_pairing_create(const dunnage_model *model, const dunnage_state
     return status;
 }
 
+/* Optimum merges a decoder with a past and one without by an If on this input. */
+static const dn_onnx_port *find_branch(const dunnage_model *model)
+{
+    const uint32_t input = dn_names_find(&model->input_names, dn_text_of("use_cache_branch"));
+    return model->has_flow && input != DN_NO_NAME &&
+                   model->inputs.items[input].dtype == DUNNAGE_BOOL
+               ? &model->inputs.items[input]
+               : NULL;
+}
+
+/* Sets `*pairing` only if the branch with a past can take that from pages. */
+static dunnage_status try_pages(const dunnage_model *model, const dn_onnx_port *branch,
+                                const dunnage_state_options *options, dn_pairing **pairing)
+{
+    dunnage_model *with_past;
+    dn_pairing *made;
+    DN_TRY(dn_branch_create(model, branch->value, &with_past));
+    const dunnage_status status = create(with_past, branch, options, &made);
+    if (status) {
+        dn_branch_free(with_past);
+        return status;
+    }
+    made->with_past = with_past;
+    if (made->layers && made->last_positions == DN_NO_NAME)
+        *pairing = made;
+    else
+        dn_pairing_free(made);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_pairing_create(const dunnage_model *model, const dunnage_state_options *options,
+                                 dn_pairing **pairing)
+{
+    const dn_onnx_port *branch = find_branch(model);
+    *pairing = NULL;
+    if (branch)
+        DN_TRY(try_pages(model, branch, options, pairing));
+    return *pairing ? DUNNAGE_OK : create(model, branch, options, pairing);
+}
+
 void dn_pairing_free(dn_pairing *pairing)
 {
+    dn_branch_free(pairing->with_past);
     free(pairing->pairs.items);
     free(pairing->held_inputs);
     free(pairing->held_outputs);

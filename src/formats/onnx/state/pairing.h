@@ -21,6 +21,7 @@ typedef struct dn_pair {
     int growing_axis;           /* Or -1. */
     int64_t window;             /* From this length on, it may not start with its first tokens. */
     bool paged;
+    uint32_t pool; /* If it is: 2 × layer, and 1 for values. */
     bool lasting; /* A merged decoder computes it in the first run, and gives none in the others. */
 } dn_pair;
 
@@ -62,6 +63,7 @@ enum {
 
 struct dn_pairing {
     const dunnage_model *model;
+    dunnage_model *with_past; /* A merged decoder's branch, which `model` then is; else NULL. */
     DN_ARRAY(dn_pair) pairs;
     bool *held_inputs, *held_outputs; /* For each of the model's. */
     const dn_onnx_port *branch;       /* The input that tells a merged decoder to use its past. */

@@ -305,8 +305,8 @@ static dunnage_status run(dn_step_call *call, dunnage_state *state, dunnage_prog
 {
     state_family *family = state->family;
     DN_TRY(clear_errors(call->queue, family));
-    dunnage_status status = state->runner->model->has_flow ? dn_step_run_flow(call, program)
-                                                           : dn_step_run(call, program);
+    dunnage_status status =
+        dn_step_call_flows(call) ? dn_step_run_flow(call, program) : dn_step_run(call, program);
     if (!status)
         status = dunnage_queue_get_last_event(call->queue, &family->event);
     if (!status)

@@ -152,7 +152,8 @@ static dunnage_status write_inputs(const dn_step_call *call, dn_model_step *step
     size_t count = 0;
     for (size_t i = 0; i < call->pairing->model->inputs.count; i++) {
         const dn_onnx_argument *argument = &call->arguments[i];
-        if (!argument->given || step->side.roles[argument->port->value] & DN_ROLE_VARIES)
+        if (!argument->given || step->side.roles[argument->port->value] & DN_ROLE_VARIES ||
+            dn_step_binds(call->pairing, argument))
             continue;
         dunnage_tensor *input = dunnage_program_input(program, count++);
         DN_TRY(argument->tensor ? dunnage_op_copy(call->queue, argument->tensor, &input)
@@ -168,15 +169,23 @@ static dunnage_status enqueue(const dn_step_call *call, const dn_model_step *ste
     if (call->pairing->layers == 0)
         return dunnage_program_run(call->queue, program);
     const size_t pools = dunnage_cache_state_count(*call->cache);
-    dunnage_tensor **states = malloc((pools + 2) * sizeof(dunnage_tensor *));
+    dunnage_tensor **states =
+        malloc((call->pairing->pairs.count + pools + 2) * sizeof(dunnage_tensor *));
     if (!states)
         return DN_FAIL_MEMORY();
-    states[0] = step->table;
-    states[1] = step->slots;
-    memcpy(states + 2, dunnage_cache_states(*call->cache), pools * sizeof(dunnage_tensor *));
+    size_t count = 0;
+    for (size_t i = 0; i < call->pairing->model->inputs.count; i++) {
+        const dn_onnx_argument *argument = &call->arguments[i];
+        if (argument->given && dn_step_binds(call->pairing, argument) &&
+            !(step->side.roles[argument->port->value] & DN_ROLE_VARIES))
+            states[count++] = argument->tensor;
+    }
+    states[count++] = step->table;
+    states[count++] = step->slots;
+    memcpy(states + count, dunnage_cache_states(*call->cache), pools * sizeof(dunnage_tensor *));
     const dunnage_status status = dunnage_program_run_with(
         call->queue, program,
-        DUNNAGE_OPTIONS(dunnage_bindings, .state_count = pools + 2, .states = states));
+        DUNNAGE_OPTIONS(dunnage_bindings, .state_count = count + pools, .states = states));
     free(states);
     return status;
 }

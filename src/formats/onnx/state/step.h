@@ -27,6 +27,19 @@ typedef struct dn_step_call {
     int64_t batch, past; /* Of the pages. */
 } dn_step_call;
 
+/* Whether the run is a journey, and no step. */
+static inline bool dn_step_call_flows(const dn_step_call *call)
+{
+    return call->pairing->with_past ? call->past == 0 : call->pairing->model->has_flow;
+}
+
+/* Whether a step reads this argument where it is, as a state of its program. */
+static inline bool dn_step_binds(const dn_pairing *pairing, const dn_onnx_argument *argument)
+{
+    const uint32_t pair = pairing->uses[argument->port->value].pair;
+    return pair && pairing->pairs.items[pair - 1].lasting;
+}
+
 /* Sets the arguments and the batch. `held` has the state's tensor, or NULL, for each pair. Free the
  * call also after a failure. */
 dunnage_status dn_step_call_gather(dn_step_call *call, size_t count,
@@ -35,7 +48,7 @@ void dn_step_call_free(dn_step_call *call);
 
 /* The program's inputs are the given ones that do not vary, and then the feeds. Its outputs are the
  * model's that are not paired, and then those of the pairs that are not paged. Its states are the
- * table, the slots and the pools. */
+ * lasting pairs, the table, the slots and the pools. */
 struct dn_model_step {
     dn_side side;
     dn_onnx_key key;

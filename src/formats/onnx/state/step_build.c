@@ -128,8 +128,10 @@ static dunnage_status add_input(dn_step_builder *build, const dn_onnx_argument *
     if (build->side->roles[port->value] & DN_ROLE_VARIES)
         return dn_side_set_input(build->side, argument);
     forms->array = NULL;
-    return dunnage_graph_add_input(build->side->values.graph, port->name, argument->array.dtype,
-                                   argument->array.rank, argument->array.shape, &forms->traced);
+    return (dn_step_binds(build->pairing, argument) ? dunnage_graph_add_state
+                                                    : dunnage_graph_add_input)(
+        build->side->values.graph, port->name, argument->array.dtype, argument->array.rank,
+        argument->array.shape, &forms->traced);
 }
 
 /* Nothing reads its elements. An extent that only the op can tell is 0 here. */
@@ -185,7 +187,7 @@ static dunnage_status add_all(dn_step_builder *build)
         const dn_pair *pair = &pairing->pairs.items[i];
         if (!pair->paged)
             DN_TRY(add_output(build, &model->outputs.items[pair->output],
-                              &model->inputs.items[pair->input]));
+                              pair->lasting ? NULL : &model->inputs.items[pair->input]));
     }
     return dn_side_seal(build->side);
 }

@@ -14,6 +14,16 @@ static dunnage_status choose_branch(dn_onnx_argument *argument, bool has_past)
     return DUNNAGE_OK;
 }
 
+/* Pages can only be begun or continued. */
+static dunnage_status check_branch(const dn_onnx_argument *argument, bool has_past)
+{
+    const dn_ndarray *array = &argument->array;
+    DN_REQUIRE(!array->data || array->count != 1 || (dn_ndarray_integer(array, 0) != 0) == has_past,
+               "input '%s' is %s, but the state has %s past; leave it out, and the state sets it",
+               argument->port->name, has_past ? "false" : "true", has_past ? "a" : "no");
+    return DUNNAGE_OK;
+}
+
 static dunnage_status take_given(dn_step_call *call, size_t count,
                                  const dunnage_model_input *inputs, bool has_past)
 {
@@ -25,6 +35,10 @@ static dunnage_status take_given(dn_step_call *call, size_t count,
         const dn_onnx_port *port = argument->port;
         if (port == call->pairing->branch && !argument->given)
             DN_TRY(choose_branch(argument, has_past));
+        if (call->pairing->with_past && port == call->pairing->branch)
+            DN_TRY(check_branch(argument, has_past));
+        if (call->pairing->with_past && has_past && !model->values.items[port->value].used)
+            continue;
         DN_REQUIRE(argument->given, "input '%s' is missing", port->name);
         DN_REQUIRE(argument->tensor || argument->array.data, "input '%s' has no data", port->name);
         if (argument->tensor)
@@ -77,7 +91,7 @@ static dunnage_status download_for_side(const dn_step_call *call, dn_onnx_argume
 {
     const dn_pairing *pairing = call->pairing;
     const uint8_t *roles = pairing->general_roles ? pairing->general_roles : pairing->exact_roles;
-    if (!roles || !(roles[argument->port->value] & DN_ROLE_VARIES))
+    if (dn_step_call_flows(call) || !(roles[argument->port->value] & DN_ROLE_VARIES))
         return DUNNAGE_OK;
     DN_TRY(dn_ndarray_allocate(&argument->array));
     return dunnage_tensor_read(call->queue, argument->tensor, argument->array.owned,
