@@ -11,7 +11,6 @@ enum { POLL_NANOSECONDS = 20000000 };
 
 /* Handlers run on the main thread alone, and so does all that touches these. */
 static PyObject *kept_type, *kept_value, *kept_traceback;
-static uint64_t next_poll;
 static bool was_interrupted;
 
 static bool on_main_thread(void)
@@ -52,18 +51,23 @@ static void run_signal_handlers(void)
     PyGILState_Release(state);
 }
 
+/* This is asked for each node of a model, and telling the thread takes two system calls. */
 static bool should_stop(void)
 {
-    if (!on_main_thread())
-        return false;
+    static _Thread_local uint64_t next_poll;
     /* At the exit nothing can read a result, and whoever pressed Ctrl-C does not want to wait. */
     if (!Py_IsInitialized())
-        return was_interrupted;
-    if (!kept_type && dn_clock_now() >= next_poll) {
-        run_signal_handlers();
-        next_poll = dn_clock_now() + POLL_NANOSECONDS;
+        return on_main_thread() && was_interrupted;
+    if (dn_clock_now() < next_poll)
+        return false;
+    if (on_main_thread()) {
+        if (!kept_type)
+            run_signal_handlers();
+        if (kept_type)
+            return true;
     }
-    return kept_type;
+    next_poll = dn_clock_now() + POLL_NANOSECONDS;
+    return false;
 }
 
 void enable_interruption(void)

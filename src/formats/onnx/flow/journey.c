@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "base/integer.h"
-#include "base/interrupt.h"
 #include "formats/onnx/flow/leg.h"
 
 #include <stdlib.h>
@@ -286,7 +285,6 @@ static dunnage_status travel(traveller *t)
     DN_TRY(dn_onnx_check_files(t->walk.route->model));
     DN_TRY(take_arguments(t));
     while (!dn_flow_is_done(&t->walk)) {
-        DN_TRY(dn_interrupt_check());
         DN_TRY(download_operands(t));
         DN_TRY(begins_leg(t) ? take_leg(t) : take_step(t));
     }
