@@ -162,7 +162,7 @@ def test_a_child_does_not_wait_for_locks_that_its_parent_held(tmp_path):
         fused = dunnage.fuse(hold)
         x = dunnage.ones(2, device=device)
         threading.Thread(target=fused, args=(x,), daemon=True).start()
-        threading.Thread(target=model._run, args=({"x": x}, hold), daemon=True).start()
+        threading.Thread(target=model._run, args=({"x": x}, None, hold), daemon=True).start()
         inside.acquire(), inside.acquire()
         if os.fork():
             os._exit(os.waitstatus_to_exitcode(os.wait()[1]))
