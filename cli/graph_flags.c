@@ -18,6 +18,18 @@ static int disable_pass(const cli_command *command, const char *name, uint32_t *
                   : cli_fail_usage(command, "--no-pass takes %sor all, not '%s'", names, name);
 }
 
+static int choose_precision(const cli_command *command, const char *name, dunnage_dtype *precision)
+{
+    static const dunnage_dtype choices[] = {DUNNAGE_FLOAT16, DUNNAGE_BFLOAT16, DUNNAGE_FLOAT32};
+    for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
+        *precision = choices[i];
+        if (strcmp(name, dunnage_dtype_name(*precision)) == 0)
+            return CLI_SUCCESS;
+    }
+    return cli_fail_usage(command, "--precision takes float16, bfloat16 or float32, not '%s'",
+                          name);
+}
+
 int cli_graph_options(const cli_command *command, const cli_graph_flags *flags,
                       dunnage_graph_options *options)
 {
@@ -35,7 +47,9 @@ int cli_graph_options(const cli_command *command, const cli_graph_flags *flags,
     else if (flags->layout)
         return cli_fail_usage(command, "--layout takes nhwc or nchw, not '%s'", flags->layout);
 
-    int exit_status = CLI_SUCCESS;
+    int exit_status = flags->precision
+                          ? choose_precision(command, flags->precision, &options->precision)
+                          : CLI_SUCCESS;
     for (size_t i = 0; i < flags->disabled_passes.count && !exit_status; i++)
         exit_status =
             disable_pass(command, flags->disabled_passes.items[i], &options->disabled_passes);

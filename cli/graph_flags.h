@@ -6,7 +6,7 @@
 
 typedef struct cli_graph_flags {
     uint64_t alignment, capacity, largest_block, effort;
-    const char *layout;
+    const char *layout, *precision;
     cli_list disabled_passes; /* The caller frees `items`. */
 } cli_graph_flags;
 
@@ -22,6 +22,8 @@ typedef struct cli_graph_flags {
      .number = &(flags).effort, .positive = true},                                                 \
     {"layout", "nhwc|nchw", "Of the convolutions' results (default: chosen)",                      \
      .text = &(flags).layout},                                                                     \
+    {"precision", "TYPE", "Store and multiply in float16, bfloat16 or float32 (default: as is)",   \
+     .text = &(flags).precision},                                                                  \
     {"no-pass", "NAME", "Switch off a graph pass, or 'all'; may be repeated",                      \
      .list = &(flags).disabled_passes}
 /* clang-format on */

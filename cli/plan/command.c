@@ -24,6 +24,7 @@ static int refuse_unused_options(const plan_request *request, bool for_model)
         {"device", request->device.id != NULL, true},
         {"profile", request->device.profile != NULL, true},
         {"layout", request->graph.layout != NULL, true},
+        {"precision", request->graph.precision != NULL, true},
         {"no-pass", request->graph.disabled_passes.count > 0, true},
         {"check", request->check, false},
         {"time-limit", request->time_limit != NULL, false},

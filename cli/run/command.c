@@ -15,7 +15,7 @@ typedef struct run_flags {
     cli_graph_flags graph;
     const char *labels, *mean, *deviation, *crop, *size;
     uint64_t seed, loop_limit;
-    bool json;
+    bool json, check_finite;
 } run_flags;
 
 /* One number for all three channels, or one for each. */
@@ -150,6 +150,7 @@ static int run_model(run_session *session, const run_flags *flags, cli_list file
     if (status || (status = cli_graph_options(&cli_run, &flags->graph, &graph)) ||
         (status = cli_check_device(&cli_run, &flags->device)))
         return status;
+    graph.check_finite = flags->check_finite;
     if (dunnage_model_open(files.items[0], NULL, &session->model))
         return cli_fail_library();
     if (run_choose_outputs(session) ||
@@ -187,6 +188,8 @@ static int run(int argc, char **argv)
         {"loop-limit", "N", "The most turns of the model's loops in a run (default: 1000000)",
          .number = &flags.loop_limit, .positive = true},
         {"only", "NAME", "Compute only this output; may be repeated", .list = &settings->only},
+        {"check-finite", NULL, "Fail at the first node whose result is not finite",
+         .flag = &flags.check_finite},
         {"trace", "FILE", "Write a timeline for Perfetto, or for .dot the dependencies",
          .text = &settings->trace},
         {"mean", "R,G,B", "Taken from a picture's 0 to 1 (default: ImageNet's)",

@@ -45,7 +45,9 @@ typedef struct dunnage_matmul_options {
     size_t struct_size;
     /* DUNNAGE_INT8 lets a device round the floats that multiply quantized or packed weights: to 8
      * bits, with a scale for every 16 or 32 along the summed axis. The CPU backend does so where it
-     * is faster. Default: they are not rounded. */
+     * is faster. DUNNAGE_FLOAT16 and DUNNAGE_BFLOAT16 round float32 operands to that type, for
+     * tensor cores; the sums and the result stay float32. Default, and DUNNAGE_FLOAT32: nothing is
+     * rounded. */
     dunnage_dtype precision;
 } dunnage_matmul_options;
 
@@ -53,6 +55,14 @@ DUNNAGE_API dunnage_status dunnage_op_matmul_with(dunnage_queue *queue, const du
                                                   const dunnage_tensor *b,
                                                   const dunnage_matmul_options *options,
                                                   dunnage_tensor **result);
+
+/* A convolution with a product's options. DUNNAGE_INT8 rounds nothing here. */
+DUNNAGE_API dunnage_status dunnage_op_conv_with(dunnage_queue *queue, const dunnage_tensor *x,
+                                                const dunnage_tensor *weights,
+                                                const dunnage_tensor *bias,
+                                                const dunnage_window_options *window,
+                                                const dunnage_matmul_options *options,
+                                                dunnage_tensor **result);
 
 typedef enum dunnage_reduction {
     DUNNAGE_REDUCE_SUM = 1,

@@ -67,6 +67,15 @@ typedef struct dunnage_graph_options {
     /* The same graph will be built for other extents. A GPU then takes kernels that serve many, at
      * a few percent of its speed, and compiles those for the other extents with the first. */
     bool varying;
+    /* Each run waits for every kernel, and fails with DUNNAGE_OUT_OF_RANGE and the label of the
+     * first whose result is not finite, unless that only passes on a mask's infinities. Slow, and
+     * nothing is fused. */
+    bool check_finite;
+    /* DUNNAGE_FLOAT16 or DUNNAGE_BFLOAT16: float32 products, convolutions and attention take
+     * operands of that type, and their weights and what follows from them are stored in it.
+     * DUNNAGE_FLOAT32: results of those two types are computed and stored wide. Inputs, outputs,
+     * states and captured tensors keep their types. Default: so does everything. */
+    dunnage_dtype precision;
 } dunnage_graph_options;
 
 /* The graph keeps the device and the workspace alive. */

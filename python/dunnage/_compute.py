@@ -52,10 +52,12 @@ def conv(
     dilation: Integers = 1,
     padding: npt.ArrayLike = 0,
     groups: int = 1,
+    precision: _dtypes.DTypeLike | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
     """`weights` is [output channels, input channels / groups, window...]; `padding` is as in `pad`,
-    for the spatial axes. Quantized and 16-bit weights are read as they are stored."""
+    for the spatial axes. Quantized and 16-bit weights are read as they are stored.
+    `precision` is as in `matmul`."""
     on, window = queue(x), _window(x, stride, dilation, padding)
     of_bytes = x.dtype in (_dtypes.int8, _dtypes.uint8)
     narrow = isinstance(weights, Tensor) and weights.dtype in _HALF_FLOATS
@@ -68,7 +70,9 @@ def conv(
     shift = (
         None if bias is None else operand(bias, x.device, _dtypes.int32 if of_bytes else x.dtype)
     )
-    return result(x, _native.conv(on, target(out), x._handle, kernel, shift, window, groups), out)
+    code = _dtypes.precision_code(precision, _dtypes.int8)
+    made = _native.conv(on, target(out), x._handle, kernel, shift, window, groups, code)
+    return result(x, made, out)
 
 
 def pool(
@@ -110,7 +114,7 @@ def _sum_of_products(a: Tensor, b: Tensor) -> Tensor:
     return converted(total.squeeze(added), a.dtype)
 
 
-def _mixed_product(a: Tensor, b: Tensor, out: Tensor | None) -> Tensor:
+def _mixed_product(a: Tensor, b: Tensor, precision: int, out: Tensor | None) -> Tensor:
     """Of floats of two types, or of floats and quantized or packed weights. Neither is widened
     unless one is float64 or float8, which no kernel reads."""
     if _dtypes.float64 in (a.dtype, b.dtype):
@@ -125,25 +129,36 @@ def _mixed_product(a: Tensor, b: Tensor, out: Tensor | None) -> Tensor:
     if out is None and a.dtype in _HALF_FLOATS and _is_real(b):
         # Otherwise the result would have the first operand's type.
         out = empty(_product_shape(a.shape, b.shape), _dtypes.float32, device=a.device)
-    return result(a, _native.matmul(queue(a), target(out), a._handle, b._handle), out)
+    return result(a, _native.matmul(queue(a), target(out), a._handle, b._handle, precision), out)
 
 
-def matmul(x1: Operand, x2: Operand, /, *, out: Tensor | None = None) -> Tensor:
+def matmul(
+    x1: Operand,
+    x2: Operand,
+    /,
+    *,
+    precision: _dtypes.DTypeLike | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
     """Only float32, float16 and bfloat16 have a kernel. NumPy's other types are far slower.
 
     Either operand may be quantized or packed, and the result then has the other's float type. Two
     different ones of those floats give float32. Such operands are read as they are stored.
+
+    A `precision` of float16 or bfloat16 rounds float32 operands to that type, for tensor cores; the
+    sums and the result stay float32. int8 lets a device round what multiplies such weights.
     """
+    code = _dtypes.precision_code(precision, _dtypes.int8)
     x, types = first_tensor(x1, x2), (type_of(x1), type_of(x2))
     mixed = types[0] is not types[1] and all(each.kind == "f" for each in types)
     if mixed or _is_encoded(x1) or _is_encoded(x2):
         a, b = (result(x, operand(each, x.device, type_of(each))) for each in (x1, x2))
-        return _mixed_product(a, b, out)
+        return _mixed_product(a, b, code, out)
     dtype = common_type(x1, x2)
     operands = operand(x1, x.device, dtype), operand(x2, x.device, dtype)
     if _dtypes.in_numpy(dtype) and dtype not in _KERNEL_FLOATS:
         return deliver(_sum_of_products(*(result(x, each) for each in operands)), out)
-    return result(x, _native.matmul(queue(x), target(out), *operands), out)
+    return result(x, _native.matmul(queue(x), target(out), *operands, code), out)
 
 
 def softmax(x: Tensor, /, axis: int = -1, *, out: Tensor | None = None) -> Tensor:

@@ -103,6 +103,16 @@ def as_dtype(value: DTypeLike) -> DType:
     return _from_numpy(np.dtype(value))
 
 
+def precision_code(precision: DTypeLike | None, *others: DType) -> int:
+    """The library's code for a `precision` argument, which may also be one of `others`."""
+    if precision is None:
+        return 0
+    dtype, choices = as_dtype(precision), (float16, bfloat16, float32, *others)
+    if dtype not in choices:
+        raise ValueError(f"precision is {dtype}; expected {', '.join(map(str, choices))} or None")
+    return dtype.code
+
+
 def promote(a: DType, b: DType) -> DType:
     """The type in which two tensors combine: NumPy's, which only its own types have."""
     if a is b:

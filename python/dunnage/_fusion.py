@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast, overload
 
-from . import _native
+from . import _dtypes, _native
 from ._cache import Cache
 from ._device import Device, Trace, tracing
 from ._forks import Guard
@@ -131,8 +131,9 @@ def _compile(
     workspace: Handle,
     given: tuple[object, ...],
     signature: list[Any],
+    numerics: tuple[int, bool],
 ) -> _Program:
-    graph = _native.graph_create(device._queue, workspace)
+    graph = _native.graph_create(device._queue, workspace, numerics)
     arguments = [
         Tensor(_declare(graph, i, each), device) if isinstance(each, _Argument) else given[i]
         for i, each in enumerate(signature)
@@ -161,8 +162,15 @@ def _compile(
 class Fused(Generic[Result]):
     """A function whose ops run as a graph, in the fewest passes. See `fuse`."""
 
-    def __init__(self, function: Callable[..., Result]) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Result],
+        *,
+        precision: _dtypes.DTypeLike | None = None,
+        check_finite: bool = False,
+    ) -> None:
         functools.update_wrapper(self, function)
+        self._numerics = _dtypes.precision_code(precision), bool(check_finite)
         self._function = function
         self._programs: dict[tuple[Any, ...], _Program] = {}  # The most recently used is last.
         self._workspaces: dict[Device, Handle] = {}  # The programs share weights and an arena.
@@ -206,7 +214,9 @@ class Fused(Generic[Result]):
         program = self._programs.pop(key, None)
         if program is None or program.is_stale():
             workspace = self._workspace(device)
-            program = _compile(self._function, device, workspace, arguments, signature)
+            program = _compile(
+                self._function, device, workspace, arguments, signature, self._numerics
+            )
         self._programs[key] = program
         if len(self._programs) > _PROGRAMS_KEPT:
             self._drop_oldest()
@@ -243,7 +253,25 @@ class Fused(Generic[Result]):
         return cast("Result", program.container(results) if program.container else results[0])
 
 
-def fuse(function: Callable[..., Result], /) -> Fused[Result]:
+@overload
+def fuse(
+    function: Callable[..., Result],
+    /,
+    *,
+    precision: _dtypes.DTypeLike | None = None,
+    check_finite: bool = False,
+) -> Fused[Result]: ...
+@overload
+def fuse(
+    *, precision: _dtypes.DTypeLike | None = None, check_finite: bool = False
+) -> Callable[[Callable[..., Result]], Fused[Result]]: ...
+def fuse(
+    function: Callable[..., Result] | None = None,
+    /,
+    *,
+    precision: _dtypes.DTypeLike | None = None,
+    check_finite: bool = False,
+) -> Fused[Result] | Callable[[Callable[..., Result]], Fused[Result]]:
     """Decorates a function of tensors, so that its chains of ops run as single passes.
 
     The function is traced once for each combination of its tensors' types, shapes and strides and
@@ -251,5 +279,10 @@ def fuse(function: Callable[..., Result], /) -> Fused[Result]:
     contiguous. Tensors that it captures are read on each call; arrays and numbers only once.
     A `Cache` that it takes or captures is updated in place.
     All its shapes share one copy of each weight, and one arena.
+
+    `precision` and `check_finite` are as in `Model`. They cover the models and the fused functions
+    that this one calls, whose own are not used.
     """
-    return Fused(function)
+    if function is None:
+        return functools.partial(Fused, precision=precision, check_finite=check_finite)
+    return Fused(function, precision=precision, check_finite=check_finite)

@@ -61,6 +61,10 @@ class Model:
     It keeps the programs of the last `programs` sets of shapes that it ran with. Its random ops
     give new values in each run, in a sequence that `seed` decides. A run fails once its loops
     have taken `loop_limit` turns in all.
+
+    A `precision` of float16 or bfloat16 stores and multiplies a float32 model in that type, and
+    float32 runs a narrow model wide. With `check_finite`, a run is slow, and raises an error that
+    names the first node whose result is not finite.
     """
 
     def __init__(
@@ -71,7 +75,10 @@ class Model:
         programs: int = 16,
         seed: int = 0,
         loop_limit: int = 1_000_000,
+        precision: _dtypes.DTypeLike | None = None,
+        check_finite: bool = False,
     ) -> None:
+        self._numerics = _dtypes.precision_code(precision), bool(check_finite)
         self._programs = operator.index(programs)
         if self._programs < 1:
             raise ValueError(f"programs is {programs}; expected 1 or more")
@@ -99,7 +106,7 @@ class Model:
         }
         self._has_cuts = _native.model_has_cuts(parsed)
         self._runner = _native.runner_create(
-            parsed, self.device._queue, self._programs, self._seed, self._loop_limit
+            parsed, self.device._queue, self._programs, self._seed, self._loop_limit, self._numerics
         )
         self._guard = Guard()
         # A state learns of an error from its queue's last event, so no other thread may use that.
@@ -107,8 +114,14 @@ class Model:
         self._retired: list[Handle] = []
 
     def __reduce__(self) -> tuple[object, ...]:
+        precision, check_finite = self._numerics
         reopen = functools.partial(
-            type(self), programs=self._programs, seed=self._seed, loop_limit=self._loop_limit
+            type(self),
+            programs=self._programs,
+            seed=self._seed,
+            loop_limit=self._loop_limit,
+            precision=_dtypes.BY_CODE.get(precision),
+            check_finite=check_finite,
         )
         return reopen, (self._source, self.device)
 
@@ -180,7 +193,9 @@ class Model:
         """
         given = self._inputs(inputs)
         extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
-        return Report(**_native.model_plan(self._parsed, self.device._queue, given, extents))
+        return Report(
+            **_native.model_plan(self._parsed, self.device._queue, given, extents, self._numerics)
+        )
 
     def _run(
         self, inputs: _Inputs, chosen: Iterable[str] | None, keep: Callable[[Tensor], _Kept]

@@ -37,14 +37,17 @@ FUNCTION(conv)
     dunnage_tensor *x, *weights, *bias;
     PyObject *lists;
     long long groups;
+    int precision;
     window_lists sliding;
-    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&OL", OP_ARGUMENTS(call), to_tensor, &x,
-                          to_tensor, &weights, to_optional_tensor, &bias, &lists, &groups) ||
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&OLi", OP_ARGUMENTS(call), to_tensor, &x,
+                          to_tensor, &weights, to_optional_tensor, &bias, &lists, &groups,
+                          &precision) ||
         !read_window(lists, x, &sliding))
         return NULL;
     sliding.options.groups = groups;
-    return finish(&call,
-                  dunnage_op_conv(start(&call), x, weights, bias, &sliding.options, &call.result));
+    const dunnage_matmul_options options = {sizeof options, precision};
+    return finish(&call, dunnage_op_conv_with(start(&call), x, weights, bias, &sliding.options,
+                                              &options, &call.result));
 }
 
 FUNCTION(pool)
@@ -70,10 +73,12 @@ FUNCTION(matmul)
 {
     op_call call;
     dunnage_tensor *a, *b;
-    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&", OP_ARGUMENTS(call), to_tensor, &a, to_tensor,
-                          &b))
+    int precision;
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&i", OP_ARGUMENTS(call), to_tensor, &a,
+                          to_tensor, &b, &precision))
         return NULL;
-    return finish(&call, dunnage_op_matmul(start(&call), a, b, &call.result));
+    const dunnage_matmul_options options = {sizeof options, precision};
+    return finish(&call, dunnage_op_matmul_with(start(&call), a, b, &options, &call.result));
 }
 
 FUNCTION(reduce)

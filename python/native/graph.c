@@ -15,10 +15,13 @@ FUNCTION(graph_create)
 {
     dunnage_queue *queue;
     dunnage_workspace *workspace;
-    if (!PyArg_ParseTuple(arguments, "O&O&", to_queue, &queue, to_workspace, &workspace))
+    int precision, check_finite;
+    if (!PyArg_ParseTuple(arguments, "O&O&(ip)", to_queue, &queue, to_workspace, &workspace,
+                          &precision, &check_finite))
         return NULL;
-    const dunnage_graph_options options = {sizeof options, .bind_inputs = true,
-                                           .bind_outputs = true, .workspace = workspace};
+    const dunnage_graph_options options = {
+        sizeof options,         .bind_inputs = true,          .bind_outputs = true,
+        .workspace = workspace, .check_finite = check_finite, .precision = precision};
     dunnage_graph *graph;
     return wrap(dunnage_graph_create(dunnage_queue_device(queue), &options, &graph), GRAPH, &graph);
 }

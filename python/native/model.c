@@ -90,11 +90,15 @@ FUNCTION(runner_create)
     dunnage_queue *queue;
     Py_ssize_t programs;
     unsigned long long seed, loop_limit;
-    if (!PyArg_ParseTuple(arguments, "O&O&nKK", to_model, &model, to_queue, &queue, &programs,
-                          &seed, &loop_limit))
+    int precision, check_finite;
+    if (!PyArg_ParseTuple(arguments, "O&O&nKK(ip)", to_model, &model, to_queue, &queue, &programs,
+                          &seed, &loop_limit, &precision, &check_finite))
         return NULL;
-    const dunnage_runner_options options = {sizeof options, .programs = (size_t)programs,
-                                            .seed = seed, .loop_limit = loop_limit};
+    const dunnage_graph_options graph = {sizeof graph, .check_finite = check_finite,
+                                         .precision = precision};
+    const dunnage_runner_options options = {sizeof options, .graph = &graph,
+                                            .programs = (size_t)programs, .seed = seed,
+                                            .loop_limit = loop_limit};
     dunnage_runner *runner;
     return wrap(dunnage_runner_create(dunnage_queue_device(queue), model, &options, &runner),
                 RUNNER, &runner);
@@ -274,12 +278,13 @@ FUNCTION(model_build)
 }
 
 static PyObject *plan_model(dunnage_model *model, dunnage_device *device, const input_list *given,
-                            const dunnage_model_build_options *options)
+                            const dunnage_model_build_options *options,
+                            const dunnage_graph_options *graph_options)
 {
     dunnage_graph *graph = NULL;
     dunnage_graph_report report = {.struct_size = sizeof report};
     PyThreadState *thread = PyEval_SaveThread();
-    dunnage_status status = dunnage_graph_create(device, NULL, &graph);
+    dunnage_status status = dunnage_graph_create(device, graph_options, &graph);
     if (!status)
         status = dunnage_model_build(model, graph, given->count, given->inputs, options);
     if (!status)
@@ -294,9 +299,13 @@ FUNCTION(model_plan)
     dunnage_model *model;
     dunnage_queue *queue;
     PyObject *tuple, *dimensions;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!O!", to_model, &model, to_queue, &queue, &PyTuple_Type,
-                          &tuple, &PyTuple_Type, &dimensions))
+    int precision, check_finite;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!(ip)", to_model, &model, to_queue, &queue,
+                          &PyTuple_Type, &tuple, &PyTuple_Type, &dimensions, &precision,
+                          &check_finite))
         return NULL;
+    const dunnage_graph_options graph = {sizeof graph, .check_finite = check_finite,
+                                         .precision = precision};
     const size_t count = (size_t)PyTuple_Size(dimensions);
     const char **names = PyMem_Calloc(count, sizeof *names);
     int64_t *extents = PyMem_Calloc(count, sizeof *extents);
@@ -312,7 +321,7 @@ FUNCTION(model_plan)
                                                  .dimension_names = names,
                                                  .dimension_extents = extents};
     PyObject *result =
-        ready ? plan_model(model, dunnage_queue_device(queue), &given, &options) : NULL;
+        ready ? plan_model(model, dunnage_queue_device(queue), &given, &options, &graph) : NULL;
     release_inputs(&given);
     PyMem_Free(names);
     PyMem_Free(extents);

@@ -14,9 +14,9 @@ typedef struct named_pass {
 
 static const named_pass required_passes[] = {
     {"dead", dn_pass_dead},           {"duplicates", dn_pass_duplicates},
-    {"constants", dn_pass_constants}, {"repack", dn_pass_repack},
-    {"scalars", dn_pass_scalars},     {"outputs", dn_pass_outputs},
-    {"dead", dn_pass_dead},
+    {"constants", dn_pass_constants}, {"precision", dn_pass_precision},
+    {"repack", dn_pass_repack},       {"scalars", dn_pass_scalars},
+    {"outputs", dn_pass_outputs},     {"dead", dn_pass_dead},
 };
 
 static const named_pass optional_passes[DN_PASS_COUNT] = {

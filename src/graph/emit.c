@@ -9,8 +9,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The storage of a value, with `view` moved to where the value starts in it. */
-static dn_storage *resolve(const dn_emitter *emitter, uint32_t value, dn_view *view)
+dn_storage *dn_emit_resolve(const dn_emitter *emitter, uint32_t value, dn_view *view)
 {
     const dn_value *known = &emitter->ir->values.items[value];
     if (known->captured)
@@ -44,7 +43,7 @@ static dunnage_status emit_jobs(dn_emitter *emitter, const dn_node *node, const 
         dn_job_set_varying(&tasks[t].job, emitter->ir->options.varying);
         for (int i = 0; i < node->terms[t].operand_count; i++)
             tasks[t].storages[i] =
-                resolve(emitter, node->terms[t].values[i], &tasks[t].job.operands[i]);
+                dn_emit_resolve(emitter, node->terms[t].values[i], &tasks[t].job.operands[i]);
     }
     return emit_tasks(emitter, label, node->term_count, tasks);
 }
@@ -54,7 +53,7 @@ static dunnage_status emit_call(dn_emitter *emitter, const dn_node *node, const 
     emitter->uses.count = 0;
     for (dn_use_cursor walk = {0}; dn_node_next(node, &walk);) {
         dn_use use = node->uses[emitter->uses.count];
-        use.storage = resolve(emitter, walk.value, &use.view);
+        use.storage = dn_emit_resolve(emitter, walk.value, &use.view);
         const uint64_t address =
             dn_storage_address(use.storage) + dn_dtype_bytes(use.view.dtype, use.view.offset);
         DN_REQUIRE(use.alignment == 0 || address % use.alignment == 0,

@@ -20,6 +20,9 @@ typedef struct dn_emitter {
     DN_ARRAY(dn_use) uses;
 } dn_emitter;
 
+/* The storage of a value, with `view` moved to where the value starts in it. */
+dn_storage *dn_emit_resolve(const dn_emitter *emitter, uint32_t value, dn_view *view);
+
 /* Emits the nodes [begin, end). A failure names the node. */
 dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end);
 

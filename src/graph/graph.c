@@ -20,7 +20,14 @@ static dunnage_status read_options(dunnage_device *device, const dunnage_graph_o
                "alignment is %" PRIu64 "; the limit is 2^30", options->alignment);
     DN_REQUIRE(!options->workspace || options->workspace->device == device,
                "the workspace belongs to another device");
+    DN_REQUIRE(!options->precision || dn_dtype_is_compute_float(options->precision),
+               "precision is %d; expected float16, bfloat16, float32 or the default",
+               (int)options->precision);
 
+    /* The check needs each op's result, and its operands beside it. */
+    if (options->check_finite)
+        options->disabled_passes |= 1U << DUNNAGE_PASS_FUSE | 1U << DUNNAGE_PASS_COMPOSE |
+                                    1U << DUNNAGE_PASS_IN_PLACE | 1U << DUNNAGE_PASS_RESIDUAL;
     const uint64_t limit = DN_MIN(device->backend->info.largest_allocation, (uint64_t)1 << 60);
     if (options->largest_block == 0 || options->largest_block > limit)
         options->largest_block = limit;

@@ -8,7 +8,7 @@
 #include "graph/program.h"
 
 #include "base/sized.h"
-#include "graph/emit.h"
+#include "graph/finite.h"
 #include "ops/op.h"
 
 #include <inttypes.h>
@@ -184,6 +184,10 @@ static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bo
                           .inputs = b->tensors,
                           .states = b->tensors + b->first_state,
                           .outputs = b->tensors + b->first_output};
+    if (b->ir->options.check_finite) {
+        emitter.queue = queue;
+        return dn_emit_checked(&emitter);
+    }
     if (dn_queue_is_traced(queue) || !(has_states || (known && is_worth_recording(b->ir)))) {
         emitter.queue = queue;
         const dunnage_status status = dn_emit_run(&emitter, NULL);
@@ -245,7 +249,7 @@ static dunnage_status run(dunnage_program *program, dunnage_queue *queue,
                       given.output_count, given.outputs));
     const size_t first_output = given.input_count + given.state_count;
     const size_t count = first_output + given.output_count;
-    if (count == 0)
+    if (count == 0 && !ir->options.check_finite)
         return dn_program_replay(program, queue);
 
     bound b = {.ir = ir,

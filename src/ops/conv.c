@@ -66,15 +66,16 @@ static dunnage_status begin(const dunnage_queue *queue, const dunnage_tensor *x,
 
 static dunnage_status convolve(dunnage_queue *queue, const dunnage_tensor *x,
                                const dunnage_tensor *weights, const dunnage_tensor *bias,
-                               const dunnage_window_options *options, dunnage_tensor **result)
+                               const dunnage_window_options *options, dunnage_dtype dtype,
+                               dunnage_tensor **result)
 {
     dn_task task;
     dn_view wanted;
     DN_TRY(begin(queue, x, weights, options, &task, &wanted));
+    wanted.dtype = dtype;
     add_filters(&task, weights);
     if (bias) {
         dn_view stretched;
-        DN_TRY(dn_compute_check_like(queue, "bias", bias, x));
         DN_TRY(dn_compute_per_channel("bias", bias, &wanted, &stretched));
         dn_compute_add_step(&task, DN_STEP_ADD, bias, &stretched);
     }
@@ -84,19 +85,27 @@ static dunnage_status convolve(dunnage_queue *queue, const dunnage_tensor *x,
 /* Filters over one channel are small, and their kernel reads only floats. */
 static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
                            const dunnage_tensor *weights, const dunnage_tensor *bias,
-                           const dunnage_window_options *options, dunnage_tensor **result)
+                           const dunnage_window_options *options, dunnage_dtype precision,
+                           dunnage_tensor **result)
 {
     DN_TRY(dn_compute_check_float(queue, "x", x));
     DN_TRY(dn_compute_check_weights(queue, "weights", weights, x, x->view.dtype));
+    if (bias)
+        DN_TRY(dn_compute_check_like(queue, "bias", bias, x));
     const bool small =
         dn_tensor_is_quantized(weights) && weights->view.rank > 1 && weights->view.shape[1] == 1;
+    dunnage_tensor *input = NULL, *filters = NULL;
     if (!small && dn_compute_can_decode(weights, DN_NEW_AXIS, 1U << 0))
-        return convolve(queue, x, weights, bias, options, result);
-
-    dunnage_tensor *real = NULL;
-    DN_TRY(dunnage_op_dequantize(queue, weights, DUNNAGE_FLOAT32, &real));
-    const dunnage_status status = convolve(queue, x, real, bias, options, result);
-    dunnage_tensor_release(real);
+        DN_TRY(dn_compute_round(queue, weights, precision, &filters));
+    else
+        DN_TRY(dunnage_op_dequantize(
+            queue, weights, dn_dtype_is_half_float(precision) ? precision : DUNNAGE_FLOAT32,
+            &filters));
+    dunnage_status status = dn_compute_round(queue, x, precision, &input);
+    if (!status)
+        status = convolve(queue, input, filters, bias, options, x->view.dtype, result);
+    dunnage_tensor_release(input);
+    dunnage_tensor_release(filters);
     return status;
 }
 
@@ -131,11 +140,21 @@ static dunnage_status convolve_integers(dunnage_queue *queue, const dunnage_tens
     return dn_op_end(dn_compute_run(queue, &task), destination, result);
 }
 
+dunnage_status dunnage_op_conv_with(dunnage_queue *queue, const dunnage_tensor *x,
+                                    const dunnage_tensor *weights, const dunnage_tensor *bias,
+                                    const dunnage_window_options *window,
+                                    const dunnage_matmul_options *options, dunnage_tensor **result)
+{
+    dunnage_dtype precision;
+    DN_TRY(dn_within("conv", dn_compute_read_precision(options, &precision)));
+    if (dn_integer_is_operand(x) && dn_integer_is_operand(weights))
+        return dn_within("conv", convolve_integers(queue, x, weights, bias, window, result));
+    return dn_within("conv", conv(queue, x, weights, bias, window, precision, result));
+}
+
 dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,
                                const dunnage_tensor *weights, const dunnage_tensor *bias,
                                const dunnage_window_options *options, dunnage_tensor **result)
 {
-    const bool integers = dn_integer_is_operand(x) && dn_integer_is_operand(weights);
-    return dn_within(
-        "conv", (integers ? convolve_integers : conv)(queue, x, weights, bias, options, result));
+    return dunnage_op_conv_with(queue, x, weights, bias, options, NULL, result);
 }

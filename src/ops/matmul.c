@@ -1,5 +1,4 @@
 /* The matrix product. */
-#include "base/sized.h"
 #include "ops/compute.h"
 #include "ops/integer.h"
 #include "ops/parameters.h"
@@ -160,14 +159,12 @@ static bool is_faster_transposed(const dunnage_tensor *a, const dunnage_tensor *
            w->strides[w->rank - 1] == 1 && (x->rank < 2 || x->shape[x->rank - 1] <= FEW_ROWS);
 }
 
-static dunnage_status multiply_floats(dunnage_queue *queue, const dunnage_tensor *a,
-                                      const dunnage_tensor *b, bool rounds, dunnage_tensor **result)
+static dunnage_status multiply_checked(dunnage_queue *queue, const dunnage_tensor *a,
+                                       const dunnage_tensor *b, bool rounds, dunnage_dtype dtype,
+                                       dunnage_tensor **result)
 {
     const bool left = is_encoded(a) && !is_encoded(b);
-    const dunnage_tensor *x = left ? b : a, *weights = left ? a : b;
-    DN_TRY(dn_compute_check_float(queue, left ? "b" : "a", x));
-    const dunnage_dtype dtype = dn_compute_result_dtype(x->view.dtype, result);
-    DN_TRY(dn_compute_check_weights(queue, left ? "a" : "b", weights, x, dtype));
+    const dunnage_tensor *weights = left ? a : b;
     if (is_faster_transposed(a, b, dtype))
         return multiply(queue, a, b, (weights_side){a, a->view.rank - 1, true, false}, dtype,
                         result);
@@ -184,6 +181,27 @@ static dunnage_status multiply_floats(dunnage_queue *queue, const dunnage_tensor
     const dunnage_status status =
         multiply(queue, left ? real : a, left ? b : real, side, dtype, result);
     dunnage_tensor_release(real);
+    return status;
+}
+
+static dunnage_status multiply_floats(dunnage_queue *queue, const dunnage_tensor *a,
+                                      const dunnage_tensor *b, dunnage_dtype precision,
+                                      dunnage_tensor **result)
+{
+    const bool left = is_encoded(a) && !is_encoded(b);
+    const dunnage_tensor *x = left ? b : a;
+    DN_TRY(dn_compute_check_float(queue, left ? "b" : "a", x));
+    const dunnage_dtype dtype = dn_compute_result_dtype(x->view.dtype, result);
+    DN_TRY(dn_compute_check_weights(queue, left ? "a" : "b", left ? a : b, x, dtype));
+
+    dunnage_tensor *first = NULL, *second = NULL;
+    dunnage_status status = dn_compute_round(queue, a, precision, &first);
+    if (!status)
+        status = dn_compute_round(queue, b, precision, &second);
+    if (!status)
+        status = multiply_checked(queue, first, second, precision == DUNNAGE_INT8, dtype, result);
+    dunnage_tensor_release(first);
+    dunnage_tensor_release(second);
     return status;
 }
 
@@ -224,13 +242,11 @@ static dunnage_status multiply_integers(dunnage_queue *queue, const dunnage_tens
 static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
                              const dunnage_matmul_options *given, dunnage_tensor **result)
 {
-    dunnage_matmul_options options;
-    DN_TRY(DN_SIZED_READ(given, &options));
-    DN_REQUIRE(!options.precision || options.precision == DUNNAGE_INT8,
-               "precision is %d; expected DUNNAGE_INT8 or the default", (int)options.precision);
+    dunnage_dtype precision;
+    DN_TRY(dn_compute_read_precision(given, &precision));
     if (dn_integer_is_operand(a) && dn_integer_is_operand(b))
         return multiply_integers(queue, a, b, result);
-    return multiply_floats(queue, a, b, options.precision == DUNNAGE_INT8, result);
+    return multiply_floats(queue, a, b, precision, result);
 }
 
 dunnage_status dunnage_op_matmul_with(dunnage_queue *queue, const dunnage_tensor *a,

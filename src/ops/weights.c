@@ -1,6 +1,31 @@
 /* The weights of products and convolutions, which kernels read as they are stored. */
+#include "base/sized.h"
 #include "ops/compute.h"
 #include "ops/parameters.h"
+
+#include <dunnage/elementwise.h>
+
+dunnage_status dn_compute_read_precision(const dunnage_matmul_options *given,
+                                         dunnage_dtype *precision)
+{
+    dunnage_matmul_options options;
+    DN_TRY(DN_SIZED_READ(given, &options));
+    *precision = options.precision;
+    DN_REQUIRE(!*precision || *precision == DUNNAGE_INT8 || dn_dtype_is_compute_float(*precision),
+               "precision is %d; expected int8, float16, bfloat16, float32 or the default",
+               (int)*precision);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_compute_round(dunnage_queue *queue, const dunnage_tensor *factor,
+                                dunnage_dtype precision, dunnage_tensor **rounded)
+{
+    if (dn_dtype_is_half_float(precision) && factor->view.dtype == DUNNAGE_FLOAT32 &&
+        !dn_tensor_is_packed(factor))
+        return dunnage_op_cast(queue, factor, precision, NULL, rounded);
+    *rounded = dunnage_tensor_retain((dunnage_tensor *)factor);
+    return DUNNAGE_OK;
+}
 
 dunnage_status dn_compute_check_weights(const dunnage_queue *queue, const char *name,
                                         const dunnage_tensor *weights, const dunnage_tensor *x,

@@ -265,3 +265,18 @@ def test_a_write_that_is_cut_short_is_one_line_and_leaves_nothing(tmp_path):
 def test_wrong_usage(options):
     finished = cli("run", "neg.onnx", "x.npy", *options.split())
     assert_one_line_failure(finished, "--help", status=2)
+
+
+def test_precision_and_the_check_for_overflow(tmp_path):
+    np.save("large.npy", np.full((8, 8), 100, np.float32))
+    nodes = [node("MatMul", "x x", "p"), node("Add", "p p")]
+    nodes[0].name = "square"
+    save(make_model(nodes, {"x": (np.float32, [8, 8])}), tmp_path, "square.onnx")
+    files = "square.onnx", "large.npy"
+    assert (result_of(*files, "--check-finite") == 160000).all()
+    assert (result_of(*files, "--precision", "bfloat16") == 2 * 79872).all()
+    finished = run(*files, "--precision", "float16", "--check-finite")
+    assert_one_line_failure(finished, "'square'", "infinity in float16")
+    finished = run(*files, "--precision", "half")
+    assert finished.returncode == 2
+    assert "--precision takes float16, bfloat16 or float32" in finished.stderr

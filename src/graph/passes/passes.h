@@ -14,6 +14,10 @@ dunnage_status dn_pass_duplicates(dn_ir *ir);
 /* Finds the values that follow from constants alone, and puts their nodes first. */
 dunnage_status dn_pass_constants(dn_ir *ir);
 
+/* Stores and multiplies in the type that the graph's options ask for, if they do. It alone changes
+ * results, and the same whichever optional passes follow. */
+dunnage_status dn_pass_precision(dn_ir *ir);
+
 /* Has the load copy constant weights into the layout that the backend asks for. */
 dunnage_status dn_pass_repack(dn_ir *ir);
 
