@@ -13,4 +13,7 @@ dunnage_status act_as_an_engine(const test_device *on);
 /* A sequence appends, forks, outgrows its pool, moves in a trim, and is saved and restored. */
 dunnage_status use_a_cache(const test_device *on);
 
+/* A graph with a narrow precision, checked for overflow, and a direct product with one. */
+dunnage_status run_narrow(const test_device *on);
+
 #endif

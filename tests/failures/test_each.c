@@ -462,6 +462,13 @@ static void a_cache_without_host_memory(void **state)
     fail_in_turn(*state, use_a_cache, FAULT_HOST);
 }
 
+static void a_precision_without_host_memory(void **state)
+{
+    if (strcmp(((const test_device *)*state)->id, "cpu") != 0)
+        skip();
+    fail_in_turn(*state, run_narrow, FAULT_HOST);
+}
+
 int main(void)
 {
     /* With no cache file, every turn makes the same calls. */
@@ -477,6 +484,7 @@ int main(void)
         cmocka_unit_test(an_engine_without_driver_memory),
         cmocka_unit_test(an_engine_on_a_lost_device),
         cmocka_unit_test(a_cache_without_host_memory),
+        cmocka_unit_test(a_precision_without_host_memory),
         cmocka_unit_test(a_cache_on_a_lost_device),
         cmocka_unit_test(a_model_without_host_memory),
         cmocka_unit_test(a_model_without_driver_memory),
