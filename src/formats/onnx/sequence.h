@@ -7,6 +7,8 @@
 
 #include <dunnage/tensor.h>
 
+#include <assert.h>
+
 /* A tensor of the immediate queue, or of the queue that the model is imported to. */
 typedef struct dn_item {
     dunnage_tensor *tensor;
@@ -33,6 +35,7 @@ dunnage_status dn_sequence_append(dn_sequence *sequence, dn_item item);
 
 static inline dn_item dn_sequence_at(dn_sequence sequence, size_t index)
 {
+    assert(sequence.list && index < sequence.count);
     return sequence.list->all.items[index];
 }
 

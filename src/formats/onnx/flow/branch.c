@@ -20,6 +20,7 @@ void dn_branch_free(dunnage_model *branch)
 /* Without what linking has found. */
 static dunnage_status copy_tables(const dunnage_model *model, dunnage_model *branch)
 {
+    DN_TRY(DN_ARRAY_RESERVE(&branch->values, model->values.count + 1));
     for (size_t i = 0; i < model->values.count; i++) {
         DN_TRY(DN_ARRAY_PUSH(&branch->values, model->values.items[i]));
         branch->values.items[i].used = branch->values.items[i].on_host = false;

@@ -283,6 +283,13 @@ static bool begin_turn(control *c, dn_flow_walk *walk)
     return true;
 }
 
+static void find_loop(control *c)
+{
+    c->loop = dn_flow_loop_of(c->values->model, c->step->node);
+    if (c->step->kind != DN_FLOW_ENTER)
+        c->turn = get_number(c, c->loop.turn, "the turn");
+}
+
 /* True if the step jumps. */
 static bool take(control *c, dn_flow_walk *walk)
 {
@@ -293,17 +300,21 @@ static bool take(control *c, dn_flow_walk *walk)
         pass_copies(c);
         return true;
     case DN_FLOW_ENTER:
+        find_loop(c);
         enter(c);
         return false;
     case DN_FLOW_TEST:
+        find_loop(c);
         return !begin_turn(c, walk);
     case DN_FLOW_REPEAT:
+        find_loop(c);
         pass_each(c, DN_PASS_APPEND, pass_appended);
         pass_copies(c);
         set_number(c, c->loop.turn, DUNNAGE_INT64, c->turn + 1);
         dn_onnx_values_draw_anew(c->values);
         return true;
     case DN_FLOW_LEAVE:
+        find_loop(c);
         pass_copies(c);
         pass_each(c, DN_PASS_STACK, pass_stacked);
         return false;
@@ -321,11 +332,6 @@ static void begin(control *c, const dn_flow_walk *walk, dn_onnx_node *source, ch
     source->on_host = false;
     *c = (control){dn_import_begin(walk->values, source, message), walk->route, walk->values, step,
                    .links = step->link_count ? &model->code.links.items[step->first_link] : NULL};
-    if (source->op->kind == DN_OP_IF)
-        return;
-    c->loop = dn_flow_loop_of(model, step->node);
-    if (step->kind != DN_FLOW_ENTER)
-        c->turn = get_number(c, c->loop.turn, "the turn");
 }
 
 dunnage_status dn_flow_control(dn_flow_walk *walk)
@@ -346,6 +352,7 @@ int64_t dn_flow_turns_left(const dn_flow_walk *walk)
     dn_onnx_node source;
     control c;
     begin(&c, walk, &source, message);
+    find_loop(&c);
     const int64_t trips = count_trips(&c);
     if (dn_import_end(&c.node) || trips <= c.turn)
         return 0;
