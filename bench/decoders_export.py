@@ -1,4 +1,4 @@
-"""Exports the decoders that decoders.py checks, each into a folder of its own.
+"""Exports the decoders that decoders.py and merged_decoders.py check, each into its own folder.
 
 optimum needs the older transformers of requirements/exporters.txt, and onnxruntime-genai the newer
 one of requirements/models.txt. Models that the folder has are left as they are.
@@ -22,10 +22,10 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def export_with_optimum(name: str, folder: Path) -> None:
+def export_with_optimum(name: str, folder: Path, task: str = "text-generation") -> None:
     from optimum.exporters.onnx import main_export
 
-    main_export(name, folder, task="text-generation-with-past", do_validation=False)
+    main_export(name, folder, task=f"{task}-with-past", do_validation=False)
 
 
 def convert_to_float16(folder: Path) -> None:
@@ -51,6 +51,12 @@ def build_int4(folder: Path) -> None:
 EXPORTS: dict[str, Callable[[Path], None]] = {
     "smollm2": functools.partial(export_with_optimum, SMOLLM2),
     "distilgpt2": functools.partial(export_with_optimum, "distilbert/distilgpt2"),
+    "whisper_tiny": functools.partial(
+        export_with_optimum, "openai/whisper-tiny", task="automatic-speech-recognition"
+    ),
+    "t5_small": functools.partial(
+        export_with_optimum, "google-t5/t5-small", task="text2text-generation"
+    ),
     "smollm2_f16": convert_to_float16,
     "smollm2_int4": build_int4,
 }
