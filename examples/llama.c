@@ -10,7 +10,7 @@
 
 #define USAGE                                                                                      \
     "usage: llama MODEL --prompt ID,ID,... [--prompt ...] [--count N] [--stop ID]\n"               \
-    "             [--device D] [--cache float32|float16|bfloat16|int8] [--repeat N]"
+    "             [--device D] [--cache TYPE] [--precision TYPE] [--repeat N]"
 
 enum {
     MOST_PROMPTS = 64,
@@ -19,7 +19,7 @@ enum {
     PAGE = 16,
 };
 
-/* ---- The network. Activations are float32, [sequences, tokens, features]. ---- */
+/* ---- The network. Activations are written as float32, [sequences, tokens, features]. ---- */
 
 /* A program for one shape, and the tensors through which it is told what to do. */
 typedef struct step {
@@ -45,12 +45,20 @@ static dunnage_tensor *widen(const network *net, dunnage_tensor *x)
     return dunnage_tensor_dtype(x) == DUNNAGE_FLOAT32 ? x : OP(cast, x, DUNNAGE_FLOAT32, NULL);
 }
 
+/* x × weightsᵀ, which is how both formats store them. */
+static dunnage_tensor *product(const network *net, dunnage_tensor *x, const dunnage_tensor *weights)
+{
+    const dunnage_dtype rounded = net->m->precision == DUNNAGE_INT8 ? DUNNAGE_INT8 : 0;
+    return OP(matmul_with, x, MAKE(tensor_permute, weights, DUNNAGE_LIST(1, 0)),
+              DUNNAGE_OPTIONS(dunnage_matmul_options, .precision = rounded));
+}
+
 static dunnage_tensor *linear(const network *net, dunnage_tensor *x, const char *gguf,
                               const char *folder)
 {
     const dunnage_tensor *weights = find(net->m, net->layer, gguf, folder, "weight", true);
     dunnage_tensor *bias = find(net->m, net->layer, gguf, folder, "bias", false);
-    x = OP(matmul, x, MAKE(tensor_permute, weights, DUNNAGE_LIST(1, 0)));
+    x = product(net, x, weights);
     return bias ? OP(binary, DUNNAGE_ADD, x, widen(net, bias)) : x;
 }
 
@@ -128,7 +136,10 @@ static void find_angles(network *net, dunnage_graph *graph)
 static void compile(const model *m, step *s)
 {
     dunnage_graph *graph;
-    check(dunnage_graph_create(dunnage_queue_device(m->queue), NULL, &graph));
+    const dunnage_dtype precision = m->precision == DUNNAGE_INT8 ? 0 : m->precision;
+    check(dunnage_graph_create(dunnage_queue_device(m->queue),
+                               DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision),
+                               &graph));
     network *net = &(network){m, s, .queue = dunnage_graph_queue(graph)};
     const size_t before = kept_count;
     find_angles(net, graph);
@@ -148,7 +159,7 @@ static void compile(const model *m, step *s)
     net->layer = -1;
     x = norm(net, MAKE(tensor_select, x, 1, -1), "output_norm", "model.norm");
     const dunnage_tensor *head = find(m, -1, "output", "lm_head", "weight", false);
-    x = OP(matmul, x, MAKE(tensor_permute, head ? head : embeddings, DUNNAGE_LIST(1, 0)));
+    x = product(net, x, head ? head : embeddings);
     dunnage_tensor *next = MAKE(tensor_slice, s->ids, 1, 0, 1, 1);
     check(dunnage_op_argmax(net->queue, x, -1, NULL, &next));
     check(dunnage_graph_compile(graph, &s->program));
@@ -315,7 +326,7 @@ static dunnage_dtype dtype_named(const char *name)
         if (!strcmp(name, dunnage_dtype_name(dtypes[i])))
             return dtypes[i];
     }
-    fail("--cache is '%s'; expected float32, float16, bfloat16 or int8", name);
+    fail("'%s' is not float32, float16, bfloat16 or int8", name);
 }
 
 /* The cache has room for the whole request, so its pools stay the tensors that the programs use. */
@@ -342,13 +353,11 @@ static void create_cache(model *m, request *r, dunnage_dtype dtype)
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {{"prompt", required_argument, NULL, 'p'},
-                                            {"count", required_argument, NULL, 'n'},
-                                            {"device", required_argument, NULL, 'd'},
-                                            {"cache", required_argument, NULL, 'c'},
-                                            {"repeat", required_argument, NULL, 'r'},
-                                            {"stop", required_argument, NULL, 's'},
-                                            {0}};
+    static const struct option options[] = {
+        {"prompt", required_argument, NULL, 'p'},    {"count", required_argument, NULL, 'n'},
+        {"device", required_argument, NULL, 'd'},    {"cache", required_argument, NULL, 'c'},
+        {"repeat", required_argument, NULL, 'r'},    {"stop", required_argument, NULL, 's'},
+        {"precision", required_argument, NULL, 'f'}, {0}};
     static model m;
     static request r = {.count = 32, .stop = -1};
     char *device = "auto";
@@ -365,6 +374,8 @@ int main(int argc, char **argv)
             device = optarg;
         else if (option == 'c')
             entries = dtype_named(optarg);
+        else if (option == 'f')
+            m.precision = dtype_named(optarg);
         else if (option == 'r')
             repeat = number(optarg, 1, 100);
         else

@@ -23,6 +23,7 @@ typedef struct model {
     const char *family;
     int64_t layers, heads, key_heads, head_size, window;
     float epsilon, frequencies[MOST_HEAD_SIZE / 2];
+    dunnage_dtype precision; /* Of the activations: a float type, or int8 for those of products. */
     dunnage_cache *cache;
 } model;
 

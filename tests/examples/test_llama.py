@@ -181,6 +181,14 @@ def test_narrow_caches(entries, tmp_path):
     assert_greedy(network, model, [20, 3], 0.1, "--device", "cpu", "--cache", entries)
 
 
+@pytest.mark.parametrize("precision", ["float16", "bfloat16", "int8"])
+def test_narrow_activations(precision, tmp_path):
+    """The prompt is too long for bfloat16 to hold its positions, which must stay wide."""
+    network = Network("llama")
+    model = network.write_gguf(tmp_path, "Q4_0")
+    assert_greedy(network, model, [600], 0.1, "--device", "cpu", "--precision", precision)
+
+
 def test_each_line_ends_at_the_stop(tmp_path):
     model, prompts = Network("llama").write_folder(tmp_path), [[1, 2], [3]]
     whole = generate(model, prompts, "--device", "cpu")
