@@ -6,6 +6,7 @@ are printed as a Markdown table. decoders_export.py writes the models.
 """
 
 import argparse
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -14,12 +15,14 @@ from typing import Any, NamedTuple
 import dunnage
 import numpy as np
 import onnxruntime
+from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 Arrays = dict[str, NDArray[Any]]
 
 PROMPT = "Once upon a time, in a small village by the sea, there lived"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HEAD_SIZE = 64  # onnxruntime-genai's files leave it open.
 
 
@@ -101,10 +104,32 @@ def check(folder: Path, name: str, device: str, count: int) -> bool:
     return bool(good)
 
 
+def check_example(folder: Path, llama: Path, device: str, count: int) -> bool:
+    """examples/llama.c, which reads the Hugging Face folder that the export was made from."""
+    prompt = Tokenizer.from_file(str(folder / "smollm2/tokenizer.json")).encode(PROMPT).ids
+    peer, text, past = Peer(folder / "smollm2/model.onnx"), list(prompt), 0
+    for _ in range(count):
+        feed = {"input_ids": np.array([text[past:]])}
+        feed["attention_mask"] = np.ones((1, len(text)), np.int64)
+        feed["position_ids"] = np.arange(past, len(text))[None]
+        past = len(text)
+        text.append(int(peer.run(feed)[0, -1].argmax()))
+
+    source = snapshot_download(SMOLLM2, allow_patterns=["config.json", "*.safetensors"])
+    command = [str(llama), source, "--device", device, "--count", str(count)]
+    command += ["--prompt", ",".join(map(str, prompt))]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    same = int(np.sum(np.array(printed.split(","), int) == text[len(prompt) :]))
+    verdict = "" if same == count else " FAILED"
+    print(f"| SmolLM2-135M, the example | {device} | {same} of {count} | | | | |{verdict}")
+    return same == count
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where the models are kept")
     parser.add_argument("--models", nargs="+", choices=CASES, default=[*CASES])
+    parser.add_argument("--llama", type=Path, help="the example engine, to check its tokens too")
     parser.add_argument("--devices", nargs="+", default=["cpu", "vulkan"])
     parser.add_argument("--tokens", type=int, default=64, help="on the CPU; a quarter elsewhere")
     arguments = parser.parse_args()
@@ -121,11 +146,12 @@ def main() -> int:
         "Ratio",
     ]
     print("|", " | ".join(columns), "|\n|" + "---|" * len(columns))
-    results = [
-        check(arguments.folder, name, device, arguments.tokens // (1 if device == "cpu" else 4))
-        for device in arguments.devices
-        for name in arguments.models
-    ]
+    results = []
+    for device in arguments.devices:
+        count = arguments.tokens // (1 if device == "cpu" else 4)
+        results += [check(arguments.folder, name, device, count) for name in arguments.models]
+        if arguments.llama:
+            results.append(check_example(arguments.folder, arguments.llama, device, count))
     return 0 if all(results) else 1
 
 
