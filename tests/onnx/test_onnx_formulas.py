@@ -289,6 +289,15 @@ def test_dft_matches_numpy(length, dtype):
 
 
 @on_each_device
+def test_a_bin_that_cancels_still_has_a_phase(device):
+    x = np.repeat(np.float32([0.5, -3, 0]), 20).reshape(1, 60, 1)
+    (y,) = run(*form("STFT", 17, x, np.int64(20), None, np.int64(20)), device)
+    assert_matches(y, parts(np.fft.rfft(x.reshape(1, 3, 20))).astype(np.float32), 1e-6)
+    assert y[0, :2].any(-1).all()  # Or the quotient of its parts is NaN.
+    assert not y[0, 2].any()
+
+
+@on_each_device
 def test_a_long_dft_takes_memory_in_proportion(device):
     x = floats(1, 10007, 1)
     model = dunnage.Model(form("DFT", 20, x)[0].SerializeToString(), device=device)
