@@ -289,11 +289,12 @@ def test_dft_matches_numpy(length, dtype):
 
 
 @on_each_device
-def test_a_bin_that_cancels_still_has_a_phase(device):
+def test_real_and_cancelled_bins_keep_their_phase(device):
     x = np.repeat(np.float32([0.5, -3, 0]), 20).reshape(1, 60, 1)
     (y,) = run(*form("STFT", 17, x, np.int64(20), None, np.int64(20)), device)
     assert_matches(y, parts(np.fft.rfft(x.reshape(1, 3, 20))).astype(np.float32), 1e-6)
     assert y[0, :2].any(-1).all()  # Or the quotient of its parts is NaN.
+    assert (y[0, :2, [0, 10], 1] > 0).all()  # Or an exported atan2 gives −π for π.
     assert not y[0, 2].any()
 
 

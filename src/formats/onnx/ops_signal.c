@@ -92,13 +92,14 @@ static dunnage_tensor *frames_of(dn_import *node, const dunnage_tensor *signal, 
                    dunnage_tensor_offset(signal));
 }
 
-/* Exporters write a phase as atan(imaginary / real), so a bin whose terms happen to cancel exactly
- * would make NaN of all that follows. A trace of the first bin, far below any rounding, changes
- * only such zeros. */
-static dunnage_tensor *without_empty_bins(dn_import *node, dunnage_tensor *spectra)
+/* Exporters write a phase as atan(imaginary / real), turned by π to the side that `imaginary > 0`
+ * chooses. That is NaN for a bin whose terms happen to cancel, and −π for a negative real bin,
+ * where the model was trained with π. A positive trace of the first bin, far below any rounding,
+ * changes only such zeros. */
+static dunnage_tensor *without_zeros(dn_import *node, dunnage_tensor *spectra)
 {
-    dunnage_tensor *trace =
-        DN_APPLY(node, dn_import_slice(node, spectra, 1, 0, 1), MULTIPLY, 0x1p-60);
+    dunnage_tensor *sums = dn_import_slice(node, dn_import_slice(node, spectra, 1, 0, 1), 2, 0, 1);
+    dunnage_tensor *trace = DN_APPLY(node, dn_import_abs(node, sums), MULTIPLY, 0x1p-60);
     return DN_APPLY(node, spectra, ADD, trace);
 }
 
@@ -129,7 +130,7 @@ static dunnage_tensor *import_stft(dn_import *node)
     const int64_t frames = dn_import_type_of(x).shape[1], bins = onesided ? length / 2 + 1 : length;
     x = window ? DN_APPLY(node, x, MULTIPLY, dn_import_add_axis(node, window, 1)) : x;
     x = DN_RESHAPE(node, x, type.shape[0] * frames, length, type.shape[2]);
-    x = without_empty_bins(node, dn_fourier_transform(node, x, bins, DN_FOURIER_FORWARD));
+    x = without_zeros(node, dn_fourier_transform(node, x, bins, DN_FOURIER_FORWARD));
     return DN_RESHAPE(node, dn_import_narrow(node, x), type.shape[0], frames, bins, 2);
 }
 
