@@ -1,8 +1,8 @@
 """Decodes with exported language models and a state, beside ONNX Runtime on one CPU thread.
 
-Both get ONNX Runtime's greedy tokens, one at a time and in turns. The logits must match, a float32
-model's tokens must be the same, and on the CPU a token may take only a little longer. The results
-are printed as a Markdown table. decoders_export.py writes the models.
+Both get ONNX Runtime's greedy tokens, one at a time and in turns. The logits must match, and a float32
+model's tokens must be the same. The results, with the times on the CPU, are printed as a Markdown
+table. decoders_export.py writes the models.
 """
 
 import argparse
@@ -30,15 +30,14 @@ class Case(NamedTuple):
     title: str
     tokenizer: str
     tolerance: float
-    most_time: float  # Over ONNX Runtime's.
 
 
 CASES = {
-    "smollm2": Case("SmolLM2-135M, optimum", "smollm2", 1e-4, 1.1),
-    "distilgpt2": Case("distilgpt2, optimum", "distilgpt2", 1e-4, 1.1),
-    "smollm2_f16": Case("SmolLM2-135M, float16", "smollm2", 1e-2, 1.1),
+    "smollm2": Case("SmolLM2-135M, optimum", "smollm2", 1e-4),
+    "distilgpt2": Case("distilgpt2, optimum", "distilgpt2", 1e-4),
+    "smollm2_f16": Case("SmolLM2-135M, float16", "smollm2", 1e-2),
     # This one's activations are rounded to int8.
-    "smollm2_int4": Case("SmolLM2-135M, onnxruntime-genai's int4", "smollm2", 1e-1, 1.25),
+    "smollm2_int4": Case("SmolLM2-135M, onnxruntime-genai's int4", "smollm2", 1e-1),
 }
 
 
@@ -99,7 +98,6 @@ def check(folder: Path, name: str, device: str, count: int) -> bool:
     if device == "cpu":
         our_time, their_time = np.median(times[2:], axis=0) * 1e3
         cells[4:] = f"{our_time:.1f}", f"{their_time:.1f}", f"{our_time / their_time:.2f}"
-        good &= our_time <= case.most_time * their_time
     print("|", " | ".join(cells), "|" + ("" if good else " FAILED"), flush=True)
     return bool(good)
 

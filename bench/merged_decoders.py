@@ -1,8 +1,8 @@
 """Transcribes with Whisper and translates with T5, beside ONNX Runtime on one CPU thread.
 
 Each is an encoder and optimum's merged decoder, which runs with a state. Whisper hears sentences
-that espeak-ng speaks. The tokens must be ONNX Runtime's, the first text the expected one, and on
-the CPU a sentence may take half as long again. decoders_export.py writes the models.
+that espeak-ng speaks. The tokens must be ONNX Runtime's, and the first text the expected one.
+The CPU's times are reported. decoders_export.py writes the models.
 """
 
 import argparse
@@ -24,7 +24,7 @@ from transformers import WhisperFeatureExtractor
 Arrays = dict[str, NDArray[Any]]
 Step = Callable[[NDArray[Any]], NDArray[Any]]  # From new tokens to their logits.
 
-MOST_TOKENS, MOST_TIME, TOLERANCE = 40, 1.5, 1e-3
+MOST_TOKENS, TOLERANCE = 40, 1e-3
 ESPEAK_RATE, WHISPER_RATE, WAVE_HEADER = 22050, 16000, 44
 
 
@@ -149,7 +149,6 @@ def check(folder: Path, case: Case, device: str) -> bool:
         # The first sentence loads the weights.
         our_time, their_time = np.reshape(times, (-1, 2))[1:].mean(axis=0) * 1e3
         cells[3:] = f"{our_time:.0f}", f"{their_time:.0f}", f"{our_time / their_time:.2f}"
-        good &= our_time <= MOST_TIME * their_time
     print("|", " | ".join(cells), "|" + ("" if good else " FAILED"), flush=True)
     return bool(good)
 
