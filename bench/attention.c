@@ -51,8 +51,7 @@ static dunnage_tensor *random_tensor(dunnage_queue *queue, uint64_t seed, bool s
     dunnage_device *device = dunnage_queue_device(queue);
     must(dunnage_tensor_create(device, DUNNAGE_FLOAT16, rank, shape, NULL, &levels));
     const size_t size = dunnage_tensor_byte_count(levels);
-    uint16_t *bits = malloc(size);
-    must(bits ? DUNNAGE_OK : DUNNAGE_OUT_OF_MEMORY);
+    uint16_t *bits = allocate(size);
     for (size_t i = 0; i < size / 2; i++) {
         seed = seed * 6364136223846793005U + 1442695040888963407U;
         bits[i] = (uint16_t)(seed >> 48 & 0x8bff) | 0x3000;
@@ -76,8 +75,7 @@ static dunnage_tensor *create_table(dunnage_queue *queue, const problem *p)
     dunnage_tensor *table;
     must(dunnage_tensor_create(dunnage_queue_device(queue), DUNNAGE_INT32,
                                DUNNAGE_LIST(p->sequences, columns), NULL, &table));
-    int32_t *numbers = malloc(dunnage_tensor_byte_count(table));
-    must(numbers ? DUNNAGE_OK : DUNNAGE_OUT_OF_MEMORY);
+    int32_t *numbers = allocate(dunnage_tensor_byte_count(table));
     for (int64_t i = 0; i < p->sequences * columns; i++) {
         const int64_t sequence = i / columns, column = i % columns;
         numbers[i] =
@@ -121,8 +119,7 @@ static float *finish(dunnage_queue *queue, operands *o, size_t *count)
     must(dunnage_tensor_slice(o->result, 2, -MOST_COMPARED, INT64_MAX, 1, &last));
     must(dunnage_op_cast(queue, last, DUNNAGE_FLOAT32, NULL, &real));
     *count = dunnage_tensor_byte_count(real) / sizeof(float);
-    float *values = malloc(*count * sizeof *values);
-    must(values ? DUNNAGE_OK : DUNNAGE_OUT_OF_MEMORY);
+    float *values = allocate(*count * sizeof *values);
     must(dunnage_tensor_read(queue, real, values, *count * sizeof *values));
     release_all(7, (dunnage_tensor *[]){o->q, o->k, o->v, o->table, o->result, last, real});
     return values;

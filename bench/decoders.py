@@ -1,8 +1,8 @@
 """Decodes with exported language models and a state, beside ONNX Runtime on one CPU thread.
 
-Both get ONNX Runtime's greedy tokens, one at a time and in turns. The logits must match, and a float32
-model's tokens must be the same. The results, with the times on the CPU, are printed as a Markdown
-table. decoders_export.py writes the models.
+Both get ONNX Runtime's greedy tokens, one at a time and in turns. The logits must match, and a
+float32 model's tokens must be the same. The results, with the times on the CPU, are printed as a
+Markdown table. decoders_export.py writes the models.
 """
 
 import argparse

@@ -53,8 +53,7 @@ static dunnage_tensor *random_tensor(const bench *b, dunnage_dtype dtype, int64_
     dunnage_tensor *tensor;
     must(dunnage_tensor_create(b->device, dtype, DUNNAGE_LIST(rows, columns), NULL, &tensor));
     const size_t size = dunnage_tensor_byte_count(tensor);
-    uint8_t *bytes = malloc(size);
-    must(bytes ? DUNNAGE_OK : DUNNAGE_OUT_OF_MEMORY);
+    uint8_t *bytes = allocate(size);
     for (size_t i = 0; i < size; i++) {
         state = state * 6364136223846793005U + 1442695040888963407U;
         bytes[i] = (uint8_t)(state >> 56) & 0xbf;
@@ -148,8 +147,7 @@ static float *read_columns(const bench *b, const dunnage_tensor *matrix, int64_t
     must(dn_dtype_kind(dunnage_tensor_dtype(matrix)) == 'f'
              ? dunnage_op_cast(b->queue, columns, DUNNAGE_FLOAT32, NULL, &real)
              : dunnage_op_dequantize(b->queue, columns, DUNNAGE_FLOAT32, &real));
-    float *values = malloc(dunnage_tensor_byte_count(real));
-    must(values ? DUNNAGE_OK : DUNNAGE_OUT_OF_MEMORY);
+    float *values = allocate(dunnage_tensor_byte_count(real));
     must(dunnage_tensor_read(b->queue, real, values, dunnage_tensor_byte_count(real)));
     dunnage_tensor_release(columns);
     dunnage_tensor_release(real);

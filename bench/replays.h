@@ -16,6 +16,16 @@ static inline void must(dunnage_status status)
     }
 }
 
+static inline void *allocate(size_t size)
+{
+    void *memory = malloc(size);
+    if (!memory) {
+        fprintf(stderr, "out of memory\n");
+        exit(1);
+    }
+    return memory;
+}
+
 /* The median time of a replay, in nanoseconds, once the clocks have settled. Releases the
  * recording. */
 static inline double time_replays(dunnage_queue *queue, dunnage_recording *recording)
