@@ -55,7 +55,8 @@ typedef struct statistic {
 static void begin_statistic(dn_task *task, statistic what, const operand *x, dn_axes axes,
                             const dunnage_tensor *totals)
 {
-    *task = (dn_task){.job = {.kind = what.kind, .reduce = {axes, what.reduction, 0}}};
+    *task = (dn_task){
+        .job = {.kind = what.kind, .reduce = {.axes = axes, .reduction = what.reduction}}};
     dn_task_add(task, totals->storage, &totals->view);
     dn_task_add(task, x->storage, &x->view);
     if (what.centre)

@@ -84,7 +84,7 @@ dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work)
 
 /* For a job whose extents vary: a launch of each pipeline that it is likely to need at others.
  * Those are only good for compiling. */
-dunnage_status dn_vk_foresee_move(dn_vk_encoder *encoder, const dn_work *work);
+dunnage_status dn_vk_foresee_move(dn_vk_encoder *encoder, const dn_work *original);
 dunnage_status dn_vk_foresee_compute(dn_vk_encoder *encoder, const dn_work *work);
 
 /* Constant weights are fastest in panels of this many output channels. */

@@ -76,6 +76,7 @@ typedef struct scanned {
 
 static scanned scanned_input(control *c, uint32_t index)
 {
+    assert(c->loop.inputs);
     scanned x = {.item = item_of(c, c->loop.inputs[c->loop.carried + index])};
     const dn_import_type type = dn_import_type_of(x.item.tensor);
     const int64_t axis = c->loop.batched ? 1 : listed(c, "scan_input_axes", index, c->loop.sliced);
@@ -88,6 +89,7 @@ static scanned scanned_input(control *c, uint32_t index)
 
 static int64_t count_trips(control *c)
 {
+    assert(c->loop.inputs);
     if (c->node.source->op->kind == DN_OP_SCAN) {
         const scanned first = scanned_input(c, 0);
         for (uint32_t i = 1; c->turn == 0 && i < c->loop.sliced; i++) {
