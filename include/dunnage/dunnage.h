@@ -3,6 +3,7 @@
 #define DUNNAGE_DUNNAGE_H
 
 #include <dunnage/attention.h>
+#include <dunnage/budget.h>
 #include <dunnage/buffer.h>
 #include <dunnage/cache.h>
 #include <dunnage/compute.h>

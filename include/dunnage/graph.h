@@ -8,6 +8,7 @@
 #ifndef DUNNAGE_GRAPH_H
 #define DUNNAGE_GRAPH_H
 
+#include <dunnage/budget.h>
 #include <dunnage/layout.h>
 
 typedef struct dunnage_graph dunnage_graph;
@@ -76,6 +77,12 @@ typedef struct dunnage_graph_options {
      * DUNNAGE_FLOAT32: results of those two types are computed and stored wide. Inputs, outputs,
      * states and captured tensors keep their types. Default: so does everything. */
     dunnage_dtype precision;
+    /* A graph that exceeds a budget is rewritten to fit it; see budget.h. The first is for all the
+     * device memory that its program takes, and by default is what the device has left. */
+    uint64_t memory_budget, arena_budget;
+    uint64_t pinned_limit;        /* On the host memory that streamed weights are pinned in. */
+    const dunnage_speeds *speeds; /* They are copied. */
+    uint32_t disabled_rewrites;   /* Bit 1 << rewrite for each. */
 } dunnage_graph_options;
 
 /* The graph keeps the device and the workspace alive. */

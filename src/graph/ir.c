@@ -23,9 +23,36 @@ dunnage_status dn_ir_init(dn_ir *ir, dunnage_device *device, const dunnage_graph
     return DN_ARRAY_PUSH(&ir->labels, '\0');
 }
 
+static void *duplicate(const void *data, size_t size)
+{
+    void *copy = malloc(size + 1);
+    return copy && size ? memcpy(copy, data, size) : copy;
+}
+
+#define COPY_ARRAY(to, from)                                                                       \
+    ((to).items = duplicate((from).items, (from).count * sizeof *(from).items),                    \
+     (to).count = (to).capacity = (to).items ? (from).count : 0, (to).items != NULL)
+
+dunnage_status dn_ir_derive(const dn_ir *whole, dn_ir *ir)
+{
+    *ir = (dn_ir){.device = dunnage_device_retain(whole->device),
+                  .options = whole->options,
+                  .borrowed_values = whole->values.count,
+                  .later_shape = whole->later_shape,
+                  .in_place = whole->in_place,
+                  .residual = whole->residual};
+    if (!COPY_ARRAY(ir->values, whole->values) || !COPY_ARRAY(ir->inputs, whole->inputs) ||
+        !COPY_ARRAY(ir->outputs, whole->outputs) || !COPY_ARRAY(ir->states, whole->states) ||
+        !COPY_ARRAY(ir->labels, whole->labels))
+        return DN_FAIL_MEMORY();
+    for (; ir->load_count < whole->load_count; ir->load_count++)
+        DN_TRY(dn_ir_copy_node(ir, &whole->nodes.items[ir->load_count]));
+    return DUNNAGE_OK;
+}
+
 void dn_ir_drop_data(dn_ir *ir)
 {
-    for (size_t i = 0; i < ir->values.count; i++) {
+    for (size_t i = ir->borrowed_values; i < ir->values.count; i++) {
         dn_value *value = &ir->values.items[i];
         if (value->owns_data)
             free((void *)value->data);
@@ -39,7 +66,7 @@ void dn_ir_free(dn_ir *ir)
     dn_ir_drop_data(ir);
     for (size_t i = 0; i < ir->nodes.count; i++)
         dn_node_remove(&ir->nodes.items[i]);
-    for (size_t i = 0; i < ir->values.count; i++) {
+    for (size_t i = ir->borrowed_values; i < ir->values.count; i++) {
         const dn_value *value = &ir->values.items[i];
         free(value->view);
         dn_storage_release(value->captured);
@@ -106,6 +133,29 @@ dunnage_status dn_ir_add_node(dn_ir *ir, dn_node *node)
     for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
         ir->values.items[use.value].written |= use.writes;
     return DUNNAGE_OK;
+}
+
+dunnage_status dn_ir_copy_node(dn_ir *ir, const dn_node *node)
+{
+    dn_node copy = {.kind = node->kind,
+                    .label = node->label,
+                    .terms = calloc(node->term_count, sizeof *copy.terms),
+                    .call = node->call ? dn_call_retain(node->call) : NULL};
+    bool copied = copy.terms;
+    size_t uses = 0;
+    for (; copied && copy.term_count < node->term_count; copy.term_count++) {
+        dn_stored_term *term = &copy.terms[copy.term_count];
+        *term = node->terms[copy.term_count];
+        uses += term->operand_count;
+        if (term->job)
+            copied = (term->job = duplicate(term->job, dn_compact_size(term->job)));
+    }
+    if (copied && node->uses)
+        copied = (copy.uses = duplicate(node->uses, uses * sizeof *node->uses));
+    if (copied)
+        return dn_ir_add_node(ir, &copy);
+    dn_node_remove(&copy);
+    return DN_FAIL_MEMORY();
 }
 
 void dn_ir_compact(dn_ir *ir)

@@ -22,11 +22,21 @@ typedef enum dn_value_kind {
     DN_VALUE_CAPTURED, /* One use of an ordinary tensor. Any two may be the same memory. */
 } dn_value_kind;
 
+/* Where a value is kept. Only fitting a graph to a budget moves any off the device. */
+typedef enum dn_home {
+    DN_HOME_DEVICE,
+    DN_HOME_HOST,   /* Host memory that kernels and the copy engine reach. */
+    DN_HOME_CALLER, /* A given constant that stays at `data`. Unless the device is the CPU, all that
+                     * reads it is a copy of bytes to the device. */
+} dn_home;
+
 typedef struct dn_value {
     dn_value_kind kind;
+    dn_home home;
     bool constant;  /* dn_pass_constants found that it follows from given constants alone. */
     bool written;   /* By some node. */
     bool owns_data; /* `data` is the graph's own copy. */
+    bool lasting;   /* `data` stays valid for as long as the graph's programs live. */
     uint32_t label;
     uint32_t port; /* Its number among the inputs, the outputs or the states. */
     int widest;    /* The bits of the widest type that it was traced as. */
@@ -76,6 +86,7 @@ typedef struct dn_ir {
     dunnage_device *device;        /* Retained. */
     dunnage_graph_options options; /* With the defaults filled in, and no workspace. */
     DN_ARRAY(dn_value) values;
+    size_t borrowed_values; /* What the first values point to belongs to another graph. */
     DN_ARRAY(dn_node) nodes;
     size_t load_count; /* The first nodes compute constants, and run once, at load. */
     dn_ports inputs, outputs, states;
@@ -87,6 +98,10 @@ typedef struct dn_ir {
 /* The caller frees `ir`, also on failure. That leaves it zeroed, and harmless to free again. */
 dunnage_status dn_ir_init(dn_ir *ir, dunnage_device *device, const dunnage_graph_options *options);
 void dn_ir_free(dn_ir *ir);
+
+/* Starts a graph with the values, ports and load of `whole`, which must outlive it, and no run. The
+ * caller frees it, also on failure. */
+dunnage_status dn_ir_derive(const dn_ir *whole, dn_ir *ir);
 
 /* Frees or forgets the constants' elements, which only compiling reads. */
 void dn_ir_drop_data(dn_ir *ir);
@@ -101,6 +116,9 @@ dunnage_status dn_ir_add_captured(dn_ir *ir, dn_storage *storage, uint32_t *valu
 
 /* Takes the node over, also on failure. */
 dunnage_status dn_ir_add_node(dn_ir *ir, dn_node *node);
+
+/* Appends a copy of a node, which may be another graph's. */
+dunnage_status dn_ir_copy_node(dn_ir *ir, const dn_node *node);
 
 /* Closes the gaps that removed nodes left. */
 void dn_ir_compact(dn_ir *ir);

@@ -1,0 +1,53 @@
+/* Fitting a graph to a budget. These are pure functions of a graph after its passes. */
+#ifndef DN_GRAPH_FIT_FIT_H
+#define DN_GRAPH_FIT_FIT_H
+
+#include "graph/arena.h"
+#include "graph/weights.h"
+
+#define DN_UNLIMITED UINT64_MAX
+
+typedef struct dn_budget {
+    uint64_t memory_bytes; /* For what dn_footprint counts. */
+    uint64_t arena_bytes;
+    uint64_t pinned_bytes; /* For streamed weights in host memory. */
+    uint32_t disabled_rewrites;
+    dunnage_speeds speeds; /* None is 0. */
+    bool unified;          /* Kernels reach host memory as fast as the device's. */
+    bool cpu;              /* They also reach the caller's, and nothing is saved by parking. */
+} dn_budget;
+
+/* A graph with all that follows from it. */
+typedef struct dn_layout {
+    dn_ir ir;
+    dn_arena arena;
+    dn_weights weights;
+} dn_layout;
+
+/* The bytes of device memory that a program takes: its arena's blocks, its resident weights, and
+ * the inputs and outputs that it binds there. States are not counted. */
+uint64_t dn_footprint(const dn_layout *layout);
+
+typedef struct dn_prediction {
+    double seconds; /* From the inputs on the host to the outputs there. */
+    double flops;
+    uint64_t crossing_bytes; /* Over the bus, likewise. */
+} dn_prediction;
+
+/* Of a graph as it is, fitted or not. */
+dunnage_status dn_fit_predict(const dn_ir *ir, const dn_budget *budget, dn_prediction *prediction);
+
+/* Rewrites `whole`, which does not fit. The result borrows from it, and the caller frees it, also
+ * on failure. Fails with DUNNAGE_OUT_OF_MEMORY, and names the least budget, below that. */
+dunnage_status dn_fit(const dn_ir *whole, const dn_budget *budget, dn_layout *fitted);
+
+typedef enum dn_limit { DN_LIMIT_MEMORY, DN_LIMIT_ARENA } dn_limit;
+
+/* The least that one limit can be, with the rest of the budget as it is. */
+dunnage_status dn_fit_least(const dn_ir *whole, const dn_budget *budget, dn_limit limit,
+                            uint64_t *bytes);
+
+/* The time that dn_fit would predict, without writing the graph out; infinite if it cannot fit. */
+dunnage_status dn_fit_estimate(const dn_ir *whole, const dn_budget *budget, double *seconds);
+
+#endif
