@@ -72,6 +72,9 @@ bool cli_has_extension(const char *path, const char *extension);
 /* A JSON string of users' text. If that is not UTF-8, it is taken as Latin-1. */
 json_t *cli_json_text(const char *text, size_t size);
 
+/* NULL, after a message, unless the file holds JSON. `what` is such as "a device profile". */
+json_t *cli_read_json(const char *path, const char *what);
+
 /* Prints the value on standard output, whole or not at all, and takes it over. Fails for NULL. */
 int cli_print_json(json_t *value);
 

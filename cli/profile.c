@@ -123,19 +123,9 @@ static void read_limits(profile_reader *from, const json_t *limits, dunnage_devi
 
 int cli_read_profile(const char *path, dunnage_device_profile *profile)
 {
-    dn_file file;
-    if (dn_file_open(path, &file))
-        return cli_fail_library();
-    if (file.size &&
-        dn_file_check_kind((dn_bytes){file.data, file.size}, DN_FILE_JSON, "a device profile")) {
-        dn_file_close(&file);
-        return cli_fail("%s: %s", path, dunnage_error_message());
-    }
-    json_error_t error;
-    json_t *root = json_loadb(file.size ? (const char *)file.data : "", file.size, 0, &error);
-    dn_file_close(&file);
+    json_t *root = cli_read_json(path, "a device profile");
     if (!root)
-        return cli_fail("%s: line %d is not JSON: %s", path, error.line, error.text);
+        return CLI_FAILURE;
 
     profile_reader from = {.path = path};
     *profile = (dunnage_device_profile){.struct_size = sizeof *profile};

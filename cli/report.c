@@ -161,6 +161,23 @@ json_t *cli_json_integers(size_t count, const int64_t *numbers)
     return list;
 }
 
+json_t *cli_read_json(const char *path, const char *what)
+{
+    dn_file file;
+    if (dn_file_open(path, &file)) {
+        cli_fail_library();
+        return NULL;
+    }
+    json_t *root = NULL;
+    json_error_t error;
+    if (file.size && dn_file_check_kind((dn_bytes){file.data, file.size}, DN_FILE_JSON, what))
+        cli_fail("%s: %s", path, dunnage_error_message());
+    else if (!(root = json_loadb(file.size ? (const char *)file.data : "", file.size, 0, &error)))
+        cli_fail("%s: line %d is not JSON: %s", path, error.line, error.text);
+    dn_file_close(&file);
+    return root;
+}
+
 int cli_print_json(json_t *value)
 {
     char *text = json_dumps(value, JSON_INDENT(2) | JSON_REAL_PRECISION(9));

@@ -26,6 +26,11 @@ static int refuse_unused_options(const plan_request *request, bool for_model)
         {"layout", request->graph.layout != NULL, true},
         {"precision", request->graph.precision != NULL, true},
         {"no-pass", request->graph.disabled_passes.count > 0, true},
+        {"memory-budget", request->memory_budget > 0, true},
+        {"arena-budget", request->graph.arena_budget > 0, true},
+        {"pinned-limit", request->graph.pinned_limit > 0, true},
+        {"speeds", request->graph.speeds != NULL, true},
+        {"no-rewrite", request->graph.disabled_rewrites.count > 0, true},
         {"check", request->check, false},
         {"time-limit", request->time_limit != NULL, false},
     };
@@ -99,6 +104,8 @@ static int run(int argc, char **argv)
         {"output", "PLAN.csv", "Write the buffers with their offsets", .text = &request.output},
         {"html", "FILE", "Draw the arena as one self-contained page", .text = &request.html},
         {"json", NULL, "Print the report as JSON", .flag = &request.json},
+        {"memory-budget", "BYTES", "Rewrite a model until all of it fits this much device memory",
+         .bytes = &request.memory_budget},
         CLI_GRAPH_OPTIONS(request.graph),
         {"dim", "NAME=N", "The extent of a model's named dimension; may be repeated",
          .list = &request.dimensions},
@@ -118,7 +125,7 @@ static int run(int argc, char **argv)
                                    : cli_fail_usage(&cli_plan, "expected one model or CSV file");
     }
     free(request.dimensions.items);
-    free(request.graph.disabled_passes.items);
+    cli_graph_flags_free(&request.graph);
     return exit_status;
 }
 

@@ -91,7 +91,9 @@ static int open_device(const cli_device_choice *choice, dunnage_device **device)
 static int build_graph(const plan_request *request, const dn_file *file, planning *p)
 {
     dunnage_graph_options options;
-    int exit_status = cli_graph_options(&cli_plan, &request->graph, &options);
+    dunnage_speeds speeds;
+    int exit_status = cli_graph_options(&cli_plan, &request->graph, &options, &speeds);
+    options.memory_budget = request->memory_budget;
     if (!exit_status)
         exit_status = parse_dimensions(&request->dimensions, p);
     if (!exit_status)

@@ -20,6 +20,7 @@ typedef struct plan_request {
     /* For a model. */
     cli_device_choice device;
     cli_list dimensions;
+    uint64_t memory_budget;
 } plan_request;
 
 typedef struct plan_result {

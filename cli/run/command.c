@@ -146,8 +146,9 @@ static int claim_outputs(const run_session *session, const run_flags *flags)
 static int run_model(run_session *session, const run_flags *flags, cli_list files)
 {
     dunnage_graph_options graph = {.struct_size = sizeof graph};
+    dunnage_speeds speeds;
     int status = check_settings(flags, files, &session->settings);
-    if (status || (status = cli_graph_options(&cli_run, &flags->graph, &graph)) ||
+    if (status || (status = cli_graph_options(&cli_run, &flags->graph, &graph, &speeds)) ||
         (status = cli_check_device(&cli_run, &flags->device)))
         return status;
     graph.check_finite = flags->check_finite;
@@ -220,7 +221,7 @@ static int run(int argc, char **argv)
     free(session.outputs);
     free(session.results);
     free(settings->only.items);
-    free(flags.graph.disabled_passes.items);
+    cli_graph_flags_free(&flags.graph);
     return status;
 }
 

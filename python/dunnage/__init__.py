@@ -126,6 +126,7 @@ from ._movement import (
     tile,
     to_layout,
 )
+from ._options import Speeds
 from ._plan import Plan, PlanBuffer, PlanGap, check_plan, plan
 from ._quantization import dequantize, quantize, with_packing, with_quantization
 from ._recurrence import Recurrence, recurrence
@@ -187,6 +188,7 @@ __all__ = [
     "Recurrence",
     "Report",
     "Sequence",
+    "Speeds",
     "State",
     "StateReport",
     "Step",

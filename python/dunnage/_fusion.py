@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast, overload
 
@@ -12,6 +12,7 @@ from ._cache import Cache
 from ._device import Device, Trace, tracing
 from ._forks import Guard
 from ._operands import first_tensor
+from ._options import GraphOptions, SpeedsLike, graph_options
 from ._packing import Packing, from_rows, to_rows
 from ._tensor import Tensor, handle
 
@@ -131,9 +132,9 @@ def _compile(
     workspace: Handle,
     given: tuple[object, ...],
     signature: list[Any],
-    numerics: tuple[int, bool],
+    options: GraphOptions,
 ) -> _Program:
-    graph = _native.graph_create(device._queue, workspace, numerics)
+    graph = _native.graph_create(device._queue, workspace, options)
     arguments = [
         Tensor(_declare(graph, i, each), device) if isinstance(each, _Argument) else given[i]
         for i, each in enumerate(signature)
@@ -168,9 +169,22 @@ class Fused(Generic[Result]):
         *,
         precision: _dtypes.DTypeLike | None = None,
         check_finite: bool = False,
+        memory_budget: int | None = None,
+        arena_budget: int | None = None,
+        pinned_limit: int | None = None,
+        speeds: SpeedsLike | None = None,
+        disabled_rewrites: str | Iterable[str] = (),
     ) -> None:
         functools.update_wrapper(self, function)
-        self._numerics = _dtypes.precision_code(precision), bool(check_finite)
+        self._options = graph_options(
+            precision=precision,
+            check_finite=check_finite,
+            memory_budget=memory_budget,
+            arena_budget=arena_budget,
+            pinned_limit=pinned_limit,
+            speeds=speeds,
+            disabled_rewrites=disabled_rewrites,
+        )
         self._function = function
         self._programs: dict[tuple[Any, ...], _Program] = {}  # The most recently used is last.
         self._workspaces: dict[Device, Handle] = {}  # The programs share weights and an arena.
@@ -215,7 +229,7 @@ class Fused(Generic[Result]):
         if program is None or program.is_stale():
             workspace = self._workspace(device)
             program = _compile(
-                self._function, device, workspace, arguments, signature, self._numerics
+                self._function, device, workspace, arguments, signature, self._options
             )
         self._programs[key] = program
         if len(self._programs) > _PROGRAMS_KEPT:
@@ -260,10 +274,22 @@ def fuse(
     *,
     precision: _dtypes.DTypeLike | None = None,
     check_finite: bool = False,
+    memory_budget: int | None = None,
+    arena_budget: int | None = None,
+    pinned_limit: int | None = None,
+    speeds: SpeedsLike | None = None,
+    disabled_rewrites: str | Iterable[str] = (),
 ) -> Fused[Result]: ...
 @overload
 def fuse(
-    *, precision: _dtypes.DTypeLike | None = None, check_finite: bool = False
+    *,
+    precision: _dtypes.DTypeLike | None = None,
+    check_finite: bool = False,
+    memory_budget: int | None = None,
+    arena_budget: int | None = None,
+    pinned_limit: int | None = None,
+    speeds: SpeedsLike | None = None,
+    disabled_rewrites: str | Iterable[str] = (),
 ) -> Callable[[Callable[..., Result]], Fused[Result]]: ...
 def fuse(
     function: Callable[..., Result] | None = None,
@@ -271,6 +297,11 @@ def fuse(
     *,
     precision: _dtypes.DTypeLike | None = None,
     check_finite: bool = False,
+    memory_budget: int | None = None,
+    arena_budget: int | None = None,
+    pinned_limit: int | None = None,
+    speeds: SpeedsLike | None = None,
+    disabled_rewrites: str | Iterable[str] = (),
 ) -> Fused[Result] | Callable[[Callable[..., Result]], Fused[Result]]:
     """Decorates a function of tensors, so that its chains of ops run as single passes.
 
@@ -280,9 +311,17 @@ def fuse(
     A `Cache` that it takes or captures is updated in place.
     All its shapes share one copy of each weight, and one arena.
 
-    `precision` and `check_finite` are as in `Model`. They cover the models and the fused functions
-    that this one calls, whose own are not used.
+    The options are as in `Model`. They cover the models and the fused functions that this one
+    calls, whose own are not used.
     """
-    if function is None:
-        return functools.partial(Fused, precision=precision, check_finite=check_finite)
-    return Fused(function, precision=precision, check_finite=check_finite)
+    decorate = functools.partial(
+        Fused,
+        precision=precision,
+        check_finite=check_finite,
+        memory_budget=memory_budget,
+        arena_budget=arena_budget,
+        pinned_limit=pinned_limit,
+        speeds=speeds,
+        disabled_rewrites=disabled_rewrites,
+    )
+    return decorate if function is None else decorate(function)

@@ -16,6 +16,7 @@ from ._device import Device, get_device, tracing
 from ._dtypes import DType
 from ._forks import Guard
 from ._fusion import Report
+from ._options import SpeedsLike, graph_options
 from ._state import State
 from ._tensor import Operand, Tensor
 
@@ -65,6 +66,10 @@ class Model:
     A `precision` of float16 or bfloat16 stores and multiplies a float32 model in that type, and
     float32 runs a narrow model wide. With `check_finite`, a run is slow, and raises an error that
     names the first node whose result is not finite.
+
+    A model that exceeds `memory_budget`, or whose arena exceeds `arena_budget`, is rewritten to
+    fit, at the least cost in time that `speeds` predict. `disabled_rewrites` names those that must
+    not be used, and `pinned_limit` bounds the host memory that streamed weights are pinned in.
     """
 
     def __init__(
@@ -77,8 +82,21 @@ class Model:
         loop_limit: int = 1_000_000,
         precision: _dtypes.DTypeLike | None = None,
         check_finite: bool = False,
+        memory_budget: int | None = None,
+        arena_budget: int | None = None,
+        pinned_limit: int | None = None,
+        speeds: SpeedsLike | None = None,
+        disabled_rewrites: str | Iterable[str] = (),
     ) -> None:
-        self._numerics = _dtypes.precision_code(precision), bool(check_finite)
+        self._options = graph_options(
+            precision=precision,
+            check_finite=check_finite,
+            memory_budget=memory_budget,
+            arena_budget=arena_budget,
+            pinned_limit=pinned_limit,
+            speeds=speeds,
+            disabled_rewrites=disabled_rewrites,
+        )
         self._programs = operator.index(programs)
         if self._programs < 1:
             raise ValueError(f"programs is {programs}; expected 1 or more")
@@ -106,7 +124,7 @@ class Model:
         }
         self._has_cuts = _native.model_has_cuts(parsed)
         self._runner = _native.runner_create(
-            parsed, self.device._queue, self._programs, self._seed, self._loop_limit, self._numerics
+            parsed, self.device._queue, self._programs, self._seed, self._loop_limit, self._options
         )
         self._guard = Guard()
         # A state learns of an error from its queue's last event, so no other thread may use that.
@@ -114,14 +132,12 @@ class Model:
         self._retired: list[Handle] = []
 
     def __reduce__(self) -> tuple[object, ...]:
-        precision, check_finite = self._numerics
         reopen = functools.partial(
             type(self),
             programs=self._programs,
             seed=self._seed,
             loop_limit=self._loop_limit,
-            precision=_dtypes.BY_CODE.get(precision),
-            check_finite=check_finite,
+            **self._options.keywords(),
         )
         return reopen, (self._source, self.device)
 
@@ -194,7 +210,7 @@ class Model:
         given = self._inputs(inputs)
         extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
         return Report(
-            **_native.model_plan(self._parsed, self.device._queue, given, extents, self._numerics)
+            **_native.model_plan(self._parsed, self.device._queue, given, extents, self._options)
         )
 
     def _run(

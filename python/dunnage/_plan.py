@@ -47,7 +47,7 @@ class Plan:
     optimal: bool  # Proven: no smaller arena exists.
 
 
-def _count(name: str, value: int | None, least: int = 1) -> int:
+def count(name: str, value: int | None, least: int = 1) -> int:
     """A number as the library takes it, where zero asks for the default."""
     if value is not None and not least <= operator.index(value) < 2**64:
         raise ValueError(f"{name} is {value}; expected {least} to 2**64 - 1")
@@ -56,7 +56,7 @@ def _count(name: str, value: int | None, least: int = 1) -> int:
 
 def _gap(given: Sequence[int]) -> tuple[int, ...]:
     lower, upper, kept_from, kept_to = PlanGap(*given)
-    return lower, upper, _count("kept_from", kept_from, 0), _count("kept_to", kept_to, 0)
+    return lower, upper, count("kept_from", kept_from, 0), count("kept_to", kept_to, 0)
 
 
 def _buffer(given: Sequence[Any]) -> tuple[object, ...]:
@@ -65,10 +65,10 @@ def _buffer(given: Sequence[Any]) -> tuple[object, ...]:
         raise ValueError(f"it has both the pin {pin} and the hint {hint}")
     return (
         (operator.index(lower), operator.index(upper)),
-        (_count("size", operator.index(size), 0), _count("alignment", alignment)),
+        (count("size", operator.index(size), 0), count("alignment", alignment)),
         name,
         tuple(map(_gap, gaps)),
-        (_count("offset", hint if pin is None else pin, 0), pin is not None, hint is not None),
+        (count("offset", hint if pin is None else pin, 0), pin is not None, hint is not None),
     )
 
 
@@ -84,9 +84,9 @@ def _buffers(buffers: _Buffers) -> tuple[object, ...]:
 
 def _limits(alignment: int, capacity: int | None, largest_block: int | None) -> tuple[int, ...]:
     return (
-        _count("alignment", alignment),
-        _count("capacity", capacity),
-        _count("largest_block", largest_block),
+        count("alignment", alignment),
+        count("capacity", capacity),
+        count("largest_block", largest_block),
     )
 
 
@@ -114,7 +114,7 @@ def plan(
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"time_limit is {time_limit}; expected more than 0 seconds")
     nanoseconds = 0 if time_limit is None else math.ceil(min(time_limit * 1e9, 2**62))
-    options = *_limits(alignment, capacity, largest_block), _count("effort", effort), nanoseconds
+    options = *_limits(alignment, capacity, largest_block), count("effort", effort), nanoseconds
     return _plan(_native.plan(_buffers(buffers), options, None))
 
 
@@ -129,7 +129,7 @@ def check_plan(
 ) -> Plan:
     """The figures of a plan from any source. An invalid one raises ValueError, naming buffers."""
     problem = _buffers(buffers)
-    given = tuple(_count("an offset", operator.index(offset), 0) for offset in offsets)
+    given = tuple(count("an offset", operator.index(offset), 0) for offset in offsets)
     if len(given) != len(problem):
         raise ValueError(f"there are {len(given)} offsets for {len(problem)} buffers")
     return _plan(_native.plan(problem, (*_limits(alignment, capacity, largest_block), 0, 0), given))

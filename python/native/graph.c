@@ -11,19 +11,54 @@ FUNCTION(workspace_create)
                 &workspace);
 }
 
+FUNCTION(rewrites)
+{
+    (void)arguments;
+    PyObject *list = PyList_New(0);
+    for (dunnage_rewrite rewrite = 0; list && dunnage_rewrite_name(rewrite); rewrite++) {
+        PyObject *name = text_of(dunnage_rewrite_name(rewrite));
+        if (!name || PyList_Append(list, name) < 0)
+            Py_CLEAR(list);
+        Py_XDECREF(name);
+    }
+    return list;
+}
+
+int to_graph_options(PyObject *object, void *options)
+{
+    dunnage_graph_options *graph = &((graph_options *)options)->graph;
+    dunnage_speeds *speeds = &((graph_options *)options)->speeds;
+    *graph = (dunnage_graph_options){.struct_size = sizeof *graph};
+    *speeds = (dunnage_speeds){.struct_size = sizeof *speeds};
+    int precision, check_finite;
+    PyObject *given;
+    if (!PyArg_ParseTuple(object, "ipO&O&O&IO", &precision, &check_finite, to_uint64,
+                          &graph->memory_budget, to_uint64, &graph->arena_budget, to_uint64,
+                          &graph->pinned_limit, &graph->disabled_rewrites, &given))
+        return false;
+    graph->precision = precision;
+    graph->check_finite = check_finite;
+    if (given == Py_None)
+        return true;
+    graph->speeds = speeds;
+    return PyArg_ParseTuple(given, "ddddd", &speeds->float32_flops, &speeds->float16_flops,
+                            &speeds->memory_bytes_per_second, &speeds->bus_bytes_per_second,
+                            &speeds->kernel_seconds);
+}
+
 FUNCTION(graph_create)
 {
     dunnage_queue *queue;
     dunnage_workspace *workspace;
-    int precision, check_finite;
-    if (!PyArg_ParseTuple(arguments, "O&O&(ip)", to_queue, &queue, to_workspace, &workspace,
-                          &precision, &check_finite))
+    graph_options options;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_queue, &queue, to_workspace, &workspace,
+                          to_graph_options, &options))
         return NULL;
-    const dunnage_graph_options options = {
-        sizeof options,         .bind_inputs = true,          .bind_outputs = true,
-        .workspace = workspace, .check_finite = check_finite, .precision = precision};
+    options.graph.bind_inputs = options.graph.bind_outputs = true;
+    options.graph.workspace = workspace;
     dunnage_graph *graph;
-    return wrap(dunnage_graph_create(dunnage_queue_device(queue), &options, &graph), GRAPH, &graph);
+    return wrap(dunnage_graph_create(dunnage_queue_device(queue), &options.graph, &graph), GRAPH,
+                &graph);
 }
 
 FUNCTION(graph_queue)
@@ -175,15 +210,7 @@ FUNCTION(program_run)
 }
 
 PyMethodDef graph_functions[] = {
-    ENTRY(workspace_create),
-    ENTRY(graph_create),
-    ENTRY(graph_queue),
-    ENTRY(graph_input),
-    ENTRY(graph_tensor),
-    ENTRY(graph_constant),
-    ENTRY(graph_output),
-    ENTRY(graph_compile),
-    ENTRY(program_report),
-    ENTRY(program_run),
-    {0},
+    ENTRY(workspace_create), ENTRY(rewrites),       ENTRY(graph_create),   ENTRY(graph_queue),
+    ENTRY(graph_input),      ENTRY(graph_tensor),   ENTRY(graph_constant), ENTRY(graph_output),
+    ENTRY(graph_compile),    ENTRY(program_report), ENTRY(program_run),    {0},
 };

@@ -90,13 +90,11 @@ FUNCTION(runner_create)
     dunnage_queue *queue;
     Py_ssize_t programs;
     unsigned long long seed, loop_limit;
-    int precision, check_finite;
-    if (!PyArg_ParseTuple(arguments, "O&O&nKK(ip)", to_model, &model, to_queue, &queue, &programs,
-                          &seed, &loop_limit, &precision, &check_finite))
+    graph_options given_options;
+    if (!PyArg_ParseTuple(arguments, "O&O&nKKO&", to_model, &model, to_queue, &queue, &programs,
+                          &seed, &loop_limit, to_graph_options, &given_options))
         return NULL;
-    const dunnage_graph_options graph = {sizeof graph, .check_finite = check_finite,
-                                         .precision = precision};
-    const dunnage_runner_options options = {sizeof options, .graph = &graph,
+    const dunnage_runner_options options = {sizeof options, .graph = &given_options.graph,
                                             .programs = (size_t)programs, .seed = seed,
                                             .loop_limit = loop_limit};
     dunnage_runner *runner;
@@ -279,12 +277,12 @@ FUNCTION(model_build)
 
 static PyObject *plan_model(dunnage_model *model, dunnage_device *device, const input_list *given,
                             const dunnage_model_build_options *options,
-                            const dunnage_graph_options *graph_options)
+                            const dunnage_graph_options *compiling)
 {
     dunnage_graph *graph = NULL;
     dunnage_graph_report report = {.struct_size = sizeof report};
     PyThreadState *thread = PyEval_SaveThread();
-    dunnage_status status = dunnage_graph_create(device, graph_options, &graph);
+    dunnage_status status = dunnage_graph_create(device, compiling, &graph);
     if (!status)
         status = dunnage_model_build(model, graph, given->count, given->inputs, options);
     if (!status)
@@ -299,13 +297,11 @@ FUNCTION(model_plan)
     dunnage_model *model;
     dunnage_queue *queue;
     PyObject *tuple, *dimensions;
-    int precision, check_finite;
-    if (!PyArg_ParseTuple(arguments, "O&O&O!O!(ip)", to_model, &model, to_queue, &queue,
-                          &PyTuple_Type, &tuple, &PyTuple_Type, &dimensions, &precision,
-                          &check_finite))
+    graph_options given_options;
+    if (!PyArg_ParseTuple(arguments, "O&O&O!O!O&", to_model, &model, to_queue, &queue,
+                          &PyTuple_Type, &tuple, &PyTuple_Type, &dimensions, to_graph_options,
+                          &given_options))
         return NULL;
-    const dunnage_graph_options graph = {sizeof graph, .check_finite = check_finite,
-                                         .precision = precision};
     const size_t count = (size_t)PyTuple_Size(dimensions);
     const char **names = PyMem_Calloc(count, sizeof *names);
     int64_t *extents = PyMem_Calloc(count, sizeof *extents);
@@ -320,8 +316,9 @@ FUNCTION(model_plan)
     const dunnage_model_build_options options = {sizeof options, .dimension_count = count,
                                                  .dimension_names = names,
                                                  .dimension_extents = extents};
-    PyObject *result =
-        ready ? plan_model(model, dunnage_queue_device(queue), &given, &options, &graph) : NULL;
+    PyObject *result = ready ? plan_model(model, dunnage_queue_device(queue), &given, &options,
+                                          &given_options.graph)
+                             : NULL;
     release_inputs(&given);
     PyMem_Free(names);
     PyMem_Free(extents);

@@ -160,6 +160,15 @@ PyObject *finish(op_call *call, dunnage_status status);
 /* Raises ValueError, and returns false, unless the buffer holds just these elements, packed. */
 bool check_packed(const Py_buffer *buffer, dunnage_dtype dtype, const integers *shape);
 
+/* A graph's options, with the speeds that they point to. */
+typedef struct graph_options {
+    dunnage_graph_options graph;
+    dunnage_speeds speeds;
+} graph_options;
+
+/* From the package's GraphOptions. */
+int to_graph_options(PyObject *object, void *options);
+
 /* A dict of a graph's figures; of a program's. */
 PyObject *figures_of(const dunnage_graph_report *report);
 PyObject *report_of(const dunnage_program *program);

@@ -1,0 +1,105 @@
+"""The options that say how a graph is compiled, for `Model` and `fuse`."""
+
+from __future__ import annotations
+
+import json
+import math
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from . import _dtypes, _native
+from ._plan import count
+
+_REWRITES = _native.rewrites()
+
+
+class Speeds(NamedTuple):
+    """What times are predicted from. One that is None is that of a typical device of its kind."""
+
+    float32_flops: float | None = None  # Of a large product; a multiply-add counts twice.
+    float16_flops: float | None = None
+    memory_bytes_per_second: float | None = None  # Read and written by a large copy.
+    bus_bytes_per_second: float | None = None  # One way, from pinned host memory.
+    kernel_seconds: float | None = None  # Of an empty kernel that waits for the one before.
+
+
+SpeedsLike: TypeAlias = "Speeds | Mapping[str, Any] | str | os.PathLike[str]"
+
+
+def _speeds(given: SpeedsLike) -> Speeds:
+    if isinstance(given, str | os.PathLike):
+        with open(given, "rb") as file:
+            try:
+                return _speeds(dict(json.load(file)))
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{os.fspath(given)} is no file of speeds: {error}") from None
+    named = given._asdict() if isinstance(given, Speeds) else given
+    if isinstance(named, Mapping):
+        named = named.get("speeds", named)  # The report of `dunnage doctor` has them there.
+    if not isinstance(named, Mapping):
+        raise TypeError(f"speeds is a {type(named).__name__}; expected Speeds, a dict or a path")
+    for name, speed in named.items():
+        if name not in Speeds._fields:
+            raise ValueError(f"{name!r} is no speed; expected some of {list(Speeds._fields)}")
+        if speed is not None and not (
+            isinstance(speed, numbers.Real) and 0 < float(speed) < math.inf
+        ):
+            raise ValueError(f"{name} is {speed!r}; expected a number above 0")
+    return Speeds(**named)
+
+
+def _rewrite_bits(names: str | Iterable[str]) -> int:
+    chosen = {names} if isinstance(names, str) else set(names)
+    for name in chosen - {*_REWRITES, "all"}:
+        raise ValueError(f"there is no rewrite {name!r}; expected some of {_REWRITES}, or 'all'")
+    return sum(1 << bit for bit, name in enumerate(_REWRITES) if chosen & {name, "all"})
+
+
+class GraphOptions(NamedTuple):
+    """As the library takes them: 0 asks for the default."""
+
+    precision: int
+    check_finite: bool
+    memory_budget: int
+    arena_budget: int
+    pinned_limit: int
+    disabled_rewrites: int
+    speeds: tuple[float, ...] | None
+
+    def keywords(self) -> dict[str, Any]:
+        """Those that `graph_options` would make the same options of."""
+        return {
+            "precision": _dtypes.BY_CODE.get(self.precision),
+            "check_finite": self.check_finite,
+            "memory_budget": self.memory_budget or None,
+            "arena_budget": self.arena_budget or None,
+            "pinned_limit": self.pinned_limit or None,
+            "speeds": self.speeds and Speeds(*(speed or None for speed in self.speeds)),
+            "disabled_rewrites": [
+                name for bit, name in enumerate(_REWRITES) if self.disabled_rewrites >> bit & 1
+            ],
+        }
+
+
+def graph_options(
+    *,
+    precision: _dtypes.DTypeLike | None,
+    check_finite: bool,
+    memory_budget: int | None,
+    arena_budget: int | None,
+    pinned_limit: int | None,
+    speeds: SpeedsLike | None,
+    disabled_rewrites: str | Iterable[str],
+) -> GraphOptions:
+    return GraphOptions(
+        _dtypes.precision_code(precision),
+        bool(check_finite),
+        count("memory_budget", memory_budget),
+        count("arena_budget", arena_budget),
+        # No weight fits in one byte, so that pins none.
+        1 if pinned_limit == 0 else count("pinned_limit", pinned_limit, 0),
+        _rewrite_bits(disabled_rewrites),
+        None if speeds is None else tuple(float(speed or 0) for speed in _speeds(speeds)),
+    )
