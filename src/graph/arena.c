@@ -103,52 +103,72 @@ static dunnage_status measure_blocks(dn_arena *arena)
     return DUNNAGE_OK;
 }
 
-static dunnage_status solve(const dn_ir *ir, dn_arena *arena, const second_plan *second)
+/* Leaves `options` with the blocks that the plan keeps to, and with its size as the capacity. */
+static dunnage_status solve(dn_arena *arena, dunnage_plan_options *options)
 {
     const dn_lifetimes *lifetimes = &arena->lifetimes;
     const size_t count = lifetimes->buffers.count;
     dunnage_plan_report report = {.struct_size = sizeof report};
-    dunnage_plan_options options = {.struct_size = sizeof options,
-                                    .alignment = ir->options.alignment,
-                                    .effort = effort_for(ir, lifetimes)};
+    arena->offsets = DN_TABLE(uint64_t, count);
+    if (!arena->offsets)
+        return DN_FAIL_MEMORY();
 
     /* Blocks only constrain the planner, so it first tries without. */
     bool fits = lifetimes->peak_bytes <= arena->block_bytes;
     if (fits) {
         DN_TRY(
-            dunnage_plan_solve(count, lifetimes->buffers.items, &options, arena->offsets, &report));
+            dunnage_plan_solve(count, lifetimes->buffers.items, options, arena->offsets, &report));
         fits = report.arena_bytes <= arena->block_bytes;
     }
     if (!fits) {
-        options.largest_block = arena->block_bytes;
+        options->largest_block = arena->block_bytes;
         DN_TRY(
-            dunnage_plan_solve(count, lifetimes->buffers.items, &options, arena->offsets, &report));
+            dunnage_plan_solve(count, lifetimes->buffers.items, options, arena->offsets, &report));
     }
     arena->optimal = report.optimal;
-    options.capacity = report.arena_bytes;
-    DN_TRY(avoid_barriers(ir, options, arena, second));
-    return measure_blocks(arena);
+    options->capacity = report.arena_bytes;
+    return DUNNAGE_OK;
 }
 
-dunnage_status dn_arena_plan(const dn_ir *ir, dn_arena *arena)
+static dunnage_status find_buffers(const dn_ir *ir, dn_home home, dn_arena *arena)
+{
+    DN_TRY(dn_lifetimes_find_in(ir, home, &arena->lifetimes));
+    align_for_calls(ir, &arena->lifetimes);
+    return check_sizes(ir, arena);
+}
+
+dunnage_status dn_arena_plan(const dn_ir *ir, uint64_t target, dn_arena *arena)
 {
     *arena = (dn_arena){.block_bytes = ir->options.largest_block};
-    DN_TRY(dn_lifetimes_find(ir, &arena->lifetimes));
-    DN_TRY(check_sizes(ir, arena));
-    align_for_calls(ir, &arena->lifetimes);
+    DN_TRY(find_buffers(ir, DN_HOME_DEVICE, arena));
+    dunnage_plan_options options = {.struct_size = sizeof options,
+                                    .alignment = ir->options.alignment,
+                                    .capacity = target,
+                                    .effort = effort_for(ir, &arena->lifetimes)};
+    DN_TRY(solve(arena, &options));
 
     const size_t count = arena->lifetimes.buffers.count;
     const second_plan second = {DN_TABLE(uint64_t, ir->nodes.count), DN_TABLE(uint64_t, count),
                                 DN_TABLE(dunnage_plan_buffer, count)};
-    arena->offsets = DN_TABLE(uint64_t, count);
-    const dunnage_status status =
-        second.levels && second.offsets && second.buffers && arena->offsets
-            ? solve(ir, arena, &second)
-            : DN_FAIL_MEMORY();
+    const dunnage_status status = second.levels && second.offsets && second.buffers
+                                      ? avoid_barriers(ir, options, arena, &second)
+                                      : DN_FAIL_MEMORY();
     free(second.levels);
     free(second.offsets);
     free(second.buffers);
-    return status;
+    return status ? status : measure_blocks(arena);
+}
+
+dunnage_status dn_arena_plan_parked(const dn_ir *ir, dn_arena *arena)
+{
+    const uint64_t limit = DN_MIN(ir->device->backend->info.largest_allocation, (uint64_t)1 << 60);
+    *arena = (dn_arena){.block_bytes = limit - limit % DN_STORAGE_ALIGNMENT};
+    DN_TRY(find_buffers(ir, DN_HOME_HOST, arena));
+    dunnage_plan_options options = {.struct_size = sizeof options,
+                                    .alignment = ir->options.alignment,
+                                    .effort = QUICK_BASE_EFFORT};
+    DN_TRY(solve(arena, &options));
+    return measure_blocks(arena);
 }
 
 void dn_arena_free(dn_arena *arena)

@@ -29,7 +29,7 @@ static void assign_addresses(const dn_ir *ir, const dn_lifetimes *lifetimes,
         } else if (value->captured) {
             addresses[v] =
                 CAPTURED_ADDRESSES + dn_storage_address(value->captured) % BOUND_ADDRESSES;
-        } else if (dn_ir_is_bound(ir, v)) {
+        } else if (dn_ir_is_bound(ir, v) || value->home == DN_HOME_HOST) {
             addresses[v] = next;
             next += value->size;
         }

@@ -115,7 +115,7 @@ static dunnage_status complete(dn_blueprint *blueprint)
     const dn_ir *ir = &blueprint->ir;
     const dn_arena *arena = &blueprint->arena;
     DN_TRY(run_passes(blueprint));
-    DN_TRY(dn_arena_plan(ir, &blueprint->arena));
+    DN_TRY(dn_arena_plan(ir, 0, &blueprint->arena));
     DN_TRY(dn_weights_find(ir, &blueprint->weights));
     assert(arena->bytes >= arena->lifetimes.peak_bytes);
 

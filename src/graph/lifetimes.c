@@ -12,7 +12,8 @@ static dunnage_status place(const dn_ir *ir, dn_lifetimes *lifetimes, uint32_t v
                             int64_t now)
 {
     const dn_value *placed = &ir->values.items[value];
-    if (!dn_ir_in_arena(ir, value) || placed->size == 0 || lifetimes->buffer_of[value] != DN_NONE)
+    if (!dn_ir_in_arena(ir, value) || placed->home != lifetimes->home || placed->size == 0 ||
+        lifetimes->buffer_of[value] != DN_NONE)
         return DUNNAGE_OK;
     lifetimes->no_reuse_bytes += dn_round_up(placed->size, ir->options.alignment);
     if (lifetimes->no_reuse_bytes > (uint64_t)1 << 61)
@@ -92,10 +93,11 @@ static void sum_loads(dn_lifetimes *lifetimes)
     }
 }
 
-dunnage_status dn_lifetimes_find(const dn_ir *ir, dn_lifetimes *lifetimes)
+dunnage_status dn_lifetimes_find_in(const dn_ir *ir, dn_home home, dn_lifetimes *lifetimes)
 {
     const size_t times = DN_MAX(ir->nodes.count - ir->load_count, 1);
-    *lifetimes = (dn_lifetimes){.buffer_of = DN_TABLE(uint32_t, ir->values.count),
+    *lifetimes = (dn_lifetimes){.home = home,
+                                .buffer_of = DN_TABLE(uint32_t, ir->values.count),
                                 .labels = DN_TABLE(uint32_t, ir->values.count),
                                 .end = (int64_t)times,
                                 .loads = DN_TABLE(uint64_t, times)};
@@ -108,6 +110,11 @@ dunnage_status dn_lifetimes_find(const dn_ir *ir, dn_lifetimes *lifetimes)
     if (!status)
         sum_loads(lifetimes);
     return status;
+}
+
+dunnage_status dn_lifetimes_find(const dn_ir *ir, dn_lifetimes *lifetimes)
+{
+    return dn_lifetimes_find_in(ir, DN_HOME_DEVICE, lifetimes);
 }
 
 bool dn_lifetimes_is_idle(const dn_lifetimes *lifetimes, const dn_node *node)

@@ -7,6 +7,7 @@
 #include <dunnage/plan.h>
 
 typedef struct dn_lifetimes {
+    dn_home home;
     DN_ARRAY(dunnage_plan_buffer) buffers;
     uint32_t *buffer_of; /* For each value; DN_NONE outside the arena. In-place results share. */
     uint32_t *labels;    /* For each buffer. */
@@ -16,8 +17,9 @@ typedef struct dn_lifetimes {
     uint64_t no_reuse_bytes;
 } dn_lifetimes;
 
-/* The caller frees `lifetimes`, also on failure. */
+/* Of the values on the device, or in another home. The caller frees them, also on failure. */
 dunnage_status dn_lifetimes_find(const dn_ir *ir, dn_lifetimes *lifetimes);
+dunnage_status dn_lifetimes_find_in(const dn_ir *ir, dn_home home, dn_lifetimes *lifetimes);
 void dn_lifetimes_free(dn_lifetimes *lifetimes);
 
 /* Whether the node is a copy in place, as the one before a scatter often is, and need not run. */

@@ -1,9 +1,13 @@
 #include "graph/weights.h"
 
 #include "base/hash.h"
+#include "base/integer.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* Few allocations, yet none that is hard to find. */
+#define BANK_BYTES ((uint64_t)(256 * DN_MIB))
 
 int dn_key_compare(const void *left, const void *right)
 {
@@ -63,7 +67,9 @@ static dunnage_status list_weights(const dn_ir *ir, const dn_key *keys, bool *li
             if (!ir->values.items[use.value].constant || listed[use.value])
                 continue;
             listed[use.value] = true;
-            DN_TRY(DN_ARRAY_PUSH(weights, (dn_weight){keys[use.value], use.value}));
+            dn_weight weight = {keys[use.value], use.value};
+            weight.key.halves[1] += ir->values.items[use.value].home;
+            DN_TRY(DN_ARRAY_PUSH(weights, weight));
         }
     }
     if (weights->count > 0)
@@ -83,4 +89,20 @@ dunnage_status dn_weights_find(const dn_ir *ir, dn_weights *weights)
     free(keys);
     free(listed);
     return status;
+}
+
+bool dn_bank_next(const dn_ir *ir, const bool *chosen, dn_home home, uint64_t most, dn_bank *bank)
+{
+    most = DN_MIN(most, DN_MIN(BANK_BYTES, ir->options.largest_block));
+    *bank = (dn_bank){.begin = bank->end, .end = bank->end};
+    for (; bank->end < ir->values.count; bank->end++) {
+        const dn_value *value = &ir->values.items[bank->end];
+        if (!chosen[bank->end] || value->home != home)
+            continue;
+        const uint64_t size = dn_round_up(bank->size, DN_STORAGE_ALIGNMENT) + value->size;
+        if (bank->size > 0 && dn_round_up(size, DN_STORAGE_ALIGNMENT) > most)
+            break;
+        bank->size = size;
+    }
+    return bank->begin < bank->end;
 }

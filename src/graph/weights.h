@@ -1,5 +1,5 @@
-/* Weights: the constants that a run reads. Each has a key made from how it is computed, so equal
- * weights are stored once, within a program and among those of a workspace. */
+/* Weights: the constants that a run reads. Each has a key made from its home and how it is
+ * computed, so equal weights are stored once, within a program and among those of a workspace. */
 #ifndef DN_GRAPH_WEIGHTS_H
 #define DN_GRAPH_WEIGHTS_H
 
@@ -27,6 +27,17 @@ static inline bool dn_weight_is_repeat(const dn_weights *weights, size_t i)
 {
     return i > 0 && dn_key_compare(&weights->items[i - 1], &weights->items[i]) == 0;
 }
+
+/* Weights that share a storage: some of the values [begin, end), each at the next multiple of
+ * DN_STORAGE_ALIGNMENT. */
+typedef struct dn_bank {
+    size_t begin, end;
+    uint64_t size;
+} dn_bank;
+
+/* Walks the banks of the `chosen` values that have this home, from a zeroed one. A bank is above
+ * `most` bytes only if it holds a single weight. */
+bool dn_bank_next(const dn_ir *ir, const bool *chosen, dn_home home, uint64_t most, dn_bank *bank);
 
 /* Computes each constant value that has a storage in `targets` into it, and blocks until that is
  * done. `targets` has an entry for each value. */

@@ -2,8 +2,7 @@
 #ifndef DN_GRAPH_FIT_FIT_H
 #define DN_GRAPH_FIT_FIT_H
 
-#include "graph/arena.h"
-#include "graph/weights.h"
+#include "graph/layout.h"
 
 #define DN_UNLIMITED UINT64_MAX
 
@@ -16,17 +15,6 @@ typedef struct dn_budget {
     bool unified;          /* Kernels reach host memory as fast as the device's. */
     bool cpu;              /* They also reach the caller's, and nothing is saved by parking. */
 } dn_budget;
-
-/* A graph with all that follows from it. */
-typedef struct dn_layout {
-    dn_ir ir;
-    dn_arena arena;
-    dn_weights weights;
-} dn_layout;
-
-/* The bytes of device memory that a program takes: its arena's blocks, its resident weights, and
- * the inputs and outputs that it binds there. States are not counted. */
-uint64_t dn_footprint(const dn_layout *layout);
 
 typedef struct dn_prediction {
     double seconds; /* From the inputs on the host to the outputs there. */

@@ -78,6 +78,12 @@ dunnage_status dn_storage_create(dunnage_device *device, dn_memory_use use, uint
     return hand_over(take(made, use, 0, NULL), made, storage);
 }
 
+uint64_t dn_storage_footprint(const dunnage_device *device, uint64_t size)
+{
+    const uint64_t guards = size && dn_allocator_guards(device->allocator) ? 2 * DN_GUARD_BYTES : 0;
+    return dn_round_up(size, DN_STORAGE_ALIGNMENT) + guards;
+}
+
 dunnage_status dn_storage_create_alone(dunnage_device *device, dn_block_request request,
                                        dn_storage **storage)
 {

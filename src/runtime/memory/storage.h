@@ -39,6 +39,10 @@ uint64_t dn_serial_new(void);
 dunnage_status dn_storage_create(dunnage_device *device, dn_memory_use use, uint64_t size,
                                  dn_storage **storage);
 
+/* What a storage of this size in device memory takes of a budget, the debug mode's guards included.
+ */
+uint64_t dn_storage_footprint(const dunnage_device *device, uint64_t size);
+
 /* As a tensor's options ask. */
 dunnage_status dn_storage_create_with(dunnage_device *device, const dunnage_tensor_options *options,
                                       uint64_t size, dn_storage **storage);
