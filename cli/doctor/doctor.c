@@ -2,6 +2,7 @@
 #include "device.h"
 #include "doctor/verdict.h"
 #include "memory_table.h"
+#include "speeds.h"
 
 #include <inttypes.h>
 
@@ -56,6 +57,17 @@ static void print_sizes(const doctor_results *results)
                size->device_block / micro, size->host_block / micro,
                doctor_is_cliff(results, i) ? "  a cliff in the driver" : "");
     }
+}
+
+static void print_speeds(const dunnage_speeds *speeds)
+{
+    puts("\nSpeeds, which predict a model's time under a budget");
+    printf("  products  %.1f GFLOP/s in float32, %.1f in float16\n", speeds->float32_flops / giga,
+           speeds->float16_flops / giga);
+    printf("  memory    %.2f GB/s\n", speeds->memory_bytes_per_second / giga);
+    printf("  bus       %.2f GB/s\n", speeds->bus_bytes_per_second / giga);
+    printf("  a kernel  %.2f microseconds\n", speeds->kernel_seconds / micro);
+    puts("  Save the output of doctor --json, and give that file to --speeds.");
 }
 
 static void print_verdicts(const doctor_verdict *verdicts)
@@ -125,8 +137,9 @@ static json_t *results_json(const dunnage_device_info *info, const doctor_result
         agrees &= verdicts[i].agrees;
     }
     json_t *root = cli_device_json(info);
-    failed |= json_object_update_new(root, json_pack("{sb so so so}", "agrees", agrees, "choices",
-                                                     choices, "types", types, "sizes", sizes));
+    failed |= json_object_update_new(
+        root, json_pack("{sb so so so so}", "agrees", agrees, "choices", choices, "types", types,
+                        "sizes", sizes, "speeds", cli_speeds_json(&results->speeds)));
     if (!failed && cli_add_memory_table(root, &results->table, &results->choices))
         return root;
     json_decref(root);
@@ -152,6 +165,7 @@ static int examine(dunnage_device *device, const cli_device_choice *choice, uint
         puts("Under a profile, the figures are those of the real device that plays it.");
     print_types(&results);
     print_sizes(&results);
+    print_speeds(&results.speeds);
     print_verdicts(verdicts);
     return CLI_SUCCESS;
 }
@@ -182,7 +196,7 @@ static int run(int argc, char **argv)
 const cli_command cli_doctor = {
     .name = "doctor",
     .arguments = "",
-    .summary = "Measure each kind of memory, and check the library's choices against that",
+    .summary = "Measure a device's memory and speeds, and check the library's choices",
     .example = "dunnage doctor --device vulkan",
     .run = run,
 };

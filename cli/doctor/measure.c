@@ -1,6 +1,5 @@
 #include "doctor/measure.h"
 
-#include <math.h>
 #include <string.h>
 
 #define KIB ((uint64_t)1 << 10)
@@ -9,18 +8,7 @@
 enum { HOST_VISIBLE = 0x2, ORDINARY_FLAGS = 0xf };
 
 /* An idle GPU runs at a fraction of its speed. */
-static const double warm_up_seconds = 0.3, round_seconds = 0.005;
-
-typedef struct probe_trial {
-    dunnage_queue *queue;
-    uint64_t size;
-    dunnage_tensor *to, *from;
-    void *to_bytes, *from_bytes;
-    int type;
-    uint64_t span, at; /* For the host's copies: how long the arrays are, and how far it has got. */
-} probe_trial;
-
-typedef dunnage_status action(probe_trial *with);
+static const double warm_up_seconds = 0.3;
 
 static dunnage_status kernel_copy(probe_trial *with)
 {
@@ -84,38 +72,9 @@ static dunnage_status cycle_block(probe_trial *with)
     return status;
 }
 
-/* Keeps the first failure, after which nothing more is timed. */
-typedef struct stopwatch {
-    dunnage_queue *queue;
-    dunnage_status status;
-} stopwatch;
-
-static double time_round(stopwatch *watch, action *act, probe_trial *with, uint64_t repeats)
-{
-    const uint64_t start = dn_clock_now();
-    for (uint64_t i = 0; i < repeats && !watch->status; i++)
-        watch->status = act(with);
-    watch->status = watch->status ? watch->status : dunnage_queue_finish(watch->queue);
-    return (double)(dn_clock_now() - start + 1) * 1e-9;
-}
-
-/* The best of a few rounds, each long enough to hide its submission. */
-static double seconds_for(stopwatch *watch, action *act, probe_trial with)
-{
-    with.queue = watch->queue;
-    time_round(watch, act, &with, 1);
-    uint64_t repeats = 1;
-    double best;
-    while ((best = time_round(watch, act, &with, repeats)) < round_seconds && !watch->status)
-        repeats *= 4;
-    for (int round = 0; round < 2; round++)
-        best = fmin(best, time_round(watch, act, &with, repeats));
-    return best / (double)repeats;
-}
-
 static double rate_of(stopwatch *watch, action *act, probe_trial with)
 {
-    return (double)with.size / seconds_for(watch, act, with);
+    return (double)with.size / doctor_seconds_for(watch, act, with);
 }
 
 static uint64_t smaller(uint64_t a, uint64_t b)
@@ -129,12 +88,12 @@ static uint64_t settle(stopwatch *watch)
     probe_trial probe = {.queue = watch->queue, .size = 4 * MIB};
     watch->status = create_bytes(watch->queue, probe.size, DUNNAGE_MEMORY_DEVICE, &probe.from);
     for (double spent = 0; spent < warm_up_seconds && !watch->status;)
-        spent += time_round(watch, kernel_copy, &probe, 16);
+        spent += doctor_time_round(watch, kernel_copy, &probe, 16);
     const double rate = rate_of(watch, kernel_copy, probe);
     dunnage_tensor_release(probe.to);
     dunnage_tensor_release(probe.from);
     uint64_t size = probe.size;
-    while (size < 256 * MIB && 4 * (double)size < rate * round_seconds)
+    while (size < 256 * MIB && 4 * (double)size < rate * DOCTOR_ROUND_SECONDS)
         size *= 4;
     return size;
 }
@@ -207,11 +166,11 @@ static void measure_size(stopwatch *watch, const dn_memory_choices *choices, uin
     dunnage_tensor_release(local);
     dunnage_tensor_release(host);
 
-    result->pooled = seconds_for(watch, cycle_pooled, plain);
-    result->device_block =
-        seconds_for(watch, cycle_block, (probe_trial){.size = size, .type = choices->device.type});
-    result->host_block = seconds_for(watch, cycle_block,
-                                     (probe_trial){.size = size, .type = choices->readback.type});
+    result->pooled = doctor_seconds_for(watch, cycle_pooled, plain);
+    result->device_block = doctor_seconds_for(
+        watch, cycle_block, (probe_trial){.size = size, .type = choices->device.type});
+    result->host_block = doctor_seconds_for(
+        watch, cycle_block, (probe_trial){.size = size, .type = choices->readback.type});
 }
 
 static void measure_all(stopwatch *watch, uint8_t *ordinary, doctor_results *results)
@@ -257,6 +216,8 @@ dunnage_status doctor_measure(dunnage_device *device, uint64_t largest, doctor_r
         watch.status = dn_tensor_create_in_type(cpu, 0, results->bytes, &ordinary, &bytes);
     if (!watch.status)
         measure_all(&watch, bytes, results);
+    if (!watch.status)
+        doctor_measure_speeds(&watch, bytes, results);
     dunnage_tensor_release(ordinary);
     dunnage_device_release(cpu);
     dunnage_queue_release(watch.queue);

@@ -2,7 +2,7 @@
 #ifndef CLI_DOCTOR_MEASURE_H
 #define CLI_DOCTOR_MEASURE_H
 
-#include "cli.h"
+#include "doctor/stopwatch.h"
 
 typedef struct doctor_type {
     char skipped[160];             /* Why it was not measured; empty if it was. */
@@ -28,9 +28,13 @@ typedef struct doctor_results {
     doctor_type types[DUNNAGE_MAX_MEMORY_TYPES];
     size_t size_count;
     doctor_size sizes[DOCTOR_MOST_SIZES];
+    dunnage_speeds speeds;
 } doctor_results;
 
 /* A `largest` of 0 picks a size that suits the device's speed. */
 dunnage_status doctor_measure(dunnage_device *device, uint64_t largest, doctor_results *results);
+
+/* Its last step. `noise` has `results->bytes` bytes. */
+void doctor_measure_speeds(stopwatch *watch, const uint8_t *noise, doctor_results *results);
 
 #endif
