@@ -48,6 +48,9 @@ int cli_fail_library(void);
 int cli_fail_usage(const cli_command *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* The last line that one of those or cli_note printed, without the program's name. */
+const char *cli_last_message(void);
+
 /* Prints the two texts as one line, and ends the process at once with CLI_FAILURE. What standard
  * output has buffered is dropped. A signal handler may call it. */
 _Noreturn void cli_fail_now(const char *subject, const char *rest);

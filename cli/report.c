@@ -63,13 +63,19 @@ size_t cli_print_text(const char *text, size_t size, size_t most)
     return printed;
 }
 
+static char last_message[4096];
+
 static void print_message(const char *format, va_list arguments)
 {
-    char text[4096];
-    vsnprintf(text, sizeof text, format, arguments);
-    replace_controls(text);
+    vsnprintf(last_message, sizeof last_message, format, arguments);
+    replace_controls(last_message);
     erase_progress();
-    fprintf(stderr, "dunnage: %s", text);
+    fprintf(stderr, "dunnage: %s", last_message);
+}
+
+const char *cli_last_message(void)
+{
+    return last_message;
 }
 
 int cli_fail(const char *format, ...)

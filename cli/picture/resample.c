@@ -5,27 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct axis_map {
-    int64_t extent; /* Of the source. */
-    double start, scale;
-} axis_map;
-
 /* The source pixels [first, end) that make one pixel of the result. */
 typedef struct filter_span {
     int64_t first, end;
     double centre, radius;
 } filter_span;
 
-static axis_map map_centred(int64_t extent, int64_t result_extent, double scale)
+static bool is_in_bar(const picture_axis *map, int64_t index)
 {
-    double start = ((double)extent - (double)result_extent * scale) / 2;
-    /* A plain crop starts on a pixel, and so stays sharp. */
-    return (axis_map){extent, scale == 1 ? floor(start) : start, scale};
+    return index < map->first || index >= map->first + map->count;
 }
 
-static filter_span footprint_of(const axis_map *map, int64_t index)
+static filter_span footprint_of(const picture_axis *map, int64_t index)
 {
-    const double centre = map->start + ((double)index + 0.5) * map->scale - 0.5;
+    const double centre = map->start + ((double)(index - map->first) + 0.5) * map->scale - 0.5;
     const double radius = fmax(map->scale, 1);
     return (filter_span){
         .first = (int64_t)fmax(floor(centre - radius) + 1, 0),
@@ -62,41 +55,50 @@ static void blend_columns(const float *blend, int channels, const filter_span *c
                           float divisor, float *colour)
 {
     float total = 0;
+    memset(colour, 0, 3 * sizeof *colour);
     for (int64_t x = columns->first; x < columns->end; x++) {
         const float weight = weight_of(columns, x);
         total += weight;
         for (int channel = 0; channel < 3; channel++)
-            colour[channel] += weight * blend[x * channels + channel % channels];
+            colour[channel] += weight * blend[x * channels + (channels == 1 ? 0 : channel)];
     }
     for (int channel = 0; channel < 3; channel++)
         colour[channel] /= total * divisor;
 }
 
-int picture_resample(const picture *image, double crop, dn_ndarray *result)
+/* Returns where the next pixel goes. Grey is the luma of ITU-R BT.601. */
+static uint8_t *put_pixel(uint8_t *pixel, int64_t channels, const float *colour)
+{
+    if (channels == 1) {
+        *pixel = (uint8_t)lrintf(0.299F * colour[0] + 0.587F * colour[1] + 0.114F * colour[2]);
+        return pixel + 1;
+    }
+    for (int channel = 0; channel < 3; channel++)
+        pixel[channel] = (uint8_t)lrintf(colour[channel]);
+    return pixel + 3;
+}
+
+void picture_resample(const picture *image, const picture_mapping *mapping, const float *fill,
+                      dn_ndarray *result)
 {
     const int64_t height = result->shape[0], width = result->shape[1];
-    const double scale =
-        crop * fmin((double)image->width / (double)width, (double)image->height / (double)height);
-    const axis_map across = map_centred(image->width, width, scale);
-    const axis_map down = map_centred(image->height, height, scale);
-    float *blend = malloc((size_t)(image->width * image->channels) * sizeof *blend);
-    if (!blend)
-        return cli_fail("out of memory");
+    float *blend = cli_allocate((size_t)(image->width * image->channels) * sizeof *blend);
+    filter_span *columns = cli_allocate((size_t)width * sizeof *columns);
+    for (int64_t x = 0; x < width; x++)
+        columns[x] = footprint_of(&mapping->x, x);
 
     uint8_t *next = result->owned;
     for (int64_t y = 0; y < height; y++) {
-        const filter_span rows = footprint_of(&down, y);
-        const float total = blend_rows(image, &rows, blend);
+        const filter_span rows = footprint_of(&mapping->y, y);
+        const bool is_bar = is_in_bar(&mapping->y, y);
+        const float total = is_bar ? 0 : blend_rows(image, &rows, blend);
         for (int64_t x = 0; x < width; x++) {
-            const filter_span columns = footprint_of(&across, x);
-            float colour[3] = {0};
-            blend_columns(blend, image->channels, &columns, total, colour);
-            if (result->shape[2] == 1) /* The luma of ITU-R BT.601. */
-                colour[0] = 0.299F * colour[0] + 0.587F * colour[1] + 0.114F * colour[2];
-            for (int channel = 0; channel < result->shape[2]; channel++)
-                *next++ = (uint8_t)lrintf(colour[channel]);
+            float colour[3] = {fill[0], fill[1], fill[2]};
+            if (!is_bar && !is_in_bar(&mapping->x, x))
+                blend_columns(blend, image->channels, &columns[x], total, colour);
+            next = put_pixel(next, result->shape[2], colour);
         }
     }
     free(blend);
-    return CLI_SUCCESS;
+    free(columns);
 }

@@ -4,7 +4,6 @@
 #include "graph_flags.h"
 #include "run.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,71 +12,29 @@ enum { MOST_REPEATS = 1000000 };
 typedef struct run_flags {
     cli_device_choice device;
     cli_graph_flags graph;
-    const char *labels, *mean, *deviation, *crop, *size;
+    run_picture_flags picture;
+    const char *labels;
     uint64_t seed, loop_limit;
     bool json, check_finite;
 } run_flags;
-
-/* One number for all three channels, or one for each. */
-static bool parse_channels(const char *text, float *values)
-{
-    int count = 0;
-    for (char *end;; text = end + 1) {
-        values[count] = strtof(text, &end);
-        if (end == text || !isfinite(values[count]))
-            return false;
-        if (++count == 3 || *end != ',') {
-            for (int channel = count; channel < 3; channel++)
-                values[channel] = values[0];
-            return count != 2 && *end == '\0';
-        }
-    }
-}
-
-static bool parse_size(const char *text, run_picture_settings *settings)
-{
-    char *end;
-    settings->width = settings->height = strtoll(text, &end, 10);
-    if (*end == 'x')
-        settings->height = strtoll(end + 1, &end, 10);
-    return *end == '\0' && settings->width > 0 && settings->height > 0;
-}
-
-static int read_picture_flags(const run_flags *flags, run_picture_settings *settings)
-{
-    *settings = (run_picture_settings){
-        .mean = {0.485F, 0.456F, 0.406F}, .deviation = {0.229F, 0.224F, 0.225F}, .crop = 1};
-    const float *deviation = settings->deviation;
-    if (flags->mean && !parse_channels(flags->mean, settings->mean))
-        return cli_fail_usage(&cli_run, "--mean takes one number or R,G,B, not '%s'", flags->mean);
-    if (flags->deviation && !(parse_channels(flags->deviation, settings->deviation) &&
-                              deviation[0] > 0 && deviation[1] > 0 && deviation[2] > 0))
-        return cli_fail_usage(&cli_run, "--std takes one positive number or R,G,B, not '%s'",
-                              flags->deviation);
-    if (flags->size && !parse_size(flags->size, settings))
-        return cli_fail_usage(&cli_run, "--size takes WIDTHxHEIGHT, not '%s'", flags->size);
-
-    char *end = "";
-    if (flags->crop)
-        settings->crop = strtod(flags->crop, &end);
-    if (*end || !(settings->crop >= 0.01 && settings->crop <= 1))
-        return cli_fail_usage(&cli_run, "--crop takes 0.01 to 1, not '%s'", flags->crop);
-    return CLI_SUCCESS;
-}
 
 static int check_settings(const run_flags *flags, cli_list files, run_settings *settings)
 {
     if (files.count == 0)
         return cli_fail_usage(&cli_run, "expected a model");
-    if (settings->format && !settings->output)
-        return cli_fail_usage(&cli_run, "--format needs --output");
+    if ((settings->format || settings->keep_names) && !settings->output)
+        return cli_fail_usage(&cli_run, "--%s needs --output",
+                              settings->format ? "format" : "keep-names");
     if (!settings->format)
         settings->format = "npy";
-    if (strcmp(settings->format, "npy") != 0 && strcmp(settings->format, "pb") != 0)
-        return cli_fail_usage(&cli_run, "--format takes npy or pb, not '%s'", settings->format);
+    const bool writes_png = strcmp(settings->format, "png") == 0;
+    if (strcmp(settings->format, "npy") != 0 && strcmp(settings->format, "pb") != 0 && !writes_png)
+        return cli_fail_usage(&cli_run, "--format takes npy, pb or png, not '%s'",
+                              settings->format);
     if (settings->repeat < 1 || settings->repeat > MOST_REPEATS)
         return cli_fail_usage(&cli_run, "--repeat takes 1 to %d", MOST_REPEATS);
-    return read_picture_flags(flags, &settings->picture);
+    settings->budgeted = flags->device.budget;
+    return run_read_picture_flags(&flags->picture, writes_png, &settings->picture);
 }
 
 int run_begin_trace(const run_session *session)
@@ -117,7 +74,7 @@ static int open_runner(run_session *session, const run_flags *flags,
 static int run_samples_on_device(run_session *session, const run_flags *flags,
                                  const dunnage_graph_options *graph)
 {
-    const bool many = session->samples.count > 1;
+    const bool many = session->samples.many;
     if (many && session->settings.repeat > 1)
         return cli_fail_usage(&cli_run, "--repeat takes one file for each input, not more");
 
@@ -132,7 +89,7 @@ static int run_samples_on_device(run_session *session, const run_flags *flags,
     return status ? status : cli_check_memory(&flags->device, session->device);
 }
 
-static int claim_outputs(const run_session *session, const run_flags *flags)
+static int claim_files(const run_session *session, const run_flags *flags)
 {
     const run_samples *samples = &session->samples;
     cli_expect_input(flags->device.profile);
@@ -140,7 +97,7 @@ static int claim_outputs(const run_session *session, const run_flags *flags)
         for (size_t i = 0; i < samples->binding_count; i++)
             cli_expect_input(run_sample_path(samples, sample, i));
     }
-    return run_claim_results(session) || cli_claim_output("--trace", session->settings.trace);
+    return run_claim_outputs(session) || cli_claim_output("--trace", session->settings.trace);
 }
 
 static int run_model(run_session *session, const run_flags *flags, cli_list files)
@@ -158,12 +115,13 @@ static int run_model(run_session *session, const run_flags *flags, cli_list file
         run_find_samples(session->model, (cli_list){files.items + 1, files.count - 1},
                          &session->samples) ||
         (flags->labels && run_read_labels(flags->labels, &session->labels)) ||
-        claim_outputs(session, flags))
+        claim_files(session, flags))
         return CLI_FAILURE;
 
     /* Among many samples, a bad one does not lose the results of the others. */
     status = run_samples_on_device(session, flags, &graph);
-    if (status && json_array_size(json_object_get(session->report, "samples")) == 0)
+    if (status && json_array_size(json_object_get(session->report, "samples")) == 0 &&
+        !(flags->json && json_array_size(json_object_get(session->report, "failed"))))
         return status;
     if (session->settings.trace && write_trace(session))
         return CLI_FAILURE;
@@ -182,7 +140,9 @@ static int run(int argc, char **argv)
         {"labels", "FILE", "The classes' names, one on each line", .text = &flags.labels},
         {"top", "N", "How many classes to show (default: 5)", .number = &settings->top},
         {"output", "DIR", "Write output_0.npy, output_1.npy, ... there", .text = &settings->output},
-        {"format", "npy|pb", "Of those files (default: npy)", .text = &settings->format},
+        {"format", "npy|pb|png", "Of those files (default: npy)", .text = &settings->format},
+        {"keep-names", NULL, "Name those files after the inputs' files",
+         .flag = &settings->keep_names},
         {"json", NULL, "Print the report as JSON", .flag = &flags.json},
         {"repeat", "N", "Run N times, and report the median time", .number = &settings->repeat},
         {"seed", "N", "Of the model's random ops (default: 0)", .number = &flags.seed},
@@ -193,13 +153,18 @@ static int run(int argc, char **argv)
          .flag = &flags.check_finite},
         {"trace", "FILE", "Write a timeline for Perfetto, or for .dot the dependencies",
          .text = &settings->trace},
-        {"mean", "R,G,B", "Taken from a picture's 0 to 1 (default: ImageNet's)",
-         .text = &flags.mean},
-        {"std", "R,G,B", "It is then divided by this (default: ImageNet's)",
-         .text = &flags.deviation},
-        {"crop", "FRACTION", "Keep only the middle of a picture (default: 1)", .text = &flags.crop},
+        {"mean", "R,G,B", "Taken from a picture's 0 to 1 (default: ImageNet's; for png, 0)",
+         .text = &flags.picture.mean},
+        {"std", "R,G,B", "It is then divided by this (default: ImageNet's; for png, 1)",
+         .text = &flags.picture.deviation},
+        {"fit", "HOW", "Of a picture to the input: crop (the default), letterbox or stretch",
+         .text = &flags.picture.fit},
+        {"fill", "R,G,B", "Of a letterbox's bars, from 0 to 255 (default: 114)",
+         .text = &flags.picture.fill},
+        {"crop", "FRACTION", "Keep only the middle of a picture (default: 1)",
+         .text = &flags.picture.crop},
         {"size", "WxH", "For pictures, if the model has none (default: their own)",
-         .text = &flags.size},
+         .text = &flags.picture.size},
         CLI_DEVICE_OPTIONS(&flags.device),
         CLI_GRAPH_OPTIONS(flags.graph),
         {0},
@@ -217,7 +182,7 @@ static int run(int argc, char **argv)
     dunnage_queue_release(session.queue);
     dunnage_device_release(session.device);
     dunnage_model_release(session.model);
-    free(session.samples.bindings);
+    run_free_samples(&session.samples);
     free(session.outputs);
     free(session.results);
     free(settings->only.items);
@@ -227,13 +192,14 @@ static int run(int argc, char **argv)
 
 const cli_command cli_run = {
     .name = "run",
-    .arguments = "MODEL.onnx [[NAME=]FILE ...]",
+    .arguments = "MODEL.onnx [[NAME=]FILE|FOLDER ...]",
     .summary =
         "Run an ONNX model, and report its results, time and memory\n\n"
-        "Files are .npy, ONNX .pb, PNG or JPEG. Those without a name go to the model's "
-        "inputs in order;\nmore of them than there are inputs are run as a stream of samples. An "
-        ".npz or "
-        "safetensors\nfile is a whole sample, whose tensors go to the inputs of their names.",
+        "Files are .npy, ONNX .pb, PNG or JPEG. Those without a name go to the model's inputs in "
+        "order;\nmore of them than there are inputs, or a folder of them, are run as a stream of "
+        "samples. An .npz\nor safetensors file is a whole sample, whose tensors go to the inputs "
+        "of "
+        "their names.",
     .example = "dunnage run resnet50.onnx cat.jpg --labels labels.txt",
     .run = run,
 };

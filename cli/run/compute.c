@@ -1,9 +1,28 @@
-/* A sample of a model that has cuts, or of which only some outputs are wanted. No one program is
- * there to prepare, and the outputs' shapes are known only afterwards. */
+/* One sample, from its arrays to its outputs' arrays. This serves where no one program can be
+ * prepared, as for a model that has cuts, and where the device has no room for a stream. */
 #include "run.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+bool run_has_room(const run_session *session, uint64_t bytes)
+{
+    /* What is available may lie in pieces. */
+    return !session->settings.budgeted &&
+           bytes <= dunnage_device_available_bytes(session->device) / 2;
+}
+
+dunnage_status run_place_pictures(const run_session *session, run_sample *sample)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < sample->count; i++) {
+        if (sample->inputs[i].as_pixels) /* The bytes, and perhaps what is made of them. */
+            bytes += sample->inputs[i].array.size *
+                     (uint64_t)(1 + dunnage_dtype_bits(sample->arguments[i].dtype) / 8);
+    }
+    return run_has_room(session, bytes) ? DUNNAGE_OK
+                                        : run_normalise_on_host(&session->settings.picture, sample);
+}
 
 static dunnage_status upload_picture(const run_session *session, const run_input *input,
                                      dunnage_model_input *argument)
@@ -35,18 +54,31 @@ static dunnage_status download(const run_session *session, dunnage_tensor *tenso
     return status ? status : dunnage_tensor_read(session->queue, tensor, array->owned, array->size);
 }
 
-dunnage_status run_compute(const run_session *session, const run_sample *sample,
-                           dn_ndarray *outputs, run_figures *figures)
+/* The program's own inputs and outputs are all the memory that this takes. */
+static dunnage_status run_program(const run_session *session, run_sample *sample,
+                                  dn_ndarray *outputs, run_figures *figures)
+{
+    dunnage_program *program;
+    dunnage_status status = run_normalise_on_host(&session->settings.picture, sample);
+    if (!status)
+        status = dunnage_runner_run(session->queue, session->runner, sample->count,
+                                    sample->arguments, &program);
+    for (size_t i = 0; !status && i < session->output_count; i++)
+        status = download(session, dunnage_program_output(program, i), &outputs[i]);
+    return status ? status : dunnage_program_describe(program, &figures->plan);
+}
+
+static dunnage_status compute(const run_session *session, run_sample *sample, dn_ndarray *outputs,
+                              run_figures *figures)
 {
     const cli_list *only = &session->settings.only;
     dunnage_tensor **results = session->results;
-    dunnage_status status = DUNNAGE_OK;
+    dunnage_status status = run_place_pictures(session, sample);
     for (size_t i = 0; !status && i < sample->count; i++) {
-        if (sample->inputs[i].is_picture)
+        if (sample->inputs[i].as_pixels)
             status = upload_picture(session, &sample->inputs[i], &sample->arguments[i]);
     }
 
-    figures->plan = (dunnage_graph_report){.struct_size = sizeof figures->plan};
     const dunnage_compute_options options = {sizeof options, only->count,
                                              (const char *const *)only->items, &figures->plan};
     const uint64_t start = dn_clock_now();
@@ -68,6 +100,13 @@ dunnage_status run_compute(const run_session *session, const run_sample *sample,
         sample->arguments[i].tensor = NULL;
     }
     return status;
+}
+
+dunnage_status run_compute(const run_session *session, run_sample *sample, dn_ndarray *outputs,
+                           run_figures *figures)
+{
+    *figures = (run_figures){.plan.struct_size = sizeof figures->plan};
+    return (session->computes ? compute : run_program)(session, sample, outputs, figures);
 }
 
 static int find_output(const dunnage_model *model, const char *name, size_t *index)

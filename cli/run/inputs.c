@@ -1,5 +1,4 @@
 /* A file's content says what it is; only ONNX's tensors have no signature. */
-#include "picture/picture.h"
 #include "run.h"
 
 #include <stdlib.h>
@@ -36,7 +35,7 @@ static int decode_named(const char *path, dn_bytes content, const run_binding *b
     dunnage_weights *weights;
     if (dn_weights_parse(content, &weights))
         return cli_fail("%s: %s", path, dunnage_error_message());
-    const bool is_sole = binding->shared && dunnage_weights_tensor_count(weights) == 1;
+    const bool is_sole = binding->named && dunnage_weights_tensor_count(weights) == 1;
     const size_t index = is_sole ? 0 : dunnage_weights_tensor_index(weights, binding->port.name);
     dunnage_weights_tensor tensor = {.struct_size = sizeof tensor};
     int status = CLI_SUCCESS;

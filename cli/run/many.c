@@ -18,7 +18,8 @@ typedef struct sample_pipeline {
     dn_ndarray *outputs;
 
     size_t in_flight[SLOTS]; /* The samples' numbers, the oldest first. */
-    size_t finished, failed;
+    json_t **pictures;       /* For each sample that is not yet reported; or NULL. */
+    size_t finished;
 } sample_pipeline;
 
 static bool fits_pattern(const sample_pipeline *line, const run_sample *sample)
@@ -26,7 +27,7 @@ static bool fits_pattern(const sample_pipeline *line, const run_sample *sample)
     for (size_t i = 0; i < sample->count; i++) {
         const run_input *given = &sample->inputs[i], *known = &line->pattern.inputs[i];
         const dn_ndarray *a = &given->array, *b = &known->array;
-        if (given->is_picture != known->is_picture || a->dtype != b->dtype || a->rank != b->rank ||
+        if (given->as_pixels != known->as_pixels || a->dtype != b->dtype || a->rank != b->rank ||
             memcmp(a->shape, b->shape, sizeof a->shape) != 0 ||
             (line->session->samples.bindings[i].port.shaping &&
              memcmp(a->data, b->data, a->size) != 0))
@@ -51,14 +52,24 @@ static dunnage_port port_for(const dn_ndarray *array)
     return (dunnage_port){sizeof(dunnage_port), NULL, array->dtype, array->rank, array->shape};
 }
 
+/* A slot may hold each input and output twice: for the host, and for the device. */
+static uint64_t stream_bytes(const sample_pipeline *line, const run_sample *sample)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < line->input_count; i++)
+        bytes += sample->inputs[i].array.size;
+    for (size_t i = 0; i < line->output_count; i++)
+        bytes += dunnage_tensor_byte_count(dunnage_program_output(line->program, i));
+    return bytes * 2 * SLOTS;
+}
+
 static dunnage_status open_stream(sample_pipeline *line, const run_sample *sample)
 {
     const run_session *session = line->session;
-    dunnage_status status =
-        dunnage_runner_prepare(session->runner, sample->count, sample->arguments, &line->program);
+    dunnage_status status = DUNNAGE_OK;
     for (size_t i = 0; !status && i < line->input_count; i++) {
         line->ports[i] = port_for(&sample->inputs[i].array);
-        if (sample->inputs[i].is_picture)
+        if (sample->inputs[i].as_pixels)
             status =
                 run_normaliser_init(session->queue, &session->settings.picture, &sample->inputs[i],
                                     sample->arguments[i].dtype, &line->normalisers[i]);
@@ -109,22 +120,8 @@ static dunnage_status submit(sample_pipeline *line, const run_sample *sample)
     return status ? status : dunnage_stream_submit(line->stream, compute_frame, line);
 }
 
-static void count_finished(sample_pipeline *line, bool failed)
-{
-    line->failed += failed;
-    cli_show_progress(++line->finished, line->session->samples.count, "");
-}
-
-/* Only a fault of the sample's own lets the others go on. */
-static int fail_sample(sample_pipeline *line, size_t sample, dunnage_status status)
-{
-    const run_samples *samples = &line->session->samples;
-    cli_fail("%s: %s", samples->unnamed[sample * samples->per_sample], dunnage_error_message());
-    count_finished(line, true);
-    return status == DUNNAGE_DEVICE_LOST ? CLI_FAILURE : CLI_SUCCESS;
-}
-
-static int deliver(const sample_pipeline *line, size_t sample)
+/* Adds the sample to one of the report's two lists, which keeps what this returns. */
+static json_t *list_sample(sample_pipeline *line, const char *list, size_t sample)
 {
     const run_session *session = line->session;
     json_t *files = json_array();
@@ -132,11 +129,40 @@ static int deliver(const sample_pipeline *line, size_t sample)
         const char *path = run_sample_path(&session->samples, sample, i);
         json_array_append_new(files, cli_json_text(path, strlen(path)));
     }
-    json_t *summary = json_pack("{sI so}", "index", (json_int_t)sample, "files", files);
-    int status = run_deliver(session, sample, line->outputs, summary);
-    if (!status && json_array_append(json_object_get(session->report, "samples"), summary))
-        status = cli_fail("out of memory");
-    json_decref(summary);
+    json_t *summary = json_pack("{sI so so*}", "index", (json_int_t)sample, "files", files,
+                                "pictures", line->pictures[sample]);
+    line->pictures[sample] = NULL;
+    json_array_append_new(json_object_get(session->report, list), summary);
+    cli_show_progress(++line->finished, session->samples.count, "");
+    return summary;
+}
+
+/* After its message. */
+static void list_failure(sample_pipeline *line, size_t sample)
+{
+    const char *message = cli_last_message();
+    json_object_set_new(list_sample(line, "failed", sample), "error",
+                        cli_json_text(message, strlen(message)));
+}
+
+/* Only a fault of the sample's own lets the others go on. */
+static int fail_sample(sample_pipeline *line, size_t sample, dunnage_status status)
+{
+    cli_fail("%s: %s", run_sample_name(&line->session->samples, sample), dunnage_error_message());
+    list_failure(line, sample);
+    return status == DUNNAGE_DEVICE_LOST ? CLI_FAILURE : CLI_SUCCESS;
+}
+
+/* A result that cannot be written ends the command, since the next would fare no better. */
+static int deliver(sample_pipeline *line, size_t sample)
+{
+    json_t *results = json_object();
+    const int status = run_deliver(line->session, sample, line->outputs, results);
+    if (status)
+        list_failure(line, sample);
+    else
+        json_object_update(list_sample(line, "samples", sample), results);
+    json_decref(results);
     return status;
 }
 
@@ -149,10 +175,7 @@ static int receive(sample_pipeline *line)
         status = dunnage_tensor_read(dunnage_stream_queue(line->stream),
                                      dunnage_stream_output(line->stream, i), line->outputs[i].owned,
                                      line->outputs[i].size);
-    if (status)
-        return fail_sample(line, sample, status);
-    count_finished(line, false);
-    return deliver(line, sample);
+    return status ? fail_sample(line, sample, status) : deliver(line, sample);
 }
 
 static int drain(sample_pipeline *line)
@@ -164,8 +187,8 @@ static int drain(sample_pipeline *line)
     return CLI_SUCCESS;
 }
 
-/* The host waits at each of a model's cuts, so its samples cannot overlap. */
-static int compute_alone(sample_pipeline *line, const run_sample *sample)
+/* Samples cannot overlap if the host waits at a model's cuts, or there is no room for slots. */
+static int compute_alone(sample_pipeline *line, run_sample *sample)
 {
     run_figures figures;
     if (run_report_load(line->session))
@@ -173,7 +196,6 @@ static int compute_alone(sample_pipeline *line, const run_sample *sample)
     dunnage_status status = run_compute(line->session, sample, line->outputs, &figures);
     if (status || (status = run_check_sample(sample)))
         return fail_sample(line, sample->index, status);
-    count_finished(line, false);
     return run_report_plan(line->session, &figures.plan) ? CLI_FAILURE
                                                          : deliver(line, sample->index);
 }
@@ -186,11 +208,16 @@ static int feed(sample_pipeline *line, run_sample *sample)
         if (drain(line))
             return CLI_FAILURE;
         close_stream(line);
-        const dunnage_status status = open_stream(line, sample);
+        dunnage_status status = dunnage_runner_prepare(line->session->runner, sample->count,
+                                                       sample->arguments, &line->program);
         if (status)
             return fail_sample(line, sample->index, status);
         if (run_report_program(line->session, line->program))
             return CLI_FAILURE;
+        if (!run_has_room(line->session, stream_bytes(line, sample)))
+            return compute_alone(line, sample);
+        if ((status = open_stream(line, sample)))
+            return fail_sample(line, sample->index, status);
         line->pattern = *sample;
         *sample = (run_sample){0};
         sample = &line->pattern;
@@ -207,10 +234,12 @@ static int feed_all(sample_pipeline *line)
     int status = run_begin_trace(session);
     for (size_t index = 0; !status && index < session->samples.count; index++) {
         run_sample sample;
-        if (run_load_sample(&session->samples, index, &session->settings.picture, &sample))
-            count_finished(line, true);
-        else
+        if (run_load_sample(&session->samples, index, &session->settings.picture, &sample)) {
+            list_failure(line, index);
+        } else {
+            line->pictures[index] = run_describe_pictures(&sample, &session->settings.picture);
             status = session->computes ? compute_alone(line, &sample) : feed(line, &sample);
+        }
         run_free_sample(&sample);
     }
     if (!status)
@@ -220,8 +249,9 @@ static int feed_all(sample_pipeline *line)
     const double elapsed = run_milliseconds(session->start, dn_clock_now()) -
                            json_real_value(json_object_get(session->report, "load_ms"));
     json_object_set_new(session->report, "sample_ms", json_real(elapsed / (double)line->finished));
-    if (!status && line->failed)
-        return cli_fail("%zu of %zu samples failed", line->failed, line->finished);
+    const size_t failed = json_array_size(json_object_get(session->report, "failed"));
+    if (!status && failed)
+        return cli_fail("%zu of %zu samples failed", failed, line->finished);
     return status;
 }
 
@@ -236,10 +266,14 @@ int run_many(run_session *session)
         .ports = calloc(inputs + outputs, sizeof *line.ports),
         .normalisers = calloc(inputs, sizeof *line.normalisers),
         .outputs = calloc(outputs, sizeof *line.outputs),
+        .pictures = calloc(session->samples.count, sizeof(json_t *)),
     };
-    const bool allocated = line.ports && line.normalisers && line.outputs &&
-                           !json_object_set_new(session->report, "samples", json_array());
+    const bool allocated = line.ports && line.normalisers && line.outputs && line.pictures;
+    json_object_update_new(session->report, json_pack("{s[] s[]}", "samples", "failed"));
     const int status = allocated ? feed_all(&line) : cli_fail("out of memory");
+    for (size_t i = 0; line.pictures && i < session->samples.count; i++)
+        json_decref(line.pictures[i]);
+    free(line.pictures);
     free(line.ports);
     free(line.normalisers);
     free(line.outputs);

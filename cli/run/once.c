@@ -11,7 +11,7 @@ typedef struct picture_feed {
 
 typedef struct trial {
     run_session *session;
-    const run_sample *sample;
+    run_sample *sample;
     dunnage_program *program;
     run_figures figures; /* If there is none. */
     picture_feed *feeds;
@@ -25,9 +25,11 @@ static dunnage_status prepare(trial *t)
     const run_session *session = t->session;
     dunnage_status status = dunnage_runner_prepare(session->runner, t->sample->count,
                                                    t->sample->arguments, &t->program);
+    if (!status)
+        status = run_place_pictures(session, t->sample);
     for (size_t i = 0; !status && i < t->sample->count; i++) {
         const run_input *input = &t->sample->inputs[i];
-        if (!input->is_picture)
+        if (!input->as_pixels)
             continue;
         status = dunnage_tensor_create(session->device, DUNNAGE_UINT8, 3, input->array.shape, NULL,
                                        &t->feeds[i].bytes);
@@ -133,10 +135,13 @@ static int run_trial(trial *t)
                                 "total_ms", median_after_first(t->total_times, count));
     if (json_object_update_new(session->report, medians))
         return cli_fail("out of memory");
+    json_t *pictures = run_describe_pictures(t->sample, &session->settings.picture);
+    if (pictures)
+        json_object_set_new(session->report, "pictures", pictures);
     return run_deliver(session, 0, t->outputs, session->report);
 }
 
-int run_once(run_session *session, const run_sample *sample)
+int run_once(run_session *session, run_sample *sample)
 {
     const size_t output_count = session->output_count;
     trial t = {

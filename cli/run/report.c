@@ -77,8 +77,31 @@ static void print_classes(const json_t *classes)
     }
 }
 
-static void print_outputs(const json_t *outputs)
+static double number_at(const json_t *object, const char *key, size_t index)
 {
+    return json_number_value(json_array_get(json_object_get(object, key), index));
+}
+
+/* A picture that went in as it is needs no way back. */
+static void print_mapping(const json_t *mapping)
+{
+    if (json_equal(json_object_get(mapping, "size"), json_object_get(mapping, "input_size")) &&
+        number_at(mapping, "scale", 0) == 1)
+        return;
+    print_text(json_object_get(mapping, "input"));
+    fputs(": ", stdout);
+    print_numbers(json_object_get(mapping, "size"), " x ");
+    printf(" fitted by %s to ", json_string_value(json_object_get(mapping, "fit")));
+    print_numbers(json_object_get(mapping, "input_size"), " x ");
+    printf("; its (x, y) is the picture's (%gx%+g, %gy%+g)\n", number_at(mapping, "scale", 0),
+           number_at(mapping, "offset", 0), number_at(mapping, "scale", 1),
+           number_at(mapping, "offset", 1));
+}
+
+static void print_results(const json_t *sample)
+{
+    const json_t *outputs = json_object_get(sample, "outputs");
+    const json_t *pictures = json_object_get(sample, "pictures");
     for (size_t i = 0; i < json_array_size(outputs); i++) {
         const json_t *output = json_array_get(outputs, i), *top = json_object_get(output, "top");
         const json_t *values = json_object_get(output, "values");
@@ -94,6 +117,8 @@ static void print_outputs(const json_t *outputs)
             print_classes(json_array_get(top, row));
         }
     }
+    for (size_t i = 0; i < json_array_size(pictures); i++)
+        print_mapping(json_array_get(pictures, i));
     putchar('\n');
 }
 
@@ -108,7 +133,7 @@ static void print_samples(const json_t *samples)
             print_text(json_array_get(files, file));
         }
         putchar('\n');
-        print_outputs(json_object_get(sample, "outputs"));
+        print_results(sample);
     }
 }
 
@@ -137,7 +162,7 @@ void run_print_report(const json_t *report)
     if (json_object_get(report, "samples"))
         print_samples(json_object_get(report, "samples"));
     else
-        print_outputs(json_object_get(report, "outputs"));
+        print_results(report);
 
     printf("Device       %s (", json_string_value(json_object_get(report, "device")));
     print_text(json_object_get(report, "device_name"));

@@ -1,70 +1,11 @@
-/* What becomes of a run's outputs: files, and a summary with the top classes. */
-#include "files.h"
+/* The summary of a run's outputs, with the top classes. */
 #include "run.h"
 
-#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_VALUES_SHOWN = 10, MOST_ROWS_RANKED = 64 };
-
-typedef struct output_place {
-    char folder[PATH_MAX], path[PATH_MAX + 64];
-} output_place;
-
-static int place_output(const run_session *session, size_t sample, size_t index,
-                        output_place *place)
-{
-    const run_settings *settings = &session->settings;
-    const int length = session->samples.count > 1
-                           ? snprintf(place->folder, PATH_MAX, "%s/%zu", settings->output, sample)
-                           : snprintf(place->folder, PATH_MAX, "%s", settings->output);
-    snprintf(place->path, sizeof place->path, "%s/output_%zu.%s", place->folder, index,
-             settings->format);
-    return length < PATH_MAX ? CLI_SUCCESS : cli_fail("the path given to --output is too long");
-}
-
-int run_claim_results(const run_session *session)
-{
-    if (!session->settings.output)
-        return CLI_SUCCESS;
-    if (session->samples.count > 1 && cli_claim_output("--output", session->settings.output))
-        return CLI_FAILURE;
-    for (size_t sample = 0; sample < session->samples.count; sample++) {
-        for (size_t i = 0; i < session->output_count; i++) {
-            output_place place;
-            if (place_output(session, sample, session->outputs[i], &place) ||
-                (i == 0 && cli_claim_output("--output", place.folder)) ||
-                cli_claim_output("--output", place.path))
-                return CLI_FAILURE;
-        }
-    }
-    return CLI_SUCCESS;
-}
-
-static int write_output(const run_session *session, size_t sample, size_t index, const char *name,
-                        const dn_ndarray *array)
-{
-    output_place place;
-    if (place_output(session, sample, index, &place))
-        return CLI_FAILURE;
-    if (dn_folder_create(place.folder))
-        return cli_fail_library();
-
-    const char *path = place.path;
-    if (strcmp(session->settings.format, "pb") == 0)
-        return dn_tensor_proto_write(path, name, array) ? cli_fail_library() : CLI_SUCCESS;
-    const dunnage_dtype dtype = array->dtype, wider = dn_npy_dtype(dtype);
-    if (wider != dtype && sample == 0)
-        cli_note("%s: .npy has no %s, so the values are written as %s", path,
-                 dunnage_dtype_name(dtype), dunnage_dtype_name(wider));
-    dn_ndarray copy = *array;
-    copy.owned = NULL;
-    const bool failed = dn_ndarray_convert(&copy, wider) || dn_npy_write(path, &copy);
-    dn_ndarray_free(&copy);
-    return failed ? cli_fail_library() : CLI_SUCCESS;
-}
 
 /* JSON has no NaN and no infinity. */
 static json_t *number_or_null(double value)
@@ -195,8 +136,8 @@ int run_deliver(const run_session *session, size_t sample, const dn_ndarray *out
             return cli_fail_library();
         if (json_array_append_new(list, summarise(session, port.name, &outputs[i], &labelled)))
             return cli_fail("out of memory");
-        if (session->settings.output &&
-            write_output(session, sample, session->outputs[i], port.name, &outputs[i]))
+        if (session->settings.output && run_write_output(session, sample, session->outputs[i],
+                                                         &outputs[i], json_array_get(list, i)))
             return CLI_FAILURE;
     }
     if (session->labels && !labelled && sample == 0)

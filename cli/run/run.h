@@ -4,9 +4,12 @@
 #define CLI_RUN_RUN_H
 
 #include "cli.h"
+#include "picture/picture.h"
 
 typedef struct run_picture_settings {
     float mean[3], deviation[3]; /* For red, green and blue, on a scale of 0 to 1. */
+    float fill[3];               /* Of a letterbox's bars, from 0 to 255. */
+    picture_fit fit;
     double crop;
     int64_t width, height; /* Where the model leaves them open; 0 for the picture's own. */
 } run_picture_settings;
@@ -16,7 +19,25 @@ typedef struct run_settings {
     const char *output, *format, *trace;
     uint64_t repeat, top;
     cli_list only; /* Names of outputs. */
+    bool keep_names;
+    bool budgeted; /* The device's memory is for the model's program alone. */
 } run_settings;
+
+/* ---- picture_flags.c ---- */
+
+typedef struct run_picture_flags {
+    const char *mean, *deviation, *fit, *fill, *crop, *size;
+} run_picture_flags;
+
+int run_read_picture_flags(const run_picture_flags *flags, bool writes_png,
+                           run_picture_settings *settings);
+
+/* ---- folders.c ---- */
+
+bool run_is_folder(const char *path);
+
+/* Appends the path to a JSON list of strings; or, for a folder, the inputs in it, by name. */
+int run_list_files(const char *path, json_t *files);
 
 /* ---- labels.c ---- */
 
@@ -27,28 +48,35 @@ int run_read_labels(const char *path, json_t **labels);
 
 typedef struct run_binding {
     dunnage_model_port port;
-    const char *shared; /* A file that was given by name, and is part of every sample. */
-    size_t position;    /* Otherwise, its place among a sample's unnamed files. */
+    const char *named; /* The file or the folder that was given as NAME=PATH, or NULL. */
+    json_t *files;     /* One that is part of every sample, if it is `shared`; else one for each. */
+    bool shared;
 } run_binding;
 
-/* A sample is a file for each input. Several come from naming more files than there are inputs. */
+/* A sample is a file for each input. Several come from a folder, or from naming more files than
+ * there are inputs. */
 typedef struct run_samples {
     run_binding *bindings;
-    size_t binding_count;
-    char **unnamed; /* It points into argv. */
-    size_t per_sample, count;
+    size_t binding_count, count;
+    bool many; /* Also for a folder of one file, so that its results look like any folder's. */
 } run_samples;
 
 int run_find_samples(const dunnage_model *model, cli_list files, run_samples *samples);
+void run_free_samples(run_samples *samples);
 const char *run_sample_path(const run_samples *samples, size_t sample, size_t binding);
+
+/* The file that a sample is known by: its first that is not shared. There must be an input. */
+const char *run_sample_name(const run_samples *samples, size_t sample);
 
 /* ---- inputs.c ---- */
 
 typedef struct run_input {
     dn_file file;
-    dn_ndarray array; /* What crosses the bus. For a picture: [height, width, channels] bytes. */
+    dn_ndarray array; /* What crosses the bus. */
+    bool as_pixels;   /* It is [height, width, channels] bytes, which need a normaliser. */
 
     bool is_picture, channels_last;
+    picture_mapping mapping;
     int64_t picture_shape[4]; /* As the model takes it. */
 } run_input;
 
@@ -72,6 +100,17 @@ int run_load_picture(const char *path, const dunnage_model_port *port,
                      const run_picture_settings *settings, run_input *input,
                      dunnage_model_input *argument);
 
+/* Whether a picture for this input would have its channels last. */
+bool run_takes_channels_last(const dunnage_model_port *port);
+
+/* For each of the sample's pictures, the way back from the model's input. NULL if it has none. */
+json_t *run_describe_pictures(const run_sample *sample, const run_picture_settings *settings);
+
+/* ---- normalise.c ---- */
+
+/* A channel's mean or deviation. A grey one takes the average of the three. */
+double run_for_channel(const float *values, int64_t channels, int channel);
+
 /* What turns a picture's bytes into a model's input, on the device. */
 typedef struct run_normaliser {
     dunnage_tensor *scale, *bias;
@@ -87,6 +126,9 @@ void run_normaliser_free(run_normaliser *normaliser);
 dunnage_status run_normalise(dunnage_queue *queue, const run_normaliser *normaliser,
                              const dunnage_tensor *bytes, dunnage_tensor *input);
 
+/* Makes the sample's pictures ordinary arrays of the same values, with no device memory. */
+dunnage_status run_normalise_on_host(const run_picture_settings *settings, run_sample *sample);
+
 /* ---- The run ---- */
 
 typedef struct run_session {
@@ -98,7 +140,7 @@ typedef struct run_session {
     dunnage_queue *queue;
     dunnage_runner *runner;
     size_t output_count, *outputs; /* The model's that are wanted. */
-    bool computes;                 /* Samples go through run_compute. */
+    bool computes;                 /* Through dunnage_runner_compute. */
     dunnage_tensor **results;      /* Its room for them. */
     uint64_t start;                /* When the command started. */
     json_t *report;                /* What --json prints, and the text is made from. */
@@ -115,16 +157,30 @@ typedef struct run_figures {
     double compute_ms;
 } run_figures;
 
+/* compute.c. Whether the command may take this much device memory beside the model's program. */
+bool run_has_room(const run_session *session, uint64_t bytes);
+
+/* compute.c. Normalises the sample's pictures on the host, unless the device has room for that. */
+dunnage_status run_place_pictures(const run_session *session, run_sample *sample);
+
 /* compute.c. Runs the sample, and replaces the arrays by its outputs. */
-dunnage_status run_compute(const run_session *session, const run_sample *sample,
-                           dn_ndarray *outputs, run_figures *figures);
+dunnage_status run_compute(const run_session *session, run_sample *sample, dn_ndarray *outputs,
+                           run_figures *figures);
 
 /* once.c and many.c */
-int run_once(run_session *session, const run_sample *sample);
+int run_once(run_session *session, run_sample *sample);
 int run_many(run_session *session);
 
-/* results.c. Claims every file and folder that --output would write. */
-int run_claim_results(const run_session *session);
+/* outputs.c. Claims every file and folder that --output would write. */
+int run_claim_outputs(const run_session *session);
+
+/* outputs.c. Writes the model's output of this index, and sets the "file" of its `summary`. */
+int run_write_output(const run_session *session, size_t sample, size_t index,
+                     const dn_ndarray *array, json_t *summary);
+
+/* png_output.c. An output is a picture if its shape is one that takes a picture as an input. */
+bool run_is_picture(const dn_ndarray *array);
+int run_write_png(const run_session *session, const char *path, const dn_ndarray *array);
 
 /* results.c. Writes one sample's outputs if that was asked for, and sums them up under "outputs" in
  * `summary`. */

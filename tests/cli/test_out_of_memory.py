@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx_support import cli, floats, make_model, node, save
+from PIL import Image
 
 FAILING_MALLOC = Path(os.environ["DUNNAGE_CLI"]).parent / "tests" / "libfailing_malloc.so"
 MOST_TRIES = 400
@@ -27,7 +28,7 @@ def attempt(command, allocation):
         "VK_DRIVER_FILES": "none.json",
     }
     finished = cli(*command.split(), env=environment)
-    written = {path.name: path.read_text() for path in Path("out").iterdir()}
+    written = {path.name: path.read_text("latin-1") for path in Path("out").iterdir()}
     written["stdout"] = finished.stdout
     return finished, {name: VARYING.sub("0", text) for name, text in written.items() if text}
 
@@ -38,6 +39,8 @@ def attempt(command, allocation):
         f"{RUN} x.npy --labels labels.txt --json --trace out/trace.json",
         f"{RUN} x.npy x.npy --json",
         f"{RUN} x.npy --labels labels.txt --repeat 30 --trace out/trace.dot",
+        "run photo.onnx photos --device cpu --threads 1 --memory-budget 8MB --json --output out "
+        "--format png --keep-names",
         "plan model.onnx --device cpu --json",
         "plan table.csv --json --html out/page.html --output out/plan.csv",
         "devices --json",
@@ -48,6 +51,9 @@ def test_a_report_is_whole_or_the_command_fails(command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", floats(1, 3))
     save(make_model([node("Neg", "x")], {"x": floats(1, 3)}), tmp_path)
+    save(make_model([node("Relu", "x")], {"x": floats(1, 3, 2, 2)}), tmp_path, "photo.onnx")
+    os.mkdir("photos")
+    Image.new("RGB", (3, 2), "orange").save("photos/a.png")
     Path("labels.txt").write_bytes(b"one\ncaf\xe9\nthree\n")
     Path("table.csv").write_text("id,lower,upper,size\na,0,2,8\n<b>,1,3,8\n")
     finished, whole = attempt(command, 0)
@@ -65,6 +71,6 @@ def test_a_report_is_whole_or_the_command_fails(command, tmp_path, monkeypatch):
         failures += 1
         assert finished.returncode == 1, (allocation, finished.stderr)
         assert "memory" in finished.stderr or "thread" in finished.stderr, allocation
-        if "x.npy x.npy" not in command:  # The samples that succeeded are still reported.
+        if '"failed"' not in finished.stdout:  # With many samples, the report says which.
             assert written.items() <= whole.items(), allocation
     assert failures > len(last) / 2

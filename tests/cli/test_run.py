@@ -1,5 +1,6 @@
 """`dunnage run`: files in and out, the report, many samples and the one-line failures."""
 
+import contextlib
 import json
 import os
 import pty
@@ -189,8 +190,11 @@ def test_progress_is_shown_on_a_terminal_only():
     terminal, side = pty.openpty()
     command = [os.environ["DUNNAGE_CLI"], "run", *arguments, "--device", "cpu"]
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=side, check=True)
-    shown = os.read(terminal, 4096)
     os.close(side)
+    shown = b""
+    with contextlib.suppress(OSError):  # A terminal gives its text in pieces, and then an error.
+        while piece := os.read(terminal, 4096):
+            shown += piece
     os.close(terminal)
     assert b"1 of 3" in shown
     assert shown.endswith(b"\r\033[K")
@@ -208,7 +212,7 @@ def test_without_vulkan_auto_takes_the_cpu_and_vulkan_fails():
         (["gone.onnx", "x.npy"], "cannot open gone.onnx"),
         (["x.npy", "neg.onnx"], "x.npy: the file is a NumPy array, not an ONNX model"),
         (["neg.onnx", "gone.npy"], "cannot open gone.npy"),
-        (["neg.onnx", "."], "Is a directory"),
+        ([".", "x.npy"], "Is a directory"),
         (["neg.onnx"], "input 'x' has no file"),
         (["neg.onnx", "z=x.npy"], "no input 'z'; its inputs are: x"),
         (["neg.onnx", "x=x.npy", "x=x.npy"], "given twice"),
@@ -252,6 +256,10 @@ def test_a_write_that_is_cut_short_is_one_line_and_leaves_nothing(tmp_path):
     [
         "--format pb",
         "--output out --format csv",
+        "--keep-names",
+        "--fit cover",
+        "--fill 0",
+        "--fit letterbox --fill 256",
         "--repeat 0",
         "--mean 1,2",
         "--mean 1,2,3,4",

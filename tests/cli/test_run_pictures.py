@@ -113,6 +113,52 @@ def test_resizing_keeps_the_middle_and_does_not_alias(size, options, box, seen, 
     assert_within(seen(rgb_file, *options, "--size", f"{size[0]}x{size[1]}")[0], expected, 1)
 
 
+@pytest.mark.parametrize(
+    ("size", "inner", "corner"),
+    [((20, 20), (20, 12), (0, 4)), ((31, 9), (15, 9), (8, 0)), ((50, 64), (50, 30), (0, 17))],
+)
+def test_a_letterbox_or_a_stretch_keeps_the_edges(size, inner, corner, seen, rgb_file):
+    shape = (1, size[1], size[0], 3)
+    stretched = RGB.resize(size, Image.Resampling.BILINEAR)
+    assert_within(seen(rgb_file, "--fit", "stretch", shape=shape)[0], stretched, 1)
+    for options, colour in ([], (114, 114, 114)), (["--fill", "1,2,250"], (1, 2, 250)):
+        boxed = Image.new("RGB", size, colour)
+        boxed.paste(RGB.resize(inner, Image.Resampling.BILINEAR), corner)
+        assert_within(seen(rgb_file, "--fit", "letterbox", *options, shape=shape)[0], boxed, 1)
+
+
+def test_a_letterbox_shows_even_a_line(seen, tmp_path):
+    Image.new("RGB", (1000, 1), "red").save(tmp_path / "line.png")
+    boxed = seen(tmp_path / "line.png", "--fit", "letterbox", "--fill", "0", shape=(1, 5, 4, 3))
+    assert boxed[0, ..., 0].tolist() == [[0] * 4] * 2 + [[255] * 4] + [[0] * 4] * 2
+
+
+@pytest.mark.parametrize("crop", [1, 0.8])
+@pytest.mark.parametrize("fit", ["crop", "letterbox", "stretch"])
+def test_the_report_leads_back_to_the_picture(fit, crop, tmp_path):
+    """A pixel's red and green are its column and row, so the input shows where it came from."""
+    sizes = {"tall.png": [90, 250], "wide.png": [243, 101]}
+    for name, (width, height) in sizes.items():
+        y, x = np.indices((height, width), np.uint8)
+        Image.fromarray(np.stack([x, y, 0 * x], -1)).save(tmp_path / name)
+    model = save(make_model([node("Identity", "x")], {"x": (np.uint8, (1, 33, 40, 3))}), tmp_path)
+    options = "--fit", fit, "--crop", crop, "--device", "cpu", "--output", tmp_path / "out"
+    samples = cli_json("run", model, *(tmp_path / name for name in sizes), *options)["samples"]
+    for sample, size in zip(samples, sizes.values(), strict=True):
+        (way,) = sample["pictures"]
+        assert way.items() >= {"input": "x", "fit": fit, "size": size}.items()
+        assert way["input_size"] == [40, 33]
+        pixels = np.load(sample["outputs"][0]["file"])[0]
+        centres = np.moveaxis(np.indices((33, 40))[::-1], 0, -1) + 0.5
+        shown = pixels[..., 2] == 0
+        errors = (centres * way["scale"] + way["offset"] - 0.5 - pixels[..., :2])[shown]
+        assert np.abs(errors).max() < 1.5
+        assert np.abs(errors.mean(axis=0)).max() < 0.3
+    alone = "run", model, tmp_path / "wide.png", *options
+    assert cli_json(*alone)["pictures"] == samples[1]["pictures"]
+    assert f"x: 243 x 101 fitted by {fit} to 40 x 33" in cli(*alone).stdout
+
+
 @on_each_device
 @pytest.mark.parametrize(
     ("shape", "order"),
