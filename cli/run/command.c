@@ -33,7 +33,7 @@ static int check_settings(const run_flags *flags, cli_list files, run_settings *
                               settings->format);
     if (settings->repeat < 1 || settings->repeat > MOST_REPEATS)
         return cli_fail_usage(&cli_run, "--repeat takes 1 to %d", MOST_REPEATS);
-    settings->budgeted = flags->device.budget;
+    settings->budgeted = flags->device.budget || flags->graph.arena_budget;
     return run_read_picture_flags(&flags->picture, writes_png, &settings->picture);
 }
 
