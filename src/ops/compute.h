@@ -56,6 +56,17 @@ enum { DN_LONGEST_DEPTH = 1 << 22 };
 /* As dn_op_run for one task, which is taken in stages if its sums are very long. */
 dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task);
 
+/* Enqueues the stages of a task of the form ROWS, whose rows are longer than `part`. The first
+ * stage of each statistic reduces at most that many elements that lie together. */
+dunnage_status dn_compute_run_staged(dunnage_queue *queue, const dn_task *task, int64_t part);
+
+/* The elements in each row along `axes`. */
+int64_t dn_row_length(const dn_view *x, dn_axes axes);
+
+/* As dn_view_split_axis, but the new axis follows the old one, because kernels count through a
+ * row's axes in their order. */
+void dn_row_split_axis(dn_view *view, int axis, int64_t length);
+
 /* Finds such a result, as dn_op_begin does, and enqueues the task with that destination. The last
  * step rounds to its type. */
 dunnage_status dn_compute_finish(dunnage_queue *queue, dn_task *task, const dn_view *wanted,

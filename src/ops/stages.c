@@ -22,7 +22,7 @@ static operand operand_of(const dn_task *task, int i)
     return (operand){task->storages[i], task->job.operands[i]};
 }
 
-static int64_t row_length(const dn_view *x, dn_axes axes)
+int64_t dn_row_length(const dn_view *x, dn_axes axes)
 {
     int64_t length = 1;
     for (int axis = 0; axis < x->rank; axis++)
@@ -73,11 +73,19 @@ typedef struct cut {
     int64_t run;
 } cut;
 
-/* From the innermost axis out, so that a part lies together in memory. */
-static cut choose_cut(const dn_view *x, dn_axes axes)
+/* Runs that leave nothing over make one task, and not two. */
+static int64_t choose_run(int64_t extent, int64_t room)
 {
-    /* Without room for another axis each part is a task, and they had better be few. */
-    int64_t room = x->rank < DN_MAX_RANK ? PART : LONGEST_ROW;
+    for (int64_t run = room; run > room / 2; run--) {
+        if (extent % run == 0)
+            return run;
+    }
+    return room;
+}
+
+/* From the innermost axis out, so that a part lies together in memory. */
+static cut choose_cut(const dn_view *x, dn_axes axes, int64_t room)
+{
     int order[DN_MAX_RANK];
     dn_view_axis_order(x, order);
     cut chosen = {0};
@@ -87,7 +95,7 @@ static cut choose_cut(const dn_view *x, dn_axes axes)
             continue;
         if (x->shape[axis] > room) {
             chosen.axis = axis;
-            chosen.run = room;
+            chosen.run = choose_run(x->shape[axis], room);
         } else {
             chosen.whole |= 1U << axis;
             room /= x->shape[axis];
@@ -96,8 +104,7 @@ static cut choose_cut(const dn_view *x, dn_axes axes)
     return chosen;
 }
 
-/* The new axis follows the old one, because kernels count through a row's axes in their order. */
-static void split_in_place(dn_view *view, int axis, int64_t length)
+void dn_row_split_axis(dn_view *view, int axis, int64_t length)
 {
     dn_view_split_axis(view, axis, length);
     int from[DN_MAX_RANK];
@@ -114,7 +121,7 @@ static void select_parts(dn_job *job, cut how, int64_t first, int64_t count, int
         const int64_t length = i == DN_INPUT ? run : 1;
         dn_view_narrow(view, how.axis, first * (i == DN_INPUT ? how.run : 1), count * length);
         if (count > 1)
-            split_in_place(view, how.axis, length);
+            dn_row_split_axis(view, how.axis, length);
     }
     const dn_axes before = how.whole & ((1U << how.axis) - 1);
     const dn_axes rest = (how.whole - before) | 1U << how.axis;
@@ -136,15 +143,24 @@ static dunnage_status reduce_parts(dunnage_queue *queue, statistic what, const o
     return DUNNAGE_OK;
 }
 
-static dunnage_status reduce_into(dunnage_queue *queue, statistic what, const operand *x,
-                                  dn_axes axes, const dunnage_tensor *totals)
+/* The most elements in a part of such a row; 0 if the row is taken whole. */
+static int64_t usual_part(const dn_view *x, dn_axes axes)
 {
-    if (row_length(&x->view, axes) <= LONGEST_ROW) {
+    if (dn_row_length(x, axes) <= LONGEST_ROW)
+        return 0;
+    /* Without room for another axis each part is a task, and they had better be few. */
+    return x->rank < DN_MAX_RANK ? PART : LONGEST_ROW;
+}
+
+static dunnage_status reduce_into(dunnage_queue *queue, statistic what, const operand *x,
+                                  dn_axes axes, int64_t part, const dunnage_tensor *totals)
+{
+    if (part == 0) {
         dn_task task;
         begin_statistic(&task, what, x, axes, totals);
         return dn_queue_run(queue, 1, &task);
     }
-    const cut how = choose_cut(&x->view, axes);
+    const cut how = choose_cut(&x->view, axes, part);
     dn_view shape = x->view;
     shape.shape[how.axis] = dn_divide_up(shape.shape[how.axis], how.run);
     dunnage_tensor *parts;
@@ -153,7 +169,8 @@ static dunnage_status reduce_into(dunnage_queue *queue, statistic what, const op
     dunnage_status status = reduce_parts(queue, what, x, how, parts);
     if (!status)
         status = reduce_into(queue, (statistic){DN_JOB_REDUCE, what.reduction, NULL, 1},
-                             &(operand){parts->storage, parts->view}, axes, totals);
+                             &(operand){parts->storage, parts->view}, axes,
+                             usual_part(&parts->view, axes), totals);
     dunnage_tensor_release(parts);
     return status;
 }
@@ -165,7 +182,7 @@ typedef struct stages {
     const dn_task *task;
     operand x;
     dn_axes axes;
-    int64_t length;
+    int64_t length, part;
     dunnage_tensor *centre, *spread; /* A value for each row, once they are known. */
 } stages;
 
@@ -182,7 +199,7 @@ static dunnage_status gather(stages *s, dn_job_kind kind, dunnage_reduction redu
     const statistic what = {kind, reduction, s->centre, scale};
     DN_TRY(create_totals(s->queue, &s->x.view, s->axes, total_dtype(s->x.view.dtype, reduction),
                          totals));
-    return reduce_into(s->queue, what, &s->x, s->axes, *totals);
+    return reduce_into(s->queue, what, &s->x, s->axes, s->part, *totals);
 }
 
 static void add_number_step(dn_task *task, dn_step_op op, dunnage_scalar number, bool swapped)
@@ -197,7 +214,8 @@ static dunnage_status average(stages *s, dn_job_kind kind, bool inverse_root,
                               dunnage_tensor **means)
 {
     const bool scales = dn_dtype_is_compute_float(s->x.view.dtype);
-    const double scale = scales ? ldexp(PART, -ilogb((double)s->length) - 1) : 1;
+    const double scale =
+        scales ? ldexp(1, ilogb((double)DN_MIN(s->part, PART)) - ilogb((double)s->length) - 1) : 1;
     DN_TRY(gather(s, kind, DUNNAGE_REDUCE_SUM, scale, means));
 
     dn_task task;
@@ -292,37 +310,82 @@ static void add_float_step(dn_task *task, dn_step_op op, const dunnage_tensor *a
     dn_task_step(task, (dn_step){op, DUNNAGE_FLOAT32, .a = dn_task_argument(task, argument)});
 }
 
-/* One move makes the result from the statistics, and takes it through the job's own steps. */
-static dunnage_status finish(const stages *s)
+/* Starts a move that makes the job's result, before its steps, from the statistics. */
+static void begin_result(const stages *s, const operand *destination, dn_task *task)
 {
     const dn_job *job = &s->task->job;
     const bool softmax = job->kind == DN_JOB_SOFTMAX;
-    dn_task task = {.job = {.kind = DN_JOB_MOVE, .move.source = 1}};
-    dn_task_add(&task, s->task->storages[DN_DESTINATION], &job->operands[DN_DESTINATION]);
-    if (dn_job_keeps_shape(job)) {
-        dn_task_add(&task, s->x.storage, &s->x.view);
-        add_cast(&task, DUNNAGE_FLOAT32);
-        add_float_step(&task, DN_STEP_SUBTRACT, s->centre);
-        if (softmax)
-            dn_task_step(&task, (dn_step){.op = DN_STEP_EXP, .dtype = DUNNAGE_FLOAT32});
-        add_float_step(&task, softmax ? DN_STEP_DIVIDE : DN_STEP_MULTIPLY, s->spread);
-    } else {
-        dn_task_argument(&task, s->spread ? s->spread : s->centre);
+    *task = (dn_task){.job = {.kind = DN_JOB_MOVE, .move.source = 1}};
+    dn_task_add(task, destination->storage, &destination->view);
+    if (!dn_job_keeps_shape(job)) {
+        dn_task_argument(task, s->spread ? s->spread : s->centre);
+        return;
     }
-    for (int i = 0; i < job->step_count; i++) {
-        dn_step step = job->steps[i];
-        if (step.a.operand != DN_NO_OPERAND)
-            step.a.operand = dn_task_add(&task, s->task->storages[step.a.operand],
-                                         &job->operands[step.a.operand]);
-        dn_task_step(&task, step);
-    }
-    add_cast(&task, job->operands[DN_DESTINATION].dtype);
-    return dn_op_run(s->queue, 1, &task);
+    dn_task_add(task, s->x.storage, &s->x.view);
+    add_cast(task, DUNNAGE_FLOAT32);
+    add_float_step(task, DN_STEP_SUBTRACT, s->centre);
+    if (softmax)
+        dn_task_step(task, (dn_step){.op = DN_STEP_EXP, .dtype = DUNNAGE_FLOAT32});
+    add_float_step(task, softmax ? DN_STEP_DIVIDE : DN_STEP_MULTIPLY, s->spread);
 }
 
-static dunnage_status run_long_rows(dunnage_queue *queue, const dn_task *task, int64_t length)
+static void add_own_operand(const stages *s, dn_task *task, dn_argument *argument)
 {
-    stages s = {queue, task, operand_of(task, DN_INPUT), task->job.reduce.axes, .length = length};
+    if (argument->operand != DN_NO_OPERAND)
+        argument->operand = dn_task_add(task, s->task->storages[argument->operand],
+                                        &s->task->job.operands[argument->operand]);
+}
+
+static dunnage_status run_with_own_steps(const stages *s, dn_task *task)
+{
+    const dn_job *job = &s->task->job;
+    for (int i = 0; i < job->step_count; i++) {
+        dn_step step = job->steps[i];
+        add_own_operand(s, task, &step.a);
+        add_own_operand(s, task, &step.b);
+        dn_task_step(task, step);
+    }
+    add_cast(task, job->operands[DN_DESTINATION].dtype);
+    return dn_op_run(s->queue, 1, task);
+}
+
+static bool has_room(const dn_job *move, const dn_job *job)
+{
+    int operands = move->operand_count;
+    for (int i = 0; i < job->step_count; i++)
+        operands +=
+            (job->steps[i].a.operand != DN_NO_OPERAND) + (job->steps[i].b.operand != DN_NO_OPERAND);
+    return operands <= DN_MAX_OPERANDS && move->step_count + job->step_count <= DN_MAX_STEPS;
+}
+
+/* One move makes the result and takes it through the job's own steps. It takes two where a graph
+ * has fused many steps into the job. */
+static dunnage_status finish(const stages *s)
+{
+    const operand destination = operand_of(s->task, DN_DESTINATION);
+    dn_task task;
+    begin_result(s, &destination, &task);
+    if (has_room(&task.job, &s->task->job))
+        return run_with_own_steps(s, &task);
+
+    dunnage_tensor *plain;
+    DN_TRY(create_totals(s->queue, &destination.view, 0, DUNNAGE_FLOAT32, &plain));
+    begin_result(s, &(operand){plain->storage, plain->view}, &task);
+    dunnage_status status = dn_op_run(s->queue, 1, &task);
+    dn_job_copy(&task.job, &destination.view, &plain->view);
+    task.storages[DN_DESTINATION] = destination.storage;
+    task.storages[DN_INPUT] = plain->storage;
+    if (!status)
+        status = run_with_own_steps(s, &task);
+    dunnage_tensor_release(plain);
+    return status;
+}
+
+dunnage_status dn_compute_run_staged(dunnage_queue *queue, const dn_task *task, int64_t part)
+{
+    stages s = {queue, task, operand_of(task, DN_INPUT), task->job.reduce.axes, .part = part};
+    s.length = dn_row_length(&s.x.view, s.axes);
+    assert(s.length > part);
     dunnage_status status = find_statistics(&s);
     if (!status)
         status = finish(&s);
@@ -381,9 +444,8 @@ dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task)
     const dn_view *input = &job->operands[DN_INPUT];
     if (dn_view_count(&job->operands[DN_DESTINATION]) == 0)
         return dn_op_run(queue, 1, task);
-    if (dn_job_kinds[job->kind].form == DN_FORM_ROWS &&
-        row_length(input, job->reduce.axes) > LONGEST_ROW)
-        return run_long_rows(queue, task, row_length(input, job->reduce.axes));
+    if (dn_job_kinds[job->kind].form == DN_FORM_ROWS && usual_part(input, job->reduce.axes))
+        return dn_compute_run_staged(queue, task, usual_part(input, job->reduce.axes));
     if (job->kind == DN_JOB_MATMUL && input->shape[input->rank - 1] > DN_LONGEST_DEPTH)
         return run_deep_product(queue, task, input->shape[input->rank - 1]);
     return dn_op_run(queue, 1, task);

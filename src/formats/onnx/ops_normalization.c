@@ -1,5 +1,6 @@
 /* Softmax and the normalizations. */
 #include "formats/onnx/formulas.h"
+#include "formats/onnx/match.h"
 #include "formats/onnx/normalization.h"
 
 #include <inttypes.h>
@@ -136,23 +137,52 @@ static dunnage_tensor *import_rms_norm(dn_import *node)
 static dunnage_tensor *group_parameter(dn_import *node, uint32_t index,
                                        const dn_import_type *grouped)
 {
-    const int64_t shape[] = {grouped->shape[1], -1, 1};
-    return DN_OP(node, dunnage_op_reshape, dn_import_input(node, index), 3, shape);
+    int64_t shape[DN_MAX_RANK] = {grouped->shape[1], -1};
+    for (int axis = 2; axis < grouped->rank - 1; axis++)
+        shape[axis] = 1;
+    return DN_OP(node, dunnage_op_reshape, dn_import_input(node, index), grouped->rank - 1, shape);
 }
 
-/* A layer normalization of [batch, groups, channels of a group, places]. */
-dunnage_tensor *dn_import_group_norm(dn_import *node, dunnage_tensor *x, int64_t groups)
+/* PyTorch exports a group norm as an instance norm of [batch, groups, all the rest]. This gives the
+ * shape from before that. */
+static dn_import_type before_flattening(dn_import *node, const dn_import_type *flat)
 {
-    const dn_import_type type = dn_import_type_of(x);
-    const int64_t channels = type.shape[1];
-    if (!DN_EXPECT(node, type.rank >= 2, "the input has no channel axis") ||
-        !DN_EXPECT(node, groups > 0 && channels % groups == 0,
-                   "%" PRId64 " channels do not make %" PRId64 " groups", channels, groups))
-        return NULL;
-    const dn_import_type grouped = {
-        type.dtype,
-        4,
-        {type.shape[0], groups, channels / groups, dn_import_product(&type, 2, type.rank)}};
+    const dunnage_model *model = node->values->model;
+    const uint32_t source =
+        dn_match_input(model, dn_onnx_inputs(model, node->source)[0], "Reshape", 0);
+    if (flat->rank != 3 || source == DN_NO_NAME || node->source->on_host ||
+        node->values->no_patterns)
+        return *flat;
+    const dn_import_type type = dn_match_type(node, source);
+    const bool grouped =
+        type.rank >= 3 && type.shape[0] == flat->shape[0] && type.shape[1] % flat->shape[1] == 0;
+    return grouped ? type : *flat;
+}
+
+/* [batch, groups, channels of a group, places...]. A group that is summed in stages keeps the axes
+ * of its places, so that its parts follow the picture's rows, as tiles do. A smaller one is one
+ * kernel. With those axes that would take in the ops after it, and so leave out the move that gives
+ * the next convolution its layout. */
+static dn_import_type group_channels(const dn_import_type *picture, int64_t groups)
+{
+    enum { LONGEST_UNSTAGED = 1 << 18, MOST_RANK = 5 };
+    dn_import_type grouped = {picture->dtype,
+                              4,
+                              {picture->shape[0], groups, picture->shape[1] / groups,
+                               dn_import_product(picture, 2, picture->rank)}};
+    if (dn_import_product(&grouped, 2, 4) <= LONGEST_UNSTAGED || picture->rank > MOST_RANK)
+        return grouped;
+    grouped.rank = picture->rank + 1;
+    for (int axis = 2; axis < picture->rank; axis++)
+        grouped.shape[axis + 1] = picture->shape[axis];
+    return grouped;
+}
+
+/* A layer normalization of each group. `x` is a reshape of `picture`. */
+static dunnage_tensor *normalize_groups(dn_import *node, dunnage_tensor *x, int64_t groups,
+                                        const dn_import_type *picture)
+{
+    const dn_import_type type = dn_import_type_of(x), grouped = group_channels(picture, groups);
     x = DN_OP(node, dunnage_op_reshape, x, grouped.rank, grouped.shape);
     dunnage_tensor *scale = group_parameter(node, 1, &grouped);
     dunnage_tensor *bias = group_parameter(node, 2, &grouped);
@@ -161,14 +191,33 @@ dunnage_tensor *dn_import_group_norm(dn_import *node, dunnage_tensor *x, int64_t
     return DN_OP(node, dunnage_op_reshape, x, type.rank, type.shape);
 }
 
-enum { BY_INSTANCE, BY_GROUP };
+static bool check_groups(dn_import *node, const dn_import_type *type, int64_t groups)
+{
+    return DN_EXPECT(node, type->rank >= 2, "the input has no channel axis") &&
+           DN_EXPECT(node, groups > 0 && type->shape[1] % groups == 0,
+                     "%" PRId64 " channels do not make %" PRId64 " groups", type->shape[1], groups);
+}
+
+dunnage_tensor *dn_import_group_norm(dn_import *node, dunnage_tensor *x, int64_t groups)
+{
+    const dn_import_type type = dn_import_type_of(x);
+    return check_groups(node, &type, groups) ? normalize_groups(node, x, groups, &type) : NULL;
+}
 
 static dunnage_tensor *import_group_norm(dn_import *node)
 {
+    return dn_import_group_norm(node, dn_import_input(node, 0),
+                                dn_import_int(node, "num_groups", 0));
+}
+
+static dunnage_tensor *import_instance_norm(dn_import *node)
+{
     dunnage_tensor *x = dn_import_input(node, 0);
-    return dn_import_group_norm(node, x,
-                                node->variant == BY_GROUP ? dn_import_int(node, "num_groups", 0)
-                                                          : dn_import_type_of(x).shape[1]);
+    const dn_import_type type = dn_import_type_of(x);
+    if (!check_groups(node, &type, type.shape[1]))
+        return NULL;
+    const dn_import_type picture = before_flattening(node, &type);
+    return normalize_groups(node, x, type.shape[1], &picture);
 }
 
 const dn_onnx_op dn_onnx_normalization_ops[] = {
@@ -178,7 +227,7 @@ const dn_onnx_op dn_onnx_normalization_ops[] = {
     {"RMSNormalization", .import = import_rms_norm},
     {"SimplifiedLayerNormalization", .import = import_rms_norm},
     {"SimplifiedLayerNormalization", import_rms_norm, .domain = DN_MICROSOFT},
-    {"InstanceNormalization", import_group_norm, .variant = BY_INSTANCE},
-    {"GroupNormalization", import_group_norm, .variant = BY_GROUP},
+    {"InstanceNormalization", .import = import_instance_norm},
+    {"GroupNormalization", .import = import_group_norm},
     {0},
 };
