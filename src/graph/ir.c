@@ -45,6 +45,15 @@ dunnage_status dn_ir_derive(const dn_ir *whole, dn_ir *ir)
         !COPY_ARRAY(ir->outputs, whole->outputs) || !COPY_ARRAY(ir->states, whole->states) ||
         !COPY_ARRAY(ir->labels, whole->labels))
         return DN_FAIL_MEMORY();
+    /* What a derived graph added is copied, so that only the first has to outlive the rest. */
+    for (size_t v = whole->values.count; whole->borrowed_values && v-- > whole->borrowed_values;) {
+        dn_value *value = &ir->values.items[v];
+        assert(value->kind == DN_VALUE_RESULT);
+        value->view = duplicate(value->view, dn_compact_size(value->view));
+        if (!value->view)
+            return DN_FAIL_MEMORY();
+        ir->borrowed_values = v;
+    }
     for (; ir->load_count < whole->load_count; ir->load_count++)
         DN_TRY(dn_ir_copy_node(ir, &whole->nodes.items[ir->load_count]));
     return DUNNAGE_OK;

@@ -37,6 +37,7 @@ typedef struct dn_value {
     bool written;   /* By some node. */
     bool owns_data; /* `data` is the graph's own copy. */
     bool lasting;   /* `data` stays valid for as long as the graph's programs live. */
+    bool held;      /* The workspace has this weight on the device already, so it costs nothing. */
     uint32_t label;
     uint32_t port; /* Its number among the inputs, the outputs or the states. */
     int widest;    /* The bits of the widest type that it was traced as. */
@@ -69,6 +70,7 @@ typedef enum dn_node_kind {
 typedef struct dn_node {
     dn_node_kind kind;
     uint32_t label;
+    uint32_t lingers;  /* Its operands keep their memory for this many more nodes. */
     size_t term_count; /* 0 once it is removed. */
     dn_stored_term *terms;
     dn_call *call; /* Retained. */

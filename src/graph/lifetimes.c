@@ -47,8 +47,10 @@ static uint32_t find_host(const dn_ir *ir, const dn_usage *usages, size_t n)
 
 static void prolong(dn_lifetimes *lifetimes, uint32_t value, int64_t upper)
 {
-    if (lifetimes->buffer_of[value] != DN_NONE)
-        lifetimes->buffers.items[lifetimes->buffer_of[value]].upper = upper;
+    if (lifetimes->buffer_of[value] == DN_NONE)
+        return;
+    dunnage_plan_buffer *buffer = &lifetimes->buffers.items[lifetimes->buffer_of[value]];
+    buffer->upper = DN_MAX(buffer->upper, upper);
 }
 
 static dunnage_status find_buffers(const dn_ir *ir, const dn_usage *usages, dn_lifetimes *lifetimes)
@@ -68,7 +70,7 @@ static dunnage_status find_buffers(const dn_ir *ir, const dn_usage *usages, dn_l
         }
         for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
             DN_TRY(place(ir, lifetimes, use.value, DN_NONE, now));
-            prolong(lifetimes, use.value, now + 1);
+            prolong(lifetimes, use.value, now + 1 + node->lingers);
         }
     }
     for (size_t i = 0; i < ir->outputs.count; i++) {

@@ -8,6 +8,7 @@
 
 typedef struct dn_budget {
     uint64_t memory_bytes; /* For what dn_footprint counts. */
+    uint64_t other_bytes;  /* The rest of the budget as the user gave it, which others take. */
     uint64_t arena_bytes;
     uint64_t pinned_bytes; /* For streamed weights in host memory. */
     uint32_t disabled_rewrites;

@@ -1,0 +1,240 @@
+/* A shortest path over the places between nodes. One sweep back from a place, with one grid, prices
+ * the chains to it from all earlier places at once. Grids get finer while that could still help. */
+#include "graph/fit/chains.h"
+
+#include "base/interrupt.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* These bound the size of a fitted graph, and with that the least budget. A run has about so many
+ * pieces at most, and a chain that recomputes is allowed those of a long one. */
+enum { MOST_PIECES = 1 << 16, FEWEST_TILES = 32, MOST_TILES = 1024, LONG_CHAIN = 32 };
+enum { SMALLEST_TILE_BYTES = 2048 };
+
+/* What is left of the shorter of a chain's crossings and kernels when they run side by side. */
+#define UNHIDDEN_SHARE 0.2
+
+typedef struct search {
+    const dn_homes *homes;
+    const dn_survey *survey;
+    dn_goal goal;
+    uint64_t room;
+    double bound;
+    int64_t most_tiles, longest;
+    double *scores;   /* For each place, of the best way there. */
+    dn_chain *chains; /* The last of that way. */
+    double *seconds;  /* Up to each place, of the nodes whose results are kept, as they are. */
+    dn_chain_tile tile, complete;
+} search;
+
+/* Whether tiles can run the chain without seeing each other's writes. */
+static bool tiles_are_independent(const search *s, const dn_chain_tile *tile)
+{
+    for (int64_t n = tile->begin; tile->grid->tiles > 1 && n < tile->end; n++) {
+        const dn_node_facts *facts = &s->survey->nodes[n];
+        const uint32_t result = dn_node_result(&s->survey->ir->nodes.items[n]);
+        if (facts->aliases >= tile->begin ||
+            (facts->overwrites >= tile->begin && !dn_tile_encloses(tile, result) &&
+             !s->homes->values[result].recomputed))
+            return false;
+    }
+    return true;
+}
+
+/* The tile with what it recomputes from before its chain. */
+static const dn_chain_tile *complete(search *s)
+{
+    const dn_chain_tile *tile = &s->tile;
+    if (tile->recompute_from >= tile->begin)
+        return tile;
+    dn_tile_start(&s->complete, tile->grid, tile->index, tile->end);
+    while (s->complete.begin > tile->begin)
+        dn_tile_extend(&s->complete);
+    dn_tile_recompute(&s->complete, s->survey->begin, tile->begin);
+    return &s->complete;
+}
+
+static double chain_seconds(const search *s, const dn_chain_cost *cost)
+{
+    const bool overlaps =
+        !s->homes->budget->unified && cost->bytes + cost->crossing_bytes <= s->room;
+    const double shorter = fmin(cost->kernel_seconds, cost->crossing_seconds);
+    return cost->kernel_seconds + cost->crossing_seconds -
+           (overlaps ? (1 - UNHIDDEN_SHARE) * shorter : 0);
+}
+
+/* The score that a way to `end` must beat. */
+static double score_to_beat(const search *s, int64_t end)
+{
+    const double rest = s->seconds[s->survey->end] - s->seconds[end];
+    return fmin(s->scores[end], s->goal == DN_LEAST_BYTES ? s->bound : s->bound - rest);
+}
+
+/* Offers the tile's chain as the last on the way to its end. Says whether more tiles might do
+ * better.
+ */
+static bool offer(search *s)
+{
+    const int64_t begin = s->tile.begin, end = s->tile.end;
+    const double before = s->scores[begin], to_beat = score_to_beat(s, end);
+    if (before >= to_beat || !tiles_are_independent(s, &s->tile))
+        return false;
+    const dn_chain_tile *tile = complete(s);
+    if (tile->grid->tiles * tile->steps > s->most_tiles * DN_MAX(end - begin, LONG_CHAIN))
+        return false;
+
+    const dn_chain_cost cost = dn_tile_measure(tile);
+    const double score = s->goal == DN_LEAST_BYTES ? fmax(before, (double)cost.bytes)
+                         : cost.bytes <= s->room   ? before + chain_seconds(s, &cost)
+                                                   : INFINITY;
+    if (score < to_beat) {
+        s->scores[end] = score;
+        s->chains[end] = (dn_chain){begin, end, *tile->grid};
+    }
+    if (cost.own_bytes <= SMALLEST_TILE_BYTES)
+        return false;
+    if (s->goal == DN_LEAST_BYTES)
+        return fmax(before, (double)cost.whole_bytes) < score_to_beat(s, end);
+    return cost.whole_bytes < s->room && cost.bytes + cost.crossing_bytes > s->room &&
+           before + fmax(cost.kernel_seconds, cost.crossing_seconds) < score_to_beat(s, end);
+}
+
+/* Tries the chains that end at `end` with one grid. Says whether more tiles might do better. */
+static bool sweep(search *s, int64_t end, const dn_tile_grid *grid)
+{
+    dn_chain_tile *tile = &s->tile;
+    bool cramped = false;
+    dn_tile_start(tile, grid, dn_grid_typical(grid), end);
+    while (tile->begin > DN_MAX(s->survey->begin, end - s->longest) &&
+           (grid->tiles == 1 || s->survey->nodes[tile->begin - 1].terms)) {
+        dn_tile_extend(tile);
+        const double to_beat = score_to_beat(s, end);
+        const double least_seconds =
+            s->seconds[tile->begin] + (double)grid->tiles * tile->kernel_seconds;
+        if (s->goal == DN_LEAST_SECONDS && least_seconds >= to_beat)
+            break;
+        const uint64_t own = dn_tile_measure(tile).own_bytes;
+        if (s->goal == DN_LEAST_BYTES ? (double)own >= to_beat : own > s->room)
+            return own > SMALLEST_TILE_BYTES;
+        if (!dn_homes_drop_result(s->homes, tile->begin))
+            cramped |= offer(s);
+    }
+    return cramped;
+}
+
+static const dn_term_facts *largest_term(const search *s, int64_t n)
+{
+    const dn_node *node = &s->survey->ir->nodes.items[n];
+    size_t largest = 0;
+    for (size_t t = 1; t < node->term_count; t++)
+        largest = node->terms[t].written_bytes > node->terms[largest].written_bytes ? t : largest;
+    return &s->survey->nodes[n].terms[largest];
+}
+
+/* 2, 3, 4, 6, 8, 12...; coarser where only the finest will count. */
+static int64_t more_tiles(const search *s, int64_t tiles)
+{
+    if (s->goal == DN_LEAST_BYTES)
+        return 2 * tiles;
+    return tiles & (tiles - 1) ? tiles / 3 * 4 : DN_MAX(tiles / 2 * 3, 2);
+}
+
+static void try_grids(search *s, int64_t end)
+{
+    const dn_term_facts *last = largest_term(s, end - 1);
+    bool cramped[DN_CUTTING_COUNT];
+    dn_tile_grid grids[DN_CUTTING_COUNT];
+    for (int c = 0; c < DN_CUTTING_COUNT; c++) {
+        cramped[c] = true;
+        grids[c] = (dn_tile_grid){.tiles = 1};
+    }
+    for (int64_t tiles = 2; tiles <= s->most_tiles; tiles = more_tiles(s, tiles)) {
+        for (int c = 0; c < DN_CUTTING_COUNT; c++) {
+            if (!cramped[c])
+                continue;
+            const dn_tile_grid grid = dn_grid_make(s->survey, last, (dn_cutting)c, tiles);
+            int same = 0;
+            while (same < DN_CUTTING_COUNT && !dn_grid_equal(&grid, &grids[same]))
+                same++;
+            grids[c] = grid;
+            cramped[c] = same < DN_CUTTING_COUNT ? cramped[same] : sweep(s, end, &grid);
+        }
+    }
+}
+
+static void reach(search *s, int64_t end)
+{
+    const dn_homes *homes = s->homes;
+    s->scores[end] = INFINITY;
+    if (dn_homes_drop_result(homes, end - 1)) {
+        s->scores[end] = s->scores[end - 1];
+        s->chains[end] = (dn_chain){end - 1, end, .grid.tiles = 0};
+        return;
+    }
+    if (s->goal == DN_LEAST_BYTES ? (double)homes->live[end] >= s->bound
+                                  : homes->live[end] > s->room)
+        return;
+    const bool cramped = sweep(s, end, &(dn_tile_grid){.tiles = 1});
+    const bool crowded = homes->last_crowded[end - 1] >= DN_MAX(end - s->longest, 0);
+    if (cramped && (crowded || isinf(s->scores[end])) && s->survey->nodes[end - 1].terms &&
+        dn_budget_allows(homes->budget, DUNNAGE_REWRITE_TILE))
+        try_grids(s, end);
+}
+
+static dunnage_status run(search *s, dn_chains *chains)
+{
+    const int64_t begin = s->survey->begin, end = s->survey->end;
+    DN_TRY(dn_tile_create(s->homes, &s->tile));
+    DN_TRY(dn_tile_create(s->homes, &s->complete));
+    for (int64_t n = begin; n < end; n++)
+        s->seconds[n + 1] =
+            s->seconds[n] + (dn_homes_drop_result(s->homes, n) ? 0 : s->survey->nodes[n].seconds);
+
+    s->scores[begin] = s->goal == DN_LEAST_BYTES          ? (double)s->homes->live[begin]
+                       : s->homes->live[begin] <= s->room ? 0
+                                                          : INFINITY;
+    for (int64_t place = begin + 1, reached = begin; place <= end; place++) {
+        DN_TRY(dn_interrupt_check());
+        reach(s, place);
+        reached = isinf(s->scores[place]) ? reached : place;
+        if (place - reached >= s->longest)
+            return DUNNAGE_OK;
+    }
+    if (!(s->scores[end] < s->bound))
+        return DUNNAGE_OK;
+    for (int64_t place = end; place > begin; place = s->chains[place].begin) {
+        if (s->chains[place].grid.tiles)
+            DN_TRY(DN_ARRAY_PUSH(&chains->list, s->chains[place]));
+    }
+    chains->score = s->scores[end];
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_chains_find(const dn_homes *homes, dn_goal goal, uint64_t room, double bound,
+                              dn_chains *chains)
+{
+    const dn_survey *survey = homes->survey;
+    const size_t places = (size_t)survey->end;
+    const int64_t tiles = MOST_PIECES / DN_MAX(survey->end - survey->begin, 1);
+    search s = {homes,
+                survey,
+                goal,
+                room,
+                bound,
+                .most_tiles = DN_MIN(DN_MAX(tiles, FEWEST_TILES), MOST_TILES),
+                .longest = DN_LONGEST_CHAIN,
+                .scores = DN_TABLE(double, places),
+                .chains = DN_TABLE(dn_chain, places),
+                .seconds = DN_TABLE(double, places)};
+    chains->list.count = 0;
+    chains->score = INFINITY;
+    const dunnage_status status =
+        s.scores && s.chains && s.seconds ? run(&s, chains) : DN_FAIL_MEMORY();
+    dn_tile_free(&s.tile);
+    dn_tile_free(&s.complete);
+    free(s.scores);
+    free(s.chains);
+    free(s.seconds);
+    return status;
+}

@@ -1,0 +1,32 @@
+/* Dividing a run into chains of nodes, each with its grid, once the values have homes. */
+#ifndef DN_GRAPH_FIT_CHAINS_H
+#define DN_GRAPH_FIT_CHAINS_H
+
+#include "graph/fit/tile.h"
+
+typedef struct dn_chain {
+    int64_t begin, end;
+    dn_tile_grid grid;
+} dn_chain;
+
+typedef enum dn_goal {
+    DN_LEAST_SECONDS, /* In an arena of the given bytes. */
+    DN_LEAST_BYTES,
+} dn_goal;
+
+typedef struct dn_chains {
+    DN_ARRAY(dn_chain) list; /* From the last to the first. Nodes between them are recomputed. */
+    double score;            /* Seconds or bytes. Infinite, with no list, if nothing fits. */
+} dn_chains;
+
+/* Gives up on scores of `bound` or more. `chains` may hold an earlier result. */
+dunnage_status dn_chains_find(const dn_homes *homes, dn_goal goal, uint64_t room, double bound,
+                              dn_chains *chains);
+
+/* Writes the chains' tiles out as the run of `ir`, which is derived from the surveyed graph. */
+dunnage_status dn_chains_write(const dn_homes *homes, const dn_chains *chains, dn_ir *ir);
+
+/* Starts crossings earlier, and lets them end later, as far as an arena of `room` bytes allows. */
+dunnage_status dn_overlap_crossings(dn_ir *ir, const dn_budget *budget, uint64_t room);
+
+#endif

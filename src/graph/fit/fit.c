@@ -1,0 +1,219 @@
+/* The search goes by estimates, and the arena that is planned has the last word. Where that comes
+ * out too large, the search is given less and runs again. The smallest way is written out in the
+ * same manner, so the least budget is that of a real plan, on which any larger budget can fall
+ * back. */
+#include "graph/fit/policies.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { MOST_ATTEMPTS = 8 };
+
+/* Tiles' lives are short and regular, so the planner's first tries are nearly its best. */
+enum { BASE_EFFORT = 5000000, EFFORT_PER_BUFFER = 2000 };
+
+/* Crossings that overlap leave this part of the arena for the gaps between buffers. */
+enum { GAP_DIVISOR = 16 };
+
+static uint64_t usage_of(const dn_layout *layout, dn_limit limit)
+{
+    return limit == DN_LIMIT_MEMORY ? dn_footprint(layout) : layout->arena.bytes;
+}
+
+static uint64_t allowance_of(const dn_budget *budget, dn_limit limit)
+{
+    return limit == DN_LIMIT_MEMORY ? budget->memory_bytes : budget->arena_bytes;
+}
+
+static uint64_t excess_of(const dn_layout *layout, const dn_budget *budget, dn_limit limit)
+{
+    return usage_of(layout, limit) - DN_MIN(usage_of(layout, limit), allowance_of(budget, limit));
+}
+
+static bool keeps_to(const dn_layout *layout, const dn_budget *budget)
+{
+    return !excess_of(layout, budget, DN_LIMIT_MEMORY) &&
+           !excess_of(layout, budget, DN_LIMIT_ARENA);
+}
+
+/* Writes a way out and plans it, in place of what `layout` held. With `room`, crossings overlap. */
+static dunnage_status lay_out(dn_fitter *f, const dn_fitting *way, uint64_t target, uint64_t room,
+                              dn_layout *layout)
+{
+    dn_homes *homes = &way->variant->homes;
+    dn_ir *ir = &layout->ir;
+    dn_layout_free(layout);
+    dn_homes_choose(homes, way->policy);
+    DN_TRY(dn_ir_derive(way->variant->survey.ir, ir));
+    DN_TRY(dn_chains_write(homes, &way->chains, ir));
+    if (room && !f->budget.unified)
+        DN_TRY(dn_overlap_crossings(ir, &f->budget, room));
+    if (!ir->options.effort)
+        ir->options.effort = BASE_EFFORT + EFFORT_PER_BUFFER * (uint64_t)ir->values.count;
+    layout->arena_target = target;
+    return dn_layout_plan(layout);
+}
+
+/* ---- The least ---- */
+
+/* A graph that is small enough may be its own smallest form. */
+static dunnage_status try_unchanged(const dn_ir *whole, dn_limit limit, dn_layout *least)
+{
+    dn_layout plain = {0};
+    dunnage_status status = dn_ir_derive(whole, &plain.ir);
+    for (size_t n = whole->load_count; !status && n < whole->nodes.count; n++)
+        status = dn_ir_copy_node(&plain.ir, &whole->nodes.items[n]);
+    if (!status)
+        status = dn_layout_plan(&plain);
+    if (!status && (!least->ir.device || usage_of(&plain, limit) <= usage_of(least, limit))) {
+        const dn_layout other = *least;
+        *least = plain;
+        plain = other;
+    }
+    dn_layout_free(&plain);
+    return status == DUNNAGE_UNSUPPORTED && least->ir.device ? DUNNAGE_OK : status;
+}
+
+static dunnage_status lay_out_least(dn_fitter *f, const dn_budget *budget, dn_limit limit,
+                                    dn_layout *least)
+{
+    const dn_survey *whole = &f->variants[0].survey;
+    dn_fitting way = {0};
+    f->budget = *budget;
+    dn_layout_free(least);
+    dunnage_status status = dn_fitter_find_smallest(f, limit, &way);
+    if (!status && way.variant)
+        status = lay_out(f, &way, 0, 0, least);
+    free(way.chains.list.items);
+    if (!status && (!way.variant || whole->lifetimes.peak_bytes <= usage_of(least, limit)))
+        status = try_unchanged(whole->ir, limit, least);
+    return status;
+}
+
+dunnage_status dn_fit_least(const dn_ir *whole, const dn_budget *budget, dn_limit limit,
+                            uint64_t *bytes)
+{
+    dn_fitter f;
+    dn_layout least = {0};
+    dunnage_status status = dn_fitter_create(whole, budget, &f);
+    if (!status)
+        status = lay_out_least(&f, budget, limit, &least);
+    if (!status)
+        *bytes = usage_of(&least, limit);
+    dn_layout_free(&least);
+    dn_fitter_free(&f);
+    return status;
+}
+
+/* ---- Fitting ---- */
+
+static void tighten(uint64_t *allowance, uint64_t excess, uint64_t step)
+{
+    if (excess)
+        *allowance -= DN_MIN(*allowance, DN_MAX(excess, step));
+}
+
+/* Leaves `fitted` zeroed if it finds nothing that keeps to the budget. */
+static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *budget, dn_fitting *way,
+                                      dn_layout *fitted)
+{
+    uint64_t room = 0;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        DN_TRY(dn_fitter_find_fastest(f, way));
+        if (!way->variant)
+            break;
+        dn_homes *homes = &way->variant->homes;
+        dn_homes_choose(homes, way->policy);
+        const uint64_t given = homes->room;
+        room = DN_MAX(room, given);
+        DN_TRY(lay_out(f, way, given, given - given / GAP_DIVISOR, fitted));
+        if (keeps_to(fitted, budget))
+            return DUNNAGE_OK;
+        const uint64_t step = room >> (attempt < MOST_ATTEMPTS / 2 ? 5 : 3);
+        tighten(&f->budget.memory_bytes, excess_of(fitted, budget, DN_LIMIT_MEMORY), step);
+        tighten(&f->budget.arena_bytes, excess_of(fitted, budget, DN_LIMIT_ARENA), step);
+    }
+    dn_layout_free(fitted);
+    return DUNNAGE_OK;
+}
+
+/* Whether half of the arena would do as well, so that the least need not be found to compare. */
+static dunnage_status is_far_from_least(dn_fitter *f, const dn_fitting *way, bool *far)
+{
+    dn_homes *homes = &way->variant->homes;
+    dn_homes_choose(homes, way->policy);
+    DN_TRY(dn_chains_find(homes, DN_LEAST_SECONDS, homes->room / 2, INFINITY, &f->trial));
+    *far = isfinite(f->trial.score);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status refuse(const dn_layout *least, const dn_budget *budget, dn_limit limit)
+{
+    const uint64_t other = limit == DN_LIMIT_MEMORY ? budget->other_bytes : 0;
+    return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
+                   "the %s budget is %" PRIu64 " bytes; the least that works is %" PRIu64,
+                   limit == DN_LIMIT_MEMORY ? "memory" : "arena",
+                   allowance_of(budget, limit) + other, usage_of(least, limit) + other);
+}
+
+/* Refuses a budget below the least, and gives `fitted` the least's plan if it has no other. */
+static dunnage_status check_least(dn_fitter *f, const dn_budget *budget, dn_limit limit,
+                                  dn_layout *fitted)
+{
+    dn_layout least = {0};
+    dunnage_status status = lay_out_least(f, budget, limit, &least);
+    if (!status && excess_of(&least, budget, limit))
+        status = refuse(&least, budget, limit);
+    if (!status && !fitted->ir.device && keeps_to(&least, budget))
+        *fitted = least;
+    else
+        dn_layout_free(&least);
+    return status;
+}
+
+static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fitting *way, dn_layout *fitted)
+{
+    bool far = false;
+    DN_TRY(lay_out_fastest(f, budget, way, fitted));
+    if (fitted->ir.device)
+        DN_TRY(is_far_from_least(f, way, &far));
+    if (far)
+        return DUNNAGE_OK;
+    if (budget->arena_bytes != DN_UNLIMITED)
+        DN_TRY(check_least(f, budget, DN_LIMIT_ARENA, fitted));
+    if (budget->memory_bytes != DN_UNLIMITED || !fitted->ir.device)
+        DN_TRY(check_least(f, budget, DN_LIMIT_MEMORY, fitted));
+    if (!fitted->ir.device)
+        return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
+                       "no plan keeps both to a memory budget of %" PRIu64
+                       " bytes and to an arena budget of %" PRIu64,
+                       budget->memory_bytes + budget->other_bytes, budget->arena_bytes);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_fit(const dn_ir *whole, const dn_budget *budget, dn_layout *fitted)
+{
+    dn_fitter f;
+    dn_fitting way = {0};
+    *fitted = (dn_layout){0};
+    dunnage_status status = dn_fitter_create(whole, budget, &f);
+    if (!status)
+        status = fit(&f, budget, &way, fitted);
+    free(way.chains.list.items);
+    dn_fitter_free(&f);
+    return status;
+}
+
+dunnage_status dn_fit_estimate(const dn_ir *whole, const dn_budget *budget, double *seconds)
+{
+    dn_fitter f;
+    dn_fitting way = {0};
+    dunnage_status status = dn_fitter_create(whole, budget, &f);
+    if (!status)
+        status = dn_fitter_find_fastest(&f, &way);
+    *seconds = way.variant ? way.score : INFINITY;
+    free(way.chains.list.items);
+    dn_fitter_free(&f);
+    return status;
+}

@@ -1,0 +1,119 @@
+/* The memory and the time that a chain takes, from its typical tile. This follows what the writer
+ * and the lifetimes will do closely enough to choose by; the arena that is planned has the last
+ * word.
+ */
+#include "graph/fit/cost.h"
+#include "graph/fit/tile.h"
+
+#include <string.h>
+
+/* What a value takes of the arena, and from which step back to which. */
+typedef struct tenancy {
+    uint64_t bytes;
+    int64_t last_step, first_step;
+} tenancy;
+
+static uint64_t box_bytes(const dn_chain_tile *tile, uint32_t v, dn_box box)
+{
+    const dn_nest *nest = &tile->survey->values[v].nest;
+    dn_nest_align(nest, &box);
+    return (uint64_t)dn_box_volume(nest->rank, &box) / 8;
+}
+
+static tenancy find_tenancy(const dn_chain_tile *tile, uint32_t v)
+{
+    const dunnage_graph_options *options = &tile->survey->ir->options;
+    const dn_value_home *home = &tile->homes->values[v];
+    const dn_tile_value *value = &tile->values[v];
+    bool from_start, to_end;
+    uint64_t bytes = home->arena_bytes;
+    if (dn_tile_owns(tile, v)) {
+        bytes = value->holds ? box_bytes(tile, v, value->held) : 0;
+        bytes = bytes > options->largest_block ? DN_TOO_MANY_BYTES
+                                               : dn_round_up(bytes, options->alignment);
+        to_end = dn_tile_keeps(tile, v);
+        from_start = to_end || (home->recomputed && dn_tile_fetches(tile, v));
+    } else {
+        to_end = tile->grid->tiles > 1 || home->last_use >= tile->end;
+        from_start = tile->grid->tiles > 1 || tile->survey->values[v].birth < tile->begin;
+    }
+    return (tenancy){bytes, to_end ? 0 : value->last_step,
+                     from_start ? tile->steps - 1 : value->first_step};
+}
+
+/* A result that is computed in place takes nothing until its operand is gone. */
+static tenancy share_with_operand(const dn_chain_tile *tile, uint32_t v, tenancy own)
+{
+    const dn_tile_value *value = &tile->values[v];
+    if (value->over == DN_NONE || own.first_step != value->first_step ||
+        (tile->grid->tiles > 1 && !(dn_tile_owns(tile, v) && dn_tile_owns(tile, value->over))))
+        return own;
+    const tenancy operand = find_tenancy(tile, value->over);
+    own.first_step -= operand.bytes == own.bytes && operand.last_step == own.first_step;
+    return own;
+}
+
+static void add_crossings(const dn_chain_tile *tile, uint32_t v, dn_chain_cost *cost,
+                          uint64_t *scratch)
+{
+    const dn_tile_value *value = &tile->values[v];
+    const dn_nest *nest = &tile->survey->values[v].nest;
+    const dn_budget *budget = tile->homes->budget;
+    const double tiles = (double)tile->grid->tiles;
+    cost->crossing_bytes += value->stored_bytes;
+    cost->crossing_seconds += tiles * value->store_seconds;
+    if (!dn_tile_fetches(tile, v))
+        return;
+
+    const uint64_t bytes = box_bytes(tile, v, value->wanted);
+    const double part = (double)bytes / (double)tile->survey->ir->values.items[v].size;
+    const bool once = dn_tile_keeps(tile, v) && part == 1;
+    cost->crossing_bytes += once ? 0 : bytes;
+    cost->crossing_seconds +=
+        (once ? 1 : tiles) *
+        dn_cost_crossing(budget, (double)bytes, (double)dn_nest_run(nest, &value->wanted) / 8);
+    /* Recipes run one after another, at the start of a tile. */
+    if (tile->homes->values[v].recomputed)
+        *scratch = DN_MAX(*scratch, (uint64_t)(part * (double)tile->homes->recipe_bytes[v]));
+}
+
+static uint64_t find_peak(const uint64_t *changes, int64_t steps, uint64_t at_first_step)
+{
+    uint64_t load = 0, peak = 0;
+    for (int64_t step = 0; step < steps; step++) {
+        load += changes[step];
+        peak = DN_MAX(peak, load);
+    }
+    return DN_MAX(peak, load + at_first_step);
+}
+
+static void add_tenancy(uint64_t *changes, tenancy span)
+{
+    changes[span.last_step] += span.bytes;
+    changes[span.first_step + 1] -= span.bytes;
+}
+
+dn_chain_cost dn_tile_measure(const dn_chain_tile *tile)
+{
+    const double tiles = (double)tile->grid->tiles;
+    dn_chain_cost cost = {.kernel_seconds = tiles * (tile->kernel_seconds + tile->bus_seconds)};
+    uint64_t *all = tile->loads, *own = all + tile->steps + 1;
+    uint64_t untouched = tile->homes->live[tile->begin], scratch = 0;
+    memset(all, 0, 2 * ((size_t)tile->steps + 1) * sizeof *all);
+    for (size_t i = 0; i < tile->touched_count; i++) {
+        const uint32_t v = tile->touched[i];
+        const tenancy span = share_with_operand(tile, v, find_tenancy(tile, v));
+        add_tenancy(all, span);
+        if (dn_tile_owns(tile, v)) {
+            add_tenancy(own, span);
+            add_crossings(tile, v, &cost, &scratch);
+        } else {
+            cost.whole_bytes += span.bytes;
+            untouched -= tile->survey->values[v].birth < tile->begin ? span.bytes : 0;
+        }
+    }
+    cost.whole_bytes += untouched;
+    cost.own_bytes = find_peak(own, tile->steps, 0);
+    cost.bytes = untouched + find_peak(all, tile->steps, scratch);
+    return cost;
+}

@@ -1,0 +1,189 @@
+#include "graph/fit/policies.h"
+
+#include "graph/fit/statistics.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Staged statistics change bits, so they must be this much better. */
+#define STAGING_HANDICAP 1.1
+
+/* An arena with room for this many of the largest weight streams without a pause. */
+enum { WEIGHTS_IN_FLIGHT = 3 };
+
+/* A value stays if it takes at most this part of the arena. 0 keeps all, and the last none. */
+static const uint64_t kept_parts[] = {4, 0, 2, 8, 32, UINT64_MAX};
+
+/* Where values are recomputed, the least arena keeps all up to some size. This many are tried. */
+enum { RECOMPUTING_TRIES = 6 };
+
+dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *f)
+{
+    *f = (dn_fitter){.budget = *budget};
+    bool staged = false;
+    if (dn_budget_allows(budget, DUNNAGE_REWRITE_STATISTICS) &&
+        dn_budget_allows(budget, DUNNAGE_REWRITE_TILE))
+        DN_TRY(dn_fit_stage_statistics(whole, &f->staged, &staged));
+    for (; f->variant_count < 1 + staged; f->variant_count++) {
+        dn_variant *variant = &f->variants[f->variant_count];
+        DN_TRY(dn_survey_create(f->variant_count ? &f->staged : whole, budget, &variant->survey));
+        DN_TRY(dn_homes_create(&variant->survey, &f->budget, &variant->homes));
+    }
+    return DUNNAGE_OK;
+}
+
+void dn_fitter_free(dn_fitter *f)
+{
+    for (size_t i = 0; i < DN_COUNT_OF(f->variants); i++) {
+        dn_homes_free(&f->variants[i].homes);
+        dn_survey_free(&f->variants[i].survey);
+    }
+    dn_ir_free(&f->staged);
+    free(f->trial.list.items);
+}
+
+static double score_to_beat(const dn_fitting *best, const dn_variant *variant)
+{
+    if (!best->variant)
+        return INFINITY;
+    return best->variant == variant ? best->score : best->score / STAGING_HANDICAP;
+}
+
+static void adopt_trial(dn_fitter *f, dn_variant *variant, dn_policy policy, double score,
+                        dn_fitting *best)
+{
+    const dn_chains earlier = best->chains;
+    *best = (dn_fitting){variant, policy, f->trial, score};
+    f->trial = earlier;
+}
+
+/* ---- The fastest ---- */
+
+static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t arena, dn_fitting *best)
+{
+    dn_homes *homes = &variant->homes;
+    uint64_t tried[DN_COUNT_OF(kept_parts)];
+    for (size_t i = 0; i < DN_COUNT_OF(kept_parts); i++) {
+        const dn_policy policy = {arena, kept_parts[i] ? arena / kept_parts[i] : UINT64_MAX, false};
+        dn_homes_choose(homes, policy);
+        /* The policies nest, so two that move as many bytes move the same values. */
+        size_t same = 0;
+        for (tried[i] = homes->moved_bytes; tried[same] != tried[i];)
+            same++;
+        if (same < i || homes->fixed_bytes > f->budget.memory_bytes)
+            continue;
+        DN_TRY(dn_chains_find(homes, DN_LEAST_SECONDS, homes->room,
+                              score_to_beat(best, variant) - homes->port_seconds, &f->trial));
+        if (isfinite(f->trial.score))
+            adopt_trial(f, variant, policy, f->trial.score + homes->port_seconds, best);
+    }
+    return DUNNAGE_OK;
+}
+
+/* What the arena takes, the weights lack. So arenas are tried from one that needs no tiles down to
+ * one that leaves room for all weights. */
+static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fitting *best)
+{
+    const dn_homes *homes = &variant->homes;
+    const uint64_t most = DN_MIN(f->budget.memory_bytes, f->budget.arena_bytes);
+    const uint64_t spare = DN_MIN(dn_homes_spare_bytes(homes), most);
+    const uint64_t peak = variant->survey.lifetimes.peak_bytes;
+    const uint64_t roomy = DN_MIN(peak + WEIGHTS_IN_FLIGHT * homes->largest_weight, most);
+    if (spare > 0)
+        DN_TRY(try_arena(f, variant, spare, best));
+    if (spare >= roomy || spare > most - most / 16)
+        return DUNNAGE_OK;
+
+    /* Below the first, small weights stay, which saves many transfers. */
+    DN_TRY(try_arena(f, variant, DN_MIN(roomy, most - most / 16), best));
+    for (uint64_t arena = roomy / 3 * 2; arena > DN_MAX(spare, roomy / 16); arena /= 2)
+        DN_TRY(try_arena(f, variant, arena, best));
+    return best->variant ? DUNNAGE_OK : try_arena(f, variant, most, best);
+}
+
+dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fitting *best)
+{
+    best->variant = NULL;
+    for (int i = 0; i < f->variant_count; i++)
+        DN_TRY(try_arenas(f, &f->variants[i], best));
+    return DUNNAGE_OK;
+}
+
+/* ---- The smallest ---- */
+
+typedef struct shrinker {
+    dn_fitter *fitter;
+    dn_limit limit;
+    bool heeds_other; /* The limit that is not being shrunk. */
+    dn_fitting *best;
+} shrinker;
+
+static dunnage_status try_policy(const shrinker *s, dn_variant *variant, dn_policy policy)
+{
+    dn_homes *homes = &variant->homes;
+    dn_homes_choose(homes, policy);
+    const double fixed = s->limit == DN_LIMIT_MEMORY ? (double)homes->fixed_bytes : 0;
+    const uint64_t room = s->heeds_other ? homes->room : DN_TOO_MANY_BYTES - 1;
+    if (homes->fixed_bytes >= DN_TOO_MANY_BYTES)
+        return DUNNAGE_OK;
+    DN_TRY(dn_chains_find(homes, DN_LEAST_BYTES, 0,
+                          fmin(score_to_beat(s->best, variant) - fixed, (double)room + 1),
+                          &s->fitter->trial));
+    if (isfinite(s->fitter->trial.score))
+        adopt_trial(s->fitter, variant, policy, s->fitter->trial.score + fixed, s->best);
+    return DUNNAGE_OK;
+}
+
+static dunnage_status try_sizes(const shrinker *s, dn_variant *variant, uint64_t arena)
+{
+    const dn_homes *homes = &variant->homes;
+    if (dn_homes_can_park(homes))
+        return try_policy(s, variant, (dn_policy){arena, 0, true});
+
+    uint64_t kept = variant->survey.lifetimes.peak_bytes;
+    const bool recomputes = dn_budget_allows(homes->budget, DUNNAGE_REWRITE_RECOMPUTE);
+    DN_TRY(try_policy(s, variant, (dn_policy){arena, UINT64_MAX, true}));
+    for (uint64_t tries = 0, moved = homes->moved_bytes; recomputes && tries < RECOMPUTING_TRIES;) {
+        const dn_policy policy = {arena, kept /= 3, true};
+        dn_homes_choose(&variant->homes, policy);
+        if (homes->moved_bytes != moved) {
+            moved = homes->moved_bytes;
+            DN_TRY(try_policy(s, variant, policy));
+            tries++;
+        }
+        if (kept == 0)
+            break;
+    }
+    return DUNNAGE_OK;
+}
+
+static dunnage_status try_variants(const shrinker *s)
+{
+    for (int i = 0; i < s->fitter->variant_count; i++) {
+        /* First with the weights that suit the limit: none on the device, or all that fit. */
+        const uint64_t arena = s->limit == DN_LIMIT_MEMORY ? UINT64_MAX : 0;
+        DN_TRY(try_sizes(s, &s->fitter->variants[i], arena));
+        if (!s->best->variant)
+            DN_TRY(try_sizes(s, &s->fitter->variants[i], ~arena));
+    }
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fitting *best)
+{
+    *(limit == DN_LIMIT_MEMORY ? &f->budget.memory_bytes : &f->budget.arena_bytes) = DN_UNLIMITED;
+    best->variant = NULL;
+    DN_TRY(try_variants(&(shrinker){f, limit, true, best}));
+    if (!best->variant)
+        DN_TRY(try_variants(&(shrinker){f, limit, false, best}));
+    if (!best->variant)
+        return DUNNAGE_OK;
+
+    dn_homes *homes = &best->variant->homes;
+    dn_homes_choose(homes, best->policy);
+    DN_TRY(
+        dn_chains_find(homes, DN_LEAST_SECONDS, (uint64_t)best->chains.score, INFINITY, &f->trial));
+    if (isfinite(f->trial.score))
+        adopt_trial(f, best->variant, best->policy, best->score, best);
+    return DUNNAGE_OK;
+}

@@ -1,0 +1,40 @@
+/* The search for homes. A few policies are tried, each with the best chains that it allows. */
+#ifndef DN_GRAPH_FIT_POLICIES_H
+#define DN_GRAPH_FIT_POLICIES_H
+
+#include "graph/fit/chains.h"
+
+/* A graph that may be fitted: the one that was given, or that with its statistics in stages. */
+typedef struct dn_variant {
+    dn_survey survey;
+    dn_homes homes;
+} dn_variant;
+
+typedef struct dn_fitter {
+    dn_budget budget; /* The homes follow it as it changes. */
+    dn_ir staged;
+    dn_variant variants[2];
+    int variant_count;
+    dn_chains trial;
+} dn_fitter;
+
+/* A way to fit. Zeroed, it is none yet; free(chains.list.items) ends it. */
+typedef struct dn_fitting {
+    dn_variant *variant; /* NULL if there is no way. */
+    dn_policy policy;
+    dn_chains chains;
+    double score; /* Seconds, or the bytes that a limit counts. */
+} dn_fitting;
+
+/* Borrows `whole`. The caller frees `fitter`, also on failure, and does not move it. */
+dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *fitter);
+void dn_fitter_free(dn_fitter *fitter);
+
+/* The fastest way within the fitter's budget. */
+dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fitting *best);
+
+/* The way that takes least of one limit, and keeps to the other if any does. Its chains are the
+ * fastest of that size. The budget is left with that limit lifted. */
+dunnage_status dn_fitter_find_smallest(dn_fitter *fitter, dn_limit limit, dn_fitting *best);
+
+#endif
