@@ -144,6 +144,7 @@ from ._reductions import (
     var,
 )
 from ._rounding import ceil, floor, round, trunc
+from ._session import InferenceSession
 from ._sorting import argmax, argmin, argsort, sort, suppress, top_k
 from ._state import State, StateReport
 from ._subscripts import nonzero
@@ -178,6 +179,7 @@ __all__ = [
     "DeviceError",
     "DeviceInfo",
     "Fused",
+    "InferenceSession",
     "Model",
     "OutOfRangeError",
     "Plan",
