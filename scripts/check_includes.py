@@ -104,7 +104,7 @@ def main() -> int:
     root = parser.parse_args().root.resolve()
     found = [
         violation
-        for area in ("include", "src", "examples", *TOOLS)
+        for area in ("include", "src", "examples", "provider", *TOOLS)
         for path in sorted((root / area).rglob("*"))
         if path.suffix in SUFFIXES
         for violation in violations(root, path.relative_to(root))

@@ -9,7 +9,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-AREAS = ("include", "src", "cli", "python/native")
+AREAS = ("include", "src", "cli", "provider", "python/native")
 ATTRIBUTE = re.compile(r"\s*__attribute__\(\(.*\)\)")
 # This relies on the formatter, which starts a definition and its closing brace in the first column.
 DEFINITION = re.compile(

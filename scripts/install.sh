@@ -34,6 +34,10 @@ shaderc=$PWD/build/shaderc-$shaderc_version
 llama_version=9222
 llama=$PWD/build/llama-$llama_version
 
+# ONNX Runtime's headers, for its provider: the oldest that serve, so that later releases load it.
+onnxruntime_version=1.24
+onnxruntime=$PWD/build/onnxruntime-$onnxruntime_version
+
 say() {
     echo "dev: $*" >&2
 }
@@ -106,6 +110,14 @@ need_layer() {
     [[ -e $layer/layer.json ]] ||
         sed "s|\"libVkLayer|\"$layer/lib/libVkLayer|" \
             "$layer/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json" >"$layer/layer.json"
+}
+
+# Builds from here on include ONNX Runtime's provider. It is false if the headers cannot be had.
+need_onnxruntime() {
+    [[ ${DUNNAGE_ONNXRUNTIME:-} ]] && return
+    [[ -e $onnxruntime/installed ]] || command -v micromamba >/dev/null || return
+    need_conda "$onnxruntime" "onnxruntime-cpp=$onnxruntime_version=*cpu"
+    export DUNNAGE_ONNXRUNTIME=$onnxruntime
 }
 
 # need_python NAME...: installs requirements/NAME.txt into the environment of `python`, unless it is

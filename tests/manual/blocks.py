@@ -27,7 +27,7 @@ NOT_RUN = {
     r"dask |python3? examples/score_folder": "it takes a cluster; tests/examples starts one",
     r"python3? tests/|build/test/|pytest ": "it is a longer run of these tests",
 }
-TOO_LARGE_TO_INSTALL = ["torch"]
+TOO_LARGE_TO_INSTALL = ["optimum", "torch"]
 
 FRAGMENT = """
 #include <dunnage/dunnage.h>
@@ -157,7 +157,10 @@ class Page:
     def run_python(self, block):
         compile(block.code, self.name, "exec")
         imported = [name for name in TOO_LARGE_TO_INSTALL if re.search(rf"\b{name}\b", block.code)]
-        if missing := [name for name in imported if not importlib.util.find_spec(name)]:
+        missing = [name for name in imported if not importlib.util.find_spec(name)]
+        if "dunnage.onnxruntime" in block.code and not any(self.prefix.rglob("*_onnxruntime.so")):
+            missing.append("ONNX Runtime's headers")
+        if missing:
             warnings.warn(
                 f"{self.name}:{block.line} is only compiled, without {missing}", stacklevel=1
             )

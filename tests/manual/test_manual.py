@@ -73,7 +73,16 @@ def test_the_readme_leads_to_every_page():
 def test_names_exist():
     """Functions, types, constants, options and variables. One that ends in _ is a prefix."""
     name = r"\b(?:dunnage|DUNNAGE)_\w+"
-    areas = ["include", "src", "cli", "python", "cmake", "tests/support", "tests/backend"]
+    areas = [
+        "include",
+        "src",
+        "cli",
+        "provider",
+        "python",
+        "cmake",
+        "tests/support",
+        "tests/backend",
+    ]
     areas += ["tests/graph", "tests/model", "tests/ops", "tests/plan", "tests/python", "bench"]
     files = [path for area in areas for path in (ROOT / area).rglob("*") if path.is_file()]
     files += [ROOT / "dev", ROOT / "CMakeLists.txt"]

@@ -14,7 +14,7 @@ from test_model import SHIFT
 
 ROOT = Path(__file__).parents[2]
 SOURCES = ["CMakeLists.txt", "README.md", "pyproject.toml"]
-SOURCES += ["bench", "cli", "cmake", "include", "python", "src"]
+SOURCES += ["bench", "cli", "cmake", "include", "provider", "python", "src"]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 BUILD = [*PIP, "wheel", "--no-build-isolation", "--no-deps", "--no-cache-dir"]
 
@@ -65,6 +65,23 @@ def test_one_typed_wheel_serves_every_python(wheel, home):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {"dunnage/py.typed", "dunnage/_native.pyi", "dunnage/_native.abi3.so"} <= names
     run(*PIP, "--python", "venv/bin/python", "check", cwd=home)
+
+
+@pytest.mark.skipif(
+    "DUNNAGE_ONNXRUNTIME" not in os.environ, reason="ONNX Runtime's headers are not installed"
+)
+def test_the_wheel_has_the_provider_of_onnx_runtime(home):
+    (packages,) = home.glob("venv/lib/*/site-packages")
+    script = f"""if True:
+        import sys
+        sys.path.insert(0, {str(packages)!r})
+        import dunnage.onnxruntime, onnxruntime
+        options = onnxruntime.SessionOptions()
+        dunnage.onnxruntime.add_provider(options, "cpu")
+        (y,) = onnxruntime.InferenceSession("shift.onnx", options).run(None, {{"x": [[1, 2]]}})
+        print(y, dunnage.onnxruntime.counters()["kernels"] > 0, dunnage.__path__[0])
+    """
+    assert run(sys.executable, "-c", script, cwd=home) == f"[[2. 3.]] True {packages}/dunnage\n"
 
 
 def test_the_module_runs_a_model(home):

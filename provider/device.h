@@ -1,0 +1,26 @@
+/* The devices that sessions use. Sessions without a budget share one, so that a value can pass
+ * between them where it lies. Threads may share all of this. */
+#ifndef EP_DEVICE_H
+#define EP_DEVICE_H
+
+#include "provider.h"
+
+typedef struct ep_device {
+    dunnage_device *handle;
+    dunnage_queue *transfers;
+    uint64_t budget;
+    dunnage_device_info info;
+    size_t users;
+    struct ep_device *next;
+} ep_device;
+
+OrtStatus *ep_device_open(const char *id, uint64_t budget, ep_device **result);
+
+/* Both take NULL. */
+ep_device *ep_device_retain(ep_device *device);
+void ep_device_release(ep_device *device);
+
+/* The totals of all devices that the provider has opened in this process. */
+DUNNAGE_API void dunnage_provider_get_counters(dunnage_counters *counters);
+
+#endif

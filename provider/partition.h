@@ -1,0 +1,11 @@
+/* Groups the nodes that the library can run into parts, each of which becomes one fused node. */
+#ifndef EP_PARTITION_H
+#define EP_PARTITION_H
+
+#include "provider.h"
+
+/* Logs why each other node is left, at the level "info". */
+OrtStatus *ep_partition(dunnage_device *device, const OrtLogger *logger, const OrtGraph *graph,
+                        OrtEpGraphSupportInfo *parts);
+
+#endif
