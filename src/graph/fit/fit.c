@@ -138,13 +138,15 @@ static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *budget, dn_
     return DUNNAGE_OK;
 }
 
-/* Whether half of the arena would do as well, so that the least need not be found to compare. */
-static dunnage_status is_far_from_least(dn_fitter *f, const dn_fitting *way, bool *far)
+/* Whether a much smaller arena would do too. That spares finding the least, which takes longer. */
+static dunnage_status is_far_from_least(dn_fitter *f, dn_fitting *way, bool *far)
 {
-    dn_homes *homes = &way->variant->homes;
-    dn_homes_choose(homes, way->policy);
-    DN_TRY(dn_chains_find(homes, DN_LEAST_SECONDS, homes->room / 2, INFINITY, &f->trial));
-    *far = isfinite(f->trial.score);
+    dn_homes_choose(&way->variant->homes, way->policy);
+    const uint64_t room = way->variant->homes.room, step = room / 4;
+    f->budget.arena_bytes = room - step;
+    f->budget.memory_bytes -= f->budget.memory_bytes == DN_UNLIMITED ? 0 : step;
+    DN_TRY(dn_fitter_find_any(f, way));
+    *far = way->variant;
     return DUNNAGE_OK;
 }
 

@@ -63,7 +63,7 @@ static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t aren
 {
     dn_homes *homes = &variant->homes;
     uint64_t tried[DN_COUNT_OF(kept_parts)];
-    for (size_t i = 0; i < DN_COUNT_OF(kept_parts); i++) {
+    for (size_t i = 0; i < DN_COUNT_OF(kept_parts) && !(f->any_will_do && best->variant); i++) {
         const dn_policy policy = {arena, kept_parts[i] ? arena / kept_parts[i] : UINT64_MAX, false};
         dn_homes_choose(homes, policy);
         /* The policies nest, so two that move as many bytes move the same values. */
@@ -107,6 +107,14 @@ dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fitting *best)
     for (int i = 0; i < f->variant_count; i++)
         DN_TRY(try_arenas(f, &f->variants[i], best));
     return DUNNAGE_OK;
+}
+
+dunnage_status dn_fitter_find_any(dn_fitter *f, dn_fitting *found)
+{
+    f->any_will_do = true;
+    const dunnage_status status = dn_fitter_find_fastest(f, found);
+    f->any_will_do = false;
+    return status;
 }
 
 /* ---- The smallest ---- */

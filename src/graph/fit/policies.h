@@ -16,6 +16,7 @@ typedef struct dn_fitter {
     dn_variant variants[2];
     int variant_count;
     dn_chains trial;
+    bool any_will_do;
 } dn_fitter;
 
 /* A way to fit. Zeroed, it is none yet; free(chains.list.items) ends it. */
@@ -30,8 +31,9 @@ typedef struct dn_fitting {
 dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *fitter);
 void dn_fitter_free(dn_fitter *fitter);
 
-/* The fastest way within the fitter's budget. */
+/* The fastest way within the fitter's budget, and the first that turns up. */
 dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fitting *best);
+dunnage_status dn_fitter_find_any(dn_fitter *fitter, dn_fitting *found);
 
 /* The way that takes least of one limit, and keeps to the other if any does. Its chains are the
  * fastest of that size. The budget is left with that limit lifted. */
