@@ -4,6 +4,7 @@
  * device, so a graph's plan is too. */
 #include "ops/compute.h"
 
+#include <float.h>
 #include <math.h>
 
 enum {
@@ -43,14 +44,21 @@ static dunnage_status create_totals(dunnage_queue *queue, const dn_view *x, dn_a
 
 /* ---- One statistic ---- */
 
-/* A job of the form ROWS that collapses its axes. The centre has a value for each row, and is NULL
- * for a plain reduction. The results are multiplied by the scale. */
+/* A job of the form ROWS that collapses its axes. The centre has the results' shape, and is NULL
+ * for a plain reduction. */
 typedef struct statistic {
     dn_job_kind kind;
     dunnage_reduction reduction;
     const dunnage_tensor *centre;
-    double scale;
+    double scale; /* Of the results. A variance is also multiplied by the number of its elements. */
+    bool floored; /* A maximum is no less than the lowest finite number. */
 } statistic;
+
+static void add_number_step(dn_task *task, dn_step_op op, dunnage_scalar number, bool swapped)
+{
+    const dunnage_dtype dtype = task->job.operands[DN_DESTINATION].dtype;
+    dn_task_step(task, (dn_step){op, dtype, .a = dn_constant(number, dtype), .swapped = swapped});
+}
 
 static void begin_statistic(dn_task *task, statistic what, const operand *x, dn_axes axes,
                             const dunnage_tensor *totals)
@@ -62,8 +70,9 @@ static void begin_statistic(dn_task *task, statistic what, const operand *x, dn_
     if (what.centre)
         dn_task_argument(task, what.centre);
     if (what.scale != 1)
-        dn_task_step(task, (dn_step){DN_STEP_MULTIPLY, DUNNAGE_FLOAT32,
-                                     .a = dn_constant(dunnage_real(what.scale), DUNNAGE_FLOAT32)});
+        add_number_step(task, DN_STEP_MULTIPLY, dunnage_real(what.scale), false);
+    if (what.floored)
+        add_number_step(task, DN_STEP_MAX, dunnage_real(-FLT_MAX), false);
 }
 
 /* A part holds the `whole` axes, and `run` positions of `axis`. */
@@ -135,8 +144,11 @@ static dunnage_status reduce_parts(dunnage_queue *queue, statistic what, const o
     for (int64_t first = 0, count; first * how.run < extent; first += count) {
         const int64_t left = extent - first * how.run, run = DN_MIN(how.run, left);
         count = x->view.rank < DN_MAX_RANK ? left / run : 1;
+        statistic scaled = what;
+        if (what.reduction == DUNNAGE_REDUCE_VARIANCE)
+            scaled.scale *= (double)(run * dn_row_length(&x->view, how.whole));
         dn_task task;
-        begin_statistic(&task, what, x, how.whole, parts);
+        begin_statistic(&task, scaled, x, how.whole, parts);
         select_parts(&task.job, how, first, count, run);
         DN_TRY(dn_queue_run(queue, 1, &task));
     }
@@ -152,76 +164,103 @@ static int64_t usual_part(const dn_view *x, dn_axes axes)
     return x->rank < DN_MAX_RANK ? PART : LONGEST_ROW;
 }
 
-static dunnage_status reduce_into(dunnage_queue *queue, statistic what, const operand *x,
-                                  dn_axes axes, int64_t part, const dunnage_tensor *totals)
+/* A temporary for one value of each part. */
+static dunnage_status create_parts(dunnage_queue *queue, const dn_view *x, cut how,
+                                   dunnage_dtype dtype, dunnage_tensor **parts)
 {
-    if (part == 0) {
+    dn_view shape = *x;
+    shape.shape[how.axis] = dn_divide_up(shape.shape[how.axis], how.run);
+    return create_totals(queue, &shape, how.whole, dtype, parts);
+}
+
+/* Sums a temporary's rows, or finds their maxima, in as many stages as that takes. */
+static dunnage_status reduce_into(dunnage_queue *queue, dunnage_reduction reduction,
+                                  const dunnage_tensor *values, dn_axes axes,
+                                  const dunnage_tensor *totals)
+{
+    const statistic what = {DN_JOB_REDUCE, reduction, .scale = 1};
+    const operand x = {values->storage, values->view};
+    if (!usual_part(&x.view, axes)) {
         dn_task task;
-        begin_statistic(&task, what, x, axes, totals);
+        begin_statistic(&task, what, &x, axes, totals);
         return dn_queue_run(queue, 1, &task);
     }
-    const cut how = choose_cut(&x->view, axes, part);
-    dn_view shape = x->view;
-    shape.shape[how.axis] = dn_divide_up(shape.shape[how.axis], how.run);
+    const cut how = choose_cut(&x.view, axes, usual_part(&x.view, axes));
     dunnage_tensor *parts;
-    DN_TRY(create_totals(queue, &shape, how.whole, totals->view.dtype, &parts));
-
-    dunnage_status status = reduce_parts(queue, what, x, how, parts);
+    DN_TRY(create_parts(queue, &x.view, how, x.view.dtype, &parts));
+    dunnage_status status = reduce_parts(queue, what, &x, how, parts);
     if (!status)
-        status = reduce_into(queue, (statistic){DN_JOB_REDUCE, what.reduction, NULL, 1},
-                             &(operand){parts->storage, parts->view}, axes,
-                             usual_part(&parts->view, axes), totals);
+        status = reduce_into(queue, reduction, parts, axes, totals);
     dunnage_tensor_release(parts);
     return status;
 }
 
-/* ---- The jobs that need statistics ---- */
+/* ---- The jobs that need statistics ----
+ *
+ * All that is gathered from a part depends on that part alone. So a graph that runs in tiles finds
+ * a row's statistics in one sweep. */
+
+enum { MOST_TEMPORARIES = 6 };
 
 typedef struct stages {
     dunnage_queue *queue;
     const dn_task *task;
     operand x;
     dn_axes axes;
-    int64_t length, part;
-    dunnage_tensor *centre, *spread; /* A value for each row, once they are known. */
+    cut how;
+    int64_t length;
+    /* Float32 may hold a mean and not the sum, so the parts of that are scaled down by about their
+     * number. A power of two changes no digit. */
+    double scale;
+    const dunnage_tensor *centre, *spread; /* A value for each row, once they are known. */
+    dunnage_tensor *temporaries[MOST_TEMPORARIES];
+    int count;
 } stages;
 
-/* Sums are kept in the type that kernels add in. */
-static dunnage_dtype total_dtype(dunnage_dtype dtype, dunnage_reduction reduction)
+/* One value for each part, or for each row. Sums are kept in the type that kernels add in. */
+static dunnage_status add_temporary(stages *s, bool of_parts, const dunnage_tensor **temporary)
 {
-    return reduction == DUNNAGE_REDUCE_MAX && !dn_dtype_is_float(dtype) ? dtype
-                                                                        : dn_sum_dtype(dtype);
+    const dn_job *job = &s->task->job;
+    const dn_view *x = &s->x.view;
+    const bool picks = job->kind == DN_JOB_REDUCE && job->reduce.reduction == DUNNAGE_REDUCE_MAX;
+    const dunnage_dtype dtype =
+        picks && !dn_dtype_is_float(x->dtype) ? x->dtype : dn_sum_dtype(x->dtype);
+    assert(s->count < MOST_TEMPORARIES);
+    dunnage_tensor **made = &s->temporaries[s->count];
+    DN_TRY(of_parts ? create_parts(s->queue, x, s->how, dtype, made)
+                    : create_totals(s->queue, x, s->axes, dtype, made));
+    *temporary = s->temporaries[s->count++];
+    return DUNNAGE_OK;
 }
 
-static dunnage_status gather(stages *s, dn_job_kind kind, dunnage_reduction reduction, double scale,
-                             dunnage_tensor **totals)
+static dunnage_status gather(stages *s, statistic what, const dunnage_tensor **parts)
 {
-    const statistic what = {kind, reduction, s->centre, scale};
-    DN_TRY(create_totals(s->queue, &s->x.view, s->axes, total_dtype(s->x.view.dtype, reduction),
-                         totals));
-    return reduce_into(s->queue, what, &s->x, s->axes, s->part, *totals);
+    DN_TRY(add_temporary(s, true, parts));
+    return reduce_parts(s->queue, what, &s->x, s->how, *parts);
 }
 
-static void add_number_step(dn_task *task, dn_step_op op, dunnage_scalar number, bool swapped)
+static dunnage_status join(stages *s, dunnage_reduction reduction, const dunnage_tensor *parts,
+                           const dunnage_tensor **totals)
 {
-    const dunnage_dtype dtype = task->job.operands[task->job.move.source].dtype;
-    dn_task_step(task, (dn_step){op, dtype, .a = dn_constant(number, dtype), .swapped = swapped});
+    DN_TRY(add_temporary(s, false, totals));
+    return reduce_into(s->queue, reduction, parts, s->axes, *totals);
 }
 
-/* Each row's mean, or with `inverse_root` 1 / √(mean + epsilon). Float32 may hold a mean and not
- * the sum, so the parts are scaled down by about their number. A power of two changes no digit. */
-static dunnage_status average(stages *s, dn_job_kind kind, bool inverse_root,
-                              dunnage_tensor **means)
+static void add_float_step(dn_task *task, dn_step_op op, const dunnage_tensor *argument)
 {
-    const bool scales = dn_dtype_is_compute_float(s->x.view.dtype);
-    const double scale =
-        scales ? ldexp(1, ilogb((double)DN_MIN(s->part, PART)) - ilogb((double)s->length) - 1) : 1;
-    DN_TRY(gather(s, kind, DUNNAGE_REDUCE_SUM, scale, means));
+    dn_task_step(task, (dn_step){op, DUNNAGE_FLOAT32, .a = dn_task_argument(task, argument)});
+}
 
+/* From scaled sums: each row's mean, or with `inverse_root` 1 / √(mean + epsilon). */
+static dunnage_status average(stages *s, const dunnage_tensor *sums, bool inverse_root,
+                              const dunnage_tensor **means)
+{
+    DN_TRY(join(s, DUNNAGE_REDUCE_SUM, sums, means));
     dn_task task;
     dn_task_move(&task, *means, *means);
     add_number_step(&task, DN_STEP_DIVIDE,
-                    scales ? dunnage_real(scale * (double)s->length) : dunnage_integer(s->length),
+                    s->scale == 1 ? dunnage_integer(s->length)
+                                  : dunnage_real(s->scale * (double)s->length),
                     false);
     if (inverse_root) {
         add_number_step(&task, DN_STEP_ADD, dunnage_real(s->task->job.reduce.epsilon), false);
@@ -231,36 +270,93 @@ static dunnage_status average(stages *s, dn_job_kind kind, bool inverse_root,
     return dn_queue_run(s->queue, 1, &task);
 }
 
-static dunnage_status find_mean(stages *s)
+/* Runs a move over the parts that ends in `op` with each one's scaled number of elements, and then
+ * in `last` with `argument`. The last part of a run may have fewer. */
+static dunnage_status weigh_parts(const stages *s, const dn_task *begun, dn_step_op op,
+                                  dn_step_op last, const dunnage_tensor *argument)
 {
-    return average(s, DN_JOB_REDUCE, false, &s->centre);
+    const cut how = s->how;
+    const int64_t extent = s->x.view.shape[how.axis], full = extent / how.run;
+    dn_task tasks[] = {*begun, *begun};
+    for (int ragged = 0; ragged < 2; ragged++) {
+        dn_task *task = &tasks[ragged];
+        const int64_t run = ragged ? extent % how.run : how.run;
+        const int64_t count = run * dn_row_length(&s->x.view, how.whole);
+        add_number_step(task, op, dunnage_real(s->scale * (double)count), false);
+        add_float_step(task, last, argument);
+        for (int i = 0; run && i < task->job.operand_count; i++)
+            dn_view_narrow(&task->job.operands[i], how.axis, ragged ? full : 0, ragged ? 1 : full);
+    }
+    return dn_queue_run(s->queue, extent % how.run ? 2 : 1, tasks);
 }
 
+/* The squares around a row's mean are those around each part's own, and for each of the part's
+ * elements the square of the distance between the two means. */
 static dunnage_status find_variance(stages *s, bool inverse_root)
 {
-    DN_TRY(find_mean(s));
-    return average(s, DN_JOB_SQUARES, inverse_root, &s->spread);
+    const dunnage_tensor *sums, *squares, *distances, *shares;
+    DN_TRY(gather(s, (statistic){DN_JOB_REDUCE, DUNNAGE_REDUCE_SUM, .scale = s->scale}, &sums));
+    DN_TRY(gather(s, (statistic){DN_JOB_REDUCE, DUNNAGE_REDUCE_VARIANCE, .scale = s->scale},
+                  &squares));
+    DN_TRY(average(s, sums, false, &s->centre));
+
+    dn_task task;
+    DN_TRY(add_temporary(s, true, &distances));
+    dn_task_move(&task, distances, sums);
+    DN_TRY(weigh_parts(s, &task, DN_STEP_DIVIDE, DN_STEP_SUBTRACT, s->centre));
+    DN_TRY(add_temporary(s, true, &shares));
+    dn_task_move(&task, shares, distances);
+    add_float_step(&task, DN_STEP_MULTIPLY, distances);
+    DN_TRY(weigh_parts(s, &task, DN_STEP_MULTIPLY, DN_STEP_ADD, squares));
+    return average(s, shares, inverse_root, &s->spread);
 }
 
 static dunnage_status find_inverse_rms(stages *s)
 {
-    DN_TRY(create_totals(s->queue, &s->x.view, s->axes, DUNNAGE_FLOAT32, &s->centre));
-    DN_TRY(dunnage_op_fill(s->queue, s->centre, dunnage_real(0)));
-    return average(s, DN_JOB_SQUARES, true, &s->spread);
+    const dunnage_tensor *squares;
+    DN_TRY(add_temporary(s, false, &s->centre));
+    DN_TRY(dunnage_op_fill(s->queue, s->temporaries[s->count - 1], dunnage_real(0)));
+    DN_TRY(
+        gather(s, (statistic){DN_JOB_SQUARES, .centre = s->centre, .scale = s->scale}, &squares));
+    return average(s, squares, true, &s->spread);
+}
+
+/* Each part's exponentials are taken around its own maximum, and then scaled to the row's. The
+ * floor keeps a part that is all −∞ from giving NaN. */
+static dunnage_status find_exponentials(stages *s)
+{
+    const dunnage_tensor *maxima, *sums, *shares;
+    DN_TRY(gather(s, (statistic){DN_JOB_REDUCE, DUNNAGE_REDUCE_MAX, .scale = 1, .floored = true},
+                  &maxima));
+    DN_TRY(gather(s, (statistic){DN_JOB_EXPONENTIALS, .centre = maxima, .scale = 1}, &sums));
+    DN_TRY(join(s, DUNNAGE_REDUCE_MAX, maxima, &s->centre));
+
+    dn_task task;
+    DN_TRY(add_temporary(s, true, &shares));
+    dn_task_move(&task, shares, maxima);
+    add_float_step(&task, DN_STEP_SUBTRACT, s->centre);
+    dn_task_step(&task, (dn_step){.op = DN_STEP_EXP, .dtype = DUNNAGE_FLOAT32});
+    add_float_step(&task, DN_STEP_MULTIPLY, sums);
+    DN_TRY(dn_queue_run(s->queue, 1, &task));
+    return join(s, DUNNAGE_REDUCE_SUM, shares, &s->spread);
 }
 
 static dunnage_status find_reduction(stages *s, dunnage_reduction reduction)
 {
+    const dunnage_tensor *parts;
     switch (reduction) {
     case DUNNAGE_REDUCE_MEAN:
-        return find_mean(s);
+        DN_TRY(
+            gather(s, (statistic){DN_JOB_REDUCE, DUNNAGE_REDUCE_SUM, .scale = s->scale}, &parts));
+        return average(s, parts, false, &s->centre);
     case DUNNAGE_REDUCE_VARIANCE:
         return find_variance(s, false);
     case DUNNAGE_REDUCE_SUM:
     case DUNNAGE_REDUCE_MAX:
         break;
     }
-    return gather(s, DN_JOB_REDUCE, reduction, 1, &s->centre);
+    DN_TRY(gather(s, (statistic){DN_JOB_REDUCE, reduction, .scale = 1}, &parts));
+    return join(s, reduction, parts, &s->centre);
 }
 
 static dunnage_status find_statistics(stages *s)
@@ -275,8 +371,7 @@ static dunnage_status find_statistics(stages *s)
     case DN_JOB_RMS_NORM:
         return find_inverse_rms(s);
     case DN_JOB_SOFTMAX:
-        DN_TRY(find_reduction(s, DUNNAGE_REDUCE_MAX));
-        return gather(s, DN_JOB_EXPONENTIALS, DUNNAGE_REDUCE_SUM, 1, &s->spread);
+        return find_exponentials(s);
     case DN_JOB_SQUARES:
     case DN_JOB_EXPONENTIALS:
     case DN_JOB_MOVE:
@@ -303,11 +398,6 @@ static void add_cast(dn_task *task, dunnage_dtype to)
     const dn_job *job = &task->job;
     if (to != (job->step_count ? job->steps[job->step_count - 1].dtype : job->operands[1].dtype))
         dn_task_step(task, (dn_step){.op = DN_STEP_CAST, .dtype = to});
-}
-
-static void add_float_step(dn_task *task, dn_step_op op, const dunnage_tensor *argument)
-{
-    dn_task_step(task, (dn_step){op, DUNNAGE_FLOAT32, .a = dn_task_argument(task, argument)});
 }
 
 /* Starts a move that makes the job's result, before its steps, from the statistics. */
@@ -383,14 +473,17 @@ static dunnage_status finish(const stages *s)
 
 dunnage_status dn_compute_run_staged(dunnage_queue *queue, const dn_task *task, int64_t part)
 {
-    stages s = {queue, task, operand_of(task, DN_INPUT), task->job.reduce.axes, .part = part};
+    stages s = {queue, task, operand_of(task, DN_INPUT), task->job.reduce.axes, .scale = 1};
     s.length = dn_row_length(&s.x.view, s.axes);
     assert(s.length > part);
+    s.how = choose_cut(&s.x.view, s.axes, part);
+    if (dn_dtype_is_compute_float(s.x.view.dtype))
+        s.scale = ldexp(1, ilogb((double)DN_MIN(part, PART)) - ilogb((double)s.length) - 1);
     dunnage_status status = find_statistics(&s);
     if (!status)
         status = finish(&s);
-    dunnage_tensor_release(s.centre);
-    dunnage_tensor_release(s.spread);
+    while (s.count > 0)
+        dunnage_tensor_release(s.temporaries[--s.count]);
     return status;
 }
 

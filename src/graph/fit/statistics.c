@@ -17,8 +17,8 @@ typedef struct stager {
     dn_graph_tracer tracer; /* It holds the staged graph. */
     dunnage_queue *queue;
     const dn_node **writers; /* The latest of each value that has jobs, or NULL. */
-    bool *reduced;           /* For each value: whether it is a reduction's input. */
-    uint64_t largest;        /* Of the values that the run computes with. */
+    bool *reduced;    /* For each value: whether it ends in a reduction, maybe by way of moves. */
+    uint64_t largest; /* Of the values that the run computes with. */
 } stager;
 
 /* ---- Giving a job the axes of its input's writer ---- */
@@ -153,12 +153,16 @@ static dunnage_status add_node(stager *s, const dn_node *node, bool *changed)
     return trace_stages(s, &term);
 }
 
+/* Nodes are taken from the last to the first. */
 static void survey(stager *s, const dn_node *node)
 {
     for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
         const dn_value *value = &s->whole->values.items[use.value];
         if (!value->constant && !dn_value_persists(value))
             s->largest = DN_MAX(s->largest, value->size);
+        if (node->kind == DN_NODE_MOVE &&
+            value->size == s->whole->values.items[dn_node_result(node)].size)
+            s->reduced[use.value] |= s->reduced[dn_node_result(node)];
     }
     if (node->kind == DN_NODE_COMPUTE) {
         dn_term term;
@@ -174,7 +178,7 @@ static dunnage_status stage_run(stager *s, bool *changed)
     dn_ir_free(&s->tracer.ir);
     DN_TRY(dn_ir_derive(whole, &s->tracer.ir));
     DN_TRY(dn_queue_create_tracing(whole->device, &s->tracer.base, &s->queue));
-    for (size_t n = whole->load_count; n < whole->nodes.count; n++)
+    for (size_t n = whole->nodes.count; n-- > whole->load_count;)
         survey(s, &whole->nodes.items[n]);
     for (size_t n = whole->load_count; n < whole->nodes.count; n++) {
         const dn_node *node = &whole->nodes.items[n];
