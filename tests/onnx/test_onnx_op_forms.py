@@ -1,5 +1,6 @@
 """What the node cases leave out: older opsets, exporters' habits and wrong operands."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
@@ -257,3 +258,21 @@ def test_a_wrong_node_is_refused_with_the_cause(case, words):
     model, inputs = case
     with pytest.raises(ValueError, match=words):
         run(model, {name: np.asarray(value) for name, value in inputs.items()}, "cpu")
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2", "int4", "uint4"])
+@on_each_device
+def test_running_sums_of_the_smallest_types_round_or_wrap_once(name, device):
+    x = np.float32([[7, 1, 1, 1, 1, 6, 7, 5], [1, 0, 3, 2, 1, 1, 0, 7]])
+    dtype = getattr(ml_dtypes, name)
+    sums = x.cumsum(1).astype(np.float32 if "float" in name else np.int8)
+    (actual,) = run(*form("CumSum", 14, x.astype(dtype), np.int32(1)), device)
+    np.testing.assert_array_equal(actual, sums.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_a_norm_of_float8_rounds_once(dtype):
+    x, scale = np.float32([[1, 2, -3, 7], [4, 0, 1, 6]]), np.float32([1, 3, 0.5, -2])
+    expected = x / np.sqrt((x * x).mean(1, keepdims=True) + 1e-5) * scale
+    (actual,) = run(*form("RMSNormalization", 23, x.astype(dtype), scale.astype(dtype)), "cpu")
+    np.testing.assert_array_equal(actual, expected.astype(dtype), strict=True)

@@ -353,6 +353,20 @@ dunnage_status dn_import_end(dn_import *node)
     return node->status ? DN_FAIL(node->status, "%s", node->message) : DUNNAGE_OK;
 }
 
+dunnage_status dn_onnx_check_form(const dunnage_model *model, const dn_onnx_node *source)
+{
+    static const char *const types[] = {"to",           "dtype",           "output_type",
+                                        "output_dtype", "output_datatype", "stash_type"};
+    char message[DN_IMPORT_MESSAGE_BYTES];
+    dn_onnx_values none = {.model = model};
+    dn_import node = dn_import_begin(&none, source, message);
+    for (size_t i = 0; i < DN_COUNT_OF(types); i++)
+        (void)dn_import_dtype(&node, types[i]);
+    if (source->op->check_form)
+        source->op->check_form(&node);
+    return dn_import_end(&node);
+}
+
 static dunnage_status import_with(dn_onnx_values *values, const dn_onnx_node *source,
                                   uint32_t quantized_input)
 {
@@ -361,6 +375,10 @@ static dunnage_status import_with(dn_onnx_values *values, const dn_onnx_node *so
     node.quantized_input = quantized_input;
     if (quantized_input != DN_NO_INPUT)
         node.decoding = values->forms[input_value(&node, quantized_input)].decoding;
+    if (source->op->check_form)
+        source->op->check_form(&node);
+    if (node.status)
+        return dn_import_end(&node);
     dunnage_tensor *matched = dn_match_patterns(&node);
     dn_import_set_output(&node, 0, matched ? matched : source->op->import(&node));
     const uint32_t *outputs = dn_onnx_outputs(values->model, source);

@@ -45,8 +45,12 @@ dunnage_status dn_import_end(dn_import *node);
 /* Imports the node, and gives its outputs to `values`. */
 dunnage_status dn_import_node(dn_onnx_values *values, const dn_onnx_node *source);
 
-/* The same as a part of a build: it can be interrupted, and names the node in the graph and in a
- * failure's message. */
+/* DUNNAGE_UNSUPPORTED if the node alone shows that it cannot be imported, whatever its inputs are.
+ */
+dunnage_status dn_onnx_check_form(const dunnage_model *model, const dn_onnx_node *source);
+
+/* As dn_import_node, as a part of a build: it can be interrupted, and names the node in the graph
+ * and in a failure's message. */
 dunnage_status dn_onnx_add_node(dn_onnx_values *values, const dn_onnx_node *node);
 
 /* Checks the model's files, and makes the graph keep the model. */

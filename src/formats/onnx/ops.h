@@ -34,6 +34,9 @@ struct dn_onnx_op {
     const char *domain; /* NULL for ONNX's own. */
     dn_op_kind kind;
     bool random; /* Its result changes from run to run. */
+    /* Refuses the forms of the op that the library lacks, already when a model is opened. So it may
+     * only read attributes, and ask which inputs and outputs there are. May be NULL. */
+    void (*check_form)(dn_import *node);
 };
 
 extern const dn_onnx_op dn_onnx_shape_ops[], dn_onnx_elementwise_ops[], dn_onnx_activation_ops[],

@@ -210,13 +210,16 @@ static int64_t read_total_length(dn_import *node)
                : 1;
 }
 
-static dunnage_tensor *import_group_query_attention(dn_import *node)
+static void check_group_query_attention(dn_import *node)
 {
     if (dn_import_has_input(node, KEY_SCALE) || dn_import_has_input(node, VALUE_SCALE))
-        return dn_import_refuse(node, "a quantized past");
+        dn_import_refuse(node, "a quantized past");
     if (dn_import_int(node, "sliding_window_cache", 0))
-        return dn_import_refuse(node, "sliding_window_cache");
+        dn_import_refuse(node, "sliding_window_cache");
+}
 
+static dunnage_tensor *import_group_query_attention(dn_import *node)
+{
     const float scale = dn_import_float(node, "scale", 0);
     const int64_t window = dn_import_int(node, "local_window_size", -1);
     const int64_t stage = dn_import_int(node, "qk_output", 0);
@@ -247,6 +250,6 @@ const dn_onnx_op dn_onnx_attention_ops[] = {
     {"Attention", .import = import_attention},
     {"TensorScatter", .import = import_tensor_scatter},
     {"GroupQueryAttention", import_group_query_attention, .host_operands = DN_OPERAND(TOTAL_LENGTH),
-     .domain = DN_MICROSOFT},
+     .domain = DN_MICROSOFT, .check_form = check_group_query_attention},
     {0},
 };

@@ -186,6 +186,11 @@ static block_format read_format(dn_import *node)
     return format;
 }
 
+static void check_format(dn_import *node)
+{
+    (void)read_format(node);
+}
+
 /* The result stays packed for the ops that can read it so. */
 static dunnage_tensor *import_dequantize_packed(dn_import *node)
 {
@@ -207,6 +212,6 @@ const dn_onnx_op dn_onnx_bit_ops[] = {
     {"BitCast", .import = import_bit_cast},
     {"Pack", .import = import_pack},
     {"Unpack", import_unpack, .host_operands = DN_OPERAND(1)},
-    {"DequantizePacked", .import = import_dequantize_packed},
+    {"DequantizePacked", import_dequantize_packed, .check_form = check_format},
     {0},
 };

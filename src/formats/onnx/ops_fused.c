@@ -56,20 +56,31 @@ static dunnage_tensor *import_bias_split_gelu(dn_import *node)
 
 /* ---- Matrix products ---- */
 
-/* The activation's own attributes are there too, each with a prefix. */
-static dunnage_tensor *activate_product(dn_import *node, dunnage_tensor *y)
+/* The name of an op, or "" for none. */
+static const char *read_activation(dn_import *node)
 {
     static const char *const names[] = {
         "",    "Relu", "Sigmoid", "Tanh",     "LeakyRelu", "HardSigmoid",     "HardSwish",
         "Elu", "Selu", "Celu",    "Softsign", "Softplus",  "ThresholdedRelu", NULL,
     };
-    const int choice = dn_import_choice(node, "activation", names);
-    if (choice == 0 || !y)
+    return names[dn_import_choice(node, "activation", names)];
+}
+
+static void check_product(dn_import *node)
+{
+    (void)read_activation(node);
+}
+
+/* The activation's own attributes are there too, each with a prefix. */
+static dunnage_tensor *activate_product(dn_import *node, dunnage_tensor *y)
+{
+    const char *activation = read_activation(node);
+    if (!*activation || !y)
         return y;
     node->first_input = y;
     node->quantized_input = DN_NO_INPUT;
     node->attribute_prefix = "activation_";
-    return import_as(node, names[choice]);
+    return import_as(node, activation);
 }
 
 static dunnage_tensor *import_fused_gemm(dn_import *node)
@@ -112,6 +123,12 @@ static dunnage_tensor *import_gemm_fast_gelu(dn_import *node)
 }
 
 /* ---- Convolutions ---- */
+
+static void check_convolution(dn_import *node)
+{
+    if (!dn_text_is(dn_import_string(node, "activation"), "Clip"))
+        check_product(node);
+}
 
 static dunnage_tensor *activate_convolution(dn_import *node, dunnage_tensor *y)
 {
@@ -166,12 +183,13 @@ const dn_onnx_op dn_onnx_fused_ops[] = {
     {"FastGelu", import_biased_unary, DUNNAGE_GELU_TANH, .domain = DN_MICROSOFT},
     {"BiasAdd", import_bias_add, .domain = DN_MICROSOFT},
     {"BiasSplitGelu", import_bias_split_gelu, .domain = DN_MICROSOFT},
-    {"FusedGemm", import_fused_gemm, PRODUCT},
-    {"FusedMatMul", import_fused_matmul, PRODUCT},
-    {"TransposeMatMul", import_fused_matmul, PRODUCT},
+    {"FusedGemm", import_fused_gemm, PRODUCT, .check_form = check_product},
+    {"FusedMatMul", import_fused_matmul, PRODUCT, .check_form = check_product},
+    {"TransposeMatMul", import_fused_matmul, PRODUCT, .check_form = check_product},
     {"GemmFastGelu", import_gemm_fast_gelu, PRODUCT},
-    {"FusedConv", import_fused_conv, PRODUCT},
-    {"NhwcFusedConv", import_fused_conv, IMAGES_LAST, PRODUCT},
-    {"NhwcConv", import_fused_conv, IMAGES_LAST | WEIGHTS_LAST, PRODUCT},
+    {"FusedConv", import_fused_conv, PRODUCT, .check_form = check_convolution},
+    {"NhwcFusedConv", import_fused_conv, IMAGES_LAST, PRODUCT, .check_form = check_convolution},
+    {"NhwcConv", import_fused_conv, IMAGES_LAST | WEIGHTS_LAST, PRODUCT,
+     .check_form = check_convolution},
     {0},
 };

@@ -120,11 +120,16 @@ static dn_import_attention read_heads(dn_import *node)
     return read;
 }
 
+enum { PADDING = 4, BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
+
+static void check_multihead_attention(dn_import *node)
+{
+    if (dn_import_has_input(node, INDIRECTION))
+        dn_import_refuse(node, "cache_indirection");
+}
+
 static dunnage_tensor *import_multihead_attention(dn_import *node)
 {
-    enum { PADDING = 4, BIAS, PAST_KEY, PAST_VALUE, PAST_LENGTH, INDIRECTION };
-    if (dn_import_has_input(node, INDIRECTION))
-        return dn_import_refuse(node, "cache_indirection");
     dn_import_attention attention = read_heads(node);
     const dn_import_type k = dn_import_type_of(attention.k);
     const dn_import_type past = dn_import_type_of(dn_import_optional_input(node, PAST_KEY));
@@ -163,14 +168,18 @@ static void join_stacked_past(dn_import *node, dn_import_attention *attention, d
     attention->first_position = dn_import_type_of(past).shape[3];
 }
 
+static void check_projected(dn_import *node)
+{
+    if (dn_import_int(node, "do_rotary", 0))
+        dn_import_refuse(node, "do_rotary");
+    if (dn_import_int(node, "past_present_share_buffer", 0))
+        dn_import_refuse(node, "past_present_share_buffer");
+}
+
 /* `projected` holds the queries, keys and values side by side. */
 static dunnage_tensor *attend_projected(dn_import *node, dunnage_tensor *projected,
                                         uint32_t padding, uint32_t past, uint32_t bias)
 {
-    if (dn_import_int(node, "do_rotary", 0))
-        return dn_import_refuse(node, "do_rotary");
-    if (dn_import_int(node, "past_present_share_buffer", 0))
-        return dn_import_refuse(node, "past_present_share_buffer");
     const int64_t heads = dn_import_extent(node, "num_heads", 1);
     const int64_t width = dn_import_type_of(projected).shape[2];
     int64_t sizes[] = {width / 3, width / 3, width / 3};
@@ -205,9 +214,11 @@ static dunnage_tensor *import_quantized_attention(dn_import *node)
 }
 
 const dn_onnx_op dn_onnx_multihead_ops[] = {
-    {"MultiHeadAttention", import_multihead_attention, .domain = DN_MICROSOFT},
+    {"MultiHeadAttention", import_multihead_attention, .domain = DN_MICROSOFT,
+     .check_form = check_multihead_attention},
     {"Attention", import_projecting_attention, .quantized_operands = DN_OPERAND(1),
-     .domain = DN_MICROSOFT},
-    {"QAttention", import_quantized_attention, .domain = DN_MICROSOFT},
+     .domain = DN_MICROSOFT, .check_form = check_projected},
+    {"QAttention", import_quantized_attention, .domain = DN_MICROSOFT,
+     .check_form = check_projected},
     {0},
 };

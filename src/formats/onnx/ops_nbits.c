@@ -227,14 +227,18 @@ static dunnage_tensor *multiply(dn_import *node, dunnage_tensor *a, nbits_weight
     return dn_import_binary(node, DUNNAGE_SUBTRACT, y, excess);
 }
 
+static void check_matmul_nbits(dn_import *node)
+{
+    if (dn_import_int(node, "weight_prepacked", 0))
+        dn_import_refuse(node, "weight_prepacked");
+}
+
 static dunnage_tensor *import_matmul_nbits(dn_import *node)
 {
     dunnage_tensor *a = dn_import_input(node, ACTIVATIONS), *y;
     dn_import_type type = dn_import_type_of(a);
     nbits_weights w = {.columns = dn_import_extent(node, "N", 0)};
     w.depth = dn_import_extent(node, "K", 0);
-    if (dn_import_int(node, "weight_prepacked", 0))
-        return dn_import_refuse(node, "weight_prepacked");
     dunnage_tensor *b = dn_import_input(node, WEIGHTS);
     if (!DN_EXPECT(node,
                    dn_dtype_is_compute_float(type.dtype) && type.rank > 0 &&
@@ -306,7 +310,7 @@ static dunnage_tensor *import_gather_blocks(dn_import *node)
 }
 
 const dn_onnx_op dn_onnx_nbits_ops[] = {
-    {"MatMulNBits", import_matmul_nbits, .domain = DN_MICROSOFT},
+    {"MatMulNBits", import_matmul_nbits, .domain = DN_MICROSOFT, .check_form = check_matmul_nbits},
     {"GatherBlockQuantized", import_gather_blocks, .domain = DN_MICROSOFT},
     {0},
 };

@@ -45,14 +45,18 @@ static dunnage_tensor *batch_statistic(dn_import *node, dunnage_reduction reduct
     return own;
 }
 
+static void check_batch_norm(dn_import *node)
+{
+    if (dn_import_wants_output(node, 3) || dn_import_wants_output(node, 4))
+        dn_import_refuse(node, "saving statistics for a gradient");
+}
+
 /* Before opset 14, a node with more than one output is in training mode. */
 static dunnage_tensor *import_batch_norm(dn_import *node)
 {
     bool training = dn_import_int(node, "training_mode", 0);
     for (uint32_t i = 1; i < node->source->output_count; i++)
         training |= dn_import_wants_output(node, i);
-    if (dn_import_wants_output(node, 3) || dn_import_wants_output(node, 4))
-        return dn_import_refuse(node, "saving statistics for a gradient");
 
     dunnage_tensor *x = dn_import_input(node, 0), *parameters[4];
     const dn_import_type type = dn_import_type_of(x);
@@ -111,6 +115,12 @@ static dunnage_tensor *import_layer_norm(dn_import *node)
 }
 
 /* The result has the scale's type. The kernel computes in float32, so float64 is spelled out. */
+/* The kernel takes neither float64 nor float8. */
+static bool needs_formula(dunnage_dtype dtype)
+{
+    return dn_dtype_is_float(dtype) && !dn_dtype_is_compute_float(dtype);
+}
+
 static dunnage_tensor *import_rms_norm(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0), *scale = dn_import_input(node, 1);
@@ -120,7 +130,7 @@ static dunnage_tensor *import_rms_norm(dn_import *node)
     const float epsilon = dn_import_float(node, "epsilon", 1e-5F);
     if (dn_import_wants_output(node, 1)) /* ONNX Runtime's older form of the op has it. */
         set_statistic(node, 1, dn_import_inverse_spread(node, x, axis, epsilon, false));
-    if (type.dtype != DUNNAGE_FLOAT64 && dtype != DUNNAGE_FLOAT64) {
+    if (!needs_formula(type.dtype) && !needs_formula(dtype)) {
         dunnage_tensor *y = dn_import_empty(node, dtype, type.rank, type.shape);
         return DN_OP_INTO(node, y, dunnage_op_rms_norm, x, scale, axis, epsilon) ? y : NULL;
     }
@@ -129,6 +139,7 @@ static dunnage_tensor *import_rms_norm(dn_import *node)
     y = dn_import_reduce_from(node, DUNNAGE_REDUCE_MEAN, y, axis);
     y = dn_import_with_number(node, DUNNAGE_ADD, y, epsilon);
     y = dn_import_binary(node, DUNNAGE_DIVIDE, x, dn_import_unary(node, DUNNAGE_SQRT, y));
+    scale = dn_import_widen(node, scale);
     scale = DN_VIEW(node, dunnage_tensor_broadcast, scale, type.rank, type.shape);
     return DN_OP(node, dunnage_op_rescale, y, scale, NULL, dtype);
 }
@@ -222,7 +233,7 @@ static dunnage_tensor *import_instance_norm(dn_import *node)
 
 const dn_onnx_op dn_onnx_normalization_ops[] = {
     {"Softmax", .import = import_softmax},
-    {"BatchNormalization", .import = import_batch_norm},
+    {"BatchNormalization", import_batch_norm, .check_form = check_batch_norm},
     {"LayerNormalization", .import = import_layer_norm},
     {"RMSNormalization", .import = import_rms_norm},
     {"SimplifiedLayerNormalization", .import = import_rms_norm},

@@ -185,6 +185,15 @@ static dunnage_tensor *import_top_k(dn_import *node)
     return values;
 }
 
+/* The kernels that run along rows take no float8 and no 4-bit integers. */
+static dunnage_tensor *widen_smallest(dn_import *node, dunnage_tensor *x)
+{
+    const dunnage_dtype dtype = dn_import_type_of(x).dtype;
+    if (dunnage_dtype_bits(dtype) == 4)
+        return dn_import_cast(node, x, DUNNAGE_INT8);
+    return dunnage_dtype_bits(dtype) == 8 ? dn_import_widen(node, x) : x;
+}
+
 static dunnage_tensor *import_cumulative_sum(dn_import *node)
 {
     dunnage_tensor *x = dn_import_input(node, 0);
@@ -192,7 +201,8 @@ static dunnage_tensor *import_cumulative_sum(dn_import *node)
         dn_import_axis(node, dn_import_scalar_input(node, 1).integer, dn_import_type_of(x).rank);
     const dunnage_cumsum_options options = {sizeof options, dn_import_int(node, "exclusive", 0),
                                             dn_import_int(node, "reverse", 0)};
-    return DN_OP(node, dunnage_op_cumsum, x, axis, &options);
+    x = DN_OP(node, dunnage_op_cumsum, widen_smallest(node, x), axis, &options);
+    return dn_import_narrow(node, x);
 }
 
 const dn_onnx_op dn_onnx_reduce_ops[] = {

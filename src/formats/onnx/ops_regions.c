@@ -160,24 +160,35 @@ static dunnage_tensor *average_bins(dn_import *node, dunnage_tensor *x, dunnage_
     return y;
 }
 
-static dunnage_tensor *import_roi_align(dn_import *node)
+static bool takes_maximum(dn_import *node)
 {
     static const char *const modes[] = {"avg", "max", NULL};
+    return dn_import_choice(node, "mode", modes);
+}
+
+static void check_roi_align(dn_import *node)
+{
+    const int64_t samples = dn_import_int(node, "sampling_ratio", 0);
+    if (samples > MOST_SAMPLES)
+        dn_import_refuse(node, "a sampling_ratio above 16");
+    if (takes_maximum(node) && samples == 0)
+        dn_import_refuse(node, "the mode 'max' without a sampling_ratio");
+}
+
+static dunnage_tensor *import_roi_align(dn_import *node)
+{
     dunnage_tensor *x = dn_import_input(node, 0), *boxes = dn_import_wide_input(node, 1);
     dunnage_tensor *images = dn_import_input(node, 2);
     const dn_import_type type = dn_import_type_of(x);
     const int64_t regions = dn_import_type_of(boxes).shape[0];
     const int64_t samples = dn_import_int(node, "sampling_ratio", 0);
-    const bool maximum = dn_import_choice(node, "mode", modes);
+    const bool maximum = takes_maximum(node);
     if (!dn_import_expect_alike(node, 1) || !dn_import_expect_rank(node, x, "X", 4) ||
         !dn_import_expect_shape(node, boxes, "rois", DUNNAGE_LIST(regions, 4)) ||
         !dn_import_expect_shape(node, images, "batch_indices", 1, &regions) ||
         !DN_EXPECT(node, samples >= 0, "sampling_ratio is %" PRId64 "; expected 0 or more",
                    samples))
         return NULL;
-    if (samples > MOST_SAMPLES || (maximum && samples == 0))
-        return dn_import_refuse(node, samples ? "a sampling_ratio above 16"
-                                              : "the mode 'max' without a sampling_ratio");
 
     const region_axis axes[] = {cut_regions(node, boxes, ROWS, type.shape[2]),
                                 cut_regions(node, boxes, COLUMNS, type.shape[3])};
@@ -297,7 +308,7 @@ static dunnage_tensor *import_max_roi_pool(dn_import *node)
 }
 
 const dn_onnx_op dn_onnx_region_ops[] = {
-    {"RoiAlign", .import = import_roi_align},
+    {"RoiAlign", import_roi_align, .check_form = check_roi_align},
     {"MaxRoiPool", .import = import_max_roi_pool},
     {0},
 };
