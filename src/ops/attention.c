@@ -2,6 +2,7 @@
 #include "base/sized.h"
 #include "ops/compute.h"
 #include "ops/parameters.h"
+#include "runtime/device/device.h"
 
 #include <dunnage/attention.h>
 
@@ -176,7 +177,7 @@ static dunnage_status read_options(const dunnage_attention_options *options, con
 
 /* A kernel gives the keys of one head to one group of threads, which leaves most of a GPU idle when
  * there are few heads and queries. The count follows from extents alone, so a graph's plan is the
- * same on every device and at every length. */
+ * same on every GPU and at every length. */
 static int count_parts(const dn_job *job)
 {
     enum { WHOLE_KEYS = 512, FEW_KEYS = 128, TILE_ROWS = 64, GROUPS = 256, UNEVEN_PARTS = 4 };
@@ -194,22 +195,46 @@ static int count_parts(const dn_job *job)
     return (int)DN_MAX(DN_MIN(parts, DN_MOST_PARTS), 1);
 }
 
+/* With several parts the destination is a temporary, which has each part's sums. */
+static dunnage_status set_parts(dn_job *job, const dn_view *results, int parts)
+{
+    dn_view shape = *results;
+    job->attention.parts = parts;
+    job->operands[DN_DESTINATION] = shape;
+    if (parts == 1)
+        return DUNNAGE_OK;
+    shape.shape[DN_ELEMENT_AXIS] = parts * dn_attention_part_size(shape.shape[DN_ELEMENT_AXIS]);
+    return dn_view_contiguous(DUNNAGE_FLOAT32, shape.rank, shape.shape,
+                              &job->operands[DN_DESTINATION]);
+}
+
+/* A software driver limits how many keys one part may see, and so needs more parts. Other devices
+ * would only pay for those, with a larger temporary. */
+static dunnage_status choose_parts(const dunnage_queue *queue, dn_job *job, const dn_view *results)
+{
+    const dn_backend *backend = dunnage_queue_device(queue)->backend;
+    const bool may_refuse = backend && dn_view_count(results) > 0;
+    for (int parts = count_parts(job);; parts = DN_MIN(2 * parts, DN_MOST_PARTS)) {
+        DN_TRY(set_parts(job, results, parts));
+        const dunnage_status status = may_refuse ? dn_backend_check(backend, job) : DUNNAGE_OK;
+        if (status != DUNNAGE_UNSUPPORTED || parts == DN_MOST_PARTS)
+            return status;
+    }
+}
+
 static dunnage_status run(dunnage_queue *queue, dn_task *task, const dunnage_tensor *destination)
 {
     dn_job *job = &task->job;
     const dn_view results =
         group_heads(&destination->view, job->operands[DN_KEYS].shape[DN_KEY_HEAD_AXIS]);
-    const int parts = job->attention.parts = count_parts(job);
-    job->operands[DN_DESTINATION] = results;
+    DN_TRY(choose_parts(queue, job, &results));
+    const int parts = job->attention.parts;
     task->storages[DN_DESTINATION] = destination->storage;
     if (parts == 1)
         return dn_op_run(queue, 1, task);
 
-    dn_view shape = results, *view = &job->operands[DN_DESTINATION];
-    shape.shape[DN_ELEMENT_AXIS] = parts * dn_attention_part_size(results.shape[DN_ELEMENT_AXIS]);
-    DN_TRY(dn_view_contiguous(DUNNAGE_FLOAT32, shape.rank, shape.shape, view));
     dunnage_tensor *partial;
-    DN_TRY(dn_tensor_create_on(queue, view, &partial));
+    DN_TRY(dn_tensor_create_on(queue, &job->operands[DN_DESTINATION], &partial));
     task->storages[DN_DESTINATION] = partial->storage;
     dunnage_status status = dn_op_run(queue, 1, task);
 

@@ -3,6 +3,7 @@
 import dunnage
 import numpy as np
 import pytest
+from onnx_support import on_each_device
 
 RANDOM = np.random.default_rng(0)
 Q = RANDOM.standard_normal((2, 6, 3, 16), np.float32)
@@ -66,3 +67,17 @@ def test_merging_the_heads_is_a_view():
 def test_refusals(options, error, message):
     with pytest.raises(error, match=message):
         attend(**options)
+
+
+@on_each_device
+def test_more_keys_than_one_part_may_see_on_lavapipe(device):
+    """So many sequences would have one part each on a GPU. Only the first is long."""
+    batch, keys = 129, 45_000
+    random = np.random.default_rng(1)
+    q, k = (random.standard_normal((1, 1, tokens, 1), np.float32) for tokens in (17, keys))
+    v = k + np.linspace(0, 9, keys, dtype=np.float32)[:, None]
+    shared = [dunnage.asarray(x, device=device) for x in (q, k, v)]
+    shared = [dunnage.broadcast_to(x, (batch, *x.shape[1:])) for x in shared]
+    actual = dunnage.attention(*shared, lengths=np.int32([keys] + [1] * (batch - 1)))
+    weights = np.exp(q.astype(np.float64) @ k.mT)
+    assert_close(actual[:1], weights @ v / weights.sum(-1, keepdims=True))
