@@ -65,18 +65,10 @@ static int report_weights(const inspect_request *request, const dn_bytes *piped,
     return status;
 }
 
-/* From its bytes, so that external data is not even opened. */
 static int report_model(const char *path, dn_bytes content, json_t **report)
 {
-    dunnage_model *model;
-    if (dunnage_model_parse(content.data, content.size,
-                            DUNNAGE_OPTIONS(dunnage_model_options, .allow_missing_ops = true,
-                                            .allow_missing_weights = true),
-                            &model))
-        return cli_fail("%s: %s", path, dunnage_error_message());
-    *report = inspect_model(model);
-    dunnage_model_release(model);
-    return CLI_SUCCESS;
+    return inspect_model(content, report) ? cli_fail("%s: %s", path, dunnage_error_message())
+                                          : CLI_SUCCESS;
 }
 
 static int report_array(const char *path, dn_bytes content, json_t **report)

@@ -9,17 +9,16 @@ static json_t *text_of(const char *text)
     return cli_json_text(text, strlen(text));
 }
 
-/* Takes the name over. */
-static void add_tensor(json_t *report, json_t *name, const dunnage_weights_tensor *tensor)
+/* Takes the name and the shape over. */
+static void add_tensor(json_t *report, json_t *name, const char *type, json_t *shape,
+                       uint64_t bytes, bool supported)
 {
     json_t *total = json_object_get(report, "total_bytes");
-    const uint64_t sum = (uint64_t)json_integer_value(total) + tensor->byte_count;
-    json_integer_set(total, (json_int_t)sum);
+    json_integer_set(total, (json_int_t)((uint64_t)json_integer_value(total) + bytes));
     json_array_append_new(json_object_get(report, "tensors"),
-                          json_pack("{so so so sI sb}", "name", name, "type", text_of(tensor->type),
-                                    "shape", cli_json_integers((size_t)tensor->rank, tensor->shape),
-                                    "bytes", (json_int_t)tensor->byte_count, "supported",
-                                    tensor->supported));
+                          json_pack("{so so so sI sb}", "name", name, "type", text_of(type),
+                                    "shape", shape, "bytes", (json_int_t)bytes, "supported",
+                                    supported));
 }
 
 static json_t *begin_report(const char *format)
@@ -64,60 +63,54 @@ json_t *inspect_weights(const dunnage_weights *weights)
     }
     dunnage_weights_tensor tensor = {.struct_size = sizeof tensor};
     for (size_t i = 0; !dunnage_weights_describe_tensor(weights, i, &tensor); i++)
-        add_tensor(report, text_of(tensor.name), &tensor);
+        add_tensor(report, text_of(tensor.name), tensor.type,
+                   cli_json_integers((size_t)tensor.rank, tensor.shape), tensor.byte_count,
+                   tensor.supported);
     return report;
-}
-
-static void add_array(void *report, dn_bytes name, const dn_ndarray *array)
-{
-    add_tensor(report, cli_json_text(name.size ? name.data : "", name.size),
-               &(dunnage_weights_tensor){.type = dunnage_dtype_name(array->dtype),
-                                         .rank = array->rank,
-                                         .shape = array->shape,
-                                         .byte_count = array->size,
-                                         .supported = array->dtype != DUNNAGE_DTYPE_DEFAULT});
 }
 
 json_t *inspect_array(const char *name, const dn_ndarray *array)
 {
     json_t *report = begin_report("npy");
-    add_array(report, (dn_bytes){name, strlen(name)}, array);
+    add_tensor(report, text_of(name), dunnage_dtype_name(array->dtype),
+               cli_json_integers((size_t)array->rank, array->shape), array->size, true);
     return report;
 }
 
-/* Each extent is a number, a name or null; the shape is null if the file gives none. */
-static json_t *shape_of(const dunnage_model_port *port)
+static json_t *text_of_bytes(dn_bytes text)
 {
-    json_t *shape = port->rank < 0 ? json_null() : json_array();
-    for (int axis = 0; axis < port->rank; axis++) {
-        const char *symbol = port->symbols[axis];
-        json_array_append_new(shape, port->shape[axis] >= 0 ? json_integer(port->shape[axis])
-                                     : *symbol              ? text_of(symbol)
-                                                            : json_null());
+    return cli_json_text(text.size ? text.data : "", text.size);
+}
+
+/* Each extent is a number, a name or null; the shape is null if the file gives none. */
+static json_t *shape_of(const dn_model_entry *entry)
+{
+    json_t *shape = entry->rank < 0 ? json_null() : json_array();
+    for (int axis = 0; axis < entry->rank; axis++) {
+        const dn_bytes symbol = entry->symbols[axis];
+        json_array_append_new(shape, entry->shape[axis] >= 0 ? json_integer(entry->shape[axis])
+                                     : symbol.size           ? text_of_bytes(symbol)
+                                                             : json_null());
     }
     return shape;
 }
 
-typedef dunnage_status port_describer(const dunnage_model *model, size_t index,
-                                      dunnage_model_port *port);
-
-/* An input that has an initializer is among the tensors. */
-static json_t *list_ports(const dunnage_model *model, port_describer *describe)
+static void add_entry(void *report, const dn_model_entry *entry)
 {
-    json_t *ports = json_array();
-    dunnage_model_port port = {.struct_size = sizeof port};
-    for (size_t i = 0; !describe(model, i, &port) && !port.optional; i++)
-        json_array_append_new(ports,
-                              json_pack("{so ss so}", "name", text_of(port.name), "type",
-                                        dunnage_dtype_name(port.dtype), "shape", shape_of(&port)));
-    return ports;
+    json_t *name = text_of_bytes(entry->name), *shape = shape_of(entry);
+    if (entry->role == DN_MODEL_INITIALIZER) {
+        add_tensor(report, name, entry->type, shape, entry->byte_count, entry->supported);
+        return;
+    }
+    json_t *ports = json_object_get(report, entry->role == DN_MODEL_INPUT ? "inputs" : "outputs");
+    json_array_append_new(ports,
+                          json_pack("{so ss so so*}", "name", name, "type", entry->type, "shape",
+                                    shape, "supported", entry->supported ? NULL : json_false()));
 }
 
-json_t *inspect_model(const dunnage_model *model)
+dunnage_status inspect_model(dn_bytes file, json_t **report)
 {
-    json_t *report = begin_report("onnx");
-    json_object_set_new(report, "inputs", list_ports(model, dunnage_model_describe_input));
-    json_object_set_new(report, "outputs", list_ports(model, dunnage_model_describe_output));
-    dn_model_visit_initializers(model, add_array, report);
-    return report;
+    *report = begin_report("onnx");
+    json_object_update_new(*report, json_pack("{s[] s[]}", "inputs", "outputs"));
+    return dn_model_list(file, add_entry, *report);
 }

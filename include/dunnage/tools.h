@@ -295,10 +295,24 @@ dunnage_status dn_weights_parse(dn_bytes file, dunnage_weights **weights);
 dunnage_status dn_weights_read_array(const dunnage_weights *weights, const char *name,
                                      dn_ndarray *array);
 
-/* The array may lack its elements. One that no output needs, and that cannot be read, is zeroed. */
-typedef void dn_initializer_visitor(void *context, dn_bytes name, const dn_ndarray *array);
+/* ---- Listing an ONNX file, also one with types that the library lacks ---- */
 
-void dn_model_visit_initializers(const dunnage_model *model, dn_initializer_visitor *visit,
-                                 void *context);
+typedef enum dn_model_role { DN_MODEL_INPUT, DN_MODEL_OUTPUT, DN_MODEL_INITIALIZER } dn_model_role;
+
+typedef struct dn_model_entry {
+    dn_model_role role; /* An input that has an initializer is only the latter. */
+    dn_bytes name;
+    const char *type;
+    int rank;                              /* -1 if it is not given, or is above the limit. */
+    int64_t shape[DN_NDARRAY_MAX_RANK];    /* Negative for an extent that is not fixed, */
+    dn_bytes symbols[DN_NDARRAY_MAX_RANK]; /* which may have a name. */
+    uint64_t byte_count;                   /* Of an initializer. */
+    bool supported;
+} dn_model_entry;
+
+typedef void dn_model_visitor(void *context, const dn_model_entry *entry);
+
+/* External data is not opened. Fails if the file is damaged in a part that an output needs. */
+dunnage_status dn_model_list(dn_bytes file, dn_model_visitor *visit, void *context);
 
 #endif

@@ -6,10 +6,10 @@
 #include <pb_encode.h>
 
 enum {
-    TENSOR_DIMS = 1,
     TENSOR_DATA_TYPE = 2,
     TENSOR_FLOAT_DATA = 4,
     TENSOR_INT32_DATA = 5,
+    TENSOR_STRING_DATA = 6,
     TENSOR_INT64_DATA = 7,
     TENSOR_NAME = 8,
     TENSOR_RAW_DATA = 9,
@@ -24,21 +24,36 @@ enum { LOCATION_EXTERNAL = 1, TYPE_STRING = 8 };
 #define OURS(number, NAME, name, bits, fraction, trait, onnx, ...)                                 \
     [onnx] = {.dtype = DUNNAGE_##NAME},
 
-/* By ONNX's number. The types that the library lacks have a name, for the refusal. */
+/* By ONNX's number. The types that the library lacks have a name and bits, to refuse or list them.
+ */
 static const struct {
     dunnage_dtype dtype;
+    int lacking_bits;
     const char *lacking;
-} types[] = {[14] = {.lacking = "complex64"},
-             [15] = {.lacking = "complex128"},
-             [18] = {.lacking = "float8_e4m3fnuz"},
-             [20] = {.lacking = "float8_e5m2fnuz"},
-             [23] = {.lacking = "float4_e2m1"},
-             [24] = {.lacking = "float8_e8m0"},
-             [25] = {.lacking = "uint2"},
-             [26] = {.lacking = "int2"},
-             [27] = {.lacking = "float6_e2m3"},
-             [28] = {.lacking = "float6_e3m2"},
+} types[] = {[TYPE_STRING] = {.lacking = "string"},
+             [14] = {.lacking_bits = 64, "complex64"},
+             [15] = {.lacking_bits = 128, "complex128"},
+             [18] = {.lacking_bits = 8, "float8_e4m3fnuz"},
+             [20] = {.lacking_bits = 8, "float8_e5m2fnuz"},
+             [23] = {.lacking_bits = 4, "float4_e2m1"},
+             [24] = {.lacking_bits = 8, "float8_e8m0"},
+             [25] = {.lacking_bits = 2, "uint2"},
+             [26] = {.lacking_bits = 2, "int2"},
+             [27] = {.lacking_bits = 6, "float6_e2m3"},
+             [28] = {.lacking_bits = 6, "float6_e3m2"},
              DN_EACH_DTYPE(OURS)};
+
+static bool is_known(int64_t code)
+{
+    return code >= 0 && code < (int64_t)DN_COUNT_OF(types);
+}
+
+const char *dn_onnx_type_name(int64_t code)
+{
+    if (!is_known(code))
+        return "unknown";
+    return types[code].lacking ? types[code].lacking : dunnage_dtype_name(types[code].dtype);
+}
 
 dunnage_status dn_onnx_dtype(int64_t code, dunnage_dtype *dtype)
 {
@@ -62,21 +77,57 @@ dunnage_status dn_tensor_proto_name(dn_bytes message, dn_bytes *name)
     return dn_pb_check(&field);
 }
 
+dunnage_status dn_onnx_read_dims(dn_bytes message, uint32_t tag, int *rank, int64_t *shape)
+{
+    int count = 0;
+    dn_pb_list dims = dn_pb_list_read(message, tag, PB_WT_VARINT);
+    for (uint64_t extent; dn_pb_list_next(&dims, &extent);) {
+        if (count == DN_MAX_RANK)
+            return DN_FAIL(DUNNAGE_UNSUPPORTED, "the rank is above the limit of %d", DN_MAX_RANK);
+        shape[count++] = (int64_t)extent;
+    }
+    *rank = count;
+    return dn_pb_check(&dims.field);
+}
+
 static dunnage_status describe(dn_bytes message, int64_t type, dn_ndarray *array)
 {
     int64_t shape[DN_MAX_RANK];
-    int rank = 0;
-    dn_pb_list dims = dn_pb_list_read(message, TENSOR_DIMS, PB_WT_VARINT);
-    for (uint64_t extent; dn_pb_list_next(&dims, &extent);) {
-        if (rank == DN_MAX_RANK)
-            return DN_FAIL(DUNNAGE_UNSUPPORTED, "the rank is above the limit of %d", DN_MAX_RANK);
-        shape[rank++] = (int64_t)extent;
-    }
-    DN_TRY(dn_pb_check(&dims.field));
-
+    int rank;
     dunnage_dtype dtype;
+    DN_TRY(dn_onnx_read_dims(message, DN_TENSOR_DIMS, &rank, shape));
     DN_TRY(dn_onnx_dtype(type, &dtype));
     return dn_ndarray_describe(dtype, rank, shape, array) ? DUNNAGE_BAD_FILE : DUNNAGE_OK;
+}
+
+static uint64_t count_bytes(dn_bytes message, int64_t code, const dn_model_entry *entry)
+{
+    uint64_t size = 0;
+    if (code == TYPE_STRING) {
+        for (dn_pb_reader field = dn_pb_read(message); dn_pb_find(&field, TENSOR_STRING_DATA);)
+            size += field.bytes.size;
+        return size;
+    }
+    if (!is_known(code) || entry->rank < 0)
+        return 0;
+    size = (uint64_t)(types[code].lacking ? types[code].lacking_bits
+                                          : dunnage_dtype_bits(types[code].dtype));
+    for (int axis = 0; axis < entry->rank; axis++) {
+        if (entry->shape[axis] < 0 || __builtin_mul_overflow(size, entry->shape[axis], &size))
+            return 0;
+    }
+    return size / 8 + (size % 8 != 0);
+}
+
+void dn_tensor_proto_list(dn_bytes message, dn_bytes shaped, uint32_t dims_tag,
+                          dn_model_entry *entry)
+{
+    dn_pb_reader field = dn_pb_read(message);
+    const int64_t code = dn_pb_find(&field, TENSOR_DATA_TYPE) ? (int64_t)field.number : 0;
+    entry->type = dn_onnx_type_name(code);
+    if (dn_onnx_read_dims(shaped, dims_tag, &entry->rank, entry->shape))
+        entry->rank = -1;
+    entry->byte_count = count_bytes(message, code, entry);
 }
 
 static dunnage_status read_external_entry(dn_bytes message, dn_external_data *external)
@@ -210,7 +261,7 @@ dunnage_status dn_tensor_proto_write(const char *path, const char *name, const d
     pb_ostream_t second = pb_ostream_from_buffer(before_data, sizeof before_data);
 
     for (int axis = 0; axis < array->rank; axis++)
-        put(&first, TENSOR_DIMS, PB_WT_VARINT, (uint64_t)array->shape[axis]);
+        put(&first, DN_TENSOR_DIMS, PB_WT_VARINT, (uint64_t)array->shape[axis]);
     for (size_t code = 0; code < DN_COUNT_OF(types); code++) {
         if (types[code].dtype == array->dtype)
             put(&first, TENSOR_DATA_TYPE, PB_WT_VARINT, code);

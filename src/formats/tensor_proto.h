@@ -8,6 +8,19 @@
 /* From ONNX's number for an element type. */
 dunnage_status dn_onnx_dtype(int64_t code, dunnage_dtype *dtype);
 
+/* Also of a type that the library lacks. */
+const char *dn_onnx_type_name(int64_t code);
+
+enum { DN_TENSOR_DIMS = 1 };
+
+/* The list of extents that has this tag. */
+dunnage_status dn_onnx_read_dims(dn_bytes message, uint32_t tag, int *rank, int64_t *shape);
+
+/* Sets the entry's type, shape and bytes to what is declared, however wrong. The extents are those
+ * of `shaped`, which is the message itself unless that is a sparse tensor's values. */
+void dn_tensor_proto_list(dn_bytes message, dn_bytes shaped, uint32_t dims_tag,
+                          dn_model_entry *entry);
+
 dunnage_status dn_tensor_proto_name(dn_bytes message, dn_bytes *name);
 
 /* Where a tensor's elements are, if not in its message. */

@@ -117,12 +117,21 @@ static dunnage_queue *open_queue(uint64_t budget)
     return opened;
 }
 
+static void check_entry(void *context, const dn_model_entry *entry)
+{
+    (void)context;
+    if (!entry->type || entry->rank > DN_NDARRAY_MAX_RANK)
+        abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!queue) {
         queue = open_queue(0);
         small_queue = open_queue(16 * (uint64_t)MOST_BYTES);
     }
+
+    (void)dn_model_list((dn_bytes){data, size}, check_entry, NULL);
 
     dunnage_model *model;
     const dunnage_model_options options = {.struct_size = sizeof options,

@@ -92,6 +92,55 @@ def test_inspect_lists_a_model_even_without_its_external_data():
     assert cli_json("inspect", "bare") == whole
 
 
+def test_inspect_lists_a_model_with_types_that_do_not_run():
+    kinds, helper = onnx.TensorProto, onnx.helper
+    sizes = {"FLOAT4E2M1": 5, "INT2": 3, "FLOAT8E8M0": 9, "FLOAT8E4M3FNUZ": 9, "COMPLEX64": 72}
+    weights = [
+        kinds(name=name, data_type=getattr(kinds, name), dims=[3, 3], raw_data=bytes(size))
+        for name, size in sizes.items()
+    ]
+    weights.append(helper.make_tensor("words", kinds.STRING, [2], [b"one", b"four"]))
+    weights.append(helper.make_tensor("deep", kinds.FLOAT, [1] * 13, [0]))
+    values = helper.make_tensor("sparse", kinds.FLOAT, [1], [7])
+    sparse = helper.make_sparse_tensor(
+        values, helper.make_tensor("", kinds.INT64, [1], [2]), [4, 5]
+    )
+    nodes = [helper.make_node("Constant", [], ["constant"], value=weights[0])]
+    nodes.append(node("Fancy", " ".join(["x constant words deep", *sizes]), domain="example"))
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [helper.make_tensor_value_info("x", kinds.FLOAT4E2M1, ["rows", 2])],
+        [helper.make_tensor_sequence_value_info("y", kinds.FLOAT, None)],
+        weights,
+        sparse_initializer=[sparse],
+    )
+    onnx.save(helper.make_model(graph), "other.onnx")
+    report = cli_json("inspect", "other.onnx")
+    assert report["inputs"] + report["outputs"] == [
+        {"name": "x", "type": "float4_e2m1", "shape": ["rows", 2], "supported": False},
+        {"name": "y", "type": "sequence", "shape": None, "supported": False},
+    ]
+    assert {row.pop("name"): list(row.values()) for row in report["tensors"]} == {
+        "FLOAT4E2M1": ["float4_e2m1", [3, 3], 5, False],
+        "INT2": ["int2", [3, 3], 3, False],
+        "FLOAT8E8M0": ["float8_e8m0", [3, 3], 9, False],
+        "FLOAT8E4M3FNUZ": ["float8_e4m3fnuz", [3, 3], 9, False],
+        "COMPLEX64": ["complex64", [3, 3], 72, False],
+        "words": ["string", [2], 7, False],
+        "deep": ["float32", None, 0, False],
+        "sparse": ["float32", [4, 5], 80, True],
+    }
+    assert "  x  float4_e2m1  [rows, 2], not supported\n" in cli("inspect", "other.onnx").stdout
+
+
+def test_inspect_refuses_a_model_with_damaged_weights():
+    model = onnx.load("model.onnx")
+    model.graph.initializer[0].raw_data = bytes(5)
+    onnx.save(model, "model.onnx")
+    assert_one_line_failure(cli("inspect", "model.onnx"), "tensor 'c'", "needs 24 bytes")
+
+
 @on_each_device
 def test_inspect_times_a_load(device):
     np.savez("w", a=A, b=B)

@@ -78,6 +78,7 @@ typedef struct dn_onnx_body {
 /* A declared type, with -1 for what is not known. */
 typedef struct dn_onnx_type {
     dunnage_dtype dtype;
+    const char *name; /* Of the element type, or such as "sequence". */
     int rank;
     int64_t shape[DN_MAX_RANK];
     dn_bytes symbols[DN_MAX_RANK];
@@ -134,7 +135,7 @@ dunnage_status dn_onnx_make_dense(dunnage_model *model, dn_bytes message, const 
 /* Fails if one of the model's files was written to since it was opened. */
 dunnage_status dn_onnx_check_files(const dunnage_model *model);
 
-/* Fails for a type that is not a supported tensor. */
+/* Fails for a type that is not a supported tensor, but still gives its name and any shape. */
 dunnage_status dn_onnx_type_read(dn_bytes message, dn_onnx_type *type);
 
 static inline const uint32_t *dn_onnx_inputs(const dunnage_model *model, const dn_onnx_node *node)

@@ -8,8 +8,10 @@ static dunnage_status read_shape(dn_bytes message, dn_onnx_type *type)
 {
     dn_pb_reader dimension = dn_pb_read(message);
     for (type->rank = 0; dn_pb_find(&dimension, DN_SHAPE_DIMENSION); type->rank++) {
-        if (type->rank == DN_MAX_RANK)
+        if (type->rank == DN_MAX_RANK) {
+            type->rank = -1;
             return DN_FAIL(DUNNAGE_UNSUPPORTED, "the rank is above the limit of %d", DN_MAX_RANK);
+        }
         type->shape[type->rank] = -1;
         dn_pb_reader field = dn_pb_read(dimension.bytes);
         while (dn_pb_next(&field)) {
@@ -26,33 +28,39 @@ static dunnage_status read_shape(dn_bytes message, dn_onnx_type *type)
 
 static dunnage_status read_tensor_type(dn_bytes message, dn_onnx_type *type)
 {
+    int64_t code = 0;
     dn_pb_reader field = dn_pb_read(message);
     while (dn_pb_next(&field)) {
-        if (field.tag == DN_TENSOR_TYPE_ELEMENT && field.number)
-            DN_TRY(dn_onnx_dtype((int64_t)field.number, &type->dtype));
-        else if (field.tag == DN_TENSOR_TYPE_SHAPE)
+        if (field.tag == DN_TENSOR_TYPE_ELEMENT) {
+            code = (int64_t)field.number;
+            type->name = dn_onnx_type_name(code);
+        } else if (field.tag == DN_TENSOR_TYPE_SHAPE) {
             DN_TRY(read_shape(field.bytes, type));
+        }
     }
-    return dn_pb_check(&field);
+    DN_TRY(dn_pb_check(&field));
+    return code ? dn_onnx_dtype(code, &type->dtype) : DUNNAGE_OK;
 }
 
 dunnage_status dn_onnx_type_read(dn_bytes message, dn_onnx_type *type)
 {
     static const char *const lacking[] = {
-        [DN_TYPE_SEQUENCE] = "sequences",
-        [DN_TYPE_MAP] = "maps",
-        [DN_TYPE_SPARSE_TENSOR] = "sparse tensors",
-        [DN_TYPE_OPTIONAL] = "optionals",
+        [DN_TYPE_SEQUENCE] = "sequence",
+        [DN_TYPE_MAP] = "map",
+        [DN_TYPE_SPARSE_TENSOR] = "sparse tensor",
+        [DN_TYPE_OPTIONAL] = "optional",
     };
 
-    *type = (dn_onnx_type){.rank = -1};
+    *type = (dn_onnx_type){.name = dn_onnx_type_name(0), .rank = -1};
     dn_pb_reader field = dn_pb_read(message);
     while (dn_pb_next(&field)) {
-        if (field.tag == DN_TYPE_TENSOR)
+        if (field.tag == DN_TYPE_TENSOR) {
             DN_TRY(read_tensor_type(field.bytes, type));
-        else if (field.tag < DN_COUNT_OF(lacking) && lacking[field.tag])
-            return DN_FAIL(DUNNAGE_UNSUPPORTED, "%s are not supported as inputs or outputs",
-                           lacking[field.tag]);
+        } else if (field.tag < DN_COUNT_OF(lacking) && lacking[field.tag]) {
+            type->name = lacking[field.tag];
+            return DN_FAIL(DUNNAGE_UNSUPPORTED, "%ss are not supported as inputs or outputs",
+                           type->name);
+        }
     }
     return dn_pb_check(&field);
 }

@@ -11,14 +11,8 @@ enum { FREE_BYTES = 64 * DN_MIB, MOST_GROWTH = 1024 };
 static dunnage_status describe_dense(dn_bytes message, dunnage_dtype dtype, dn_ndarray *dense)
 {
     int64_t shape[DN_MAX_RANK];
-    int rank = 0;
-    uint64_t extent;
-    dn_pb_list list = dn_pb_list_read(message, DN_SPARSE_DIMENSIONS, PB_WT_VARINT);
-    while (dn_pb_list_next(&list, &extent)) {
-        if (rank == DN_MAX_RANK)
-            return DN_FAIL(DUNNAGE_UNSUPPORTED, "its rank is above the limit of %d", DN_MAX_RANK);
-        shape[rank++] = (int64_t)extent;
-    }
+    int rank;
+    DN_TRY(dn_onnx_read_dims(message, DN_SPARSE_DIMENSIONS, &rank, shape));
     return dn_ndarray_describe(dtype, rank, shape, dense);
 }
 
