@@ -14,7 +14,8 @@ static void add_tensor(json_t *report, json_t *name, const char *type, json_t *s
                        uint64_t bytes, bool supported)
 {
     json_t *total = json_object_get(report, "total_bytes");
-    json_integer_set(total, (json_int_t)((uint64_t)json_integer_value(total) + bytes));
+    const uint64_t sum = (uint64_t)json_integer_value(total) + bytes;
+    json_integer_set(total, (json_int_t)sum);
     json_array_append_new(json_object_get(report, "tensors"),
                           json_pack("{so so so sI sb}", "name", name, "type", text_of(type),
                                     "shape", shape, "bytes", (json_int_t)bytes, "supported",

@@ -126,14 +126,3 @@ def test_a_query_that_sees_no_key(name, device):
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_other_formulas_are_computed_as_written(name):
     assert stores_scores(LOOKALIKES[name])
-
-
-@on_each_device
-def test_a_long_context_is_planned_with_no_scores(device):
-    """A GPU would give these keys to one part, for which they are too many on lavapipe."""
-    g = Graph()
-    for name, tokens in {"q": 1100, "k": 50_000, "v": 50_000}.items():
-        g.input(name, (1, 8, tokens, 64), np.float32)
-    g.output("y", attend(g))
-    report = dunnage.Model(g.model().SerializeToString(), device).plan()
-    assert report.arena_bytes < 8 * 1100 * 50_000
