@@ -23,6 +23,8 @@
 #include <dunnage/queue.h>
 #include <dunnage/recording.h>
 #include <dunnage/recurrence.h>
+#include <dunnage/resize.h>
+#include <dunnage/scope.h>
 #include <dunnage/stream.h>
 #include <dunnage/tensor.h>
 #include <dunnage/trace.h>

@@ -82,6 +82,19 @@ DUNNAGE_API dunnage_status dunnage_op_binary(dunnage_queue *queue, dunnage_binar
                                              const dunnage_tensor *a, const dunnage_tensor *b,
                                              dunnage_tensor **result);
 
+/* The same with a number for one operand, which takes no memory and no kernel. It takes the
+ * tensor's type: a float rounds it, and an integer or bool must hold it exactly. */
+DUNNAGE_API dunnage_status dunnage_op_binary_scalar(dunnage_queue *queue, dunnage_binary function,
+                                                    const dunnage_tensor *a, dunnage_scalar b,
+                                                    dunnage_tensor **result);
+DUNNAGE_API dunnage_status dunnage_op_scalar_binary(dunnage_queue *queue, dunnage_binary function,
+                                                    dunnage_scalar a, const dunnage_tensor *b,
+                                                    dunnage_tensor **result);
+
+/* Such a number as a tensor of rank 0, for any other op. In a graph it is a constant. */
+DUNNAGE_API dunnage_status dunnage_op_scalar(dunnage_queue *queue, dunnage_dtype dtype,
+                                             dunnage_scalar value, dunnage_tensor **result);
+
 /* `a` where the bool `condition` holds, else `b`. */
 DUNNAGE_API dunnage_status dunnage_op_where(dunnage_queue *queue, const dunnage_tensor *condition,
                                             const dunnage_tensor *a, const dunnage_tensor *b,

@@ -46,6 +46,14 @@ DUNNAGE_API dunnage_status dunnage_tensor_read_strided(dunnage_queue *queue,
 DUNNAGE_API dunnage_status dunnage_queue_transfer(dunnage_queue *queue, const dunnage_tensor *from,
                                                   dunnage_tensor *to);
 
+/* Copies any view from the device of `queue` to that of `to_queue`. It blocks, and reports data
+ * errors, as a read of `source` does; the result is then written, or queued on `to_queue`. If
+ * `*result` is NULL it is made: contiguous, with the source's quantization or packing. A given one
+ * is any view of the same type, shape and packing, and then neither is quantized. Between queues of
+ * one device this is dunnage_op_copy. */
+DUNNAGE_API dunnage_status dunnage_tensor_send(dunnage_queue *queue, const dunnage_tensor *source,
+                                               dunnage_queue *to_queue, dunnage_tensor **result);
+
 /* ---- Memory from and for others ---- */
 
 typedef struct dunnage_wrap_options {

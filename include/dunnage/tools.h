@@ -169,6 +169,14 @@ typedef struct dn_bulk {
 /* Makes each item's tensor, and blocks until all are filled. */
 dunnage_status dn_bulk_upload(const dn_bulk *bulk);
 
+/* ---- Graphs that are traced from a function, which does not say what it will write ---- */
+
+/* From now on an input that is written becomes the last state, and later inputs move up. */
+void dn_graph_allow_updates(dunnage_graph *graph);
+
+/* Of one of the graph's own tensors, before it is planned; -1 if that is no state. */
+int64_t dn_graph_state_number(dunnage_graph *graph, const dunnage_tensor *tensor);
+
 /* ---- Rehearsals: what movement ops would do, with no memory and no work ---- */
 
 typedef struct dn_rehearsal dn_rehearsal;

@@ -5,10 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Room for a long path, a node's name and a list of ops. */
-enum { MESSAGE_CAPACITY = 2048 };
-
-static _Thread_local char message[MESSAGE_CAPACITY];
+static _Thread_local char message[DN_MESSAGE_CAPACITY];
 
 /* Names come from users' files, and must not break the line or drive a terminal. */
 static void store_as_one_line(const char *text)
@@ -22,7 +19,7 @@ static void store_as_one_line(const char *text)
 void dn_message_set(const char *format, ...)
 {
     /* Formatted aside, since an argument may be the current message. */
-    char text[MESSAGE_CAPACITY];
+    char text[DN_MESSAGE_CAPACITY];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -32,7 +29,7 @@ void dn_message_set(const char *format, ...)
 
 void dn_message_prefix(const char *format, ...)
 {
-    char prefix[MESSAGE_CAPACITY / 2];
+    char prefix[DN_MESSAGE_CAPACITY / 2];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(prefix, sizeof prefix, format, arguments);

@@ -9,6 +9,9 @@
 #define DN_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define DN_COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* Room for a long path, a node's name and a list of ops. */
+enum { DN_MESSAGE_CAPACITY = 2048 };
+
 void dn_message_set(const char *format, ...) DN_PRINTF(1);
 void dn_message_prefix(const char *format, ...) DN_PRINTF(1);
 

@@ -6,6 +6,8 @@
 #include "graph/workspace.h"
 #include "ops/op.h"
 
+#include <dunnage/tools.h>
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -176,6 +178,17 @@ dunnage_status dunnage_graph_add_state(dunnage_graph *graph, const char *name, d
 {
     const declaration declared = {DN_VALUE_STATE, dtype, rank, shape};
     return dn_within("graph_add_state", add_named(graph, name, declared, tensor));
+}
+
+void dn_graph_allow_updates(dunnage_graph *graph)
+{
+    graph->tracer.updates_inputs = true;
+}
+
+int64_t dn_graph_state_number(dunnage_graph *graph, const dunnage_tensor *tensor)
+{
+    const dn_value *value = value_of(graph, tensor);
+    return value->kind == DN_VALUE_STATE ? (int64_t)value->port : -1;
 }
 
 static dunnage_status add_constant(dunnage_graph *graph, declaration declared, const void *data,

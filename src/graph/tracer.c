@@ -1,6 +1,7 @@
 #include "graph/tracer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 dunnage_status dn_tracer_check_open(const dn_graph_tracer *tracer)
 {
@@ -21,6 +22,20 @@ dunnage_status dn_tracer_add_storage(dn_graph_tracer *tracer, dn_value_kind kind
     return DUNNAGE_OK;
 }
 
+/* Makes an input the last state. The nodes that have read it need no change. */
+static dunnage_status make_state(dn_ir *ir, dn_value *input)
+{
+    DN_TRY(DN_ARRAY_PUSH(&ir->states, ir->inputs.items[input->port]));
+    ir->inputs.count--;
+    for (uint32_t port = input->port; port < ir->inputs.count; port++) {
+        ir->inputs.items[port] = ir->inputs.items[port + 1];
+        ir->values.items[ir->inputs.items[port].value].port = port;
+    }
+    input->kind = DN_VALUE_STATE;
+    input->port = (uint32_t)ir->states.count - 1;
+    return DUNNAGE_OK;
+}
+
 static dunnage_status find_value(dn_graph_tracer *tracer, dn_storage *storage, bool writes,
                                  uint32_t *value)
 {
@@ -30,7 +45,9 @@ static dunnage_status find_value(dn_graph_tracer *tracer, dn_storage *storage, b
     DN_REQUIRE(storage->traced.owner == tracer->base.id, "a tensor belongs to another graph");
     *value = (uint32_t)storage->traced.index;
 
-    const dn_value *found = &ir->values.items[*value];
+    dn_value *found = &ir->values.items[*value];
+    if (writes && found->kind == DN_VALUE_INPUT && tracer->updates_inputs)
+        return make_state(ir, found);
     DN_REQUIRE(!writes || found->kind != DN_VALUE_GIVEN, "a graph's constant cannot be written");
     DN_REQUIRE(!writes || found->kind != DN_VALUE_INPUT || !ir->options.bind_inputs,
                "the input '%s' is bound, and cannot be written", dn_ir_label(ir, found->label));
@@ -175,12 +192,31 @@ static dunnage_status trace_storage(dn_tracer *base, const dn_view *view, dn_sto
     return dn_tracer_add_storage((dn_graph_tracer *)base, DN_VALUE_RESULT, view, storage);
 }
 
+static dunnage_status trace_constant(dn_tracer *base, const dn_view *view, const void *data,
+                                     dn_storage **storage)
+{
+    dn_graph_tracer *tracer = (dn_graph_tracer *)base;
+    const size_t size = dn_dtype_bytes(view->dtype, dn_view_count(view));
+    void *copy = malloc(size);
+    const dunnage_status status =
+        copy ? dn_tracer_add_storage(tracer, DN_VALUE_GIVEN, view, storage) : DN_FAIL_MEMORY();
+    if (status) {
+        free(copy);
+        return status;
+    }
+    dn_value *value = &tracer->ir.values.items[(*storage)->traced.index];
+    value->data = memcpy(copy, data, size);
+    value->owns_data = true;
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_tracer_init(dn_graph_tracer *tracer, dunnage_device *device,
                               const dunnage_graph_options *options)
 {
     tracer->base = (dn_tracer){.id = dn_tracer_new_id(),
                                .channels_first = options->layout == DUNNAGE_LAYOUT_NCHW,
                                .create_storage = trace_storage,
+                               .create_constant = trace_constant,
                                .run = trace_tasks,
                                .call = trace_call};
     tracer->label = 0;

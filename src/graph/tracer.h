@@ -6,8 +6,9 @@
 
 typedef struct dn_graph_tracer {
     dn_tracer base;
-    dn_ir ir;       /* Zeroed once the graph is planned. */
-    uint32_t label; /* For what is traced next. */
+    dn_ir ir;            /* Zeroed once the graph is planned. */
+    uint32_t label;      /* For what is traced next. */
+    bool updates_inputs; /* An input that is written becomes a state. */
 } dn_graph_tracer;
 
 /* The caller frees the tracer's `ir`, also on failure. */

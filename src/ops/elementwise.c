@@ -193,14 +193,55 @@ static dunnage_status binary(dunnage_queue *queue, dn_step_op op, const dunnage_
     return combine(queue, (dn_step){.op = op, .dtype = dtype}, a, b, NULL, result);
 }
 
+static dunnage_status find_binary(dunnage_binary function, dn_step_op *op)
+{
+    DN_REQUIRE(dn_step_find(2, (int)function, op),
+               "binary: function is %d; expected a dunnage_binary", (int)function);
+    return DUNNAGE_OK;
+}
+
 dunnage_status dunnage_op_binary(dunnage_queue *queue, dunnage_binary function,
                                  const dunnage_tensor *a, const dunnage_tensor *b,
                                  dunnage_tensor **result)
 {
     dn_step_op op;
-    DN_REQUIRE(dn_step_find(2, (int)function, &op),
-               "binary: function is %d; expected a dunnage_binary", (int)function);
+    DN_TRY(find_binary(function, &op));
     return dn_within(dn_steps[op].name, binary(queue, op, a, b, result));
+}
+
+/* With `swapped`, the number is the first operand. */
+static dunnage_status with_number(dunnage_queue *queue, dn_step_op op, const dunnage_tensor *x,
+                                  dunnage_scalar number, bool swapped, dunnage_tensor **result)
+{
+    DN_TRY(check_operand(queue, swapped ? "b" : "a", x, op));
+    DN_TRY(dn_op_check_scalar(swapped ? "a" : "b", number, x->view.dtype));
+    const dn_step step = {.op = op,
+                          .dtype = dn_steps[op].compares ? DUNNAGE_BOOL : x->view.dtype,
+                          .a = dn_constant(number, x->view.dtype),
+                          .swapped = swapped};
+    dn_task task;
+    dunnage_tensor *destination;
+    DN_TRY(begin_like(queue, 1, &x, step.dtype, result, &task, &destination));
+    dn_task_step(&task, step);
+    return dn_op_end(dn_op_run(queue, 1, &task), destination, result);
+}
+
+dunnage_status dunnage_op_binary_scalar(dunnage_queue *queue, dunnage_binary function,
+                                        const dunnage_tensor *a, dunnage_scalar b,
+                                        dunnage_tensor **result)
+{
+    dn_step_op op;
+    DN_TRY(find_binary(function, &op));
+    return dn_within(dn_steps[op].name, with_number(queue, op, a, b, false, result));
+}
+
+dunnage_status dunnage_op_scalar_binary(dunnage_queue *queue, dunnage_binary function,
+                                        dunnage_scalar a, const dunnage_tensor *b,
+                                        dunnage_tensor **result)
+{
+    dn_step_op op;
+    DN_TRY(find_binary(function, &op));
+    return dn_within(dn_steps[op].name, with_number(queue, op, b, a, true, result));
 }
 
 static dunnage_status where(dunnage_queue *queue, const dunnage_tensor *condition,

@@ -27,6 +27,15 @@ dunnage_status dn_op_check_parameters(const dunnage_queue *queue,
 dunnage_status dn_op_check_dtype(const char *name, const dunnage_tensor *tensor, const char *model,
                                  dunnage_dtype dtype);
 
+/* Fails, naming the argument, if the type is an integer or bool that does not hold the number. */
+dunnage_status dn_op_check_scalar(const char *name, dunnage_scalar value, dunnage_dtype dtype);
+
+/* A tensor for ops on the queue to read, from a copy of packed elements, of which there is at least
+ * one. In a graph it is a constant. */
+dunnage_status dn_tensor_create_from(dunnage_queue *queue, dunnage_dtype dtype, int rank,
+                                     const int64_t *shape, const void *data,
+                                     dunnage_tensor **tensor);
+
 /* The tensor that an op writes, as a new reference: the caller's `*result`, once checked against
  * the shape and type of `wanted`, or else a new one with that dense view. */
 dunnage_status dn_op_begin(dunnage_queue *queue, const dn_view *wanted,

@@ -365,6 +365,34 @@ static dunnage_status recur_and_suppress(const test_device *on)
     return status;
 }
 
+/* In a scope, by a resize with few taps on one axis and many on the other, to a second device. */
+static dunnage_status resize_and_send(const test_device *on)
+{
+    dunnage_device *other = NULL;
+    dunnage_queue *there = NULL;
+    dunnage_scope *scope = NULL;
+    dunnage_status status = dunnage_device_open(on->id, NULL, &other);
+    AND(dunnage_queue_create(other, NULL, &there));
+    AND(dunnage_scope_create(on->queue, NULL, &scope));
+    if (!status) {
+        dunnage_tensor *x = DUNNAGE_OP(scope, scalar, DUNNAGE_UINT8, dunnage_integer(7));
+        x = DUNNAGE_OP(scope, resize, DUNNAGE_VIEW(scope, broadcast, x, DUNNAGE_LIST(2, 9)),
+                       DUNNAGE_LIST(3, 1),
+                       DUNNAGE_OPTIONS(dunnage_resize_options, .mode = DUNNAGE_RESIZE_LINEAR,
+                                       .coordinates = DUNNAGE_COORDINATES_TF_CROP_AND_RESIZE,
+                                       .antialias = true));
+        x = DUNNAGE_MAKE(scope, dunnage_tensor_send, on->queue, x, there);
+        uint8_t got[3] = {0};
+        if (DUNNAGE_TRY(scope, dunnage_tensor_read(there, x, got, sizeof got)))
+            assert_memory_equal(got, "\7\7\7", sizeof got);
+        status = dunnage_scope_check(scope);
+    }
+    dunnage_scope_release(scope);
+    dunnage_queue_release(there);
+    dunnage_device_release(other);
+    return status;
+}
+
 typedef dunnage_status scenario(const test_device *on);
 
 static void fail_in_turn(const test_device *like, scenario *run, fault_kind kind)
@@ -434,6 +462,7 @@ static void stages_without_host_memory(void **state)
         skip();
     fail_in_turn(on, sum_and_sort, FAULT_HOST);
     fail_in_turn(on, recur_and_suppress, FAULT_HOST);
+    fail_in_turn(on, resize_and_send, FAULT_HOST);
 }
 
 static void a_state_without_host_memory(void **state)

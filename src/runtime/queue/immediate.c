@@ -46,6 +46,14 @@ static dunnage_status create_storage(dn_tracer *tracer, const dn_view *view, dn_
     return DUNNAGE_OK;
 }
 
+static dunnage_status create_constant(dn_tracer *tracer, const dn_view *view, const void *data,
+                                      dn_storage **storage)
+{
+    DN_TRY(create_storage(tracer, view, storage));
+    memcpy(bytes_of(*storage), data, (*storage)->size);
+    return DUNNAGE_OK;
+}
+
 static dunnage_status run_task(const dn_task *task)
 {
     const dn_job *job = &task->job;
@@ -73,7 +81,10 @@ static dunnage_status run_tasks(dn_tracer *tracer, size_t count, const dn_task *
 
 dunnage_queue *dn_immediate_queue(void)
 {
-    static dn_tracer tracer = {.id = OWNER, .create_storage = create_storage, .run = run_tasks};
+    static dn_tracer tracer = {.id = OWNER,
+                               .create_storage = create_storage,
+                               .create_constant = create_constant,
+                               .run = run_tasks};
     static dunnage_queue queue = {.references = 1, .device = &no_device, .tracer = &tracer};
     return &queue;
 }

@@ -63,6 +63,9 @@ struct dn_tracer {
     bool takes_images;   /* It keeps the order of calls that touch more than their uses. */
     /* For a tensor with this dense view. */
     dunnage_status (*create_storage)(dn_tracer *tracer, const dn_view *view, dn_storage **storage);
+    /* The same with a copy of its elements. NULL if its storages are real, and can be written. */
+    dunnage_status (*create_constant)(dn_tracer *tracer, const dn_view *view, const void *data,
+                                      dn_storage **storage);
     dunnage_status (*run)(dn_tracer *tracer, size_t count, const dn_task *tasks);
     dunnage_status (*call)(dn_tracer *tracer, dn_call *call, size_t count, const dn_use *uses);
 };
