@@ -44,4 +44,18 @@ static inline dunnage_queue *open_queue(int argc, char **argv, bool out_of_order
     return queue;
 }
 
+static inline void stop_at(void *context, dunnage_status status)
+{
+    (void)context;
+    check(status);
+}
+
+static inline dunnage_scope *open_scope(dunnage_queue *queue)
+{
+    dunnage_scope *scope;
+    check(dunnage_scope_create(queue, DUNNAGE_OPTIONS(dunnage_scope_options, .on_failure = stop_at),
+                               &scope));
+    return scope;
+}
+
 #endif

@@ -24,6 +24,7 @@ enum {
 /* A program for one shape, and the tensors through which it is told what to do. */
 typedef struct step {
     int64_t batch, tokens;
+    dunnage_scope *scope; /* Owns the tensors. */
     dunnage_tensor *ids, *table, *slots;
     dunnage_program *program;
 } step;
@@ -31,26 +32,26 @@ typedef struct step {
 typedef struct network {
     const model *m;
     const step *step;
-    dunnage_queue *queue; /* Ops on it add to the graph. */
+    dunnage_scope *scope; /* Its ops add to the graph. */
     dunnage_tensor *cos, *sin;
     int layer;
 } network;
 
-#define OP(op, ...) MAKE(op_##op, net->queue, __VA_ARGS__)
-
 static dunnage_tensor *widen(const network *net, dunnage_tensor *x)
 {
-    if (dunnage_tensor_packing(x, NULL))
-        return OP(dequantize, x, DUNNAGE_FLOAT32);
-    return dunnage_tensor_dtype(x) == DUNNAGE_FLOAT32 ? x : OP(cast, x, DUNNAGE_FLOAT32, NULL);
+    if (dunnage_tensor_dtype(x) == DUNNAGE_FLOAT32)
+        return x;
+    return dunnage_tensor_packing(x, NULL) ? DUNNAGE_OP(net->scope, dequantize, x, DUNNAGE_FLOAT32)
+                                           : DUNNAGE_OP(net->scope, cast, x, DUNNAGE_FLOAT32, NULL);
 }
 
 /* x × weightsᵀ, which is how both formats store them. */
 static dunnage_tensor *product(const network *net, dunnage_tensor *x, const dunnage_tensor *weights)
 {
     const dunnage_dtype rounded = net->m->precision == DUNNAGE_INT8 ? DUNNAGE_INT8 : 0;
-    return OP(matmul_with, x, MAKE(tensor_permute, weights, DUNNAGE_LIST(1, 0)),
-              DUNNAGE_OPTIONS(dunnage_matmul_options, .precision = rounded));
+    return DUNNAGE_OP(net->scope, matmul_with, x,
+                      DUNNAGE_VIEW(net->scope, permute, weights, DUNNAGE_LIST(1, 0)),
+                      DUNNAGE_OPTIONS(dunnage_matmul_options, .precision = rounded));
 }
 
 static dunnage_tensor *linear(const network *net, dunnage_tensor *x, const char *gguf,
@@ -59,23 +60,23 @@ static dunnage_tensor *linear(const network *net, dunnage_tensor *x, const char 
     const dunnage_tensor *weights = find(net->m, net->layer, gguf, folder, "weight", true);
     dunnage_tensor *bias = find(net->m, net->layer, gguf, folder, "bias", false);
     x = product(net, x, weights);
-    return bias ? OP(binary, DUNNAGE_ADD, x, widen(net, bias)) : x;
+    return bias ? DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, x, widen(net, bias)) : x;
 }
 
 static dunnage_tensor *norm(const network *net, dunnage_tensor *x, const char *gguf,
                             const char *folder)
 {
     const dunnage_tensor *scale = find(net->m, net->layer, gguf, folder, "weight", true);
-    return OP(rms_norm, x, scale, -1, net->m->epsilon);
+    return DUNNAGE_OP(net->scope, rms_norm, x, scale, -1, net->m->epsilon);
 }
 
 /* A projection, as [sequences, heads, tokens, size]. */
 static dunnage_tensor *heads(const network *net, dunnage_tensor *x, const char *gguf,
                              const char *folder)
 {
-    x = MAKE(tensor_reshape, linear(net, x, gguf, folder),
-             DUNNAGE_LIST(net->step->batch, net->step->tokens, -1, net->m->head_size));
-    return MAKE(tensor_permute, x, DUNNAGE_LIST(0, 2, 1, 3));
+    x = DUNNAGE_VIEW(net->scope, reshape, linear(net, x, gguf, folder),
+                     DUNNAGE_LIST(net->step->batch, net->step->tokens, -1, net->m->head_size));
+    return DUNNAGE_VIEW(net->scope, permute, x, DUNNAGE_LIST(0, 2, 1, 3));
 }
 
 static dunnage_tensor *attend(const network *net, dunnage_tensor *x)
@@ -91,25 +92,27 @@ static dunnage_tensor *attend(const network *net, dunnage_tensor *x)
     /* llama.cpp's converter reorders a Llama's rows, so that each rotated pair lies together. */
     const dunnage_rotary_options *pairs = DUNNAGE_OPTIONS(
         dunnage_rotary_options, .interleaved = m->format == GGUF && !strcmp(m->family, "llama"));
-    q = OP(rotary, q, net->cos, net->sin, pairs);
-    k = OP(rotary, k, net->cos, net->sin, pairs);
+    q = DUNNAGE_OP(net->scope, rotary, q, net->cos, net->sin, pairs);
+    k = DUNNAGE_OP(net->scope, rotary, k, net->cos, net->sin, pairs);
 
     dunnage_tensor *keys = dunnage_cache_keys(m->cache, net->layer);
     dunnage_tensor *values = dunnage_cache_values(m->cache, net->layer);
-    check(dunnage_op_append(net->queue, keys, net->step->slots, k));
-    check(dunnage_op_append(net->queue, values, net->step->slots, v));
-    x = OP(attention, q, keys, values,
-           DUNNAGE_OPTIONS(dunnage_attention_options, .causal = true, .window = m->window,
-                           .page_table = net->step->table));
-    x = MAKE(tensor_flatten, MAKE(tensor_permute, x, DUNNAGE_LIST(0, 2, 1, 3)), 2, 3);
-    return linear(net, x, "attn_output", "self_attn.o_proj");
+    check(dunnage_op_append(dunnage_scope_queue(net->scope), keys, net->step->slots, k));
+    check(dunnage_op_append(dunnage_scope_queue(net->scope), values, net->step->slots, v));
+    x = DUNNAGE_OP(net->scope, attention, q, keys, values,
+                   DUNNAGE_OPTIONS(dunnage_attention_options, .causal = true, .window = m->window,
+                                   .page_table = net->step->table));
+    x = DUNNAGE_VIEW(net->scope, permute, x, DUNNAGE_LIST(0, 2, 1, 3));
+    return linear(net, DUNNAGE_VIEW(net->scope, flatten, x, 2, 3), "attn_output",
+                  "self_attn.o_proj");
 }
 
 static dunnage_tensor *feed_forward(const network *net, dunnage_tensor *x)
 {
     dunnage_tensor *gate = linear(net, x, "ffn_gate", "mlp.gate_proj");
-    gate = OP(unary, DUNNAGE_SILU, gate, NULL);
-    x = OP(binary, DUNNAGE_MULTIPLY, linear(net, x, "ffn_up", "mlp.up_proj"), gate);
+    gate = DUNNAGE_OP(net->scope, unary, DUNNAGE_SILU, gate, NULL);
+    x = linear(net, x, "ffn_up", "mlp.up_proj");
+    x = DUNNAGE_OP(net->scope, binary, DUNNAGE_MULTIPLY, x, gate);
     return linear(net, x, "ffn_down", "mlp.down_proj");
 }
 
@@ -120,16 +123,16 @@ static void find_angles(network *net, dunnage_graph *graph)
     float from_end[CHUNK];
     for (int i = 0; i < tokens; i++)
         from_end[i] = (float)(i - tokens);
-    dunnage_tensor *x = MAKE(tensor_select, net->step->table, 1, 0);
-    x = widen(net, MAKE(tensor_unsqueeze, x, DUNNAGE_LIST(1, 2, 3)));
-    x = OP(
-        binary, DUNNAGE_ADD, x,
-        MAKE(graph_add_constant_copy, graph, DUNNAGE_FLOAT32, DUNNAGE_LIST(tokens, 1), from_end));
-    x = OP(binary, DUNNAGE_MULTIPLY, x,
-           MAKE(graph_add_constant, graph, DUNNAGE_FLOAT32, DUNNAGE_LIST(net->m->head_size / 2),
-                net->m->frequencies));
-    net->cos = OP(unary, DUNNAGE_COS, x, NULL);
-    net->sin = OP(unary, DUNNAGE_SIN, x, NULL);
+    dunnage_tensor *x = DUNNAGE_VIEW(net->scope, select, net->step->table, 1, 0);
+    x = widen(net, DUNNAGE_VIEW(net->scope, unsqueeze, x, DUNNAGE_LIST(1, 2, 3)));
+    x = DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, x,
+                   DUNNAGE_MAKE(net->scope, dunnage_graph_add_constant_copy, graph, DUNNAGE_FLOAT32,
+                                DUNNAGE_LIST(tokens, 1), from_end));
+    x = DUNNAGE_OP(net->scope, binary, DUNNAGE_MULTIPLY, x,
+                   DUNNAGE_MAKE(net->scope, dunnage_graph_add_constant, graph, DUNNAGE_FLOAT32,
+                                DUNNAGE_LIST(net->m->head_size / 2), net->m->frequencies));
+    net->cos = DUNNAGE_OP(net->scope, unary, DUNNAGE_COS, x, NULL);
+    net->sin = DUNNAGE_OP(net->scope, unary, DUNNAGE_SIN, x, NULL);
 }
 
 /* The program reads `ids`, and leaves each sequence's next token in their first column. */
@@ -140,30 +143,27 @@ static void compile(const model *m, step *s)
     check(dunnage_graph_create(dunnage_queue_device(m->queue),
                                DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision),
                                &graph));
-    network *net = &(network){m, s, .queue = dunnage_graph_queue(graph)};
-    const size_t before = kept_count;
+    network *net = &(network){m, s, .scope = open_scope(dunnage_graph_queue(graph))};
     find_angles(net, graph);
     const dunnage_tensor *embeddings =
         find(m, -1, "token_embd", "model.embed_tokens", "weight", true);
-    dunnage_tensor *x = widen(net, OP(gather, embeddings, s->ids, 0, NULL));
+    dunnage_tensor *x = widen(net, DUNNAGE_OP(net->scope, gather, embeddings, s->ids, 0, NULL));
 
-    for (const size_t outside = kept_count; net->layer < m->layers; net->layer++) {
+    for (; net->layer < m->layers; net->layer++) {
         dunnage_tensor *y = attend(net, norm(net, x, "attn_norm", "input_layernorm"));
-        x = OP(binary, DUNNAGE_ADD, y, x);
+        x = DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, y, x);
         y = feed_forward(net, norm(net, x, "ffn_norm", "post_attention_layernorm"));
-        x = dunnage_tensor_retain(OP(binary, DUNNAGE_ADD, y, x));
-        release_down_to(outside);
-        kept[kept_count++] = x;
+        x = DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, y, x);
     }
 
     net->layer = -1;
-    x = norm(net, MAKE(tensor_select, x, 1, -1), "output_norm", "model.norm");
+    x = norm(net, DUNNAGE_VIEW(net->scope, select, x, 1, -1), "output_norm", "model.norm");
     const dunnage_tensor *head = find(m, -1, "output", "lm_head", "weight", false);
     x = product(net, x, head ? head : embeddings);
-    dunnage_tensor *next = MAKE(tensor_slice, s->ids, 1, 0, 1, 1);
-    check(dunnage_op_argmax(net->queue, x, -1, NULL, &next));
+    dunnage_tensor *next = DUNNAGE_VIEW(net->scope, slice, s->ids, 1, 0, 1, 1);
+    check(dunnage_op_argmax(dunnage_graph_queue(graph), x, -1, NULL, &next));
     check(dunnage_graph_compile(graph, &s->program));
-    release_down_to(before);
+    dunnage_scope_release(net->scope);
     dunnage_graph_release(graph);
 }
 
@@ -176,19 +176,28 @@ typedef struct request {
     dunnage_sequence *sequences[MOST_PROMPTS];
 } request;
 
-static dunnage_tensor *create(const model *m, dunnage_dtype dtype, int64_t rows, int64_t columns)
+static dunnage_tensor *create(dunnage_scope *scope, dunnage_dtype dtype, int64_t rows,
+                              int64_t columns)
 {
-    return MAKE(tensor_create, dunnage_queue_device(m->queue), dtype, DUNNAGE_LIST(rows, columns),
-                NULL);
+    dunnage_device *device = dunnage_queue_device(dunnage_scope_queue(scope));
+    return DUNNAGE_MAKE(scope, dunnage_tensor_create, device, dtype, DUNNAGE_LIST(rows, columns),
+                        NULL);
 }
 
 static step prepare(const model *m, const request *r, int64_t batch, int64_t tokens)
 {
-    step s = {batch, tokens, .ids = create(m, DUNNAGE_INT64, batch, tokens)};
-    s.table = create(m, DUNNAGE_INT32, batch, 1 + r->pages);
-    s.slots = create(m, DUNNAGE_INT32, batch, tokens);
+    step s = {batch, tokens, .scope = open_scope(m->queue)};
+    s.ids = create(s.scope, DUNNAGE_INT64, batch, tokens);
+    s.table = create(s.scope, DUNNAGE_INT32, batch, 1 + r->pages);
+    s.slots = create(s.scope, DUNNAGE_INT32, batch, tokens);
     compile(m, &s);
     return s;
+}
+
+static void release(const step *s)
+{
+    dunnage_program_release(s->program);
+    dunnage_scope_release(s->scope);
 }
 
 static void run(const model *m, const step *s, dunnage_sequence **sequences)
@@ -198,9 +207,12 @@ static void run(const model *m, const step *s, dunnage_sequence **sequences)
     check(dunnage_program_run(m->queue, s->program));
 }
 
-static void copy(const model *m, const dunnage_tensor *source, dunnage_tensor *destination)
+/* From the first column of `ids` to a row of `rows`. */
+static void copy_tokens(dunnage_scope *scope, const step *s, const dunnage_tensor *rows, int64_t i)
 {
-    check(dunnage_op_copy(m->queue, source, &destination));
+    dunnage_tensor *row = DUNNAGE_VIEW(scope, select, rows, 0, i);
+    check(dunnage_op_copy(dunnage_scope_queue(scope), DUNNAGE_VIEW(scope, select, s->ids, 1, 0),
+                          &row));
 }
 
 static double now(void)
@@ -216,11 +228,10 @@ static double prefill(const model *m, request *r, int64_t i, dunnage_tensor *nex
 {
     double seconds = 0;
     step s = {0};
-    const size_t before = kept_count;
     for (int64_t done = 0; done < r->lengths[i]; done += s.tokens) {
         const int64_t tokens = r->lengths[i] - done < CHUNK ? r->lengths[i] - done : CHUNK;
         if (tokens != s.tokens) {
-            dunnage_program_release(s.program);
+            release(&s);
             s = prepare(m, r, 1, tokens);
         }
         const double start = now();
@@ -230,9 +241,8 @@ static double prefill(const model *m, request *r, int64_t i, dunnage_tensor *nex
         check(dunnage_queue_finish(m->queue));
         seconds += now() - start;
     }
-    copy(m, MAKE(tensor_select, s.ids, 1, 0), MAKE(tensor_select, next, 0, i));
-    dunnage_program_release(s.program);
-    release_down_to(before);
+    copy_tokens(s.scope, &s, next, i);
+    release(&s);
     return seconds;
 }
 
@@ -240,16 +250,16 @@ static double prefill(const model *m, request *r, int64_t i, dunnage_tensor *nex
 static void decode(const model *m, request *r, const step *s, int64_t first, int64_t steps,
                    int64_t *tokens)
 {
-    const size_t before = kept_count;
-    dunnage_tensor *rows = create(m, DUNNAGE_INT64, steps, r->batch);
+    dunnage_scope *scope = open_scope(m->queue);
+    dunnage_tensor *rows = create(scope, DUNNAGE_INT64, steps, r->batch);
     for (int64_t i = 0; i < steps; i++) {
         if (first + i > 0)
             run(m, s, r->sequences);
-        copy(m, MAKE(tensor_select, s->ids, 1, 0), MAKE(tensor_select, rows, 0, i));
+        copy_tokens(scope, s, rows, i);
         check(dunnage_queue_flush(m->queue));
     }
     check(dunnage_tensor_read(m->queue, rows, tokens, dunnage_tensor_byte_count(rows)));
-    release_down_to(before);
+    dunnage_scope_release(scope);
 }
 
 /* A sequence's tokens from `first` to `end`, of the `count` that its line will have. */
@@ -392,8 +402,7 @@ int main(int argc, char **argv)
         generate(&m, &r, &one_token, turn == 0);
 
     /* Closing the device saves its compiled pipelines for the next start. */
-    dunnage_program_release(one_token.program);
-    release_down_to(0);
+    release(&one_token);
     for (int64_t i = 0; i < r.batch; i++) {
         dunnage_sequence_release(r.sequences[i]);
         free(r.prompts[i]);

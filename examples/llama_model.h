@@ -2,7 +2,7 @@
 #ifndef EXAMPLES_LLAMA_MODEL_H
 #define EXAMPLES_LLAMA_MODEL_H
 
-#include "handles.h"
+#include "check.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -58,9 +58,10 @@ static dunnage_tensor *find(const model *m, int layer, const char *gguf, const c
     if (index == DUNNAGE_NOT_FOUND && !required)
         return NULL;
     /* Asking for a tensor that is absent, or of a type that did not load, gives the reason. */
-    if (index == DUNNAGE_NOT_FOUND || !m->tensors[index])
-        return MAKE(weights_load, m->file, dunnage_queue_device(m->queue), name);
-    return m->tensors[index];
+    dunnage_tensor *tensor = index == DUNNAGE_NOT_FOUND ? NULL : m->tensors[index];
+    if (!tensor)
+        check(dunnage_weights_load(m->file, dunnage_queue_device(m->queue), name, &tensor));
+    return tensor;
 }
 
 /* transformers 5 renamed the group that these settings are in. */

@@ -2,23 +2,13 @@
  *
  *     resnet50 [DEVICE]        DEVICE is auto (the default), cpu, vulkan or vulkan:N
  */
-#include <dunnage/dunnage.h>
+#include "check.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
-enum { SIDE = 224, CLASSES = 1000, PARAMETERS = 25610152, MOST_TENSORS = 512, MOST_RUNS = 101 };
-
-static void check(dunnage_status status)
-{
-    if (status) {
-        fprintf(stderr, "resnet50: %s\n", dunnage_error_message());
-        exit(EXIT_FAILURE);
-    }
-}
+enum { SIDE = 224, CLASSES = 1000, PARAMETERS = 25610152, MOST_RUNS = 101 };
 
 static void fill_randomly(float *values, size_t count, float centre, float spread)
 {
@@ -33,36 +23,27 @@ static void fill_randomly(float *values, size_t count, float centre, float sprea
 
 typedef struct network {
     dunnage_graph *graph;
-    dunnage_queue *queue; /* Ops on it add to the graph. */
-    float *parameters;    /* The graph reads them when it is compiled. */
-    size_t parameter_count;
-    dunnage_tensor *tensors[MOST_TENSORS]; /* Every handle, so that they are released together. */
-    size_t tensor_count;
+    dunnage_scope *scope; /* Its ops add to the graph, and it owns their results. */
+    float *parameters;    /* The next free one. The graph reads them when it is compiled. */
 } network;
-
-static dunnage_tensor **next_tensor(network *net)
-{
-    return &net->tensors[net->tensor_count++];
-}
 
 static dunnage_tensor *parameter(network *net, float centre, float spread, int rank,
                                  const int64_t *shape)
 {
-    float *values = net->parameters + net->parameter_count;
-    dunnage_tensor **tensor = next_tensor(net);
-    check(dunnage_graph_add_constant(net->graph, DUNNAGE_FLOAT32, rank, shape, values, tensor));
-
-    const size_t count = (size_t)dunnage_tensor_element_count(*tensor);
-    fill_randomly(values, count, centre, spread);
-    net->parameter_count += count;
-    return *tensor;
+    dunnage_tensor *tensor = DUNNAGE_MAKE(net->scope, dunnage_graph_add_constant, net->graph,
+                                          DUNNAGE_FLOAT32, rank, shape, net->parameters);
+    const size_t count = (size_t)dunnage_tensor_element_count(tensor);
+    fill_randomly(net->parameters, count, centre, spread);
+    net->parameters += count;
+    return tensor;
 }
 
 /* A convolution and its batch norm, which compiling makes one kernel. */
 static dunnage_tensor *conv(network *net, const dunnage_tensor *x, int64_t channels, int64_t window,
                             int64_t stride)
 {
-    const int64_t inputs = dunnage_tensor_shape(x)[1], pad[] = {window / 2, window / 2};
+    const int64_t inputs = dunnage_tensor_shape(x)[1];
+    const int64_t strides[] = {stride, stride}, pad[] = {window / 2, window / 2};
     const float spread = sqrtf(3.0f / (float)(inputs * window * window));
     const dunnage_tensor *weights =
         parameter(net, 0, spread, DUNNAGE_LIST(channels, inputs, window, window));
@@ -71,40 +52,24 @@ static dunnage_tensor *conv(network *net, const dunnage_tensor *x, int64_t chann
     const dunnage_tensor *mean = parameter(net, 0, 0.1f, 1, &channels);
     const dunnage_tensor *variance = parameter(net, 1, 0.2f, 1, &channels);
 
-    dunnage_tensor **sums = next_tensor(net), **y = next_tensor(net);
-    check(dunnage_op_conv(net->queue, x, weights, NULL,
-                          DUNNAGE_OPTIONS(dunnage_window_options,
-                                          .strides = (int64_t[]){stride, stride}, .pad_before = pad,
-                                          .pad_after = pad),
-                          sums));
-    check(dunnage_op_batch_norm(net->queue, *sums, scale, bias, mean, variance, 1e-5f, y));
-    return *y;
+    x = DUNNAGE_OP(net->scope, conv, x, weights, NULL,
+                   DUNNAGE_OPTIONS(dunnage_window_options, .strides = strides, .pad_before = pad,
+                                   .pad_after = pad));
+    return DUNNAGE_OP(net->scope, batch_norm, x, scale, bias, mean, variance, 1e-5f);
 }
 
 static dunnage_tensor *relu(network *net, const dunnage_tensor *x)
 {
-    dunnage_tensor **y = next_tensor(net);
-    check(dunnage_op_unary(net->queue, DUNNAGE_RELU, x, NULL, y));
-    return *y;
-}
-
-static dunnage_tensor *add(network *net, const dunnage_tensor *a, const dunnage_tensor *b)
-{
-    dunnage_tensor **sum = next_tensor(net);
-    check(dunnage_op_binary(net->queue, DUNNAGE_ADD, a, b, sum));
-    return *sum;
+    return DUNNAGE_OP(net->scope, unary, DUNNAGE_RELU, x, NULL);
 }
 
 static dunnage_tensor *stem(network *net, const dunnage_tensor *picture)
 {
     const dunnage_tensor *x = relu(net, conv(net, picture, 64, 7, 2));
     const int64_t window[] = {3, 3}, strides[] = {2, 2}, pad[] = {1, 1};
-    dunnage_tensor **pooled = next_tensor(net);
-    check(dunnage_op_pool(net->queue, DUNNAGE_REDUCE_MAX, x, window,
-                          DUNNAGE_OPTIONS(dunnage_window_options, .strides = strides,
-                                          .pad_before = pad, .pad_after = pad),
-                          pooled));
-    return *pooled;
+    return DUNNAGE_OP(net->scope, pool, DUNNAGE_REDUCE_MAX, x, window,
+                      DUNNAGE_OPTIONS(dunnage_window_options, .strides = strides, .pad_before = pad,
+                                      .pad_after = pad));
 }
 
 static dunnage_tensor *bottleneck(network *net, const dunnage_tensor *x, int64_t width,
@@ -113,18 +78,18 @@ static dunnage_tensor *bottleneck(network *net, const dunnage_tensor *x, int64_t
     const dunnage_tensor *y = relu(net, conv(net, x, width, 1, 1));
     y = relu(net, conv(net, y, width, 3, stride));
     y = conv(net, y, 4 * width, 1, 1);
-    const bool reshapes = dunnage_tensor_shape(x)[1] != 4 * width;
-    return relu(net, add(net, y, reshapes ? conv(net, x, 4 * width, 1, stride) : x));
+    if (dunnage_tensor_shape(x)[1] != 4 * width)
+        x = conv(net, x, 4 * width, 1, stride);
+    return relu(net, DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, y, x));
 }
 
 static dunnage_tensor *classifier(network *net, const dunnage_tensor *x)
 {
-    dunnage_tensor **means = next_tensor(net), **row = next_tensor(net), **sums = next_tensor(net);
-    check(dunnage_op_reduce(net->queue, DUNNAGE_REDUCE_MEAN, x, DUNNAGE_LIST(2, 3), means));
-    check(dunnage_tensor_flatten(*means, 1, 3, row));
-    const dunnage_tensor *weights = parameter(net, 0, 0.01f, DUNNAGE_LIST(2048, CLASSES));
-    check(dunnage_op_matmul(net->queue, *row, weights, sums));
-    return add(net, *sums, parameter(net, 0, 0.1f, DUNNAGE_LIST(CLASSES)));
+    x = DUNNAGE_OP(net->scope, reduce, DUNNAGE_REDUCE_MEAN, x, DUNNAGE_LIST(2, 3));
+    x = DUNNAGE_VIEW(net->scope, flatten, x, 1, 3);
+    x = DUNNAGE_OP(net->scope, matmul, x, parameter(net, 0, 0.01f, DUNNAGE_LIST(2048, CLASSES)));
+    return DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, x,
+                      parameter(net, 0, 0.1f, DUNNAGE_LIST(CLASSES)));
 }
 
 static dunnage_program *compile_resnet50(dunnage_device *device)
@@ -132,12 +97,11 @@ static dunnage_program *compile_resnet50(dunnage_device *device)
     static float parameters[PARAMETERS];
     network net = {.parameters = parameters};
     check(dunnage_graph_create(device, NULL, &net.graph));
-    net.queue = dunnage_graph_queue(net.graph);
+    net.scope = open_scope(dunnage_graph_queue(net.graph));
 
-    dunnage_tensor **picture = next_tensor(&net);
-    check(dunnage_graph_add_input(net.graph, "picture", DUNNAGE_FLOAT32,
-                                  DUNNAGE_LIST(1, 3, SIDE, SIDE), picture));
-    const dunnage_tensor *x = stem(&net, *picture);
+    const dunnage_tensor *x = DUNNAGE_MAKE(net.scope, dunnage_graph_add_input, net.graph, "picture",
+                                           DUNNAGE_FLOAT32, DUNNAGE_LIST(1, 3, SIDE, SIDE));
+    x = stem(&net, x);
     static const int blocks[] = {3, 4, 6, 3};
     for (int stage = 0; stage < 4; stage++) {
         for (int block = 0; block < blocks[stage]; block++)
@@ -147,8 +111,7 @@ static dunnage_program *compile_resnet50(dunnage_device *device)
 
     dunnage_program *program;
     check(dunnage_graph_compile(net.graph, &program));
-    for (size_t i = 0; i < net.tensor_count; i++)
-        dunnage_tensor_release(net.tensors[i]);
+    dunnage_scope_release(net.scope);
     dunnage_graph_release(net.graph);
     return program;
 }
@@ -222,12 +185,10 @@ static void print_memory(const dunnage_program *program)
 
 int main(int argc, char **argv)
 {
-    dunnage_device *device;
-    dunnage_queue *queue;
+    dunnage_queue *queue = open_queue(argc, argv, false);
+    dunnage_device *device = dunnage_queue_device(queue);
     dunnage_device_info info = {.struct_size = sizeof info};
-    check(dunnage_device_open(argc > 1 ? argv[1] : "auto", NULL, &device));
     check(dunnage_device_describe(device, &info));
-    check(dunnage_queue_create(device, NULL, &queue));
     printf("ResNet-50, float32, batch 1, on %s (%s)\n\n", info.name, info.id);
 
     const double start = milliseconds();
@@ -238,6 +199,5 @@ int main(int argc, char **argv)
 
     dunnage_program_release(program);
     dunnage_queue_release(queue);
-    dunnage_device_release(device);
     return EXIT_SUCCESS;
 }
