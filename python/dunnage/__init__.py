@@ -113,6 +113,7 @@ from ._gather import (
     take,
     take_along_axis,
 )
+from ._kernel import Kernel, Parameter
 from ._model import Model, Port
 from ._movement import (
     ascontiguousarray,
@@ -143,6 +144,7 @@ from ._reductions import (
     sum,
     var,
 )
+from ._resizing import resize
 from ._rounding import ceil, floor, round, trunc
 from ._session import InferenceSession
 from ._sorting import argmax, argmin, argsort, sort, suppress, top_k
@@ -180,8 +182,10 @@ __all__ = [
     "DeviceInfo",
     "Fused",
     "InferenceSession",
+    "Kernel",
     "Model",
     "OutOfRangeError",
+    "Parameter",
     "Plan",
     "PlanBuffer",
     "PlanGap",
@@ -307,6 +311,7 @@ __all__ = [
     "repeat",
     "rescale",
     "reshape",
+    "resize",
     "rms_norm",
     "roll",
     "rotary",

@@ -1,4 +1,4 @@
-"""Tensors by way of the host: to another device, into a pickle, and as text."""
+"""Tensors by way of the host: into a pickle, and as text."""
 
 from __future__ import annotations
 

@@ -200,13 +200,15 @@ class Tensor:
         return x.numpy().item()
 
     def to_device(self, device: Device | str, /, *, stream: None = None) -> Tensor:
-        """The tensor itself if it is there; else a copy, by way of the host."""
+        """The tensor itself if it is there; else a contiguous copy, by way of the host."""
         if stream is not None:
             raise ValueError(f"stream is {stream!r}; expected None")
         there = get_device(device)
         if there is self._device:
             return self
-        return dunnage._host.put_together(there, *dunnage._host.take_apart(self))
+        if tracing.get() is not None:
+            raise TypeError("a tensor's values cannot be read while a function is being fused")
+        return Tensor(_native.send(self._device._queue, self._handle, there._queue), there)
 
     def reshape(self, *shape: int | Iterable[int], copy: bool | None = None) -> Tensor:
         return dunnage.reshape(self, _one_or_many(shape), copy=copy)

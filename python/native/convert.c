@@ -47,7 +47,7 @@ static const handle_name first_names[] = {
     [PROGRAM] = "dunnage.program",     [MODEL] = "dunnage.model",
     [RUNNER] = "dunnage.runner",       [WEIGHTS] = "dunnage.weights",
     [CACHE] = "dunnage.cache",         [SEQUENCE] = "dunnage.sequence",
-    [STATE] = "dunnage.state",
+    [STATE] = "dunnage.state",         [KERNEL] = "dunnage.kernel",
 };
 
 static const handle_name *handle_names = first_names;
@@ -83,6 +83,8 @@ static void release(const char *name, void *handle)
         dunnage_sequence_release(handle);
     else if (name == handle_names[STATE])
         dunnage_state_release(handle);
+    else if (name == handle_names[KERNEL])
+        dunnage_kernel_release(handle);
 }
 
 static void destroy_capsule(PyObject *capsule)
@@ -184,6 +186,11 @@ int to_cache(PyObject *object, void *cache)
 int to_sequence(PyObject *object, void *sequence)
 {
     return to_handle(object, SEQUENCE, sequence);
+}
+
+int to_kernel(PyObject *object, void *kernel)
+{
+    return to_handle(object, KERNEL, kernel);
 }
 
 int to_int64(PyObject *object, void *number)

@@ -1,6 +1,8 @@
 /* Graphs whose inputs and outputs are bound to the caller's tensors, and their programs. */
 #include "native.h"
 
+#include <dunnage/tools.h>
+
 FUNCTION(workspace_create)
 {
     dunnage_queue *queue;
@@ -57,8 +59,11 @@ FUNCTION(graph_create)
     options.graph.bind_inputs = options.graph.bind_outputs = true;
     options.graph.workspace = workspace;
     dunnage_graph *graph;
-    return wrap(dunnage_graph_create(dunnage_queue_device(queue), &options.graph, &graph), GRAPH,
-                &graph);
+    const dunnage_status status =
+        dunnage_graph_create(dunnage_queue_device(queue), &options.graph, &graph);
+    if (!status)
+        dn_graph_allow_updates(graph);
+    return wrap(status, GRAPH, &graph);
 }
 
 FUNCTION(graph_queue)
@@ -82,6 +87,15 @@ FUNCTION(graph_input)
     dunnage_tensor *tensor;
     return wrap(dunnage_graph_add_input(graph, name, dtype, shape.count, shape.values, &tensor),
                 TENSOR, &tensor);
+}
+
+FUNCTION(graph_state_number)
+{
+    dunnage_graph *graph;
+    dunnage_tensor *tensor;
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_graph, &graph, to_tensor, &tensor))
+        return NULL;
+    return PyLong_FromLongLong(dn_graph_state_number(graph, tensor));
 }
 
 FUNCTION(graph_tensor)
@@ -210,7 +224,17 @@ FUNCTION(program_run)
 }
 
 PyMethodDef graph_functions[] = {
-    ENTRY(workspace_create), ENTRY(rewrites),       ENTRY(graph_create),   ENTRY(graph_queue),
-    ENTRY(graph_input),      ENTRY(graph_tensor),   ENTRY(graph_constant), ENTRY(graph_output),
-    ENTRY(graph_compile),    ENTRY(program_report), ENTRY(program_run),    {0},
+    ENTRY(workspace_create),
+    ENTRY(rewrites),
+    ENTRY(graph_create),
+    ENTRY(graph_queue),
+    ENTRY(graph_input),
+    ENTRY(graph_state_number),
+    ENTRY(graph_tensor),
+    ENTRY(graph_constant),
+    ENTRY(graph_output),
+    ENTRY(graph_compile),
+    ENTRY(program_report),
+    ENTRY(program_run),
+    {0},
 };

@@ -8,13 +8,11 @@ PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    PyMethodDef *const tables[] = {device_functions, tensor_functions,
-                                   op_functions,     compute_functions,
-                                   graph_functions,  model_functions,
-                                   state_functions,  dlpack_functions,
-                                   plan_functions,   interrupt_functions,
-                                   table_functions,  weights_functions,
-                                   cache_functions,  NULL};
+    PyMethodDef *const tables[] = {device_functions,    tensor_functions, op_functions,
+                                   compute_functions,   graph_functions,  model_functions,
+                                   state_functions,     dlpack_functions, plan_functions,
+                                   interrupt_functions, table_functions,  weights_functions,
+                                   cache_functions,     kernel_functions, NULL};
     enable_interruption();
     if (pthread_atfork(NULL, NULL, disown_handles))
         return PyErr_NoMemory();

@@ -19,7 +19,8 @@
 
 extern PyMethodDef device_functions[], tensor_functions[], op_functions[], compute_functions[],
     graph_functions[], model_functions[], state_functions[], dlpack_functions[], plan_functions[],
-    interrupt_functions[], table_functions[], weights_functions[], cache_functions[];
+    interrupt_functions[], table_functions[], weights_functions[], cache_functions[],
+    kernel_functions[];
 
 /* Lets a signal handler that raises, as Ctrl-C's does, end the library's long calls. */
 void enable_interruption(void);
@@ -51,7 +52,8 @@ typedef enum handle_kind {
     WEIGHTS,
     CACHE,
     SEQUENCE,
-    STATE
+    STATE,
+    KERNEL
 } handle_kind;
 
 /* In a forked child: the handles that exist now are never released, since a thread that the child
@@ -79,6 +81,7 @@ int to_state(PyObject *object, void *state);
 int to_weights(PyObject *object, void *weights);
 int to_cache(PyObject *object, void *cache);
 int to_sequence(PyObject *object, void *sequence);
+int to_kernel(PyObject *object, void *kernel);
 
 int to_int64(PyObject *object, void *number);
 int to_uint64(PyObject *object, void *number);

@@ -106,6 +106,57 @@ FUNCTION(shuffle)
                              start(&call), source, block, order, &call.result));
 }
 
+/* `count` numbers from a list. False with an exception set. */
+static bool read_reals(PyObject *list, int count, double *reals)
+{
+    for (int i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *item = PyList_GetItem(list, i);
+        reals[i] = item ? PyFloat_AsDouble(item) : 0;
+    }
+    return !PyErr_Occurred();
+}
+
+FUNCTION(resize)
+{
+    op_call call;
+    dunnage_tensor *source;
+    integers shape;
+    int mode, coordinates, rounding, antialias, exclude_outside;
+    float cubic_slope, outside;
+    PyObject *scale_list, *region_list;
+    double scales[MAX_INTEGERS], region[2 * MAX_INTEGERS];
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&iiippfOOf", OP_ARGUMENTS(call), to_tensor,
+                          &source, to_integers, &shape, &mode, &coordinates, &rounding, &antialias,
+                          &exclude_outside, &cubic_slope, &scale_list, &region_list, &outside) ||
+        !read_reals(scale_list, shape.count, scales) ||
+        (region_list != Py_None && !read_reals(region_list, 2 * shape.count, region)))
+        return NULL;
+    const dunnage_resize_options options = {.struct_size = sizeof options,
+                                            .mode = mode,
+                                            .coordinates = coordinates,
+                                            .rounding = rounding,
+                                            .antialias = antialias,
+                                            .exclude_outside = exclude_outside,
+                                            .has_cubic_slope = true,
+                                            .cubic_slope = cubic_slope,
+                                            .scales = scales,
+                                            .region = region_list == Py_None ? NULL : region,
+                                            .outside = outside};
+    return finish(&call, dunnage_op_resize(start(&call), source, shape.count, shape.values,
+                                           &options, &call.result));
+}
+
+FUNCTION(send)
+{
+    op_call call = {0};
+    dunnage_queue *from;
+    dunnage_tensor *source;
+    if (!PyArg_ParseTuple(arguments, "O&O&O&", to_queue, &from, to_tensor, &source, to_work_queue,
+                          &call.queue))
+        return NULL;
+    return finish(&call, dunnage_tensor_send(from, source, start(&call), &call.result));
+}
+
 FUNCTION(convert_layout)
 {
     op_call call;
@@ -252,6 +303,8 @@ PyMethodDef op_functions[] = {
     ENTRY(tile),
     ENTRY(roll),
     ENTRY(shuffle),
+    ENTRY(resize),
+    ENTRY(send),
     ENTRY(convert_layout),
     ENTRY(gather),
     ENTRY(gather_nd),

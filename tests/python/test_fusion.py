@@ -87,8 +87,6 @@ def test_what_cannot_be_fused_is_refused(device):
         dunnage.fuse(lambda x: x if x[0] > 0 else -x)(x)
     with pytest.raises(TypeError, match="expected a tensor or a constant"):
         dunnage.fuse(dunnage.add)(x, np.ones(3))
-    with pytest.raises(ValueError, match="input"):
-        dunnage.fuse(lambda x: dunnage.add(x, 1, out=x))(x)
     dunnage.fuse(lambda x: leaked.append(x) or -x)(x)
     for use in leaked[0].numpy, lambda: leaked[0] + x:
         with pytest.raises(ValueError, match="graph"):
