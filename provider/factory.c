@@ -126,6 +126,7 @@ OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, const Ort
                        base->GetVersionString(), EP_API_VERSION);
     }
     ort_ep = ort->GetEpApi();
+    ort_release = strtol(base->GetVersionString() + strlen("1."), NULL, 10);
     if (!memory)
         EP_TRY(ort->CreateMemoryInfo_V2("Dunnage", OrtMemoryInfoDeviceType_GPU, EP_VENDOR, 0,
                                         OrtDeviceMemoryType_DEFAULT, 0, OrtDeviceAllocator,

@@ -24,6 +24,7 @@ enum {
 /* Set when the library is registered. */
 extern const OrtApi *ort;
 extern const OrtEpApi *ort_ep;
+extern long ort_release; /* As 32 for 1.32. */
 
 #define EP_TRY(call)                                                                               \
     do {                                                                                           \

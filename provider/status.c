@@ -5,6 +5,7 @@
 
 const OrtApi *ort;
 const OrtEpApi *ort_ep;
+long ort_release;
 
 OrtStatus *ep_fail(OrtErrorCode code, const char *format, ...)
 {

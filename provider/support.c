@@ -5,6 +5,9 @@
 /* Constants of more elements are weights, which a first try takes as inputs and does not copy. */
 enum { MOST_COPIED_ELEMENTS = 256 };
 
+/* Older releases do not give a fused node the outer values that its bodies read. */
+enum { FIRST_WITH_CAPTURES = 28 };
+
 /* With 1 for each extent that is not known. */
 static int64_t guess_shape(int rank, const int64_t *declared, int64_t *shape)
 {
@@ -131,6 +134,10 @@ OrtStatus *ep_check_support(dunnage_device *device, const ep_node *node, int64_t
 {
     if (node->provider && *node->provider)
         return ep_fail(ORT_NOT_IMPLEMENTED, "%s has taken '%s'", node->provider, node->name);
+    if (ort_release < FIRST_WITH_CAPTURES && node->inputs.count > node->operand_count)
+        return ep_fail(ORT_NOT_IMPLEMENTED,
+                       "its bodies read outer values, which needs ONNX Runtime 1.%d",
+                       FIRST_WITH_CAPTURES);
     for (size_t body = 0; body < node->body_count; body++) {
         for (size_t i = 0; i < node->bodies[body].node_count; i++)
             EP_TRY(ep_check_support(device, &node->bodies[body].nodes[i], opset));
