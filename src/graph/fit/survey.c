@@ -181,29 +181,48 @@ static void find_overwritten(dn_survey *s, int64_t n)
         s->nodes[n].overwrites = overwrites(s, n, m) ? m : -1;
 }
 
+/* Whether what node `n` reads of a value stays as it is. A concat's result gains parts later. */
+static bool stays_unchanged(const dn_survey *s, int64_t n, uint32_t value)
+{
+    for (int64_t m = n + 1; m <= s->values[value].last_write; m++) {
+        const dn_node *later = &s->ir->nodes.items[m];
+        for (dn_use_cursor use = {0}; dn_node_next(later, &use);) {
+            if (use.writes && use.value == value && (!s->nodes[m].terms || overwrites(s, m, n)))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool can_repeat(const dn_survey *s, int64_t n, int64_t last_captured_write)
+{
+    const dn_node *node = &s->ir->nodes.items[n];
+    bool can = s->nodes[n].terms;
+    for (dn_use_cursor use = {0}; can && dn_node_next(node, &use);)
+        can = use.value == dn_node_result(node) ||
+              (is_captured(s, use.value) ? last_captured_write < n
+                                         : stays_unchanged(s, n, use.value));
+    return can;
+}
+
 static void find_order(dn_survey *s)
 {
-    int64_t last_captured = -1, captured = -1;
-    for (size_t v = 0; v < s->ir->values.count; v++) {
-        if (s->ir->values.items[v].kind == DN_VALUE_CAPTURED)
-            last_captured = DN_MAX(last_captured, s->values[v].last_write);
+    int64_t last_captured_write = -1, captured_write = -1;
+    for (uint32_t v = 0; v < s->ir->values.count; v++) {
+        if (is_captured(s, v))
+            last_captured_write = DN_MAX(last_captured_write, s->values[v].last_write);
     }
     for (int64_t n = 0; n < s->end; n++) {
-        const dn_node *node = &s->ir->nodes.items[n];
-        dn_node_facts *facts = &s->nodes[n];
-        bool repeatable = facts->terms;
-        for (dn_use_cursor use = {0}; repeatable && dn_node_next(node, &use);) {
-            const int64_t last_write =
-                is_captured(s, use.value) ? last_captured : s->values[use.value].last_write;
-            repeatable = use.value == dn_node_result(node) || last_write < n;
-        }
-        const int64_t earlier = captured;
-        for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
+        const bool repeatable = can_repeat(s, n, last_captured_write);
+        const int64_t earlier = captured_write;
+        for (dn_use_cursor use = {0}; dn_node_next(&s->ir->nodes.items[n], &use);) {
             s->values[use.value].repeatable &= repeatable || !use.writes;
-            if (is_captured(s, use.value))
-                *(use.writes ? &captured : &facts->aliases) = use.writes ? n : earlier;
+            if (is_captured(s, use.value) && use.writes)
+                captured_write = n;
+            else if (is_captured(s, use.value))
+                s->nodes[n].aliases = earlier;
         }
-        if (facts->terms && n >= s->begin)
+        if (s->nodes[n].terms && n >= s->begin)
             find_overwritten(s, n);
     }
 }
