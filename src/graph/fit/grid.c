@@ -4,6 +4,7 @@
 
 /* ---- Making one ---- */
 
+/* Few other jobs have a minor axis, so they would be repeated for each tile along it. */
 typedef enum axis_role { FREE, SLIDING, COLUMNS, MINOR } axis_role;
 
 typedef struct cutter {
@@ -14,6 +15,7 @@ typedef struct cutter {
     int64_t counts[DN_MAX_RANK]; /* Of tiles along each axis. */
     int cut[DN_MAX_RANK], rank;  /* The axes that have several, in the order of their first cut. */
     int64_t tiles;
+    int most_shared; /* Of the dimensions but columns, the most axes that one has. */
 } cutter;
 
 static bool has_role(const cutter *c, int axis, axis_role role)
@@ -24,7 +26,7 @@ static bool has_role(const cutter *c, int axis, axis_role role)
     const dn_dimension *dimension = &c->survey->dimensions[c->last->dimensions[axis]];
     if (dimension->slides || dimension->columns)
         return role == (dimension->slides ? SLIDING : COLUMNS);
-    return role == (dimension->axes > 1 ? FREE : MINOR);
+    return role == (2 * dimension->axes > c->most_shared ? FREE : MINOR);
 }
 
 static int64_t units_of(const cutter *c, int axis)
@@ -83,8 +85,12 @@ dn_tile_grid dn_grid_make(const dn_survey *survey, const dn_term_facts *last, dn
 {
     cutter c = {survey, last, &last->term.job.operands[DN_DESTINATION], .tiles = 1};
     dn_view_axis_order(c.view, c.order);
-    for (int axis = 0; axis < c.view->rank; axis++)
+    for (int axis = 0; axis < c.view->rank; axis++) {
+        const uint32_t dimension = last->dimensions[axis];
         c.counts[axis] = 1;
+        if (dimension != DN_NONE && !survey->dimensions[dimension].columns)
+            c.most_shared = DN_MAX(c.most_shared, survey->dimensions[dimension].axes);
+    }
     if (cutting != DN_CUT_PLACES)
         cut_in_turn(&c, COLUMNS, cutting == DN_CUT_BOTH ? lround(sqrt((double)tiles)) : tiles);
     cut_in_turn(&c, FREE, tiles);
