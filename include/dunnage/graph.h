@@ -10,6 +10,7 @@
 
 #include <dunnage/budget.h>
 #include <dunnage/layout.h>
+#include <dunnage/tensor.h>
 
 typedef struct dunnage_graph dunnage_graph;
 typedef struct dunnage_program dunnage_program;
@@ -83,6 +84,10 @@ typedef struct dunnage_graph_options {
     uint64_t pinned_limit;        /* On the host memory that streamed weights are pinned in. */
     const dunnage_speeds *speeds; /* They are copied. */
     uint32_t disabled_rewrites;   /* Bit 1 << rewrite for each. */
+    /* The inputs and states that runs will bind are on the device already, and need no more room.
+     */
+    bool tensors_exist;
+    uint64_t spare_bytes; /* Of the budget, to leave for others as far as the graph can shrink. */
 } dunnage_graph_options;
 
 /* The graph keeps the device and the workspace alive. */
@@ -122,9 +127,18 @@ DUNNAGE_API dunnage_status dunnage_graph_add_constant_copy(dunnage_graph *graph,
                                                            const int64_t *shape, const void *data,
                                                            dunnage_tensor **tensor);
 
+/* As dunnage_graph_add_constant, for `data` that stays valid and unchanged for as long as what the
+ * graph keeps, such as a mapped file. Under a budget, each run may then read it where it is. */
+DUNNAGE_API dunnage_status dunnage_graph_add_lasting_constant(dunnage_graph *graph,
+                                                              dunnage_dtype dtype, int rank,
+                                                              const int64_t *shape,
+                                                              const void *data,
+                                                              dunnage_tensor **tensor);
+
 /* Makes the graph an owner of something, such as its constants' data: it calls `release` when it is
  * released itself. If it was given a workspace, its programs are owners too, so that the address
- * is not used again. After a failure nothing is called. */
+ * is not used again; so are those that read lasting constants. After a failure nothing is called.
+ */
 DUNNAGE_API dunnage_status dunnage_graph_keep(dunnage_graph *graph, void (*release)(void *context),
                                               void *context);
 
@@ -214,20 +228,29 @@ DUNNAGE_API dunnage_status dunnage_program_describe_output(const dunnage_program
 DUNNAGE_API dunnage_status dunnage_program_describe_state(const dunnage_program *program,
                                                           size_t index, dunnage_port *port);
 
+/* Where a port's tensors belong: DUNNAGE_MEMORY_HOST if a budget has parked it, else _DEVICE. A
+ * bound tensor may be in any memory, but a budget has room only for those that belong on the
+ * device. */
+DUNNAGE_API dunnage_memory_kind dunnage_program_input_memory(const dunnage_program *program,
+                                                             size_t index);
+DUNNAGE_API dunnage_memory_kind dunnage_program_output_memory(const dunnage_program *program,
+                                                              size_t index);
+
 /* Contiguous tensors in the arena, in the order of their declaration; NULL past the last, and if
  * they are bound. A run reuses the inputs' memory, so set them before each run, and read the
- * outputs before that. They last until another program is compiled in the same workspace. */
+ * outputs before that. Those that a budget has parked are host tensors. They last until another
+ * program is compiled in the same workspace. */
 DUNNAGE_API dunnage_tensor *dunnage_program_input(const dunnage_program *program, size_t index);
 DUNNAGE_API dunnage_tensor *dunnage_program_output(const dunnage_program *program, size_t index);
 
-/* Enqueues the recorded work, without blocking. */
+/* Enqueues the recorded work. It blocks only to send weights that a budget left in their file. */
 DUNNAGE_API dunnage_status dunnage_program_run(dunnage_queue *queue, dunnage_program *program);
 
 /* The same with the caller's tensors for what the graph's options bind; a side that is not bound
  * has a count of 0. They are contiguous, of the declared type and shape. Inputs are never written,
- * and an output overlaps no other tensor of the run. An output that is NULL is made, as an op's
- * result is. A program of many kernels keeps a recording for each of the last 8 sets of tensors
- * that came twice, but does not keep the tensors alive. */
+ * and an output overlaps no other tensor of the run. An output that is NULL is made, in the memory
+ * where it belongs. A program of many kernels keeps a recording for each of the last 8 sets of
+ * tensors that came twice, but does not keep the tensors alive. */
 DUNNAGE_API dunnage_status dunnage_program_run_bound(dunnage_queue *queue, dunnage_program *program,
                                                      size_t input_count,
                                                      dunnage_tensor *const *inputs,

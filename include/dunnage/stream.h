@@ -12,13 +12,17 @@
 #ifndef DUNNAGE_STREAM_H
 #define DUNNAGE_STREAM_H
 
-#include <dunnage/core.h>
+#include <dunnage/tensor.h>
 
 typedef struct dunnage_stream dunnage_stream;
 
 typedef struct dunnage_stream_options {
     size_t struct_size;
     int slots; /* Frames in flight, from 2 to 64. Default: 3, one for each stage. */
+    /* For each input and then each output, the memory in which the work gets it: the device's, or
+     * with DUNNAGE_MEMORY_HOST the host's, which takes nothing of a budget. Default: the device's.
+     */
+    const dunnage_memory_kind *memories;
 } dunnage_stream_options;
 
 /* Allocates all that the frames will need. The ports, such as a program describes, give the types

@@ -1,6 +1,7 @@
 #include "backend/registry.h"
 
 #include "backend/cpu/type.h"
+#include "backend/placement.h"
 #include "backend/profile.h"
 #include "backend/vulkan/type.h"
 #include "base/integer.h"
@@ -103,7 +104,7 @@ void dn_backend_run_on_host(const dn_work *work)
     dn_cpu_run_alone(work);
 }
 
-/* A plan depends only on a backend's type, its limits and its largest allocation. So the host's
+/* A plan depends only on a backend's type, its limits and the sizes of its memory. So the host's
  * backend can supply the rest of a device. */
 dunnage_status dn_backend_open_stand_in(const dunnage_device_profile *profile, dn_pool *pool,
                                         dn_backend **backend)
@@ -120,6 +121,12 @@ dunnage_status dn_backend_open_stand_in(const dunnage_device_profile *profile, d
     snprintf(info->name, sizeof info->name, "%s", table.name);
     for (uint32_t heap = 0; heap < table.heap_count; heap++)
         info->largest_allocation = DN_MAX(info->largest_allocation, table.heaps[heap].size);
+    uint64_t *memory = &(*backend)->memory->table.heaps[0].size;
+    *memory = 0;
+    for (uint32_t type = 0; type < table.type_count; type++) {
+        if (dn_type_has(&table, (int)type, DN_TYPE_LOCAL))
+            *memory = DN_MAX(*memory, table.heaps[table.types[type].heap].size);
+    }
     if (table.largest_allocation)
         info->largest_allocation = table.largest_allocation;
     return DUNNAGE_OK;

@@ -1,6 +1,7 @@
 #include "graph/blueprint.h"
 
 #include "base/interrupt.h"
+#include "graph/budget.h"
 #include "graph/passes/passes.h"
 #include "graph/validate.h"
 
@@ -88,7 +89,7 @@ static dunnage_status run_pass(const named_pass *pass, dn_ir *ir)
 
 static dunnage_status run_passes(dn_blueprint *blueprint)
 {
-    dn_ir *ir = &blueprint->ir;
+    dn_ir *ir = &blueprint->whole.ir;
     DN_TRY(assert_valid(ir, "tracing"));
     for (size_t i = 0; i < DN_COUNT_OF(required_passes); i++)
         DN_TRY(run_pass(&required_passes[i], ir));
@@ -110,17 +111,19 @@ static dunnage_status run_passes(dn_blueprint *blueprint)
     return DUNNAGE_OK;
 }
 
-static dunnage_status complete(dn_blueprint *blueprint)
+static dunnage_status complete(dn_blueprint *blueprint, const dunnage_workspace *workspace)
 {
-    const dn_ir *ir = &blueprint->ir;
-    const dn_arena *arena = &blueprint->arena;
     DN_TRY(run_passes(blueprint));
-    DN_TRY(dn_arena_plan(ir, 0, &blueprint->arena));
-    DN_TRY(dn_weights_find(ir, &blueprint->weights));
+    DN_TRY(dn_budget_apply(blueprint, workspace));
+    const dn_ir *ir = &blueprint->layout->ir;
+    const dn_arena *arena = &blueprint->layout->arena;
+    if (blueprint->layout != &blueprint->whole)
+        DN_TRY(assert_valid(ir, "fitting"));
     assert(arena->bytes >= arena->lifetimes.peak_bytes);
 
     const cost work = count_work(ir, &arena->lifetimes);
     blueprint->report = (dunnage_graph_report){
+        .weights_bytes = dn_layout_weights_bytes(blueprint->layout, DN_HOME_DEVICE),
         .arena_bytes = arena->bytes,
         .lower_bound_bytes = arena->lifetimes.peak_bytes,
         .no_reuse_bytes = arena->lifetimes.no_reuse_bytes,
@@ -131,16 +134,12 @@ static dunnage_status complete(dn_blueprint *blueprint)
         .blocks = arena->block_sizes.count,
         .copied_bytes = work.copied_bytes,
     };
-    for (size_t i = 0; i < blueprint->weights.count; i++) {
-        if (!dn_weight_is_repeat(&blueprint->weights, i))
-            blueprint->report.weights_bytes +=
-                ir->values.items[blueprint->weights.items[i].value].size;
-    }
     blueprint->savings[DUNNAGE_PASS_BARRIERS].barriers = (int64_t)arena->avoided_barriers;
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_blueprint_create(dn_ir *ir, dn_blueprint **blueprint)
+dunnage_status dn_blueprint_create(dn_ir *ir, const dunnage_workspace *workspace,
+                                   const dunnage_speeds *speeds, dn_blueprint **blueprint)
 {
     dn_blueprint *result = calloc(1, sizeof *result);
     if (!result) {
@@ -148,10 +147,11 @@ dunnage_status dn_blueprint_create(dn_ir *ir, dn_blueprint **blueprint)
         return DN_FAIL_MEMORY();
     }
     atomic_init(&result->references, 1);
-    result->ir = *ir;
+    result->whole.ir = *ir;
+    result->budget.speeds = *speeds;
     *ir = (dn_ir){0};
 
-    const dunnage_status status = complete(result);
+    const dunnage_status status = complete(result, workspace);
     if (status)
         dn_blueprint_release(result);
     else
@@ -169,8 +169,7 @@ void dn_blueprint_release(dn_blueprint *blueprint)
 {
     if (!blueprint || !dn_refcount_release(&blueprint->references))
         return;
-    dn_ir_free(&blueprint->ir);
-    dn_arena_free(&blueprint->arena);
-    free(blueprint->weights.items);
+    dn_layout_free(&blueprint->fitted);
+    dn_layout_free(&blueprint->whole);
     free(blueprint);
 }

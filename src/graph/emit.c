@@ -1,7 +1,9 @@
 #include "graph/emit.h"
 
 #include "base/interrupt.h"
+#include "graph/crossing.h"
 #include "runtime/memory/tensor.h"
+#include "runtime/transfer/transfer.h"
 
 #include <dunnage/memory.h>
 
@@ -14,9 +16,14 @@ dn_storage *dn_emit_resolve(const dn_emitter *emitter, uint32_t value, dn_view *
     const dn_value *known = &emitter->ir->values.items[value];
     if (known->captured)
         return known->captured;
-    assert(dn_ir_is_bound(emitter->ir, value) || emitter->storages[value]);
-    if (!dn_ir_is_bound(emitter->ir, value))
-        return emitter->storages[value];
+    if (!dn_ir_is_bound(emitter->ir, value)) {
+        dn_storage *storage = emitter->storages[value];
+        /* One over the caller's memory starts at an aligned address below the value. */
+        const int64_t skipped = (int64_t)(storage->size - known->size) * 8;
+        assert(skipped % dunnage_dtype_bits(view->dtype) == 0);
+        view->offset += skipped / dunnage_dtype_bits(view->dtype);
+        return storage;
+    }
     dunnage_tensor *const *bound = known->kind == DN_VALUE_INPUT    ? emitter->inputs
                                    : known->kind == DN_VALUE_OUTPUT ? emitter->outputs
                                                                     : emitter->states;
@@ -48,6 +55,51 @@ static dunnage_status emit_jobs(dn_emitter *emitter, const dn_node *node, const 
     return emit_tasks(emitter, label, node->term_count, tasks);
 }
 
+static dunnage_status send_from_caller(const dn_emitter *emitter, const dn_value *source,
+                                       dn_task *task)
+{
+    const dn_view *from = &task->job.operands[1];
+    const uintptr_t skipped = (uintptr_t)source->data % 16;
+    dn_transfer transfer = {.queue = emitter->queue,
+                            .storage = task->storages[DN_DESTINATION],
+                            .view = task->job.operands[DN_DESTINATION],
+                            .host = {(uint8_t *)source->data - skipped, *from},
+                            .frugal = true};
+    transfer.host.view.offset += (int64_t)skipped * 8 / dunnage_dtype_bits(from->dtype);
+    return dn_upload(&transfer);
+}
+
+static dunnage_status transfer_runs(dunnage_queue *queue, const dn_task *task)
+{
+    const dn_view *to = &task->job.operands[DN_DESTINATION], *from = &task->job.operands[1];
+    for (int64_t i = 0; i < to->shape[0]; i++)
+        DN_TRY(dn_queue_transfer(queue, task->storages[DN_DESTINATION],
+                                 (uint64_t)(to->offset + i * to->strides[0]), task->storages[1],
+                                 (uint64_t)(from->offset + i * from->strides[0]),
+                                 (uint64_t)to->shape[1]));
+    return DUNNAGE_OK;
+}
+
+static dunnage_status emit_crossing(const dn_emitter *emitter, const dn_node *node,
+                                    const char *label)
+{
+    const uint32_t *values = node->terms->values;
+    if (node->terms->written_bytes == 0)
+        return DUNNAGE_OK;
+    dn_task task;
+    const dn_crossing_route route = dn_crossing_plan(emitter->ir, node, &task.job);
+    assert(route == DN_CROSS_BY_KERNEL || emitter->queue);
+    task.storages[DN_DESTINATION] =
+        dn_emit_resolve(emitter, values[DN_DESTINATION], &task.job.operands[DN_DESTINATION]);
+    if (route == DN_CROSS_BY_HOST)
+        return send_from_caller(emitter, &emitter->ir->values.items[values[1]], &task);
+    task.storages[1] = dn_emit_resolve(emitter, values[1], &task.job.operands[1]);
+    if (route == DN_CROSS_BY_TRANSFER)
+        return transfer_runs(emitter->queue, &task);
+    dn_job_set_varying(&task.job, emitter->ir->options.varying);
+    return emit_tasks(emitter, label, 1, &task);
+}
+
 static dunnage_status emit_call(dn_emitter *emitter, const dn_node *node, const char *label)
 {
     emitter->uses.count = 0;
@@ -67,17 +119,25 @@ static dunnage_status emit_call(dn_emitter *emitter, const dn_node *node, const 
                                                   emitter->uses.items);
 }
 
+static dunnage_status emit_node(dn_emitter *emitter, const dn_node *node, const char *label)
+{
+    if (node->kind == DN_NODE_CALL)
+        return emit_call(emitter, node, label);
+    return emitter->layout && dn_node_is_crossing(emitter->ir, node)
+               ? emit_crossing(emitter, node, label)
+               : emit_jobs(emitter, node, label);
+}
+
 dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end)
 {
     assert(!emitter->queue != !emitter->recording);
     for (size_t n = begin; n < end; n++) {
         const dn_node *node = &emitter->ir->nodes.items[n];
-        if (emitter->lifetimes && dn_lifetimes_is_idle(emitter->lifetimes, node))
+        if (emitter->layout && dn_lifetimes_is_idle(&emitter->layout->arena.lifetimes, node))
             continue;
         DN_TRY(dn_interrupt_check());
         const char *label = node->label ? dn_ir_label(emitter->ir, node->label) : NULL;
-        const dunnage_status status = node->kind == DN_NODE_CALL ? emit_call(emitter, node, label)
-                                                                 : emit_jobs(emitter, node, label);
+        const dunnage_status status = emit_node(emitter, node, label);
         DN_TRY(label ? dn_within(label, status) : status);
     }
     return DUNNAGE_OK;
@@ -96,53 +156,44 @@ static dunnage_status emit_poison(const dn_emitter *emitter, dn_storage *storage
     return emit_tasks(emitter, "poison", 1, &fill);
 }
 
-/* A read that the lifetimes missed then shows in the results, even where nothing reuses the bytes.
- */
-static dunnage_status emit_poisoning(dn_emitter *emitter)
+/* Poisons the buffers that end with node `n`. */
+static dunnage_status poison_ended(dn_emitter *emitter, const dn_lifetimes *lifetimes,
+                                   bool *poisoned, size_t n)
 {
-    const dn_lifetimes *lifetimes = emitter->lifetimes;
-    const dn_ir *ir = emitter->ir;
-    bool *poisoned = DN_TABLE(bool, lifetimes->buffers.count);
-    dunnage_status status = poisoned ? DUNNAGE_OK : DN_FAIL_MEMORY();
-    for (size_t n = ir->load_count; !status && n < ir->nodes.count; n++) {
-        const int64_t done = (int64_t)(n + 1 - ir->load_count);
-        status = dn_emit(emitter, n, n + 1);
-        for (dn_use_cursor use = {0}; !status && dn_node_next(&ir->nodes.items[n], &use);) {
-            const uint32_t buffer = lifetimes->buffer_of[use.value];
-            if (buffer == DN_NONE || poisoned[buffer] || done == lifetimes->end ||
-                lifetimes->buffers.items[buffer].upper != done)
-                continue;
-            poisoned[buffer] = true;
-            status = emit_poison(emitter, emitter->storages[use.value]);
-        }
+    const int64_t done = (int64_t)(n + 1 - emitter->ir->load_count);
+    for (dn_use_cursor use = {0}; dn_node_next(&emitter->ir->nodes.items[n], &use);) {
+        const uint32_t buffer = lifetimes->buffer_of[use.value];
+        if (buffer == DN_NONE || poisoned[buffer] || done == lifetimes->end ||
+            lifetimes->buffers.items[buffer].upper != done)
+            continue;
+        poisoned[buffer] = true;
+        DN_TRY(emit_poison(emitter, emitter->storages[use.value]));
     }
-    free(poisoned);
-    return status;
+    return DUNNAGE_OK;
 }
 
-dunnage_status dn_emit_run(dn_emitter *emitter, dn_recording **recording)
+/* A read that the lifetimes missed then shows in the results, even where nothing reuses the bytes.
+ */
+dunnage_status dn_emit_poisoning(dn_emitter *emitter, size_t begin, size_t end)
 {
-    const dn_ir *ir = emitter->ir;
-    if (!emitter->queue)
-        DN_TRY(dn_recording_create(ir->device, &emitter->recording));
-    dunnage_status status = dn_allocator_guards(ir->device->allocator)
-                                ? emit_poisoning(emitter)
-                                : dn_emit(emitter, ir->load_count, ir->nodes.count);
-    dn_emitter_free(emitter);
-    if (emitter->queue)
-        return status;
-
-    if (!status)
-        status = dn_recording_finish(emitter->recording);
-    if (status)
-        dn_recording_release(emitter->recording);
-    else
-        *recording = emitter->recording;
-    return status;
+    if (!dn_allocator_guards(emitter->ir->device->allocator))
+        return dn_emit(emitter, begin, end);
+    const dn_lifetimes *near = &emitter->layout->arena.lifetimes;
+    const dn_lifetimes *parked = &emitter->layout->parked.lifetimes;
+    if (!emitter->poisoned &&
+        !(emitter->poisoned = DN_TABLE(bool, near->buffers.count + parked->buffers.count)))
+        return DN_FAIL_MEMORY();
+    for (size_t n = begin; n < end; n++) {
+        DN_TRY(dn_emit(emitter, n, n + 1));
+        DN_TRY(poison_ended(emitter, near, emitter->poisoned, n));
+        DN_TRY(poison_ended(emitter, parked, emitter->poisoned + near->buffers.count, n));
+    }
+    return DUNNAGE_OK;
 }
 
 void dn_emitter_free(dn_emitter *emitter)
 {
     free(emitter->tasks.items);
     free(emitter->uses.items);
+    free(emitter->poisoned);
 }

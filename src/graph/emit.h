@@ -2,13 +2,13 @@
 #ifndef DN_GRAPH_EMIT_H
 #define DN_GRAPH_EMIT_H
 
-#include "graph/lifetimes.h"
+#include "graph/layout.h"
 #include "runtime/queue/recording.h"
 
 /* Zero-initialised but for the first fields; dn_emitter_free ends it. */
 typedef struct dn_emitter {
     const dn_ir *ir;
-    const dn_lifetimes *lifetimes; /* NULL at load. */
+    const dn_layout *layout;       /* NULL at load. */
     dn_storage *const *storages;   /* For each value that is neither bound nor captured. */
     dunnage_tensor *const *inputs; /* For the bound ones. */
     dunnage_tensor *const *outputs;
@@ -18,6 +18,7 @@ typedef struct dn_emitter {
 
     DN_ARRAY(dn_task) tasks;
     DN_ARRAY(dn_use) uses;
+    bool *poisoned; /* For each buffer of the arena, then each parked one. */
 } dn_emitter;
 
 /* The storage of a value, with `view` moved to where the value starts in it. */
@@ -26,9 +27,9 @@ dn_storage *dn_emit_resolve(const dn_emitter *emitter, uint32_t value, dn_view *
 /* Emits the nodes [begin, end). A failure names the node. */
 dunnage_status dn_emit(dn_emitter *emitter, size_t begin, size_t end);
 
-/* Emits the nodes of a run: to the queue, if there is one, and else as a new recording. On a
- * device that debugs memory, each buffer is poisoned where its life ends. Ends the emitter. */
-dunnage_status dn_emit_run(dn_emitter *emitter, dn_recording **recording);
+/* The same for nodes of a run, in order. On a device that debugs memory, each buffer is poisoned
+ * where its life ends. */
+dunnage_status dn_emit_poisoning(dn_emitter *emitter, size_t begin, size_t end);
 
 void dn_emitter_free(dn_emitter *emitter);
 

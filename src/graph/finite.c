@@ -1,5 +1,6 @@
 #include "graph/finite.h"
 
+#include "graph/crossing.h"
 #include "layout/element.h"
 #include "runtime/memory/tensor.h"
 
@@ -111,7 +112,8 @@ static dunnage_status emit_all(dn_emitter *emitter)
     for (; !worst && n < ir->nodes.count; n++) {
         const dn_node *node = &ir->nodes.items[n];
         DN_TRY(dn_emit(emitter, n, n + 1));
-        for (size_t t = 0; !worst && t < node->term_count && !dn_node_is_opaque(node); t++) {
+        const bool computes = !dn_node_is_opaque(node) && !dn_node_is_crossing(ir, node);
+        for (size_t t = 0; computes && !worst && t < node->term_count; t++) {
             dn_term_load(&node->terms[t], &term);
             DN_TRY(check_term(emitter, &term, &worst));
         }
@@ -130,7 +132,5 @@ static dunnage_status emit_all(dn_emitter *emitter)
 
 dunnage_status dn_emit_checked(dn_emitter *emitter)
 {
-    const dunnage_status status = emit_all(emitter);
-    dn_emitter_free(emitter);
-    return dn_within("check_finite", status);
+    return dn_within("check_finite", emit_all(emitter));
 }

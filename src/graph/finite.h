@@ -4,7 +4,7 @@
 
 #include "graph/emit.h"
 
-/* Emits a whole run to the emitter's queue, and ends the emitter. */
+/* Emits a whole run to the emitter's queue. */
 dunnage_status dn_emit_checked(dn_emitter *emitter);
 
 #endif

@@ -3,7 +3,9 @@
 #include "graph/weights.h"
 
 #include "base/integer.h"
+#include "graph/crossing.h"
 #include "graph/emit.h"
+#include "runtime/memory/guards.h"
 #include "runtime/memory/tensor.h"
 
 #include <stdlib.h>
@@ -13,12 +15,14 @@
 
 typedef struct fold_state {
     const dn_ir *ir;
+    uint64_t ceiling;
     dn_storage *const *targets;
     dn_storage **storages; /* Retained, from a value's first use to its last. */
     size_t *needed_until;  /* One past the last node that reads the value; SIZE_MAX for a target. */
     dn_emitter emitter;
     uint64_t queued_bytes;
-    bool heavy; /* The temporaries were many. */
+    bool heavy;   /* The temporaries were many. */
+    bool cramped; /* They had a limit to keep. */
 } fold_state;
 
 static bool is_needed(const fold_state *f, size_t n)
@@ -50,6 +54,13 @@ static dunnage_status upload(fold_state *f, uint32_t value)
     return status;
 }
 
+/* Whether kernels can read the value where the caller has it. */
+static bool is_at_hand(const dn_ir *ir, const dn_value *value)
+{
+    return value->kind == DN_VALUE_GIVEN && dn_reads_in_place(ir->device) &&
+           (uintptr_t)value->data * 8 % (unsigned)value->widest == 0;
+}
+
 static dunnage_status provide(fold_state *f, uint32_t value)
 {
     const dn_value *provided = &f->ir->values.items[value];
@@ -58,8 +69,16 @@ static dunnage_status provide(fold_state *f, uint32_t value)
     if (f->targets[value]) {
         f->storages[value] = dn_storage_retain(f->targets[value]);
     } else {
-        DN_TRY(dn_storage_create(f->ir->device, DN_MEMORY_COMPUTE, provided->size,
-                                 &f->storages[value]));
+        dunnage_device *device = f->ir->device;
+        dn_lease_request request = {.size = provided->size, .ceiling = f->ceiling};
+        dunnage_status status = dn_storage_create_as(device, request, 0, &f->storages[value]);
+        f->cramped |= status || f->ceiling != UINT64_MAX;
+        if (status == DUNNAGE_OUT_OF_MEMORY && is_at_hand(f->ir, provided))
+            return dn_storage_over_given(device, provided, &f->storages[value]);
+        request.use = DN_MEMORY_READBACK;
+        if (status == DUNNAGE_OUT_OF_MEMORY)
+            status = dn_storage_create_as(device, request, 0, &f->storages[value]);
+        DN_TRY(status);
         f->queued_bytes += provided->size;
     }
     return provided->kind == DN_VALUE_GIVEN && provided->size ? upload(f, value) : DUNNAGE_OK;
@@ -110,14 +129,17 @@ static dunnage_status run(fold_state *f)
     for (size_t v = 0; v < ir->values.count; v++)
         DN_TRY(check_for_data_errors(f->targets[v]));
     /* The pool would keep their blocks for a run, which needs none. */
-    if (f->heavy)
+    if (f->cramped)
+        dn_guards_trim(dn_allocator_guards(ir->device->allocator));
+    if (f->heavy || f->cramped)
         dn_allocator_trim(ir->device->allocator);
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_weights_compute(const dn_ir *ir, dn_storage *const *targets)
+dunnage_status dn_weights_compute(const dn_ir *ir, uint64_t ceiling, dn_storage *const *targets)
 {
     fold_state f = {.ir = ir,
+                    .ceiling = ceiling,
                     .targets = targets,
                     .storages = DN_TABLE(dn_storage *, ir->values.count),
                     .needed_until = DN_TABLE(size_t, ir->values.count)};

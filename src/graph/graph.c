@@ -3,6 +3,7 @@
 
 #include "base/integer.h"
 #include "base/sized.h"
+#include "graph/budget.h"
 #include "graph/workspace.h"
 #include "ops/op.h"
 
@@ -45,10 +46,13 @@ static dunnage_status create(dunnage_device *device, const dunnage_graph_options
     DN_REQUIRE(device, "device is NULL");
     DN_REQUIRE(graph, "graph is NULL");
     DN_TRY(read_options(device, given, &options));
+    dunnage_speeds speeds;
+    DN_TRY(dn_speeds_read(device, options.speeds, &speeds));
 
     dunnage_graph *result = calloc(1, sizeof *result);
     if (!result)
         return DN_FAIL_MEMORY();
+    result->speeds = speeds;
     result->workspace = options.workspace ? dn_workspace_retain(options.workspace) : NULL;
     dunnage_status status = dn_tracer_init(&result->tracer, device, &options);
     if (!status)
@@ -75,7 +79,7 @@ void dunnage_graph_release(dunnage_graph *graph)
     dunnage_queue_release(graph->queue);
     dn_ir_free(&graph->tracer.ir);
     if (graph->blueprint)
-        dn_ir_drop_data(&graph->blueprint->ir); /* Its programs may keep the rest. */
+        dn_ir_drop_data(&graph->blueprint->whole.ir); /* Its programs may keep the rest. */
     dn_blueprint_release(graph->blueprint);
     dunnage_workspace_release(graph->workspace);
     dn_kept_release(graph->kept);
@@ -229,6 +233,17 @@ dunnage_status dunnage_graph_add_constant_copy(dunnage_graph *graph, dunnage_dty
 {
     const declaration declared = {DN_VALUE_GIVEN, dtype, rank, shape};
     return dn_within("graph_add_constant_copy", add_constant(graph, declared, data, true, tensor));
+}
+
+dunnage_status dunnage_graph_add_lasting_constant(dunnage_graph *graph, dunnage_dtype dtype,
+                                                  int rank, const int64_t *shape, const void *data,
+                                                  dunnage_tensor **tensor)
+{
+    const declaration declared = {DN_VALUE_GIVEN, dtype, rank, shape};
+    DN_TRY(dn_within("graph_add_lasting_constant",
+                     add_constant(graph, declared, data, false, tensor)));
+    value_of(graph, *tensor)->lasting = true;
+    return DUNNAGE_OK;
 }
 
 dunnage_status dunnage_graph_add_tensor(dunnage_graph *graph, dunnage_dtype dtype, int rank,

@@ -12,6 +12,7 @@ struct dunnage_graph {
     dunnage_workspace *workspace; /* NULL if it shares none. */
     dn_blueprint *blueprint;
     dn_kept *kept;
+    dunnage_speeds speeds; /* With the defaults filled in. */
 };
 
 /* Gives the graph its blueprint, unless it has one. */

@@ -20,6 +20,7 @@ dunnage_status dn_ir_init(dn_ir *ir, dunnage_device *device, const dunnage_graph
 {
     *ir = (dn_ir){.device = dunnage_device_retain(device), .options = *options};
     ir->options.workspace = NULL;
+    ir->options.speeds = NULL;
     return DN_ARRAY_PUSH(&ir->labels, '\0');
 }
 

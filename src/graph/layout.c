@@ -17,8 +17,10 @@ static dunnage_status measure_banks(dn_layout *layout)
     bool *stored = DN_TABLE(bool, ir->values.count);
     if (!stored)
         return DN_FAIL_MEMORY();
-    for (size_t i = 0; i < layout->weights.count; i++)
-        stored[layout->weights.items[i].value] = !dn_weight_is_repeat(&layout->weights, i);
+    for (size_t i = 0; i < layout->weights.count; i++) {
+        const uint32_t value = layout->weights.items[i].value;
+        stored[value] = !dn_weight_is_repeat(&layout->weights, i) && !ir->values.items[value].held;
+    }
     for (dn_bank bank = {0}; dn_bank_next(ir, stored, DN_HOME_DEVICE, UINT64_MAX, &bank);)
         layout->banks_footprint += dn_storage_footprint(ir->device, bank.size);
     free(stored);

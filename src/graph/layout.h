@@ -23,7 +23,7 @@ dunnage_status dn_layout_plan(dn_layout *layout);
 void dn_layout_free(dn_layout *layout);
 
 /* The bytes of device memory that a program takes: its arena's blocks, its resident weights, and
- * the inputs and outputs that it binds there. States are not counted. */
+ * the inputs and outputs that it binds there. States and held weights are not counted. */
 uint64_t dn_footprint(const dn_layout *layout);
 
 /* Its first part. */

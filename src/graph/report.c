@@ -14,7 +14,7 @@ dunnage_status dn_graph_seal(dunnage_graph *graph)
     DN_REQUIRE(graph->tracer.ir.device, "planning the graph has failed before");
     dn_ir *ir = &graph->tracer.ir;
     ir->later_shape = ir->options.varying && graph->workspace && graph->workspace->programs.count;
-    return dn_blueprint_create(ir, &graph->blueprint);
+    return dn_blueprint_create(ir, graph->workspace, &graph->speeds, &graph->blueprint);
 }
 
 dunnage_status dunnage_graph_plan(dunnage_graph *graph, dunnage_graph_report *report)
@@ -44,11 +44,11 @@ static dunnage_status list_buffers(dunnage_graph *graph, dunnage_graph_buffer *b
     DN_REQUIRE(buffers || capacity == 0, "buffers is NULL; expected room for %zu", capacity);
     DN_TRY(dn_graph_seal(graph));
 
-    const dn_arena *arena = &graph->blueprint->arena;
+    const dn_arena *arena = &graph->blueprint->layout->arena;
     for (size_t i = 0; i < capacity && i < arena->lifetimes.buffers.count; i++) {
         const dunnage_plan_buffer *planned = &arena->lifetimes.buffers.items[i];
         const dunnage_graph_buffer buffer = {
-            .label = dn_ir_label(&graph->blueprint->ir, arena->lifetimes.labels[i]),
+            .label = dn_ir_label(&graph->blueprint->layout->ir, arena->lifetimes.labels[i]),
             .lower = planned->lower,
             .upper = planned->upper,
             .size = planned->size,

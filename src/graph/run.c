@@ -4,7 +4,8 @@
  *
  * A set is recorded when it comes the second time, so that a caller who brings other memory each
  * time pays for no recordings. States are there to come again, and are recorded at once. That also
- * makes their run one command, which cannot fail half way. */
+ * makes their run one command, which cannot fail half way, unless a budget has put transfers in it.
+ */
 #include "graph/program.h"
 
 #include "base/sized.h"
@@ -29,6 +30,7 @@ typedef struct bound {
     size_t first_state, first_output, count;
     dunnage_tensor **tensors; /* The caller's, except the outputs that the run made. */
     dn_origin *places;
+    bool snug; /* Outputs that the run makes take no larger blocks. */
 } bound;
 
 static const dn_port *port_of(const bound *b, size_t i)
@@ -148,11 +150,11 @@ static dunnage_status add_binding(dunnage_program *program, bound *b, dn_binding
         if (other->last_run < oldest->last_run)
             oldest = other;
         if (other->last_run + MOST_SETS <= program->new_sets) {
-            dn_recording_release(other->recording);
-            other->recording = NULL;
+            dn_recordings_release(other->recordings);
+            other->recordings = NULL;
         }
     }
-    dn_recording_release(oldest->recording);
+    dn_recordings_release(oldest->recordings);
     free(oldest->places);
     *oldest = (dn_binding){.places = b->places};
     b->places = NULL;
@@ -168,7 +170,8 @@ static bool is_worth_recording(const dn_ir *ir)
     return jobs > FEW_JOBS;
 }
 
-static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bound *b)
+static dunnage_status emit_bound(dunnage_program *program, dunnage_queue *queue, bound *b,
+                                 dn_emitter *emitter)
 {
     dn_binding *binding = find_binding(&program->placement, b);
     const bool known = binding, has_states = b->ir->states.count > 0;
@@ -178,33 +181,62 @@ static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bo
     }
     binding->last_run = program->new_sets;
 
-    dn_emitter emitter = {.ir = b->ir,
-                          .lifetimes = &program->blueprint->arena.lifetimes,
-                          .storages = program->placement.storages,
-                          .inputs = b->tensors,
-                          .states = b->tensors + b->first_state,
-                          .outputs = b->tensors + b->first_output};
-    if (b->ir->options.check_finite) {
-        emitter.queue = queue;
-        return dn_emit_checked(&emitter);
-    }
-    if (dn_queue_is_traced(queue) || !(has_states || (known && is_worth_recording(b->ir)))) {
-        emitter.queue = queue;
-        const dunnage_status status = dn_emit_run(&emitter, NULL);
-        return has_states ? dn_within("the states are lost", status) : status;
-    }
-    if (!binding->recording) {
-        DN_TRY(dn_emit_run(&emitter, &binding->recording));
-        dn_recording_detach(binding->recording);
-    }
-    return dn_queue_replay(queue, binding->recording);
+    const bool replays = !b->ir->options.check_finite && !dn_queue_is_traced(queue) &&
+                         (has_states || (known && is_worth_recording(b->ir)));
+    if (replays && !binding->recordings)
+        DN_TRY(dn_recordings_create(&program->segments, emitter, program->blueprint->snug, true,
+                                    &binding->recordings));
+    emitter->queue = queue;
+    if (b->ir->options.check_finite)
+        return dn_emit_checked(emitter);
+    const dunnage_status status =
+        dn_segments_run(&program->segments, replays ? binding->recordings : NULL, emitter);
+    const bool whole = replays && program->segments.count == 1;
+    return has_states && !whole ? dn_within("the states are lost", status) : status;
+}
+
+static dunnage_status enqueue(dunnage_program *program, dunnage_queue *queue, bound *b)
+{
+    dn_emitter emitter = dn_program_emitter(program);
+    emitter.inputs = b->tensors;
+    emitter.states = b->tensors + b->first_state;
+    emitter.outputs = b->tensors + b->first_output;
+    const dunnage_status status = emit_bound(program, queue, b, &emitter);
+    dn_emitter_free(&emitter);
+    return status;
+}
+
+/* Runs a program that binds nothing. */
+static dunnage_status replay(dunnage_program *program, dunnage_queue *queue)
+{
+    DN_TRY(dn_program_record(program));
+    dn_emitter emitter = dn_program_emitter(program);
+    emitter.queue = queue;
+    const dunnage_status status =
+        dn_segments_run(&program->segments, program->placement.recordings, &emitter);
+    dn_emitter_free(&emitter);
+    return status;
+}
+
+static dunnage_status create_output(const bound *b, size_t i, dunnage_tensor **output)
+{
+    const dn_value *value = value_of(b, i);
+    const dunnage_tensor_options on_host = {.memory = DUNNAGE_MEMORY_HOST};
+    const dn_lease_request request = {.size = value->size, .snug = b->snug};
+    dn_storage *storage;
+    DN_TRY(value->home == DN_HOME_HOST
+               ? dn_storage_create_with(b->ir->device, &on_host, value->size, &storage)
+               : dn_storage_create_as(b->ir->device, request, 0, &storage));
+    const dunnage_status status = dn_tensor_wrap(storage, &port_of(b, i)->view, output);
+    dn_storage_release(storage);
+    return status;
 }
 
 static dunnage_status gather_tensor(dunnage_queue *queue, bound *b, size_t i, dunnage_tensor *given)
 {
     const dn_view *declared = &port_of(b, i)->view;
     if (i >= b->first_output && !given) {
-        DN_TRY(dn_tensor_create_on(queue, declared, &given));
+        DN_TRY(create_output(b, i, &given));
     } else {
         DN_TRY(check_tensor(queue, declared, given));
         DN_TRY(check_start(value_of(b, i), &given->view));
@@ -235,27 +267,40 @@ static dunnage_status check_side(const char *side, size_t expected, size_t count
     return DUNNAGE_OK;
 }
 
+static dunnage_status check_queue(const dunnage_program *program, const dunnage_queue *queue)
+{
+    DN_REQUIRE(program, "program is NULL");
+    DN_REQUIRE(queue, "queue is NULL");
+    DN_REQUIRE(dunnage_queue_device(queue) == program->workspace->device,
+               "the queue belongs to another device");
+    DN_REQUIRE(!dn_queue_tracer(queue), "a program cannot run on a graph's queue");
+    return DUNNAGE_OK;
+}
+
 static dunnage_status run(dunnage_program *program, dunnage_queue *queue,
                           const dunnage_bindings *bindings)
 {
     dunnage_bindings given;
-    DN_TRY(dn_program_check(program, queue));
+    DN_TRY(check_queue(program, queue));
     DN_TRY(DN_SIZED_READ(bindings, &given));
-    const dn_ir *ir = &program->blueprint->ir;
+    const dn_ir *ir = dn_program_ir(program);
     DN_TRY(check_side("inputs", ir->options.bind_inputs ? ir->inputs.count : 0, given.input_count,
                       given.inputs));
     DN_TRY(check_side("states", ir->states.count, given.state_count, given.states));
     DN_TRY(check_side("outputs", ir->options.bind_outputs ? ir->outputs.count : 0,
                       given.output_count, given.outputs));
+    if (!program->placement.storages)
+        DN_TRY(dn_programs_settle(program->workspace));
     const size_t first_output = given.input_count + given.state_count;
     const size_t count = first_output + given.output_count;
     if (count == 0 && !ir->options.check_finite)
-        return dn_program_replay(program, queue);
+        return replay(program, queue);
 
     bound b = {.ir = ir,
                .first_state = given.input_count,
                .first_output = first_output,
                .count = count,
+               .snug = ir->options.memory_budget && program->blueprint->snug,
                .tensors = DN_TABLE(dunnage_tensor *, count),
                .places = DN_TABLE(dn_origin, count)};
     dunnage_status status =

@@ -6,15 +6,19 @@
 
 typedef struct dn_resident {
     dn_key key;
-    dn_storage *storage;
+    dn_home home;
+    dn_storage *storage; /* NULL for the caller's memory, unless kernels read it there. */
     size_t users;
 } dn_resident;
+
+/* One is NULL if there was no memory to replace it. */
+typedef DN_ARRAY(dn_storage *) dn_blocks;
 
 struct dunnage_workspace {
     dn_refcount references;
     dunnage_device *device;          /* Retained. */
     DN_ARRAY(dn_resident) residents; /* The weights, sorted by key. */
-    DN_ARRAY(dn_storage *) blocks;   /* Of the arena. */
+    dn_blocks blocks, parked_blocks; /* Of the two arenas. */
     DN_ARRAY(dunnage_program *) programs;
 };
 
@@ -26,7 +30,26 @@ dunnage_status dn_workspace_hold_weights(dunnage_workspace *workspace,
                                          const dn_blueprint *blueprint, dn_storage **storages);
 void dn_workspace_drop_weights(dunnage_workspace *workspace, const dn_blueprint *blueprint);
 
-/* Replaces the blocks that are too small for the arena, and says if there were any. */
-dunnage_status dn_workspace_grow(dunnage_workspace *workspace, const dn_arena *arena, bool *grown);
+/* Whether the blocks are large enough for both of the layout's arenas. */
+bool dn_workspace_holds(const dunnage_workspace *workspace, const dn_layout *layout);
+
+/* Replaces the blocks that are too small for the blueprint, and says if there were any. For a snug
+ * one each goes before its successor comes, which frees it if no program is placed there. */
+dunnage_status dn_workspace_grow(dunnage_workspace *workspace, const dn_blueprint *blueprint,
+                                 bool *grown);
+
+/* ---- What it takes of a budget. A NULL workspace is an empty one. ---- */
+
+uint64_t dn_workspace_weights_footprint(const dunnage_workspace *workspace);
+uint64_t dn_workspace_arena_footprint(const dunnage_workspace *workspace);
+
+/* What growing for the layout would add to the arena's. */
+uint64_t dn_workspace_growth(const dunnage_workspace *workspace, const dn_layout *layout);
+
+/* Of the layout's weights on the device, the bytes that are here already. */
+uint64_t dn_workspace_shared_bytes(const dunnage_workspace *workspace, const dn_layout *layout);
+
+/* Sets `held` in those weights' values. */
+void dn_workspace_mark_held(const dunnage_workspace *workspace, dn_layout *layout);
 
 #endif

@@ -148,7 +148,7 @@ static int64_t last_channel_stride(void **state, const dunnage_graph_options *op
     sketch s = sketch_graph(*state, options);
     shuffled(&s);
     sketch_plan(&s);
-    const dn_ir *ir = &s.graph->blueprint->ir;
+    const dn_ir *ir = &s.graph->blueprint->layout->ir;
     dn_term conv;
     dn_term_load(ir->nodes.items[ir->nodes.count - 1].terms, &conv);
     assert_int_equal(conv.job.kind, DN_JOB_CONV);
@@ -216,7 +216,8 @@ static void an_arena_may_be_several_blocks(void **state)
         *state, branches, DUNNAGE_OPTIONS(dunnage_graph_options, .largest_block = 1024));
     assert_int_equal(report.blocks, 2);
 
-    sketch s = sketch_graph(*state, DUNNAGE_OPTIONS(dunnage_graph_options, .largest_block = 1000));
+    sketch s = sketch_graph(*state, DUNNAGE_OPTIONS(dunnage_graph_options, .largest_block = 1000,
+                                                    .disabled_rewrites = UINT32_MAX));
     assert_ok(dunnage_graph_set_label(s.graph, "wide"));
     branches(&s);
     dunnage_program *program;

@@ -107,7 +107,7 @@ static size_t count_recordings(const dunnage_program *program)
 {
     size_t count = 0;
     for (size_t i = 0; i < program->placement.bindings.count; i++)
-        count += program->placement.bindings.items[i].recording != NULL;
+        count += program->placement.bindings.items[i].recordings != NULL;
     return count;
 }
 

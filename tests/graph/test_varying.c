@@ -128,7 +128,7 @@ static void visit(census *seen, const test_device *on, network *build, bool vary
     sketch s = sketch_graph(on, DUNNAGE_OPTIONS(dunnage_graph_options, .varying = varying));
     build(&s, batch, extent);
     assert_ok(dn_graph_seal(s.graph));
-    encode_run(seen, &s.graph->blueprint->ir, varying && seen->pipelines.count == 0);
+    encode_run(seen, &s.graph->blueprint->layout->ir, varying && seen->pipelines.count == 0);
     sketch_free(&s);
 }
 

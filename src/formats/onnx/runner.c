@@ -33,6 +33,8 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
     DN_TRY(DN_SIZED_READ(options, &known));
     DN_TRY(DN_SIZED_READ(known.graph, &graph_options));
     DN_REQUIRE(!graph_options.workspace, "runner_create: a runner makes its own workspace");
+    dunnage_speeds speeds;
+    DN_TRY(DN_SIZED_READ(graph_options.speeds, &speeds));
     DN_TRY(dn_onnx_refuse_missing_ops(model));
 
     DN_TRY(dunnage_workspace_create(device, &graph_options.workspace));
@@ -52,6 +54,9 @@ dunnage_status dunnage_runner_create(dunnage_device *device, dunnage_model *mode
         .loop_limit = known.loop_limit ? known.loop_limit : DN_ONNX_DEFAULT_LOOP_LIMIT,
         .most_kept = known.programs ? known.programs : DEFAULT_PROGRAMS,
     };
+    made->speeds = speeds;
+    made->speeds.struct_size = sizeof speeds;
+    made->graph_options.speeds = graph_options.speeds ? &made->speeds : NULL;
     *runner = made;
     return DUNNAGE_OK;
 }

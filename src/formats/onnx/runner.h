@@ -21,6 +21,7 @@ struct dunnage_runner {
     dunnage_model *model;
     dunnage_device *device;
     dunnage_graph_options graph_options;
+    dunnage_speeds speeds; /* That those point to. */
     uint64_t seed;
     dunnage_tensor *runs; /* NULL unless the model has random ops. */
     size_t most_kept;

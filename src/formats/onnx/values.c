@@ -193,7 +193,11 @@ dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, boo
                             array == values->model->values.items[value].constant;
         if (!weight)
             DN_TRY(dn_onnx_values_array(values, value, &array));
-        if (weight)
+        /* The caller's bytes need not outlast its own hold on the model. */
+        if (weight && values->model->file.data)
+            DN_TRY(dunnage_graph_add_lasting_constant(values->graph, array->dtype, array->rank,
+                                                      array->shape, array->data, form));
+        else if (weight)
             DN_TRY(dunnage_graph_add_constant(values->graph, array->dtype, array->rank,
                                               array->shape, array->data, form));
         else

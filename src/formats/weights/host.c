@@ -51,7 +51,8 @@ static dunnage_status add_strided(dunnage_graph *graph, const dn_view *view, con
 {
     const int64_t count = dn_view_span(view).last + 1 - view->offset;
     dunnage_tensor *span = NULL, *slice = NULL;
-    dunnage_status status = dunnage_graph_add_constant(graph, view->dtype, 1, &count, first, &span);
+    dunnage_status status =
+        dunnage_graph_add_lasting_constant(graph, view->dtype, 1, &count, first, &span);
     if (!status)
         status = dunnage_tensor_restride(span, view->rank, view->shape, view->strides, 0, &slice);
     if (!status)
@@ -79,7 +80,8 @@ static dunnage_status add_stored(dunnage_weights *weights, dunnage_graph *graph,
     dunnage_weights_retain(weights);
     if (!dn_view_is_contiguous(view))
         return add_strided(graph, view, first, stored);
-    return dunnage_graph_add_constant(graph, view->dtype, view->rank, view->shape, first, stored);
+    return dunnage_graph_add_lasting_constant(graph, view->dtype, view->rank, view->shape, first,
+                                              stored);
 }
 
 static dunnage_status add_constant(dunnage_weights *weights, dunnage_graph *graph,

@@ -31,7 +31,7 @@ dunnage_status dunnage_device_get_heap_usage(const dunnage_device *device, uint3
     return DN_SIZED_WRITE(usage, &result);
 }
 
-uint64_t dunnage_device_available_bytes(const dunnage_device *device)
+uint64_t dn_device_driver_bytes(const dunnage_device *device)
 {
     const dn_memory *memory = device->backend->memory;
     const dunnage_device_profile *table = &memory->table;
@@ -42,8 +42,14 @@ uint64_t dunnage_device_available_bytes(const dunnage_device *device)
     const uint32_t heap = table->types[placement.types[0]].heap;
     const uint64_t budget = memory->budget(device->backend, heap);
     const uint64_t used = dn_allocator_usage(device->allocator, heap);
+    return budget > used ? budget - used : 0;
+}
+
+uint64_t dunnage_device_available_bytes(const dunnage_device *device)
+{
+    const uint64_t free = dn_device_driver_bytes(device);
     const uint64_t left = dn_allocator_budget_left(device->allocator);
-    return budget > used ? DN_MIN(budget - used, left) : 0;
+    return DN_MIN(free, left);
 }
 
 void dunnage_device_trim(dunnage_device *device)

@@ -27,6 +27,9 @@ enum { BLOCK_GRANULE = 2 << 20 };
 /* Small storages have pools of their own, so that one that lives long pins no large block. */
 enum { SMALL_STORAGE = 1 << 20 };
 
+/* Some drivers allow only 4,096 allocations, so from here on even snug storages share blocks. */
+enum { MOST_SNUG_BLOCKS = 1024 };
+
 typedef struct pool {
     dn_spans spans;
     uint64_t held;
@@ -48,11 +51,12 @@ struct dn_allocator {
     uint64_t budget;
     bool allow_spill, strict;
     dn_guards *guards;
+    atomic_uint_fast64_t spilled_bytes;
 
     dn_mutex lock; /* Never held during a call to the backend or the scheduler. */
     pool pools[DN_MEMORY_USE_COUNT][2];
     dn_holding *holdings;
-    uint64_t budgeted_bytes;
+    uint64_t block_count, budgeted_bytes, expected_bytes;
     uint64_t lent_bytes[DUNNAGE_MAX_HEAPS];
 };
 
@@ -153,6 +157,7 @@ static void reclaim(dn_allocator *allocator, dn_holding *collected, bool wait)
         dn_mutex_lock(&allocator->lock);
         if (unused) {
             allocator->budgeted_bytes -= holding->budgeted ? whole.end : 0;
+            allocator->block_count--;
             free(holding);
         } else {
             holding->next = allocator->holdings;
@@ -174,10 +179,11 @@ void dn_allocator_trim(dn_allocator *allocator)
 
 /* ---- Getting blocks ---- */
 
-static dunnage_status charge(dn_allocator *allocator, uint64_t size)
+static dunnage_status charge(dn_allocator *allocator, uint64_t size, uint64_t ceiling)
 {
+    const uint64_t limit = ceiling ? DN_MIN(ceiling, allocator->budget) : allocator->budget;
     dn_mutex_lock(&allocator->lock);
-    const uint64_t left = allocator->budget - allocator->budgeted_bytes;
+    const uint64_t left = limit - DN_MIN(allocator->budgeted_bytes, limit);
     allocator->budgeted_bytes += size <= left ? size : 0;
     dn_mutex_unlock(&allocator->lock);
     if (size <= left)
@@ -185,7 +191,7 @@ static dunnage_status charge(dn_allocator *allocator, uint64_t size)
     return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
                    "out of device memory: %" PRIu64 " bytes are needed, and %" PRIu64
                    " are left of the budget of %" PRIu64,
-                   size, left, allocator->budget);
+                   size, left, limit);
 }
 
 static void touch_granule(void *pages, size_t index)
@@ -218,7 +224,7 @@ static dunnage_status ask_backend(dn_allocator *allocator, const dn_block_reques
     dn_backend *backend = allocator->device->backend;
     const dn_memory *memory = backend->memory;
     const uint64_t charged = holding->budgeted ? request->size : 0;
-    DN_TRY(charge(allocator, charged));
+    DN_TRY(charge(allocator, charged, request->ceiling));
 
     dunnage_status status;
     if (request->exportable)
@@ -229,11 +235,10 @@ static dunnage_status ask_backend(dn_allocator *allocator, const dn_block_reques
         status = memory->allocate_in(backend, request->type, request->size, &holding->block);
     else
         status = memory->allocate(backend, request->use, request->size, &holding->block);
-    if (status) {
-        dn_mutex_lock(&allocator->lock);
-        allocator->budgeted_bytes -= charged;
-        dn_mutex_unlock(&allocator->lock);
-    }
+    dn_mutex_lock(&allocator->lock);
+    allocator->budgeted_bytes -= status ? charged : 0;
+    allocator->block_count += !status;
+    dn_mutex_unlock(&allocator->lock);
     return status;
 }
 
@@ -306,12 +311,15 @@ dunnage_status dn_allocator_take_block(dn_allocator *allocator, dn_block_request
 /* ---- Pools ---- */
 
 /* With the lock held. Leaves the lease without a block if nothing fits. */
-static dunnage_status cut(dn_allocator *allocator, pool *from, uint64_t size, dn_lease *lease)
+static dunnage_status cut(dn_allocator *allocator, pool *from, uint64_t size, bool snug,
+                          dn_lease *lease)
 {
     dn_pool_span *span;
     *lease = (dn_lease){0};
     DN_TRY(dn_spans_take(&from->spans, size, &span));
-    if (span) {
+    if (span && snug && size < span->block->size && dn_spans_is_alone(span)) {
+        dn_spans_give(&from->spans, span);
+    } else if (span) {
         *lease = (dn_lease){span->block, span->offset, .spans = &from->spans, .span = span};
         *lent_in_heap_of(allocator, span->block) += size;
     }
@@ -351,23 +359,38 @@ static uint64_t forecast_bytes(forecast coming)
     return sum;
 }
 
-static dunnage_status take_pooled(dn_allocator *allocator, dn_memory_use use, uint64_t size,
+/* With the lock held: the most that a new block should take of the budget. */
+static uint64_t unclaimed_bytes(const dn_allocator *allocator, dn_memory_use use)
+{
+    if (!dn_is_device_memory(use) || allocator->block_count >= MOST_SNUG_BLOCKS)
+        return UINT64_MAX;
+    const uint64_t left = allocator->budget - allocator->budgeted_bytes;
+    const uint64_t unclaimed = left - DN_MIN(allocator->expected_bytes, left);
+    return unclaimed - unclaimed % DN_STORAGE_ALIGNMENT;
+}
+
+static dunnage_status take_pooled(dn_allocator *allocator, dn_lease_request request,
                                   forecast coming, dn_lease *lease)
 {
+    const dn_memory_use use = request.use;
+    const uint64_t size = request.size;
     pool *from = &allocator->pools[use][size > SMALL_STORAGE];
     dn_mutex_lock(&allocator->lock);
-    dunnage_status status = cut(allocator, from, size, lease);
-    const uint64_t held = from->held;
+    const bool snug = request.snug && allocator->block_count < MOST_SNUG_BLOCKS;
+    dunnage_status status = cut(allocator, from, size, snug, lease);
+    const uint64_t held = from->held, most = snug ? size : unclaimed_bytes(allocator, use);
     dn_mutex_unlock(&allocator->lock);
     if (status || lease->block)
         return status;
 
-    /* The pool's empty blocks proved too small, so the new one takes their place. */
+    /* The pool's empty blocks did not serve, so the new one takes their place. */
     reclaim(allocator, collect(allocator, from, false), false);
     dn_holding *holding;
     const uint64_t preferred = coming.count ? block_size(allocator, use, 0, forecast_bytes(coming))
                                             : block_size(allocator, use, held, size);
-    DN_TRY(obtain(allocator, (dn_block_request){.use = use, .size = size}, preferred, &holding));
+    DN_TRY(obtain(allocator,
+                  (dn_block_request){.use = use, .size = size, .ceiling = request.ceiling},
+                  DN_MIN(preferred, DN_MAX(size, most)), &holding));
 
     dn_mutex_lock(&allocator->lock);
     holding->next = allocator->holdings;
@@ -377,7 +400,7 @@ static dunnage_status take_pooled(dn_allocator *allocator, dn_memory_use use, ui
     if (!status) {
         holding->pool = from;
         from->held += holding->block->size;
-        status = cut(allocator, from, size, lease);
+        status = cut(allocator, from, size, false, lease);
     }
     dn_mutex_unlock(&allocator->lock);
     return status;
@@ -387,22 +410,24 @@ static dunnage_status spill(dn_allocator *allocator, uint64_t size, dn_lease *le
 {
     if (allocator->strict)
         return dn_within("strict mode forbids a spill to host memory", DUNNAGE_OUT_OF_MEMORY);
-    DN_TRY(take_pooled(allocator, DN_MEMORY_READBACK, size, (forecast){0}, lease));
+    DN_TRY(take_pooled(allocator, (dn_lease_request){DN_MEMORY_READBACK, .size = size},
+                       (forecast){0}, lease));
     lease->spilled = true;
     allocator->device->backend->memory->spills++;
+    allocator->spilled_bytes += size;
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_allocator_take(dn_allocator *allocator, dn_memory_use use, uint64_t size,
-                                 dn_lease *lease)
+dunnage_status dn_allocator_take(dn_allocator *allocator, dn_lease_request request, dn_lease *lease)
 {
-    DN_TRY(check_size(allocator, size));
-    size = dn_round_up(size, DN_STORAGE_ALIGNMENT);
-    if (use == DN_MEMORY_INPUT && size > DN_DIRECT_WRITE_LIMIT)
-        use = DN_MEMORY_COMPUTE;
-    const dunnage_status status = take_pooled(allocator, use, size, (forecast){0}, lease);
-    if (status == DUNNAGE_OUT_OF_MEMORY && dn_is_device_memory(use) && allocator->allow_spill)
-        return spill(allocator, size, lease);
+    DN_TRY(check_size(allocator, request.size));
+    request.size = dn_round_up(request.size, DN_STORAGE_ALIGNMENT);
+    if (request.use == DN_MEMORY_INPUT && request.size > DN_DIRECT_WRITE_LIMIT)
+        request.use = DN_MEMORY_COMPUTE;
+    const dunnage_status status = take_pooled(allocator, request, (forecast){0}, lease);
+    if (status == DUNNAGE_OUT_OF_MEMORY && dn_is_device_memory(request.use) &&
+        allocator->allow_spill && !request.ceiling)
+        return spill(allocator, request.size, lease);
     return status;
 }
 
@@ -411,7 +436,7 @@ void dn_allocator_prepare(dn_allocator *allocator, size_t count, const uint64_t 
     dn_lease lease;
     const uint64_t size = dn_round_up(sizes[0], DN_STORAGE_ALIGNMENT);
     if (size > 0 && size <= largest_block(allocator) &&
-        !take_pooled(allocator, DN_MEMORY_COMPUTE, size, (forecast){count, sizes}, &lease))
+        !take_pooled(allocator, (dn_lease_request){.size = size}, (forecast){count, sizes}, &lease))
         dn_allocator_give(allocator, &lease);
 }
 
@@ -449,6 +474,28 @@ uint64_t dn_allocator_budget_left(dn_allocator *allocator)
     return left;
 }
 
+dn_allowance dn_allocator_allowance(dn_allocator *allocator)
+{
+    dn_allowance allowance = {.budget = allocator->budget,
+                              .spills = allocator->allow_spill && !allocator->strict,
+                              .strict = allocator->strict};
+    dn_mutex_lock(&allocator->lock);
+    for (const dn_holding *holding = allocator->holdings; holding; holding = holding->next) {
+        const bool empty = holding->pool && dn_spans_block_is_free(holding->first);
+        if (holding->budgeted && !holding->retired && !empty)
+            allowance.held += holding->block->size;
+    }
+    dn_mutex_unlock(&allocator->lock);
+    return allowance;
+}
+
+void dn_allocator_expect(dn_allocator *allocator, int64_t bytes)
+{
+    dn_mutex_lock(&allocator->lock);
+    allocator->expected_bytes += (uint64_t)bytes;
+    dn_mutex_unlock(&allocator->lock);
+}
+
 void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters)
 {
     const dn_memory *memory = device->backend->memory;
@@ -458,5 +505,6 @@ void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters
     counters->downloaded_bytes = memory->downloaded_bytes;
     counters->staging_copies = memory->staging_copies;
     counters->spills = memory->spills;
+    counters->spilled_bytes = device->allocator->spilled_bytes;
     counters->fallbacks = memory->fallbacks;
 }

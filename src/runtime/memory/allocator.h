@@ -32,8 +32,17 @@ dunnage_status dn_allocator_create(dunnage_device *device, const dunnage_device_
 /* Once the device's work is over and its staging is destroyed. NULL is harmless. */
 void dn_allocator_destroy(dn_allocator *allocator);
 
-/* `size` is not 0. Blocks only when memory runs short. */
-dunnage_status dn_allocator_take(dn_allocator *allocator, dn_memory_use use, uint64_t size,
+typedef struct dn_lease_request {
+    dn_memory_use use;
+    uint64_t size;
+    /* It costs a budget only its own size: it takes no larger block, be that new or empty. */
+    bool snug;
+    /* Unless this is 0, the device memory that is held stays within it, and nothing spills. */
+    uint64_t ceiling;
+} dn_lease_request;
+
+/* The size is not 0. Blocks only when memory runs short. */
+dunnage_status dn_allocator_take(dn_allocator *allocator, dn_lease_request request,
                                  dn_lease *lease);
 
 /* Makes room for the first of these compute storages, which will be taken in this order. If that
@@ -49,6 +58,7 @@ typedef struct dn_block_request {
     bool imported; /* From the system's pages, a multiple of 2 MiB of them. Not every driver can. */
     bool pinned;   /* To `type`, whatever placement would choose. */
     int type;
+    uint64_t ceiling; /* As for a lease. */
 } dn_block_request;
 
 dunnage_status dn_allocator_take_block(dn_allocator *allocator, dn_block_request request,
@@ -71,6 +81,21 @@ uint64_t dn_allocator_usage(dn_allocator *allocator, uint32_t heap);
 
 /* What is not on loan of the caller's budget. */
 uint64_t dn_allocator_budget_left(dn_allocator *allocator);
+
+/* What is not on loan of the device memory that the driver would allow. */
+uint64_t dn_device_driver_bytes(const dunnage_device *device);
+
+typedef struct dn_allowance {
+    uint64_t budget; /* The caller's, or UINT64_MAX. */
+    uint64_t held;   /* Of it, by blocks in which something is on loan. */
+    bool spills, strict;
+} dn_allowance;
+
+dn_allowance dn_allocator_allowance(dn_allocator *allocator);
+
+/* Says that storages of so many more bytes, or fewer, are to be expected. Under a budget, no block
+ * spends them on room to spare. */
+void dn_allocator_expect(dn_allocator *allocator, int64_t bytes);
 
 /* Fills in the counters about memory and transfers. */
 void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters);

@@ -187,13 +187,13 @@ void dn_guards_trim(dn_guards *guards)
 
 /* ---- Watching ---- */
 
-dunnage_status dn_guards_take(dn_guards *guards, dn_memory_use use, uint64_t size, dn_lease *lease)
+dunnage_status dn_guards_take(dn_guards *guards, dn_lease_request request, dn_lease *lease)
 {
     free_rested_locking(guards, MOST_RESTING, MOST_RESTING_BYTES);
-    if (!dn_allocator_take(guards->device->allocator, use, size, lease))
+    if (!dn_allocator_take(guards->device->allocator, request, lease))
         return DUNNAGE_OK;
     dn_guards_trim(guards);
-    return dn_allocator_take(guards->device->allocator, use, size, lease);
+    return dn_allocator_take(guards->device->allocator, request, lease);
 }
 
 static dunnage_status surround(dn_guards *guards, const dn_lease *lease, uint64_t size,
@@ -271,7 +271,12 @@ static dunnage_status prove_sight(dn_guards *guards)
     const uint64_t size = body.end + DN_GUARD_BYTES;
     dn_lease lease;
     dn_guarded *plant;
-    DN_TRY(dn_allocator_take(guards->device->allocator, DN_MEMORY_COMPUTE, size, &lease));
+    /* A budget may have been used to its last byte. */
+    dn_allocator *allocator = guards->device->allocator;
+    if (dn_allocator_take(allocator, (dn_lease_request){.size = size, .ceiling = UINT64_MAX},
+                          &lease))
+        DN_TRY(dn_allocator_take(allocator, (dn_lease_request){DN_MEMORY_READBACK, .size = size},
+                                 &lease));
     DN_TRY(surround(guards, &lease, size, body, &plant));
     const dunnage_status status = plant_faults(plant);
     discard(plant);

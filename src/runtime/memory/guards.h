@@ -17,7 +17,7 @@ dunnage_status dn_guards_create(dunnage_device *device, dn_guards **guards);
 void dn_guards_destroy(dn_guards *guards);
 
 /* As dn_allocator_take, after checking and freeing the storages that have rested long enough. */
-dunnage_status dn_guards_take(dn_guards *guards, dn_memory_use use, uint64_t size, dn_lease *lease);
+dunnage_status dn_guards_take(dn_guards *guards, dn_lease_request request, dn_lease *lease);
 
 /* Takes over a lease of `size` bytes, also on failure, within which the storage lies. */
 dunnage_status dn_guards_watch(dn_guards *guards, const dn_lease *lease, uint64_t size,

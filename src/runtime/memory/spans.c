@@ -67,11 +67,15 @@ static dn_pool_span *find(const dn_spans *spans, uint64_t size)
     const size_class class = class_of(size);
     dn_pool_span *larger = first_of_larger_class(spans, class);
     dn_pool_span *close = spans->lists[class.row][class.step];
-    for (size_t tried = 0; close && (tried < CLOSE_FITS || !larger); tried++, close = close->next) {
-        if (close->size >= size)
+    dn_pool_span *roomy = NULL;
+    for (size_t tried = 0; close && (tried < CLOSE_FITS || !(larger || roomy));
+         tried++, close = close->next) {
+        if (close->size == size)
             return close;
+        if (close->size > size && !roomy)
+            roomy = close;
     }
-    return larger;
+    return roomy ? roomy : larger;
 }
 
 dunnage_status dn_spans_add(dn_spans *spans, dn_block *block, dn_pool_span **first)

@@ -50,4 +50,11 @@ dunnage_status dn_spans_take(dn_spans *spans, uint64_t size, dn_pool_span **span
 
 void dn_spans_give(dn_spans *spans, dn_pool_span *span);
 
+/* Whether a span that is taken is the only such one of its block. */
+static inline bool dn_spans_is_alone(const dn_pool_span *span)
+{
+    return (!span->before || (span->before->free && !span->before->before)) &&
+           (!span->after || (span->after->free && !span->after->after));
+}
+
 #endif

@@ -37,45 +37,46 @@ static dunnage_status hand_over(dunnage_status status, dn_storage *made, dn_stor
     return DUNNAGE_OK;
 }
 
-static dunnage_status take(dn_storage *storage, dn_memory_use use, uint64_t alignment,
+static dunnage_status take(dn_storage *storage, dn_lease_request request, uint64_t alignment,
                            dn_guards *guards)
 {
     if (storage->size == 0)
         return DUNNAGE_OK;
     const uint64_t guard = guards ? DN_GUARD_BYTES : 0;
     const uint64_t slack = alignment > DN_STORAGE_ALIGNMENT ? alignment : 0;
-    const uint64_t size = guard + slack + storage->size + guard;
+    request.size = guard + slack + storage->size + guard;
     dn_lease lease;
-    DN_TRY(guards ? dn_guards_take(guards, use, size, &lease)
-                  : dn_allocator_take(storage->device->allocator, use, size, &lease));
+    DN_TRY(guards ? dn_guards_take(guards, request, &lease)
+                  : dn_allocator_take(storage->device->allocator, request, &lease));
 
     storage->block = lease.block;
     storage->offset = lease.offset + guard;
     storage->offset += slack ? (0 - dn_storage_address(storage)) % alignment : 0;
     storage->spilled = lease.spilled;
     if (guards)
-        return dn_guards_watch(guards, &lease, size, storage);
+        return dn_guards_watch(guards, &lease, request.size, storage);
     storage->lease = lease;
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_storage_create_aligned(dunnage_device *device, dn_memory_use use, uint64_t size,
-                                         uint64_t alignment, dn_storage **storage)
+dunnage_status dn_storage_create_as(dunnage_device *device, dn_lease_request request,
+                                    uint64_t alignment, dn_storage **storage)
 {
     dn_storage *made;
-    DN_TRY(create_empty(device, size, &made));
-    return hand_over(take(made, use, alignment, dn_allocator_guards(device->allocator)), made,
+    DN_TRY(create_empty(device, request.size, &made));
+    return hand_over(take(made, request, alignment, dn_allocator_guards(device->allocator)), made,
                      storage);
 }
 
 dunnage_status dn_storage_create(dunnage_device *device, dn_memory_use use, uint64_t size,
                                  dn_storage **storage)
 {
+    const dn_lease_request request = {.use = use, .size = size};
     if (dn_is_device_memory(use))
-        return dn_storage_create_aligned(device, use, size, 0, storage);
+        return dn_storage_create_as(device, request, 0, storage);
     dn_storage *made;
     DN_TRY(create_empty(device, size, &made));
-    return hand_over(take(made, use, 0, NULL), made, storage);
+    return hand_over(take(made, request, 0, NULL), made, storage);
 }
 
 uint64_t dn_storage_footprint(const dunnage_device *device, uint64_t size)

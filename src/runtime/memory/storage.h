@@ -48,8 +48,8 @@ dunnage_status dn_storage_create_with(dunnage_device *device, const dunnage_tens
                                       uint64_t size, dn_storage **storage);
 
 /* For a tensor, which the debug mode guards. `alignment` is 0 or a power of two. */
-dunnage_status dn_storage_create_aligned(dunnage_device *device, dn_memory_use use, uint64_t size,
-                                         uint64_t alignment, dn_storage **storage);
+dunnage_status dn_storage_create_as(dunnage_device *device, dn_lease_request request,
+                                    uint64_t alignment, dn_storage **storage);
 
 /* In a block of its own. */
 dunnage_status dn_storage_create_alone(dunnage_device *device, dn_block_request request,

@@ -40,7 +40,8 @@ static dunnage_status create(dunnage_device *device, const dunnage_tensor_option
     dn_memory_use use = options->often_written ? DN_MEMORY_INPUT : DN_MEMORY_COMPUTE;
     if (options->memory != DUNNAGE_MEMORY_DEVICE && !apart)
         use = shared ? DN_MEMORY_SHARED : DN_MEMORY_READBACK;
-    DN_TRY(dn_storage_create_aligned(device, use, size, options->alignment, storage));
+    const dn_lease_request request = {.use = use, .size = size, .snug = options->own_block};
+    DN_TRY(dn_storage_create_as(device, request, options->alignment, storage));
     if (options->memory == DUNNAGE_MEMORY_DEVICE)
         return DUNNAGE_OK;
     return dn_sharing_attach(*storage, options->memory, apart && !(*storage)->spilled);

@@ -49,7 +49,7 @@ dunnage_status dunnage_recording_create(dunnage_device *device, dunnage_recordin
                                            .run = record_tasks,
                                            .call = record_call},
                                 .references = 1};
-    dunnage_status status = dn_recording_create(device, &made->recording);
+    dunnage_status status = dn_recording_create(device, false, &made->recording);
     if (!status)
         status = dn_queue_create_tracing(device, &made->tracer, &made->queue);
     if (status)

@@ -13,7 +13,7 @@ struct dn_recording {
     DN_ARRAY(dn_action) actions; /* One for each step. They own their tasks, calls and uses. */
     dn_storage *faults;
     dn_body whole; /* What a replay touches and costs. */
-    bool finished, mirrored;
+    bool frugal, finished, mirrored;
 };
 
 static void destroy_script(dn_resource *resource)
@@ -30,7 +30,7 @@ static void destroy_script(dn_resource *resource)
     free(script);
 }
 
-dunnage_status dn_recording_create(dunnage_device *device, dn_recording **recording)
+dunnage_status dn_recording_create(dunnage_device *device, bool frugal, dn_recording **recording)
 {
     dn_recording *made = calloc(1, sizeof *made);
     dn_script *script = calloc(1, sizeof *script);
@@ -42,6 +42,7 @@ dunnage_status dn_recording_create(dunnage_device *device, dn_recording **record
     script->resource = (dn_resource){1, destroy_script};
     made->device = dunnage_device_retain(device);
     made->script = script;
+    made->frugal = frugal;
     *recording = made;
     return DUNNAGE_OK;
 }
@@ -144,7 +145,8 @@ static dunnage_status prepare_steps(dn_recording *recording)
     uint64_t faults = 0;
     if (script->fault_count) {
         const uint64_t size = script->fault_count * sizeof(dn_fault);
-        DN_TRY(dn_storage_create(recording->device, DN_MEMORY_COMPUTE, size, &recording->faults));
+        const dn_memory_use use = recording->frugal ? DN_MEMORY_READBACK : DN_MEMORY_COMPUTE;
+        DN_TRY(dn_storage_create(recording->device, use, size, &recording->faults));
         DN_TRY(dn_body_declare_bytes(whole, recording->faults, (dn_range){0, size},
                                      DUNNAGE_ACCESS_DISCARD));
         faults = dn_storage_address(recording->faults);

@@ -6,7 +6,8 @@
 
 typedef struct dn_recording dn_recording;
 
-dunnage_status dn_recording_create(dunnage_device *device, dn_recording **recording);
+/* A `frugal` one takes no device memory. */
+dunnage_status dn_recording_create(dunnage_device *device, bool frugal, dn_recording **recording);
 
 /* Safe while a replay is queued. */
 void dn_recording_release(dn_recording *recording);

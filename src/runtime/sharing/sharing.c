@@ -162,9 +162,8 @@ dunnage_status dn_sharing_attach(dn_storage *storage, dunnage_memory_kind kind, 
         .bare = dn_storage_over(storage->device, storage->block, storage->offset, storage->size)};
     storage->mirror = &made->mirror;
     storage->sharing = made;
-    return two_homes ? dn_storage_create_aligned(storage->device, DN_MEMORY_READBACK, storage->size,
-                                                 0, &made->second)
-                     : DUNNAGE_OK;
+    const dn_lease_request second = {.use = DN_MEMORY_READBACK, .size = storage->size};
+    return two_homes ? dn_storage_create_as(storage->device, second, 0, &made->second) : DUNNAGE_OK;
 }
 
 dunnage_status dn_sharing_attach_lent(dn_storage *storage, const dunnage_wrap_options *options)

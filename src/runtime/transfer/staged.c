@@ -88,13 +88,17 @@ static dunnage_status pipeline_open(ring_pipeline *line, dn_memory_use use)
     cut_into_pieces(line);
     DN_TRY(dn_staging_borrow(device->staging, use, line->piece_size, &line->ring));
 
-    /* The scattered accesses of a kernel would each cross the bus on their own. */
+    /* The scattered accesses of a kernel would each cross the bus on their own, which is left
+     * for when the device has no room. */
     const dn_view *view = &line->whole.view;
     const bool splits_bytes = dunnage_dtype_bits(view->dtype) < 8 && view->rank > 1;
-    if (dn_has_bus(&device->backend->memory->table) &&
-        (!dn_view_is_whole_bytes(view) || splits_bytes))
-        return dn_storage_create(device, DN_MEMORY_COMPUTE, line->piece_size, &line->scratch);
-    return DUNNAGE_OK;
+    if (!dn_has_bus(&device->backend->memory->table) ||
+        (dn_view_is_whole_bytes(view) && !splits_bytes))
+        return DUNNAGE_OK;
+    const dn_lease_request scratch = {.size = line->piece_size, .ceiling = UINT64_MAX};
+    const dunnage_status status =
+        line->whole.frugal ? DUNNAGE_OK : dn_storage_create_as(device, scratch, 0, &line->scratch);
+    return status == DUNNAGE_OUT_OF_MEMORY ? DUNNAGE_OK : status;
 }
 
 static dunnage_status pipeline_close(ring_pipeline *line, dunnage_status status)

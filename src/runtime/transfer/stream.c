@@ -12,8 +12,8 @@
 
 enum { DEFAULT_SLOTS = 3, MOST_SLOTS = 64 };
 
-/* The inputs, or the outputs, of every slot. Where the host can reach device memory well, the two
- * sides are the same tensors. */
+/* The inputs, or the outputs, of every slot. Where the host can reach device memory well, or the
+ * work takes host memory, the two sides are the same tensors. */
 typedef struct ports {
     size_t count;
     dunnage_tensor **on_host, **on_device; /* [slot][port] */
@@ -32,19 +32,26 @@ static size_t first_of(const dunnage_stream *stream, const ports *side, uint64_t
 }
 
 static dunnage_status create_pair(dunnage_device *device, const dunnage_port *port, bool direct,
-                                  dunnage_tensor **on_host, dunnage_tensor **on_device)
+                                  dunnage_memory_kind memory, dunnage_tensor **on_host,
+                                  dunnage_tensor **on_device)
 {
-    const dunnage_memory_kind kind = direct ? DUNNAGE_MEMORY_SHARED : DUNNAGE_MEMORY_HOST;
+    DN_REQUIRE(memory == DUNNAGE_MEMORY_DEVICE || memory == DUNNAGE_MEMORY_HOST,
+               "a memory is %d; expected DUNNAGE_MEMORY_DEVICE or DUNNAGE_MEMORY_HOST",
+               (int)memory);
+    const bool for_device = memory == DUNNAGE_MEMORY_DEVICE;
+    const dunnage_memory_kind kind =
+        direct && for_device ? DUNNAGE_MEMORY_SHARED : DUNNAGE_MEMORY_HOST;
     DN_TRY(dunnage_tensor_create(device, port->dtype, port->rank, port->shape,
                                  DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = kind), on_host));
-    if (!direct)
+    if (!direct && for_device)
         return dunnage_tensor_create(device, port->dtype, port->rank, port->shape, NULL, on_device);
     *on_device = dunnage_tensor_retain(*on_host);
     return DUNNAGE_OK;
 }
 
 static dunnage_status create_ports(const dunnage_stream *stream, size_t count,
-                                   const dunnage_port *given, bool direct, ports *side)
+                                   const dunnage_port *given, bool direct,
+                                   const dunnage_memory_kind *memories, ports *side)
 {
     DN_REQUIRE(given || count == 0, "the list is NULL; expected %zu ports", count);
     size_t total;
@@ -57,8 +64,9 @@ static dunnage_status create_ports(const dunnage_stream *stream, size_t count,
     for (size_t i = 0; count && i < total; i++) {
         dunnage_port port;
         DN_TRY(dn_sized_read_item(given, i % count, &port, sizeof port));
-        DN_TRY(create_pair(dunnage_queue_device(stream->queue), &port, direct, &side->on_host[i],
-                           &side->on_device[i]));
+        DN_TRY(create_pair(dunnage_queue_device(stream->queue), &port, direct,
+                           memories ? memories[i % count] : DUNNAGE_MEMORY_DEVICE,
+                           &side->on_host[i], &side->on_device[i]));
     }
     return DUNNAGE_OK;
 }
@@ -79,9 +87,11 @@ static dunnage_status set_up(dunnage_stream *stream, dunnage_device *device, siz
     DN_TRY(dunnage_queue_create(
         device, DUNNAGE_OPTIONS(dunnage_queue_options, .out_of_order = true), &stream->queue));
     DN_TRY(dn_within("inputs", create_ports(stream, input_count, inputs, choices.write.direct,
-                                            &stream->inputs)));
-    return dn_within("outputs", create_ports(stream, output_count, outputs, choices.read.direct,
-                                             &stream->outputs));
+                                            options.memories, &stream->inputs)));
+    return dn_within("outputs",
+                     create_ports(stream, output_count, outputs, choices.read.direct,
+                                  options.memories ? options.memories + input_count : NULL,
+                                  &stream->outputs));
 }
 
 dunnage_status dunnage_stream_create(dunnage_device *device, size_t input_count,

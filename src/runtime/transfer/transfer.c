@@ -57,8 +57,8 @@ static dunnage_tensor *import_host_side(const dn_transfer *transfer)
     dunnage_tensor *imported = NULL;
     if (dn_import_pays(&memory_of(transfer)->table, dn_pool_threads(device->pool),
                        (uint64_t)size) &&
-        !transfer->storage->mirror && dn_view_is_whole_bytes(&transfer->view) &&
-        dn_view_is_whole_bytes(&transfer->host.view))
+        !transfer->frugal && !transfer->storage->mirror &&
+        dn_view_is_whole_bytes(&transfer->view) && dn_view_is_whole_bytes(&transfer->host.view))
         dunnage_tensor_wrap_host(device, DUNNAGE_UINT8, 1, &size, NULL,
                                  transfer->host.base + dn_view_range(&transfer->host.view).begin,
                                  NULL, &imported);
@@ -108,6 +108,13 @@ static dunnage_status upload(const dn_transfer *transfer)
     const dn_host_array to = mapped_side(transfer);
     dn_host_array_copy(dn_staging_copier(storage->device->staging), &to, &transfer->host);
     return dn_host_access_end(storage, range);
+}
+
+dunnage_status dn_upload(const dn_transfer *transfer)
+{
+    DN_TRY(upload(transfer));
+    memory_of(transfer)->uploaded_bytes += counted_size(transfer);
+    return DUNNAGE_OK;
 }
 
 /* Shared memory's home on the host may be current already, and if not, is next time. */
@@ -177,9 +184,7 @@ static dunnage_status write_from(dunnage_queue *queue, dunnage_tensor *tensor, c
     DN_TRY(dn_tensor_check_writable("the tensor", tensor));
     dn_transfer transfer = {.queue = queue, .storage = tensor->storage, .view = tensor->view};
     DN_TRY(dn_host_array_describe(&tensor->view, strides, data, &transfer.host));
-    DN_TRY(upload(&transfer));
-    memory_of(&transfer)->uploaded_bytes += counted_size(&transfer);
-    return DUNNAGE_OK;
+    return dn_upload(&transfer);
 }
 
 static dunnage_status read_into(dunnage_queue *queue, const dunnage_tensor *tensor, void *data,

@@ -11,9 +11,11 @@ typedef struct dn_transfer {
     dn_storage *storage;
     dn_view view;
     dn_host_array host;
+    bool frugal; /* It takes no device memory, and does not wait for the device to pin any. */
 } dn_transfer;
 
-/* The host's elements are the caller's again on return. */
+/* By the best route, or through staging. The host's elements are the caller's again on return. */
+dunnage_status dn_upload(const dn_transfer *transfer);
 dunnage_status dn_upload_staged(const dn_transfer *transfer);
 
 /* Blocks until the elements have arrived. */

@@ -105,7 +105,8 @@ static dunnage_status bring_within_reach(dunnage_queue *queue, task_argument *ar
 
     const uint64_t size = dn_use_packed_size(given);
     dn_lease *lease = &argument->lease;
-    DN_TRY(dn_allocator_take(queue->device->allocator, DN_MEMORY_READBACK, size, lease));
+    DN_TRY(dn_allocator_take(queue->device->allocator,
+                             (dn_lease_request){DN_MEMORY_READBACK, .size = size}, lease));
     argument->stand_in = dn_storage_over(queue->device, lease->block, lease->offset, size);
     return dn_use_stand_in(queue, given, &argument->stand_in, &argument->used);
 }

@@ -202,7 +202,7 @@ dunnage_status dn_leg_build(dn_leg *leg, dunnage_runner *runner, const dn_flow_w
                             const dn_leg_options *options)
 {
     dunnage_graph_options graph_options = runner->graph_options;
-    graph_options.bind_inputs = true;
+    graph_options.bind_inputs = graph_options.tensors_exist = true;
     graph_options.bind_outputs = !options->final_outputs;
     graph_options.varying |= options->varying;
     dunnage_graph *graph;

@@ -1,0 +1,123 @@
+#include "graph/segments.h"
+
+#include "graph/crossing.h"
+
+#include <stdlib.h>
+
+/* Each recording holds memory of the driver's, so only a segment with this share of the run's nodes
+ * gets one. The others lie between transfers, which take longer than enqueuing them does. */
+enum { MOST_RECORDINGS = 32 };
+
+struct dn_recordings {
+    size_t count;
+    dn_recording *items[MOST_RECORDINGS];
+};
+
+typedef struct node_marks {
+    bool crosses; /* By another route than a kernel. */
+    bool waits;   /* It is the first to use what such a node brought. */
+    bool awaited;
+} node_marks;
+
+static void mark_nodes(const dn_ir *ir, node_marks *marks, size_t *last_writers)
+{
+    dn_job copy;
+    for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
+        const dn_node *node = &ir->nodes.items[n];
+        marks[n].crosses = dn_node_is_crossing(ir, node) &&
+                           dn_crossing_plan(ir, node, &copy) != DN_CROSS_BY_KERNEL;
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
+            /* Writers count from 1. */
+            size_t *writer = &last_writers[use.value];
+            if (*writer && marks[*writer - 1].crosses && !marks[n].crosses) {
+                marks[n].waits = true;
+                *writer = 0;
+            } else if (*writer && marks[n].crosses && !use.writes) {
+                marks[*writer - 1].awaited = true;
+            }
+            *writer = use.writes ? n + 1 : *writer;
+        }
+    }
+}
+
+static dunnage_status cut(const dn_ir *ir, const node_marks *marks, dn_segments *segments)
+{
+    const size_t all = ir->nodes.count - ir->load_count;
+    size_t end = ir->load_count;
+    do {
+        dn_segment segment = {.begin = end};
+        while (end < ir->nodes.count && !segment.awaited &&
+               (end == segment.begin ||
+                (!marks[end].waits && marks[end].crosses == marks[segment.begin].crosses)))
+            segment.awaited = marks[end++].awaited;
+        segment.end = end;
+        segment.recorded =
+            !marks[segment.begin].crosses && (end - segment.begin) * MOST_RECORDINGS >= all;
+        DN_TRY(DN_ARRAY_PUSH(segments, segment));
+    } while (end < ir->nodes.count);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_segments_find(const dn_ir *ir, dn_segments *segments)
+{
+    node_marks *marks = DN_TABLE(node_marks, ir->nodes.count);
+    size_t *last_writers = DN_TABLE(size_t, ir->values.count);
+    dunnage_status status = marks && last_writers ? DUNNAGE_OK : DN_FAIL_MEMORY();
+    if (!status) {
+        mark_nodes(ir, marks, last_writers);
+        status = cut(ir, marks, segments);
+    }
+    free(marks);
+    free(last_writers);
+    return status;
+}
+
+static dunnage_status record(const dn_segment *segment, dn_emitter *emitter, bool frugal,
+                             bool detached, dn_recordings *recordings)
+{
+    DN_TRY(dn_recording_create(emitter->ir->device, frugal, &emitter->recording));
+    recordings->items[recordings->count++] = emitter->recording;
+    DN_TRY(dn_emit_poisoning(emitter, segment->begin, segment->end));
+    DN_TRY(dn_recording_finish(emitter->recording));
+    if (detached)
+        dn_recording_detach(emitter->recording);
+    return DUNNAGE_OK;
+}
+
+dunnage_status dn_recordings_create(const dn_segments *segments, dn_emitter *emitter, bool frugal,
+                                    bool detached, dn_recordings **recordings)
+{
+    dn_recordings *made = calloc(1, sizeof *made);
+    dunnage_status status = made ? DUNNAGE_OK : DN_FAIL_MEMORY();
+    for (size_t i = 0; !status && i < segments->count; i++) {
+        if (segments->items[i].recorded)
+            status = record(&segments->items[i], emitter, frugal, detached, made);
+    }
+    emitter->recording = NULL;
+    if (status)
+        dn_recordings_release(made);
+    else
+        *recordings = made;
+    return status;
+}
+
+void dn_recordings_release(dn_recordings *recordings)
+{
+    for (size_t i = 0; recordings && i < recordings->count; i++)
+        dn_recording_release(recordings->items[i]);
+    free(recordings);
+}
+
+dunnage_status dn_segments_run(const dn_segments *segments, const dn_recordings *recordings,
+                               dn_emitter *emitter)
+{
+    for (size_t i = 0, replayed = 0; i < segments->count; i++) {
+        const dn_segment *segment = &segments->items[i];
+        DN_TRY(recordings && segment->recorded
+                   ? dn_queue_replay(emitter->queue, recordings->items[replayed++])
+                   : dn_emit_poisoning(emitter, segment->begin, segment->end));
+        if (segment->awaited)
+            DN_TRY(dunnage_queue_flush(emitter->queue));
+    }
+    return DUNNAGE_OK;
+}
