@@ -12,6 +12,8 @@
 enum { MOST_PIECES = 1 << 16, FEWEST_TILES = 32, MOST_TILES = 1024, LONG_CHAIN = 32 };
 enum { SMALLEST_TILE_BYTES = 2048 };
 
+enum { MOST_SAMPLES = 6 };
+
 /* What is left of the shorter of a chain's crossings and kernels when they run side by side. */
 #define UNHIDDEN_SHARE 0.2
 
@@ -21,7 +23,8 @@ typedef struct search {
     dn_goal goal;
     uint64_t room;
     double bound;
-    int64_t most_tiles, longest;
+    bool careful;
+    int64_t most_tiles;
     double *scores;   /* For each place, of the best way there. */
     dn_chain *chains; /* The last of that way. */
     double *seconds;  /* Up to each place, of the nodes whose results are kept, as they are. */
@@ -42,17 +45,25 @@ static bool tiles_are_independent(const search *s, const dn_chain_tile *tile)
     return true;
 }
 
-/* The tile with what it recomputes from before its chain. */
-static const dn_chain_tile *complete(search *s)
+/* A tile of the present chain, with what it recomputes from before that. */
+static const dn_chain_tile *complete(search *s, int64_t index)
 {
     const dn_chain_tile *tile = &s->tile;
-    if (tile->recompute_from >= tile->begin)
+    if (index == tile->index && tile->recompute_from >= tile->begin)
         return tile;
-    dn_tile_start(&s->complete, tile->grid, tile->index, tile->end);
-    while (s->complete.begin > tile->begin)
-        dn_tile_extend(&s->complete);
-    dn_tile_recompute(&s->complete, s->survey->begin, tile->begin);
+    dn_tile_make(&s->complete, tile->grid, index, tile->begin, tile->end);
     return &s->complete;
+}
+
+/* The ends differ most from the typical tile: a pad may wrap around there, or a share be larger. */
+static bool other_tiles_fit(search *s)
+{
+    const int64_t last = s->tile.grid->tiles - 1, samples = DN_MIN(last, MOST_SAMPLES - 1);
+    for (int64_t i = 0; samples > 0 && i <= samples; i++) {
+        if (dn_tile_measure(complete(s, i * last / samples)).bytes > s->room)
+            return false;
+    }
+    return true;
 }
 
 static double chain_seconds(const search *s, const dn_chain_cost *cost)
@@ -80,7 +91,7 @@ static bool offer(search *s)
     const double before = s->scores[begin], to_beat = score_to_beat(s, end);
     if (before >= to_beat || !tiles_are_independent(s, &s->tile))
         return false;
-    const dn_chain_tile *tile = complete(s);
+    const dn_chain_tile *tile = complete(s, s->tile.index);
     if (tile->grid->tiles * tile->steps > s->most_tiles * DN_MAX(end - begin, LONG_CHAIN))
         return false;
 
@@ -89,8 +100,10 @@ static bool offer(search *s)
                          : cost.bytes <= s->room   ? before + chain_seconds(s, &cost)
                                                    : INFINITY;
     if (score < to_beat) {
+        if (s->careful && !other_tiles_fit(s))
+            return true;
         s->scores[end] = score;
-        s->chains[end] = (dn_chain){begin, end, *tile->grid};
+        s->chains[end] = (dn_chain){begin, end, *s->tile.grid};
     }
     if (cost.own_bytes <= SMALLEST_TILE_BYTES)
         return false;
@@ -106,7 +119,7 @@ static bool sweep(search *s, int64_t end, const dn_tile_grid *grid)
     dn_chain_tile *tile = &s->tile;
     bool cramped = false;
     dn_tile_start(tile, grid, dn_grid_typical(grid), end);
-    while (tile->begin > DN_MAX(s->survey->begin, end - s->longest) &&
+    while (tile->begin > DN_MAX(s->survey->begin, end - DN_LONGEST_CHAIN) &&
            (grid->tiles == 1 || s->survey->nodes[tile->begin - 1].terms)) {
         dn_tile_extend(tile);
         const double to_beat = score_to_beat(s, end);
@@ -176,7 +189,7 @@ static void reach(search *s, int64_t end)
                                   : homes->live[end] > s->room)
         return;
     const bool cramped = sweep(s, end, &(dn_tile_grid){.tiles = 1});
-    const bool crowded = homes->last_crowded[end - 1] >= DN_MAX(end - s->longest, 0);
+    const bool crowded = homes->last_crowded[end - 1] >= DN_MAX(end - DN_LONGEST_CHAIN, 0);
     if (cramped && (crowded || isinf(s->scores[end])) && s->survey->nodes[end - 1].terms &&
         dn_budget_allows(homes->budget, DUNNAGE_REWRITE_TILE))
         try_grids(s, end);
@@ -198,7 +211,7 @@ static dunnage_status run(search *s, dn_chains *chains)
         DN_TRY(dn_interrupt_check());
         reach(s, place);
         reached = isinf(s->scores[place]) ? reached : place;
-        if (place - reached >= s->longest)
+        if (place - reached >= DN_LONGEST_CHAIN)
             return DUNNAGE_OK;
     }
     if (!(s->scores[end] < s->bound))
@@ -211,19 +224,18 @@ static dunnage_status run(search *s, dn_chains *chains)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_chains_find(const dn_homes *homes, dn_goal goal, uint64_t room, double bound,
-                              dn_chains *chains)
+dunnage_status dn_chains_find(const dn_homes *homes, dn_chain_search asked, dn_chains *chains)
 {
     const dn_survey *survey = homes->survey;
     const size_t places = (size_t)survey->end;
     const int64_t tiles = MOST_PIECES / DN_MAX(survey->end - survey->begin, 1);
     search s = {homes,
                 survey,
-                goal,
-                room,
-                bound,
+                asked.goal,
+                asked.room,
+                asked.bound,
+                asked.careful,
                 .most_tiles = DN_MIN(DN_MAX(tiles, FEWEST_TILES), MOST_TILES),
-                .longest = DN_LONGEST_CHAIN,
                 .scores = DN_TABLE(double, places),
                 .chains = DN_TABLE(dn_chain, places),
                 .seconds = DN_TABLE(double, places)};

@@ -10,7 +10,7 @@ typedef struct dn_chain {
 } dn_chain;
 
 typedef enum dn_goal {
-    DN_LEAST_SECONDS, /* In an arena of the given bytes. */
+    DN_LEAST_SECONDS, /* In an arena of `room` bytes. */
     DN_LEAST_BYTES,
 } dn_goal;
 
@@ -19,9 +19,15 @@ typedef struct dn_chains {
     double score;            /* Seconds or bytes. Infinite, with no list, if nothing fits. */
 } dn_chains;
 
-/* Gives up on scores of `bound` or more. `chains` may hold an earlier result. */
-dunnage_status dn_chains_find(const dn_homes *homes, dn_goal goal, uint64_t room, double bound,
-                              dn_chains *chains);
+typedef struct dn_chain_search {
+    dn_goal goal;
+    uint64_t room;
+    double bound; /* Only a lower score is of use. */
+    bool careful; /* A chain is taken to fit only if several of its tiles do, and not just one. */
+} dn_chain_search;
+
+/* `chains` may hold an earlier result. */
+dunnage_status dn_chains_find(const dn_homes *homes, dn_chain_search asked, dn_chains *chains);
 
 /* Writes the chains' tiles out as the run of `ir`, which is derived from the surveyed graph. */
 dunnage_status dn_chains_write(const dn_homes *homes, const dn_chains *chains, dn_ir *ir);

@@ -78,7 +78,7 @@ static dunnage_status try_unchanged(const dn_ir *whole, dn_limit limit, dn_layou
 static dunnage_status lay_out_least(dn_fitter *f, const dn_budget *budget, dn_limit limit,
                                     dn_layout *least)
 {
-    const dn_survey *whole = &f->variants[0].survey;
+    const uint64_t peak = f->variants[0].survey.lifetimes.peak_bytes;
     dn_fitting way = {0};
     f->budget = *budget;
     dn_layout_free(least);
@@ -86,8 +86,8 @@ static dunnage_status lay_out_least(dn_fitter *f, const dn_budget *budget, dn_li
     if (!status && way.variant)
         status = lay_out(f, &way, 0, 0, least);
     free(way.chains.list.items);
-    if (!status && (!way.variant || whole->lifetimes.peak_bytes <= usage_of(least, limit)))
-        status = try_unchanged(whole->ir, limit, least);
+    if (!status && (!way.variant || peak <= usage_of(least, limit)))
+        status = try_unchanged(f->whole, limit, least);
     return status;
 }
 
@@ -108,10 +108,11 @@ dunnage_status dn_fit_least(const dn_ir *whole, const dn_budget *budget, dn_limi
 
 /* ---- Fitting ---- */
 
+/* A large excess comes from a tile that was not foreseen, which care may cure at no cost. */
 static void tighten(uint64_t *allowance, uint64_t excess, uint64_t step)
 {
     if (excess)
-        *allowance -= DN_MIN(*allowance, DN_MAX(excess, step));
+        *allowance -= DN_MIN(*allowance, DN_MAX(DN_MIN(excess, 2 * step), step));
 }
 
 /* Leaves `fitted` zeroed if it finds nothing that keeps to the budget. */
@@ -120,7 +121,7 @@ static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *budget, dn_
 {
     uint64_t room = 0;
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-        DN_TRY(dn_fitter_find_fastest(f, way));
+        DN_TRY(attempt ? dn_fitter_find_again(f, way) : dn_fitter_find_fastest(f, way));
         if (!way->variant)
             break;
         dn_homes *homes = &way->variant->homes;
@@ -130,7 +131,7 @@ static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *budget, dn_
         DN_TRY(lay_out(f, way, given, given - given / GAP_DIVISOR, fitted));
         if (keeps_to(fitted, budget))
             return DUNNAGE_OK;
-        const uint64_t step = room >> (attempt < MOST_ATTEMPTS / 2 ? 5 : 3);
+        const uint64_t step = room >> (attempt < MOST_ATTEMPTS / 2 ? 5 : 4);
         tighten(&f->budget.memory_bytes, excess_of(fitted, budget, DN_LIMIT_MEMORY), step);
         tighten(&f->budget.arena_bytes, excess_of(fitted, budget, DN_LIMIT_ARENA), step);
     }

@@ -14,19 +14,40 @@ enum { WEIGHTS_IN_FLIGHT = 3 };
 /* A value stays if it takes at most this part of the arena. 0 keeps all, and the last none. */
 static const uint64_t kept_parts[] = {4, 0, 2, 8, 32, UINT64_MAX};
 
+/* A move of more parts stays one node, and one launch. */
+enum { MOST_PARTS = 8 };
+
 /* Where values are recomputed, the least arena keeps all up to some size. This many are tried. */
 enum { RECOMPUTING_TRIES = 6 };
 
+/* A tile holds one box of each value, which would have to span all the parts of a roll or a concat.
+ * So each part becomes a node that can be in a chain of its own. */
+static dunnage_status part_moves(const dn_ir *whole, dn_ir *parted)
+{
+    DN_TRY(dn_ir_derive(whole, parted));
+    for (size_t n = whole->load_count; n < whole->nodes.count; n++) {
+        dn_node part = whole->nodes.items[n];
+        const size_t count =
+            part.kind == DN_NODE_MOVE && part.term_count <= MOST_PARTS ? part.term_count : 1;
+        part.term_count /= count;
+        for (size_t i = 0; i < count; i++, part.terms++)
+            DN_TRY(dn_ir_copy_node(parted, &part));
+    }
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *f)
 {
-    *f = (dn_fitter){.budget = *budget};
+    *f = (dn_fitter){whole, .budget = *budget};
+    DN_TRY(part_moves(whole, &f->parted));
     bool staged = false;
     if (dn_budget_allows(budget, DUNNAGE_REWRITE_STATISTICS) &&
         dn_budget_allows(budget, DUNNAGE_REWRITE_TILE))
-        DN_TRY(dn_fit_stage_statistics(whole, &f->staged, &staged));
+        DN_TRY(dn_fit_stage_statistics(&f->parted, &f->staged, &staged));
     for (; f->variant_count < 1 + staged; f->variant_count++) {
         dn_variant *variant = &f->variants[f->variant_count];
-        DN_TRY(dn_survey_create(f->variant_count ? &f->staged : whole, budget, &variant->survey));
+        DN_TRY(
+            dn_survey_create(f->variant_count ? &f->staged : &f->parted, budget, &variant->survey));
         DN_TRY(dn_homes_create(&variant->survey, &f->budget, &variant->homes));
     }
     return DUNNAGE_OK;
@@ -39,6 +60,7 @@ void dn_fitter_free(dn_fitter *f)
         dn_survey_free(&f->variants[i].survey);
     }
     dn_ir_free(&f->staged);
+    dn_ir_free(&f->parted);
     free(f->trial.list.items);
 }
 
@@ -59,6 +81,21 @@ static void adopt_trial(dn_fitter *f, dn_variant *variant, dn_policy policy, dou
 
 /* ---- The fastest ---- */
 
+/* The variant's homes are those of the policy. */
+static dunnage_status try_homes(dn_fitter *f, dn_variant *variant, dn_policy policy,
+                                dn_fitting *best)
+{
+    const dn_homes *homes = &variant->homes;
+    const double bound = score_to_beat(best, variant) - homes->port_seconds;
+    if (homes->fixed_bytes > f->budget.memory_bytes)
+        return DUNNAGE_OK;
+    DN_TRY(dn_chains_find(
+        homes, (dn_chain_search){DN_LEAST_SECONDS, homes->room, bound, f->careful}, &f->trial));
+    if (isfinite(f->trial.score))
+        adopt_trial(f, variant, policy, f->trial.score + homes->port_seconds, best);
+    return DUNNAGE_OK;
+}
+
 static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t arena, dn_fitting *best)
 {
     dn_homes *homes = &variant->homes;
@@ -70,12 +107,8 @@ static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t aren
         size_t same = 0;
         for (tried[i] = homes->moved_bytes; tried[same] != tried[i];)
             same++;
-        if (same < i || homes->fixed_bytes > f->budget.memory_bytes)
-            continue;
-        DN_TRY(dn_chains_find(homes, DN_LEAST_SECONDS, homes->room,
-                              score_to_beat(best, variant) - homes->port_seconds, &f->trial));
-        if (isfinite(f->trial.score))
-            adopt_trial(f, variant, policy, f->trial.score + homes->port_seconds, best);
+        if (same == i)
+            DN_TRY(try_homes(f, variant, policy, best));
     }
     return DUNNAGE_OK;
 }
@@ -109,6 +142,19 @@ dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fitting *best)
     return DUNNAGE_OK;
 }
 
+dunnage_status dn_fitter_find_again(dn_fitter *f, dn_fitting *best)
+{
+    dn_variant *variant = best->variant;
+    best->variant = NULL;
+    f->careful = true;
+    dn_homes_choose(&variant->homes, best->policy);
+    dunnage_status status = try_homes(f, variant, best->policy, best);
+    if (!status && !best->variant)
+        status = dn_fitter_find_fastest(f, best);
+    f->careful = false;
+    return status;
+}
+
 dunnage_status dn_fitter_find_any(dn_fitter *f, dn_fitting *found)
 {
     f->any_will_do = true;
@@ -134,8 +180,8 @@ static dunnage_status try_policy(const shrinker *s, dn_variant *variant, dn_poli
     const uint64_t room = s->heeds_other ? homes->room : DN_TOO_MANY_BYTES - 1;
     if (homes->fixed_bytes >= DN_TOO_MANY_BYTES)
         return DUNNAGE_OK;
-    DN_TRY(dn_chains_find(homes, DN_LEAST_BYTES, 0,
-                          fmin(score_to_beat(s->best, variant) - fixed, (double)room + 1),
+    const double bound = fmin(score_to_beat(s->best, variant) - fixed, (double)room + 1);
+    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_BYTES, .bound = bound},
                           &s->fitter->trial));
     if (isfinite(s->fitter->trial.score))
         adopt_trial(s->fitter, variant, policy, s->fitter->trial.score + fixed, s->best);
@@ -189,8 +235,9 @@ dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fitting 
 
     dn_homes *homes = &best->variant->homes;
     dn_homes_choose(homes, best->policy);
-    DN_TRY(
-        dn_chains_find(homes, DN_LEAST_SECONDS, (uint64_t)best->chains.score, INFINITY, &f->trial));
+    const uint64_t room = (uint64_t)best->chains.score;
+    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_SECONDS, room, INFINITY, false},
+                          &f->trial));
     if (isfinite(f->trial.score))
         adopt_trial(f, best->variant, best->policy, best->score, best);
     return DUNNAGE_OK;

@@ -4,19 +4,21 @@
 
 #include "graph/fit/chains.h"
 
-/* A graph that may be fitted: the one that was given, or that with its statistics in stages. */
+/* A graph that may be fitted: with its statistics as they were given, or in stages. */
 typedef struct dn_variant {
     dn_survey survey;
     dn_homes homes;
 } dn_variant;
 
 typedef struct dn_fitter {
+    const dn_ir *whole;
     dn_budget budget; /* The homes follow it as it changes. */
-    dn_ir staged;
+    dn_ir parted, staged;
     dn_variant variants[2];
     int variant_count;
     dn_chains trial;
     bool any_will_do;
+    bool careful; /* See dn_chain_search. */
 } dn_fitter;
 
 /* A way to fit. Zeroed, it is none yet; free(chains.list.items) ends it. */
@@ -34,6 +36,10 @@ void dn_fitter_free(dn_fitter *fitter);
 /* The fastest way within the fitter's budget, and the first that turns up. */
 dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fitting *best);
 dunnage_status dn_fitter_find_any(dn_fitter *fitter, dn_fitting *found);
+
+/* In place of a way that took more than its estimate: a careful one, with the same homes if it can.
+ */
+dunnage_status dn_fitter_find_again(dn_fitter *fitter, dn_fitting *best);
 
 /* The way that takes least of one limit, and keeps to the other if any does. Its chains are the
  * fastest of that size. The budget is left with that limit lifted. */

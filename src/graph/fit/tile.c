@@ -267,3 +267,13 @@ void dn_tile_recompute(dn_chain_tile *tile, int64_t begin, int64_t end)
             take_node(tile, n);
     }
 }
+
+void dn_tile_make(dn_chain_tile *tile, const dn_tile_grid *grid, int64_t index, int64_t begin,
+                  int64_t end)
+{
+    dn_tile_start(tile, grid, index, end);
+    while (tile->begin > begin)
+        dn_tile_extend(tile);
+    if (tile->recompute_from < begin)
+        dn_tile_recompute(tile, tile->survey->begin, begin);
+}

@@ -59,6 +59,10 @@ void dn_tile_extend(dn_chain_tile *tile);
  * chain cannot be extended afterwards. */
 void dn_tile_recompute(dn_chain_tile *tile, int64_t begin, int64_t end);
 
+/* All three, for the run's nodes. */
+void dn_tile_make(dn_chain_tile *tile, const dn_tile_grid *grid, int64_t index, int64_t begin,
+                  int64_t end);
+
 /* Whether the value's whole life lies within the chain. */
 bool dn_tile_encloses(const dn_chain_tile *tile, uint32_t value);
 

@@ -215,11 +215,7 @@ static dunnage_status write_tile(tile_writer *w, const dn_chain *chain, int64_t 
 {
     dn_chain_tile *tile = &w->tile;
     DN_TRY(dn_interrupt_check());
-    dn_tile_start(tile, &chain->grid, index, chain->end);
-    while (tile->begin > chain->begin)
-        dn_tile_extend(tile);
-    if (tile->recompute_from < tile->begin)
-        dn_tile_recompute(tile, tile->survey->begin, tile->begin);
+    dn_tile_make(tile, &chain->grid, index, chain->begin, chain->end);
     take_over(w);
     dn_tile_recompute(tile, 0, tile->survey->begin);
     DN_TRY(add_copies(w));
