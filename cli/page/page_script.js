@@ -30,10 +30,10 @@ function writeTitle(kind, name) {
 }
 
 // Each fact is [name, value, note], or false.
-function writeFacts(facts) {
-  byId("summary").replaceChildren();
+function writeFacts(facts, list = byId("summary")) {
+  list.replaceChildren();
   for (const [name, value, note] of facts.filter(Boolean)) {
-    const fact = append(byId("summary"), "div");
+    const fact = append(list, "div");
     append(fact, "dt", name);
     append(append(fact, "dd", value), "small", note);
   }

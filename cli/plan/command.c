@@ -66,19 +66,24 @@ static int make_plan(const plan_request *request, plan_result *result)
 
 static int deliver(const plan_request *request, const plan_result *result)
 {
-    /* A plan past the capacity must not be taken for a result. Its page shows what is in the way.
-     */
-    const bool fits = result->report.verdict == DUNNAGE_PLAN_FITS;
+    /* A plan past a limit must not be taken for a result. Its page shows what is in the way. */
+    const char *refusal = result->budgets.refusal;
+    const bool fits = result->report.verdict == DUNNAGE_PLAN_FITS && !*refusal;
     if (fits && request->output &&
         dn_plan_table_write(&result->table, result->offsets, request->output))
         return cli_fail_library();
     int exit_status = request->html ? plan_write_html(request, result) : CLI_SUCCESS;
     if (!exit_status)
         exit_status = plan_print(request, result);
-    if (exit_status || fits)
+    if (exit_status)
         return exit_status;
 
     fflush(stdout);
+    if (*refusal)
+        return cli_fail("%s", refusal);
+    cli_note_free_memory(&result->graph);
+    if (fits)
+        return CLI_SUCCESS;
     const cli_text capacity = cli_bytes_text(request->graph.capacity);
     if (result->report.verdict == DUNNAGE_PLAN_IMPOSSIBLE)
         return cli_fail("proven impossible: no plan fits %s", capacity.text);
@@ -111,7 +116,8 @@ static int run(int argc, char **argv)
          .list = &request.dimensions},
         {"device", "ID", "Plan a model for auto (the default), cpu, vulkan or vulkan:N",
          .text = &request.device.id},
-        {"profile", "DEVICE.json", "Plan a model for this GPU", .text = &request.device.profile},
+        {"profile", "DEVICE.json", "Plan a model for this GPU, or for a typical 'discrete' one",
+         .text = &request.device.profile},
         {"check", NULL, "Check the offsets in a CSV file, from any tool", .flag = &request.check},
         {"time-limit", "SECONDS", "For a CSV file, also stop after this long; the plan then varies",
          .text = &request.time_limit},

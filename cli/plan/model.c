@@ -7,12 +7,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct planning {
     const char **dimension_names;
     int64_t *dimension_extents;
     dunnage_model *model;
     dunnage_device *device;
+    dunnage_graph_options options;
+    dunnage_speeds speeds;
     dunnage_graph *graph;
     dunnage_graph_buffer *buffers;
 } planning;
@@ -78,55 +81,93 @@ static dunnage_status open_model(const char *path, const dn_file *file, dunnage_
     return dunnage_model_open(path, &options, model);
 }
 
+/* For those who know only that their GPU is a card. No budget that they give is above its heap. */
+static const dunnage_device_profile typical_card = {
+    .struct_size = sizeof typical_card,
+    .name = "a typical discrete GPU",
+    .kind = DUNNAGE_DEVICE_DISCRETE_GPU,
+    .heap_count = 2,
+    .heaps = {{.size = (uint64_t)1 << 40, .flags = 1}, {.size = (uint64_t)1 << 40}},
+    .type_count = 3,
+    .types = {{.flags = 1, .heap = 0}, {.flags = 6, .heap = 1}, {.flags = 14, .heap = 1}},
+    .dedicated_transfer_queue = true,
+    .largest_allocation = (uint64_t)1 << 32,
+};
+
 static int open_device(const cli_device_choice *choice, dunnage_device **device)
 {
     if (!choice->profile || choice->id)
         return cli_open_device(&cli_plan, choice, device);
-    dunnage_device_profile profile;
-    if (cli_read_profile(choice->profile, &profile))
+    dunnage_device_profile profile = typical_card;
+    const bool typical = strcmp(choice->profile, "discrete") == 0 && access("discrete", F_OK) != 0;
+    if (!typical && cli_read_profile(choice->profile, &profile))
         return CLI_FAILURE;
     return dn_device_open_stand_in(&profile, device) ? cli_fail_library() : CLI_SUCCESS;
 }
 
-static int build_graph(const plan_request *request, const dn_file *file, planning *p)
+static int open_inputs(const plan_request *request, const dn_file *file, planning *p)
 {
-    dunnage_graph_options options;
-    dunnage_speeds speeds;
-    int exit_status = cli_graph_options(&cli_plan, &request->graph, &options, &speeds);
-    options.memory_budget = request->memory_budget;
+    int exit_status = cli_graph_options(&cli_plan, &request->graph, &p->options, &p->speeds);
+    p->options.memory_budget = request->memory_budget;
     if (!exit_status)
         exit_status = parse_dimensions(&request->dimensions, p);
     if (!exit_status)
         exit_status = open_device(&request->device, &p->device);
-    if (exit_status)
-        return exit_status;
+    if (!exit_status && open_model(request->path, file, &p->model))
+        exit_status = cli_fail_library();
+    return exit_status ? exit_status : plan_claim_outputs(request);
+}
 
+static int build_graph(const plan_request *request, planning *p)
+{
     const dunnage_model_build_options dimensions = {
         .struct_size = sizeof dimensions,
         .dimension_count = request->dimensions.count,
         .dimension_names = p->dimension_names,
         .dimension_extents = p->dimension_extents,
     };
-    if (open_model(request->path, file, &p->model) ||
-        dunnage_graph_create(p->device, &options, &p->graph))
+    dunnage_graph_release(p->graph);
+    p->graph = NULL;
+    if (dunnage_graph_create(p->device, &p->options, &p->graph))
         return cli_fail_library();
-    if (plan_claim_outputs(request))
-        return CLI_FAILURE;
     return dunnage_model_build(p->model, p->graph, 0, NULL, &dimensions)
                ? fail_with_open_dimensions(p)
                : CLI_SUCCESS;
 }
 
-static int describe_graph(const plan_request *request, const planning *p, plan_result *result)
+/* A model that cannot be fitted is planned whole, which shows what it needs. */
+static int plan_graph(const plan_request *request, planning *p, plan_result *result)
 {
     dunnage_graph_report *graph = &result->graph;
     graph->struct_size = sizeof *graph;
-    result->device.struct_size = sizeof result->device;
-    const uint64_t start = dn_clock_now();
-    if (dunnage_graph_plan(p->graph, graph) || dunnage_device_describe(p->device, &result->device))
+    const dunnage_status status = dunnage_graph_plan(p->graph, graph);
+    if (status != DUNNAGE_OUT_OF_MEMORY || !(request->memory_budget || request->graph.arena_budget))
+        return status ? cli_fail_library() : CLI_SUCCESS;
+
+    plan_budgets *budgets = &result->budgets;
+    snprintf(budgets->refusal, sizeof budgets->refusal, "%s", dunnage_error_message());
+    p->options.memory_budget = UINT64_MAX;
+    p->options.arena_budget = 0;
+    if (build_graph(request, p))
+        return CLI_FAILURE;
+    if (dunnage_graph_plan(p->graph, graph))
         return cli_fail_library();
+    graph->memory_budget = request->memory_budget;
+    graph->arena_budget = request->graph.arena_budget;
+    return CLI_SUCCESS;
+}
+
+static int describe_graph(const plan_request *request, planning *p, plan_result *result)
+{
+    const dunnage_graph_report *graph = &result->graph;
+    const uint64_t start = dn_clock_now();
+    if (plan_graph(request, p, result))
+        return CLI_FAILURE;
     result->seconds = (double)(dn_clock_now() - start) * 1e-9;
 
+    result->device.struct_size = sizeof result->device;
+    if (dunnage_device_describe(p->device, &result->device))
+        return cli_fail_library();
     for (dunnage_pass pass = 0; dunnage_pass_name(pass); pass++) {
         result->savings[pass].struct_size = sizeof result->savings[pass];
         if (dunnage_graph_describe_pass(p->graph, pass, &result->savings[pass]))
@@ -187,9 +228,13 @@ static int list_buffers(planning *p, plan_result *result)
 int plan_model(const plan_request *request, const dn_file *file, plan_result *result)
 {
     planning p = {0};
-    int exit_status = build_graph(request, file, &p);
+    int exit_status = open_inputs(request, file, &p);
+    if (!exit_status)
+        exit_status = build_graph(request, &p);
     if (!exit_status)
         exit_status = describe_graph(request, &p, result);
+    if (!exit_status)
+        exit_status = plan_find_budgets(request, p.graph, result);
     if (!exit_status)
         exit_status = list_buffers(&p, result);
     free(p.buffers);

@@ -65,8 +65,13 @@ static void print_text(const plan_request *request, const plan_result *result)
     if (request->graph.capacity)
         printf("Capacity     %s: %s\n", cli_bytes_text(request->graph.capacity).text,
                verdicts[report->verdict].words);
-    if (result->is_model)
-        print_savings(result);
+    if (!result->is_model)
+        return;
+    json_t *budgets = plan_budgets_json(result);
+    putchar('\n');
+    cli_print_budget(budgets);
+    json_decref(budgets);
+    print_savings(result);
 }
 
 /* ---- For programs ---- */
@@ -125,6 +130,7 @@ static int print_json(const plan_request *request, const plan_result *result)
             json_object_set_new(object, "verdict", json_string(verdicts[report->verdict].name));
     if (model) {
         failed |= json_object_update_new(object, cli_device_json(&result->device));
+        failed |= json_object_update_new(object, plan_budgets_json(result));
         failed |= json_object_set_new(object, "saved_by", savings_json(result));
     }
     if (failed)

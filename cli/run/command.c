@@ -123,7 +123,7 @@ static int run_model(run_session *session, const run_flags *flags, cli_list file
     if (status && json_array_size(json_object_get(session->report, "samples")) == 0 &&
         !(flags->json && json_array_size(json_object_get(session->report, "failed"))))
         return status;
-    if (session->settings.trace && write_trace(session))
+    if (run_report_spills(session) || (session->settings.trace && write_trace(session)))
         return CLI_FAILURE;
     if (flags->json)
         return cli_print_json(json_incref(session->report)) ? CLI_FAILURE : status;

@@ -1,4 +1,5 @@
 /* The report is built as JSON, and the text for people is made from that. */
+#include "budget_report.h"
 #include "device.h"
 #include "run.h"
 
@@ -29,7 +30,10 @@ int run_report_plan(run_session *session, const dunnage_graph_report *plan)
         "no_reuse_bytes", (json_int_t)plan->no_reuse_bytes, "optimal", plan->optimal, "kernels",
         (json_int_t)plan->kernels, "barriers", (json_int_t)plan->barriers);
     int failed = json_object_update_new(session->report, cli_device_json(&device));
+    if (!json_is_true(json_object_get(session->report, "fitted_to_free_memory")))
+        cli_note_free_memory(plan);
     failed |= json_object_update_new(session->report, facts);
+    failed |= json_object_update_new(session->report, cli_budget_json(plan));
     return failed ? cli_fail("out of memory") : run_report_load(session);
 }
 
@@ -38,6 +42,17 @@ int run_report_program(run_session *session, const dunnage_program *program)
     dunnage_graph_report plan = {.struct_size = sizeof plan};
     return dunnage_program_describe(program, &plan) ? cli_fail_library()
                                                     : run_report_plan(session, &plan);
+}
+
+int run_report_spills(run_session *session)
+{
+    dunnage_counters counters = {.struct_size = sizeof counters};
+    if (dunnage_device_get_counters(session->device, &counters))
+        return cli_fail_library();
+    json_object_update_new(session->report,
+                           json_pack("{sI sI}", "spills", (json_int_t)counters.spills,
+                                     "spilled_bytes", (json_int_t)counters.spilled_bytes));
+    return CLI_SUCCESS;
 }
 
 static double number(const json_t *object, const char *key)
@@ -173,4 +188,7 @@ void run_print_report(const json_t *report)
            json_is_true(json_object_get(report, "optimal")) ? ", optimal" : "");
     printf("Lower bound  %s\n", bytes_text(report, "lower_bound_bytes").text);
     printf("No reuse     %s\n", bytes_text(report, "no_reuse_bytes").text);
+    cli_print_budget(report);
+    if (number(report, "spills") > 0)
+        printf("Spilled      %s to host memory\n", bytes_text(report, "spilled_bytes").text);
 }

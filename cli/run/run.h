@@ -189,6 +189,7 @@ int run_deliver(const run_session *session, size_t sample, const dn_ndarray *out
 
 /* report.c */
 int run_report_load(run_session *session);
+int run_report_spills(run_session *session); /* After the last run. */
 int run_report_plan(run_session *session, const dunnage_graph_report *plan);
 int run_report_program(run_session *session, const dunnage_program *program);
 void run_print_report(const json_t *report);

@@ -26,4 +26,11 @@ typedef struct dunnage_speeds {
     double kernel_seconds;               /* Of an empty kernel that waits for the one before. */
 } dunnage_speeds;
 
+/* The time of a run, from its inputs on the host to its outputs there. */
+typedef struct dunnage_prediction {
+    size_t struct_size;
+    double relative_time; /* To that with no budget. Infinite if the graph cannot be fitted. */
+    double seconds;       /* Likewise, but 0 unless speeds were given. */
+} dunnage_prediction;
+
 #endif

@@ -176,11 +176,33 @@ typedef struct dunnage_graph_report {
     uint64_t reuse_barriers; /* The barriers that only the reuse of memory forces. */
     uint64_t blocks;         /* Of the arena. */
     uint64_t copied_bytes;   /* Written in one run by kernels that only move elements. */
+
+    uint64_t peak_bytes; /* The least memory budget that this plan keeps. */
+    uint64_t whole_peak_bytes, whole_arena_bytes; /* With no budget. */
+    uint64_t memory_budget, arena_budget;         /* 0 where there was none. */
+    bool fitted;                                  /* It was rewritten. */
+    bool fitted_to_free_memory;          /* No budget was given, but the device had too little. */
+    uint64_t streamed_bytes;             /* Constants that stay on the host. */
+    uint64_t pinned_bytes, pinned_limit; /* Of those. */
+    uint64_t parked_bytes;               /* Host memory for the tensors that wait there. */
+    uint64_t crossing_bytes;   /* Over the bus in one run, with the inputs and the outputs. */
+    double flops, extra_flops; /* In one run; how many of those the budget costs. */
+    double relative_time, predicted_seconds; /* As in dunnage_prediction. */
 } dunnage_graph_report;
 
 /* What compiling would give, with nothing allocated or uploaded. Blocks while it plans. An arena
  * above the capacity is reported, and is no failure. */
 DUNNAGE_API dunnage_status dunnage_graph_plan(dunnage_graph *graph, dunnage_graph_report *report);
+
+/* The least that each budget can be, whatever the other. Either may be NULL, and is then not
+ * searched for. Plans the graph, if that is not done. */
+DUNNAGE_API dunnage_status dunnage_graph_find_least(dunnage_graph *graph, uint64_t *memory_budget,
+                                                    uint64_t *arena_budget);
+
+/* The graph's time under other budgets, where 0 is none. Plans the graph, if that is not done. */
+DUNNAGE_API dunnage_status dunnage_graph_predict(dunnage_graph *graph, uint64_t memory_budget,
+                                                 uint64_t arena_budget,
+                                                 dunnage_prediction *prediction);
 
 /* What a pass took off the graph that the passes before it left. Negative where it added. */
 typedef struct dunnage_graph_saving {

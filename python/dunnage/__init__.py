@@ -103,7 +103,7 @@ from ._elementwise import (
     where,
 )
 from ._errors import DeviceError, OutOfRangeError, UnsupportedError
-from ._fusion import Fused, Report, fuse
+from ._fusion import Fused, fuse
 from ._gather import (
     gather_elements,
     gather_nd,
@@ -144,6 +144,7 @@ from ._reductions import (
     sum,
     var,
 )
+from ._report import Report
 from ._resizing import resize
 from ._rounding import ceil, floor, round, trunc
 from ._session import InferenceSession

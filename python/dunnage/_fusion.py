@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
 
 from . import _dtypes, _native
 from ._device import Device, get_device, tracing
 from ._forks import Guard
 from ._options import SpeedsLike, graph_options
+from ._report import Report, report_of, warn_if_unasked
 from ._tensor import Tensor
 from ._tracing import Call, Program, compile_call
 
@@ -20,22 +20,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _PROGRAMS_KEPT = 32
-
-
-@dataclass(frozen=True)
-class Report:
-    """What one run of a compiled graph takes."""
-
-    kernels: int  # A concat counts as one.
-    barriers: int
-    weights_bytes: int
-    arena_bytes: int
-    lower_bound_bytes: int
-    no_reuse_bytes: int
-    optimal: bool
-    reuse_barriers: int  # Those that only the reuse of memory forces.
-    blocks: int  # Of the arena.
-    copied_bytes: int  # Written by kernels that only move elements.
 
 
 class Fused(Generic[Result]):
@@ -99,6 +83,7 @@ class Fused(Generic[Result]):
         if program is None or program.is_stale():
             workspace = self._workspace(device)
             program = compile_call(self._function, call, device, workspace, self._options)
+            warn_if_unasked(report_of(_native.program_report(program.handle)), 3)
         self._programs[key] = program
         if len(self._programs) > _PROGRAMS_KEPT:
             self._drop_oldest()
@@ -108,7 +93,7 @@ class Fused(Generic[Result]):
         """The passes and the memory that a call with these arguments takes. Runs nothing."""
         call = Call(arguments, keywords)
         with self._guard.lock:
-            return Report(**_native.program_report(self._prepare(call)[0].handle))
+            return report_of(_native.program_report(self._prepare(call)[0].handle))
 
     def __call__(
         self, /, *arguments: object, out: Tensor | None = None, **keywords: object

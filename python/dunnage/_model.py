@@ -15,8 +15,8 @@ from . import _dtypes, _native, _transfer
 from ._device import Device, get_device, tracing
 from ._dtypes import DType
 from ._forks import Guard
-from ._fusion import Report
 from ._options import SpeedsLike, graph_options
+from ._report import Report, report_of, warn_if_unasked
 from ._state import State
 from ._tensor import Operand, Tensor
 
@@ -202,16 +202,32 @@ class Model:
         /,
         *,
         dims: Mapping[str, int] | None = None,
+        memory_budget: int | None = None,
+        arena_budget: int | None = None,
+        speeds: SpeedsLike | None = None,
     ) -> Report:
-        """What a run would take, with nothing allocated or compiled.
+        """What a run would take, and the least budgets, with nothing allocated or compiled.
 
         Inputs that are not given have the shapes of the file, whose named extents are in `dims`.
+        Budgets and speeds that are given take the place of the model's own.
         """
         given = self._inputs(inputs)
         extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
-        return Report(
-            **_native.model_plan(self._parsed, self.device._queue, given, extents, self._options)
+        changes = {"memory_budget": memory_budget, "arena_budget": arena_budget, "speeds": speeds}
+        options = graph_options(
+            **self._options.keywords() | {k: v for k, v in changes.items() if v is not None}
         )
+        figures, least_budget, least_arena = _native.model_plan(
+            self._parsed, self.device._queue, given, extents, options
+        )
+        return report_of(
+            figures | {"least_budget_bytes": least_budget, "least_arena_bytes": least_arena}
+        )
+
+    def _take_report(self, figures: dict[str, Any]) -> None:
+        before, self.report = self.report, report_of(figures)
+        if before is None or before.whole_peak_bytes != self.report.whole_peak_bytes:
+            warn_if_unasked(self.report, 4)
 
     def _run(
         self, inputs: _Inputs, chosen: Iterable[str] | None, keep: Callable[[Tensor], _Kept]
@@ -227,7 +243,7 @@ class Model:
                 outputs, report = _native.runner_compute(self._runner, queue, given, wanted)
             else:
                 outputs, report = _native.runner_run(self._runner, queue, given)
-            self.report = Report(**report)
+            self._take_report(report)
             return {
                 name: keep(Tensor(output, self.device))
                 for name, output in zip(names, outputs, strict=True)
@@ -284,7 +300,7 @@ class Model:
                 outputs, report = _native.state_run(
                     state._handle, self._state_queue, given, len(state._outputs)
                 )
-                self.report = Report(**report)
+                self._take_report(report)
                 named = dict(zip(state._outputs, outputs, strict=True))
                 kept = {name: keep(Tensor(named[name], self.device)) for name in names}
                 _native.state_wait(state._handle)

@@ -53,7 +53,7 @@ def _speeds(given: SpeedsLike) -> Speeds:
 def _rewrite_bits(names: str | Iterable[str]) -> int:
     chosen = {names} if isinstance(names, str) else set(names)
     for name in chosen - {*_REWRITES, "all"}:
-        raise ValueError(f"there is no rewrite {name!r}; expected some of {_REWRITES}, or 'all'")
+        raise ValueError(f"disabled_rewrites has {name!r}; expected some of {_REWRITES}, or 'all'")
     return sum(1 << bit for bit, name in enumerate(_REWRITES) if chosen & {name, "all"})
 
 

@@ -49,6 +49,8 @@ class Plan:
 
 def count(name: str, value: int | None, least: int = 1) -> int:
     """A number as the library takes it, where zero asks for the default."""
+    if value is not None and not hasattr(value, "__index__"):
+        raise TypeError(f"{name} is a {type(value).__name__}; expected an integer")
     if value is not None and not least <= operator.index(value) < 2**64:
         raise ValueError(f"{name} is {value}; expected {least} to 2**64 - 1")
     return 0 if value is None else operator.index(value)

@@ -164,11 +164,18 @@ FUNCTION(graph_compile)
 
 PyObject *figures_of(const dunnage_graph_report *report)
 {
-#define FIGURE(name) #name, (unsigned long long)report->name
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsN}", FIGURE(kernels), FIGURE(barriers),
-                         FIGURE(weights_bytes), FIGURE(arena_bytes), FIGURE(lower_bound_bytes),
-                         FIGURE(no_reuse_bytes), FIGURE(reuse_barriers), FIGURE(blocks),
-                         FIGURE(copied_bytes), "optimal", PyBool_FromLong(report->optimal));
+#define COUNT(name) #name, (unsigned long long)report->name
+#define FLAG(name) #name, report->name ? Py_True : Py_False
+#define REAL(name) #name, report->name
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsKsKsKsKsKsKsKsKsOsOsOsdsdsdsd}", COUNT(kernels),
+                         COUNT(barriers), COUNT(weights_bytes), COUNT(arena_bytes),
+                         COUNT(lower_bound_bytes), COUNT(no_reuse_bytes), COUNT(reuse_barriers),
+                         COUNT(blocks), COUNT(copied_bytes), COUNT(peak_bytes),
+                         COUNT(whole_peak_bytes), COUNT(whole_arena_bytes), COUNT(memory_budget),
+                         COUNT(arena_budget), COUNT(streamed_bytes), COUNT(pinned_bytes),
+                         COUNT(pinned_limit), COUNT(parked_bytes), COUNT(crossing_bytes),
+                         FLAG(optimal), FLAG(fitted), FLAG(fitted_to_free_memory), REAL(flops),
+                         REAL(extra_flops), REAL(relative_time), REAL(predicted_seconds));
 }
 
 PyObject *report_of(const dunnage_program *program)

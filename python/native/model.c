@@ -287,11 +287,17 @@ static PyObject *plan_model(dunnage_model *model, dunnage_device *device, const 
         status = dunnage_model_build(model, graph, given->count, given->inputs, options);
     if (!status)
         status = dunnage_graph_plan(graph, &report);
+    uint64_t memory = 0, arena = 0;
+    if (!status)
+        status = dunnage_graph_find_least(graph, &memory, &arena);
     dunnage_graph_release(graph);
-    return resume(thread, status) ? raise_status(status) : figures_of(&report);
+    if (resume(thread, status))
+        return raise_status(status);
+    return Py_BuildValue("NKK", figures_of(&report), (unsigned long long)memory,
+                         (unsigned long long)arena);
 }
 
-/* The dimensions are pairs of a name and an extent. */
+/* Gives (figures, least budget, least arena). The dimensions are pairs of a name and an extent. */
 FUNCTION(model_plan)
 {
     dunnage_model *model;

@@ -1,5 +1,10 @@
-/* What a budget does to a graph, and what other budgets would do. */
+#include "graph/budget_report.h"
+
+#include "base/integer.h"
+#include "base/sized.h"
 #include "graph/graph.h"
+
+#include <math.h>
 
 const char *dunnage_rewrite_name(dunnage_rewrite rewrite)
 {
@@ -11,4 +16,132 @@ const char *dunnage_rewrite_name(dunnage_rewrite rewrite)
         [DUNNAGE_REWRITE_STATISTICS] = "statistics",
     };
     return (size_t)rewrite < DN_COUNT_OF(names) ? names[rewrite] : NULL;
+}
+
+static uint64_t or_zero(uint64_t limit)
+{
+    return limit == DN_UNLIMITED ? 0 : limit;
+}
+
+/* An empty graph takes no time under any budget. */
+static double ratio(double seconds, double whole_seconds)
+{
+    return whole_seconds > 0 || isinf(seconds) ? seconds / whole_seconds : 1;
+}
+
+static void describe_memory(const dn_blueprint *blueprint, dunnage_graph_report *report)
+{
+    const dn_layout *layout = blueprint->layout;
+    const dn_budget *budget = &blueprint->budget;
+    report->peak_bytes = dn_footprint(layout);
+    report->whole_peak_bytes = dn_footprint(&blueprint->whole);
+    report->whole_arena_bytes = blueprint->whole.arena.bytes;
+    report->fitted = layout != &blueprint->whole;
+    report->fitted_to_free_memory =
+        report->fitted && blueprint->by_driver && report->whole_peak_bytes > budget->memory_bytes;
+    if (budget->memory_bytes != DN_UNLIMITED &&
+        (!blueprint->by_driver || report->fitted_to_free_memory))
+        report->memory_budget = budget->memory_bytes + budget->other_bytes;
+    else
+        report->memory_budget = or_zero(layout->ir.options.memory_budget);
+    report->arena_budget = or_zero(budget->arena_bytes);
+
+    const uint64_t in_host_memory = dn_layout_weights_bytes(layout, DN_HOME_HOST);
+    report->streamed_bytes = in_host_memory + dn_layout_weights_bytes(layout, DN_HOME_CALLER);
+    report->pinned_bytes = budget->cpu ? 0 : in_host_memory;
+    report->pinned_limit = budget->cpu ? 0 : or_zero(budget->pinned_bytes);
+    report->parked_bytes = layout->parked.bytes;
+}
+
+dunnage_status dn_budget_describe(dn_blueprint *blueprint, bool timed)
+{
+    dunnage_graph_report *report = &blueprint->report;
+    describe_memory(blueprint, report);
+
+    dn_prediction whole;
+    DN_TRY(dn_fit_predict(&blueprint->whole.ir, &blueprint->budget, &whole));
+    dn_prediction run = whole;
+    if (report->fitted)
+        DN_TRY(dn_fit_predict(&blueprint->layout->ir, &blueprint->budget, &run));
+    report->crossing_bytes = run.crossing_bytes;
+    report->flops = run.flops;
+    report->extra_flops = fmax(run.flops - whole.flops, 0);
+    report->relative_time = ratio(run.seconds, whole.seconds);
+    report->predicted_seconds = timed ? run.seconds : 0;
+    return DUNNAGE_OK;
+}
+
+/* ---- Other budgets ---- */
+
+/* The blueprint's, with other limits as a user gives them. */
+static dn_budget budget_of(const dn_blueprint *blueprint, uint64_t memory, uint64_t arena)
+{
+    dn_budget budget = blueprint->budget;
+    budget.memory_bytes = memory ? memory - DN_MIN(budget.other_bytes, memory) : DN_UNLIMITED;
+    budget.arena_bytes = arena ? arena : DN_UNLIMITED;
+    return budget;
+}
+
+static dunnage_status find_least(dunnage_graph *graph, uint64_t *memory, uint64_t *arena)
+{
+    DN_TRY(dn_graph_seal(graph));
+    const dn_blueprint *blueprint = graph->blueprint;
+    const dn_budget budget = budget_of(blueprint, 0, 0);
+    if (memory) {
+        DN_TRY(dn_fit_least(&blueprint->whole.ir, &budget, DN_LIMIT_MEMORY, memory));
+        *memory += budget.other_bytes;
+    }
+    return arena ? dn_fit_least(&blueprint->whole.ir, &budget, DN_LIMIT_ARENA, arena) : DUNNAGE_OK;
+}
+
+dunnage_status dunnage_graph_find_least(dunnage_graph *graph, uint64_t *memory_budget,
+                                        uint64_t *arena_budget)
+{
+    return dn_within("graph_find_least", find_least(graph, memory_budget, arena_budget));
+}
+
+/* The estimate finds no way for budgets close to the least, where only the planned arena can tell
+ * whether one fits. */
+static dunnage_status time_fitted(const dn_ir *whole, const dn_budget *budget, double *seconds)
+{
+    DN_TRY(dn_fit_estimate(whole, budget, seconds));
+    if (isfinite(*seconds))
+        return DUNNAGE_OK;
+    const dn_limit limit = budget->memory_bytes == DN_UNLIMITED ? DN_LIMIT_ARENA : DN_LIMIT_MEMORY;
+    uint64_t least;
+    DN_TRY(dn_fit_least(whole, budget, limit, &least));
+    if (least > (limit == DN_LIMIT_ARENA ? budget->arena_bytes : budget->memory_bytes))
+        return DUNNAGE_OK;
+
+    dn_layout fitted;
+    dn_prediction run = {.seconds = INFINITY};
+    dunnage_status status = dn_fit(whole, budget, &fitted);
+    if (!status)
+        status = dn_fit_predict(&fitted.ir, budget, &run);
+    dn_layout_free(&fitted);
+    *seconds = run.seconds;
+    return status;
+}
+
+static dunnage_status predict(dunnage_graph *graph, uint64_t memory, uint64_t arena,
+                              dunnage_prediction *prediction)
+{
+    DN_TRY(dn_graph_seal(graph));
+    const dn_blueprint *blueprint = graph->blueprint;
+    const dn_budget budget = budget_of(blueprint, memory, arena);
+    dn_prediction whole;
+    DN_TRY(dn_fit_predict(&blueprint->whole.ir, &budget, &whole));
+    double seconds = whole.seconds;
+    if (blueprint->report.whole_peak_bytes > budget.memory_bytes ||
+        blueprint->report.whole_arena_bytes > budget.arena_bytes)
+        DN_TRY(time_fitted(&blueprint->whole.ir, &budget, &seconds));
+    const dunnage_prediction known = {.relative_time = ratio(seconds, whole.seconds),
+                                      .seconds = graph->timed ? seconds : 0};
+    return DN_SIZED_WRITE(prediction, &known);
+}
+
+dunnage_status dunnage_graph_predict(dunnage_graph *graph, uint64_t memory_budget,
+                                     uint64_t arena_budget, dunnage_prediction *prediction)
+{
+    return dn_within("graph_predict", predict(graph, memory_budget, arena_budget, prediction));
 }

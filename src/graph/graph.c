@@ -53,6 +53,7 @@ static dunnage_status create(dunnage_device *device, const dunnage_graph_options
     if (!result)
         return DN_FAIL_MEMORY();
     result->speeds = speeds;
+    result->timed = options.speeds;
     result->workspace = options.workspace ? dn_workspace_retain(options.workspace) : NULL;
     dunnage_status status = dn_tracer_init(&result->tracer, device, &options);
     if (!status)

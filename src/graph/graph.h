@@ -13,6 +13,7 @@ struct dunnage_graph {
     dn_blueprint *blueprint;
     dn_kept *kept;
     dunnage_speeds speeds; /* With the defaults filled in. */
+    bool timed;            /* Speeds were given, so reports have seconds. */
 };
 
 /* Gives the graph its blueprint, unless it has one. */

@@ -1,4 +1,5 @@
 /* Planning a graph, and what can be asked about the plan. */
+#include "graph/budget_report.h"
 #include "graph/graph.h"
 #include "graph/workspace.h"
 
@@ -14,7 +15,14 @@ dunnage_status dn_graph_seal(dunnage_graph *graph)
     DN_REQUIRE(graph->tracer.ir.device, "planning the graph has failed before");
     dn_ir *ir = &graph->tracer.ir;
     ir->later_shape = ir->options.varying && graph->workspace && graph->workspace->programs.count;
-    return dn_blueprint_create(ir, graph->workspace, &graph->speeds, &graph->blueprint);
+    dn_blueprint *blueprint;
+    DN_TRY(dn_blueprint_create(ir, graph->workspace, &graph->speeds, &blueprint));
+    const dunnage_status status = dn_budget_describe(blueprint, graph->timed);
+    if (status)
+        dn_blueprint_release(blueprint);
+    else
+        graph->blueprint = blueprint;
+    return status;
 }
 
 dunnage_status dunnage_graph_plan(dunnage_graph *graph, dunnage_graph_report *report)

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from onnx_support import cli, make_model, node, save
+from onnx_support import cli, cli_json, floats, make_model, node, save
 from playwright.sync_api import sync_playwright
 
 BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
@@ -97,6 +97,29 @@ def test_a_plan_is_used_by_keyboard(visit_plan):
     press(page, "0", "Tab")
     assert page.evaluate("view.x") == [0, 4]
     assert details(page).startswith("big: ")
+
+
+def test_a_budget_is_drawn_with_its_curve(visit, tmp_path):
+    nodes = [node("MatMul", "x up", "wide"), node("MatMul", "wide down")]
+    weights = {"up": floats(64, 1024), "down": floats(1024, 64)}
+    model = save(make_model(nodes, {"x": floats(2048, 64)}, weights), tmp_path)
+    command = ("plan", model, "--profile=discrete", "--memory-budget=500KB")
+    plan, page = cli_json(*command), visit(*command)
+    assert f"{plan['least_budget_bytes']:,} bytes" in page.text_content("#costs")
+    for name in "streamed", "parked":
+        bar = page.locator(f"#bars [title^={name} i][title$=' {plan[name + '_bytes']:,} bytes']")
+        assert bar.bounding_box()["width"] > 10
+
+    dots = page.locator("#curve circle")
+    for dot, budget, time in [
+        (dots.last, plan["whole_peak_bytes"], "1.00"),
+        (page.locator("#curve circle.own"), 500_000, f"{plan['relative_time']:.2f}"),
+        (dots.first, plan["least_budget_bytes"], ""),
+    ]:
+        dot.focus()
+        assert re.match(f"{budget:,} bytes .*: {time}", page.text_content("#point"))
+    least, whole = dots.first.bounding_box(), dots.last.bounding_box()
+    assert least["x"] < whole["x"] and least["y"] < whole["y"]
 
 
 def test_the_names_in_a_model_stay_text(visit, tmp_path):

@@ -199,6 +199,28 @@ static void add_to_report(dunnage_graph_report *sum, dunnage_graph_report part)
     sum->barriers += part.barriers;
     sum->reuse_barriers += part.reuse_barriers;
     sum->copied_bytes += part.copied_bytes;
+
+    sum->whole_arena_bytes = DN_MAX(sum->whole_arena_bytes, part.whole_arena_bytes);
+    sum->memory_budget = DN_MAX(sum->memory_budget, part.memory_budget);
+    sum->arena_budget = part.arena_budget;
+    sum->pinned_limit = part.pinned_limit;
+    sum->fitted |= part.fitted;
+    sum->fitted_to_free_memory |= part.fitted_to_free_memory;
+    sum->streamed_bytes = DN_MAX(sum->streamed_bytes, part.streamed_bytes);
+    sum->pinned_bytes = DN_MAX(sum->pinned_bytes, part.pinned_bytes);
+    sum->parked_bytes = DN_MAX(sum->parked_bytes, part.parked_bytes);
+    sum->relative_time = DN_MAX(sum->relative_time, part.relative_time);
+    sum->crossing_bytes += part.crossing_bytes;
+    sum->flops += part.flops;
+    sum->extra_flops += part.extra_flops;
+    sum->predicted_seconds += part.predicted_seconds;
+}
+
+static void add_weights_to_report(dunnage_graph_report *sum, uint64_t weights_bytes)
+{
+    sum->weights_bytes = weights_bytes;
+    sum->peak_bytes = sum->arena_bytes + weights_bytes;
+    sum->whole_peak_bytes = sum->whole_arena_bytes + weights_bytes + sum->streamed_bytes;
 }
 
 static dunnage_status take_leg(traveller *t)
@@ -392,7 +414,8 @@ dunnage_status dn_journey_run(dn_journey_call *call)
 
     dn_journey **list = runner->journeys.items, *journey = list[runner->journeys.count - 1];
     journey->values.queue = call->queue;
-    call->report = (dunnage_graph_report){.struct_size = sizeof call->report, .optimal = true};
+    call->report = (dunnage_graph_report){
+        .struct_size = sizeof call->report, .optimal = true, .relative_time = 1};
     traveller t = {call, journey,
                    .walk = {&journey->route, &journey->values, dn_route_next(&journey->route, 0),
                             .loop_limit = runner->loop_limit}};
@@ -404,6 +427,6 @@ dunnage_status dn_journey_run(dn_journey_call *call)
     }
     dunnage_workspace_report workspace = {.struct_size = sizeof workspace};
     (void)dunnage_workspace_describe(runner->graph_options.workspace, &workspace);
-    call->report.weights_bytes = workspace.weights_bytes;
+    add_weights_to_report(&call->report, workspace.weights_bytes);
     return status;
 }

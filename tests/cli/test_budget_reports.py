@@ -1,0 +1,221 @@
+"""What `plan`, `run` and Python say of a budget, and the options that they take for one."""
+
+import dataclasses
+import json
+import pickle
+
+import dunnage
+import numpy as np
+import pytest
+from onnx_support import (
+    assert_one_line_failure,
+    cli,
+    cli_json,
+    floats,
+    make_model,
+    node,
+    on_each_device,
+    save,
+)
+
+SIDE, WIDTH = 96, 32
+IMAGE = floats(1, 3, SIDE, SIDE)
+SHAPES = {"a": (WIDTH, 3, 3, 3), "b": (WIDTH, WIDTH, 3, 3), "c": (3, WIDTH, 3, 3)}
+FLOPS = 2 * SIDE**2 * sum(np.prod(shape) for shape in SHAPES.values())
+SPEEDS = {
+    "float32_flops": 1e12,
+    "float16_flops": 2e12,
+    "memory_bytes_per_second": 1e11,
+    "bus_bytes_per_second": 1e10,
+    "kernel_seconds": 1e-6,
+}
+
+
+@pytest.fixture
+def filters(tmp_path):
+    """Large tensors and small weights."""
+    steps = [("x a", "p"), ("p b", "q"), ("q c", "y")]
+    nodes = [node("Conv", inputs, result, pads=[1] * 4) for inputs, result in steps]
+    weights = {name: floats(*shape) / 8 for name, shape in SHAPES.items()}
+    np.save(tmp_path / "x.npy", IMAGE)
+    return save(make_model(nodes, {"x": IMAGE}, weights), tmp_path)
+
+
+@pytest.fixture
+def layers(tmp_path):
+    """Small tensors, and 2 MiB of weights."""
+    names = ["x", *(f"h{i}" for i in range(7)), "y"]
+    nodes = [node("MatMul", f"{names[i]} w{i}", names[i + 1]) for i in range(8)]
+    weights = {f"w{i}": floats(256, 256, seed=i) / 16 for i in range(8)}
+    return save(make_model(nodes, {"x": floats(1, 256)}, weights), tmp_path, "layers.onnx")
+
+
+def for_a_card(model, *options):
+    return cli_json("plan", model, "--profile", "discrete", *options)
+
+
+def test_with_no_budget_nothing_is_rewritten(filters):
+    plan = for_a_card(filters)
+    assert not plan["fitted"] and plan["memory_budget_bytes"] is None
+    assert plan["peak_bytes"] == plan["whole_peak_bytes"]
+    assert 0 <= plan["peak_bytes"] - plan["arena_bytes"] - plan["weights_bytes"] < 2048
+    assert [plan[key] for key in ("streamed_bytes", "parked_bytes", "extra_flops")] == [0, 0, 0]
+    assert (plan["relative_time"], plan["predicted_seconds"]) == (1, None)
+    assert plan["crossing_bytes"] == 2 * IMAGE.nbytes
+    assert plan["flops"] == pytest.approx(FLOPS, rel=0.02)
+    assert 0 < plan["least_arena_bytes"] <= plan["least_budget_bytes"] < plan["peak_bytes"] / 4
+
+    roomy = for_a_card(filters, "--memory-budget", plan["peak_bytes"])
+    assert not roomy["fitted"] and roomy["memory_budget_bytes"] == plan["peak_bytes"]
+    assert for_a_card(filters, "--memory-budget", plan["peak_bytes"] - 1)["fitted"]
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+@pytest.mark.parametrize(
+    "option, least, taken",
+    [
+        ("--memory-budget", "least_budget_bytes", "peak_bytes"),
+        ("--arena-budget", "least_arena_bytes", "arena_bytes"),
+    ],
+)
+def test_the_least_runs_as_planned_and_a_byte_less_is_refused(
+    filters, tmp_path, device, option, least, taken
+):
+    plan, run = ("plan", filters), ("run", filters, tmp_path / "x.npy")
+    budget = cli_json(*plan, "--device", device)[least]
+    planned, ran = (cli_json(*each, "--device", device, option, budget) for each in (plan, run))
+    assert planned["fitted"] and planned[taken] <= budget == planned[least]
+    assert {"peak_bytes", "parked_bytes", "extra_flops"} < ran.keys() & planned.keys()
+    assert all(ran[key] == planned[key] for key in ran.keys() & planned.keys())
+
+    below = ("--device", device, option, budget - 1)
+    assert_one_line_failure(cli(*run, *below), "least", f"is {budget}")
+    refused = cli(*plan, *below, "--output", tmp_path / "plan.csv")
+    assert refused.returncode == 1 and f"is {budget}" in refused.stderr
+    assert ": too small" in refused.stdout and not (tmp_path / "plan.csv").exists()
+    assert json.loads(cli(*plan, *below, "--json").stdout)[least] == budget
+
+
+def test_weights_that_do_not_fit_are_streamed_and_pinned_up_to_the_limit(layers):
+    plan = for_a_card(layers, "--memory-budget=1.5MiB")
+    assert plan["resident_bytes"] + plan["streamed_bytes"] == 2 << 20
+    assert 0 < plan["resident_bytes"] < plan["peak_bytes"] <= 3 << 19
+    assert plan["crossing_bytes"] == plan["streamed_bytes"] + 2 * 1024
+    assert plan["pinned_bytes"] == plan["streamed_bytes"] and plan["relative_time"] > 1
+
+    options = ("--memory-budget=1.5MiB", "--pinned-limit=300KB")
+    limited = for_a_card(layers, *options)
+    assert 0 < limited["pinned_bytes"] <= limited["pinned_limit_bytes"] == 300_000
+    text = cli("plan", layers, "--profile", "discrete", *options).stdout
+    for title, key in [
+        ("Peak", "peak"),
+        ("Streamed", "streamed"),
+        ("Least budget", "least_budget"),
+    ]:
+        assert f"\n{title:12} {limited[key + '_bytes']:,} bytes" in text
+    assert "of at most 300,000 bytes" in text and "the model is rewritten to fit" in text
+
+
+def test_a_rewrite_that_is_off_raises_the_least(filters, layers):
+    assert for_a_card(layers, "--no-rewrite=stream")["least_budget_bytes"] > 2 << 20
+    plan = for_a_card(filters, "--no-rewrite=all")
+    assert plan["least_budget_bytes"] == plan["peak_bytes"]
+    model = dunnage.Model(layers, "cpu", disabled_rewrites=["stream"])
+    assert model.plan().least_budget_bytes > 2 << 20
+
+
+def test_speeds_come_from_a_list_a_file_or_the_report_of_doctor(filters, tmp_path):
+    (tmp_path / "a=b.json").write_text(json.dumps(SPEEDS))
+    (tmp_path / "doctor.json").write_text(json.dumps({"agrees": True, "speeds": SPEEDS}))
+    files = [tmp_path / "a=b.json", tmp_path / "doctor.json"]
+    listed = ",".join(f"{name}={speed}" for name, speed in SPEEDS.items())
+    times = {
+        cli_json("plan", filters, "--device=cpu", "--speeds", given)["predicted_seconds"]
+        for given in [listed, *files]
+    }
+    model = dunnage.Model(filters, "cpu")
+    for given in [SPEEDS, dunnage.Speeds(**SPEEDS), *files]:
+        times.add(model.plan(speeds=given).predicted_seconds)
+    time = min(times)
+    assert max(times) == pytest.approx(time)
+    assert FLOPS / 1e12 < time < 10 * FLOPS / 1e12
+
+    slower = {name: speed * (2 if "seconds" in name else 0.5) for name, speed in SPEEDS.items()}
+    assert model.plan(speeds=slower).predicted_seconds == pytest.approx(2 * time)
+
+
+@pytest.mark.parametrize(
+    "option, word",
+    [
+        ("--speeds=flops=1", "float32_flops"),
+        ("--speeds=kernel_seconds=0", "above 0"),
+        ("--speeds=kernel_seconds=nan", "above 0"),
+        ("--speeds=bus_bytes_per_second=12GB", "12GB"),
+        ("--speeds=kernel_seconds=1,", "NAME=NUMBER"),
+        ("--no-rewrite=fuse", "tile, stream"),
+        ("--arena-budget=0", "more than 0"),
+    ],
+)
+def test_wrong_usage(filters, option, word):
+    assert_one_line_failure(cli("plan", filters, option), word, status=2)
+
+
+@pytest.mark.parametrize(
+    "text, word",
+    [('{"bus": 1}', "'bus' is no speed"), ('{"float32_flops": "1"}', "above 0"), ("[1]", "speeds")],
+)
+def test_a_bad_file_of_speeds_is_named(filters, tmp_path, text, word):
+    (tmp_path / "bad.json").write_text(text)
+    assert_one_line_failure(cli("plan", filters, "--speeds", tmp_path / "bad.json"), "bad.j", word)
+    with pytest.raises(ValueError, match=f"bad.json.*{word}"):
+        dunnage.Model(filters, "cpu", speeds=tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize(
+    "options, error",
+    [
+        ({"memory_budget": -1}, ValueError),
+        ({"arena_budget": "1MB"}, TypeError),
+        ({"pinned_limit": -1}, ValueError),
+        ({"disabled_rewrites": ["fuse"]}, ValueError),
+        ({"speeds": 3}, TypeError),
+    ],
+)
+def test_python_names_a_bad_option(filters, options, error):
+    for make in (
+        lambda: dunnage.Model(filters, "cpu", **options),
+        lambda: dunnage.fuse(abs, **options),
+    ):
+        with pytest.raises(error, match=next(iter(options))):
+            make()
+
+
+@on_each_device
+def test_python_reports_what_the_command_does(filters, device):
+    whole = dunnage.Model(filters, device)
+    budget = whole.plan().peak_bytes // 3
+    printed = cli_json("plan", filters, "--device", device, "--memory-budget", budget)
+    plan = whole.plan(memory_budget=budget)
+    figures = dataclasses.asdict(plan)
+    for name in "memory_budget", "arena_budget", "pinned_limit":
+        figures[f"{name}_bytes"] = figures.pop(name)
+    assert plan.fitted and figures == pytest.approx({key: printed[key] for key in figures})
+
+    model = pickle.loads(pickle.dumps(dunnage.Model(filters, device, memory_budget=budget)))
+    np.testing.assert_array_equal(model.run({"x": IMAGE})["y"], whole.run({"x": IMAGE})["y"])
+    assert model.report == plan and model.report.least_budget_bytes is None
+    with pytest.raises(MemoryError, match=f"is {plan.least_budget_bytes}"):
+        whole.plan(memory_budget=plan.least_budget_bytes - 1)
+
+
+@on_each_device
+def test_a_fused_function_takes_a_budget(device):
+    def layer(x, up, down):
+        return dunnage.matmul(dunnage.matmul(x, up), down)
+
+    shapes = [(1024, 8), (8, 256), (256, 8)]
+    arguments = [dunnage.asarray(floats(*shape), device=device) for shape in shapes]
+    fitted = dunnage.fuse(arena_budget=200_000)(layer)
+    report = fitted.report(*arguments)
+    assert report.fitted and report.arena_bytes <= 200_000 < report.whole_arena_bytes
+    np.testing.assert_array_equal(fitted(*arguments).numpy(), layer(*arguments).numpy())
