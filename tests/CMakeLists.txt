@@ -20,7 +20,7 @@ endforeach()
 
 # The tests of moves try each instruction set themselves; those of the compute kernels are run again.
 foreach(isa portable avx2)
-  foreach(name ops_attention ops_conv ops_matmul ops_pool ops_reduce)
+  foreach(name backend_cpu_compute_routes ops_attention ops_conv ops_matmul ops_pool ops_reduce)
     add_test(NAME ${name}_${isa} COMMAND ${name})
     set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
                          ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")

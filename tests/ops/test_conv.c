@@ -139,6 +139,16 @@ static void test_one_to_three_spatial_axes_in_any_layout(void **state)
           .dilations = {2, 1, 1}, SAME, .x_layout = CHANNELS_LAST, .layout = COLUMN_MAJOR);
 }
 
+static void test_few_channels(void **state)
+{
+    CHECK(.rank = 4, .x = {2, 3, 9, 70}, .outputs = 24, .window = {7, 7}, .strides = {2, 2},
+          .before = {3, 3}, .after = {3, 2});
+    CHECK(.rank = 3, .x = {1, 1, 700}, .outputs = 20, .window = {301}, .strides = {5},
+          .before = {150});
+    CHECK(.rank = 4, .x = {2, 20, 4, 50}, .outputs = 3, .window = {3, 3}, .dilations = {1, 2}, SAME,
+          .x_layout = CHANNELS_LAST, .constant = true);
+}
+
 static void test_groups(void **state)
 {
     CHECK(.rank = 4, .x = {2, 12, 6, 5}, .outputs = 18, .window = {3, 3}, .groups = 3, SAME, NHWC);
@@ -243,6 +253,7 @@ int main(void)
         cmocka_unit_test(test_layers_of_a_network),
         cmocka_unit_test(test_on_tensor_cores),
         cmocka_unit_test(test_one_to_three_spatial_axes_in_any_layout),
+        cmocka_unit_test(test_few_channels),
         cmocka_unit_test(test_groups),
         cmocka_unit_test(test_depthwise),
         cmocka_unit_test(test_the_kernels_of_a_gpu),

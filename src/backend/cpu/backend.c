@@ -217,8 +217,14 @@ static dn_weight_layout weight_layout(const void *limits, const dn_job *job)
     dn_weight_layout layout =
         dn_weight_layout_for_panel(job, dn_cpu_weight_panel(dn_cpu_isa_of(limits)));
     dn_view filters;
+    if (!dn_job_filters(job, &filters))
+        return layout;
     layout.quads = layout.order == DN_WEIGHTS_IN_PANELS && dn_job_sums_integers(job) &&
-                   dn_job_filters(job, &filters) && filters.shape[2] % DN_QUAD == 0;
+                   filters.shape[2] % DN_QUAD == 0;
+    /* A narrow group is a panel of its own width, so that its weights lie together. */
+    if (layout.order == DN_WEIGHTS_OUTPUTS_LAST && filters.dtype == DUNNAGE_FLOAT32 &&
+        filters.shape[0] > 1 && filters.shape[1] > 1)
+        return (dn_weight_layout){.order = DN_WEIGHTS_IN_PANELS, .panel = (int)filters.shape[1]};
     return layout;
 }
 

@@ -55,8 +55,22 @@ DN_INLINE dn_floats make_weights(float *scores, int64_t count, int64_t step, dn_
 
 DN_INLINE void fade_sums(float *sums, int64_t count, int64_t step, dn_floats factor)
 {
-    for (int64_t i = 0; dn_any(factor != 1.0F) && i < count; i++)
+    if (!dn_any(factor != 1.0F))
+        return;
+    for (int64_t i = 0; i < count; i++)
         dn_floats_store(sums + i * step, dn_floats_load(sums + i * step) * factor);
+}
+
+/* The largest of `largest` and a vector of rows' scores, where those need no settling. */
+DN_INLINE dn_floats largest_score(const float *scores, int64_t keys, dn_floats largest)
+{
+    dn_floats other = largest; /* Two chains, which do not wait for each other. */
+    for (int64_t key = 0; key < keys / 2; key++) {
+        largest = dn_at_least(largest, dn_floats_load(scores + key * DN_BLOCK_ROWS));
+        other = dn_at_least(other, dn_floats_load(scores + (keys - 1 - key) * DN_BLOCK_ROWS));
+    }
+    return dn_at_least(dn_at_least(largest, other),
+                       dn_floats_load(scores + keys / 2 * DN_BLOCK_ROWS));
 }
 
 static void weigh_many(dn_softmax *s)
@@ -65,8 +79,10 @@ static void weigh_many(dn_softmax *s)
         const dn_ints first = (dn_ints)dn_floats_load(s->first + row);
         const dn_ints end = (dn_ints)dn_floats_load(s->end + row);
         const dn_floats before = dn_floats_load(s->largest + row);
-        dn_floats largest = before;
-        for (int32_t key = 0; key < s->keys; key++)
+        const bool settled =
+            !s->mask && s->softcap == 0 && !dn_any((first > 0) | (end < (int32_t)s->keys));
+        dn_floats largest = settled ? largest_score(s->scores + row, s->keys, before) : before;
+        for (int32_t key = 0; !settled && key < s->keys; key++)
             largest = dn_at_least(largest, settle(s, key * DN_BLOCK_ROWS + row, key, false,
                                                   (key >= first) & (key < end)));
 

@@ -158,17 +158,46 @@ static dn_tile place_tile(const dn_computation *c, dn_patch patch)
     return tile;
 }
 
-void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,
-                           int64_t pitch)
+static dn_tile transposed(const dn_computation *c, dn_tile tile)
+{
+    for (int i = 0; i < c->work->job->operand_count; i++) {
+        dn_tile_strides *at = &tile.operands[i];
+        *at = (dn_tile_strides){at->offset, at->column_stride, at->row_stride};
+    }
+    const int64_t rows = tile.rows;
+    tile.rows = tile.columns;
+    tile.columns = rows;
+    return tile;
+}
+
+static void finish(const dn_computation *c, dn_patch patch, const float *values, int64_t pitch,
+                   bool across)
 {
     dn_tile tile = {.rows = patch.rows};
     for (int64_t i = 0; i < patch.rows; i += tile.rows) {
         for (int64_t j = 0; j < patch.columns; j += tile.columns) {
             tile = place_tile(
                 c, (dn_patch){patch.row + i, patch.rows - i, patch.column + j, patch.columns - j});
-            dn_epilogue_apply(&c->epilogue, &tile, values + i * pitch + j, pitch);
+            if (across) {
+                const dn_tile turned = transposed(c, tile);
+                dn_epilogue_apply(&c->epilogue, &turned, values + j * pitch + i, pitch);
+            } else {
+                dn_epilogue_apply(&c->epilogue, &tile, values + i * pitch + j, pitch);
+            }
         }
     }
+}
+
+void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,
+                           int64_t pitch)
+{
+    finish(c, patch, values, pitch, false);
+}
+
+void dn_computation_finish_across(const dn_computation *c, dn_patch patch, const float *values,
+                                  int64_t pitch)
+{
+    finish(c, patch, values, pitch, true);
 }
 
 typedef struct row_loop {

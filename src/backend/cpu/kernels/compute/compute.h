@@ -69,6 +69,13 @@ void dn_computation_offsets(const dn_computation *c, dn_patch patch, uint32_t *i
 void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,
                            int64_t pitch);
 
+/* The same for `values` whose rows are the patch's columns. */
+void dn_computation_finish_across(const dn_computation *c, dn_patch patch, const float *values,
+                                  int64_t pitch);
+
+/* A float sum over a row is cut into pieces of this many values, which are added in float64. */
+enum { DN_ROW_PIECE = 4096 };
+
 typedef void dn_row_turn(const dn_computation *c, int64_t first, int64_t end);
 
 /* Shares the problem's rows among the threads. `cost` is how many values each row reads. */
@@ -84,6 +91,7 @@ dn_patch dn_computation_parts(const dn_computation *c, int64_t first, int64_t mo
 void dn_cpu_gemm(const dn_computation *c);
 void dn_cpu_gemm_integer(const dn_computation *c);
 void dn_cpu_window(const dn_computation *c);
+bool dn_cpu_window_lines(const dn_computation *c); /* False if the window is of another kind. */
 void dn_cpu_argmax(const dn_computation *c);
 void dn_cpu_attention(const dn_computation *c);
 void dn_cpu_join(const dn_computation *c);
@@ -93,6 +101,7 @@ void dn_cpu_scan(const dn_computation *c);
 void dn_cpu_recurrence(const dn_computation *c);
 void dn_cpu_suppression(const dn_computation *c);
 void dn_cpu_rows(const dn_computation *c);
-void dn_cpu_rows_exact(const dn_computation *c); /* For the types that float32 cannot hold. */
+bool dn_cpu_rows_across(const dn_computation *c); /* False unless the rows are neighbours. */
+void dn_cpu_rows_exact(const dn_computation *c);  /* For the types that float32 cannot hold. */
 
 #endif

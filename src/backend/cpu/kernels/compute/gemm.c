@@ -54,7 +54,7 @@ static void prefetch_outputs(const outputs *out, dn_patch patch)
 static void multiply_panel(const dn_computation *c, dn_product product, int64_t rows,
                            const outputs *out, int64_t column)
 {
-    const int64_t tiles = dn_divide_up(rows, DN_PRODUCT_ROWS);
+    const int64_t tiles = dn_divide_up(rows, dn_product_rows(c->micro, product.columns));
     const int64_t height = rows / tiles, taller = rows % tiles;
     for (int64_t tile = 0, row = 0; tile < tiles; tile++, row += product.rows) {
         product.rows = height + (tile < taller);
@@ -64,15 +64,24 @@ static void multiply_panel(const dn_computation *c, dn_product product, int64_t 
         if (tile + 1 == tiles)
             break;
         product.sums += product.rows * product.sum_pitch;
-        product.input += product.rows * product.input_pitch;
+        if (product.runs)
+            product.first_row += product.rows;
+        else
+            product.input += product.rows * product.input_pitch;
         if (4 * (tile + 1) < c->micro->panel)
             product.upcoming += 16 * (uintptr_t)product.depth;
     }
 }
 
+void dn_gemm_multiply_panel(const dn_computation *c, dn_product product)
+{
+    multiply_panel(c, product, product.rows, NULL, 0);
+}
+
 typedef struct block_room {
     _Alignas(64) float sums[DN_BLOCK_ROWS * DN_BLOCK_COLUMNS];
-    _Alignas(64) float input[DN_BLOCK_ROWS * DN_STAGE_DEPTH], weights[DN_STAGE_FLOATS];
+    _Alignas(64) float weights[DN_STAGE_FLOATS];
+    dn_input_room input;
 } block_room;
 
 static void compute_block(void *context, size_t index)
@@ -91,8 +100,8 @@ static void compute_block(void *context, size_t index)
         memset(room->sums, 0, sizeof room->sums);
     for (int64_t k = 0; k < problem->depth; k += b->stage) {
         const int64_t depth = DN_MIN(b->stage, problem->depth - k);
-        const dn_float_rows input = dn_gemm_stage_input(
-            c, (dn_patch){block.row, block.rows, group * problem->depth + k, depth}, room->input);
+        const dn_patch stage = {block.row, block.rows, group * problem->depth + k, depth};
+        const dn_float_rows input = dn_gemm_stage_input(c, stage, &room->input);
         for (int64_t j = 0; j < block.columns; j += panel) {
             const dn_patch patch = {batch * problem->depth + k, depth, block.column + j,
                                     DN_MIN(panel, block.columns - j)};
@@ -103,6 +112,7 @@ static void compute_block(void *context, size_t index)
                                         .sum_pitch = pitch,
                                         .input_pitch = input.pitch,
                                         .input_step = input.step,
+                                        .runs = input.runs,
                                         .weight_pitch = weights.pitch,
                                         .columns = patch.columns,
                                         .depth = depth,
@@ -118,10 +128,12 @@ static void compute_block(void *context, size_t index)
 
 void dn_cpu_gemm(const dn_computation *c)
 {
-    if (dn_cpu_gemm_rounded(c) || dn_cpu_gemv(c))
+    if (dn_cpu_gemm_rounded(c) || dn_cpu_gemm_groups(c) || dn_cpu_gemm_thin(c) || dn_cpu_gemv(c))
         return;
+    const int64_t deepest = dn_gemm_reads_weights_in_place(c)
+                                ? DN_STAGE_DEPTH
+                                : DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / c->micro->panel);
     /* A stage that shares a block with the next has to transpose all of its bytes. */
-    const int64_t deepest = DN_MIN(DN_STAGE_DEPTH, DN_STAGE_FLOATS / c->micro->panel);
     const int64_t grain = c->work->job->packing.format ? DN_LARGEST_BLOCK / 2 : 1;
     dn_gemm_for_blocks(c, deepest / grain * grain, compute_block);
 }

@@ -2,171 +2,9 @@
 #ifndef DN_BACKEND_CPU_COMPUTE_MICRO_KERNELS_H
 #define DN_BACKEND_CPU_COMPUTE_MICRO_KERNELS_H
 
-#include "backend/cpu/kernels/compute/micro.h"
-#include "backend/cpu/kernels/compute/micro_width.h"
+#include "backend/cpu/kernels/compute/micro_product.h"
+#include "backend/cpu/kernels/compute/micro_taps.h"
 #include "backend/cpu/kernels/simd/functions.h"
-
-typedef dn_floats product_sums[DN_PRODUCT_ROWS][PANEL_VECTORS];
-
-DN_INLINE void add_outer_product(product_sums sums, const float *input, int64_t input_pitch,
-                                 const float *weights, int rows, int vectors)
-{
-    dn_floats row[PANEL_VECTORS];
-    UNROLLED
-    for (int j = 0; j < vectors; j++)
-        row[j] = dn_floats_load(weights + j * WIDTH);
-    UNROLLED
-    for (int i = 0; i < rows; i++) {
-        const dn_floats x = dn_floats_of(input[i * input_pitch]);
-        UNROLLED
-        for (int j = 0; j < vectors; j++)
-            sums[i][j] = dn_multiply_add(x, row[j], sums[i][j]);
-    }
-}
-
-DN_INLINE void multiply_tile(const dn_product *product, int rows, int vectors)
-{
-    const dn_product p = *product;
-    product_sums sums;
-    UNROLLED
-    for (int i = 0; i < rows; i++) {
-        UNROLLED
-        for (int j = 0; j < vectors; j++)
-            sums[i][j] =
-                p.continued ? dn_floats_load(p.sums + i * p.sum_pitch + j * WIDTH) : (dn_floats){0};
-    }
-    /* Unrolled, this loop makes GCC spill sums. */
-#pragma GCC unroll 1
-    for (int64_t k = 0; k < p.depth; k++) {
-        __builtin_prefetch((const void *)(p.upcoming + 16 * (uintptr_t)k), 0, 2);
-        add_outer_product(sums, p.input + k * p.input_step, p.input_pitch,
-                          p.weights + k * p.weight_pitch, rows, vectors);
-    }
-    UNROLLED
-    for (int i = 0; i < rows; i++) {
-        UNROLLED
-        for (int j = 0; j < vectors; j++)
-            dn_floats_store(p.sums + i * p.sum_pitch + j * WIDTH, sums[i][j]);
-    }
-}
-
-DN_INLINE void multiply_rows(const dn_product *product, int rows)
-{
-    if (product->columns <= WIDTH)
-        multiply_tile(product, rows, 1);
-    else if (PANEL_VECTORS > 2 && product->columns <= 2 * WIDTH)
-        multiply_tile(product, rows, 2);
-    else
-        multiply_tile(product, rows, PANEL_VECTORS);
-}
-
-static void multiply(const dn_product *product)
-{
-    switch (product->rows) {
-    case 1:
-        multiply_rows(product, 1);
-        break;
-    case 2:
-        multiply_rows(product, 2);
-        break;
-    case 3:
-        multiply_rows(product, 3);
-        break;
-    case 4:
-        multiply_rows(product, 4);
-        break;
-    case 5:
-        multiply_rows(product, 5);
-        break;
-    default:
-        multiply_rows(product, DN_PRODUCT_ROWS);
-    }
-}
-
-DN_INLINE dn_ints first_lanes(int64_t count)
-{
-    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return (dn_ints)dn_floats_load(lanes) < (int32_t)count;
-}
-
-/* Reads no more than `count` values, and gives zeros for the rest. */
-DN_INLINE dn_floats load_first(const float *from, int64_t count)
-{
-    if (count >= WIDTH)
-        return dn_floats_load(from);
-#if DN_VECTOR_BYTES == 64
-    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
-#elif DN_VECTOR_BYTES == 32
-    return _mm256_maskload_ps(from, (__m256i)first_lanes(count));
-#else
-    return (dn_floats){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
-#endif
-}
-
-/* The larger, or NaN if either is. */
-DN_INLINE dn_floats larger(dn_floats a, dn_floats b)
-{
-    return dn_floats_select(dn_is_nan(b), b, dn_at_least(a, b));
-}
-
-enum { TAP_ROWS = 4 };
-
-/* One vector of columns in a few rows, which share its weights and hide each other's latency. */
-DN_INLINE void join_vector(const dn_taps *t, dn_tap_mode mode, int64_t row, int rows,
-                           int64_t column, int64_t width)
-{
-    float *const to = t->totals + row * t->total_pitch + column;
-    dn_floats totals[TAP_ROWS];
-    UNROLLED
-    for (int i = 0; i < rows; i++)
-        totals[i] = t->continued ? dn_floats_load(to + i * t->total_pitch)
-                                 : dn_floats_of(mode == DN_TAPS_MAX ? -INFINITY : 0);
-    for (int64_t tap = 0; tap < t->count; tap++) {
-        const float *from = t->inputs[tap] + row * t->input_pitch + column;
-        const dn_floats weights =
-            mode == DN_TAPS_WEIGHTED ? load_first(t->weights[tap] + column, width) : (dn_floats){0};
-        UNROLLED
-        for (int i = 0; i < rows; i++) {
-            const dn_floats x = load_first(from + i * t->input_pitch, width);
-            if (mode == DN_TAPS_WEIGHTED)
-                totals[i] = dn_multiply_add(x, weights, totals[i]);
-            else
-                totals[i] = mode == DN_TAPS_MAX ? larger(totals[i], x) : totals[i] + x;
-        }
-    }
-    UNROLLED
-    for (int i = 0; i < rows; i++)
-        dn_floats_store(to + i * t->total_pitch, totals[i]);
-}
-
-DN_INLINE void join_rows(const dn_taps *taps, dn_tap_mode mode, int64_t row, int rows)
-{
-    int64_t column = 0;
-    for (; column + WIDTH <= taps->columns; column += WIDTH)
-        join_vector(taps, mode, row, rows, column, WIDTH);
-    if (column < taps->columns)
-        join_vector(taps, mode, row, rows, column, taps->columns - column);
-}
-
-DN_INLINE void join_block(const dn_taps *taps, dn_tap_mode mode)
-{
-    int64_t row = 0;
-    for (; row + TAP_ROWS <= taps->rows; row += TAP_ROWS)
-        join_rows(taps, mode, row, TAP_ROWS);
-    for (; row < taps->rows; row++)
-        join_rows(taps, mode, row, 1);
-}
-
-static void join_taps(const dn_taps *given)
-{
-    const dn_taps taps = *given; /* A copy, which no store can be thought to change. */
-    if (taps.mode == DN_TAPS_WEIGHTED)
-        join_block(&taps, DN_TAPS_WEIGHTED);
-    else if (taps.mode == DN_TAPS_MAX)
-        join_block(&taps, DN_TAPS_MAX);
-    else
-        join_block(&taps, DN_TAPS_SUM);
-}
 
 DN_INLINE float largest_lane(dn_floats x)
 {
@@ -183,10 +21,13 @@ DN_INLINE float largest_lane(dn_floats x)
 #endif
 }
 
+/* sum_across adds in the same order. */
 DN_INLINE float sum_of_lanes(dn_floats x)
 {
 #if DN_VECTOR_BYTES == 64
-    return _mm512_reduce_add_ps(x);
+    const __m256 half = _mm512_castps512_ps256(x) + _mm512_extractf32x8_ps(x, 1);
+    const __m128 quarter = _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+    return (quarter[0] + quarter[2]) + (quarter[1] + quarter[3]);
 #else
     float sum = 0;
     UNROLLED
@@ -218,8 +59,14 @@ DN_INLINE dn_floats function_of(dn_row_function function, dn_floats x)
     return function == DN_OF_VALUES ? x : function == DN_OF_SQUARES ? x * x : dn_exp(x);
 }
 
-DN_INLINE float map_row(dn_row_function function, float centre, float *to, const float *from,
-                        int64_t count)
+/* Calls kernel(..., function) with the function as a constant. */
+#define FOR_FUNCTION(function, kernel, ...)                                                        \
+    ((function) == DN_OF_VALUES    ? kernel(__VA_ARGS__, DN_OF_VALUES)                             \
+     : (function) == DN_OF_SQUARES ? kernel(__VA_ARGS__, DN_OF_SQUARES)                            \
+                                   : kernel(__VA_ARGS__, DN_OF_EXPONENTIALS))
+
+DN_INLINE float map_row(float centre, float *to, const float *from, int64_t count,
+                        dn_row_function function)
 {
     dn_floats sums = {0};
     int64_t i = 0;
@@ -240,11 +87,7 @@ DN_INLINE float map_row(dn_row_function function, float centre, float *to, const
 static float map(dn_row_function function, float centre, float *to, const float *from,
                  int64_t count)
 {
-    if (function == DN_OF_VALUES)
-        return map_row(DN_OF_VALUES, centre, to, from, count);
-    if (function == DN_OF_SQUARES)
-        return map_row(DN_OF_SQUARES, centre, to, from, count);
-    return map_row(DN_OF_EXPONENTIALS, centre, to, from, count);
+    return FOR_FUNCTION(function, map_row, centre, to, from, count);
 }
 
 static void scale(float *values, int64_t count, float factor)
@@ -253,9 +96,84 @@ static void scale(float *values, int64_t count, float factor)
         dn_floats_store(values + i, dn_floats_load(values + i) * factor);
 }
 
+/* ---- With a row in each lane ---- */
+
+static void largest_across(const dn_across *rows, float *to)
+{
+    const dn_across r = *rows;
+    for (int64_t i = 0; i < r.count; i += WIDTH)
+        dn_floats_store(to + i, dn_floats_of(-INFINITY));
+    for (int64_t k = 0; k < r.depth; k++) {
+        for (int64_t i = 0; i < r.count; i += WIDTH)
+            dn_floats_store(to + i, larger(dn_floats_load(to + i),
+                                           load_first(r.values + k * r.pitch + i, r.count - i)));
+    }
+}
+
+DN_INLINE dn_floats value_across(const dn_across *r, dn_row_function function, int64_t k, int64_t i)
+{
+    return function_of(function, load_first(r->values + k * r->pitch + i, r->count - i) -
+                                     dn_floats_load(r->centres + i));
+}
+
+/* What would be the lanes of a row's sum in map_row are vectors of their own. */
+DN_INLINE void sum_across_as(const dn_across *rows, float *to, dn_row_function function)
+{
+    enum { TURNS = 4 }; /* Each sum takes this many values while it is in a register. */
+    const dn_across r = *rows;
+    dn_floats sums[DN_MOST_ACROSS / WIDTH][WIDTH];
+    memset(sums, 0, (size_t)dn_divide_up(r.count, WIDTH) * sizeof *sums);
+    for (int64_t first = 0; first < r.depth; first += TURNS * WIDTH) {
+        const int64_t end = DN_MIN(first + TURNS * WIDTH, r.depth);
+        for (int64_t lane = 0; lane < DN_MIN(WIDTH, end - first); lane++) {
+            for (int64_t i = 0; i < r.count; i += WIDTH) {
+                dn_floats sum = sums[i / WIDTH][lane];
+                for (int64_t k = first + lane; k < end; k += WIDTH)
+                    sum += value_across(&r, function, k, i);
+                sums[i / WIDTH][lane] = sum;
+            }
+        }
+    }
+    for (int64_t i = 0; i < r.count; i += WIDTH) {
+        dn_floats *lanes = sums[i / WIDTH];
+#if DN_VECTOR_BYTES == 64
+        for (int half = WIDTH / 2; half > 0; half /= 2) {
+            for (int lane = 0; lane < half; lane++)
+                lanes[lane] += lanes[lane + half];
+        }
+#else
+        for (int lane = 1; lane < WIDTH; lane++)
+            lanes[0] += lanes[lane];
+#endif
+        dn_floats_store(to + i, lanes[0]);
+    }
+}
+
+DN_INLINE void map_across_as(const dn_across *rows, const float *factors, float *to, int64_t pitch,
+                             dn_row_function function)
+{
+    const dn_across r = *rows;
+    for (int64_t k = 0; k < r.depth; k++) {
+        for (int64_t i = 0; i < r.count; i += WIDTH)
+            dn_floats_store(to + k * pitch + i,
+                            value_across(&r, function, k, i) * dn_floats_load(factors + i));
+    }
+}
+
+static void sum_across(const dn_across *rows, float *sums)
+{
+    FOR_FUNCTION(rows->function, sum_across_as, rows, sums);
+}
+
+static void map_across(const dn_across *rows, const float *factors, float *to, int64_t pitch)
+{
+    FOR_FUNCTION(rows->function, map_across_as, rows, factors, to, pitch);
+}
+
 #define DN_MICRO_KERNELS                                                                           \
     {                                                                                              \
-        PANEL, multiply, join_taps, largest, map, scale                                            \
+        WIDTH, PANEL, multiply, join_taps, largest, map, scale, largest_across, sum_across,        \
+            map_across                                                                             \
     }
 
 #endif

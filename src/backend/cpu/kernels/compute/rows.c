@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { PIECE = 4096, RESULTS = 256 };
+enum { PIECE = DN_ROW_PIECE, RESULTS = 256 };
 
 typedef struct row_reader {
     const dn_computation *c;
@@ -179,5 +179,6 @@ static void take_rows(const dn_computation *c, int64_t first, int64_t end)
 
 void dn_cpu_rows(const dn_computation *c)
 {
-    dn_computation_for_rows(c, c->problem.depth, take_rows);
+    if (!dn_cpu_rows_across(c))
+        dn_computation_for_rows(c, c->problem.depth, take_rows);
 }

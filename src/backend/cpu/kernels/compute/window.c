@@ -81,6 +81,7 @@ static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, 
                     .input_pitch = in_place ? row_stride : RUN_COLUMNS,
                     .rows = run.rows,
                     .columns = run.columns,
+                    .length = 1,
                     .mode = mode_of(c->work->job)};
 
     int64_t at[DN_MAX_SPATIAL] = {0}, left = box->count;
@@ -190,7 +191,8 @@ static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
 
 void dn_cpu_window(const dn_computation *c)
 {
-    dn_computation_for_rows(c, c->problem.columns * c->problem.depth, slide_rows);
+    if (!dn_cpu_window_lines(c))
+        dn_computation_for_rows(c, c->problem.columns * c->problem.depth, slide_rows);
 }
 
 /* The tap with the first maximum, or -1 if there is none. */

@@ -146,6 +146,32 @@ DN_INLINE void gather_columns(const dn_plane *plane, const shifts *by, int size)
     }
 }
 
+/* Each row has an index, and the columns lie apart. If the indices are near each other, all that
+ * lies between them is turned at once, and the rows are copied from there. */
+static bool gather_turned(const dn_simd *simd, const dn_plane *plane, shifts *by)
+{
+    int64_t *shift = by->values.integers, least = shift[0], most = shift[0];
+    for (int64_t row = 1; row < plane->rows; row++) {
+        least = DN_MIN(least, shift[row]);
+        most = DN_MAX(most, shift[row]);
+    }
+    enum { TURNED_BYTES = 32 << 10 };
+    const int64_t span = most - least + 1;
+    if (span > 4 * plane->rows || span > TURNED_BYTES / plane->size / plane->columns)
+        return false;
+    uint8_t *turned = dn_workspace_take(TURNED_BYTES);
+    simd->copy(&(dn_plane){turned, plane->from + least * plane->size, span, plane->columns,
+                           plane->columns, 1, 1, plane->from_column, plane->size});
+    for (int64_t row = 0; row < plane->rows; row++)
+        shift[row] = (shift[row] - least) * plane->columns;
+    dn_plane rows = *plane;
+    rows.from = turned;
+    rows.from_column = 1;
+    simd->gather_rows(&rows, shift);
+    dn_workspace_give_back(turned);
+    return true;
+}
+
 void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target target)
 {
     const dn_elements from = dn_elements_of(&tiling->work, tiling->job.move.source);
@@ -154,25 +180,31 @@ void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target targe
     find_shifts(tiling, tile, by);
 
     const int size = from.bits / 8;
-    const dn_plane plane = {target.values,
-                            from.bytes + at.offset * size,
-                            tile->rows,
-                            tile->columns,
-                            target.row_stride,
-                            1,
-                            at.row_stride,
-                            1,
-                            size};
+    dn_plane plane = {target.values,
+                      from.bytes + at.offset * size,
+                      tile->rows,
+                      tile->columns,
+                      target.row_stride,
+                      1,
+                      at.row_stride,
+                      at.column_stride,
+                      size};
     const bool simple = size && !by->missed && target.column_stride == 1;
-    if (simple && at.column_stride == 1 && by->column_stride == 0 &&
-        (by->row_stride || tile->rows == 1))
+    const bool by_rows = simple && by->column_stride == 0 && (by->row_stride || tile->rows == 1);
+    const bool turns = by_rows && at.row_stride == 0 && tiling->job.move.indexing.count == 1 &&
+                       dn_abs(tiling->job.move.indexing.strides[0]) == 1;
+    if (by_rows && at.column_stride == 1) {
         (tiling->route == DN_ROUTE_STREAMED
              ? tiling->simd->stream_rows
              : tiling->simd->gather_rows)(&plane, by->values.integers);
-    else if (simple && at.column_stride == 0 && by->column_stride == 1)
+    } else if (simple && by->row_stride == 0 && by->column_stride == 0) {
+        plane.from += by->values.integers[0] * size;
+        tiling->simd->copy(&plane);
+    } else if (simple && at.column_stride == 0 && by->column_stride == 1) {
         DN_FOR_SIZE(size, gather_columns, &plane, by);
-    else
+    } else if (!turns || !gather_turned(tiling->simd, &plane, by)) {
         DN_FOR_SIZE(DN_MAX(size, 1), gather_elements, tile, target, from, at, by);
+    }
     dn_workspace_give_back(by);
 }
 

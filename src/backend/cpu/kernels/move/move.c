@@ -48,15 +48,20 @@ static void evaluate_tile(const dn_cpu_tiling *tiling, const dn_cpu_cursor *curs
         evaluator->x = source_values(tiling, cursor, &evaluator->rooms[0]);
         evaluator->dtype = job->operands[job->move.source].dtype;
     }
-    for (const dn_step *step = job->steps; step < job->steps + job->step_count; step++) {
+    const bool scatter = job->move.indexing.scatter;
+    bool stored = false;
+    for (int s = 0; s < job->step_count; s++) {
+        const dn_step *step = &job->steps[s];
+        stored = s + 1 == job->step_count && !scatter &&
+                 dn_evaluate_into(evaluator, step, to, tile->operands[DN_DESTINATION]);
         if (step->op == DN_STEP_BORDER)
             dn_evaluate_border(evaluator, step, dn_inside_borders(tiling, cursor, step->axes));
-        else
+        else if (!stored)
             dn_evaluate(evaluator, step);
     }
-    if (job->move.indexing.scatter)
+    if (scatter)
         dn_scatter(tiling, evaluator);
-    else
+    else if (!stored)
         dn_values_store(tiling->simd, evaluator->x, to, tile->operands[DN_DESTINATION], tile->rows,
                         tile->columns);
     dn_workspace_give_back(evaluator);

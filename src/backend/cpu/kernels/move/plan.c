@@ -44,16 +44,30 @@ static int64_t bytes_reached(const dn_job *job, int operand)
     return (int64_t)(range.end - range.begin);
 }
 
+/* How far a step along an axis is likely to move in an operand. Neighbouring indices of a gather
+ * often are neighbours too, as in resizing. */
+static int64_t likely_stride(const dn_job *job, int operand, int axis)
+{
+    const dn_indexing *indexing = &job->move.indexing;
+    const int64_t stride = job->operands[operand].strides[axis];
+    const bool gathered = operand == job->move.source && indexing->operand != DN_NO_OPERAND &&
+                          !indexing->scatter && indexing->count == 1 &&
+                          job->operands[indexing->operand].strides[axis] != 0;
+    return gathered && stride == 0 ? indexing->strides[0] : stride;
+}
+
 static void survey_operands(dn_cpu_tiling *tiling)
 {
     tiling->far_operands = 0;
     for (int i = 0; i < tiling->job.operand_count; i++) {
-        const dn_view *view = &tiling->job.operands[i];
+        dn_view view = tiling->job.operands[i];
+        for (int axis = 0; axis < view.rank; axis++)
+            view.strides[axis] = likely_stride(&tiling->job, i, axis);
         int order[DN_MAX_RANK];
-        dn_view_axis_order(view, order);
-        for (int k = 0; k < view->rank; k++)
+        dn_view_axis_order(&view, order);
+        for (int k = 0; k < view.rank; k++)
             tiling->axis_orders[i][k] =
-                (int8_t)(i == DN_DESTINATION ? view->rank - 1 - k : order[view->rank - 1 - k]);
+                (int8_t)(i == DN_DESTINATION ? view.rank - 1 - k : order[view.rank - 1 - k]);
         if (i != DN_DESTINATION && bytes_reached(&tiling->job, i) > CACHED_BYTES)
             tiling->far_operands |= 1U << i;
     }
@@ -75,7 +89,7 @@ static void grow_box(dn_cpu_tiling *tiling, int operand, int64_t count)
     const dn_view *to = destination_of(tiling);
     for (int k = 0; k < to->rank && count > 1; k++) {
         const int axis = (int)tiling->axis_orders[operand][k];
-        if (operand != DN_DESTINATION && tiling->job.operands[operand].strides[axis] == 0)
+        if (operand != DN_DESTINATION && likely_stride(&tiling->job, operand, axis) == 0)
             continue;
         const int64_t extent = even_share(to->shape[axis], count);
         tiling->box[axis] = DN_MAX(tiling->box[axis], extent);

@@ -46,9 +46,13 @@ DN_INLINE dn_floats dn_exp_of_sum(dn_floats x, dn_floats rest)
     const dn_floats power =
         dn_multiply_add(dn_polynomial(r, series, DN_COUNT_OF(series)), r * r, r) + 1.0F;
 
+#if DN_VECTOR_BYTES == 64
+    return _mm512_scalef_ps(power, twos);
+#else
     /* Scaling in two halves reaches denormals and infinity. */
     const dn_uints biased = (dn_uints)shifted - (dn_uints)shifter + 2 * 127, half = biased >> 1;
     return power * (dn_floats)(half << 23) * (dn_floats)((biased - half) << 23);
+#endif
 }
 
 DN_INLINE dn_floats dn_exp(dn_floats x)

@@ -151,10 +151,24 @@ static bool apply_affine(const dn_epilogue *epilogue, const dn_tile *tile, const
     return true;
 }
 
+static void evaluate_and_store(dn_evaluator *evaluator, int first_step)
+{
+    const dn_job *job = evaluator->work->job;
+    const dn_tile *tile = evaluator->tile;
+    const dn_elements to = dn_elements_of(evaluator->work, DN_DESTINATION);
+    const dn_tile_strides at = tile->operands[DN_DESTINATION];
+    for (int s = first_step; s < job->step_count; s++) {
+        if (s + 1 == job->step_count && dn_evaluate_into(evaluator, &job->steps[s], to, at))
+            return;
+        dn_evaluate(evaluator, &job->steps[s]);
+    }
+    dn_evaluate_cast(evaluator, job->operands[DN_DESTINATION].dtype);
+    dn_values_store(evaluator->simd, evaluator->x, to, at, tile->rows, tile->columns);
+}
+
 static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
                         int64_t pitch)
 {
-    const dn_job *job = epilogue->work->job;
     dn_evaluator *evaluator = dn_workspace_take(sizeof *evaluator);
     dn_evaluator_begin(evaluator, epilogue->simd, epilogue->work, tile);
     evaluator->dtype = epilogue->dtype;
@@ -165,11 +179,7 @@ static void apply_steps(const dn_epilogue *epilogue, const dn_tile *tile, const 
                        ? room
                        : dn_values_view(epilogue->simd, room, (dn_elements){(uint8_t *)values, 32},
                                         (dn_tile_strides){0, pitch, 1}, tile->rows, tile->columns);
-    for (int s = begun ? epilogue->affine_end : epilogue->first_step; s < job->step_count; s++)
-        dn_evaluate(evaluator, &job->steps[s]);
-    dn_evaluate_cast(evaluator, job->operands[DN_DESTINATION].dtype);
-    dn_values_store(epilogue->simd, evaluator->x, dn_elements_of(epilogue->work, DN_DESTINATION),
-                    tile->operands[DN_DESTINATION], tile->rows, tile->columns);
+    evaluate_and_store(evaluator, begun ? epilogue->affine_end : epilogue->first_step);
     dn_workspace_give_back(evaluator);
 }
 

@@ -172,15 +172,20 @@ static void set(dn_evaluator *e, const dn_step *step)
     }
 }
 
+/* A function's second parameter. Loops read one even if it has none, and `a` then stands in. */
+static dn_input load_second(dn_evaluator *e, const dn_step *step, dn_input a)
+{
+    return dn_steps[step->op].parameters == 2
+               ? load_argument(e, &step->b, e->dtype, &e->arguments[1])
+               : a;
+}
+
 static void arithmetic(dn_evaluator *e, const dn_step *step)
 {
     const bool narrow_float = dn_dtype_is_float(e->dtype) && e->dtype != DUNNAGE_FLOAT64;
     cast_x(e, working_type(step->op, e->dtype), false);
     const dn_input a = load_argument(e, &step->a, e->dtype, &e->arguments[0]);
-    const dn_input b = dn_steps[step->op].parameters == 2
-                           ? load_argument(e, &step->b, e->dtype, &e->arguments[1])
-                           : a;
-    compute(e, step->op, a, b, step->swapped);
+    compute(e, step->op, a, load_second(e, step, a), step->swapped);
     if (narrow_float)
         cast_x(e, DUNNAGE_FLOAT32, false);
 }
@@ -215,6 +220,46 @@ void dn_evaluate(dn_evaluator *evaluator, const dn_step *step)
         arithmetic(evaluator, step);
     }
     cast_x(evaluator, step->dtype, step->op == DN_STEP_CAST_SATURATE);
+}
+
+static bool is_function(dn_step_op op)
+{
+    switch (op) {
+        DN_CASES_OF_FUNCTIONS
+        return true;
+    default:
+        return false;
+    }
+}
+
+static dn_input floats_from(dn_input input, int64_t first)
+{
+    return (dn_input){(const float *)input.values + (first & input.mask), input.mask};
+}
+
+bool dn_evaluate_into(dn_evaluator *evaluator, const dn_step *step, dn_elements to,
+                      dn_tile_strides at)
+{
+    enum { SHORTEST_ROW = 4 * DN_SIMD_VALUES };
+    dn_evaluator *const e = evaluator;
+    const bool packed = e->tile->rows == 1 || at.row_stride == e->tile->columns;
+    const int64_t length = packed ? count_of(e) : e->tile->columns;
+    if (e->dtype != DUNNAGE_FLOAT32 || step->dtype != DUNNAGE_FLOAT32 ||
+        e->work->job->operands[DN_DESTINATION].dtype != DUNNAGE_FLOAT32 || !is_function(step->op) ||
+        working_type(step->op, e->dtype) != DUNNAGE_FLOAT32 || at.column_stride != 1 ||
+        length % DN_SIMD_VALUES != 0 || length < SHORTEST_ROW)
+        return false;
+
+    const dn_input x = each_of(e->x), a = load_argument(e, &step->a, e->dtype, &e->arguments[0]);
+    const dn_input b = load_second(e, step, a);
+    const dn_input inputs[] = {step->swapped ? a : x, step->swapped ? x : a, b};
+    for (int64_t done = 0, position = at.offset; done < count_of(e);
+         done += length, position += at.row_stride) {
+        const dn_input row[] = {floats_from(inputs[0], done), floats_from(inputs[1], done),
+                                floats_from(inputs[2], done)};
+        e->simd->float_step(step->op, (float *)to.bytes + position, row, length);
+    }
+    return true;
 }
 
 void dn_evaluate_border(dn_evaluator *evaluator, const dn_step *step, dn_region inside)

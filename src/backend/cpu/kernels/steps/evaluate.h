@@ -32,6 +32,12 @@ typedef struct dn_region {
 /* Any step but DN_STEP_BORDER and DN_STEP_ZERO_POINTS. */
 void dn_evaluate(dn_evaluator *evaluator, const dn_step *step);
 
+/* Takes a job's last step, and writes its results to `to` as they are computed. That saves a pass,
+ * and hides the wait for memory. Returns false, having done nothing, unless the step is a function
+ * of float32 and the tile's rows are whole vectors. */
+bool dn_evaluate_into(dn_evaluator *evaluator, const dn_step *step, dn_elements to,
+                      dn_tile_strides at);
+
 /* DN_STEP_BORDER, given where the source was read. */
 void dn_evaluate_border(dn_evaluator *evaluator, const dn_step *step, dn_region inside);
 
