@@ -28,6 +28,9 @@ typedef struct search {
     double *scores;   /* For each place, of the best way there. */
     dn_chain *chains; /* The last of that way. */
     double *seconds;  /* Up to each place, of the nodes whose results are kept, as they are. */
+    /* For each length of a chain to the present end, the least by which the way to its start, or to
+     * a longer one's, is slower than that. */
+    double delays[DN_LONGEST_CHAIN + 2];
     dn_chain_tile tile, complete;
 } search;
 
@@ -56,14 +59,14 @@ static const dn_chain_tile *complete(search *s, int64_t index)
 }
 
 /* The ends differ most from the typical tile: a pad may wrap around there, or a share be larger. */
-static bool other_tiles_fit(search *s)
+static uint64_t largest_tile_bytes(search *s, uint64_t bytes)
 {
     const int64_t last = s->tile.grid->tiles - 1, samples = DN_MIN(last, MOST_SAMPLES - 1);
     for (int64_t i = 0; samples > 0 && i <= samples; i++) {
-        if (dn_tile_measure(complete(s, i * last / samples)).bytes > s->room)
-            return false;
+        const dn_chain_cost cost = dn_tile_measure(complete(s, i * last / samples));
+        bytes = DN_MAX(bytes, cost.bytes);
     }
-    return true;
+    return bytes;
 }
 
 static double chain_seconds(const search *s, const dn_chain_cost *cost)
@@ -73,6 +76,14 @@ static double chain_seconds(const search *s, const dn_chain_cost *cost)
     const double shorter = fmin(cost->kernel_seconds, cost->crossing_seconds);
     return cost->kernel_seconds + cost->crossing_seconds -
            (overlaps ? (1 - UNHIDDEN_SHARE) * shorter : 0);
+}
+
+/* Of a way whose last chain has this cost. */
+static double score_of(const search *s, double before, const dn_chain_cost *cost)
+{
+    if (s->goal == DN_LEAST_BYTES)
+        return fmax(before, (double)cost->bytes);
+    return cost->bytes <= s->room ? before + chain_seconds(s, cost) : INFINITY;
 }
 
 /* The score that a way to `end` must beat. */
@@ -95,13 +106,11 @@ static bool offer(search *s)
     if (tile->grid->tiles * tile->steps > s->most_tiles * DN_MAX(end - begin, LONG_CHAIN))
         return false;
 
-    const dn_chain_cost cost = dn_tile_measure(tile);
-    const double score = s->goal == DN_LEAST_BYTES ? fmax(before, (double)cost.bytes)
-                         : cost.bytes <= s->room   ? before + chain_seconds(s, &cost)
-                                                   : INFINITY;
+    dn_chain_cost cost = dn_tile_measure(tile);
+    if (s->careful && score_of(s, before, &cost) < to_beat)
+        cost.bytes = largest_tile_bytes(s, cost.bytes);
+    const double score = score_of(s, before, &cost);
     if (score < to_beat) {
-        if (s->careful && !other_tiles_fit(s))
-            return true;
         s->scores[end] = score;
         s->chains[end] = (dn_chain){begin, end, *s->tile.grid};
     }
@@ -123,8 +132,8 @@ static bool sweep(search *s, int64_t end, const dn_tile_grid *grid)
            (grid->tiles == 1 || s->survey->nodes[tile->begin - 1].terms)) {
         dn_tile_extend(tile);
         const double to_beat = score_to_beat(s, end);
-        const double least_seconds =
-            s->seconds[tile->begin] + (double)grid->tiles * tile->kernel_seconds;
+        const double least_seconds = s->seconds[tile->begin] + s->delays[end - tile->begin] +
+                                     (double)grid->tiles * tile->kernel_seconds;
         if (s->goal == DN_LEAST_SECONDS && least_seconds >= to_beat)
             break;
         const uint64_t own = dn_tile_measure(tile).own_bytes;
@@ -176,6 +185,15 @@ static void try_grids(search *s, int64_t end)
     }
 }
 
+static void find_delays(search *s, int64_t end)
+{
+    const int64_t longest = DN_MIN(end - s->survey->begin, DN_LONGEST_CHAIN);
+    s->delays[longest + 1] = INFINITY;
+    for (int64_t length = longest; length > 0; length--)
+        s->delays[length] =
+            fmin(s->delays[length + 1], s->scores[end - length] - s->seconds[end - length]);
+}
+
 static void reach(search *s, int64_t end)
 {
     const dn_homes *homes = s->homes;
@@ -188,6 +206,7 @@ static void reach(search *s, int64_t end)
     if (s->goal == DN_LEAST_BYTES ? (double)homes->live[end] >= s->bound
                                   : homes->live[end] > s->room)
         return;
+    find_delays(s, end);
     const bool cramped = sweep(s, end, &(dn_tile_grid){.tiles = 1});
     const bool crowded = homes->last_crowded[end - 1] >= DN_MAX(end - DN_LONGEST_CHAIN, 0);
     if (cramped && (crowded || isinf(s->scores[end])) && s->survey->nodes[end - 1].terms &&

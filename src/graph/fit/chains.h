@@ -23,7 +23,7 @@ typedef struct dn_chain_search {
     dn_goal goal;
     uint64_t room;
     double bound; /* Only a lower score is of use. */
-    bool careful; /* A chain is taken to fit only if several of its tiles do, and not just one. */
+    bool careful; /* A chain takes as much as the largest of several tiles, and not the typical. */
 } dn_chain_search;
 
 /* `chains` may hold an earlier result. */

@@ -10,6 +10,12 @@
 
 enum { MOST_ATTEMPTS = 8 };
 
+/* The least budget is within this part of any that works, and so below one that would still work
+ * with that part off. */
+enum { NEAR_DIVISOR = 8, FAR_DIVISOR = 3 };
+
+#define MISJUDGED_RATIO 1.25
+
 /* Tiles' lives are short and regular, so the planner's first tries are nearly its best. */
 enum { BASE_EFFORT = 5000000, EFFORT_PER_BUFFER = 2000 };
 
@@ -55,39 +61,116 @@ static dunnage_status lay_out(dn_fitter *f, const dn_fitting *way, uint64_t targ
     return dn_layout_plan(layout);
 }
 
+/* ---- The fastest ---- */
+
+/* A large excess comes from a tile that was not foreseen, which care may cure at no cost. */
+static void tighten(uint64_t *allowance, uint64_t excess, uint64_t step)
+{
+    if (excess)
+        *allowance -= DN_MIN(*allowance, DN_MAX(DN_MIN(excess, 2 * step), step));
+}
+
+/* Leaves `fitted` zeroed if it finds nothing that keeps to the budget. */
+static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *budget, dn_fitting *way,
+                                      dn_layout *fitted)
+{
+    uint64_t room = 0;
+    f->budget = *budget;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        f->careful = attempt > 0;
+        DN_TRY(attempt ? dn_fitter_find_again(f, way) : dn_fitter_find_fastest(f, way));
+        if (!way->variant)
+            break;
+        dn_homes *homes = &way->variant->homes;
+        dn_homes_choose(homes, way->policy);
+        const uint64_t given = homes->room;
+        room = DN_MAX(room, given);
+        DN_TRY(lay_out(f, way, given, given - given / GAP_DIVISOR, fitted));
+        if (keeps_to(fitted, budget))
+            return DUNNAGE_OK;
+        const uint64_t step = room >> (attempt < MOST_ATTEMPTS / 2 ? 5 : 4);
+        tighten(&f->budget.memory_bytes, excess_of(fitted, budget, DN_LIMIT_MEMORY), step);
+        tighten(&f->budget.arena_bytes, excess_of(fitted, budget, DN_LIMIT_ARENA), step);
+    }
+    dn_layout_free(fitted);
+    return DUNNAGE_OK;
+}
+
 /* ---- The least ---- */
 
-/* A graph that is small enough may be its own smallest form. */
-static dunnage_status try_unchanged(const dn_ir *whole, dn_limit limit, dn_layout *least)
+/* Leaves the smaller of the two in `least`, and frees the other. Either may be zeroed. */
+static void keep_smaller(dn_layout *least, dn_layout *other, dn_limit limit)
 {
-    dn_layout plain = {0};
-    dunnage_status status = dn_ir_derive(whole, &plain.ir);
-    for (size_t n = whole->load_count; !status && n < whole->nodes.count; n++)
-        status = dn_ir_copy_node(&plain.ir, &whole->nodes.items[n]);
-    if (!status)
-        status = dn_layout_plan(&plain);
-    if (!status && (!least->ir.device || usage_of(&plain, limit) <= usage_of(least, limit))) {
-        const dn_layout other = *least;
-        *least = plain;
-        plain = other;
+    if (!least->ir.device ||
+        (other->ir.device && usage_of(other, limit) <= usage_of(least, limit))) {
+        const dn_layout larger = *least;
+        *least = *other;
+        *other = larger;
     }
-    dn_layout_free(&plain);
-    return status == DUNNAGE_UNSUPPORTED && least->ir.device ? DUNNAGE_OK : status;
+    dn_layout_free(other);
+}
+
+static dunnage_status lay_out_unchanged(const dn_ir *whole, dn_layout *plain)
+{
+    DN_TRY(dn_ir_derive(whole, &plain->ir));
+    for (size_t n = whole->load_count; n < whole->nodes.count; n++)
+        DN_TRY(dn_ir_copy_node(&plain->ir, &whole->nodes.items[n]));
+    return dn_layout_plan(plain);
+}
+
+/* Says whether the plan came out much larger than its estimate. */
+static dunnage_status lay_out_smallest(dn_fitter *f, const dn_budget *budget, dn_limit limit,
+                                       dn_fitting *way, dn_layout *layout, bool *misjudged)
+{
+    f->budget = *budget;
+    DN_TRY(dn_fitter_find_smallest(f, limit, way));
+    if (way->variant)
+        DN_TRY(lay_out(f, way, 0, 0, layout));
+    *misjudged = way->variant && (double)usage_of(layout, limit) > MISJUDGED_RATIO * way->score;
+    return DUNNAGE_OK;
+}
+
+/* `other` is scratch. */
+static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit limit,
+                                 dn_fitting *way, dn_layout *other, dn_layout *least)
+{
+    bool misjudged = true;
+    for (int round = 0; misjudged && round < 2; round++) {
+        f->careful = round > 0;
+        DN_TRY(lay_out_smallest(f, budget, limit, way, other, &misjudged));
+        keep_smaller(least, other, limit);
+    }
+
+    /* A graph that is small enough may be its own smallest form. */
+    if (!least->ir.device || f->variants[0].survey.lifetimes.peak_bytes <= usage_of(least, limit)) {
+        const dunnage_status status = lay_out_unchanged(f->whole, other);
+        if (status == DUNNAGE_UNSUPPORTED && least->ir.device)
+            dn_layout_free(other);
+        else
+            DN_TRY(status);
+        keep_smaller(least, other, limit);
+    }
+
+    /* Other policies serve ordinary budgets, and none of those may work far below the least. */
+    for (bool smaller = true; smaller && usage_of(least, limit) >= NEAR_DIVISOR;) {
+        dn_budget lower = *budget;
+        *dn_budget_limit(&lower, limit) =
+            usage_of(least, limit) - usage_of(least, limit) / NEAR_DIVISOR;
+        DN_TRY(lay_out_fastest(f, &lower, way, other));
+        smaller = other->ir.device;
+        keep_smaller(least, other, limit);
+    }
+    return DUNNAGE_OK;
 }
 
 static dunnage_status lay_out_least(dn_fitter *f, const dn_budget *budget, dn_limit limit,
                                     dn_layout *least)
 {
-    const uint64_t peak = f->variants[0].survey.lifetimes.peak_bytes;
     dn_fitting way = {0};
-    f->budget = *budget;
-    dn_layout_free(least);
-    dunnage_status status = dn_fitter_find_smallest(f, limit, &way);
-    if (!status && way.variant)
-        status = lay_out(f, &way, 0, 0, least);
+    dn_layout other = {0};
+    const dunnage_status status = find_least(f, budget, limit, &way, &other, least);
+    dn_layout_free(&other);
     free(way.chains.list.items);
-    if (!status && (!way.variant || peak <= usage_of(least, limit)))
-        status = try_unchanged(f->whole, limit, least);
     return status;
 }
 
@@ -108,44 +191,16 @@ dunnage_status dn_fit_least(const dn_ir *whole, const dn_budget *budget, dn_limi
 
 /* ---- Fitting ---- */
 
-/* A large excess comes from a tile that was not foreseen, which care may cure at no cost. */
-static void tighten(uint64_t *allowance, uint64_t excess, uint64_t step)
+/* Whether a much smaller budget would do too. That spares finding the least, which takes longer. */
+static dunnage_status is_far_from_least(dn_fitter *f, const dn_budget *budget, dn_fitting *way,
+                                        bool *far)
 {
-    if (excess)
-        *allowance -= DN_MIN(*allowance, DN_MAX(DN_MIN(excess, 2 * step), step));
-}
-
-/* Leaves `fitted` zeroed if it finds nothing that keeps to the budget. */
-static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *budget, dn_fitting *way,
-                                      dn_layout *fitted)
-{
-    uint64_t room = 0;
-    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-        DN_TRY(attempt ? dn_fitter_find_again(f, way) : dn_fitter_find_fastest(f, way));
-        if (!way->variant)
-            break;
-        dn_homes *homes = &way->variant->homes;
-        dn_homes_choose(homes, way->policy);
-        const uint64_t given = homes->room;
-        room = DN_MAX(room, given);
-        DN_TRY(lay_out(f, way, given, given - given / GAP_DIVISOR, fitted));
-        if (keeps_to(fitted, budget))
-            return DUNNAGE_OK;
-        const uint64_t step = room >> (attempt < MOST_ATTEMPTS / 2 ? 5 : 4);
-        tighten(&f->budget.memory_bytes, excess_of(fitted, budget, DN_LIMIT_MEMORY), step);
-        tighten(&f->budget.arena_bytes, excess_of(fitted, budget, DN_LIMIT_ARENA), step);
+    f->budget = *budget;
+    f->careful = true;
+    for (dn_limit limit = DN_LIMIT_MEMORY; limit <= DN_LIMIT_ARENA; limit++) {
+        uint64_t *bytes = dn_budget_limit(&f->budget, limit);
+        *bytes -= *bytes == DN_UNLIMITED ? 0 : *bytes / FAR_DIVISOR;
     }
-    dn_layout_free(fitted);
-    return DUNNAGE_OK;
-}
-
-/* Whether a much smaller arena would do too. That spares finding the least, which takes longer. */
-static dunnage_status is_far_from_least(dn_fitter *f, dn_fitting *way, bool *far)
-{
-    dn_homes_choose(&way->variant->homes, way->policy);
-    const uint64_t room = way->variant->homes.room, step = room / 4;
-    f->budget.arena_bytes = room - step;
-    f->budget.memory_bytes -= f->budget.memory_bytes == DN_UNLIMITED ? 0 : step;
     DN_TRY(dn_fitter_find_any(f, way));
     *far = way->variant;
     return DUNNAGE_OK;
@@ -180,7 +235,7 @@ static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fitting *way
     bool far = false;
     DN_TRY(lay_out_fastest(f, budget, way, fitted));
     if (fitted->ir.device)
-        DN_TRY(is_far_from_least(f, way, &far));
+        DN_TRY(is_far_from_least(f, budget, way, &far));
     if (far)
         return DUNNAGE_OK;
     if (budget->arena_bytes != DN_UNLIMITED)

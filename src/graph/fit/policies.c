@@ -96,18 +96,34 @@ static dunnage_status try_homes(dn_fitter *f, dn_variant *variant, dn_policy pol
     return DUNNAGE_OK;
 }
 
+static uint64_t largest_kept(uint64_t arena, size_t rule)
+{
+    return kept_parts[rule] ? arena / kept_parts[rule] : UINT64_MAX;
+}
+
+/* Once a rule for what stays has won, other arenas are tried only with that and with the first. */
+static bool is_worth_trying(dn_policy winner, size_t rule)
+{
+    return rule == 0 || winner.largest_kept == largest_kept(winner.arena_bytes, rule);
+}
+
 static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t arena, dn_fitting *best)
 {
     dn_homes *homes = &variant->homes;
+    const bool has_won = best->variant == variant;
+    const dn_policy winner = best->policy;
     uint64_t tried[DN_COUNT_OF(kept_parts)];
-    for (size_t i = 0; i < DN_COUNT_OF(kept_parts) && !(f->any_will_do && best->variant); i++) {
-        const dn_policy policy = {arena, kept_parts[i] ? arena / kept_parts[i] : UINT64_MAX, false};
+    size_t count = 0;
+    for (size_t rule = 0; rule < DN_COUNT_OF(kept_parts); rule++) {
+        if ((f->any_will_do && best->variant) || (has_won && !is_worth_trying(winner, rule)))
+            continue;
+        const dn_policy policy = {arena, largest_kept(arena, rule), false};
         dn_homes_choose(homes, policy);
-        /* The policies nest, so two that move as many bytes move the same values. */
+        /* The rules nest, so two that move as many bytes move the same values. */
         size_t same = 0;
-        for (tried[i] = homes->moved_bytes; tried[same] != tried[i];)
+        for (tried[count] = homes->moved_bytes; tried[same] != tried[count];)
             same++;
-        if (same == i)
+        if (same == count++)
             DN_TRY(try_homes(f, variant, policy, best));
     }
     return DUNNAGE_OK;
@@ -146,13 +162,9 @@ dunnage_status dn_fitter_find_again(dn_fitter *f, dn_fitting *best)
 {
     dn_variant *variant = best->variant;
     best->variant = NULL;
-    f->careful = true;
     dn_homes_choose(&variant->homes, best->policy);
-    dunnage_status status = try_homes(f, variant, best->policy, best);
-    if (!status && !best->variant)
-        status = dn_fitter_find_fastest(f, best);
-    f->careful = false;
-    return status;
+    DN_TRY(try_homes(f, variant, best->policy, best));
+    return best->variant ? DUNNAGE_OK : dn_fitter_find_fastest(f, best);
 }
 
 dunnage_status dn_fitter_find_any(dn_fitter *f, dn_fitting *found)
@@ -181,7 +193,7 @@ static dunnage_status try_policy(const shrinker *s, dn_variant *variant, dn_poli
     if (homes->fixed_bytes >= DN_TOO_MANY_BYTES)
         return DUNNAGE_OK;
     const double bound = fmin(score_to_beat(s->best, variant) - fixed, (double)room + 1);
-    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_BYTES, .bound = bound},
+    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_BYTES, 0, bound, s->fitter->careful},
                           &s->fitter->trial));
     if (isfinite(s->fitter->trial.score))
         adopt_trial(s->fitter, variant, policy, s->fitter->trial.score + fixed, s->best);
@@ -217,7 +229,9 @@ static dunnage_status try_variants(const shrinker *s)
         /* First with the weights that suit the limit: none on the device, or all that fit. */
         const uint64_t arena = s->limit == DN_LIMIT_MEMORY ? UINT64_MAX : 0;
         DN_TRY(try_sizes(s, &s->fitter->variants[i], arena));
-        if (!s->best->variant)
+        /* A weight that crosses may take twice its size, while it is repacked. */
+        const double staying = (double)s->fitter->variants[i].homes.weights_bytes;
+        if (!s->best->variant || (s->limit == DN_LIMIT_MEMORY && staying < s->best->score))
             DN_TRY(try_sizes(s, &s->fitter->variants[i], ~arena));
     }
     return DUNNAGE_OK;
@@ -225,7 +239,7 @@ static dunnage_status try_variants(const shrinker *s)
 
 dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fitting *best)
 {
-    *(limit == DN_LIMIT_MEMORY ? &f->budget.memory_bytes : &f->budget.arena_bytes) = DN_UNLIMITED;
+    *dn_budget_limit(&f->budget, limit) = DN_UNLIMITED;
     best->variant = NULL;
     DN_TRY(try_variants(&(shrinker){f, limit, true, best}));
     if (!best->variant)
@@ -236,7 +250,7 @@ dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fitting 
     dn_homes *homes = &best->variant->homes;
     dn_homes_choose(homes, best->policy);
     const uint64_t room = (uint64_t)best->chains.score;
-    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_SECONDS, room, INFINITY, false},
+    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_SECONDS, room, INFINITY, f->careful},
                           &f->trial));
     if (isfinite(f->trial.score))
         adopt_trial(f, best->variant, best->policy, best->score, best);

@@ -29,6 +29,11 @@ typedef struct dn_fitting {
     double score; /* Seconds, or the bytes that a limit counts. */
 } dn_fitting;
 
+static inline uint64_t *dn_budget_limit(dn_budget *budget, dn_limit limit)
+{
+    return limit == DN_LIMIT_MEMORY ? &budget->memory_bytes : &budget->arena_bytes;
+}
+
 /* Borrows `whole`. The caller frees `fitter`, also on failure, and does not move it. */
 dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *fitter);
 void dn_fitter_free(dn_fitter *fitter);
@@ -37,7 +42,7 @@ void dn_fitter_free(dn_fitter *fitter);
 dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fitting *best);
 dunnage_status dn_fitter_find_any(dn_fitter *fitter, dn_fitting *found);
 
-/* In place of a way that took more than its estimate: a careful one, with the same homes if it can.
+/* In place of a way that took more than its estimate: one with the same homes, if there is any.
  */
 dunnage_status dn_fitter_find_again(dn_fitter *fitter, dn_fitting *best);
 
