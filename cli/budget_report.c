@@ -37,14 +37,23 @@ static void print_bytes(const json_t *report, const char *title, const char *key
         printf("%-12s %s%s\n", title, bytes_text(report, key).text, rest);
 }
 
-static void print_limit(const json_t *report, const char *title, const char *key,
-                        const char *whole_key, const char *taken_key)
+/* The keys of a limit, and of what it is held against. */
+typedef struct limit_keys {
+    const char *title, *limit, *least, *taken, *whole;
+} limit_keys;
+
+static const limit_keys limits[] = {
+    {"Budget", "memory_budget_bytes", "least_budget_bytes", "peak_bytes", "whole_peak_bytes"},
+    {"Arena budget", "arena_budget_bytes", "least_arena_bytes", "arena_bytes", "whole_arena_bytes"},
+};
+
+static const char *verdict_on(const json_t *report, const limit_keys *keys)
 {
-    const double limit = number(report, key);
-    print_bytes(report, title, key,
-                number(report, taken_key) > limit   ? ": too small"
-                : number(report, whole_key) > limit ? ": the model is rewritten to fit"
-                                                    : ": the model fits as it is");
+    const double limit = number(report, keys->limit);
+    if (number(report, keys->taken) > limit)
+        return number(report, keys->least) > limit ? ": too small" : ": enough only on its own";
+    return number(report, keys->whole) > limit ? ": the model is rewritten to fit"
+                                               : ": the model fits as it is";
 }
 
 static void print_rewrites(const json_t *report)
@@ -71,8 +80,8 @@ void cli_print_budget(const json_t *report)
     if (fitted)
         printf(", down from %s", bytes_text(report, "whole_peak_bytes").text);
     putchar('\n');
-    print_limit(report, "Budget", "memory_budget_bytes", "whole_peak_bytes", "peak_bytes");
-    print_limit(report, "Arena budget", "arena_budget_bytes", "whole_arena_bytes", "arena_bytes");
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++)
+        print_bytes(report, limits[i].title, limits[i].limit, verdict_on(report, &limits[i]));
     print_bytes(report, "Least budget", "least_budget_bytes", "");
     print_bytes(report, "Least arena", "least_arena_bytes", "");
     if (fitted)

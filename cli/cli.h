@@ -26,6 +26,7 @@ typedef struct cli_option {
     uint64_t *bytes; /* A positive number that may end in KB, KiB, MB, MiB, GB or GiB. */
     cli_list *list;  /* The caller frees `items`. */
     bool positive;   /* Whether `number` refuses 0. */
+    bool or_none;    /* Whether `bytes` takes 0. It is stored as 1, since 0 asks for the default. */
 } cli_option;
 
 typedef struct cli_command {

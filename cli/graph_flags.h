@@ -30,7 +30,7 @@ typedef struct cli_graph_flags {
     {"arena-budget", "BYTES", "Rewrite the model until its arena fits this size",                  \
      .bytes = &(flags).arena_budget},                                                              \
     {"pinned-limit", "BYTES", "The most host memory to pin streamed weights in",                   \
-     .bytes = &(flags).pinned_limit},                                                              \
+     .bytes = &(flags).pinned_limit, .or_none = true},                                             \
     {"speeds", "FILE.json", "Predict times from doctor's JSON, or from NAME=NUMBER,...",           \
      .text = &(flags).speeds},                                                                     \
     {"no-rewrite", "NAME", "Meet a budget without this rewrite, or 'all'; may be repeated",        \

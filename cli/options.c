@@ -90,6 +90,8 @@ static int store(const cli_command *command, const cli_option *option, char *val
         return cli_fail_usage(command, "--%s takes %s, not '%s'", option->name,
                               option->bytes ? "a size such as 4096 or 16MiB" : "a whole number",
                               value);
+    } else if (option->bytes && option->or_none && *option->bytes == 0) {
+        *option->bytes = 1;
     } else if (option->bytes ? *option->bytes == 0 : option->positive && *option->number == 0) {
         /* The library would take it as "the default", which lifts the limit that was asked for. */
         return cli_fail_usage(command, "--%s must be more than 0", option->name);

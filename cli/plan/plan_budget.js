@@ -93,13 +93,13 @@ function drawTimes(budget) {
 
 function writeBudget(budget) {
   const exact = (bytes) => `${number(bytes)} bytes`;
-  const limit = (name, bytes, taken) => bytes &&
-    [name, bytesText(bytes), taken > bytes ? "too small" : exact(bytes)];
+  const limit = (name, bytes, taken, least) => bytes &&
+    [name, bytesText(bytes), Math.min(taken, least) > bytes ? "too small" : exact(bytes)];
   const whole = budget.flops - budget.extra_flops;
   const relative = `${budget.relative_time.toFixed(2)}×`;
   writeFacts([
-    limit("Budget", budget.memory_budget_bytes, budget.peak_bytes),
-    limit("Arena budget", budget.arena_budget_bytes, budget.arena_bytes),
+    limit("Budget", budget.memory_budget_bytes, budget.peak_bytes, budget.least_budget_bytes),
+    limit("Arena budget", budget.arena_budget_bytes, budget.arena_bytes, budget.least_arena_bytes),
     ["Peak", bytesText(budget.peak_bytes), exact(budget.peak_bytes)],
     ["Least budget", bytesText(budget.least_budget_bytes), exact(budget.least_budget_bytes)],
     ["Least arena", bytesText(budget.least_arena_bytes), exact(budget.least_arena_bytes)],

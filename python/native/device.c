@@ -74,10 +74,11 @@ FUNCTION(counters)
     if (status)
         return raise_status(status);
 #define COUNTER(name) #name, (unsigned long long)all.name
-    return Py_BuildValue(
-        "{sKsKsKsKsKsKsKsKsKsK}", COUNTER(allocations), COUNTER(driver_allocations),
-        COUNTER(uploaded_bytes), COUNTER(downloaded_bytes), COUNTER(kernels), COUNTER(barriers),
-        COUNTER(submissions), COUNTER(staging_copies), COUNTER(spills), COUNTER(fallbacks));
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsK}", COUNTER(allocations),
+                         COUNTER(driver_allocations), COUNTER(uploaded_bytes),
+                         COUNTER(downloaded_bytes), COUNTER(kernels), COUNTER(barriers),
+                         COUNTER(submissions), COUNTER(staging_copies), COUNTER(spills),
+                         COUNTER(fallbacks), COUNTER(spilled_bytes));
 }
 
 FUNCTION(synchronize)

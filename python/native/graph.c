@@ -57,6 +57,7 @@ FUNCTION(graph_create)
                           to_graph_options, &options))
         return NULL;
     options.graph.bind_inputs = options.graph.bind_outputs = true;
+    options.graph.tensors_exist = true;
     options.graph.workspace = workspace;
     dunnage_graph *graph;
     const dunnage_status status =

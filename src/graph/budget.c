@@ -27,8 +27,9 @@ static const dunnage_speeds typical_speeds[] = {
 
 static dunnage_status fill_speed(const char *name, double typical, double *speed)
 {
-    DN_REQUIRE(isfinite(*speed) && *speed >= 0,
-               "the speed %s is %g; expected a positive number, or 0", name, *speed);
+    /* Within these, no time overflows. */
+    DN_REQUIRE(*speed == 0 || (*speed >= 1e-30 && *speed <= 1e30),
+               "the speed %s is %g; expected 1e-30 to 1e30, or 0", name, *speed);
     *speed = *speed > 0 ? *speed : typical;
     return DUNNAGE_OK;
 }

@@ -107,11 +107,15 @@ static dunnage_status time_fitted(const dn_ir *whole, const dn_budget *budget, d
     DN_TRY(dn_fit_estimate(whole, budget, seconds));
     if (isfinite(*seconds))
         return DUNNAGE_OK;
-    const dn_limit limit = budget->memory_bytes == DN_UNLIMITED ? DN_LIMIT_ARENA : DN_LIMIT_MEMORY;
-    uint64_t least;
-    DN_TRY(dn_fit_least(whole, budget, limit, &least));
-    if (least > (limit == DN_LIMIT_ARENA ? budget->arena_bytes : budget->memory_bytes))
-        return DUNNAGE_OK;
+    const uint64_t limits[] = {
+        [DN_LIMIT_MEMORY] = budget->memory_bytes, [DN_LIMIT_ARENA] = budget->arena_bytes};
+    for (dn_limit limit = 0; limit < DN_COUNT_OF(limits); limit++) {
+        uint64_t least = 0;
+        if (limits[limit] != DN_UNLIMITED)
+            DN_TRY(dn_fit_least(whole, budget, limit, &least));
+        if (least > limits[limit])
+            return DUNNAGE_OK;
+    }
 
     dn_layout fitted;
     dn_prediction run = {.seconds = INFINITY};

@@ -3,11 +3,13 @@
 import dataclasses
 import json
 import pickle
+import re
 
 import dunnage
 import numpy as np
 import pytest
 from onnx_support import (
+    DEVICES,
     assert_one_line_failure,
     cli,
     cli_json,
@@ -18,6 +20,7 @@ from onnx_support import (
     save,
 )
 
+GPUS = [device for device in DEVICES if device != "cpu"]
 SIDE, WIDTH = 96, 32
 IMAGE = floats(1, 3, SIDE, SIDE)
 SHAPES = {"a": (WIDTH, 3, 3, 3), "b": (WIDTH, WIDTH, 3, 3), "c": (3, WIDTH, 3, 3)}
@@ -70,7 +73,7 @@ def test_with_no_budget_nothing_is_rewritten(filters):
     assert for_a_card(filters, "--memory-budget", plan["peak_bytes"] - 1)["fitted"]
 
 
-@pytest.mark.parametrize("device", ["cpu"])
+@on_each_device
 @pytest.mark.parametrize(
     "option, least, taken",
     [
@@ -106,6 +109,7 @@ def test_weights_that_do_not_fit_are_streamed_and_pinned_up_to_the_limit(layers)
     options = ("--memory-budget=1.5MiB", "--pinned-limit=300KB")
     limited = for_a_card(layers, *options)
     assert 0 < limited["pinned_bytes"] <= limited["pinned_limit_bytes"] == 300_000
+    assert for_a_card(layers, "--memory-budget=1.5MiB", "--pinned-limit=0")["pinned_bytes"] == 0
     text = cli("plan", layers, "--profile", "discrete", *options).stdout
     for title, key in [
         ("Peak", "peak"),
@@ -114,6 +118,65 @@ def test_weights_that_do_not_fit_are_streamed_and_pinned_up_to_the_limit(layers)
     ]:
         assert f"\n{title:12} {limited[key + '_bytes']:,} bytes" in text
     assert "of at most 300,000 bytes" in text and "the model is rewritten to fit" in text
+
+
+def test_a_refusal_says_which_budget_is_too_small(filters):
+    refused = cli("plan", filters, "--device=cpu", "--memory-budget=1MB", "--arena-budget=1")
+    assert refused.returncode == 1 and "the arena budget is 1 " in refused.stderr
+    assert re.findall(r"^(.*udget) .*: (.*)", refused.stdout, re.MULTILINE) == [
+        ("Budget", "enough only on its own"),
+        ("Arena budget", "too small"),
+    ]
+
+
+@pytest.fixture
+def small_card(tmp_path):
+    profile = {
+        "deviceName": "small",
+        "deviceType": "discrete",
+        "memoryHeaps": [{"size": 2 << 20, "flags": 1}, {"size": 1 << 30, "flags": 0}],
+        "memoryTypes": [{"propertyFlags": 1, "heapIndex": 0}, {"propertyFlags": 6, "heapIndex": 1}],
+    }
+    (tmp_path / "small.json").write_text(json.dumps(profile))
+    return "--profile", tmp_path / "small.json"
+
+
+def test_a_model_above_the_free_memory_is_fitted_with_a_notice(filters, small_card, tmp_path):
+    commands = [("plan", filters)]
+    commands += [("run", filters, tmp_path / "x.npy", "--device", gpu) for gpu in GPUS]
+    for command in commands:
+        finished = cli(*command, *small_card, "--json")
+        report = json.loads(finished.stdout)
+        assert report["fitted_to_free_memory"] and report["peak_bytes"] < 2 << 20
+        assert f"{report['whole_peak_bytes']:,} bytes" in finished.stderr
+        assert finished.stderr.count("that the device has free") == 1
+    asked = cli("plan", filters, *small_card, "--memory-budget=1MB")
+    assert (asked.returncode, asked.stderr) == (0, "")
+
+
+def test_python_warns_once_where_it_is_called(filters, monkeypatch):
+    """No device here can be made to have little free memory, so the library's report is changed."""
+    real = dunnage._native.runner_run
+
+    def run(*arguments):
+        outputs, figures = real(*arguments)
+        return outputs, figures | {"fitted_to_free_memory": True, "memory_budget": 1234}
+
+    monkeypatch.setattr(dunnage._native, "runner_run", run)
+    model = dunnage.Model(filters, "cpu")
+    with pytest.warns(RuntimeWarning, match="fitted to the 1,234 ") as caught:
+        for _ in range(2):
+            model.run({"x": IMAGE})
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("device", GPUS)
+def test_spills_are_reported_in_bytes(layers, small_card, tmp_path, device):
+    np.save(tmp_path / "row.npy", floats(1, 256))
+    run = ("run", layers, tmp_path / "row.npy", "--device", device, *small_card)
+    report = cli_json(*run, "--memory-budget=1MiB", "--allow-spill")
+    assert report["spills"] and 1 << 20 <= report["spilled_bytes"] <= 3 << 19
+    assert not report["fitted"]
 
 
 def test_a_rewrite_that_is_off_raises_the_least(filters, layers):
