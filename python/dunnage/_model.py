@@ -214,9 +214,9 @@ class Model:
         given = self._inputs(inputs)
         extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
         changes = {"memory_budget": memory_budget, "arena_budget": arena_budget, "speeds": speeds}
-        options = graph_options(
-            **self._options.keywords() | {k: v for k, v in changes.items() if v is not None}
-        )
+        keywords = self._options.keywords()
+        keywords.update((name, value) for name, value in changes.items() if value is not None)
+        options = graph_options(**keywords)
         figures, least_budget, least_arena = _native.model_plan(
             self._parsed, self.device._queue, given, extents, options
         )
