@@ -61,10 +61,13 @@ static int open_runner(run_session *session, const run_flags *flags,
     const int status = cli_open_device(&cli_run, &flags->device, &session->device);
     if (status)
         return status;
+    /* Each program may hold a parked picture on the host. Two serve portrait and landscape. */
+    const size_t programs = session->settings.budgeted && !session->computes ? 2 : 0;
     if (dunnage_queue_create(session->device, NULL, &session->queue) ||
         dunnage_runner_create(session->device, session->model,
-                              DUNNAGE_OPTIONS(dunnage_runner_options, .graph = graph,
-                                              .seed = flags->seed, .loop_limit = flags->loop_limit),
+                              DUNNAGE_OPTIONS(dunnage_runner_options, .programs = programs,
+                                              .graph = graph, .seed = flags->seed,
+                                              .loop_limit = flags->loop_limit),
                               &session->runner))
         return cli_fail_library();
     return CLI_SUCCESS;
@@ -185,6 +188,7 @@ static int run(int argc, char **argv)
     run_free_samples(&session.samples);
     free(session.outputs);
     free(session.results);
+    free(session.mapped);
     free(settings->only.items);
     cli_graph_flags_free(&flags.graph);
     return status;

@@ -54,6 +54,36 @@ static dunnage_status download(const run_session *session, dunnage_tensor *tenso
     return status ? status : dunnage_tensor_read(session->queue, tensor, array->owned, array->size);
 }
 
+dunnage_status run_read_output(const run_session *session, const dunnage_program *program,
+                               size_t index, dn_ndarray *array)
+{
+    dunnage_tensor *output = dunnage_program_output(program, index);
+    dunnage_tensor_placement placement = {.struct_size = sizeof placement};
+    dunnage_status status = dunnage_tensor_get_placement(output, &placement);
+    if (status)
+        return status;
+    if (placement.memory != DUNNAGE_MEMORY_HOST || array->size == 0)
+        return dunnage_tensor_read(session->queue, output, array->owned, array->size);
+
+    void *elements;
+    if ((status = dunnage_tensor_map(session->queue, output, DUNNAGE_ACCESS_READ, &elements)))
+        return status;
+    session->mapped[index] = output;
+    free(array->owned);
+    array->owned = NULL;
+    array->data = elements;
+    return DUNNAGE_OK;
+}
+
+void run_unmap_outputs(const run_session *session)
+{
+    for (size_t i = 0; i < session->output_count; i++) {
+        if (session->mapped[i])
+            (void)dunnage_tensor_unmap(session->mapped[i]);
+        session->mapped[i] = NULL;
+    }
+}
+
 /* The program's own inputs and outputs are all the memory that this takes. */
 static dunnage_status run_program(const run_session *session, run_sample *sample,
                                   dn_ndarray *outputs, run_figures *figures)
@@ -63,8 +93,12 @@ static dunnage_status run_program(const run_session *session, run_sample *sample
     if (!status)
         status = dunnage_runner_run(session->queue, session->runner, sample->count,
                                     sample->arguments, &program);
-    for (size_t i = 0; !status && i < session->output_count; i++)
-        status = download(session, dunnage_program_output(program, i), &outputs[i]);
+    for (size_t i = 0; !status && i < session->output_count; i++) {
+        dn_ndarray_free(&outputs[i]);
+        status = dn_ndarray_create_like(dunnage_program_output(program, i), &outputs[i]);
+        if (!status)
+            status = run_read_output(session, program, i, &outputs[i]);
+    }
     return status ? status : dunnage_program_describe(program, &figures->plan);
 }
 
@@ -126,7 +160,8 @@ int run_choose_outputs(run_session *session)
     session->computes = only->count || dunnage_model_has_cuts(session->model);
     session->outputs = calloc(session->output_count, sizeof *session->outputs);
     session->results = calloc(session->output_count, sizeof(dunnage_tensor *));
-    if (!session->outputs || !session->results)
+    session->mapped = calloc(session->output_count, sizeof(dunnage_tensor *));
+    if (!session->outputs || !session->results || !session->mapped)
         return cli_fail("out of memory");
     for (size_t i = 0; i < session->output_count; i++) {
         session->outputs[i] = i;

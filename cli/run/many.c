@@ -240,6 +240,7 @@ static int feed_all(sample_pipeline *line)
             line->pictures[index] = run_describe_pictures(&sample, &session->settings.picture);
             status = session->computes ? compute_alone(line, &sample) : feed(line, &sample);
         }
+        run_unmap_outputs(session);
         run_free_sample(&sample);
     }
     if (!status)

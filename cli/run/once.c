@@ -59,6 +59,7 @@ static dunnage_status upload(const trial *t)
 static dunnage_status run_timed(const trial *t, size_t index)
 {
     dunnage_queue *queue = t->session->queue;
+    run_unmap_outputs(t->session);
     const uint64_t start = dn_clock_now();
     dunnage_status status = upload(t);
     const uint64_t uploaded = dn_clock_now();
@@ -68,8 +69,7 @@ static dunnage_status run_timed(const trial *t, size_t index)
         status = dunnage_queue_finish(queue);
     const uint64_t computed = dn_clock_now();
     for (size_t i = 0; !status && i < t->output_count; i++)
-        status = dunnage_tensor_read(queue, dunnage_program_output(t->program, i),
-                                     t->outputs[i].owned, t->outputs[i].size);
+        status = run_read_output(t->session, t->program, i, &t->outputs[i]);
     t->compute_times[index] = run_milliseconds(uploaded, computed);
     t->total_times[index] = run_milliseconds(start, dn_clock_now());
     return status;
@@ -156,6 +156,7 @@ int run_once(run_session *session, run_sample *sample)
     const bool allocated = t.feeds && t.outputs && t.compute_times && t.total_times;
     const int status = allocated ? run_trial(&t) : cli_fail("out of memory");
 
+    run_unmap_outputs(session);
     for (size_t i = 0; t.feeds && i < sample->count; i++) {
         dunnage_tensor_release(t.feeds[i].bytes);
         run_normaliser_free(&t.feeds[i].normaliser);

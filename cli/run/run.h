@@ -142,6 +142,7 @@ typedef struct run_session {
     size_t output_count, *outputs; /* The model's that are wanted. */
     bool computes;                 /* Through dunnage_runner_compute. */
     dunnage_tensor **results;      /* Its room for them. */
+    dunnage_tensor **mapped;       /* For each output, NULL unless its array borrows from one. */
     uint64_t start;                /* When the command started. */
     json_t *report;                /* What --json prints, and the text is made from. */
 } run_session;
@@ -162,6 +163,14 @@ bool run_has_room(const run_session *session, uint64_t bytes);
 
 /* compute.c. Normalises the sample's pictures on the host, unless the device has room for that. */
 dunnage_status run_place_pictures(const run_session *session, run_sample *sample);
+
+/* compute.c. Fills an array that was made like the program's output. One that a budget has parked
+ * on the host may be huge, so the array then borrows it, until run_unmap_outputs. */
+dunnage_status run_read_output(const run_session *session, const dunnage_program *program,
+                               size_t index, dn_ndarray *array);
+
+/* compute.c. This must come before the runner's or the program's next use. */
+void run_unmap_outputs(const run_session *session);
 
 /* compute.c. Runs the sample, and replaces the arrays by its outputs. */
 dunnage_status run_compute(const run_session *session, run_sample *sample, dn_ndarray *outputs,

@@ -1,5 +1,7 @@
 """`--format png`, and pictures under a memory budget."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -115,3 +117,19 @@ def test_only_the_program_takes_the_budget(device, tmp_path):
     run(model, "in", *options, "--format", "png", "--keep-names", device=device)
     assert (np.asarray(Image.open("out/a.png")) == expected).all()
     assert (np.asarray(Image.open("out/b.png")) == ~expected).all()
+
+
+@on_each_device
+def test_pictures_that_exceed_the_budget_are_upscaled_exactly(device, tmp_path):
+    (tmp_path / "in").mkdir()
+    tilings = [(8, 6), (9, 4), (9, 4), (5, 9), (8, 6)][: None if device == "cpu" else 2]
+    pictures = [np.tile(PIXELS + i, (*tiles, 1)) for i, tiles in enumerate(tilings)]
+    for i, pixels in enumerate(pictures):
+        Image.fromarray(pixels).save(f"in/{i}.png")
+    options = "--memory-budget", "600KB", "--strict-memory", "--format", "png", "--keep-names"
+    for given, count in (["in/0.png", "--repeat", 2], 1), (["in"], len(pictures)):
+        assert run(upscaler(tmp_path), *given, *options, device=device)["parked_bytes"] > 1_000_000
+        for i, pixels in enumerate(pictures[:count]):
+            expected = pixels.repeat(2, axis=0).repeat(2, axis=1)
+            np.testing.assert_array_equal(Image.open(f"out/{i}.png"), expected)
+            os.remove(f"out/{i}.png")
