@@ -5,9 +5,6 @@
 
 #include <dunnage/memory.h>
 
-/* Each run is a submission, which a shorter one is not worth. */
-enum { SHORTEST_RUN = 256 << 10, MOST_RUNS = 64 };
-
 static bool halve(dn_view *view)
 {
     const int last = view->rank - 1;
@@ -55,8 +52,8 @@ static bool view_as_runs(dn_view *view)
 {
     if (view->rank == 1)
         *view = (dn_view){view->dtype, 2, view->offset, {1, view->shape[0]}, {0, view->strides[0]}};
-    return view->rank == 2 && view->strides[1] == 1 && view->shape[0] <= MOST_RUNS &&
-           view->shape[1] >= SHORTEST_RUN;
+    return view->rank == 2 && view->strides[1] == 1 && view->shape[0] <= DN_MOST_RUNS &&
+           view->shape[1] >= DN_SHORTEST_RUN;
 }
 
 dn_crossing_route dn_crossing_plan(const dn_ir *ir, const dn_node *node, dn_job *copy)
@@ -69,7 +66,7 @@ dn_crossing_route dn_crossing_plan(const dn_ir *ir, const dn_node *node, dn_job 
         return dn_reads_in_place(ir->device) ? DN_CROSS_BY_KERNEL : DN_CROSS_BY_HOST;
     }
     if (ir->device->backend->info.kind == DUNNAGE_DEVICE_DISCRETE_GPU &&
-        term->written_bytes >= SHORTEST_RUN && copy_bytes(copy) &&
+        term->written_bytes >= DN_SHORTEST_RUN && copy_bytes(copy) &&
         view_as_runs(&copy->operands[DN_DESTINATION]) && view_as_runs(&copy->operands[1]))
         return DN_CROSS_BY_TRANSFER;
     dn_expand_job(term->job, copy);

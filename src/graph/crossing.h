@@ -4,6 +4,9 @@
 
 #include "graph/ir.h"
 
+/* Each run of a transfer is a submission, which a shorter one is not worth. */
+enum { DN_SHORTEST_RUN = 256 << 10, DN_MOST_RUNS = 64 };
+
 typedef enum dn_crossing_route {
     DN_CROSS_BY_KERNEL,
     DN_CROSS_BY_TRANSFER, /* The copy engine takes each run of bytes, while kernels go on. */

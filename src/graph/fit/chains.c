@@ -71,8 +71,7 @@ static uint64_t largest_tile_bytes(search *s, uint64_t bytes)
 
 static double chain_seconds(const search *s, const dn_chain_cost *cost)
 {
-    const bool overlaps =
-        !s->homes->budget->unified && cost->bytes + cost->crossing_bytes <= s->room;
+    const bool overlaps = cost->bytes + cost->crossing_bytes <= s->room;
     const double shorter = fmin(cost->kernel_seconds, cost->crossing_seconds);
     return cost->kernel_seconds + cost->crossing_seconds -
            (overlaps ? (1 - UNHIDDEN_SHARE) * shorter : 0);
@@ -168,7 +167,8 @@ static void try_grids(search *s, int64_t end)
     bool cramped[DN_CUTTING_COUNT];
     dn_tile_grid grids[DN_CUTTING_COUNT];
     for (int c = 0; c < DN_CUTTING_COUNT; c++) {
-        cramped[c] = true;
+        cramped[c] =
+            c != DN_CUT_ROWS || (dn_homes_can_park(s->homes) && !s->homes->budget->unified);
         grids[c] = (dn_tile_grid){.tiles = 1};
     }
     for (int64_t tiles = 2; tiles <= s->most_tiles; tiles = more_tiles(s, tiles)) {

@@ -1,10 +1,15 @@
 #include "graph/fit/cost.h"
 
+#include "graph/crossing.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 /* A run of host memory costs the bus about this much beyond its own bytes. */
 enum { BYTES_PER_RUN = 32 };
+
+/* A submission to the copy engine, with its semaphore, takes about as long as so many launches. */
+enum { KERNELS_PER_SUBMISSION = 2 };
 
 /* The products that one element of the result sums. */
 static int64_t depth_of(const dn_job *job)
@@ -69,11 +74,20 @@ double dn_cost_node(const dn_budget *budget, const dn_node *node)
     return seconds;
 }
 
+bool dn_cost_is_transfer(const dn_budget *budget, double bytes, double run_bytes)
+{
+    return !budget->unified && run_bytes >= DN_SHORTEST_RUN && bytes <= DN_MOST_RUNS * run_bytes;
+}
+
 double dn_cost_crossing(const dn_budget *budget, double bytes, double run_bytes)
 {
-    const double speed = budget->unified ? budget->speeds.memory_bytes_per_second / 2
-                                         : budget->speeds.bus_bytes_per_second;
-    return budget->speeds.kernel_seconds + bytes * (1 + BYTES_PER_RUN / fmax(run_bytes, 1)) / speed;
+    const dunnage_speeds *speeds = &budget->speeds;
+    const double speed =
+        budget->unified ? speeds->memory_bytes_per_second / 2 : speeds->bus_bytes_per_second;
+    if (dn_cost_is_transfer(budget, bytes, run_bytes))
+        return ceil(bytes / run_bytes) * KERNELS_PER_SUBMISSION * speeds->kernel_seconds +
+               bytes / speed;
+    return speeds->kernel_seconds + bytes * (1 + BYTES_PER_RUN / fmax(run_bytes, 1)) / speed;
 }
 
 static bool is_on_device(const dn_ir *ir, uint32_t value)
@@ -150,8 +164,10 @@ static void run_node(timeline *t, size_t n)
     if (fetch || store) {
         dn_job job;
         dn_expand_job(node->terms->job, &job);
-        seconds = cross(t, (double)node->terms->written_bytes, run_bytes(&job.operands[fetch]));
-        if (!t->budget->unified)
+        const double bytes = (double)node->terms->written_bytes;
+        const double run = fmin(run_bytes(&job.operands[0]), run_bytes(&job.operands[1]));
+        seconds = cross(t, bytes, run);
+        if (dn_cost_is_transfer(t->budget, bytes, run))
             lane = fetch ? &t->fetches : &t->stores;
     } else {
         seconds = run_kernel(t, node);

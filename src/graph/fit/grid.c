@@ -91,9 +91,11 @@ dn_tile_grid dn_grid_make(const dn_survey *survey, const dn_term_facts *last, dn
         if (dimension != DN_NONE && !survey->dimensions[dimension].columns)
             c.most_shared = DN_MAX(c.most_shared, survey->dimensions[dimension].axes);
     }
-    if (cutting != DN_CUT_PLACES)
+    if (cutting == DN_CUT_COLUMNS || cutting == DN_CUT_BOTH)
         cut_in_turn(&c, COLUMNS, cutting == DN_CUT_BOTH ? lround(sqrt((double)tiles)) : tiles);
     cut_in_turn(&c, FREE, tiles);
+    if (cutting == DN_CUT_ROWS)
+        cut_in_turn(&c, SLIDING, tiles);
     cut_evenly(&c, tiles);
     cut_in_turn(&c, COLUMNS, tiles);
     cut_in_turn(&c, MINOR, tiles);

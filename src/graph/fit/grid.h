@@ -20,6 +20,7 @@ typedef struct dn_tile_grid {
 
 typedef enum dn_cutting {
     DN_CUT_PLACES,  /* Batches and tokens first, which cost nothing, then squares of a picture. */
+    DN_CUT_ROWS,    /* The same with strips, which have more halo, but cross in long runs. */
     DN_CUT_COLUMNS, /* Channels first, which cuts weights into slabs. */
     DN_CUT_BOTH,
     DN_CUTTING_COUNT,

@@ -53,25 +53,37 @@ static tenancy share_with_operand(const dn_chain_tile *tile, uint32_t v, tenancy
     return own;
 }
 
+/* For `times` crossings of `bytes` each, from within a box of the value. */
+static void add_crossing(const dn_chain_tile *tile, uint32_t v, const dn_box *box, uint64_t bytes,
+                         double times, dn_chain_cost *cost)
+{
+    const dn_budget *budget = tile->homes->budget;
+    const uint64_t run =
+        DN_MIN((uint64_t)dn_nest_run(&tile->survey->values[v].nest, box) / 8, bytes);
+    const double seconds = times * dn_cost_crossing(budget, (double)bytes, (double)run);
+    if (dn_cost_is_transfer(budget, (double)bytes, (double)run)) {
+        cost->crossing_seconds += seconds;
+        cost->crossing_bytes += times > 1 || tile->grid->tiles == 1 ? bytes : 0;
+    } else {
+        cost->kernel_seconds += seconds;
+    }
+}
+
 static void add_crossings(const dn_chain_tile *tile, uint32_t v, dn_chain_cost *cost,
                           uint64_t *scratch)
 {
     const dn_tile_value *value = &tile->values[v];
-    const dn_nest *nest = &tile->survey->values[v].nest;
-    const dn_budget *budget = tile->homes->budget;
     const double tiles = (double)tile->grid->tiles;
-    cost->crossing_bytes += value->stored_bytes;
-    cost->crossing_seconds += tiles * value->store_seconds;
+    if (value->stores)
+        add_crossing(tile, v, &value->held, value->stored_bytes / (uint64_t)value->stores,
+                     tiles * value->stores, cost);
     if (!dn_tile_fetches(tile, v))
         return;
 
     const uint64_t bytes = box_bytes(tile, v, value->wanted);
     const double part = (double)bytes / (double)tile->survey->ir->values.items[v].size;
-    const bool once = dn_tile_keeps(tile, v) && part == 1;
-    cost->crossing_bytes += once ? 0 : bytes;
-    cost->crossing_seconds +=
-        (once ? 1 : tiles) *
-        dn_cost_crossing(budget, (double)bytes, (double)dn_nest_run(nest, &value->wanted) / 8);
+    add_crossing(tile, v, &value->wanted, bytes, dn_tile_keeps(tile, v) && part == 1 ? 1 : tiles,
+                 cost);
     /* Recipes run one after another, at the start of a tile. */
     if (tile->homes->values[v].recomputed)
         *scratch = DN_MAX(*scratch, (uint64_t)(part * (double)tile->homes->recipe_bytes[v]));

@@ -136,11 +136,11 @@ static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fitting *
     const dn_homes *homes = &variant->homes;
     const uint64_t most = DN_MIN(f->budget.memory_bytes, f->budget.arena_bytes);
     const uint64_t spare = DN_MIN(dn_homes_spare_bytes(homes), most);
-    const uint64_t peak = variant->survey.lifetimes.peak_bytes;
+    const uint64_t peak = variant->survey.lifetimes.peak_bytes + homes->bound_bytes;
     const uint64_t roomy = DN_MIN(peak + WEIGHTS_IN_FLIGHT * homes->largest_weight, most);
     if (spare > 0)
         DN_TRY(try_arena(f, variant, spare, best));
-    if (spare >= roomy || spare > most - most / 16)
+    if (best->variant && (spare >= roomy || spare > most - most / 16))
         return DUNNAGE_OK;
 
     /* Below the first, small weights stay, which saves many transfers. */
@@ -206,7 +206,7 @@ static dunnage_status try_sizes(const shrinker *s, dn_variant *variant, uint64_t
     if (dn_homes_can_park(homes))
         return try_policy(s, variant, (dn_policy){arena, 0, true});
 
-    uint64_t kept = variant->survey.lifetimes.peak_bytes;
+    uint64_t kept = variant->survey.lifetimes.peak_bytes + homes->bound_bytes;
     const bool recomputes = dn_budget_allows(homes->budget, DUNNAGE_REWRITE_RECOMPUTE);
     DN_TRY(try_policy(s, variant, (dn_policy){arena, UINT64_MAX, true}));
     for (uint64_t tries = 0, moved = homes->moved_bytes; recomputes && tries < RECOMPUTING_TRIES;) {

@@ -100,7 +100,7 @@ static dn_tile_value *touch(dn_chain_tile *tile, uint32_t v)
         value->tile = tile->serial;
         value->holds = value->wants = value->written = false;
         value->last_step = tile->steps;
-        value->store_seconds = 0;
+        value->stores = 0;
         value->stored_bytes = 0;
         tile->touched[tile->touched_count++] = v;
     }
@@ -140,11 +140,10 @@ static void supply(dn_chain_tile *tile, uint32_t v, const dn_job *piece)
         value->wants = dn_box_subtract(nest->rank, &value->wanted, &box);
 }
 
-static void note_store(dn_chain_tile *tile, uint32_t v, int64_t bits, const dn_box *place)
+static void note_store(dn_chain_tile *tile, uint32_t v, int64_t bits)
 {
-    const double run = (double)dn_nest_run(nest_of(tile, v), place) / 8;
-    tile->values[v].stored_bytes += (uint64_t)bits / 8;
-    tile->values[v].store_seconds += dn_cost_crossing(tile->homes->budget, (double)bits / 8, run);
+    tile->values[v].stored_bytes += (uint64_t)dn_divide_up(bits, 8);
+    tile->values[v].stores++;
 }
 
 static bool outlasts(const dn_chain_tile *tile, uint32_t v)
@@ -164,7 +163,7 @@ static void take_rigid(dn_chain_tile *tile, int64_t n)
         want(tile, use.value, &whole);
         tile->values[use.value].written |= use.writes;
         if (use.writes && outlasts(tile, use.value))
-            note_store(tile, use.value, (int64_t)size * 8, &whole);
+            note_store(tile, use.value, (int64_t)size * 8);
     }
     tile->pieces[tile->piece_count++] = (dn_piece){.node = n};
     tile->kernel_seconds += tile->survey->nodes[n].seconds;
@@ -200,8 +199,8 @@ static void take_piece(dn_chain_tile *tile, const dn_piece *piece)
     supply(tile, result, &job);
     if (piece->shares)
         note_store(tile, result,
-                   dn_box_volume(written->rank, &piece->share) * dunnage_dtype_bits(written->dtype),
-                   &tile->values[result].held);
+                   dn_box_volume(written->rank, &piece->share) *
+                       dunnage_dtype_bits(written->dtype));
     for (int i = 1; i < job.operand_count; i++) {
         const uint32_t v = facts->term.values[i];
         const double bytes = (double)dn_view_bits(&job.operands[i]) / 8;

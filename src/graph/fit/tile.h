@@ -14,9 +14,9 @@ typedef struct dn_tile_value {
     dn_box held;   /* All that it touches. */
     dn_box wanted; /* What must be there before the nodes taken so far. */
     int64_t last_step, first_step;
-    uint32_t over; /* An operand that its first writer may write over, or DN_NONE. */
-    double store_seconds;
-    uint64_t stored_bytes;
+    uint32_t over;         /* An operand that its first writer may write over, or DN_NONE. */
+    uint64_t stored_bytes; /* Its shares, which go home if the tile has a copy of its own. */
+    int stores;
 } dn_tile_value;
 
 typedef struct dn_piece {
@@ -87,7 +87,7 @@ typedef struct dn_chain_cost {
     uint64_t whole_bytes;    /* Of those, what more tiles would not shrink. */
     uint64_t own_bytes;      /* The peak of the tile's own copies. A longer chain has no less. */
     uint64_t crossing_bytes; /* What it takes besides to let crossings run beside kernels. */
-    double kernel_seconds, crossing_seconds;
+    double kernel_seconds, crossing_seconds; /* The second is the copy engine's. */
 } dn_chain_cost;
 
 dn_chain_cost dn_tile_measure(const dn_chain_tile *tile);
