@@ -70,6 +70,10 @@ void cli_show_progress(size_t done, size_t total, const char *unit);
  * with "..." after `most` characters. Returns how many it printed. */
 size_t cli_print_text(const char *text, size_t size, size_t most);
 
+/* The text as one word of a shell's command, for a message that suggests one. The caller frees it.
+ */
+char *cli_shell_word(const char *text);
+
 /* In either case. `extension` starts with its dot. */
 bool cli_has_extension(const char *path, const char *extension);
 

@@ -63,6 +63,26 @@ size_t cli_print_text(const char *text, size_t size, size_t most)
     return printed;
 }
 
+/* Controls are escaped, since a message would replace them. */
+char *cli_shell_word(const char *text)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                "0123456789_-+.,:/@%";
+    const char *quote = *text && !text[strspn(text, plain)] ? "" : "'";
+    char *word = cli_allocate(strlen(text) * sizeof "'$'\\000''" + sizeof "''");
+    char *end = stpcpy(word, quote);
+    for (const char *c = text; *c; c++) {
+        if (starts_with_control(c) || (c > text && c[-1] == '\xc2' && starts_with_control(c - 1)))
+            end += sprintf(end, "'$'\\%03o''", (unsigned char)*c);
+        else if (*c == '\'')
+            end = stpcpy(end, "'\\''");
+        else
+            *end++ = *c;
+    }
+    stpcpy(end, quote);
+    return word;
+}
+
 static char last_message[4096];
 
 static void print_message(const char *format, va_list arguments)

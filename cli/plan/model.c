@@ -51,7 +51,7 @@ static bool is_given(const planning *p, const char *name)
 /* The library stops at the first dimension that has no extent; this names them all, as options. */
 static int fail_with_open_dimensions(const planning *p)
 {
-    char options[1024] = "", by_position[256], option[sizeof by_position + 16];
+    char options[1024] = "", by_position[256], option[sizeof options];
     for (size_t i = 0; i < dunnage_model_input_count(p->model); i++) {
         dunnage_model_port port = {.struct_size = sizeof port};
         if (dunnage_model_describe_input(p->model, i, &port) || port.optional)
@@ -61,9 +61,11 @@ static int fail_with_open_dimensions(const planning *p)
             const char *name = *port.symbols[axis] ? port.symbols[axis] : by_position;
             if (port.shape[axis] >= 0 || is_given(p, name) || is_given(p, by_position))
                 continue;
-            snprintf(option, sizeof option, " --dim %s=1", name);
+            char *word = cli_shell_word(name);
             const size_t length = strlen(options);
-            if (!strstr(options, option))
+            const size_t added = (size_t)snprintf(option, sizeof option, " --dim %s=1", word);
+            free(word);
+            if (length + added < sizeof options && !strstr(options, option))
                 snprintf(options + length, sizeof options - length, "%s", option);
         }
     }
