@@ -2,7 +2,7 @@
 
 Each takes arrays and gives arrays, and must match the CPU provider; ours may not fall back to that.
 The engines take turns, and each time is the median of its runs. './dev test models' makes the
-files, and 'pip install onnxruntime-ep-webgpu' adds the peer. It runs with either missing.
+files, and 'pip install onnxruntime-ep-webgpu' adds the peer. What is missing is left out.
 """
 
 import argparse

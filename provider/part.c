@@ -20,7 +20,6 @@ typedef struct part_input {
 typedef struct ep_part {
     OrtNodeComputeInfo calls;
     ep_device *device;
-    void *file; /* The model reads its weights from here for each new shape. */
     dunnage_model *model;
     size_t input_count, output_count;
 
@@ -213,9 +212,14 @@ static OrtStatus *read_model(ep_part *part, const OrtGraph *handle, const OrtNod
         status = ep_write_model(&writer, &model, opset);
     ep_node_free(&fused);
     ep_graph_free(&graph);
-    part->file = writer.data;
-    return status ? status
-                  : ep_check(dunnage_model_parse(writer.data, writer.size, NULL, &part->model));
+    if (!status)
+        status = ep_check(dunnage_model_parse(
+            writer.data, writer.size,
+            DUNNAGE_OPTIONS(dunnage_model_options, .release = free, .context = writer.data),
+            &part->model));
+    if (status)
+        free(writer.data);
+    return status;
 }
 
 static OrtStatus *create_runner(ep_part *part, dunnage_dtype precision)
@@ -269,13 +273,10 @@ void ep_part_release(OrtNodeComputeInfo *calls)
     ep_part *part = (ep_part *)calls;
     if (!part)
         return;
-    if (part->queue)
-        (void)dunnage_queue_finish(part->queue);
     dunnage_runner_release(part->runner);
     dunnage_queue_release(part->queue);
     dunnage_model_release(part->model);
     ep_device_release(part->device);
-    free(part->file);
     free(part->inputs);
     free(part->arguments);
     free(part->results);

@@ -17,6 +17,11 @@ typedef struct dunnage_model_options {
     bool allow_missing_ops;
     /* Likewise accept external data whose file is absent, or is a Git LFS pointer. */
     bool allow_missing_weights;
+    /* For dunnage_model_parse: the model becomes an owner of the bytes, and calls this once nothing
+     * reads them any more. Only then can a budget stream its weights. Not called after a failure.
+     */
+    void (*release)(void *context);
+    void *context;
 } dunnage_model_options;
 
 /* Maps the file, and the external data files that it names, which must lie below its folder. They

@@ -15,16 +15,28 @@ FUNCTION(model_open)
 }
 
 /* The caller keeps the bytes for as long as it uses the model. */
+static void return_bytes(void *bytes)
+{
+    end_loan(&(loan){Py_None, bytes});
+}
+
 FUNCTION(model_parse)
 {
-    const char *data;
+    PyObject *bytes;
+    char *data;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(arguments, "y#", &data, &size))
+    if (!PyArg_ParseTuple(arguments, "S", &bytes) || PyBytes_AsStringAndSize(bytes, &data, &size))
         return NULL;
+    const loan lent = begin_loan(Py_None, bytes);
+    const dunnage_model_options options = {sizeof options, .release = return_bytes,
+                                           .context = bytes};
     dunnage_model *model;
     PyThreadState *thread = PyEval_SaveThread();
-    return wrap(resume(thread, dunnage_model_parse(data, (size_t)size, NULL, &model)), MODEL,
-                &model);
+    const dunnage_status status =
+        resume(thread, dunnage_model_parse(data, (size_t)size, &options, &model));
+    if (status)
+        end_loan(&lent);
+    return wrap(status, MODEL, &model);
 }
 
 /* Each extent is a number, a name or None; the shape is None if the file gives none. */

@@ -428,6 +428,31 @@ static void a_cut_file_is_refused(void **state)
     }
 }
 
+static void count_release(void *count)
+{
+    ++*(int *)count;
+}
+
+static void owned_bytes_are_released_once_with_the_last_user(void **state)
+{
+    const test_device *on = *state;
+    int releases = 0;
+    const dunnage_model_options options = {sizeof options, .release = count_release,
+                                           .context = &releases};
+    const message *file = model_file();
+    dunnage_model *model;
+    dunnage_runner *runner;
+    assert_fails(dunnage_model_parse(file->bytes, file->size - 1, &options, &model),
+                 DUNNAGE_BAD_FILE, "truncated");
+    assert_ok(dunnage_model_parse(file->bytes, file->size, &options, &model));
+    assert_ok(dunnage_runner_create(on->device, model, NULL, &runner));
+    dunnage_model_release(model);
+    run(on, runner, 1, WIDTH);
+    assert_int_equal(releases, 0);
+    dunnage_runner_release(runner);
+    assert_int_equal(releases, 1);
+}
+
 /* Each run adds x, in the given order, to a sum that the state keeps. */
 static dunnage_state *create_sum(const test_device *on, message *file)
 {
@@ -508,6 +533,7 @@ int main(void)
         cmocka_unit_test(wrong_inputs_are_named),
         cmocka_unit_test(a_model_goes_between_other_ops),
         cmocka_unit_test(a_graph_keeps_its_model),
+        cmocka_unit_test(owned_bytes_are_released_once_with_the_last_user),
         cmocka_unit_test(models_in_one_workspace_have_their_own_weights),
         cmocka_unit_test(a_wrong_tensor_is_refused),
         cmocka_unit_test(dimensions_go_by_name_or_by_position),

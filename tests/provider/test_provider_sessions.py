@@ -22,7 +22,7 @@ from onnx_support import (
 )
 from onnxruntime import OrtValue
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument
-from provider_support import counting, open_session
+from provider_support import agree, counting, open_session
 
 W = floats(64, 64) / 8
 LAYER = make_model(
@@ -95,6 +95,15 @@ def test_a_budget_goes_to_the_model_before_the_values(device):
     session = open_session(LAYER, device, memory_budget=5 << 19)
     assert_matches(session.run(None, {"x": x})[0], layer(x))
     assert_matches(run_bound(session, x=on_device(x)).numpy(), layer(x))
+
+
+@on_each_device
+def test_a_model_is_fitted_to_its_budget(device):
+    """Its weights take four times the budget."""
+    weights = {f"w{i}": floats(256, 256, seed=i) / 16 for i in range(16)}
+    nodes = [node("MatMul", f"v{i} w{i}", f"v{i + 1}") for i in range(16)]
+    feed = {"v0": floats(16, 256)}
+    agree(make_model(nodes, feed, weights, "v16"), [feed] * 2, device, memory_budget=1 << 20)
 
 
 def test_a_budget_that_is_too_small():

@@ -102,6 +102,19 @@ def test_a_bad_run(names, feed, error, words):
         dunnage.InferenceSession(example().SerializeToString()).run(names, feed)
 
 
+def test_a_budget_streams_the_weights_of_bytes_and_then_lets_them_go():
+    weights = {f"w{i}": floats(256, 256, seed=i) / 16 for i in range(8)}
+    nodes = [node("MatMul", f"v{i} w{i}", f"v{i + 1}") for i in range(8)]
+    feed = {"v0": floats(4, 256)}
+    source = make_model(nodes, feed, weights, "v8").SerializeToString()
+    holders = sys.getrefcount(source)
+    session = dunnage.InferenceSession(source, device="cpu", memory_budget=1 << 20)
+    assert_matches(session.run(None, feed)[0], np.linalg.multi_dot([feed["v0"], *weights.values()]))
+    assert session.model.report.streamed_bytes > 1 << 20
+    del session
+    assert sys.getrefcount(source) == holders
+
+
 def test_it_needs_no_onnx_runtime(tmp_path):
     script = f"""if True:
         import sys

@@ -38,7 +38,10 @@ static dunnage_status load(dunnage_model *model, dn_bytes content, const char *p
         DN_TRY(dn_onnx_refuse_missing_ops(model));
     DN_TRY(dn_onnx_describe_ports(model));
     DN_TRY(dn_onnx_decode_constants(model, path));
-    return dn_route_mark_model(model);
+    DN_TRY(dn_route_mark_model(model));
+    model->release = path ? NULL : options.release;
+    model->context = options.context;
+    return DUNNAGE_OK;
 }
 
 /* From the file at `path`, or with NULL from `content`. */
@@ -129,5 +132,7 @@ void dunnage_model_release(dunnage_model *model)
     dn_flow_code_free(&model->code);
     dn_onnx_functions_free(&model->functions);
     dn_file_close(&model->file);
+    if (model->release)
+        model->release(model->context);
     free(model);
 }

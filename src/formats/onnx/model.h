@@ -97,7 +97,9 @@ typedef DN_ARRAY(dn_onnx_port) dn_onnx_ports;
 
 struct dunnage_model {
     dn_refcount references;
-    dn_file file; /* Empty if the caller owns the bytes. */
+    dn_file file;                   /* Empty if the caller owns the bytes. */
+    void (*release)(void *context); /* NULL unless the caller has shared that with the model. */
+    void *context;
     bool allow_missing_ops, allow_missing_weights;
     int64_t opset;
 

@@ -194,7 +194,7 @@ dunnage_status dn_onnx_values_tensor(dn_onnx_values *values, uint32_t value, boo
         if (!weight)
             DN_TRY(dn_onnx_values_array(values, value, &array));
         /* The caller's bytes need not outlast its own hold on the model. */
-        if (weight && values->model->file.data)
+        if (weight && (values->model->file.data || values->model->release))
             DN_TRY(dunnage_graph_add_lasting_constant(values->graph, array->dtype, array->rank,
                                                       array->shape, array->data, form));
         else if (weight)
