@@ -20,6 +20,7 @@ static void add_counters(dunnage_counters *sum, const ep_device *device)
     sum->staging_copies += more.staging_copies;
     sum->spills += more.spills;
     sum->fallbacks += more.fallbacks;
+    sum->spilled_bytes += more.spilled_bytes;
 }
 
 void dunnage_provider_get_counters(dunnage_counters *counters)

@@ -35,6 +35,7 @@ _COUNTERS = [  # As in dunnage_counters.
     "staging_copies",
     "spills",
     "fallbacks",
+    "spilled_bytes",
 ]
 _registering = Guard()
 
