@@ -8,6 +8,7 @@ files, and 'pip install onnxruntime-ep-webgpu' adds the peer. What is missing is
 import argparse
 import importlib
 import importlib.util
+import os
 import statistics
 import sys
 import time
@@ -51,6 +52,8 @@ def find_webgpu() -> list[onnxruntime.OrtEpDevice]:
     if not importlib.util.find_spec("onnxruntime_ep_webgpu"):
         print("WebGPU is left out: onnxruntime-ep-webgpu is not installed", file=sys.stderr)
         return []
+    # In a container ONNX Runtime may find no GPU. With this the peer still asks Vulkan for one.
+    os.environ.setdefault("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
     package = importlib.import_module("onnxruntime_ep_webgpu")
     onnxruntime.register_execution_provider_library("webgpu", package.get_library_path())
     found = [each for each in onnxruntime.get_ep_devices() if each.ep_name == package.get_ep_name()]
