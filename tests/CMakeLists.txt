@@ -57,7 +57,7 @@ foreach(name failures_each cache_model)
     target_link_options(${name} PRIVATE LINKER:--wrap=${call})
   endforeach()
 endforeach()
-target_sources(failures_each PRIVATE failures/decoder.c failures/engine.c failures/narrow.c)
+target_sources(failures_each PRIVATE failures/budget.c failures/decoder.c failures/engine.c failures/narrow.c)
 dunnage_target_shaders(failures_each shaders/increment.comp)
 
 target_link_options(base_workspace PRIVATE LINKER:--wrap=aligned_alloc)

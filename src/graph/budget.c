@@ -3,10 +3,12 @@
 #include "base/integer.h"
 #include "base/pages.h"
 #include "base/sized.h"
+#include "graph/program.h"
 #include "runtime/memory/guards.h"
 
 #include <dunnage/memory.h>
 
+#include <inttypes.h>
 #include <math.h>
 
 /* Of what the driver says is free, this share is left for pipelines, commands and the display. */
@@ -75,6 +77,11 @@ static uint64_t left_of(memory_limit limit)
     return less(limit.bytes, limit.taken);
 }
 
+static bool has_room(memory_limit limit, uint64_t bytes, uint64_t spare)
+{
+    return limit.taken <= limit.bytes && bytes <= less(left_of(limit), spare);
+}
+
 /* A graph's own budget is for its workspace's other programs too. */
 static memory_limit own_limit(const dn_ir *ir, const dunnage_workspace *workspace)
 {
@@ -116,8 +123,9 @@ uint64_t dn_budget_ceiling(const dn_ir *ir, const dunnage_workspace *workspace)
 typedef struct fitting {
     dn_blueprint *blueprint;
     const dunnage_workspace *workspace;
-    memory_limit own, device;
-    uint64_t left; /* Of the tighter. */
+    memory_limit own, device, tighter;
+    uint64_t left;         /* Of the tighter. */
+    uint64_t others_ports; /* The most that another program of the workspace binds on the device. */
 } fitting;
 
 static void find_budget(fitting *f)
@@ -128,7 +136,7 @@ static void find_budget(fitting *f)
     f->own = own_limit(ir, f->workspace);
     f->device = device_limit(ir, &by_driver);
     const bool by_device = left_of(f->device) < left_of(f->own);
-    const memory_limit tighter = by_device ? f->device : f->own;
+    const memory_limit tighter = f->tighter = by_device ? f->device : f->own;
     const uint64_t arena = dn_workspace_arena_footprint(f->workspace);
     const dunnage_device_kind kind = ir->device->backend->info.kind;
     f->left = left_of(tighter);
@@ -149,8 +157,11 @@ static void find_budget(fitting *f)
 /* What a program would add to the device's memory, if none of its weights were there. */
 static uint64_t added_bytes(const fitting *f, const dn_layout *layout)
 {
-    return dn_footprint(layout) - dn_arena_footprint(layout) +
-           dn_workspace_growth(f->workspace, layout);
+    const dn_ir *ir = &layout->ir;
+    const uint64_t ports =
+        dn_ports_footprint(ir, &ir->inputs) + dn_ports_footprint(ir, &ir->outputs);
+    return layout->banks_footprint + dn_workspace_growth(f->workspace, layout) +
+           DN_MAX(ports, f->others_ports);
 }
 
 /* Whether the whole graph leaves `spare` bytes of both limits. */
@@ -160,8 +171,7 @@ static bool whole_fits(const fitting *f, uint64_t spare)
     const dn_ir *ir = &whole->ir;
     const uint64_t added = added_bytes(f, whole) - dn_workspace_shared_bytes(f->workspace, whole);
     const uint64_t existing = ir->options.tensors_exist ? dn_ports_footprint(ir, &ir->inputs) : 0;
-    return added <= less(left_of(f->own), spare) &&
-           added - existing <= less(left_of(f->device), spare) &&
+    return has_room(f->own, added, spare) && has_room(f->device, added - existing, spare) &&
            whole->arena.bytes <= f->blueprint->budget.arena_bytes;
 }
 
@@ -178,9 +188,13 @@ static dunnage_status fit_within(const fitting *f, uint64_t memory_bytes)
         const uint64_t added = added_bytes(f, &blueprint->fitted);
         if (added <= f->left)
             return DUNNAGE_OK;
+        if (refits > MOST_REFITS)
+            return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
+                           "the workspace's other programs leave no room in the budget");
         const uint64_t excess = added - f->left;
-        const uint64_t smaller =
-            refits < MOST_REFITS ? dn_footprint(&blueprint->fitted) - excess : f->left;
+        const uint64_t smaller = refits < MOST_REFITS
+                                     ? less(dn_footprint(&blueprint->fitted), excess)
+                                     : less(f->left, f->others_ports);
         budget.other_bytes += budget.memory_bytes - smaller;
         budget.memory_bytes = smaller;
     }
@@ -192,9 +206,17 @@ static dunnage_status fit(const fitting *f)
     const dn_budget *budget = &blueprint->budget;
     const uint64_t spare = blueprint->whole.ir.options.spare_bytes;
     dn_workspace_mark_held(f->workspace, &blueprint->whole);
+    const memory_limit limit = f->tighter;
+    const bool overdrawn = limit.taken > limit.bytes;
     uint64_t least = 0;
-    if (spare && budget->memory_bytes != DN_UNLIMITED)
+    if (overdrawn || (spare && budget->memory_bytes != DN_UNLIMITED))
         DN_TRY(dn_fit_least(&blueprint->whole.ir, budget, DN_LIMIT_MEMORY, &least));
+    if (overdrawn)
+        return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
+                       "the memory budget is %" PRIu64
+                       " bytes, and states and other programs take %" PRIu64
+                       "; the least that works is %" PRIu64,
+                       limit.bytes, limit.taken, least + budget->other_bytes);
     const uint64_t wanted = DN_MAX(less(budget->memory_bytes, spare), least);
     return fit_within(f, DN_MIN(wanted, budget->memory_bytes));
 }
@@ -240,12 +262,24 @@ static dunnage_status plan_whole(dn_layout *whole, bool oversized)
     return status;
 }
 
+static uint64_t largest_ports(const dunnage_workspace *workspace)
+{
+    uint64_t largest = 0;
+    for (size_t i = 0; workspace && i < workspace->programs.count; i++) {
+        const dn_ir *ir = dn_program_ir(workspace->programs.items[i]);
+        const uint64_t inputs = ir->options.tensors_exist ? 0 : dn_ports_footprint(ir, &ir->inputs);
+        largest = DN_MAX(largest, inputs + dn_ports_footprint(ir, &ir->outputs));
+    }
+    return largest;
+}
+
 dunnage_status dn_budget_apply(dn_blueprint *blueprint, const dunnage_workspace *workspace)
 {
     dn_layout *whole = &blueprint->whole;
     const dn_ir *ir = &whole->ir;
     const bool oversized = has_oversized_value(ir, true);
-    fitting f = {.blueprint = blueprint, .workspace = workspace};
+    fitting f = {
+        .blueprint = blueprint, .workspace = workspace, .others_ports = largest_ports(workspace)};
     blueprint->layout = whole;
     blueprint->snug = or_unlimited(ir->options.memory_budget) != DN_UNLIMITED ||
                       dn_allocator_allowance(ir->device->allocator).budget != DN_UNLIMITED;

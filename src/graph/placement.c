@@ -141,7 +141,7 @@ dunnage_status dn_program_load(dunnage_program *program)
     program->weights = DN_TABLE(dn_storage *, ir->values.count);
     if (!program->weights)
         return DN_FAIL_MEMORY();
-    DN_TRY(dn_segments_find(ir, &program->segments));
+    DN_TRY(dn_phases_find(ir, &program->phases));
     DN_TRY(DN_ARRAY_RESERVE(&workspace->programs, workspace->programs.count + 1));
 
     /* Kernels use the arena most, so it is the last to spill. Otherwise the load has its room. */
@@ -170,7 +170,7 @@ void dn_program_unload(dunnage_program *program)
         dn_workspace_drop_weights(workspace, program->blueprint);
     }
     free(program->weights);
-    free(program->segments.items);
+    free(program->phases.items);
 }
 
 dn_emitter dn_program_emitter(const dunnage_program *program)
@@ -186,7 +186,7 @@ dunnage_status dn_program_record(dunnage_program *program)
         return DUNNAGE_OK;
     dn_emitter emitter = dn_program_emitter(program);
     const dunnage_status status =
-        dn_recordings_create(&program->segments, &emitter, program->blueprint->snug, false,
+        dn_recordings_create(&program->phases, &emitter, program->blueprint->snug, false,
                              &program->placement.recordings);
     dn_emitter_free(&emitter);
     return status;

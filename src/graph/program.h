@@ -3,7 +3,7 @@
 #define DN_GRAPH_PROGRAM_H
 
 #include "graph/kept.h"
-#include "graph/segments.h"
+#include "graph/phases.h"
 #include "graph/workspace.h"
 
 /* The memory of a set of bound tensors that the program has run with. It keeps none alive. */
@@ -27,7 +27,7 @@ struct dunnage_program {
     /* For the weights that it reads in place; and in a shared workspace, so that no other data
      * takes its weights' addresses. */
     dn_kept *kept;
-    dn_segments segments;
+    dn_phases phases;
     dn_storage **weights;    /* For each value. The workspace holds them. */
     uint64_t expected_bytes; /* Of the tensors that it binds, as the allocator was told. */
     dn_program_memory placement;

@@ -184,14 +184,14 @@ static dunnage_status emit_bound(dunnage_program *program, dunnage_queue *queue,
     const bool replays = !b->ir->options.check_finite && !dn_queue_is_traced(queue) &&
                          (has_states || (known && is_worth_recording(b->ir)));
     if (replays && !binding->recordings)
-        DN_TRY(dn_recordings_create(&program->segments, emitter, program->blueprint->snug, true,
+        DN_TRY(dn_recordings_create(&program->phases, emitter, program->blueprint->snug, true,
                                     &binding->recordings));
     emitter->queue = queue;
     if (b->ir->options.check_finite)
         return dn_emit_checked(emitter);
     const dunnage_status status =
-        dn_segments_run(&program->segments, replays ? binding->recordings : NULL, emitter);
-    const bool whole = replays && program->segments.count == 1;
+        dn_phases_run(&program->phases, replays ? binding->recordings : NULL, emitter);
+    const bool whole = replays && program->phases.count == 1;
     return has_states && !whole ? dn_within("the states are lost", status) : status;
 }
 
@@ -213,7 +213,7 @@ static dunnage_status replay(dunnage_program *program, dunnage_queue *queue)
     dn_emitter emitter = dn_program_emitter(program);
     emitter.queue = queue;
     const dunnage_status status =
-        dn_segments_run(&program->segments, program->placement.recordings, &emitter);
+        dn_phases_run(&program->phases, program->placement.recordings, &emitter);
     dn_emitter_free(&emitter);
     return status;
 }

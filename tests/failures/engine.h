@@ -16,4 +16,7 @@ dunnage_status use_a_cache(const test_device *on);
 /* A graph with a narrow precision, checked for overflow, and a direct product with one. */
 dunnage_status run_narrow(const test_device *on);
 
+/* Two programs of one workspace whose budget parks their inputs and streams their weights. */
+dunnage_status run_under_a_budget(const test_device *on);
+
 #endif

@@ -498,6 +498,13 @@ static void a_precision_without_host_memory(void **state)
     fail_in_turn(*state, run_narrow, FAULT_HOST);
 }
 
+static void a_budget_without_host_memory(void **state)
+{
+    if (strcmp(((const test_device *)*state)->id, "cpu") != 0)
+        skip();
+    fail_in_turn(*state, run_under_a_budget, FAULT_HOST);
+}
+
 int main(void)
 {
     /* With no cache file, every turn makes the same calls. */
@@ -514,6 +521,7 @@ int main(void)
         cmocka_unit_test(an_engine_on_a_lost_device),
         cmocka_unit_test(a_cache_without_host_memory),
         cmocka_unit_test(a_precision_without_host_memory),
+        cmocka_unit_test(a_budget_without_host_memory),
         cmocka_unit_test(a_cache_on_a_lost_device),
         cmocka_unit_test(a_model_without_host_memory),
         cmocka_unit_test(a_model_without_driver_memory),

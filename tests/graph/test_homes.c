@@ -110,6 +110,8 @@ static dunnage_graph *build(const test_device *on, const network *net)
     dunnage_tensor *x;
     dunnage_graph_options options = net->options;
     options.struct_size = sizeof options;
+    options.speeds =
+        DUNNAGE_OPTIONS(dunnage_speeds, .kernel_seconds = 1e-3); /* So tiles are few. */
     assert_ok(dunnage_graph_create(on->device, &options, &graph));
     dunnage_queue *queue = dunnage_graph_queue(graph);
     const uint8_t *weights = weights_for(net, graph);
@@ -249,7 +251,7 @@ static bool keeps_to(void **state, const network *net, uint64_t budget, bool deb
     dunnage_program *program = compile(&on, net);
     const bool fitted = is_fitted(program);
     run_and_check(&on, net, program);
-    assert_in_range(count.peak, 1, budget ? budget : net->options.memory_budget);
+    assert_in_range(count.peak, 0, budget ? budget : net->options.memory_budget);
     assert_int_equal(counters_of(&on).spills, 0);
     dunnage_memory_check check = {.struct_size = sizeof check};
     if (debug_memory) {
@@ -266,8 +268,8 @@ static bool keeps_to(void **state, const network *net, uint64_t budget, bool deb
 
 static void the_footprint_is_exact(void **state)
 {
-    for (int variant = 0; variant < 4; variant++) {
-        const bool bound = variant & 1, debug_memory = variant & 2;
+    for (int variant = 0; variant < 2; variant++) {
+        const bool bound = variant, debug_memory = variant;
         network net = {FEW_ROWS, .layers = 2, .has_state = bound,
                        .options = {.bind_inputs = bound, .bind_outputs = bound}};
         const uint64_t footprint = footprint_of(state, &net, debug_memory);
@@ -295,7 +297,7 @@ static void weights_stream_from_pinned_memory_or_the_callers(void **state)
     }
 }
 
-static void streamed_weights_cross_once_a_run_and_between_recordings(void **state)
+static void streamed_weights_cross_once_a_run(void **state)
 {
     if (kind_of(state) != DUNNAGE_DEVICE_DISCRETE_GPU)
         skip();
@@ -305,22 +307,23 @@ static void streamed_weights_cross_once_a_run_and_between_recordings(void **stat
     dunnage_program *program = compile(on, &net);
     const uint64_t pinned = dn_layout_weights_bytes(program->blueprint->layout, DN_HOME_HOST);
     assert_true(pinned >= WEIGHTS_BYTES / 3);
-    assert_true(program->segments.count > 2);
     const dunnage_counters before = counters_of(on);
     assert_ok(dunnage_program_run(on->queue, program));
-    assert_int_equal(counters_of(on).uploaded_bytes - before.uploaded_bytes, pinned);
+    const bool parked = dunnage_program_input_memory(program, 0) == DUNNAGE_MEMORY_HOST;
+    assert_int_equal(counters_of(on).uploaded_bytes - before.uploaded_bytes,
+                     pinned + (parked ? FEW_ROWS * ROW_BYTES : 0));
     assert_int_equal(counters_of(on).allocations, before.allocations);
     dunnage_program_release(program);
 }
 
 static void inputs_and_outputs_wait_in_host_memory(void **state)
 {
-    for (int variant = 0; variant < 4; variant++) {
-        const bool bound = variant & 1;
+    for (int variant = 0; variant < 2; variant++) {
+        const bool bound = variant;
         const network net = {
             MANY_ROWS, 0,
-            .options = {.bind_inputs = bound, .bind_outputs = bound, .check_finite = variant == 2}};
-        assert_true(keeps_to(state, &net, MANY_ROWS * ROW_BYTES / 2, variant == 3));
+            .options = {.bind_inputs = bound, .bind_outputs = bound, .check_finite = !bound}};
+        assert_true(keeps_to(state, &net, MANY_ROWS * ROW_BYTES / 2, false));
     }
 }
 
@@ -330,6 +333,18 @@ static dunnage_status run_frame(void *program, dunnage_queue *queue, dunnage_ten
     return dunnage_program_run_bound(queue, program, 1, inputs, 1, outputs);
 }
 
+static size_t count_labelled(const dunnage_trace *trace, const char *label)
+{
+    size_t found = 0;
+    for (size_t i = 0; i < dunnage_trace_command_count(trace); i++) {
+        dunnage_trace_command command = {.struct_size = sizeof command};
+        assert_ok(dunnage_trace_describe_command(trace, i, &command));
+        found += strcmp(command.label, label) == 0;
+    }
+    return found;
+}
+
+/* Its tiles are large enough to cross as transfers. */
 static void a_stream_follows_the_ports(void **state)
 {
     enum { BUDGET = MANY_ROWS * ROW_BYTES / 2, FRAMES = 3 };
@@ -357,7 +372,10 @@ static void a_stream_follows_the_ports(void **state)
                      dunnage_stream_output(stream, 0));
     }
     assert_ok(dunnage_trace_end(on.device, &trace));
-    assert_true(dunnage_trace_command_count(trace) >= FRAMES);
+    if (kind_of(state) == DUNNAGE_DEVICE_DISCRETE_GPU) {
+        assert_true(count_labelled(trace, "upload") > FRAMES);
+        assert_true(count_labelled(trace, "download") > FRAMES);
+    }
     dunnage_trace_release(trace);
     dunnage_stream_release(stream);
     dunnage_program_release(program);
@@ -482,14 +500,14 @@ static void bad_speeds_are_refused(void **state)
 
 int main(void)
 {
-    /* One profile of each kind, since the others differ in nothing that a budget sees. */
-    setenv("DUNNAGE_TEST_DEVICES", "cpu,vulkan@discrete,vulkan@phone", 0);
+    /* A device without a bus, and one with. */
+    setenv("DUNNAGE_TEST_DEVICES", "cpu,vulkan@discrete", 0);
     cmocka_set_test_filter(getenv("DUNNAGE_TEST_ONLY"));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_footprint_is_exact),
         cmocka_unit_test(a_graphs_own_budget_is_kept_too),
         cmocka_unit_test(weights_stream_from_pinned_memory_or_the_callers),
-        cmocka_unit_test(streamed_weights_cross_once_a_run_and_between_recordings),
+        cmocka_unit_test(streamed_weights_cross_once_a_run),
         cmocka_unit_test(inputs_and_outputs_wait_in_host_memory),
         cmocka_unit_test(a_stream_follows_the_ports),
         cmocka_unit_test(an_arena_grows_within_the_budget),

@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "formats/onnx/flow/journey.h"
+#include "formats/onnx/room.h"
 #include "formats/onnx/state/step.h"
 
 #include <dunnage/dunnage.h>
@@ -68,16 +69,22 @@ static void forget(dn_kept_program *kept)
     free(kept->key.items);
 }
 
+void dn_runner_forget_all(dunnage_runner *runner)
+{
+    while (runner->kept.count)
+        forget(&runner->kept.items[--runner->kept.count]);
+    while (runner->journeys.count)
+        dn_journey_free(runner->journeys.items[--runner->journeys.count]);
+    runner->fitted = runner->reads_files = runner->refused = false;
+}
+
 void dunnage_runner_release(dunnage_runner *runner)
 {
     if (!runner || !dn_refcount_release(&runner->references))
         return;
-    for (size_t i = 0; i < runner->kept.count; i++)
-        forget(&runner->kept.items[i]);
+    dn_runner_forget_all(runner);
     for (size_t i = 0; i < runner->pairings.count; i++)
         dn_pairing_free(runner->pairings.items[i]);
-    for (size_t i = 0; i < runner->journeys.count; i++)
-        dn_journey_free(runner->journeys.items[i]);
     free(runner->journeys.items);
     free(runner->pairings.items);
     free(runner->kept.items);
@@ -123,13 +130,24 @@ static dunnage_status make_key(dunnage_runner *runner)
 dunnage_status dn_runner_compile(dunnage_runner *runner, dunnage_graph *graph,
                                  dunnage_program **program)
 {
-    DN_TRY(dunnage_graph_compile(graph, program));
+    dunnage_status status = dunnage_graph_compile(graph, program);
+    runner->refused = status == DUNNAGE_OUT_OF_MEMORY;
+    DN_TRY(status);
     runner->compilations++;
+    dunnage_graph_report report = {.struct_size = sizeof report};
+    (void)dunnage_program_describe(*program, &report);
+    runner->fitted |= report.fitted;
+    runner->reads_files |= report.streamed_bytes > report.pinned_bytes;
     /* A file that was rewritten meanwhile has given a mixture of old and new weights. */
-    const dunnage_status status = dn_onnx_check_files(runner->model);
+    status = dn_onnx_check_files(runner->model);
     if (status)
         dunnage_program_release(*program);
     return status;
+}
+
+dunnage_status dn_runner_check_files(const dunnage_runner *runner)
+{
+    return runner->reads_files ? dn_onnx_check_files(runner->model) : DUNNAGE_OK;
 }
 
 static dn_kept_program take_out(dunnage_runner *runner, size_t index)
@@ -193,8 +211,11 @@ dunnage_status dunnage_runner_prepare(dunnage_runner *runner, size_t count,
     DN_REQUIRE(runner && program, "runner_prepare: %s is NULL", runner ? "program" : "runner");
     DN_TRY(dn_onnx_match_arguments(runner->model, count, inputs, NULL, &runner->arguments));
     DN_TRY(make_key(runner));
-    if (!touch_match(runner))
-        DN_TRY(add_program(runner, count, inputs));
+    DN_TRY(dn_runner_check_files(runner));
+    dunnage_status status = touch_match(runner) ? DUNNAGE_OK : add_program(runner, count, inputs);
+    if (dn_runner_make_room(runner, status))
+        status = add_program(runner, count, inputs);
+    DN_TRY(status);
     *program = runner->kept.items[runner->kept.count - 1].program;
     return DUNNAGE_OK;
 }

@@ -29,6 +29,10 @@ struct dunnage_runner {
     DN_ARRAY(dn_journey *) journeys; /* Likewise. They keep their own programs. */
     uint64_t loop_limit;
     uint64_t compilations;
+    bool fitted;      /* A program was rewritten for a budget, */
+    bool reads_files; /* and reads weights from the files in each run. */
+    bool refused;     /* The last compiling ran out of memory. */
+    int thrift;       /* How often dn_runner_retreat has cut the programs' share. */
     DN_ARRAY(dn_pairing *)
     pairings; /* Each differs from the others, so equal states share steps. */
 
@@ -48,6 +52,11 @@ dunnage_status dn_runner_run_with_cuts(dunnage_queue *queue, dunnage_runner *run
 
 /* Takes over a program as the most recently used. `kept` must have room for one more. */
 void dn_runner_keep(dunnage_runner *runner, dn_kept_program program);
+
+void dn_runner_forget_all(dunnage_runner *runner);
+
+/* Fails if kept programs read files that have changed. */
+dunnage_status dn_runner_check_files(const dunnage_runner *runner);
 
 /* Makes a kept program the most recently used. */
 void dn_runner_touch(dunnage_runner *runner, size_t index);

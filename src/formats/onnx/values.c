@@ -85,10 +85,16 @@ dunnage_status dn_onnx_check_host_size(int64_t count)
     return DUNNAGE_OK;
 }
 
-static dunnage_status upload(dunnage_queue *queue, const dn_ndarray *array, dunnage_tensor **tensor)
+static dunnage_status upload(const dn_onnx_values *values, const dn_ndarray *array,
+                             dunnage_tensor **tensor)
 {
+    dunnage_queue *queue = values->queue;
+    const dunnage_tensor_options options = {sizeof options, .memory = values->uploads_to};
     dunnage_tensor *made;
-    DN_TRY(dn_tensor_create_for(queue, array->dtype, array->rank, array->shape, &made));
+    DN_TRY(options.memory
+               ? dunnage_tensor_create(dunnage_queue_device(queue), array->dtype, array->rank,
+                                       array->shape, &options, &made)
+               : dn_tensor_create_for(queue, array->dtype, array->rank, array->shape, &made));
     const dunnage_status status = dunnage_tensor_write(queue, made, array->data, array->size);
     if (status)
         dunnage_tensor_release(made);
@@ -103,7 +109,7 @@ dunnage_status dn_onnx_values_copy(dn_onnx_values *values, const dn_ndarray *arr
     if (on_host)
         return dn_immediate_tensor_create(array, tensor);
     if (!values->graph)
-        return upload(values->queue, array, tensor);
+        return upload(values, array, tensor);
     return dunnage_graph_add_constant_copy(values->graph, array->dtype, array->rank, array->shape,
                                            array->data, tensor);
 }

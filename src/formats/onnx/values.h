@@ -92,7 +92,8 @@ typedef struct dn_onnx_randomness {
 typedef struct dn_onnx_values {
     const dunnage_model *model;
     dunnage_graph *graph;
-    dunnage_queue *queue; /* Where there is no graph. */
+    dunnage_queue *queue;           /* Where there is no graph. */
+    dunnage_memory_kind uploads_to; /* Likewise. */
     bool no_patterns;
     dn_onnx_forms *forms; /* For each value. */
     dn_onnx_memo memo;

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/integer.h"
 #include "formats/onnx/flow/leg.h"
+#include "formats/onnx/room.h"
 
 #include <stdlib.h>
 
@@ -402,11 +403,9 @@ static void clear_values(dn_journey *journey)
     dn_onnx_values_draw_anew(values);
 }
 
-dunnage_status dn_journey_run(dn_journey_call *call)
+static dunnage_status attempt(dn_journey_call *call)
 {
     dunnage_runner *runner = call->runner;
-    DN_REQUIRE(dunnage_queue_device(call->queue) == runner->device,
-               "the queue belongs to another device");
     bool *given = calloc(runner->model->inputs.count + 1, sizeof *given);
     dunnage_status status = given ? choose_journey(call, given) : DN_FAIL_MEMORY();
     free(given);
@@ -414,6 +413,8 @@ dunnage_status dn_journey_run(dn_journey_call *call)
 
     dn_journey **list = runner->journeys.items, *journey = list[runner->journeys.count - 1];
     journey->values.queue = call->queue;
+    journey->values.uploads_to = runner->thrift ? DUNNAGE_MEMORY_HOST : DUNNAGE_MEMORY_DEVICE;
+    call->program = NULL;
     call->report = (dunnage_graph_report){
         .struct_size = sizeof call->report, .optimal = true, .relative_time = 1};
     traveller t = {call, journey,
@@ -428,5 +429,15 @@ dunnage_status dn_journey_run(dn_journey_call *call)
     dunnage_workspace_report workspace = {.struct_size = sizeof workspace};
     (void)dunnage_workspace_describe(runner->graph_options.workspace, &workspace);
     add_weights_to_report(&call->report, workspace.weights_bytes);
+    return status;
+}
+
+dunnage_status dn_journey_run(dn_journey_call *call)
+{
+    DN_REQUIRE(dunnage_queue_device(call->queue) == call->runner->device,
+               "the queue belongs to another device");
+    dunnage_status status = attempt(call);
+    for (int attempts = 0; dn_runner_retreat(call->runner, status, &attempts);)
+        status = attempt(call);
     return status;
 }

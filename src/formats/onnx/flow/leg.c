@@ -1,6 +1,8 @@
 /* Tells whether a leg serves, and runs it. */
 #include "formats/onnx/flow/leg.h"
 
+#include "formats/onnx/room.h"
+
 #include <stdlib.h>
 
 void dn_leg_free(dn_leg *leg)
@@ -43,10 +45,15 @@ dunnage_status dn_leg_make_key(const dn_leg *leg, const dn_flow_walk *run, dn_on
 }
 
 /* The run keeps the contiguous form, for the next leg that needs it. */
-static dunnage_status take_input(dn_onnx_values *values, uint32_t value, dunnage_tensor **input)
+static dunnage_status take_input(dn_onnx_values *values, uint32_t value, dunnage_memory_kind memory,
+                                 dunnage_tensor **input)
 {
     dunnage_tensor *tensor;
-    DN_TRY(dn_onnx_values_tensor(values, value, false, &tensor));
+    const dunnage_memory_kind usual = values->uploads_to;
+    values->uploads_to = memory;
+    const dunnage_status status = dn_onnx_values_tensor(values, value, false, &tensor);
+    values->uploads_to = usual;
+    DN_TRY(status);
     DN_TRY(dunnage_op_contiguous(values->queue, tensor, input));
     dunnage_tensor_release(tensor);
     values->forms[value].traced = dunnage_tensor_retain(*input);
@@ -61,7 +68,7 @@ static dunnage_status enqueue(const dn_leg *leg, dunnage_queue *queue, dunnage_t
     DN_TRY(dunnage_program_run_bound(queue, leg->program, leg->input_count, ports,
                                      in_arena ? 0 : leg->output_count, outputs));
     for (size_t i = 0; in_arena && !leg->final && i < leg->output_count; i++)
-        DN_TRY(dunnage_op_copy(queue, dunnage_program_output(leg->program, i), &outputs[i]));
+        DN_TRY(dn_output_copy(queue, dunnage_program_output(leg->program, i), &outputs[i]));
     return DUNNAGE_OK;
 }
 
@@ -95,8 +102,9 @@ static dunnage_status run_with(const dn_leg *leg, dn_flow_walk *run, dunnage_ten
 {
     dn_onnx_values *values = run->values;
     for (size_t i = 0, input = 0; i < leg->needs.count; i++) {
+        const dunnage_memory_kind memory = dunnage_program_input_memory(leg->program, input);
         if (!leg->needs.items[i].elements)
-            DN_TRY(take_input(values, leg->needs.items[i].value, &ports[input++]));
+            DN_TRY(take_input(values, leg->needs.items[i].value, memory, &ports[input++]));
     }
     if (leg->program)
         DN_TRY(enqueue(leg, values->queue, ports));

@@ -1,6 +1,7 @@
 /* Builds a leg: its steps, with what they need from the run, and then its results. */
 #include "formats/onnx/flow/leg.h"
 
+#include "formats/onnx/room.h"
 #include <stdlib.h>
 
 typedef struct leg_builder {
@@ -198,11 +199,24 @@ static dunnage_status fill(leg_builder *build, const dn_leg_options *options)
     return dn_leg_make_key(leg, build->run, &leg->key);
 }
 
+/* Of the tensors that the run has made on the device and still holds. */
+static uint64_t held_bytes(const dn_onnx_values *values)
+{
+    uint64_t bytes = 0;
+    for (uint32_t v = 0; v < values->model->values.count; v++) {
+        const dn_onnx_forms *forms = &values->forms[v];
+        const bool made = values->model->values.items[v].producer || forms->array;
+        if (made && forms->traced && dn_tensor_memory(forms->traced) == DUNNAGE_MEMORY_DEVICE)
+            bytes += dunnage_tensor_byte_count(forms->traced);
+    }
+    return bytes;
+}
+
 dunnage_status dn_leg_build(dn_leg *leg, dunnage_runner *runner, const dn_flow_walk *run,
                             const dn_leg_options *options)
 {
-    dunnage_graph_options graph_options = runner->graph_options;
-    graph_options.bind_inputs = graph_options.tensors_exist = true;
+    dunnage_graph_options graph_options = dn_runner_share_options(runner, held_bytes(run->values));
+    graph_options.bind_inputs = true;
     graph_options.bind_outputs = !options->final_outputs;
     graph_options.varying |= options->varying;
     dunnage_graph *graph;

@@ -3,6 +3,7 @@
  */
 #include "base/integer.h"
 #include "formats/onnx/flow/journey.h"
+#include "formats/onnx/room.h"
 #include "formats/onnx/state/step.h"
 
 #include <stdlib.h>
@@ -99,7 +100,15 @@ static dunnage_status run(const dn_step_call *call, uint32_t *outputs, dunnage_p
 dunnage_status dn_step_run_flow(const dn_step_call *call, dunnage_program **program)
 {
     uint32_t *outputs = malloc(call->pairing->model->outputs.count * sizeof *outputs);
-    const dunnage_status status = outputs ? run(call, outputs, program) : DN_FAIL_MEMORY();
+    if (!outputs)
+        return DN_FAIL_MEMORY();
+    dunnage_status status = run(call, outputs, program);
+    /* The programs may have left no room for the pools. */
+    for (int attempts = 0;
+         call->runner->fitted && dn_runner_retreat(call->runner, status, &attempts);) {
+        dn_pages_retract(call->pages);
+        status = run(call, outputs, program);
+    }
     free(outputs);
     return status;
 }

@@ -5,6 +5,7 @@
  * known to have succeeded, and a fork copies nothing. */
 #include "base/integer.h"
 #include "base/sized.h"
+#include "formats/onnx/room.h"
 #include "formats/onnx/state/step.h"
 
 #include <inttypes.h>
@@ -296,7 +297,7 @@ static dunnage_status copy_presents(dunnage_queue *queue, dunnage_state *state,
         if (state->tensors[i] && dn_pair_is_kept(&pairing->pairs.items[i], present))
             state->others[i] = dunnage_tensor_retain(state->tensors[i]);
         else
-            DN_TRY(dunnage_op_copy(queue, present, &state->others[i]));
+            DN_TRY(dn_output_copy(queue, present, &state->others[i]));
     }
     return DUNNAGE_OK;
 }

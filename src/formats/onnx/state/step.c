@@ -2,6 +2,7 @@
 #include "formats/onnx/state/step.h"
 
 #include "base/integer.h"
+#include "formats/onnx/room.h"
 
 #include <stdlib.h>
 
@@ -192,9 +193,15 @@ static dunnage_status enqueue(const dn_step_call *call, const dn_model_step *ste
 
 dunnage_status dn_step_run(const dn_step_call *call, dunnage_program **program)
 {
-    DN_TRY(choose_step(call));
+    DN_TRY(dn_runner_check_files(call->runner));
+    dunnage_status status = choose_step(call);
+    if (dn_runner_make_room(call->runner, status)) {
+        dn_pages_retract(call->pages);
+        status = choose_step(call);
+    }
+    DN_TRY(status);
     const dn_kept_program *kept = &call->runner->kept.items[call->runner->kept.count - 1];
-    const dunnage_status status = write_inputs(call, kept->step, kept->program);
+    status = write_inputs(call, kept->step, kept->program);
     dn_side_clear(&kept->step->side);
     DN_TRY(status);
     *program = kept->program;

@@ -198,7 +198,9 @@ dunnage_status dn_step_build(const dn_step_call *call, const uint8_t *roles, dn_
     const dn_pairing *pairing = call->pairing;
     const size_t pools = 2 * (size_t)pairing->layers;
     dunnage_graph *graph;
-    DN_TRY(dunnage_graph_create(call->runner->device, &call->runner->graph_options, &graph));
+    dunnage_graph_options options = call->runner->graph_options;
+    options.tensors_exist = true;
+    DN_TRY(dunnage_graph_create(call->runner->device, &options, &graph));
     dn_step_builder build = {
         call,
         pairing,

@@ -1,10 +1,10 @@
-#include "graph/segments.h"
+#include "graph/phases.h"
 
 #include "graph/crossing.h"
 
 #include <stdlib.h>
 
-/* Each recording holds memory of the driver's, so only a segment with this share of the run's nodes
+/* Each recording holds memory of the driver's, so only a phase with this share of the run's nodes
  * gets one. The others lie between transfers, which take longer than enqueuing them does. */
 enum { MOST_RECORDINGS = 32 };
 
@@ -40,58 +40,58 @@ static void mark_nodes(const dn_ir *ir, node_marks *marks, size_t *last_writers)
     }
 }
 
-static dunnage_status cut(const dn_ir *ir, const node_marks *marks, dn_segments *segments)
+static dunnage_status cut(const dn_ir *ir, const node_marks *marks, dn_phases *phases)
 {
     const size_t all = ir->nodes.count - ir->load_count;
     size_t end = ir->load_count;
     do {
-        dn_segment segment = {.begin = end};
-        while (end < ir->nodes.count && !segment.awaited &&
-               (end == segment.begin ||
-                (!marks[end].waits && marks[end].crosses == marks[segment.begin].crosses)))
-            segment.awaited = marks[end++].awaited;
-        segment.end = end;
-        segment.recorded =
-            !marks[segment.begin].crosses && (end - segment.begin) * MOST_RECORDINGS >= all;
-        DN_TRY(DN_ARRAY_PUSH(segments, segment));
+        dn_phase phase = {.begin = end};
+        while (end < ir->nodes.count && !phase.awaited &&
+               (end == phase.begin ||
+                (!marks[end].waits && marks[end].crosses == marks[phase.begin].crosses)))
+            phase.awaited = marks[end++].awaited;
+        phase.end = end;
+        phase.recorded =
+            !marks[phase.begin].crosses && (end - phase.begin) * MOST_RECORDINGS >= all;
+        DN_TRY(DN_ARRAY_PUSH(phases, phase));
     } while (end < ir->nodes.count);
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_segments_find(const dn_ir *ir, dn_segments *segments)
+dunnage_status dn_phases_find(const dn_ir *ir, dn_phases *phases)
 {
     node_marks *marks = DN_TABLE(node_marks, ir->nodes.count);
     size_t *last_writers = DN_TABLE(size_t, ir->values.count);
     dunnage_status status = marks && last_writers ? DUNNAGE_OK : DN_FAIL_MEMORY();
     if (!status) {
         mark_nodes(ir, marks, last_writers);
-        status = cut(ir, marks, segments);
+        status = cut(ir, marks, phases);
     }
     free(marks);
     free(last_writers);
     return status;
 }
 
-static dunnage_status record(const dn_segment *segment, dn_emitter *emitter, bool frugal,
-                             bool detached, dn_recordings *recordings)
+static dunnage_status record(const dn_phase *phase, dn_emitter *emitter, bool frugal, bool detached,
+                             dn_recordings *recordings)
 {
     DN_TRY(dn_recording_create(emitter->ir->device, frugal, &emitter->recording));
     recordings->items[recordings->count++] = emitter->recording;
-    DN_TRY(dn_emit_poisoning(emitter, segment->begin, segment->end));
+    DN_TRY(dn_emit_poisoning(emitter, phase->begin, phase->end));
     DN_TRY(dn_recording_finish(emitter->recording));
     if (detached)
         dn_recording_detach(emitter->recording);
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_recordings_create(const dn_segments *segments, dn_emitter *emitter, bool frugal,
+dunnage_status dn_recordings_create(const dn_phases *phases, dn_emitter *emitter, bool frugal,
                                     bool detached, dn_recordings **recordings)
 {
     dn_recordings *made = calloc(1, sizeof *made);
     dunnage_status status = made ? DUNNAGE_OK : DN_FAIL_MEMORY();
-    for (size_t i = 0; !status && i < segments->count; i++) {
-        if (segments->items[i].recorded)
-            status = record(&segments->items[i], emitter, frugal, detached, made);
+    for (size_t i = 0; !status && i < phases->count; i++) {
+        if (phases->items[i].recorded)
+            status = record(&phases->items[i], emitter, frugal, detached, made);
     }
     emitter->recording = NULL;
     if (status)
@@ -108,15 +108,15 @@ void dn_recordings_release(dn_recordings *recordings)
     free(recordings);
 }
 
-dunnage_status dn_segments_run(const dn_segments *segments, const dn_recordings *recordings,
-                               dn_emitter *emitter)
+dunnage_status dn_phases_run(const dn_phases *phases, const dn_recordings *recordings,
+                             dn_emitter *emitter)
 {
-    for (size_t i = 0, replayed = 0; i < segments->count; i++) {
-        const dn_segment *segment = &segments->items[i];
-        DN_TRY(recordings && segment->recorded
+    for (size_t i = 0, replayed = 0; i < phases->count; i++) {
+        const dn_phase *phase = &phases->items[i];
+        DN_TRY(recordings && phase->recorded
                    ? dn_queue_replay(emitter->queue, recordings->items[replayed++])
-                   : dn_emit_poisoning(emitter, segment->begin, segment->end));
-        if (segment->awaited)
+                   : dn_emit_poisoning(emitter, phase->begin, phase->end));
+        if (phase->awaited)
             DN_TRY(dunnage_queue_flush(emitter->queue));
     }
     return DUNNAGE_OK;

@@ -1,0 +1,76 @@
+#include "formats/onnx/room.h"
+
+#include "base/integer.h"
+
+#include <dunnage/dunnage.h>
+
+/* A program takes what is left, shifted by one of these; or the least that it can, if that is more.
+ */
+static const int share_shifts[] = {0, 1, 3, 63};
+
+bool dn_runner_make_room(dunnage_runner *runner, dunnage_status status)
+{
+    const bool helps = status == DUNNAGE_OUT_OF_MEMORY && (runner->refused || runner->fitted) &&
+                       runner->kept.count + runner->journeys.count > 0;
+    if (helps)
+        dn_runner_forget_all(runner);
+    return helps;
+}
+
+bool dn_runner_retreat(dunnage_runner *runner, dunnage_status status, int *attempts)
+{
+    if (status != DUNNAGE_OUT_OF_MEMORY)
+        return false;
+    const int most = (int)DN_COUNT_OF(share_shifts) - 1;
+    /* A refusal may be due to earlier runs' programs, and so deserves one attempt without them. */
+    const int thrift = runner->thrift + !(runner->refused && *attempts == 0);
+    const bool helps = thrift <= most && ++*attempts <= most + 1;
+    runner->thrift = helps ? thrift : 0;
+    dn_runner_forget_all(runner);
+    return helps;
+}
+
+dunnage_graph_options dn_runner_share_options(const dunnage_runner *runner, uint64_t held_bytes)
+{
+    dunnage_graph_options options = runner->graph_options;
+    uint64_t left = runner->thrift ? dunnage_device_available_bytes(runner->device) : 0;
+    if (options.memory_budget && options.memory_budget != UINT64_MAX) {
+        dunnage_workspace_report taken = {.struct_size = sizeof taken};
+        (void)dunnage_workspace_describe(options.workspace, &taken);
+        options.memory_budget -= DN_MIN(held_bytes, options.memory_budget - 1);
+        const uint64_t used =
+            DN_MIN(taken.weights_bytes + taken.arena_bytes, options.memory_budget);
+        left = DN_MIN(left, options.memory_budget - used);
+    }
+    options.spare_bytes =
+        DN_MAX(options.spare_bytes, left - (left >> share_shifts[runner->thrift]));
+    return options;
+}
+
+dunnage_memory_kind dn_tensor_memory(const dunnage_tensor *tensor)
+{
+    dunnage_tensor_placement placement = {.struct_size = sizeof placement};
+    (void)dunnage_tensor_get_placement(tensor, &placement);
+    return placement.memory;
+}
+
+dunnage_status dn_output_copy(dunnage_queue *queue, const dunnage_tensor *output,
+                              dunnage_tensor **copy)
+{
+    dunnage_status status = DUNNAGE_OUT_OF_MEMORY;
+    if (dn_tensor_memory(output) == DUNNAGE_MEMORY_DEVICE)
+        status = dunnage_op_copy(queue, output, copy);
+    if (status != DUNNAGE_OUT_OF_MEMORY)
+        return status;
+    dunnage_tensor *made;
+    DN_TRY(dunnage_tensor_create(
+        dunnage_queue_device(queue), dunnage_tensor_dtype(output), dunnage_tensor_rank(output),
+        dunnage_tensor_shape(output),
+        DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = DUNNAGE_MEMORY_HOST), &made));
+    status = dunnage_op_copy(queue, output, &made);
+    if (status)
+        dunnage_tensor_release(made);
+    else
+        *copy = made;
+    return status;
+}
