@@ -181,6 +181,7 @@ static dunnage_status fit_within(const fitting *f, uint64_t memory_bytes)
 {
     dn_blueprint *blueprint = f->blueprint;
     dn_budget budget = blueprint->budget;
+    budget.other_bytes += budget.memory_bytes - memory_bytes;
     budget.memory_bytes = memory_bytes;
     for (int refits = 0;; refits++) {
         dn_layout_free(&blueprint->fitted);

@@ -25,6 +25,8 @@ bool dn_runner_retreat(dunnage_runner *runner, dunnage_status status, int *attem
     /* A refusal may be due to earlier runs' programs, and so deserves one attempt without them. */
     const int thrift = runner->thrift + !(runner->refused && *attempts == 0);
     const bool helps = thrift <= most && ++*attempts <= most + 1;
+    if (!helps && runner->refused)
+        dn_message_prefix("for one of the model's programs, and later ones may need more");
     runner->thrift = helps ? thrift : 0;
     dn_runner_forget_all(runner);
     return helps;
