@@ -144,6 +144,10 @@ dunnage_status dn_program_load(dunnage_program *program)
     DN_TRY(dn_phases_find(ir, &program->phases));
     DN_TRY(DN_ARRAY_RESERVE(&workspace->programs, workspace->programs.count + 1));
 
+    /* The device's budget would give empty blocks back when it must, but not a graph's own. */
+    if (program->blueprint->snug && ir->options.memory_budget)
+        dn_allocator_trim(ir->device->allocator);
+
     /* Kernels use the arena most, so it is the last to spill. Otherwise the load has its room. */
     bool grown = false;
     if (dn_allocator_allowance(ir->device->allocator).spills)
@@ -169,6 +173,9 @@ void dn_program_unload(dunnage_program *program)
         workspace->programs.items[i] = workspace->programs.items[--workspace->programs.count];
         dn_workspace_drop_weights(workspace, program->blueprint);
     }
+    /* The next program may have a better use for that part of the budget. */
+    if (workspace && workspace->programs.count == 0 && program->blueprint->snug)
+        dn_workspace_drop_arenas(workspace);
     free(program->weights);
     free(program->phases.items);
 }

@@ -30,14 +30,20 @@ static void release_blocks(dn_blocks *blocks)
     for (size_t i = 0; i < blocks->count; i++)
         dn_storage_release(blocks->items[i]);
     free(blocks->items);
+    *blocks = (dn_blocks){0};
+}
+
+void dn_workspace_drop_arenas(dunnage_workspace *workspace)
+{
+    release_blocks(&workspace->blocks);
+    release_blocks(&workspace->parked_blocks);
 }
 
 void dunnage_workspace_release(dunnage_workspace *workspace)
 {
     if (!workspace || !dn_refcount_release(&workspace->references))
         return;
-    release_blocks(&workspace->blocks);
-    release_blocks(&workspace->parked_blocks);
+    dn_workspace_drop_arenas(workspace);
     free(workspace->residents.items);
     free(workspace->programs.items);
     dunnage_device_release(workspace->device);

@@ -38,6 +38,8 @@ bool dn_workspace_holds(const dunnage_workspace *workspace, const dn_layout *lay
 dunnage_status dn_workspace_grow(dunnage_workspace *workspace, const dn_blueprint *blueprint,
                                  bool *grown);
 
+void dn_workspace_drop_arenas(dunnage_workspace *workspace);
+
 /* ---- What it takes of a budget. A NULL workspace is an empty one. ---- */
 
 uint64_t dn_workspace_weights_footprint(const dunnage_workspace *workspace);
