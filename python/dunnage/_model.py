@@ -16,7 +16,7 @@ from ._device import Device, get_device, tracing
 from ._dtypes import DType
 from ._forks import Guard
 from ._options import SpeedsLike, graph_options
-from ._report import Report, report_of, warn_if_unasked
+from ._report import Planned, Report, report_of, warn_if_unasked
 from ._state import State
 from ._tensor import Operand, Tensor
 
@@ -217,12 +217,10 @@ class Model:
         keywords = self._options.keywords()
         keywords.update((name, value) for name, value in changes.items() if value is not None)
         options = graph_options(**keywords)
-        figures, least_budget, least_arena = _native.model_plan(
+        figures, graph = _native.model_plan(
             self._parsed, self.device._queue, given, extents, options
         )
-        return report_of(
-            figures | {"least_budget_bytes": least_budget, "least_arena_bytes": least_arena}
-        )
+        return report_of(figures, Planned(graph, (self._parsed, self._source, given)))
 
     def _take_report(self, figures: dict[str, Any]) -> None:
         before, self.report = self.report, report_of(figures)

@@ -1,8 +1,21 @@
 """What a compiled graph takes."""
 
+from __future__ import annotations
+
 import warnings
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _native
+
+if TYPE_CHECKING:
+    from ._native import Handle
+
+
+class Planned(NamedTuple):
+    graph: Handle
+    kept: object  # The owners of the memory that its constants lie in.
 
 
 @dataclass(frozen=True)
@@ -38,15 +51,32 @@ class Report:
     relative_time: float = 1.0  # As predicted, to that with no budget.
     predicted_seconds: float | None = None  # If speeds were given.
 
-    # Only `Model.plan` searches for these.
-    least_budget_bytes: int | None = field(default=None, compare=False)
-    least_arena_bytes: int | None = field(default=None, compare=False)
+    # A search can take seconds, so it waits until its result is asked for.
+    @cached_property
+    def least_budget_bytes(self) -> int | None:
+        """The least `memory_budget` that works. None unless the report is from `Model.plan`."""
+        return self._least(arena=False)
+
+    @cached_property
+    def least_arena_bytes(self) -> int | None:
+        """The same for `arena_budget`."""
+        return self._least(arena=True)
+
+    def _least(self, *, arena: bool) -> int | None:
+        planned: Planned | None = vars(self).get("_planned")
+        return None if planned is None else _native.graph_least(planned.graph, arena)
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = [field.name for field in fields(self)] + ["least_budget_bytes", "least_arena_bytes"]
+        return {name: getattr(self, name) for name in names}
 
 
-def report_of(figures: dict[str, Any]) -> Report:
+def report_of(figures: dict[str, Any], planned: Planned | None = None) -> Report:
     for name in "memory_budget", "arena_budget", "pinned_limit", "predicted_seconds":
         figures[name] = figures[name] or None
-    return Report(**figures, resident_bytes=figures["weights_bytes"])
+    report = Report(**figures, resident_bytes=figures["weights_bytes"])
+    vars(report)["_planned"] = planned
+    return report
 
 
 def warn_if_unasked(report: Report, stacklevel: int) -> None:

@@ -153,6 +153,19 @@ FUNCTION(graph_output)
     return none_or_raise(dunnage_graph_add_output(graph, name, tensor));
 }
 
+FUNCTION(graph_least)
+{
+    dunnage_graph *graph;
+    int arena;
+    if (!PyArg_ParseTuple(arguments, "O&p", to_graph, &graph, &arena))
+        return NULL;
+    uint64_t bytes;
+    PyThreadState *thread = PyEval_SaveThread();
+    const dunnage_status status = resume(
+        thread, dunnage_graph_find_least(graph, arena ? NULL : &bytes, arena ? &bytes : NULL));
+    return status ? raise_status(status) : PyLong_FromUnsignedLongLong(bytes);
+}
+
 FUNCTION(graph_compile)
 {
     dunnage_graph *graph;
@@ -232,17 +245,11 @@ FUNCTION(program_run)
 }
 
 PyMethodDef graph_functions[] = {
-    ENTRY(workspace_create),
-    ENTRY(rewrites),
-    ENTRY(graph_create),
-    ENTRY(graph_queue),
-    ENTRY(graph_input),
-    ENTRY(graph_state_number),
-    ENTRY(graph_tensor),
-    ENTRY(graph_constant),
-    ENTRY(graph_output),
-    ENTRY(graph_compile),
-    ENTRY(program_report),
-    ENTRY(program_run),
-    {0},
+    ENTRY(workspace_create), ENTRY(rewrites),
+    ENTRY(graph_create),     ENTRY(graph_queue),
+    ENTRY(graph_input),      ENTRY(graph_state_number),
+    ENTRY(graph_tensor),     ENTRY(graph_constant),
+    ENTRY(graph_output),     ENTRY(graph_least),
+    ENTRY(graph_compile),    ENTRY(program_report),
+    ENTRY(program_run),      {0},
 };

@@ -299,17 +299,15 @@ static PyObject *plan_model(dunnage_model *model, dunnage_device *device, const 
         status = dunnage_model_build(model, graph, given->count, given->inputs, options);
     if (!status)
         status = dunnage_graph_plan(graph, &report);
-    uint64_t memory = 0, arena = 0;
-    if (!status)
-        status = dunnage_graph_find_least(graph, &memory, &arena);
-    dunnage_graph_release(graph);
+    if (status)
+        dunnage_graph_release(graph);
     if (resume(thread, status))
         return raise_status(status);
-    return Py_BuildValue("NKK", figures_of(&report), (unsigned long long)memory,
-                         (unsigned long long)arena);
+    PyObject *planned = wrap(DUNNAGE_OK, GRAPH, &graph);
+    return planned ? Py_BuildValue("NN", figures_of(&report), planned) : NULL;
 }
 
-/* Gives (figures, least budget, least arena). The dimensions are pairs of a name and an extent. */
+/* Gives (figures, graph). The dimensions are pairs of a name and an extent. */
 FUNCTION(model_plan)
 {
     dunnage_model *model;

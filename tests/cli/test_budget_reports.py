@@ -1,6 +1,5 @@
 """What `plan`, `run` and Python say of a budget, and the options that they take for one."""
 
-import dataclasses
 import json
 import pickle
 import re
@@ -259,7 +258,8 @@ def test_python_reports_what_the_command_does(filters, device):
     budget = whole.plan().peak_bytes // 3
     printed = cli_json("plan", filters, "--device", device, "--memory-budget", budget)
     plan = whole.plan(memory_budget=budget)
-    figures = dataclasses.asdict(plan)
+    figures = vars(pickle.loads(pickle.dumps(plan)))
+    assert {"least_budget_bytes", "least_arena_bytes", "peak_bytes"} < figures.keys()
     for name in "memory_budget", "arena_budget", "pinned_limit":
         figures[f"{name}_bytes"] = figures.pop(name)
     assert plan.fitted and figures == pytest.approx({key: printed[key] for key in figures})
