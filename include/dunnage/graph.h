@@ -177,7 +177,7 @@ typedef struct dunnage_graph_report {
     uint64_t blocks;         /* Of the arena. */
     uint64_t copied_bytes;   /* Written in one run by kernels that only move elements. */
 
-    uint64_t peak_bytes; /* The least memory budget that this plan keeps. */
+    uint64_t peak_bytes; /* All the device memory that the program takes, but for states. */
     uint64_t whole_peak_bytes, whole_arena_bytes; /* With no budget. */
     uint64_t memory_budget, arena_budget;         /* 0 where there was none. */
     bool fitted;                                  /* It was rewritten. */

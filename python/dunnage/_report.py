@@ -33,7 +33,7 @@ class Report:
     blocks: int  # Of the arena.
     copied_bytes: int  # Written by kernels that only move elements.
 
-    peak_bytes: int = 0  # The least memory budget that this plan keeps.
+    peak_bytes: int = 0  # All the device memory that it takes, but for states.
     whole_peak_bytes: int = 0  # With no budget.
     whole_arena_bytes: int = 0
     memory_budget: int | None = None

@@ -29,11 +29,25 @@ static double ratio(double seconds, double whole_seconds)
     return whole_seconds > 0 || isinf(seconds) ? seconds / whole_seconds : 1;
 }
 
+/* Of the weights that it shares with its workspace's earlier programs, which fitting takes as free.
+ */
+static uint64_t held_bytes(const dn_layout *fitted)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < fitted->weights.count; i++) {
+        const dn_value *value = &fitted->ir.values.items[fitted->weights.items[i].value];
+        if (value->held && value->home == DN_HOME_DEVICE &&
+            !dn_weight_is_repeat(&fitted->weights, i))
+            bytes += dn_round_up(value->size, DN_STORAGE_ALIGNMENT);
+    }
+    return bytes;
+}
+
 static void describe_memory(const dn_blueprint *blueprint, dunnage_graph_report *report)
 {
     const dn_layout *layout = blueprint->layout;
     const dn_budget *budget = &blueprint->budget;
-    report->peak_bytes = dn_footprint(layout);
+    report->peak_bytes = dn_footprint(layout) + held_bytes(&blueprint->fitted);
     report->whole_peak_bytes = dn_footprint(&blueprint->whole);
     report->whole_arena_bytes = blueprint->whole.arena.bytes;
     report->fitted = layout != &blueprint->whole;

@@ -271,6 +271,18 @@ def test_python_reports_what_the_command_does(filters, device):
         whole.plan(memory_budget=plan.least_budget_bytes - 1)
 
 
+def test_a_later_shape_counts_the_weights_that_it_shares():
+    nodes = [node("MatMul", "x up", "wide"), node("MatMul", "wide down")]
+    weights = {"up": floats(64, 1024), "down": floats(1024, 64)}
+    source = make_model(nodes, {"x": (np.float32, ["rows", 64])}, weights).SerializeToString()
+    model = dunnage.Model(source, "cpu", memory_budget=2 << 20)
+    for rows in 16, 1024:
+        model.run({"x": floats(rows, 64)})
+        report = model.report
+        assert report.fitted == (rows > 16) and report.weights_bytes >= 1 << 19
+        assert report.arena_bytes + report.weights_bytes <= report.peak_bytes <= 2 << 20
+
+
 @on_each_device
 def test_a_fused_function_takes_a_budget(device):
     def layer(x, up, down):
