@@ -246,6 +246,7 @@ void dn_homes_choose(dn_homes *h, dn_policy policy)
     for (uint32_t v = 0; v < s->ir->values.count; v++)
         h->values[v] = (dn_value_home){.last_use = s->values[v].last_use};
     h->fixed_bytes = h->overhead_bytes;
+    h->resends = policy.resends;
     h->moved_bytes = 0;
     h->port_seconds = 0;
     const bool tight = policy.arena_bytes > dn_homes_spare_bytes(h);

@@ -14,6 +14,8 @@ typedef struct dn_policy {
     uint64_t
         largest_kept; /* A larger value leaves it, if it is live while the arena is too full. */
     bool always_full; /* The arena counts as that throughout. */
+    bool
+        resends; /* Each tile fetches its weights anew, and so needs room for only one at a time. */
 } dn_policy;
 
 typedef struct dn_value_home {
@@ -27,6 +29,7 @@ typedef struct dn_value_home {
 typedef struct dn_homes {
     const dn_survey *survey;
     const dn_budget *budget;
+    bool resends;
     dn_value_home *values;
     uint64_t *live;        /* For each place, the arena's whole values that cross into it. */
     int64_t *last_crowded; /* The last place up to each at which the graph does not fit, or -1. */

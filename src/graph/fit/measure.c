@@ -31,14 +31,19 @@ static tenancy find_tenancy(const dn_chain_tile *tile, uint32_t v)
         bytes = value->holds ? box_bytes(tile, v, value->held) : 0;
         bytes = bytes > options->largest_block ? DN_TOO_MANY_BYTES
                                                : dn_round_up(bytes, options->alignment);
-        to_end = dn_tile_keeps(tile, v);
-        from_start = to_end || (home->recomputed && dn_tile_fetches(tile, v));
+        from_start = to_end = dn_tile_keeps(tile, v);
     } else {
         to_end = tile->grid->tiles > 1 || home->last_use >= tile->end;
         from_start = tile->grid->tiles > 1 || tile->survey->values[v].birth < tile->begin;
     }
     return (tenancy){bytes, to_end ? 0 : value->last_step,
                      from_start ? tile->steps - 1 : value->first_step};
+}
+
+static void add_tenancy(uint64_t *changes, tenancy span)
+{
+    changes[span.last_step] += span.bytes;
+    changes[span.first_step + 1] -= span.bytes;
 }
 
 /* A result that is computed in place takes nothing until its operand is gone. */
@@ -70,7 +75,7 @@ static void add_crossing(const dn_chain_tile *tile, uint32_t v, const dn_box *bo
 }
 
 static void add_crossings(const dn_chain_tile *tile, uint32_t v, dn_chain_cost *cost,
-                          uint64_t *scratch)
+                          uint64_t *changes)
 {
     const dn_tile_value *value = &tile->values[v];
     const double tiles = (double)tile->grid->tiles;
@@ -84,25 +89,20 @@ static void add_crossings(const dn_chain_tile *tile, uint32_t v, dn_chain_cost *
     const double part = (double)bytes / (double)tile->survey->ir->values.items[v].size;
     add_crossing(tile, v, &value->wanted, bytes, dn_tile_keeps(tile, v) && part == 1 ? 1 : tiles,
                  cost);
-    /* Recipes run one after another, at the start of a tile. */
-    if (tile->homes->values[v].recomputed)
-        *scratch = DN_MAX(*scratch, (uint64_t)(part * (double)tile->homes->recipe_bytes[v]));
+    if (tile->homes->values[v].recomputed) {
+        const uint64_t scratch = (uint64_t)(part * (double)tile->homes->recipe_bytes[v]);
+        add_tenancy(changes, (tenancy){scratch, value->first_step, value->first_step});
+    }
 }
 
-static uint64_t find_peak(const uint64_t *changes, int64_t steps, uint64_t at_first_step)
+static uint64_t find_peak(const uint64_t *changes, int64_t steps)
 {
     uint64_t load = 0, peak = 0;
     for (int64_t step = 0; step < steps; step++) {
         load += changes[step];
         peak = DN_MAX(peak, load);
     }
-    return DN_MAX(peak, load + at_first_step);
-}
-
-static void add_tenancy(uint64_t *changes, tenancy span)
-{
-    changes[span.last_step] += span.bytes;
-    changes[span.first_step + 1] -= span.bytes;
+    return peak;
 }
 
 dn_chain_cost dn_tile_measure(const dn_chain_tile *tile)
@@ -110,7 +110,7 @@ dn_chain_cost dn_tile_measure(const dn_chain_tile *tile)
     const double tiles = (double)tile->grid->tiles;
     dn_chain_cost cost = {.kernel_seconds = tiles * (tile->kernel_seconds + tile->bus_seconds)};
     uint64_t *all = tile->loads, *own = all + tile->steps + 1;
-    uint64_t untouched = tile->homes->live[tile->begin], scratch = 0;
+    uint64_t untouched = tile->homes->live[tile->begin];
     memset(all, 0, 2 * ((size_t)tile->steps + 1) * sizeof *all);
     for (size_t i = 0; i < tile->touched_count; i++) {
         const uint32_t v = tile->touched[i];
@@ -118,14 +118,14 @@ dn_chain_cost dn_tile_measure(const dn_chain_tile *tile)
         add_tenancy(all, span);
         if (dn_tile_owns(tile, v)) {
             add_tenancy(own, span);
-            add_crossings(tile, v, &cost, &scratch);
+            add_crossings(tile, v, &cost, all);
         } else {
             cost.whole_bytes += span.bytes;
             untouched -= tile->survey->values[v].birth < tile->begin ? span.bytes : 0;
         }
     }
     cost.whole_bytes += untouched;
-    cost.own_bytes = find_peak(own, tile->steps, 0);
-    cost.bytes = untouched + find_peak(all, tile->steps, scratch);
+    cost.own_bytes = find_peak(own, tile->steps);
+    cost.bytes = untouched + find_peak(all, tile->steps);
     return cost;
 }

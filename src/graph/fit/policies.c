@@ -17,6 +17,10 @@ static const uint64_t kept_parts[] = {4, 0, 2, 8, 32, UINT64_MAX};
 /* A move of more parts stays one node, and one launch. */
 enum { MOST_PARTS = 8 };
 
+/* The last bytes cost the most tiles by far, so the smallest way takes this part more than it must.
+ */
+enum { LEEWAY_DIVISOR = 12 };
+
 /* Where values are recomputed, the least arena keeps all up to some size. This many are tried. */
 enum { RECOMPUTING_TRIES = 6 };
 
@@ -107,7 +111,8 @@ static bool is_worth_trying(dn_policy winner, size_t rule)
     return rule == 0 || winner.largest_kept == largest_kept(winner.arena_bytes, rule);
 }
 
-static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t arena, dn_fitting *best)
+static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t arena, bool resends,
+                                dn_fitting *best)
 {
     dn_homes *homes = &variant->homes;
     const bool has_won = best->variant == variant;
@@ -117,7 +122,7 @@ static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t aren
     for (size_t rule = 0; rule < DN_COUNT_OF(kept_parts); rule++) {
         if ((f->any_will_do && best->variant) || (has_won && !is_worth_trying(winner, rule)))
             continue;
-        const dn_policy policy = {arena, largest_kept(arena, rule), false};
+        const dn_policy policy = {arena, largest_kept(arena, rule), .resends = resends};
         dn_homes_choose(homes, policy);
         /* The rules nest, so two that move as many bytes move the same values. */
         size_t same = 0;
@@ -139,15 +144,20 @@ static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fitting *
     const uint64_t peak = variant->survey.lifetimes.peak_bytes + homes->bound_bytes;
     const uint64_t roomy = DN_MIN(peak + WEIGHTS_IN_FLIGHT * homes->largest_weight, most);
     if (spare > 0)
-        DN_TRY(try_arena(f, variant, spare, best));
+        DN_TRY(try_arena(f, variant, spare, false, best));
     if (best->variant && (spare >= roomy || spare > most - most / 16))
         return DUNNAGE_OK;
 
     /* Below the first, small weights stay, which saves many transfers. */
-    DN_TRY(try_arena(f, variant, DN_MIN(roomy, most - most / 16), best));
+    DN_TRY(try_arena(f, variant, DN_MIN(roomy, most - most / 16), false, best));
     for (uint64_t arena = roomy / 3 * 2; arena > DN_MAX(spare, roomy / 16); arena /= 2)
-        DN_TRY(try_arena(f, variant, arena, best));
-    return best->variant ? DUNNAGE_OK : try_arena(f, variant, most, best);
+        DN_TRY(try_arena(f, variant, arena, false, best));
+    if (!best->variant)
+        DN_TRY(try_arena(f, variant, most, false, best));
+
+    /* Where nothing can be parked, a chain may have to be longer than its weights have room for. */
+    const bool resends = !dn_homes_can_park(homes) && (!best->variant || best->policy.resends);
+    return resends ? try_arena(f, variant, most - most / 16, true, best) : DUNNAGE_OK;
 }
 
 dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fitting *best)
@@ -204,13 +214,13 @@ static dunnage_status try_sizes(const shrinker *s, dn_variant *variant, uint64_t
 {
     const dn_homes *homes = &variant->homes;
     if (dn_homes_can_park(homes))
-        return try_policy(s, variant, (dn_policy){arena, 0, true});
+        return try_policy(s, variant, (dn_policy){arena, 0, .always_full = true});
 
     uint64_t kept = variant->survey.lifetimes.peak_bytes + homes->bound_bytes;
     const bool recomputes = dn_budget_allows(homes->budget, DUNNAGE_REWRITE_RECOMPUTE);
-    DN_TRY(try_policy(s, variant, (dn_policy){arena, UINT64_MAX, true}));
+    DN_TRY(try_policy(s, variant, (dn_policy){arena, UINT64_MAX, true, true}));
     for (uint64_t tries = 0, moved = homes->moved_bytes; recomputes && tries < RECOMPUTING_TRIES;) {
-        const dn_policy policy = {arena, kept /= 3, true};
+        const dn_policy policy = {arena, kept /= 3, true, true};
         dn_homes_choose(&variant->homes, policy);
         if (homes->moved_bytes != moved) {
             moved = homes->moved_bytes;
@@ -249,7 +259,9 @@ dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fitting 
 
     dn_homes *homes = &best->variant->homes;
     dn_homes_choose(homes, best->policy);
-    const uint64_t room = (uint64_t)best->chains.score;
+    const uint64_t least = (uint64_t)best->chains.score;
+    const uint64_t room =
+        DN_MAX(DN_MIN(least + (uint64_t)best->score / LEEWAY_DIVISOR, homes->room), least);
     DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_SECONDS, room, INFINITY, f->careful},
                           &f->trial));
     if (isfinite(f->trial.score))

@@ -47,7 +47,7 @@ dunnage_status dn_fitter_find_any(dn_fitter *fitter, dn_fitting *found);
 dunnage_status dn_fitter_find_again(dn_fitter *fitter, dn_fitting *best);
 
 /* The way that takes least of one limit, and keeps to the other if any does. Its chains are the
- * fastest of that size. The budget is left with that limit lifted. */
+ * fastest of about that size. The budget is left with that limit lifted. */
 dunnage_status dn_fitter_find_smallest(dn_fitter *fitter, dn_limit limit, dn_fitting *best);
 
 #endif

@@ -78,8 +78,8 @@ dn_box dn_tile_box(const dn_chain_tile *tile, uint32_t v)
 bool dn_tile_keeps(const dn_chain_tile *tile, uint32_t v)
 {
     /* A recipe might want more of an ingredient than was kept. */
-    if (tile->grid->tiles == 1 || !dn_tile_fetches(tile, v) || tile->values[v].written ||
-        tile->survey->values[v].ingredient)
+    if (tile->grid->tiles == 1 || tile->homes->resends || !dn_tile_fetches(tile, v) ||
+        tile->values[v].written || tile->survey->values[v].ingredient)
         return false;
     const dn_box held = dn_tile_box(tile, v), whole = dn_nest_box(nest_of(tile, v));
     return tile->survey->ir->values.items[v].constant ||

@@ -14,14 +14,15 @@ typedef struct tile_copy {
     uint64_t tile; /* Its serial. */
     uint32_t value;
     dn_box box;
-    bool unfetched;
-    bool kept; /* It holds all of `filled`, for the next tile too. */
+    bool unfetched, unmade; /* The second is for a weight that comes from its recipe. */
+    bool kept;              /* It holds all of `filled`, for the next tile too. */
     dn_box filled;
 } tile_copy;
 
 typedef struct tile_writer {
     dn_ir *ir;
     dn_chain_tile tile;
+    size_t run_pieces; /* Of the tile. The rest are those of recipes. */
     tile_copy *copies;
     dn_terms terms; /* Of the node that is being written. */
 } tile_writer;
@@ -173,6 +174,29 @@ static dunnage_status write_node(tile_writer *w, const dn_piece *pieces, size_t 
     return DUNNAGE_OK;
 }
 
+/* Writes the nodes among the tile's pieces from `first` to `past` that make `weight`, or with
+ * DN_NONE all. A weight's recipe goes just before its first reader, so that it takes memory no
+ * sooner. */
+static dunnage_status write_pieces(tile_writer *w, size_t first, size_t past, uint32_t weight)
+{
+    const dn_piece *pieces = w->tile.pieces;
+    for (size_t end = past, begin = end; end > first; end = begin) {
+        const dn_node *node = &w->tile.survey->ir->nodes.items[pieces[end - 1].node];
+        while (begin > first && pieces[begin - 1].node == pieces[end - 1].node)
+            begin--;
+        if (weight != DN_NONE && dn_node_result(node) != weight)
+            continue;
+        for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
+            if (!copy_of(w, use.value) || !w->copies[use.value].unmade)
+                continue;
+            w->copies[use.value].unmade = false;
+            DN_TRY(write_pieces(w, w->run_pieces, w->tile.piece_count, use.value));
+        }
+        DN_TRY(write_node(w, &pieces[begin], end - begin));
+    }
+    return DUNNAGE_OK;
+}
+
 /* ---- Tiles ---- */
 
 /* Takes over what the tile before left and this one would only fetch again. */
@@ -205,6 +229,7 @@ static dunnage_status add_copies(tile_writer *w)
         copy->tile = tile->serial;
         copy->box = dn_tile_box(tile, v);
         copy->unfetched = dn_tile_fetches(tile, v) && !tile->homes->values[v].recomputed;
+        copy->unmade = tile->homes->values[v].recomputed && w->ir->values.items[v].constant;
         DN_TRY(add_bytes(w, w->ir->values.items[v].label,
                          dn_box_volume(nest_of(w, v)->rank, &copy->box) / 8, &copy->value));
     }
@@ -217,15 +242,10 @@ static dunnage_status write_tile(tile_writer *w, const dn_chain *chain, int64_t 
     DN_TRY(dn_interrupt_check());
     dn_tile_make(tile, &chain->grid, index, chain->begin, chain->end);
     take_over(w);
+    w->run_pieces = tile->piece_count;
     dn_tile_recompute(tile, 0, tile->survey->begin);
     DN_TRY(add_copies(w));
-
-    for (size_t end = tile->piece_count, begin = end; end > 0; end = begin) {
-        while (begin > 0 && tile->pieces[begin - 1].node == tile->pieces[end - 1].node)
-            begin--;
-        DN_TRY(write_node(w, &tile->pieces[begin], end - begin));
-    }
-    return DUNNAGE_OK;
+    return write_pieces(w, 0, w->run_pieces, DN_NONE);
 }
 
 static dunnage_status write_chains(tile_writer *w, const dn_homes *homes, const dn_chains *chains)
