@@ -15,7 +15,7 @@ typedef struct cli_device_choice {
 /* clang-format off */
 #define CLI_DEVICE_OPTIONS(choice)                                                                 \
     {"device", "ID", "One of auto (the default), cpu, vulkan or vulkan:N", .text = &(choice)->id}, \
-    {"profile", "DEVICE.json", "Make Vulkan behave as this GPU", .text = &(choice)->profile},      \
+    {"profile", "NAME|FILE", "Make Vulkan behave as this GPU", .text = &(choice)->profile},        \
     {"threads", "N", "Host threads (default: one for each core)", .number = &(choice)->threads},   \
     {"memory-budget", "BYTES", "The most device memory to take", .bytes = &(choice)->budget},      \
     {"allow-spill", NULL, "Past a budget, use host memory", .flag = &(choice)->allow_spill},       \
@@ -28,7 +28,7 @@ typedef struct cli_device_choice {
 int cli_check_device(const cli_command *command, const cli_device_choice *choice);
 int cli_open_device(const cli_command *command, const cli_device_choice *choice,
                     dunnage_device **device);
-int cli_read_profile(const char *path, dunnage_device_profile *profile);
+int cli_read_profile(const char *name_or_path, dunnage_device_profile *profile);
 
 /* After the work, under --debug-memory: reports the check, which fails unless memory is intact. */
 int cli_check_memory(const cli_device_choice *choice, dunnage_device *device);

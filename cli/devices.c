@@ -114,7 +114,7 @@ static int run(int argc, char **argv)
     const char *profile = NULL;
     bool json = false;
     const cli_option options[] = {
-        {"profile", "DEVICE.json", "Show this GPU in place of the machine's", .text = &profile},
+        {"profile", "NAME|FILE", "Show this GPU in place of the machine's", .text = &profile},
         {"json", NULL, "Print the report as JSON", .flag = &json},
         {0},
     };

@@ -1,8 +1,9 @@
-/* Device profiles as JSON, under Vulkan's own field names. */
+/* Device profiles by name, or as JSON under Vulkan's own field names. */
 #include "device.h"
 
 #include <math.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* The first failure is printed; what is read after it is zero, and is not used. */
 typedef struct profile_reader {
@@ -121,7 +122,7 @@ static void read_limits(profile_reader *from, const json_t *limits, dunnage_devi
             (uint32_t)number(from, json_array_get(groups, axis), groups_name, UINT32_MAX);
 }
 
-int cli_read_profile(const char *path, dunnage_device_profile *profile)
+static int read_file(const char *path, dunnage_device_profile *profile)
 {
     json_t *root = cli_read_json(path, "a device profile");
     if (!root)
@@ -140,4 +141,19 @@ int cli_read_profile(const char *path, dunnage_device_profile *profile)
     if (!from.status && dn_memory_explain(profile, &choices))
         return cli_fail("%s: %s", path, dunnage_error_message());
     return from.status;
+}
+
+/* A file comes first, so that a new name never changes what a command means. */
+static bool is_name(const char *text)
+{
+    struct stat facts;
+    return !strpbrk(text, "./") && (stat(text, &facts) != 0 || S_ISDIR(facts.st_mode));
+}
+
+int cli_read_profile(const char *name_or_path, dunnage_device_profile *profile)
+{
+    if (!is_name(name_or_path))
+        return read_file(name_or_path, profile);
+    profile->struct_size = sizeof *profile;
+    return dunnage_gpu_get_profile(name_or_path, profile) ? cli_fail_library() : CLI_SUCCESS;
 }

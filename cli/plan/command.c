@@ -116,7 +116,7 @@ static int run(int argc, char **argv)
          .list = &request.dimensions},
         {"device", "ID", "Plan a model for auto (the default), cpu, vulkan or vulkan:N",
          .text = &request.device.id},
-        {"profile", "DEVICE.json", "Plan a model for this GPU, or for a typical 'discrete' one",
+        {"profile", "NAME|FILE", "Plan a model for this GPU, such as rtx4090 or discrete",
          .text = &request.device.profile},
         {"check", NULL, "Check the offsets in a CSV file, from any tool", .flag = &request.check},
         {"time-limit", "SECONDS", "For a CSV file, also stop after this long; the plan then varies",

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 typedef struct planning {
     const char **dimension_names;
@@ -83,26 +82,12 @@ static dunnage_status open_model(const char *path, const dn_file *file, dunnage_
     return dunnage_model_open(path, &options, model);
 }
 
-/* For those who know only that their GPU is a card. No budget that they give is above its heap. */
-static const dunnage_device_profile typical_card = {
-    .struct_size = sizeof typical_card,
-    .name = "a typical discrete GPU",
-    .kind = DUNNAGE_DEVICE_DISCRETE_GPU,
-    .heap_count = 2,
-    .heaps = {{.size = (uint64_t)1 << 40, .flags = 1}, {.size = (uint64_t)1 << 40}},
-    .type_count = 3,
-    .types = {{.flags = 1, .heap = 0}, {.flags = 6, .heap = 1}, {.flags = 14, .heap = 1}},
-    .dedicated_transfer_queue = true,
-    .largest_allocation = (uint64_t)1 << 32,
-};
-
 static int open_device(const cli_device_choice *choice, dunnage_device **device)
 {
     if (!choice->profile || choice->id)
         return cli_open_device(&cli_plan, choice, device);
-    dunnage_device_profile profile = typical_card;
-    const bool typical = strcmp(choice->profile, "discrete") == 0 && access("discrete", F_OK) != 0;
-    if (!typical && cli_read_profile(choice->profile, &profile))
+    dunnage_device_profile profile;
+    if (cli_read_profile(choice->profile, &profile))
         return CLI_FAILURE;
     return dn_device_open_stand_in(&profile, device) ? cli_fail_library() : CLI_SUCCESS;
 }

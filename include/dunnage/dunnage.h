@@ -10,6 +10,7 @@
 #include <dunnage/core.h>
 #include <dunnage/device.h>
 #include <dunnage/elementwise.h>
+#include <dunnage/gpus.h>
 #include <dunnage/graph.h>
 #include <dunnage/image.h>
 #include <dunnage/kernel.h>

@@ -205,11 +205,13 @@ class Model:
         memory_budget: int | None = None,
         arena_budget: int | None = None,
         speeds: SpeedsLike | None = None,
+        profile: str | None = None,
     ) -> Report:
         """What a run would take, and the least budgets, with nothing allocated or compiled.
 
         Inputs that are not given have the shapes of the file, whose named extents are in `dims`.
-        Budgets and speeds that are given take the place of the model's own.
+        Budgets and speeds that are given take the place of the model's own. So does the GPU that
+        `profile` names, such as "rtx4090", which the machine need not have.
         """
         given = self._inputs(inputs)
         extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
@@ -217,9 +219,8 @@ class Model:
         keywords = self._options.keywords()
         keywords.update((name, value) for name, value in changes.items() if value is not None)
         options = graph_options(**keywords)
-        figures, graph = _native.model_plan(
-            self._parsed, self.device._queue, given, extents, options
-        )
+        queue = self.device._queue if profile is None else _native.open_stand_in(profile)
+        figures, graph = _native.model_plan(self._parsed, queue, given, extents, options)
         return report_of(figures, Planned(graph, (self._parsed, self._source, given)))
 
     def _take_report(self, figures: dict[str, Any]) -> None:

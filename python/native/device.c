@@ -1,7 +1,9 @@
 /* Python knows a device by the one queue that it has on it. */
 #include "native.h"
 
+#include <dunnage/gpus.h>
 #include <dunnage/memory.h>
+#include <dunnage/tools.h>
 
 static PyObject *info_of(const dunnage_device_info *info)
 {
@@ -54,6 +56,24 @@ FUNCTION(open_device)
     return wrap(resume(thread, status), QUEUE, &queue);
 }
 
+/* Models can be planned for it, and nothing else. */
+FUNCTION(open_stand_in)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    dunnage_device_profile profile = {.struct_size = sizeof profile};
+    dunnage_device *device = NULL;
+    dunnage_queue *queue;
+    dunnage_status status = dunnage_gpu_get_profile(name, &profile);
+    if (!status)
+        status = dn_device_open_stand_in(&profile, &device);
+    if (!status)
+        status = dunnage_queue_create(device, NULL, &queue);
+    dunnage_device_release(device);
+    return wrap(status, QUEUE, &queue);
+}
+
 FUNCTION(describe_device)
 {
     dunnage_queue *queue;
@@ -101,11 +121,6 @@ FUNCTION(trim)
 }
 
 PyMethodDef device_functions[] = {
-    ENTRY(list_devices),
-    ENTRY(open_device),
-    ENTRY(describe_device),
-    ENTRY(counters),
-    ENTRY(synchronize),
-    ENTRY(trim),
-    {0},
+    ENTRY(list_devices), ENTRY(open_device), ENTRY(open_stand_in), ENTRY(describe_device),
+    ENTRY(counters),     ENTRY(synchronize), ENTRY(trim),          {0},
 };

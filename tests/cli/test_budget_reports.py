@@ -56,6 +56,24 @@ def for_a_card(model, *options):
     return cli_json("plan", model, "--profile", "discrete", *options)
 
 
+def test_a_model_is_planned_for_a_gpu_by_its_name(layers, tmp_path):
+    x = {"x": floats(1, 256)}
+    report = dunnage.Model(layers, device="cpu").plan(x, profile="rtx4090")
+    plan = cli_json("plan", layers, "--profile", "rtx4090")
+    for key in ("peak_bytes", "least_budget_bytes", "crossing_bytes"):
+        assert getattr(report, key) == plan[key] > 0
+    with pytest.raises(ValueError, match=r"the names are .*rtx4090"):
+        dunnage.Model(layers, device="cpu").plan(profile="rtx9000")
+
+
+def test_a_named_gpu_is_planned_for_within_its_memory(tmp_path):
+    nodes = [node("Sin", "x", "a"), node("Softmax", "a")]
+    model = save(make_model(nodes, {"x": (np.float32, [1 << 20, 1000])}), tmp_path)
+    small, large = (cli_json("plan", model, "--profile", name) for name in ("gtx1060", "h100"))
+    assert small["fitted"] and small["peak_bytes"] < 3 << 30
+    assert not large["fitted"] and large["peak_bytes"] > 3 << 30
+
+
 def test_with_no_budget_nothing_is_rewritten(filters):
     plan = for_a_card(filters)
     assert not plan["fitted"] and plan["memory_budget_bytes"] is None

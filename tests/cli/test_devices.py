@@ -19,21 +19,21 @@ from onnx_support import (
 
 # The types for tensors, upload and readback, and which directions are staged.
 EXPECTED = {
-    "adreno-730": (6, 4, 6, ""),
-    "amd-780m-apu-small-window": (0, 1, 3, "upload readback"),
-    "amd-renoir-apu": (3, 2, 5, "readback"),
-    "amd-rx6800-moltenvk": (0, 1, 1, "upload readback"),
-    "amd-rx6800xt-windows": (0, 1, 3, "upload readback"),
-    "amd-rx7800xt-rebar": (0, 2, 5, "upload readback"),
-    "amd-rx7900xtx-small-bar": (0, 2, 5, "upload readback"),
+    "adreno730": (6, 4, 6, ""),
+    "radeon780m": (0, 1, 3, "upload readback"),
+    "renoir": (3, 2, 5, "readback"),
+    "rx6800-mac": (0, 1, 1, "upload readback"),
+    "rx6800xt": (0, 1, 3, "upload readback"),
+    "rx7800xt": (0, 2, 5, "upload readback"),
+    "rx7900xtx": (0, 2, 5, "upload readback"),
     "apple-m4": (1, 1, 1, ""),
     "intel-hd505": (1, 0, 1, ""),
-    "intel-uhd-windows": (2, 1, 2, ""),
+    "intel-uhd": (2, 1, 2, ""),
     "mali-g615": (1, 0, 1, ""),
-    "nvidia-gtx1060-small-bar": (7, 8, 9, "upload readback"),
-    "nvidia-h100": (1, 2, 3, "upload readback"),
-    "nvidia-rtx2060-small-bar": (1, 3, 4, "upload readback"),
-    "nvidia-rtx4090-rebar": (1, 2, 3, "upload readback"),
+    "gtx1060": (7, 8, 9, "upload readback"),
+    "h100": (1, 2, 3, "upload readback"),
+    "rtx2060super": (1, 3, 4, "upload readback"),
+    "rtx4090": (1, 2, 3, "upload readback"),
     "raspberry-pi5": (0, 0, 0, ""),
     "tegra-orin": (2, 1, 2, ""),
     "tegra-x1": (3, 2, 3, ""),
@@ -55,7 +55,13 @@ def save(folder, profile):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_placement_on_real_gpus_in_any_order(name, tmp_path):
-    profile = json.loads(outside_data(f"devices/{name}.json").read_text())
+    [named] = cli_json("devices", "--profile", name)
+    profile = {
+        "deviceName": named["name"],
+        "deviceType": named["kind"],
+        "memoryHeaps": named["memory_heaps"],
+        "memoryTypes": named["memory_types"],
+    }
     *indices, staged = EXPECTED[name]
     expected = [profile["memoryTypes"][index] for index in indices]
     shuffler = random.Random(name)
@@ -67,6 +73,30 @@ def test_placement_on_real_gpus_in_any_order(name, tmp_path):
         assert [way for way, how in device["transfers"].items() if how["staged"]] == staged.split()
         assert all(device["reasons"].values())
         shuffler.shuffle(profile["memoryTypes"])
+
+
+def test_a_name_gives_what_its_report_gives():
+    reports = sorted(outside_data("devices").glob("*.json"))
+    named = [cli("devices", "--json", "--profile", name).stdout for name in EXPECTED]
+    assert sorted(named) == sorted(
+        cli("devices", "--json", "--profile", path).stdout for path in reports
+    )
+
+
+def test_an_unknown_name_lists_the_known_ones():
+    result = cli("devices", "--profile", "rtx9000")
+    assert_one_line_failure(result, "no profile is named 'rtx9000'")
+    listed = result.stderr.strip().split("the names are ")[1].split(", ")
+    assert sorted(listed) == sorted([*EXPECTED, "discrete"])
+    assert_one_line_failure(cli("devices", "--profile", "rtx4090.json"), "No such file")
+
+
+def test_a_file_comes_before_a_name_and_a_folder_does_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path, CARD).rename("h100")
+    (tmp_path / "rtx4090").mkdir()
+    assert cli_json("devices", "--profile", "h100")[0]["name"] == "A card"
+    assert cli_json("devices", "--profile", "rtx4090")[0]["name"] == "NVIDIA GeForce RTX 4090"
 
 
 def test_the_machine_is_listed_with_the_cpu_first():
@@ -137,13 +167,11 @@ def test_doctor_measures_and_judges(device, tmp_path):
 
 
 @pytest.mark.skipif(DEVICES == ["cpu"], reason="profiles need Vulkan")
-@pytest.mark.parametrize(
-    "name", ["nvidia-gtx1060-small-bar", "amd-renoir-apu", "mali-g615", "raspberry-pi5"]
-)
+@pytest.mark.parametrize("name", ["gtx1060", "renoir", "mali-g615", "raspberry-pi5"])
 def test_a_model_runs_as_on_a_real_gpu(name, tmp_path):
     folder = outside_data("mnist")
     sets = sorted(folder.glob("test_data_set_*"))
-    options = ["--device", DEVICES[-1], "--profile", outside_data(f"devices/{name}.json")]
+    options = ["--device", DEVICES[-1], "--profile", name]
     options += ["--strict-memory", "--output", tmp_path]
     cli_json("run", folder / "model.onnx", *(case / "input_0.pb" for case in sets), *options)
     for index, case in enumerate(sets):
