@@ -12,6 +12,9 @@
 enum { MOST_PIECES = 1 << 16, FEWEST_TILES = 32, MOST_TILES = 1024, LONG_CHAIN = 32 };
 enum { SMALLEST_TILE_BYTES = 2048 };
 
+/* A graph of very many nodes is searched in chains of only this many. */
+enum { SHORTEST_CHAIN = 4 };
+
 enum { MOST_SAMPLES = 6 };
 
 /* What is left of the shorter of a chain's crossings and kernels when they run side by side. */
@@ -20,11 +23,8 @@ enum { MOST_SAMPLES = 6 };
 typedef struct search {
     const dn_homes *homes;
     const dn_survey *survey;
-    dn_goal goal;
-    uint64_t room;
-    double bound;
-    bool careful;
-    int64_t most_tiles;
+    dn_chain_search asked;
+    int64_t most_tiles, longest;
     double *scores;   /* For each place, of the best way there. */
     dn_chain *chains; /* The last of that way. */
     double *seconds;  /* Up to each place, of the nodes whose results are kept, as they are. */
@@ -55,6 +55,7 @@ static const dn_chain_tile *complete(search *s, int64_t index)
     if (index == tile->index && tile->recompute_from >= tile->begin)
         return tile;
     dn_tile_make(&s->complete, tile->grid, index, tile->begin, tile->end);
+    *s->asked.effort -= s->complete.steps;
     return &s->complete;
 }
 
@@ -71,7 +72,7 @@ static uint64_t largest_tile_bytes(search *s, uint64_t bytes)
 
 static double chain_seconds(const search *s, const dn_chain_cost *cost)
 {
-    const bool overlaps = cost->bytes + cost->crossing_bytes <= s->room;
+    const bool overlaps = cost->bytes + cost->crossing_bytes <= s->asked.room;
     const double shorter = fmin(cost->kernel_seconds, cost->crossing_seconds);
     return cost->kernel_seconds + cost->crossing_seconds -
            (overlaps ? (1 - UNHIDDEN_SHARE) * shorter : 0);
@@ -80,16 +81,17 @@ static double chain_seconds(const search *s, const dn_chain_cost *cost)
 /* Of a way whose last chain has this cost. */
 static double score_of(const search *s, double before, const dn_chain_cost *cost)
 {
-    if (s->goal == DN_LEAST_BYTES)
+    if (s->asked.goal == DN_LEAST_BYTES)
         return fmax(before, (double)cost->bytes);
-    return cost->bytes <= s->room ? before + chain_seconds(s, cost) : INFINITY;
+    return cost->bytes <= s->asked.room ? before + chain_seconds(s, cost) : INFINITY;
 }
 
 /* The score that a way to `end` must beat. */
 static double score_to_beat(const search *s, int64_t end)
 {
     const double rest = s->seconds[s->survey->end] - s->seconds[end];
-    return fmin(s->scores[end], s->goal == DN_LEAST_BYTES ? s->bound : s->bound - rest);
+    return fmin(s->scores[end],
+                s->asked.goal == DN_LEAST_BYTES ? s->asked.bound : s->asked.bound - rest);
 }
 
 /* Offers the tile's chain as the last on the way to its end. Says whether more tiles might do
@@ -106,7 +108,7 @@ static bool offer(search *s)
         return false;
 
     dn_chain_cost cost = dn_tile_measure(tile);
-    if (s->careful && score_of(s, before, &cost) < to_beat)
+    if (s->asked.careful && score_of(s, before, &cost) < to_beat)
         cost.bytes = largest_tile_bytes(s, cost.bytes);
     const double score = score_of(s, before, &cost);
     if (score < to_beat) {
@@ -115,9 +117,9 @@ static bool offer(search *s)
     }
     if (cost.own_bytes <= SMALLEST_TILE_BYTES)
         return false;
-    if (s->goal == DN_LEAST_BYTES)
+    if (s->asked.goal == DN_LEAST_BYTES)
         return fmax(before, (double)cost.whole_bytes) < score_to_beat(s, end);
-    return cost.whole_bytes < s->room && cost.bytes + cost.crossing_bytes > s->room &&
+    return cost.whole_bytes < s->asked.room && cost.bytes + cost.crossing_bytes > s->asked.room &&
            before + fmax(cost.kernel_seconds, cost.crossing_seconds) < score_to_beat(s, end);
 }
 
@@ -127,16 +129,17 @@ static bool sweep(search *s, int64_t end, const dn_tile_grid *grid)
     dn_chain_tile *tile = &s->tile;
     bool cramped = false;
     dn_tile_start(tile, grid, dn_grid_typical(grid), end);
-    while (tile->begin > DN_MAX(s->survey->begin, end - DN_LONGEST_CHAIN) &&
+    while (tile->begin > DN_MAX(s->survey->begin, end - s->longest) &&
            (grid->tiles == 1 || s->survey->nodes[tile->begin - 1].terms)) {
         dn_tile_extend(tile);
+        --*s->asked.effort;
         const double to_beat = score_to_beat(s, end);
         const double least_seconds = s->seconds[tile->begin] + s->delays[end - tile->begin] +
                                      (double)grid->tiles * tile->kernel_seconds;
-        if (s->goal == DN_LEAST_SECONDS && least_seconds >= to_beat)
+        if (s->asked.goal == DN_LEAST_SECONDS && least_seconds >= to_beat)
             break;
         const uint64_t own = dn_tile_measure(tile).own_bytes;
-        if (s->goal == DN_LEAST_BYTES ? (double)own >= to_beat : own > s->room)
+        if (s->asked.goal == DN_LEAST_BYTES ? (double)own >= to_beat : own > s->asked.room)
             return own > SMALLEST_TILE_BYTES;
         if (!dn_homes_drop_result(s->homes, tile->begin))
             cramped |= offer(s);
@@ -156,7 +159,7 @@ static const dn_term_facts *largest_term(const search *s, int64_t n)
 /* 2, 3, 4, 6, 8, 12...; coarser where only the finest will count. */
 static int64_t more_tiles(const search *s, int64_t tiles)
 {
-    if (s->goal == DN_LEAST_BYTES)
+    if (s->asked.goal == DN_LEAST_BYTES)
         return 2 * tiles;
     return tiles & (tiles - 1) ? tiles / 3 * 4 : DN_MAX(tiles / 2 * 3, 2);
 }
@@ -187,7 +190,7 @@ static void try_grids(search *s, int64_t end)
 
 static void find_delays(search *s, int64_t end)
 {
-    const int64_t longest = DN_MIN(end - s->survey->begin, DN_LONGEST_CHAIN);
+    const int64_t longest = DN_MIN(end - s->survey->begin, s->longest);
     s->delays[longest + 1] = INFINITY;
     for (int64_t length = longest; length > 0; length--)
         s->delays[length] =
@@ -203,12 +206,12 @@ static void reach(search *s, int64_t end)
         s->chains[end] = (dn_chain){end - 1, end, .grid.tiles = 0};
         return;
     }
-    if (s->goal == DN_LEAST_BYTES ? (double)homes->live[end] >= s->bound
-                                  : homes->live[end] > s->room)
+    if (s->asked.goal == DN_LEAST_BYTES ? (double)homes->live[end] >= s->asked.bound
+                                        : homes->live[end] > s->asked.room)
         return;
     find_delays(s, end);
     const bool cramped = sweep(s, end, &(dn_tile_grid){.tiles = 1});
-    const bool crowded = homes->last_crowded[end - 1] >= DN_MAX(end - DN_LONGEST_CHAIN, 0);
+    const bool crowded = homes->last_crowded[end - 1] >= DN_MAX(end - s->longest, 0);
     if (cramped && (crowded || isinf(s->scores[end])) && s->survey->nodes[end - 1].terms &&
         dn_budget_allows(homes->budget, DUNNAGE_REWRITE_TILE))
         try_grids(s, end);
@@ -223,17 +226,17 @@ static dunnage_status run(search *s, dn_chains *chains)
         s->seconds[n + 1] =
             s->seconds[n] + (dn_homes_drop_result(s->homes, n) ? 0 : s->survey->nodes[n].seconds);
 
-    s->scores[begin] = s->goal == DN_LEAST_BYTES          ? (double)s->homes->live[begin]
-                       : s->homes->live[begin] <= s->room ? 0
-                                                          : INFINITY;
+    s->scores[begin] = s->asked.goal == DN_LEAST_BYTES          ? (double)s->homes->live[begin]
+                       : s->homes->live[begin] <= s->asked.room ? 0
+                                                                : INFINITY;
     for (int64_t place = begin + 1, reached = begin; place <= end; place++) {
         DN_TRY(dn_interrupt_check());
         reach(s, place);
         reached = isinf(s->scores[place]) ? reached : place;
-        if (place - reached >= DN_LONGEST_CHAIN)
+        if (place - reached >= s->longest || (s->asked.optional && *s->asked.effort < 0))
             return DUNNAGE_OK;
     }
-    if (!(s->scores[end] < s->bound))
+    if (!(s->scores[end] < s->asked.bound))
         return DUNNAGE_OK;
     for (int64_t place = end; place > begin; place = s->chains[place].begin) {
         if (s->chains[place].grid.tiles)
@@ -250,10 +253,8 @@ dunnage_status dn_chains_find(const dn_homes *homes, dn_chain_search asked, dn_c
     const int64_t tiles = MOST_PIECES / DN_MAX(survey->end - survey->begin, 1);
     search s = {homes,
                 survey,
-                asked.goal,
-                asked.room,
-                asked.bound,
-                asked.careful,
+                asked,
+                .longest = DN_MIN(DN_MAX(tiles, SHORTEST_CHAIN), DN_LONGEST_CHAIN),
                 .most_tiles = DN_MIN(DN_MAX(tiles, FEWEST_TILES), MOST_TILES),
                 .scores = DN_TABLE(double, places),
                 .chains = DN_TABLE(dn_chain, places),

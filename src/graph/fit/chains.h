@@ -22,8 +22,10 @@ typedef struct dn_chains {
 typedef struct dn_chain_search {
     dn_goal goal;
     uint64_t room;
-    double bound; /* Only a lower score is of use. */
-    bool careful; /* A chain takes as much as the largest of several tiles, and not the typical. */
+    double bound;  /* Only a lower score is of use. */
+    bool careful;  /* A chain takes as much as the largest of several tiles, and not the typical. */
+    bool optional; /* Another way is known, so this one may be given up once `*effort` is spent. */
+    int64_t *effort; /* Less each piece that is tried. */
 } dn_chain_search;
 
 /* `chains` may hold an earlier result. */

@@ -135,6 +135,7 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
                                  dn_fitting *way, dn_layout *other, dn_layout *least)
 {
     bool misjudged = true;
+    f->effort = 2 * DN_FITTING_EFFORT;
     for (int round = 0; misjudged && round < 2; round++) {
         f->careful = round > 0;
         DN_TRY(lay_out_smallest(f, budget, limit, way, other, &misjudged));
@@ -152,6 +153,7 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
     }
 
     /* Other policies serve ordinary budgets, and none of those may work far below the least. */
+    f->optional = true;
     for (bool smaller = true; smaller && usage_of(least, limit) >= NEAR_DIVISOR;) {
         dn_budget lower = *budget;
         *dn_budget_limit(&lower, limit) =
@@ -169,6 +171,7 @@ static dunnage_status lay_out_least(dn_fitter *f, const dn_budget *budget, dn_li
     dn_fitting way = {0};
     dn_layout other = {0};
     const dunnage_status status = find_least(f, budget, limit, &way, &other, least);
+    f->optional = false;
     dn_layout_free(&other);
     free(way.chains.list.items);
     return status;
@@ -201,7 +204,8 @@ static dunnage_status is_far_from_least(dn_fitter *f, const dn_budget *budget, d
         uint64_t *bytes = dn_budget_limit(&f->budget, limit);
         *bytes -= *bytes == DN_UNLIMITED ? 0 : *bytes / FAR_DIVISOR;
     }
-    DN_TRY(dn_fitter_find_any(f, way));
+    f->effort = 0;
+    DN_TRY(dn_fitter_find_fastest(f, way));
     *far = way->variant;
     return DUNNAGE_OK;
 }

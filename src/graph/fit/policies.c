@@ -42,7 +42,7 @@ static dunnage_status part_moves(const dn_ir *whole, dn_ir *parted)
 
 dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *f)
 {
-    *f = (dn_fitter){whole, .budget = *budget};
+    *f = (dn_fitter){whole, .budget = *budget, .effort = DN_FITTING_EFFORT};
     DN_TRY(part_moves(whole, &f->parted));
     bool staged = false;
     if (dn_budget_allows(budget, DUNNAGE_REWRITE_STATISTICS) &&
@@ -75,6 +75,13 @@ static double score_to_beat(const dn_fitting *best, const dn_variant *variant)
     return best->variant == variant ? best->score : best->score / STAGING_HANDICAP;
 }
 
+static dunnage_status find_trial(dn_fitter *f, const dn_homes *homes, dn_goal goal, uint64_t room,
+                                 double bound, bool optional)
+{
+    const dn_chain_search asked = {goal, room, bound, f->careful, optional, &f->effort};
+    return dn_chains_find(homes, asked, &f->trial);
+}
+
 static void adopt_trial(dn_fitter *f, dn_variant *variant, dn_policy policy, double score,
                         dn_fitting *best)
 {
@@ -93,8 +100,8 @@ static dunnage_status try_homes(dn_fitter *f, dn_variant *variant, dn_policy pol
     const double bound = score_to_beat(best, variant) - homes->port_seconds;
     if (homes->fixed_bytes > f->budget.memory_bytes)
         return DUNNAGE_OK;
-    DN_TRY(dn_chains_find(
-        homes, (dn_chain_search){DN_LEAST_SECONDS, homes->room, bound, f->careful}, &f->trial));
+    DN_TRY(
+        find_trial(f, homes, DN_LEAST_SECONDS, homes->room, bound, f->optional || best->variant));
     if (isfinite(f->trial.score))
         adopt_trial(f, variant, policy, f->trial.score + homes->port_seconds, best);
     return DUNNAGE_OK;
@@ -120,7 +127,7 @@ static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t aren
     uint64_t tried[DN_COUNT_OF(kept_parts)];
     size_t count = 0;
     for (size_t rule = 0; rule < DN_COUNT_OF(kept_parts); rule++) {
-        if ((f->any_will_do && best->variant) || (has_won && !is_worth_trying(winner, rule)))
+        if (has_won && !is_worth_trying(winner, rule))
             continue;
         const dn_policy policy = {arena, largest_kept(arena, rule), .resends = resends};
         dn_homes_choose(homes, policy);
@@ -177,14 +184,6 @@ dunnage_status dn_fitter_find_again(dn_fitter *f, dn_fitting *best)
     return best->variant ? DUNNAGE_OK : dn_fitter_find_fastest(f, best);
 }
 
-dunnage_status dn_fitter_find_any(dn_fitter *f, dn_fitting *found)
-{
-    f->any_will_do = true;
-    const dunnage_status status = dn_fitter_find_fastest(f, found);
-    f->any_will_do = false;
-    return status;
-}
-
 /* ---- The smallest ---- */
 
 typedef struct shrinker {
@@ -203,8 +202,8 @@ static dunnage_status try_policy(const shrinker *s, dn_variant *variant, dn_poli
     if (homes->fixed_bytes >= DN_TOO_MANY_BYTES)
         return DUNNAGE_OK;
     const double bound = fmin(score_to_beat(s->best, variant) - fixed, (double)room + 1);
-    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_BYTES, 0, bound, s->fitter->careful},
-                          &s->fitter->trial));
+    DN_TRY(find_trial(s->fitter, homes, DN_LEAST_BYTES, 0, bound,
+                      s->fitter->optional || s->best->variant));
     if (isfinite(s->fitter->trial.score))
         adopt_trial(s->fitter, variant, policy, s->fitter->trial.score + fixed, s->best);
     return DUNNAGE_OK;
@@ -262,8 +261,7 @@ dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fitting 
     const uint64_t least = (uint64_t)best->chains.score;
     const uint64_t room =
         DN_MAX(DN_MIN(least + (uint64_t)best->score / LEEWAY_DIVISOR, homes->room), least);
-    DN_TRY(dn_chains_find(homes, (dn_chain_search){DN_LEAST_SECONDS, room, INFINITY, f->careful},
-                          &f->trial));
+    DN_TRY(find_trial(f, homes, DN_LEAST_SECONDS, room, INFINITY, false));
     if (isfinite(f->trial.score))
         adopt_trial(f, best->variant, best->policy, best->score, best);
     return DUNNAGE_OK;

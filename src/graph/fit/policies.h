@@ -4,6 +4,9 @@
 
 #include "graph/fit/chains.h"
 
+/* About a second. */
+enum { DN_FITTING_EFFORT = 1000000 };
+
 /* A graph that may be fitted: with its statistics as they were given, or in stages. */
 typedef struct dn_variant {
     dn_survey survey;
@@ -17,7 +20,10 @@ typedef struct dn_fitter {
     dn_variant variants[2];
     int variant_count;
     dn_chains trial;
-    bool any_will_do;
+    /* The pieces that may still be tried. After that a search takes the first way that it finds, or
+     * if it is `optional` gives up. */
+    int64_t effort;
+    bool optional;
     bool careful; /* See dn_chain_search. */
 } dn_fitter;
 
@@ -38,9 +44,8 @@ static inline uint64_t *dn_budget_limit(dn_budget *budget, dn_limit limit)
 dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *fitter);
 void dn_fitter_free(dn_fitter *fitter);
 
-/* The fastest way within the fitter's budget, and the first that turns up. */
+/* The fastest way within the fitter's budget. */
 dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fitting *best);
-dunnage_status dn_fitter_find_any(dn_fitter *fitter, dn_fitting *found);
 
 /* In place of a way that took more than its estimate: one with the same homes, if there is any.
  */
