@@ -28,6 +28,9 @@ typedef struct dn_epilogue {
 /* Call it when the work runs, since it may read operands. */
 void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work);
 
+/* What is left of it once a kernel has taken the affine steps itself. */
+dn_epilogue dn_epilogue_after_affine(const dn_epilogue *epilogue);
+
 /* Finishes a tile of any size, whose rows of `values` are `pitch` floats apart. The tile places the
  * destination and the steps' operands. The steps start from `dtype`, and a result of another type
  * than the destination's is cast to it. `values` may be the destination's own elements.

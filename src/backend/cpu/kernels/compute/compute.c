@@ -170,7 +170,7 @@ static dn_tile transposed(const dn_computation *c, dn_tile tile)
     return tile;
 }
 
-static void finish(const dn_computation *c, dn_patch patch, const float *values, int64_t pitch,
+static void finish(const dn_computation *c, const dn_epilogue *epilogue, dn_patch patch, const float *values, int64_t pitch,
                    bool across)
 {
     dn_tile tile = {.rows = patch.rows};
@@ -180,9 +180,9 @@ static void finish(const dn_computation *c, dn_patch patch, const float *values,
                 c, (dn_patch){patch.row + i, patch.rows - i, patch.column + j, patch.columns - j});
             if (across) {
                 const dn_tile turned = transposed(c, tile);
-                dn_epilogue_apply(&c->epilogue, &turned, values + j * pitch + i, pitch);
+                dn_epilogue_apply(epilogue, &turned, values + j * pitch + i, pitch);
             } else {
-                dn_epilogue_apply(&c->epilogue, &tile, values + i * pitch + j, pitch);
+                dn_epilogue_apply(epilogue, &tile, values + i * pitch + j, pitch);
             }
         }
     }
@@ -191,13 +191,19 @@ static void finish(const dn_computation *c, dn_patch patch, const float *values,
 void dn_computation_finish(const dn_computation *c, dn_patch patch, const float *values,
                            int64_t pitch)
 {
-    finish(c, patch, values, pitch, false);
+    finish(c, &c->epilogue, patch, values, pitch, false);
+}
+
+void dn_computation_finish_rest(const dn_computation *c, dn_patch patch, const float *values, int64_t pitch)
+{
+    const dn_epilogue rest = dn_epilogue_after_affine(&c->epilogue);
+    finish(c, &rest, patch, values, pitch, false);
 }
 
 void dn_computation_finish_across(const dn_computation *c, dn_patch patch, const float *values,
                                   int64_t pitch)
 {
-    finish(c, patch, values, pitch, true);
+    finish(c, &c->epilogue, patch, values, pitch, true);
 }
 
 typedef struct row_loop {

@@ -64,9 +64,8 @@ static void multiply_panel(const dn_computation *c, dn_product product, int64_t 
         if (tile + 1 == tiles)
             break;
         product.sums += product.rows * product.sum_pitch;
-        if (product.runs)
-            product.first_row += product.rows;
-        else
+        product.first_row += product.rows;
+        if (!product.runs)
             product.input += product.rows * product.input_pitch;
         if (4 * (tile + 1) < c->micro->panel)
             product.upcoming += 16 * (uintptr_t)product.depth;
@@ -76,6 +75,44 @@ static void multiply_panel(const dn_computation *c, dn_product product, int64_t 
 void dn_gemm_multiply_panel(const dn_computation *c, dn_product product)
 {
     multiply_panel(c, product, product.rows, NULL, 0);
+}
+
+static bool is_plain_matrix(const dn_matrix *matrix)
+{
+    return dn_matrix_has_float_rows(matrix) && matrix->rows.rank <= 1 && matrix->columns.rank <= 1;
+}
+
+/* Whether the micro-kernel can take the job's affine steps, for columns in whole vectors. */
+static bool kernel_ends(const dn_computation *c)
+{
+    const dn_epilogue *epilogue = &c->epilogue;
+    bool ends = c->problem.depth > 0 && !epilogue->terms[0];
+    for (int k = 1; k < 3 && epilogue->terms[k]; k++) {
+        const int operand = epilogue->terms[k]->operand;
+        ends &= operand != DN_NO_OPERAND && is_plain_matrix(&c->problem.operands[operand]);
+    }
+    return ends;
+}
+
+static float *address_of(const dn_computation *c, int operand, int64_t row, int64_t column)
+{
+    return (float *)dn_computation_storage(c, operand) + dn_matrix_offset(&c->problem.operands[operand], row, column);
+}
+
+/* For the results from this row and column on. Without `sums`, they go to the destination. */
+static dn_ending find_ending(const dn_computation *c, int64_t row, int64_t column, float *sums, int64_t pitch)
+{
+    const dn_matrix *operands = c->problem.operands;
+    dn_ending ending = {.to = sums ? sums : address_of(c, DN_DESTINATION, row, column),
+                        .to_pitch = sums ? pitch : dn_walk_stride(&operands[DN_DESTINATION].rows),
+                        .low = c->epilogue.low,
+                        .high = c->epilogue.high};
+    for (int k = 0; k < 2 && c->epilogue.terms[1 + k]; k++) {
+        const int operand = c->epilogue.terms[1 + k]->operand;
+        ending.addends[k] = address_of(c, operand, row, column);
+        ending.addend_pitches[k] = dn_walk_stride(&operands[operand].rows);
+    }
+    return ending;
 }
 
 typedef struct block_room {
@@ -90,22 +127,28 @@ static void compute_block(void *context, size_t index)
     const dn_computation *c = b->c;
     const dn_problem *problem = &c->problem;
     const dn_gemm_block place = dn_gemm_block_at(b, (int64_t)index);
-    const int64_t panel = c->micro->panel, pitch = place.pitch;
-    const int64_t batch = place.batch, group = place.group;
-    dn_patch block = place.patch;
-    const outputs out = find_outputs(c, block.row, block.column + group * problem->columns);
+    const dn_patch block = place.patch;
+    const int64_t panel = c->micro->panel, column = block.column + place.group * problem->columns;
+    const int64_t pitch = (int64_t)dn_round_up((uint64_t)block.columns, (uint64_t)c->micro->width);
+    const outputs out = find_outputs(c, block.row, column);
+    const bool ends = pitch == block.columns && kernel_ends(c);
+    const bool stores = ends && c->epilogue.affine && is_plain_matrix(&problem->operands[DN_DESTINATION]);
 
     block_room *room = dn_workspace_take(sizeof *room);
     if (problem->depth == 0)
         memset(room->sums, 0, sizeof room->sums);
     for (int64_t k = 0; k < problem->depth; k += b->stage) {
         const int64_t depth = DN_MIN(b->stage, problem->depth - k);
-        const dn_patch stage = {block.row, block.rows, group * problem->depth + k, depth};
+        const bool last = k + depth == problem->depth;
+        const dn_patch stage = {block.row, block.rows, place.group * problem->depth + k, depth};
         const dn_float_rows input = dn_gemm_stage_input(c, stage, &room->input);
         for (int64_t j = 0; j < block.columns; j += panel) {
-            const dn_patch patch = {batch * problem->depth + k, depth, block.column + j,
+            const dn_patch patch = {place.batch * problem->depth + k, depth, block.column + j,
                                     DN_MIN(panel, block.columns - j)};
             const dn_float_rows weights = dn_gemm_stage_weights(c, patch, room->weights);
+            dn_ending ending;
+            if (ends && last)
+                ending = find_ending(c, block.row, column + j, stores ? NULL : room->sums + j, pitch);
             const dn_product product = {.sums = room->sums + j,
                                         .input = input.values,
                                         .weights = weights.values,
@@ -113,16 +156,17 @@ static void compute_block(void *context, size_t index)
                                         .input_pitch = input.pitch,
                                         .input_step = input.step,
                                         .runs = input.runs,
+                                        .ending = ends && last ? &ending : NULL,
                                         .weight_pitch = weights.pitch,
                                         .columns = patch.columns,
                                         .depth = depth,
                                         .continued = k > 0,
                                         .upcoming = dn_gemm_upcoming_weights(c, block, patch)};
-            multiply_panel(c, product, block.rows, k + depth == problem->depth ? &out : NULL, j);
+            multiply_panel(c, product, block.rows, last ? &out : NULL, j);
         }
     }
-    block.column += group * problem->columns;
-    dn_computation_finish(c, block, room->sums, pitch);
+    if (!stores)
+        (ends ? dn_computation_finish_rest : dn_computation_finish)(c, (dn_patch){block.row, block.rows, column, block.columns}, room->sums, pitch);
     dn_workspace_give_back(room);
 }
 

@@ -15,6 +15,15 @@ typedef struct dn_input_run {
     const uintptr_t *rows;
 } dn_input_run;
 
+/* What finishes a product's sums while they are in registers: up to two addends, and bounds. All
+ * rows are whole vectors. */
+typedef struct dn_ending {
+    float *to; /* In place of the sums. */
+    const float *addends[2]; /* The second, or both, may be NULL. */
+    int64_t to_pitch, addend_pitches[2];
+    float low, high;
+} dn_ending;
+
 /* sums (+)= input × weights, for up to one panel of columns and as many rows as dn_product_rows
  * says. Weights are read, and sums written, in whole vectors. Pitches count floats from one row to
  * the next. */
@@ -23,10 +32,9 @@ typedef struct dn_product {
     const float *input, *weights;
     int64_t sum_pitch, input_pitch, weight_pitch;
     int64_t input_step; /* Along the depth. */
-    /* If not NULL, these make up the input's depth. Their rows count from `first_row`, and lie
-     * `shift` floats further on. */
-    const dn_input_run *runs;
-    int64_t first_row, shift;
+    const dn_input_run *runs; /* If not NULL, the input, which lies `shift` floats further on. */
+    const dn_ending *ending;  /* May be NULL. */
+    int64_t first_row, shift; /* The former is where the rows are in those two. */
     int64_t rows, columns, depth;
     bool continued;     /* Adds to the sums. */
     uintptr_t upcoming; /* A line from here is prefetched for every four of the depth. */

@@ -43,6 +43,28 @@ DN_INLINE void add_run(product_sums sums, dn_product *p, const uintptr_t *inputs
     }
 }
 
+DN_INLINE void end_sums(product_sums sums, const dn_ending *ending, int64_t first_row, int rows, int vectors)
+{
+    for (int k = 0; k < 2 && ending->addends[k]; k++) {
+        const int64_t pitch = ending->addend_pitches[k];
+        const float *addend = ending->addends[k] + first_row * pitch;
+        UNROLLED
+        for (int i = 0; i < rows; i++) {
+            UNROLLED
+            for (int j = 0; j < vectors; j++)
+                sums[i][j] += dn_floats_load(addend + i * pitch + j * WIDTH);
+        }
+    }
+    if (ending->low == -INFINITY && ending->high == INFINITY)
+        return;
+    UNROLLED
+    for (int i = 0; i < rows; i++) {
+        UNROLLED
+        for (int j = 0; j < vectors; j++)
+            sums[i][j] = dn_clamp(sums[i][j], ending->low, ending->high);
+    }
+}
+
 DN_INLINE void multiply_tile(const dn_product *product, int rows, int vectors)
 {
     dn_product p = *product;
@@ -67,6 +89,12 @@ DN_INLINE void multiply_tile(const dn_product *product, int rows, int vectors)
         for (int i = 0; i < rows; i++)
             inputs[i] = (uintptr_t)(p.input + i * p.input_pitch);
         add_run(sums, &p, inputs, 0, p.input_step, p.depth, rows, vectors);
+    }
+    const dn_ending *ending = product->ending;
+    if (ending) {
+        end_sums(sums, ending, product->first_row, rows, vectors);
+        p.sum_pitch = ending->to_pitch;
+        p.sums = ending->to + product->first_row * p.sum_pitch;
     }
     UNROLLED
     for (int i = 0; i < rows; i++) {

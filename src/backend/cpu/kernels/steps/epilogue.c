@@ -116,6 +116,18 @@ void dn_epilogue_prepare(dn_epilogue *epilogue, dn_isa isa, const dn_work *work)
                        work->job->operands[DN_DESTINATION].dtype == DUNNAGE_FLOAT32;
 }
 
+dn_epilogue dn_epilogue_after_affine(const dn_epilogue *epilogue)
+{
+    return (dn_epilogue){.simd = epilogue->simd,
+                         .work = epilogue->work,
+                         .dtype = epilogue->dtype,
+                         .first_step = epilogue->affine_end,
+                         .affine_end = epilogue->affine_end,
+                         .affine = epilogue->affine,
+                         .low = -INFINITY,
+                         .high = INFINITY};
+}
+
 /* False if the tile's strides do not suit the loop. */
 static bool apply_affine(const dn_epilogue *epilogue, const dn_tile *tile, const float *values,
                          int64_t pitch, float *to, int64_t to_pitch)
