@@ -170,8 +170,8 @@ static dn_tile transposed(const dn_computation *c, dn_tile tile)
     return tile;
 }
 
-static void finish(const dn_computation *c, const dn_epilogue *epilogue, dn_patch patch, const float *values, int64_t pitch,
-                   bool across)
+static void finish(const dn_computation *c, const dn_epilogue *epilogue, dn_patch patch,
+                   const float *values, int64_t pitch, bool across)
 {
     dn_tile tile = {.rows = patch.rows};
     for (int64_t i = 0; i < patch.rows; i += tile.rows) {
@@ -194,7 +194,8 @@ void dn_computation_finish(const dn_computation *c, dn_patch patch, const float 
     finish(c, &c->epilogue, patch, values, pitch, false);
 }
 
-void dn_computation_finish_rest(const dn_computation *c, dn_patch patch, const float *values, int64_t pitch)
+void dn_computation_finish_rest(const dn_computation *c, dn_patch patch, const float *values,
+                                int64_t pitch)
 {
     const dn_epilogue rest = dn_epilogue_after_affine(&c->epilogue);
     finish(c, &rest, patch, values, pitch, false);

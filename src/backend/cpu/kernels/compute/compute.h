@@ -70,7 +70,8 @@ void dn_computation_finish(const dn_computation *c, dn_patch patch, const float 
                            int64_t pitch);
 
 /* The same for values that have been through the epilogue's affine steps. */
-void dn_computation_finish_rest(const dn_computation *c, dn_patch patch, const float *values, int64_t pitch);
+void dn_computation_finish_rest(const dn_computation *c, dn_patch patch, const float *values,
+                                int64_t pitch);
 
 /* The same for `values` whose rows are the patch's columns. */
 void dn_computation_finish_across(const dn_computation *c, dn_patch patch, const float *values,

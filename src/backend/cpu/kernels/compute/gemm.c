@@ -96,11 +96,13 @@ static bool kernel_ends(const dn_computation *c)
 
 static float *address_of(const dn_computation *c, int operand, int64_t row, int64_t column)
 {
-    return (float *)dn_computation_storage(c, operand) + dn_matrix_offset(&c->problem.operands[operand], row, column);
+    return (float *)dn_computation_storage(c, operand) +
+           dn_matrix_offset(&c->problem.operands[operand], row, column);
 }
 
 /* For the results from this row and column on. Without `sums`, they go to the destination. */
-static dn_ending find_ending(const dn_computation *c, int64_t row, int64_t column, float *sums, int64_t pitch)
+static dn_ending find_ending(const dn_computation *c, int64_t row, int64_t column, float *sums,
+                             int64_t pitch)
 {
     const dn_matrix *operands = c->problem.operands;
     dn_ending ending = {.to = sums ? sums : address_of(c, DN_DESTINATION, row, column),
@@ -132,7 +134,8 @@ static void compute_block(void *context, size_t index)
     const int64_t pitch = (int64_t)dn_round_up((uint64_t)block.columns, (uint64_t)c->micro->width);
     const outputs out = find_outputs(c, block.row, column);
     const bool ends = pitch == block.columns && kernel_ends(c);
-    const bool stores = ends && c->epilogue.affine && is_plain_matrix(&problem->operands[DN_DESTINATION]);
+    const bool stores =
+        ends && c->epilogue.affine && is_plain_matrix(&problem->operands[DN_DESTINATION]);
 
     block_room *room = dn_workspace_take(sizeof *room);
     if (problem->depth == 0)
@@ -148,7 +151,8 @@ static void compute_block(void *context, size_t index)
             const dn_float_rows weights = dn_gemm_stage_weights(c, patch, room->weights);
             dn_ending ending;
             if (ends && last)
-                ending = find_ending(c, block.row, column + j, stores ? NULL : room->sums + j, pitch);
+                ending =
+                    find_ending(c, block.row, column + j, stores ? NULL : room->sums + j, pitch);
             const dn_product product = {.sums = room->sums + j,
                                         .input = input.values,
                                         .weights = weights.values,
@@ -166,7 +170,8 @@ static void compute_block(void *context, size_t index)
         }
     }
     if (!stores)
-        (ends ? dn_computation_finish_rest : dn_computation_finish)(c, (dn_patch){block.row, block.rows, column, block.columns}, room->sums, pitch);
+        (ends ? dn_computation_finish_rest : dn_computation_finish)(
+            c, (dn_patch){block.row, block.rows, column, block.columns}, room->sums, pitch);
     dn_workspace_give_back(room);
 }
 

@@ -18,7 +18,7 @@ typedef struct dn_input_run {
 /* What finishes a product's sums while they are in registers: up to two addends, and bounds. All
  * rows are whole vectors. */
 typedef struct dn_ending {
-    float *to; /* In place of the sums. */
+    float *to;               /* In place of the sums. */
     const float *addends[2]; /* The second, or both, may be NULL. */
     int64_t to_pitch, addend_pitches[2];
     float low, high;
@@ -31,7 +31,7 @@ typedef struct dn_product {
     float *sums;
     const float *input, *weights;
     int64_t sum_pitch, input_pitch, weight_pitch;
-    int64_t input_step; /* Along the depth. */
+    int64_t input_step;       /* Along the depth. */
     const dn_input_run *runs; /* If not NULL, the input, which lies `shift` floats further on. */
     const dn_ending *ending;  /* May be NULL. */
     int64_t first_row, shift; /* The former is where the rows are in those two. */

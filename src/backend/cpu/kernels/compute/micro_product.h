@@ -43,7 +43,36 @@ DN_INLINE void add_run(product_sums sums, dn_product *p, const uintptr_t *inputs
     }
 }
 
-DN_INLINE void end_sums(product_sums sums, const dn_ending *ending, int64_t first_row, int rows, int vectors)
+/* The same for all the runs, if each is whole turns and the weights' rows follow each other. Every
+ * address is then a constant away from another, which a narrow tile needs to keep up its speed. */
+enum { TURN = 8 };
+
+DN_INLINE void add_even_runs(product_sums sums, const dn_product *p, int rows, int vectors)
+{
+    const float *weights = p->weights, *const end = weights + p->depth * vectors * WIDTH;
+    for (const dn_input_run *run = p->runs; weights < end; run++) {
+        const uintptr_t *inputs = run->rows + p->first_row;
+        const int64_t first = run->offset + p->shift;
+        for (int64_t at = first; at < first + run->length;
+             at += TURN, weights += TURN * vectors * WIDTH) {
+            UNROLLED
+            for (int i = 0; i < TURN; i++)
+                add_outer_product(sums, inputs, at + i, weights + i * vectors * WIDTH, rows,
+                                  vectors);
+        }
+    }
+}
+
+DN_INLINE bool has_even_runs(const dn_product *p, int vectors)
+{
+    bool even = p->runs && p->weight_pitch == vectors * WIDTH;
+    for (int64_t i = 0, k = 0; even && k < p->depth; k += p->runs[i++].length)
+        even = p->runs[i].length % TURN == 0;
+    return even;
+}
+
+DN_INLINE void end_sums(product_sums sums, const dn_ending *ending, int64_t first_row, int rows,
+                        int vectors)
 {
     for (int k = 0; k < 2 && ending->addends[k]; k++) {
         const int64_t pitch = ending->addend_pitches[k];
@@ -76,7 +105,9 @@ DN_INLINE void multiply_tile(const dn_product *product, int rows, int vectors)
             sums[i][j] =
                 p.continued ? dn_floats_load(p.sums + i * p.sum_pitch + j * WIDTH) : (dn_floats){0};
     }
-    if (p.runs) {
+    if (rows > DN_PRODUCT_ROWS && vectors <= 2 && has_even_runs(&p, vectors)) {
+        add_even_runs(sums, &p, rows, vectors);
+    } else if (p.runs) {
         const dn_input_run *run = p.runs;
         for (int64_t k = 0; k < p.depth; k += run++->length) {
             p.weights = product->weights + k * p.weight_pitch;
