@@ -7,10 +7,10 @@
 #include "base/integer.h"
 
 /* Neighbouring channels of one tap, or where nothing is padded, of several that lie together. */
-typedef struct dn_segment {
+typedef struct dn_tap_segment {
     int64_t offset, length;
     int64_t reach[DN_MAX_SPATIAL];
-} dn_segment;
+} dn_tap_segment;
 
 static inline void dn_next_tap(const dn_problem *problem, int64_t *reach)
 {
@@ -23,11 +23,12 @@ static inline void dn_next_tap(const dn_problem *problem, int64_t *reach)
     }
 }
 
-static inline int dn_find_segments(const dn_problem *problem, dn_patch patch, dn_segment *segments)
+static inline int dn_find_segments(const dn_problem *problem, dn_patch patch,
+                                   dn_tap_segment *segments)
 {
     const dn_walk *columns = &problem->operands[DN_INPUT].columns;
     const bool joined = !problem->padded && dn_walk_stride(columns) == 1;
-    dn_segment next = {.length = problem->channels - patch.column % problem->channels};
+    dn_tap_segment next = {.length = problem->channels - patch.column % problem->channels};
     dn_problem_reach(problem, patch.column / problem->channels, next.reach);
     int count = 0;
     for (int64_t done = 0; done < patch.columns; done += segments[count++].length) {
@@ -61,8 +62,8 @@ static inline dn_line dn_find_line(const dn_problem *problem, int64_t row, int64
 }
 
 /* The places of a line at which a segment is no padding. */
-static inline void dn_find_inside(const dn_problem *problem, const dn_line *l, const dn_segment *s,
-                                  int64_t *begin, int64_t *end)
+static inline void dn_find_inside(const dn_problem *problem, const dn_line *l,
+                                  const dn_tap_segment *s, int64_t *begin, int64_t *end)
 {
     *begin = 0;
     *end = l->length;

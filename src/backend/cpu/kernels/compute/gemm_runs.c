@@ -41,7 +41,7 @@ void dn_gemm_locate_input(const dn_computation *c, dn_patch patch, dn_input_room
             room->rows[row] = address;
     }
 
-    dn_segment segments[DN_MOST_RUNS];
+    dn_tap_segment segments[DN_MOST_RUNS];
     const int count = dn_find_segments(problem, patch, segments);
     for (int i = 0; i < count; i++) {
         room->runs[i] = (dn_input_run){segments[i].length, segments[i].offset, room->rows};

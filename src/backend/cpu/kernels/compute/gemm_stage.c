@@ -56,7 +56,7 @@ static void copy_input(const dn_computation *c, dn_patch patch, const staging *r
 {
     const dn_problem *problem = &c->problem;
     const dn_matrix *input = &problem->operands[DN_INPUT];
-    dn_segment segments[DN_STAGE_DEPTH];
+    dn_tap_segment segments[DN_STAGE_DEPTH];
     const int count = dn_find_segments(problem, patch, segments);
 
     dn_line l;
@@ -64,7 +64,7 @@ static void copy_input(const dn_computation *c, dn_patch patch, const staging *r
         l = dn_find_line(problem, patch.row + done, patch.rows - done);
         dn_tile_strides from = {0, dn_walk_stride(&input->rows), dn_walk_stride(&input->columns)};
         int64_t column = 0, begin, end;
-        for (const dn_segment *s = segments; s < segments + count; column += s++->length) {
+        for (const dn_tap_segment *s = segments; s < segments + count; column += s++->length) {
             dn_find_inside(problem, &l, s, &begin, &end);
             dn_tile_strides to = layout;
             to.offset = done * to.row_stride + column * to.column_stride;
