@@ -149,6 +149,15 @@ static void test_few_channels(void **state)
           .x_layout = CHANNELS_LAST, .constant = true);
 }
 
+static void test_planes_of_many_channels(void **state)
+{
+    CHECK(.rank = 4, .x = {1, 112, 3, 37}, .outputs = 48, .window = {3, 3}, SAME, .constant = true);
+    CHECK(.rank = 4, .x = {1, 2 * 100, 3, 18}, .outputs = 2 * 17, .window = {2, 3}, .groups = 2,
+          SAME);
+    CHECK(.rank = 3, .x = {2, 256, 40}, .outputs = 16, .window = {5}, .strides = {2}, SAME,
+          .dtype = DUNNAGE_FLOAT16);
+}
+
 static void test_groups(void **state)
 {
     CHECK(.rank = 4, .x = {2, 12, 6, 5}, .outputs = 18, .window = {3, 3}, .groups = 3, SAME, NHWC);
@@ -254,6 +263,7 @@ int main(void)
         cmocka_unit_test(test_on_tensor_cores),
         cmocka_unit_test(test_one_to_three_spatial_axes_in_any_layout),
         cmocka_unit_test(test_few_channels),
+        cmocka_unit_test(test_planes_of_many_channels),
         cmocka_unit_test(test_groups),
         cmocka_unit_test(test_depthwise),
         cmocka_unit_test(test_the_kernels_of_a_gpu),

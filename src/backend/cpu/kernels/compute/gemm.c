@@ -140,8 +140,9 @@ static void compute_block(void *context, size_t index)
     block_room *room = dn_workspace_take(sizeof *room);
     if (problem->depth == 0)
         memset(room->sums, 0, sizeof room->sums);
-    for (int64_t k = 0; k < problem->depth; k += b->stage) {
-        const int64_t depth = DN_MIN(b->stage, problem->depth - k);
+    room->input.first_line = -1;
+    for (int64_t k = 0, depth; k < problem->depth; k += depth) {
+        depth = dn_gemm_stage_depth(b, k);
         const bool last = k + depth == problem->depth;
         const dn_patch stage = {block.row, block.rows, place.group * problem->depth + k, depth};
         const dn_float_rows input = dn_gemm_stage_input(c, stage, &room->input);

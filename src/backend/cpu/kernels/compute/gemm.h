@@ -30,6 +30,9 @@ typedef void dn_block_turn(void *blocking, size_t index);
 void dn_gemm_for_blocks(const dn_computation *c, int64_t deepest, dn_block_turn *turn);
 dn_gemm_block dn_gemm_block_at(const dn_blocking *blocking, int64_t index);
 
+/* Of the stage from `k` on. It ends with a line of taps if those are copied. */
+int64_t dn_gemm_stage_depth(const dn_blocking *blocking, int64_t k);
+
 /* Multiplies any number of rows by one panel, in tiles of nearly equal height. */
 void dn_gemm_multiply_panel(const dn_computation *c, dn_product product);
 
@@ -50,6 +53,7 @@ typedef struct dn_input_room {
     dn_input_run runs[DN_MOST_RUNS];
     /* Runs share the first, unless some of their rows are padding. */
     uintptr_t rows[DN_BLOCK_ROWS], padded_rows[DN_MOST_RUNS][DN_BLOCK_ROWS];
+    int64_t first_line; /* The column from which `values` holds lines of taps. For new rows, -1. */
 } dn_input_room;
 
 /* Each gives a patch of its operand: in place where it can, else converted into `room`, which for
@@ -63,8 +67,8 @@ dn_float_rows dn_gemm_stage_weights(const dn_computation *c, dn_patch patch, flo
 bool dn_gemm_can_locate(const dn_problem *problem, int64_t depth);
 void dn_gemm_locate_input(const dn_computation *c, dn_patch patch, dn_input_room *room);
 
-/* The same for so few channels that a run should be a whole line of taps, which it copies. Returns
- * false for any other patch. */
+/* The same with a copy, in which a run is a whole line of taps. It is for a few channels, and for
+ * those that have to be converted or brought together. Returns false for any other patch. */
 bool dn_gemm_copy_lines(const dn_computation *c, dn_patch patch, dn_input_room *room);
 
 /* Of `span` positions along the input's last spatial axis, from the one that `row` reads at

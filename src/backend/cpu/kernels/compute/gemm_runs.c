@@ -85,30 +85,59 @@ dn_input_line dn_gemm_input_line(const dn_computation *c, int64_t row, int64_t c
     return (dn_input_line){begin, end, {offset + begin * step, step, strides[DN_CHANNEL_AXIS]}};
 }
 
+/* The columns that make a line of taps, or 0 if such lines are not worth copying. */
+static int64_t line_length(const dn_problem *problem)
+{
+    enum { FEW_CHANNELS = 4, MOST_CHANNELS = 256, FEWEST_PLACES = 16 };
+    if (problem->spatial_rank == 0)
+        return 0;
+    const dn_slide *slide = &problem->slides[problem->spatial_rank - 1];
+    const bool few = problem->channels <= FEW_CHANNELS;
+    const bool gains =
+        dn_matrix_has_float_rows(&problem->operands[DN_INPUT])
+            ? few && problem->padded
+            : few || (slide->stride < slide->taps && problem->channels <= MOST_CHANNELS);
+    const bool suits =
+        slide->dilation == 1 && slide->stride <= slide->taps && slide->places >= FEWEST_PLACES;
+    return gains && suits ? slide->taps * problem->channels : 0;
+}
+
+int64_t dn_gemm_stage_depth(const dn_blocking *blocking, int64_t k)
+{
+    const int64_t length = line_length(&blocking->c->problem),
+                  left = blocking->c->problem.depth - k;
+    if (length == 0 || length % 16 != 0)
+        return DN_MIN(blocking->stage, left);
+    if (length <= blocking->stage)
+        return DN_MIN(blocking->stage / length * length, left);
+    const int64_t share = dn_divide_up(length / 16, dn_divide_up(length, blocking->stage)) * 16;
+    return DN_MIN(share, length - k % length);
+}
+
 bool dn_gemm_copy_lines(const dn_computation *c, dn_patch patch, dn_input_room *room)
 {
-    enum { MOST_CHANNELS = 4, FEWEST_PLACES = 16 };
     const dn_problem *problem = &c->problem;
-    if (problem->spatial_rank == 0 || problem->channels > MOST_CHANNELS ||
-        (!problem->padded && dn_matrix_has_float_rows(&problem->operands[DN_INPUT])))
+    const int64_t length = line_length(problem);
+    if (length == 0)
         return false;
     const dn_slide *slide = &problem->slides[problem->spatial_rank - 1];
-    const int64_t length = slide->taps * problem->channels, skipped = patch.column % length;
-    const int64_t count = dn_divide_up(skipped + patch.columns, length);
+    const int64_t skipped = patch.column % length,
+                  count = dn_divide_up(skipped + patch.columns, length);
     const int64_t line_count = dn_divide_up(patch.row % slide->places + patch.rows, slide->places);
-    if (slide->dilation != 1 || slide->stride > slide->taps || slide->places < FEWEST_PLACES)
-        return false;
 
     /* Each run has the lines of all the rows, one after the other. */
-    const int64_t step = slide->stride * problem->channels,
-                  size = patch.rows * step + line_count * length;
+    const int64_t step = slide->stride * problem->channels;
+    const int64_t size = patch.rows * step + line_count * (length - step);
     if (count > DN_MOST_RUNS || size > (int64_t)DN_COUNT_OF(room->values) / count)
         return false;
     for (int64_t i = 0; i < count; i++) {
-        const int64_t begin = i ? 0 : skipped,
-                      end = DN_MIN(length, skipped + patch.columns - i * length);
+        const int64_t begin = i ? 0 : skipped;
+        const int64_t end = DN_MIN(length, skipped + patch.columns - i * length);
         room->runs[i] = (dn_input_run){end - begin, i * size + begin, room->rows};
     }
+    if (count == 1 && room->first_line == patch.column - skipped)
+        return true;
+
     float *to = room->values;
     for (int64_t done = 0, places; done < patch.rows; done += places) {
         const int64_t row = patch.row + done;
@@ -120,5 +149,6 @@ bool dn_gemm_copy_lines(const dn_computation *c, dn_patch patch, dn_input_room *
             room->rows[done + place] = (uintptr_t)(to + place * step);
         to += span * problem->channels;
     }
+    room->first_line = patch.column - skipped;
     return true;
 }

@@ -110,6 +110,7 @@ dn_float_rows dn_gemm_stage_input(const dn_computation *c, dn_patch patch, dn_in
         return in_place(c, DN_INPUT, patch);
     if (dn_gemm_copy_lines(c, patch, room))
         return (dn_float_rows){.runs = room->runs};
+    room->first_line = -1;
     if (dn_gemm_can_locate(&c->problem, patch.columns)) {
         dn_gemm_locate_input(c, patch, room);
         return (dn_float_rows){.runs = room->runs};
