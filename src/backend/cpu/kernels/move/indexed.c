@@ -133,7 +133,7 @@ DN_INLINE void gather_elements(const dn_tile *tile, dn_target target, dn_element
 }
 
 /* The common case of it: each column has an index, all are good, and both sides are in bytes. */
-DN_INLINE void gather_columns(const dn_plane *plane, const shifts *by, int size)
+DN_INLINE void gather_columns(const dn_plane *plane, const shifts *by, int64_t first, int size)
 {
     const dn_plane p = *plane;
     for (int64_t row = 0; row < p.rows; row++) {
@@ -141,7 +141,7 @@ DN_INLINE void gather_columns(const dn_plane *plane, const shifts *by, int size)
         const uint8_t *from = p.from + row * p.from_row * size;
         uint8_t *to = p.to + row * p.to_row * size;
 #pragma GCC unroll 4
-        for (int64_t column = 0; column < p.columns; column++)
+        for (int64_t column = first; column < p.columns; column++)
             dn_bits_set(to, column, size, dn_bits_get(from, shift[column], size));
     }
 }
@@ -201,7 +201,9 @@ void dn_gather(const dn_cpu_tiling *tiling, const dn_tile *tile, dn_target targe
         plane.from += by->values.integers[0] * size;
         tiling->simd->copy(&plane);
     } else if (simple && at.column_stride == 0 && by->column_stride == 1) {
-        DN_FOR_SIZE(size, gather_columns, &plane, by);
+        const bool shared = by->row_stride == 0 && tile->rows > 1;
+        const int64_t taken = shared ? tiling->simd->gather_near(&plane, by->values.integers) : 0;
+        DN_FOR_SIZE(size, gather_columns, &plane, by, taken);
     } else if (!turns || !gather_turned(tiling->simd, &plane, by)) {
         DN_FOR_SIZE(DN_MAX(size, 1), gather_elements, tile, target, from, at, by);
     }

@@ -240,8 +240,9 @@ static void choose_tile(dn_cpu_tiling *tiling)
     const int indices = job->move.indexing.operand;
     if (!tiling->bitwise) {
         const bool crosses = innermost_axis(tiling, leading_input(tiling)) == row_axis;
+        const bool shares = rows_share_indices(tiling) && row_axis == last - 1;
         const int64_t least_rows =
-            crosses && !job->move.indexing.scatter ? DN_MIN(rows, TILE_SIDE) : 1;
+            (crosses || shares) && !job->move.indexing.scatter ? DN_MIN(rows, TILE_SIDE) : 1;
         columns = DN_MIN(columns, DN_TILE_VALUES / least_rows / TILE_SIDE * TILE_SIDE);
         rows = DN_MIN(rows, DN_TILE_VALUES / columns);
     } else if (indices != DN_NO_OPERAND) {

@@ -3,6 +3,7 @@
 #define DN_BACKEND_CPU_SIMD_COPY_H
 
 #include "backend/cpu/kernels/simd/transpose.h"
+#include "backend/cpu/kernels/simd/vector.h"
 
 /* Far enough ahead to cover the time that memory takes. */
 enum { PREFETCH_BYTES = 4096, PREFETCH_ROWS = 48 };
@@ -74,6 +75,47 @@ DN_INLINE void copy_rows(const dn_plane *plane, const int64_t *shifts)
 static void gather_rows(const dn_plane *plane, const int64_t *shifts)
 {
     copy_rows(plane, shifts);
+}
+
+#ifdef DN_X86
+/* Elements of 4 bytes, picked from the first `span` at `from`. No others are read. */
+DN_INLINE dn_floats load_picked(const float *from, int span, dn_ints picks)
+{
+#if DN_VECTOR_BYTES == 64
+    return _mm512_permutexvar_ps((__m512i)picks,
+                                 _mm512_maskz_loadu_ps((__mmask16)((1U << span) - 1), from));
+#else
+    const dn_ints read = (dn_ints){0, 1, 2, 3, 4, 5, 6, 7} < span;
+    return _mm256_permutevar8x32_ps(_mm256_maskload_ps(from, (__m256i)read), (__m256i)picks);
+#endif
+}
+#endif
+
+static int64_t gather_near(const dn_plane *plane, const int64_t *shifts)
+{
+    int64_t column = 0;
+#ifdef DN_X86
+    const dn_plane p = *plane;
+    for (; p.size == 4 && column + DN_VECTOR_VALUES <= p.columns; column += DN_VECTOR_VALUES) {
+        const int64_t *shift = shifts + column;
+        const int64_t first = DN_MIN(shift[0], shift[DN_VECTOR_VALUES - 1]);
+        const int64_t span = dn_abs(shift[DN_VECTOR_VALUES - 1] - shift[0]) + 1;
+        int32_t picks[DN_VECTOR_VALUES];
+        bool near = span <= DN_VECTOR_VALUES;
+        for (int i = 0; i < DN_VECTOR_VALUES; i++) {
+            near &= (uint64_t)(shift[i] - first) < (uint64_t)span;
+            picks[i] = (int32_t)(shift[i] - first);
+        }
+        if (!near)
+            break;
+        for (int64_t row = 0; row < p.rows; row++)
+            dn_floats_store(p.to + (row * p.to_row + column) * 4,
+                            load_picked((const float *)p.from + row * p.from_row + first, (int)span,
+                                        (dn_ints)dn_floats_load(picks)));
+    }
+#endif
+    (void)plane, (void)shifts;
+    return column;
 }
 
 /* A vector of the elements that are `step` apart, for the steps that has_vector_step names. */

@@ -81,8 +81,12 @@ typedef struct dn_simd {
     void (*copy)(const dn_plane *plane);
     /* For column strides of 1. Each row of the source is moved by its shift, in elements. */
     void (*gather_rows)(const dn_plane *plane, const int64_t *shifts);
-    /* Either of those, with or without shifts, for a destination whose column stride is 1. It uses
-     * streaming stores if the source's is 1, -1 or 2. */
+    /* For a destination whose column stride is 1. Each column is read at its shift from the row's
+     * start. Returns how many it took: it stops where a vector of them do not lie near each other.
+     */
+    int64_t (*gather_near)(const dn_plane *plane, const int64_t *shifts);
+    /* Either of the first two, with or without shifts, for a destination whose column stride is 1.
+     * It uses streaming stores if the source's is 1, -1 or 2. */
     void (*stream_rows)(const dn_plane *plane, const int64_t *shifts);
     /* Streams rows with their margins. `to` is the first margin, and the destination is packed. */
     void (*stream_padded)(const dn_plane *plane, const dn_margins *margins);

@@ -73,7 +73,8 @@ DN_INLINE bool transpose_squares(const dn_plane *plane, int size)
         return false;
 
     /* A strip comes back to each line four times. Rows whose distance is a large power of two would
-     * have pushed each other out of the cache by then, so they are copied closer first. */
+     * have pushed each other out of the cache by then, so they are copied closer first. They are
+     * too many streams for the processor to prefetch. */
     const int64_t to_pitch = p.to_row * size, from_pitch = p.from_column * size;
     const int64_t alignment = DN_MIN(from_pitch & -from_pitch, CACHE_WAY_BYTES);
     const bool crowded =
@@ -85,9 +86,11 @@ DN_INLINE bool transpose_squares(const dn_plane *plane, int size)
         FOR_BLOCKS (row, p.rows, rows) {
             const uint8_t *from = p.from + column * from_pitch + row * size;
             for (int i = 0; crowded && i < width; i++) {
-                FOR_BLOCKS (at, rows * size, DN_VECTOR_BYTES)
-                    dn_lanes_store((uint8_t *)closer[i] + at,
-                                   dn_lanes_load(from + i * from_pitch + at));
+                FOR_BLOCKS (at, rows * size, DN_VECTOR_BYTES) {
+                    const uint8_t *source = from + i * from_pitch + at;
+                    dn_prefetch((const void *)((uintptr_t)source + COPIED_BYTES));
+                    dn_lanes_store((uint8_t *)closer[i] + at, dn_lanes_load(source));
+                }
             }
             transpose_strip(p.to + row * to_pitch + column * size, to_pitch,
                             crowded ? (const uint8_t *)closer : from,
