@@ -51,17 +51,18 @@ def test_shapes_take_turns_in_a_budget(tmp_path, budget, many, text, own):
     for rows in (1, 1, 8, many, many, 1):
         feed = {"x": floats(rows, WIDTH)}
         np.testing.assert_array_equal(model.run(feed)["y"], whole.run(feed)["y"])
+    assert model.device.counters()["peak_device_bytes"] <= budget
 
     compiled = model.compilations
     model.run(feed)
     assert model.compilations == compiled
 
 
-@pytest.mark.parametrize("decoder", [decoders.CausalOp, decoders.Hybrid])
-def test_pools_grow_into_the_room_of_streamed_weights(monkeypatch, tmp_path, decoder):
+@pytest.mark.parametrize(("decoder", "own"), [(decoders.CausalOp, True), (decoders.Hybrid, False)])
+def test_pools_grow_into_the_room_of_streamed_weights(monkeypatch, tmp_path, decoder, own):
     monkeypatch.setattr(decoders, "WORDS", 8192)  # The two tables take 2 MiB.
     file = decoder().model()
-    model, arrays = under(1 << 20, save(file, tmp_path), own=False), decoders.Arrays(file)
+    model, arrays = under(1 << 20, save(file, tmp_path), own), decoders.Arrays(file)
     state, length = model.state(), 0
     for tokens in (250, 1, 10, 1, 260, 1):
         length += tokens
@@ -70,6 +71,7 @@ def test_pools_grow_into_the_room_of_streamed_weights(monkeypatch, tmp_path, dec
             "attention_mask": np.ones((1, length), np.int64),
         }
         assert_matches(model.run(feed, state=state)["logits"], arrays.run(feed)["logits"])
+    assert model.device.counters()["peak_device_bytes"] <= 1 << 20
 
 
 def test_a_file_that_each_run_reads_must_not_change(tmp_path):

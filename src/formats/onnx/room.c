@@ -8,6 +8,9 @@
  */
 static const int share_shifts[] = {0, 1, 3, 63};
 
+/* Page pools leave this part of a budget to the programs. */
+enum { PROGRAMS_DIVISOR = 4 };
+
 bool dn_runner_make_room(dunnage_runner *runner, dunnage_status status)
 {
     const bool helps = status == DUNNAGE_OUT_OF_MEMORY && (runner->refused || runner->fitted) &&
@@ -32,17 +35,41 @@ bool dn_runner_retreat(dunnage_runner *runner, dunnage_status status, int *attem
     return helps;
 }
 
+static uint64_t own_budget(const dunnage_runner *runner)
+{
+    const uint64_t budget = runner->graph_options.memory_budget;
+    return budget == UINT64_MAX ? 0 : budget;
+}
+
+static uint64_t workspace_bytes(const dunnage_runner *runner)
+{
+    dunnage_workspace_report taken = {.struct_size = sizeof taken};
+    (void)dunnage_workspace_describe(runner->graph_options.workspace, &taken);
+    return taken.weights_bytes + taken.arena_bytes;
+}
+
+uint64_t dn_runner_pool_limit(const dunnage_runner *runner)
+{
+    return own_budget(runner) - own_budget(runner) / PROGRAMS_DIVISOR;
+}
+
+dunnage_status dn_runner_admit(dunnage_runner *runner, uint64_t pool_bytes)
+{
+    if (!own_budget(runner) || !pool_bytes || runner->kept.count + runner->journeys.count == 0 ||
+        workspace_bytes(runner) + pool_bytes <= own_budget(runner))
+        return DUNNAGE_OK;
+    runner->refused = true;
+    return DN_FAIL(DUNNAGE_OUT_OF_MEMORY, "the page pools need the room of the programs");
+}
+
 dunnage_graph_options dn_runner_share_options(const dunnage_runner *runner, uint64_t held_bytes)
 {
     dunnage_graph_options options = runner->graph_options;
     uint64_t left = runner->thrift ? dunnage_device_available_bytes(runner->device) : 0;
-    if (options.memory_budget && options.memory_budget != UINT64_MAX) {
-        dunnage_workspace_report taken = {.struct_size = sizeof taken};
-        (void)dunnage_workspace_describe(options.workspace, &taken);
+    if (own_budget(runner)) {
         options.memory_budget -= DN_MIN(held_bytes, options.memory_budget - 1);
-        const uint64_t used =
-            DN_MIN(taken.weights_bytes + taken.arena_bytes, options.memory_budget);
-        left = DN_MIN(left, options.memory_budget - used);
+        const uint64_t used = workspace_bytes(runner);
+        left = DN_MIN(left, options.memory_budget - DN_MIN(used, options.memory_budget));
     }
     options.spare_bytes =
         DN_MAX(options.spare_bytes, left - (left >> share_shifts[runner->thrift]));

@@ -15,6 +15,12 @@ bool dn_runner_retreat(dunnage_runner *runner, dunnage_status status, int *attem
 /* The options of one such program, while the run holds `held_bytes` in tensors on the device. */
 dunnage_graph_options dn_runner_share_options(const dunnage_runner *runner, uint64_t held_bytes);
 
+/* The device does not know of a runner's own budget, so these keep page pools to it. The first is
+ * the most that they may take, or 0. The second fails, as a refused program does, if pools of so
+ * many bytes need the room of the kept programs. */
+uint64_t dn_runner_pool_limit(const dunnage_runner *runner);
+dunnage_status dn_runner_admit(dunnage_runner *runner, uint64_t pool_bytes);
+
 dunnage_memory_kind dn_tensor_memory(const dunnage_tensor *tensor);
 
 /* A copy of a program's output, in host memory if that is parked or the device has no room. */

@@ -56,8 +56,8 @@ static dunnage_status begin_pages(const dn_step_call *call, const dunnage_progra
         status = dunnage_tensor_create(device, DUNNAGE_INT32,
                                        DUNNAGE_LIST(call->batch, entries.tokens), NULL, &slots);
     if (!status)
-        status =
-            dn_pages_extend(call->queue, call->pages, call->cache, &entries, NULL, table, slots);
+        status = dn_pages_extend(call->queue, call->pages, call->cache, &entries,
+                                 dn_runner_pool_limit(call->runner), NULL, table, slots);
     for (int64_t i = 0; !status && i < 2 * entries.layers; i++) {
         dunnage_tensor *pool = i % 2 ? dunnage_cache_values(*call->cache, i / 2)
                                      : dunnage_cache_keys(*call->cache, i / 2);

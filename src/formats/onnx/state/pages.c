@@ -67,24 +67,46 @@ int64_t dn_pages_in_cache(const dunnage_cache *cache)
     return report_of(cache).pages;
 }
 
+uint64_t dn_pages_growing_bytes(const dn_pages *pages, const dunnage_cache *cache, int64_t tokens)
+{
+    const dunnage_cache_report report = report_of(cache);
+    int64_t needed = report.used_pages, grown = report.pages;
+    for (size_t i = 0; i < pages->count; i++) {
+        const int64_t length = dunnage_sequence_length(pages->sequences[i]);
+        needed +=
+            dn_divide_up(length + tokens, DN_PAGE_TOKENS) - dn_divide_up(length, DN_PAGE_TOKENS);
+    }
+    if (needed <= grown)
+        return 0;
+    while (grown < needed)
+        grown *= 2;
+    return report.bytes + (uint64_t)grown * report.page_bytes;
+}
+
 /* The pools start with room for each sequence's least capacity, so that they double when it does. A
  * long prompt makes them grow, which heeds the budget. */
 static dunnage_status begin(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                            const dn_new_entries *entries)
+                            const dn_new_entries *entries, uint64_t most_bytes)
 {
     int64_t wanted;
     if (!DN_MUL_FITS(entries->batch, LEAST_CAPACITY / DN_PAGE_TOKENS, &wanted))
         return DN_FAIL(DUNNAGE_OUT_OF_MEMORY, "the batch is too large for a cache");
     const dunnage_cache_report report = report_of(*cache);
     if (report.sequences == 0 && report.pages < wanted) {
+        /* Pools that are too large from the start are refused with the program, by its least. */
+        const double first_bytes = (double)wanted * DN_PAGE_TOKENS * (double)entries->layers *
+                                   (double)entries->heads *
+                                   (double)(entries->key_size + entries->value_size) *
+                                   dunnage_dtype_bits(entries->dtype) / 8;
+        most_bytes = first_bytes > (double)most_bytes ? 0 : most_bytes;
         dunnage_cache_release(*cache);
         *cache = NULL;
-        DN_TRY(dunnage_cache_create(dunnage_queue_device(queue), entries->layers, entries->heads,
-                                    entries->key_size,
-                                    DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = entries->dtype,
-                                                    .value_size = entries->value_size,
-                                                    .page_tokens = DN_PAGE_TOKENS, .pages = wanted),
-                                    cache));
+        DN_TRY(dunnage_cache_create(
+            dunnage_queue_device(queue), entries->layers, entries->heads, entries->key_size,
+            DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = entries->dtype,
+                            .value_size = entries->value_size, .page_tokens = DN_PAGE_TOKENS,
+                            .pages = wanted, .most_bytes = most_bytes),
+            cache));
     }
     DN_TRY(make_all((size_t)entries->batch, NULL, *cache, &pages->sequences));
     pages->count = (size_t)entries->batch;
@@ -115,11 +137,12 @@ static dunnage_status cut(dn_pages *pages, int64_t tokens, const dn_ndarray *las
 }
 
 dunnage_status dn_pages_extend(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                               const dn_new_entries *entries, const dn_ndarray *last_positions,
-                               dunnage_tensor *table, dunnage_tensor *slots)
+                               const dn_new_entries *entries, uint64_t most_bytes,
+                               const dn_ndarray *last_positions, dunnage_tensor *table,
+                               dunnage_tensor *slots)
 {
     if (pages->count == 0)
-        DN_TRY(begin(queue, pages, cache, entries));
+        DN_TRY(begin(queue, pages, cache, entries, most_bytes));
     assert((int64_t)pages->count == entries->batch && pages->added == 0);
     if (last_positions)
         DN_TRY(cut(pages, entries->tokens, last_positions));

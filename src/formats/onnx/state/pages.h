@@ -31,12 +31,15 @@ int64_t dn_pages_length(const dn_pages *pages);
 /* A power of two, from 256, that is no less than `tokens`. */
 int64_t dn_pages_capacity_for(int64_t tokens);
 
-/* Makes room for the entries, and writes `table` and `slots`. `*cache` is made if it is NULL. With
+/* Makes room for the entries, and writes `table` and `slots`. `*cache` is made if it is NULL, and
+ * then grows no further than `most_bytes`, unless that is 0. With
  * `last_positions`, each sequence is first cut so that the entries end there. Then either retract
  * or commit, also after a failure. */
 dunnage_status dn_pages_extend(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                               const dn_new_entries *entries, const dn_ndarray *last_positions,
-                               dunnage_tensor *table, dunnage_tensor *slots);
+                               const dn_new_entries *entries, uint64_t most_bytes,
+                               const dn_ndarray *last_positions, dunnage_tensor *table,
+                               dunnage_tensor *slots);
+
 void dn_pages_retract(dn_pages *pages);
 void dn_pages_commit(dn_pages *pages);
 
@@ -46,6 +49,9 @@ dunnage_status dn_pages_fork(const dn_pages *pages, dn_pages *fork);
 void dn_pages_truncate(dn_pages *pages, int64_t length);
 
 void dn_pages_clear(dn_pages *pages);
+
+/* The most that the pools take while they grow for so many more tokens; 0 if they need not. */
+uint64_t dn_pages_growing_bytes(const dn_pages *pages, const dunnage_cache *cache, int64_t tokens);
 
 /* Of each pool; 0 for NULL. */
 int64_t dn_pages_in_cache(const dunnage_cache *cache);

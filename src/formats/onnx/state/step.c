@@ -41,8 +41,11 @@ dunnage_status dn_step_extend(const dn_step_call *call, dn_model_step *step)
     if (value != DN_NO_NAME)
         DN_TRY(dn_onnx_values_array(&step->side.values, step->side.first_equal[value],
                                     &last_positions));
-    return dn_pages_extend(call->queue, call->pages, call->cache, &step->entries, last_positions,
-                           step->table, step->slots);
+    DN_TRY(dn_runner_admit(
+        call->runner, dn_pages_growing_bytes(call->pages, *call->cache, step->entries.tokens)));
+    return dn_pages_extend(call->queue, call->pages, call->cache, &step->entries,
+                           dn_runner_pool_limit(call->runner), last_positions, step->table,
+                           step->slots);
 }
 
 /* ---- Choosing ---- */
