@@ -94,11 +94,11 @@ FUNCTION(counters)
     if (status)
         return raise_status(status);
 #define COUNTER(name) #name, (unsigned long long)all.name
-    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsK}", COUNTER(allocations),
+    return Py_BuildValue("{sKsKsKsKsKsKsKsKsKsKsKsK}", COUNTER(allocations),
                          COUNTER(driver_allocations), COUNTER(uploaded_bytes),
                          COUNTER(downloaded_bytes), COUNTER(kernels), COUNTER(barriers),
                          COUNTER(submissions), COUNTER(staging_copies), COUNTER(spills),
-                         COUNTER(fallbacks), COUNTER(spilled_bytes));
+                         COUNTER(fallbacks), COUNTER(spilled_bytes), COUNTER(peak_device_bytes));
 }
 
 FUNCTION(synchronize)

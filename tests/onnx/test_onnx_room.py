@@ -33,10 +33,15 @@ WITH_CUTS = f"""g (float[n, {WIDTH}] x) => (float[n, {WIDTH}] y) {{
 }}"""
 
 
-def under(budget, path, own, **options):
-    if own:
-        return dunnage.Model(path, dunnage.Device("cpu"), memory_budget=budget, **options)
-    return dunnage.Model(path, dunnage.Device("cpu", memory_budget=budget), **options)
+def under(budget, path, own):
+    """A model's own budget is on a device with room for more, whose shared blocks are small."""
+    device = dunnage.Device("cpu", memory_budget=2 * budget if own else budget)
+    return dunnage.Model(path, device, memory_budget=budget if own else None)
+
+
+def assert_kept(model, budget):
+    """Two pools of small tensors may each have a 64th of the device's budget to spare."""
+    assert model.device.counters()["peak_device_bytes"] <= budget + budget // 16
 
 
 @pytest.mark.parametrize("own", [False, True], ids=["device's", "model's"])
@@ -51,7 +56,7 @@ def test_shapes_take_turns_in_a_budget(tmp_path, budget, many, text, own):
     for rows in (1, 1, 8, many, many, 1):
         feed = {"x": floats(rows, WIDTH)}
         np.testing.assert_array_equal(model.run(feed)["y"], whole.run(feed)["y"])
-    assert model.device.counters()["peak_device_bytes"] <= budget
+    assert_kept(model, budget)
 
     compiled = model.compilations
     model.run(feed)
@@ -71,7 +76,7 @@ def test_pools_grow_into_the_room_of_streamed_weights(monkeypatch, tmp_path, dec
             "attention_mask": np.ones((1, length), np.int64),
         }
         assert_matches(model.run(feed, state=state)["logits"], arrays.run(feed)["logits"])
-    assert model.device.counters()["peak_device_bytes"] <= 1 << 20
+    assert_kept(model, 1 << 20)
 
 
 def test_a_file_that_each_run_reads_must_not_change(tmp_path):

@@ -51,7 +51,7 @@ struct dn_allocator {
     uint64_t budget;
     bool allow_spill, strict;
     dn_guards *guards;
-    atomic_uint_fast64_t spilled_bytes;
+    atomic_uint_fast64_t spilled_bytes, peak_bytes;
 
     dn_mutex lock; /* Never held during a call to the backend or the scheduler. */
     pool pools[DN_MEMORY_USE_COUNT][2];
@@ -238,6 +238,7 @@ static dunnage_status ask_backend(dn_allocator *allocator, const dn_block_reques
     dn_mutex_lock(&allocator->lock);
     allocator->budgeted_bytes -= status ? charged : 0;
     allocator->block_count += !status;
+    allocator->peak_bytes = DN_MAX(allocator->peak_bytes, allocator->budgeted_bytes);
     dn_mutex_unlock(&allocator->lock);
     return status;
 }
@@ -506,5 +507,6 @@ void dn_allocator_count(const dunnage_device *device, dunnage_counters *counters
     counters->staging_copies = memory->staging_copies;
     counters->spills = memory->spills;
     counters->spilled_bytes = device->allocator->spilled_bytes;
+    counters->peak_device_bytes = device->allocator->peak_bytes;
     counters->fallbacks = memory->fallbacks;
 }
