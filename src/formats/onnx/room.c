@@ -11,12 +11,19 @@ static const int share_shifts[] = {0, 1, 3, 63};
 /* Page pools leave this part of a budget to the programs. */
 enum { PROGRAMS_DIVISOR = 4 };
 
+/* Else a small tensor could settle in one of their blocks, and keep all of it. */
+static void drop_programs(dunnage_runner *runner)
+{
+    dn_runner_forget_all(runner);
+    dunnage_device_trim(runner->device);
+}
+
 bool dn_runner_make_room(dunnage_runner *runner, dunnage_status status)
 {
     const bool helps = status == DUNNAGE_OUT_OF_MEMORY && (runner->refused || runner->fitted) &&
                        runner->kept.count + runner->journeys.count > 0;
     if (helps)
-        dn_runner_forget_all(runner);
+        drop_programs(runner);
     return helps;
 }
 
@@ -31,7 +38,7 @@ bool dn_runner_retreat(dunnage_runner *runner, dunnage_status status, int *attem
     if (!helps && runner->refused)
         dn_message_prefix("for one of the model's programs, and later ones may need more");
     runner->thrift = helps ? thrift : 0;
-    dn_runner_forget_all(runner);
+    drop_programs(runner);
     return helps;
 }
 
