@@ -1,8 +1,8 @@
 #include "commands.h"
 #include "files.h"
+#include "system.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,9 +43,8 @@ static int dispatch(int argc, char **argv)
     return run_command(argv[1], argc - 2, argv + 2);
 }
 
-int main(int argc, char **argv)
+int cli_main(int argc, char **argv)
 {
-    signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then reported like a full disk. */
     json_set_alloc_funcs(cli_allocate, free);
     cli_watch_files();
     const int exit_status = dispatch(argc, argv);

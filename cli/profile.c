@@ -3,7 +3,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* The first failure is printed; what is read after it is zero, and is not used. */
 typedef struct profile_reader {
@@ -146,8 +145,9 @@ static int read_file(const char *path, dunnage_device_profile *profile)
 /* A file comes first, so that a new name never changes what a command means. */
 static bool is_name(const char *text)
 {
-    struct stat facts;
-    return !strpbrk(text, "./") && (stat(text, &facts) != 0 || S_ISDIR(facts.st_mode));
+    const dn_path_kind kind = dn_path_kind_of(text);
+    return !strchr(text, '.') && dn_path_name(text) == text &&
+           (kind == DN_PATH_ABSENT || kind == DN_PATH_FOLDER);
 }
 
 int cli_read_profile(const char *name_or_path, dunnage_device_profile *profile)

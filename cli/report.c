@@ -1,10 +1,10 @@
 #include "cli.h"
+#include "system.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* When the progress bar was drawn; 0 while there is none. */
 static uint64_t progress_drawn;
@@ -24,7 +24,7 @@ void cli_show_progress(size_t done, size_t total, const char *unit)
     const uint64_t now = dn_clock_now();
     if (done >= total) {
         erase_progress();
-    } else if (now - progress_drawn >= REDRAW_NANOSECONDS && isatty(STDERR_FILENO)) {
+    } else if (now - progress_drawn >= REDRAW_NANOSECONDS && cli_errors_go_to_terminal()) {
         fprintf(stderr, "\r[%-*.*s] %zu of %zu%s", WIDTH, (int)(done * WIDTH / total), filled, done,
                 total, unit);
         progress_drawn = now;
@@ -116,8 +116,8 @@ void cli_fail_now(const char *subject, const char *rest)
     replace_controls(line + 1);
     const size_t length = strlen(line), skipped = progress_drawn ? 0 : 1;
     line[length] = '\n';
-    (void)!write(STDERR_FILENO, line + skipped, length + 1 - skipped);
-    _exit(CLI_FAILURE);
+    cli_write_error_now(line + skipped, length + 1 - skipped);
+    _Exit(CLI_FAILURE);
 }
 
 void *cli_allocate(size_t size)

@@ -4,7 +4,6 @@
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define FIELD(name) #name, offsetof(dunnage_speeds, name)
 
@@ -69,7 +68,7 @@ static int read_object(const char *path, json_t *root, dunnage_speeds *speeds)
 int cli_read_speeds(const cli_command *command, const char *given, dunnage_speeds *speeds)
 {
     *speeds = (dunnage_speeds){.struct_size = sizeof *speeds};
-    if (strchr(given, '=') && access(given, F_OK) != 0)
+    if (strchr(given, '=') && dn_path_kind_of(given) == DN_PATH_ABSENT)
         return read_list(command, given, speeds);
     json_t *root = cli_read_json(given, "a file of speeds");
     const int exit_status = root ? read_object(given, root, speeds) : CLI_FAILURE;

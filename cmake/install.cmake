@@ -4,6 +4,7 @@ include(GNUInstallDirs)
 include(cmake/licences.cmake)
 
 install(TARGETS dunnage_shared dunnage_static EXPORT dunnage
+        RUNTIME COMPONENT runtime
         LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
         ARCHIVE COMPONENT development
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -13,6 +13,7 @@ find_library(DUNNAGE_JANSSON_LIBRARY NAMES libjansson.a jansson REQUIRED)
 find_library(DUNNAGE_ZLIB_LIBRARY NAMES libz.a z REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX ${DUNNAGE_FOREIGN_SOURCES})
 
 # Kernels for one instruction set say so in their name, and are chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -39,15 +40,15 @@ target_include_directories(dunnage_objects SYSTEM PUBLIC ${DUNNAGE_VULKAN_INCLUD
                            ${DUNNAGE_ZLIB_INCLUDE_DIR})
 
 # The library runs on threads with 128 KiB of stack, so large buffers belong in base/workspace.h.
-# Sanitizers and unoptimised builds make frames several times larger.
-if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
+# Sanitizers and unoptimised builds make frames several times larger. Windows gives a thread 1 MiB.
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize" AND NOT WIN32)
   target_compile_options(dunnage_objects PRIVATE -Wframe-larger-than=24576)
 endif()
 
 # Debian compiles Jansson's archive for programs, and no shared library can take its one reference to
 # `stdin`. So a copy refers to a variable of ours instead.
 set(jansson ${DUNNAGE_JANSSON_LIBRARY})
-if(jansson MATCHES "\\.a$")
+if(jansson MATCHES "\\.a$" AND CMAKE_EXECUTABLE_FORMAT STREQUAL ELF AND CMAKE_OBJCOPY)
   set(jansson ${CMAKE_CURRENT_BINARY_DIR}/libjansson.a)
   execute_process(COMMAND ${CMAKE_OBJCOPY} --preserve-dates --redefine-sym stdin=dn_jansson_stdin
                           ${DUNNAGE_JANSSON_LIBRARY} ${jansson} COMMAND_ERROR_IS_FATAL ANY)
@@ -58,19 +59,29 @@ set(bundled ${DUNNAGE_NANOPB_LIBRARY} ${jansson} ${DUNNAGE_ZLIB_LIBRARY})
 set(needed ${bundled})
 list(FILTER bundled INCLUDE REGEX "\\.a$")
 list(FILTER needed EXCLUDE REGEX "\\.a$")
-list(APPEND needed Threads::Threads ${CMAKE_DL_LIBS} m)
+if(NOT WIN32)
+  list(APPEND needed Threads::Threads ${CMAKE_DL_LIBS} m)
+endif()
 
-set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/dunnage.map)
 add_library(dunnage_shared SHARED $<TARGET_OBJECTS:dunnage_objects>)
 target_link_libraries(dunnage_shared PRIVATE ${bundled} ${needed})
-target_link_options(dunnage_shared PRIVATE LINKER:--version-script=${version_script})
 set_target_properties(dunnage_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
-                      OUTPUT_NAME dunnage EXPORT_NAME dunnage LINK_DEPENDS ${version_script})
+                      OUTPUT_NAME dunnage EXPORT_NAME dunnage)
+if(DUNNAGE_VERSION_SCRIPT)
+  set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/dunnage.map)
+  target_link_options(dunnage_shared PRIVATE LINKER:--version-script=${version_script})
+  set_target_properties(dunnage_shared PROPERTIES LINK_DEPENDS ${version_script})
+endif()
 
 # An application may have its own volk or one of those, of another version. volk's variables even
 # have the names of Vulkan's functions. So the static library shows only the API, as the shared does.
-dunnage_seal(${CMAKE_CURRENT_BINARY_DIR}/dunnage.o "dunnage_*" dunnage_objects ${bundled})
-add_library(dunnage_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/dunnage.o)
+if(DUNNAGE_SEAL)
+  dunnage_seal(${CMAKE_CURRENT_BINARY_DIR}/dunnage.o "dunnage_*" dunnage_objects ${bundled})
+  add_library(dunnage_static STATIC ${CMAKE_CURRENT_BINARY_DIR}/dunnage.o)
+else()
+  add_library(dunnage_static STATIC $<TARGET_OBJECTS:dunnage_objects>)
+  target_link_libraries(dunnage_static PRIVATE ${bundled})
+endif()
 target_link_libraries(dunnage_static PRIVATE ${needed})
 set_target_properties(dunnage_static PROPERTIES OUTPUT_NAME dunnage LINKER_LANGUAGE C)
 

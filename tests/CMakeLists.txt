@@ -2,13 +2,23 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 # Tests reach inside the library, so they take its private include paths.
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+list(FILTER support_sources EXCLUDE REGEX ${DUNNAGE_FOREIGN_SOURCES})
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .
                            $<TARGET_PROPERTY:dunnage_objects,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(test_support PUBLIC dunnage_internal PkgConfig::CMOCKA m)
+if(WIN32)
+  target_compile_options(test_support PUBLIC
+                         "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/support/libc_windows.h")
+  target_link_options(test_support PUBLIC LINKER:--stack,8388608)
+endif()
 
 # tests/LAYER/test_NAME.c becomes the program and the test LAYER_NAME.
 file(GLOB_RECURSE tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS test_*.c)
+list(FILTER tests EXCLUDE REGEX ${DUNNAGE_FOREIGN_SOURCES})
+if(WIN32) # failures/faults.c wraps the calls of POSIX.
+  list(REMOVE_ITEM tests failures/test_each.c cache/test_model.c)
+endif()
 foreach(source ${tests})
   string(REGEX REPLACE "test_([^/]*)\\.c$" "\\1" name ${source})
   string(REPLACE "/" "_" name ${name})
@@ -36,7 +46,7 @@ foreach(isa portable avx2 avx2_vnni avx512)
 endforeach()
 
 # Every kind of job, graphs, models and the planner again, on small stacks.
-if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
+if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize" AND NOT WIN32)
   foreach(name backend_random_moves ops_attention ops_conv ops_matmul ops_movement ops_packed
                ops_pool ops_reduce ops_integer_products graph_programs formats_model plan_solve cache_cache)
     add_executable(${name}_small_stack $<TARGET_OBJECTS:${name}> small_stack.c)
@@ -50,17 +60,20 @@ if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize")
 endif()
 
 # The linker routes these calls through failures/faults.c, which makes them fail.
-foreach(name failures_each cache_model)
-  target_sources(${name} PRIVATE failures/faults.c)
-  foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthread_create
-               dn_pages_map dn_pages_unmap dn_vk_load_device_table)
-    target_link_options(${name} PRIVATE LINKER:--wrap=${call})
+if(NOT WIN32)
+  foreach(name failures_each cache_model)
+    target_sources(${name} PRIVATE failures/faults.c)
+    foreach(call malloc calloc aligned_alloc strdup strndup realloc free mmap pthread_create
+                 dn_pages_map dn_pages_unmap dn_vk_load_device_table)
+      target_link_options(${name} PRIVATE LINKER:--wrap=${call})
+    endforeach()
   endforeach()
-endforeach()
-target_sources(failures_each PRIVATE failures/budget.c failures/decoder.c failures/engine.c failures/narrow.c)
-dunnage_target_shaders(failures_each shaders/increment.comp)
+  target_sources(failures_each PRIVATE failures/budget.c failures/decoder.c failures/engine.c
+                 failures/narrow.c)
+  dunnage_target_shaders(failures_each shaders/increment.comp)
+endif()
 
-target_link_options(base_workspace PRIVATE LINKER:--wrap=aligned_alloc)
+target_link_options(base_workspace PRIVATE LINKER:--wrap=dn_aligned_allocate)
 
 # Likewise, so that the model test can take a hazard rule away.
 target_sources(model_order PRIVATE model/program.c model/order_checker.c)
@@ -95,5 +108,7 @@ if(DUNNAGE_EXAMPLES)
 endif()
 
 # Preloaded into the command by cli/test_out_of_memory.py.
-add_library(failing_malloc MODULE cli/failing_malloc.c)
-set_target_properties(failing_malloc PROPERTIES C_VISIBILITY_PRESET default)
+if(NOT WIN32)
+  add_library(failing_malloc MODULE cli/failing_malloc.c)
+  set_target_properties(failing_malloc PROPERTIES C_VISIBILITY_PRESET default)
+endif()

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct inspect_request {
     const char *path;
@@ -76,8 +75,7 @@ static int report_array(const char *path, dn_bytes content, json_t **report)
     dn_ndarray array;
     if (dn_npy_decode(content, &array))
         return cli_fail("%s: %s", path, dunnage_error_message());
-    const char *slash = strrchr(path, '/');
-    *report = inspect_array(slash ? slash + 1 : path, &array);
+    *report = inspect_array(dn_path_name(path), &array);
     dn_ndarray_free(&array);
     return CLI_SUCCESS;
 }
@@ -100,8 +98,7 @@ static int report_file(const inspect_request *request, const dn_file *file, json
 
 static int make_report(const inspect_request *request, json_t **report)
 {
-    struct stat facts;
-    if (!stat(request->path, &facts) && S_ISDIR(facts.st_mode))
+    if (dn_path_kind_of(request->path) == DN_PATH_FOLDER)
         return report_weights(request, NULL, report);
     dn_file file;
     if (dn_file_open(request->path, &file))

@@ -45,7 +45,7 @@ int plan_write_html(const plan_request *request, const plan_result *result)
             cli_json_append(buffers, buffer_json(&result->table.buffers[i], result->offsets[i]));
 
     const dunnage_plan_report *report = &result->report;
-    const char *slash = strrchr(request->path, '/'), *title = slash ? slash + 1 : request->path;
+    const char *title = dn_path_name(request->path);
     json_t *data = json_pack(
         "{so sI sI sI sI sI sb ss ss so so}", "title", cli_json_text(title, strlen(title)), "arena",
         (json_int_t)report->arena_bytes, "bound", (json_int_t)report->lower_bound_bytes, "noReuse",

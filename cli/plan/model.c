@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 typedef struct planning {
     const char **dimension_names;
@@ -76,8 +75,7 @@ static dunnage_status open_model(const char *path, const dn_file *file, dunnage_
 {
     const dunnage_model_options options = {
         .struct_size = sizeof options, .allow_missing_ops = true, .allow_missing_weights = true};
-    struct stat facts;
-    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
+    if (dn_path_kind_of(path) == DN_PATH_STREAM)
         return dunnage_model_parse(file->data, file->size, &options, model);
     return dunnage_model_open(path, &options, model);
 }

@@ -2,17 +2,16 @@
 #include "files.h"
 #include "run.h"
 
-#include <limits.h>
 #include <string.h>
 
 typedef struct output_place {
-    char folder[PATH_MAX], path[2 * PATH_MAX];
+    char folder[DN_PATH_BYTES], path[2 * DN_PATH_BYTES];
 } output_place;
 
 /* A file's name without its folders and its extension. It is never "", "." or "..". */
 static dn_bytes stem_of(const char *path)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = dn_path_name(path);
     const char *dot = strrchr(name + strspn(name, "."), '.');
     return (dn_bytes){name, dot ? (size_t)(dot - name) : strlen(name)};
 }
@@ -27,7 +26,8 @@ static int place_output(const run_session *session, size_t sample, size_t index,
                         output_place *place)
 {
     const run_settings *settings = &session->settings;
-    char label[NAME_MAX + 1], numbered[32];
+    enum { LONGEST_NAME = 3 * 255 }; /* Windows counts 255 units of UTF-16. */
+    char label[LONGEST_NAME + 1], numbered[32];
     if (settings->keep_names) {
         const dn_bytes stem = stem_of(run_sample_name(&session->samples, sample));
         snprintf(label, sizeof label, "%.*s", (int)stem.size, (const char *)stem.data);
@@ -37,11 +37,13 @@ static int place_output(const run_session *session, size_t sample, size_t index,
     snprintf(numbered, sizeof numbered, "output_%zu", index);
 
     const bool nested = has_subfolders(session);
-    const int length = nested ? snprintf(place->folder, PATH_MAX, "%s/%s", settings->output, label)
-                              : snprintf(place->folder, PATH_MAX, "%s", settings->output);
+    const int length =
+        nested ? snprintf(place->folder, DN_PATH_BYTES, "%s/%s", settings->output, label)
+               : snprintf(place->folder, DN_PATH_BYTES, "%s", settings->output);
     snprintf(place->path, sizeof place->path, "%s/%s.%s", place->folder,
              settings->keep_names && !nested ? label : numbered, format);
-    return length < PATH_MAX ? CLI_SUCCESS : cli_fail("the path given to --output is too long");
+    return length < DN_PATH_BYTES ? CLI_SUCCESS
+                                  : cli_fail("the path given to --output is too long");
 }
 
 static int check_names(const run_samples *samples)

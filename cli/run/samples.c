@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 /* Names and paths may both hold an equals sign, so the model's names decide. */
 static run_binding *find_named(run_binding *bindings, size_t count, const char *argument)
@@ -45,7 +43,7 @@ static int take_named(run_binding *bindings, size_t count, cli_list *files)
             return cli_fail("input '%s' is given twice", binding->port.name);
         if (binding)
             binding->named = argument + strlen(binding->port.name) + 1;
-        else if (argument[name_length] && access(argument, F_OK))
+        else if (argument[name_length] && dn_path_kind_of(argument) == DN_PATH_ABSENT)
             return cli_fail("there is no file %s, and the model has no input '%.*s'; its inputs "
                             "are: %s",
                             argument, (int)name_length, argument, list_names(bindings, count).text);
@@ -60,9 +58,8 @@ static int take_named(run_binding *bindings, size_t count, cli_list *files)
  * is not looked into. */
 static int open_archive(const char *path, dunnage_weights **archive)
 {
-    struct stat facts;
     dn_file file;
-    if (stat(path, &facts) || !S_ISREG(facts.st_mode) || dn_file_open(path, &file))
+    if (dn_path_kind_of(path) != DN_PATH_FILE || dn_file_open(path, &file))
         return CLI_SUCCESS;
     const dn_file_kind kind = dn_file_identify((dn_bytes){file.data, file.size});
     dn_file_close(&file);

@@ -36,6 +36,30 @@ uint64_t dn_clock_now(void);
  * returns true, they give up with DUNNAGE_TIMEOUT, and queued work goes on. */
 void dn_interrupt_set_poll(bool (*poll)(void));
 
+/* Paths are UTF-8 on Windows too. */
+enum { DN_PATH_BYTES = 4096 };
+
+/* What a path leads to. A stream is a pipe or a device. */
+typedef enum dn_path_kind {
+    DN_PATH_ABSENT,
+    DN_PATH_FILE,
+    DN_PATH_FOLDER,
+    DN_PATH_STREAM
+} dn_path_kind;
+
+dn_path_kind dn_path_kind_of(const char *path);
+
+/* The file's name, without its folder. */
+const char *dn_path_name(const char *path);
+
+typedef struct dn_path_identity {
+    char text[DN_PATH_BYTES + 40];
+} dn_path_identity;
+
+/* A text that is the same for all paths to one file or folder, which need not exist yet. False for
+ * a stream, and for a path that cannot be opened. */
+bool dn_path_identify(const char *path, dn_path_identity *identity);
+
 /* A whole file, read-only. One of more than 1 MiB is mapped, and reading it raises SIGBUS if it has
  * been truncated since. A smaller one, or a pipe, is copied. */
 typedef struct dn_file {
@@ -72,6 +96,15 @@ dunnage_status dn_file_write(const char *path, size_t count, const dn_bytes *par
 
 /* Makes the folder and any missing ones above it. */
 dunnage_status dn_folder_create(const char *path);
+
+typedef struct dn_listing {
+    char **items;
+    size_t count, capacity;
+} dn_listing;
+
+/* The names in the folder that do not start with a dot, in order. */
+dunnage_status dn_folder_list(const char *path, dn_listing *names);
+void dn_listing_free(dn_listing *names);
 
 /* ---- Measurements ---- */
 

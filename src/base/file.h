@@ -2,15 +2,13 @@
 #ifndef DN_BASE_FILE_H
 #define DN_BASE_FILE_H
 
-#include "base/status.h"
-
-#include <dunnage/tools.h>
+#include "base/system.h"
 
 /* Copies from an open file without touching its mapping, where each fresh page costs a fault that
  * threads take turns at, and a truncation raises SIGBUS. Threads may share it. */
 typedef struct dn_file_reader {
     const dn_file *file;
-    int descriptor; /* Negative where only the bytes in memory are to be had. */
+    dn_handle handle; /* None where only the bytes in memory are to be had. */
 } dn_file_reader;
 
 dn_file_reader dn_file_reader_open(const dn_file *file);

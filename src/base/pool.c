@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include "base/pages.h"
 #include "base/thread.h"
 
 #include <dunnage/tools.h>
@@ -131,7 +132,7 @@ dunnage_status dn_pool_create(int threads, dn_pool **pool)
                MOST_THREADS);
     if (!threads)
         threads = dn_usable_cores();
-    dn_pool *made = aligned_alloc(CACHE_LINE, sizeof *made);
+    dn_pool *made = dn_aligned_allocate(CACHE_LINE, sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
     *made = (dn_pool){.workers = calloc((size_t)threads, sizeof *made->workers)};
@@ -164,7 +165,7 @@ void dn_pool_destroy(dn_pool *pool)
     dn_condition_destroy(&pool->deserted);
     dn_mutex_destroy(&pool->mutex);
     free(pool->workers);
-    free(pool);
+    dn_aligned_free(pool);
 }
 
 int dn_pool_threads(const dn_pool *pool)

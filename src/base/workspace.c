@@ -1,7 +1,7 @@
 #include "base/workspace.h"
 
 #include "base/integer.h"
-#include "base/thread.h"
+#include "base/system.h"
 
 #include <stdlib.h>
 
@@ -22,31 +22,33 @@ static _Thread_local struct {
 static _Alignas(CACHE_LINE) uint8_t spare[DN_WORKSPACE_BYTES];
 static dn_mutex spare_mutex = DN_MUTEX_INITIALISER;
 
-static pthread_key_t key;
+static dn_thread_key key;
 static bool has_key;
 
-/* The destructor is the C library's, so a thread may end after this library is unloaded. */
 static void create_key(void)
 {
-    has_key = !pthread_key_create(&key, free);
+    has_key = dn_thread_key_create(&key);
 }
 
 static uint8_t *allocate(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, create_key);
-    uint8_t *bytes = aligned_alloc(CACHE_LINE, DN_WORKSPACE_BYTES);
-    if (bytes && has_key && !pthread_setspecific(key, bytes))
+    static dn_once once = DN_ONCE_INITIALISER;
+    dn_once_run(&once, create_key);
+    uint8_t *bytes = dn_aligned_allocate(CACHE_LINE, DN_WORKSPACE_BYTES);
+    if (bytes && has_key && dn_thread_key_set(key, bytes))
         return bytes;
-    free(bytes);
+    dn_aligned_free(bytes);
     dn_mutex_lock(&spare_mutex);
     return spare;
 }
 
 void *dn_workspace_take(size_t size)
 {
-    /* The key no longer has the memory if another key's destructor calls as the thread ends. */
-    if (own.used == 0 && !(own.bytes && pthread_getspecific(key))) {
+    /* The key no longer has the memory if another key's destructor calls as the thread ends.
+     * On Windows it has another for each fiber. */
+    if (own.used == 0 && own.bytes)
+        own.bytes = dn_thread_key_get(key);
+    if (!own.bytes) {
         own.bytes = allocate();
         ASAN_POISON_MEMORY_REGION(own.bytes, DN_WORKSPACE_BYTES);
     }

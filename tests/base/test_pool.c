@@ -62,7 +62,7 @@ static void sleeping_workers_wake_for_a_loop(void **state)
     dn_pool *pool;
     assert_ok(dn_pool_create(THREADS, &pool));
     for (int round = 0; round < 3; round++) {
-        nanosleep(&(struct timespec){.tv_nsec = 5000000}, NULL);
+        dn_thread_sleep(5000000);
         atomic_int arrived = 0;
         dn_pool_for(pool, THREADS, meet, &arrived);
         assert_int_equal(arrived, THREADS);

@@ -10,13 +10,13 @@ enum { THREADS = 4, TURNS = 20, FIRST_BYTES = 100, SECOND_BYTES = DN_WORKSPACE_B
 static bool out_of_memory;
 static atomic_int allocations;
 
-void *__real_aligned_alloc(size_t alignment, size_t size);
-void *__wrap_aligned_alloc(size_t alignment, size_t size);
+void *__real_dn_aligned_allocate(size_t alignment, size_t size);
+void *__wrap_dn_aligned_allocate(size_t alignment, size_t size);
 
-void *__wrap_aligned_alloc(size_t alignment, size_t size)
+void *__wrap_dn_aligned_allocate(size_t alignment, size_t size)
 {
     allocations++;
-    return out_of_memory ? NULL : __real_aligned_alloc(alignment, size);
+    return out_of_memory ? NULL : __real_dn_aligned_allocate(alignment, size);
 }
 
 typedef struct user {

@@ -1,5 +1,6 @@
 /* The C side of models and runners. tests/onnx checks the ops and the files. */
 #include "formats/onnx/schema.h"
+#include "support/files.h"
 #include "support/sketch.h"
 
 #include <dunnage/tools.h>
@@ -7,7 +8,6 @@
 #include <pb_encode.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { WIDTH = 16, MOST_ROWS = 40, ONNX_FLOAT = 1, ONNX_INT64 = 7 };
 
@@ -298,12 +298,12 @@ static dunnage_program *compile_from_file(const test_device *on, dunnage_workspa
     assert_non_null(place);
     memcpy(place, &last_weight, sizeof last_weight);
 
-    char path[] = "/tmp/dunnage-model-XXXXXX";
-    assert_int_equal(close(mkstemp(path)), 0);
+    char path[DN_PATH_BYTES];
+    fresh_path(path);
     assert_ok(dn_file_write(path, 1, &(dn_bytes){file.bytes, file.size}));
     dunnage_model *model;
     assert_ok(dunnage_model_open(path, NULL, &model));
-    assert_int_equal(unlink(path), 0);
+    remove_all(path);
 
     const dunnage_model_input inputs[] = {
         {sizeof *inputs, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(1, WIDTH), .data = NULL},

@@ -1,5 +1,6 @@
 /* The C API, and loading by each route. tests/weights has the formats, from their own writers. */
 #include "support/bytes.h"
+#include "support/files.h"
 
 #include "base/thread.h"
 
@@ -15,8 +16,6 @@
 static const int64_t sizes[] = {1, 0, 512 * KIB - 1, 3, 5 * MIB + 77, 256, 512 * KIB, 2 * MIB, 0};
 static const char *const names[] = {"a", "b", "c", "d", "e", "f", "g", "h", "i"};
 enum { COUNT = sizeof sizes / sizeof *sizes, ROWS = 6, COLUMNS = 3000 };
-
-static char folder[] = "/tmp/dunnage-XXXXXX";
 
 static void save_noise(const test_device *on, const char *path)
 {
@@ -223,6 +222,9 @@ static void a_replaced_file_keeps_its_bytes_and_a_truncated_one_fails(void **sta
     dunnage_weights_release(old);
 
     dunnage_weights *weights = open_noise(on);
+#ifdef _WIN32 /* It lets no one truncate a mapped file. */
+    assert_int_not_equal(cut_file_short("noise.safetensors", 0, 0), DUNNAGE_OK);
+#else
     assert_fails(dunnage_weights_load_all(
                      weights, on->device,
                      DUNNAGE_OPTIONS(dunnage_load_options, cut_file_short, "noise.safetensors"),
@@ -230,6 +232,7 @@ static void a_replaced_file_keeps_its_bytes_and_a_truncated_one_fails(void **sta
                  DUNNAGE_IO_ERROR, "has changed since it was opened");
     assert_fails(dunnage_weights_load(weights, on->device, "a", tensors), DUNNAGE_IO_ERROR,
                  "has changed");
+#endif
     dunnage_weights_release(weights);
 }
 
@@ -483,11 +486,8 @@ int main(void)
         cmocka_unit_test(metadata_is_read_by_key_and_kind),
         cmocka_unit_test(saving_refuses_names_that_no_reader_could_take),
     };
-    if (!mkdtemp(folder) || chdir(folder))
+    if (enter_fresh_folder(NULL))
         return EXIT_FAILURE;
     const int failed = RUN_ON_PROFILES(by_route) | RUN_ON_DEVICES(others);
-    unlink("noise.safetensors");
-    unlink("model.safetensors");
-    unlink("config.json");
-    return failed | rmdir(folder);
+    return failed | leave_fresh_folder(NULL);
 }

@@ -1,6 +1,8 @@
 #include "base/hash.h"
 #include "support/bytes.h"
 
+#include "base/pages.h"
+
 #include <stdlib.h>
 
 enum { SIZE = 3000 };
@@ -170,7 +172,7 @@ static void count_release(void *context)
 static void lent_memory_is_used_in_place(void **state)
 {
     const test_device *on = *state;
-    int32_t *memory = aligned_alloc(65536, 65536);
+    int32_t *memory = dn_aligned_allocate(65536, 65536);
     assert_non_null(memory);
     for (int i = 0; i < 16; i++)
         memory[i] = i;
@@ -180,7 +182,7 @@ static void lent_memory_is_used_in_place(void **state)
     const dunnage_status status = dunnage_tensor_wrap_host(
         on->device, DUNNAGE_INT32, DUNNAGE_LIST(3), (int64_t[]){-2}, memory + 9, &options, &tensor);
     if (status) {
-        free(memory);
+        dn_aligned_free(memory);
         assert_fails(status, DUNNAGE_UNSUPPORTED, "cannot import");
         skip();
     }
@@ -202,7 +204,7 @@ static void lent_memory_is_used_in_place(void **state)
                                           (char *)memory + 2, &options, &tensor),
                  DUNNAGE_INVALID_ARGUMENT, "aligned to 4");
     assert_int_equal(releases, 2);
-    free(memory);
+    dn_aligned_free(memory);
 }
 
 int main(void)

@@ -1,23 +1,23 @@
+#include "support/files.h"
 #include "support/vectors.h"
 
 #include <dunnage/tools.h>
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* The caller frees it. */
 static char *text_of(const dunnage_trace *trace,
                      dunnage_status (*write_to)(const dunnage_trace *trace, const char *path))
 {
-    char path[] = "/tmp/dunnage-trace-XXXXXX";
-    close(mkstemp(path));
+    char path[DN_PATH_BYTES];
+    fresh_path(path);
     assert_ok(write_to(trace, path));
     dn_file file;
     assert_ok(dn_file_open(path, &file));
     char *text = strndup((const char *)file.data, file.size);
     dn_file_close(&file);
-    unlink(path);
+    remove_all(path);
     return text;
 }
 

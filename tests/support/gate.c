@@ -1,11 +1,11 @@
 #include "support/gate.h"
 
-#include <time.h>
+#include "base/thread.h"
 
 void spin_until(const atomic_bool *flag)
 {
     while (!*flag)
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        dn_thread_sleep(100000);
 }
 
 static dunnage_status stand_at(void *context, const dunnage_host_view *views)

@@ -197,8 +197,8 @@ static void detect_alone(void)
 
 void dn_cpu_run_alone(const dn_work *work)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, detect_alone);
+    static dn_once once = DN_ONCE_INITIALISER;
+    dn_once_run(&once, detect_alone);
     if (work->job->kind == DN_JOB_MOVE)
         dn_cpu_move(&alone, 1, work);
     else

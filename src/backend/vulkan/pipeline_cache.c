@@ -3,19 +3,12 @@
 #include "backend/vulkan/pipeline_cache.h"
 
 #include "base/hash.h"
+#include "base/system.h"
 
-#include <dunnage/tools.h>
-
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <time.h>
-#include <unistd.h>
 
 enum {
     /* A cache only grows. One above this is dropped, and so starts again with what is in use. */
@@ -52,19 +45,15 @@ static cache_header header_for(const dn_vk_device *device, dn_bytes data)
 /* One file for each model of GPU, so that a new driver's cache replaces the old one's. */
 static char *find_path(const dn_vk_device *device)
 {
-    const char *base = getenv("DUNNAGE_CACHE_DIR"), *below = "";
-    if (!base && (base = getenv("XDG_CACHE_HOME")))
-        below = "/dunnage";
-    if (!base || (*below && *base != '/')) {
-        base = getenv("HOME");
-        below = "/.cache/dunnage";
-    }
-    if (!base || !*base)
+    char base[DN_PATH_BYTES], path[DN_PATH_BYTES];
+    const int given = dn_system_variable("DUNNAGE_CACHE_DIR", base);
+    const int base_length = given < 0 ? dn_system_cache_folder(base) : given;
+    if (base_length <= 0 || base_length >= DN_PATH_BYTES)
         return NULL;
-    char path[PATH_MAX];
+    const char *below = given < 0 ? "/dunnage" : "";
     const int length = snprintf(path, sizeof path, "%s%s/pipelines-%04" PRIx32 "-%04" PRIx32, base,
                                 below, device->properties.vendorID, device->properties.deviceID);
-    return length > 0 && length < PATH_MAX ? strdup(path) : NULL;
+    return length > 0 && length < DN_PATH_BYTES ? strdup(path) : NULL;
 }
 
 /* Empty unless the file is whole and of this very driver. */
@@ -126,26 +115,27 @@ void dn_vk_cache_open(const dn_vk_device *device, dn_vk_cache *cache)
     cache->save_time = 2 * (dn_clock_now() - start);
 }
 
-/* Makes the file's folder, and gives a descriptor that locks it until it is closed, or -1. Files
+/* Makes the file's folder, and gives a handle that locks it until it is closed, or none. Files
  * are replaced whole, so the worst that comes of going on without the lock is a lost pipeline. */
-static int lock_folder(const char *path)
+static dn_handle lock_folder(const char *path)
 {
-    char folder[PATH_MAX];
+    char folder[DN_PATH_BYTES];
     snprintf(folder, sizeof folder, "%.*s", (int)(strrchr(path, '/') - path), path);
-    const int descriptor = dn_folder_create(folder) ? -1 : open(folder, O_RDONLY | O_CLOEXEC);
-    for (int turn = 0; descriptor >= 0 && turn < LOCK_TRIES; turn++) {
-        if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+    const dn_handle lock =
+        dn_folder_create(folder) ? DN_NO_HANDLE : dn_system_open(folder, DN_TO_LOCK);
+    for (int turn = 0; lock != DN_NO_HANDLE && turn < LOCK_TRIES; turn++) {
+        if (dn_system_lock(lock))
             break;
-        nanosleep(&(struct timespec){.tv_nsec = LOCK_PAUSE_NANOSECONDS}, NULL);
+        dn_thread_sleep(LOCK_PAUSE_NANOSECONDS);
     }
-    return descriptor;
+    return lock;
 }
 
 /* Keeps what other processes have put there since this one read it. */
 static bool add_to_file(const dn_vk_device *device, const dn_vk_cache *cache)
 {
-    const int lock = lock_folder(cache->path);
-    if (lock < 0)
+    const dn_handle lock = lock_folder(cache->path);
+    if (lock == DN_NO_HANDLE)
         return false;
     size_t size;
     VkPipelineCache all = read_cache(device, cache->path, &size);
@@ -153,9 +143,9 @@ static bool add_to_file(const dn_vk_device *device, const dn_vk_cache *cache)
                        !device->vk.vkMergePipelineCaches(device->handle, all, 1, &cache->handle) &&
                        write_cache(device, all, cache->path);
     device->vk.vkDestroyPipelineCache(device->handle, all, NULL);
-    /* A child that was forked meanwhile shares the descriptor, and would keep the lock. */
-    flock(lock, LOCK_UN);
-    close(lock);
+    /* A child that was forked meanwhile shares the handle, and would keep the lock. */
+    dn_system_unlock(lock);
+    dn_system_close(lock);
     return added;
 }
 

@@ -2,11 +2,7 @@
 
 #include "formats/text.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fnmatch.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 bool dn_path_is_numbered(const char *path, dn_numbered_path *numbered)
 {
@@ -32,12 +28,6 @@ dn_path dn_numbered_path_of(const dn_numbered_path *numbered, int number)
     return path;
 }
 
-const char *dn_path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 dunnage_status dn_path_join(const char *folder, const char *name, dn_path *path)
 {
     const char *slash = dn_text_ends_with(dn_text_of(folder), "/") ? "" : "/";
@@ -53,13 +43,20 @@ static bool are_of_one_set(const char *a, const char *b)
            strcmp(dn_numbered_path_of(&first, second.number).text, b) == 0;
 }
 
-/* Leaves `*chosen` NULL if no name matches. A hidden file never does. */
-static dunnage_status choose(struct dirent *const *entries, int count, const char *pattern,
-                             const char **chosen)
+/* In the pattern, '*' stands for any text. */
+static bool matches(const char *pattern, const char *name)
 {
-    for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        if (fnmatch(pattern, name, FNM_PERIOD) != 0)
+    if (*pattern == '*')
+        return matches(pattern + 1, name) || (*name && matches(pattern, name + 1));
+    return *pattern == *name && (!*name || matches(pattern + 1, name + 1));
+}
+
+/* Leaves `*chosen` NULL if no name matches. */
+static dunnage_status choose(const dn_listing *names, const char *pattern, const char **chosen)
+{
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        if (!matches(pattern, name))
             continue;
         if (*chosen && !are_of_one_set(*chosen, name))
             return DN_FAIL(DUNNAGE_INVALID_ARGUMENT, "the folder holds both %s and %s; name one",
@@ -69,7 +66,7 @@ static dunnage_status choose(struct dirent *const *entries, int count, const cha
     return DUNNAGE_OK;
 }
 
-static dunnage_status find_among(struct dirent *const *entries, int count, const char **chosen)
+static dunnage_status find_among(const dn_listing *names, const char **chosen)
 {
     /* The first two in the order in which Hugging Face's own loader takes them. */
     static const char *const patterns[] = {
@@ -81,26 +78,22 @@ static dunnage_status find_among(struct dirent *const *entries, int count, const
         "*.npz",
     };
     for (size_t i = 0; i < DN_COUNT_OF(patterns) && !*chosen; i++)
-        DN_TRY(choose(entries, count, patterns[i], chosen));
+        DN_TRY(choose(names, patterns[i], chosen));
     if (*chosen)
         return DUNNAGE_OK;
-    (void)choose(entries, count, "pytorch_model*.bin", chosen);
+    (void)choose(names, "pytorch_model*.bin", chosen);
     return DN_FAIL(DUNNAGE_BAD_FILE, "the folder holds no .safetensors, .gguf or .npz file%s",
                    *chosen ? ", only a PyTorch checkpoint; save that as safetensors" : "");
 }
 
 dunnage_status dn_folder_find_weights(const char *folder, dn_path *path)
 {
-    struct dirent **entries;
-    const int count = scandir(folder, &entries, NULL, alphasort);
-    if (count < 0)
-        return DN_FAIL(DUNNAGE_IO_ERROR, "cannot read %s: %s", folder, strerror(errno));
+    dn_listing names;
+    DN_TRY(dn_folder_list(folder, &names));
     const char *chosen = NULL;
-    dunnage_status status = dn_within(folder, find_among(entries, count, &chosen));
+    dunnage_status status = dn_within(folder, find_among(&names, &chosen));
     if (!status)
         status = dn_path_join(folder, chosen, path);
-    for (int i = 0; i < count; i++)
-        free(entries[i]);
-    free(entries);
+    dn_listing_free(&names);
     return status;
 }

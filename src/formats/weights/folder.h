@@ -4,10 +4,10 @@
 
 #include "base/status.h"
 
-#include <limits.h>
+#include <dunnage/tools.h>
 
 typedef struct dn_path {
-    char text[PATH_MAX];
+    char text[DN_PATH_BYTES];
 } dn_path;
 
 /* A path such as "a/model-00002-of-00003.gguf". */
@@ -21,9 +21,6 @@ bool dn_path_is_numbered(const char *path, dn_numbered_path *numbered);
 
 /* Of another in the same set. */
 dn_path dn_numbered_path_of(const dn_numbered_path *numbered, int number);
-
-/* The file's name, without its folder. */
-const char *dn_path_name(const char *path);
 
 dunnage_status dn_path_join(const char *folder, const char *name, dn_path *path);
 

@@ -4,7 +4,6 @@
 #include "formats/weights/json.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #define WEIGHTS "safetensors, GGUF or .npz"
 
@@ -167,9 +166,8 @@ static dunnage_status read_file(dunnage_weights *weights, const char *path, bool
 static dunnage_status read_configuration(dunnage_weights *weights, const char *folder)
 {
     dn_path path;
-    struct stat facts;
     DN_TRY(dn_path_join(folder, "config.json", &path));
-    if (stat(path.text, &facts) || !S_ISREG(facts.st_mode))
+    if (dn_path_kind_of(path.text) != DN_PATH_FILE)
         return DUNNAGE_OK;
     dn_file file;
     json_t *configuration = NULL;
@@ -184,8 +182,7 @@ static dunnage_status read_configuration(dunnage_weights *weights, const char *f
 
 static dunnage_status read_path(dunnage_weights *weights, const char *path)
 {
-    struct stat facts;
-    if (stat(path, &facts) || !S_ISDIR(facts.st_mode))
+    if (dn_path_kind_of(path) != DN_PATH_FOLDER)
         return read_file(weights, path, false);
     dn_path chosen;
     DN_TRY(dn_folder_find_weights(path, &chosen));

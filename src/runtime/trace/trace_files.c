@@ -6,9 +6,29 @@
 #include <dunnage/tools.h>
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+typedef struct draft {
+    DN_ARRAY(char) text;
+    bool failed; /* For want of memory. */
+} draft;
+
+DN_PRINTF(2) static void put(draft *file, const char *format, ...)
+{
+    enum { LONGEST = 256 }; /* Labels come a character at a time. */
+    file->failed = file->failed || DN_ARRAY_RESERVE(&file->text, file->text.count + LONGEST);
+    if (file->failed)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    const int length = vsnprintf(file->text.items + file->text.count, LONGEST, format, arguments);
+    va_end(arguments);
+    assert(length < LONGEST);
+    file->text.count += (size_t)length;
+}
 
 /* Of a valid UTF-8 sequence at the start of `text`, or 0. */
 static int sequence_length(const unsigned char *text)
@@ -29,16 +49,16 @@ static int sequence_length(const unsigned char *text)
 }
 
 /* The inside of a quoted string, for JSON and DOT alike, but for the entities that DOT expands. */
-static void put_label(FILE *file, const char *label, bool dot)
+static void put_label(draft *file, const char *label, bool dot)
 {
     for (const unsigned char *at = (const unsigned char *)label; *at;) {
         const int length = *at < ' ' ? 0 : sequence_length(at);
         if (*at == '"' || *at == '\\')
-            fputc('\\', file);
+            put(file, "\\");
         if (dot && *at == '&')
-            fputs("&amp;", file);
+            put(file, "&amp;");
         else
-            fwrite(length ? (const void *)at : "?", 1, (size_t)DN_MAX(length, 1), file);
+            put(file, "%.*s", DN_MAX(length, 1), length ? (const char *)at : "?");
         at += DN_MAX(length, 1);
     }
 }
@@ -54,7 +74,7 @@ static int compare_starts(const void *left, const void *right)
 /* Slices on one track must not overlap, so commands that ran side by side get rows of their own. */
 enum { MOST_ROWS = 1024 };
 
-static void put_slices(FILE *file, size_t count, const dn_trace_node *nodes, uint64_t origin)
+static void put_slices(draft *file, size_t count, const dn_trace_node *nodes, uint64_t origin)
 {
     uint64_t row_ends[MOST_ROWS] = {0};
     int rows = 0;
@@ -69,27 +89,27 @@ static void put_slices(FILE *file, size_t count, const dn_trace_node *nodes, uin
         const char *lane = dn_trace_lane_name(node->lane);
         if (row == rows) {
             rows++;
-            fprintf(file,
-                    ",\n{\"ph\":\"M\",\"pid\":1,\"tid\":%d,\"name\":\"thread_name\","
-                    "\"args\":{\"name\":\"%s\"}}",
-                    track, lane);
+            put(file,
+                ",\n{\"ph\":\"M\",\"pid\":1,\"tid\":%d,\"name\":\"thread_name\","
+                "\"args\":{\"name\":\"%s\"}}",
+                track, lane);
         }
         row_ends[row] = node->times.end;
 
         /* Microseconds, written by hand since printf's decimal point follows the locale. */
         const uint64_t start = node->times.start - origin;
         const uint64_t length = node->times.end - DN_MIN(node->times.start, node->times.end);
-        fprintf(file,
-                ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":%d,\"cat\":\"%s\",\"ts\":%" PRIu64 ".%03d,"
-                "\"dur\":%" PRIu64 ".%03d,\"args\":{\"queue\":%" PRIu64 "},\"name\":\"",
-                track, lane, start / 1000, (int)(start % 1000), length / 1000, (int)(length % 1000),
-                node->queue);
+        put(file,
+            ",\n{\"ph\":\"X\",\"pid\":1,\"tid\":%d,\"cat\":\"%s\",\"ts\":%" PRIu64 ".%03d,"
+            "\"dur\":%" PRIu64 ".%03d,\"args\":{\"queue\":%" PRIu64 "},\"name\":\"",
+            track, lane, start / 1000, (int)(start % 1000), length / 1000, (int)(length % 1000),
+            node->queue);
         put_label(file, node->label, false);
-        fputs("\"}", file);
+        put(file, "\"}");
     }
 }
 
-static dunnage_status put_timeline(FILE *file, const dunnage_trace *trace)
+static dunnage_status put_timeline(draft *file, const dunnage_trace *trace)
 {
     dn_trace_node *timed = calloc(trace->commands.count + 1, sizeof *timed);
     if (!timed)
@@ -104,30 +124,29 @@ static dunnage_status put_timeline(FILE *file, const dunnage_trace *trace)
         }
     }
     qsort(timed, count, sizeof *timed, compare_starts);
-    fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
-          "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"Dunnage\"}}",
-          file);
+    put(file, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n"
+              "{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\",\"args\":{\"name\":\"Dunnage\"}}");
     put_slices(file, count, timed, origin);
-    fputs("\n]}\n", file);
+    put(file, "\n]}\n");
     free(timed);
     return DUNNAGE_OK;
 }
 
-static void put_edge(FILE *file, const dn_trace_edge *edge)
+static void put_edge(draft *file, const dn_trace_edge *edge)
 {
     static const char *const hazards[] = {[DN_READ_AFTER_WRITE] = "read after write",
                                           [DN_WRITE_AFTER_READ] = "write after read",
                                           [DN_WRITE_AFTER_WRITE] = "write after write"};
-    fprintf(file, "  n%zu -> n%zu ", edge->from, edge->to);
+    put(file, "  n%zu -> n%zu ", edge->from, edge->to);
     if (!edge->by_hazard) {
-        fputs("[style=dashed];\n", file);
+        put(file, "[style=dashed];\n");
         return;
     }
-    fprintf(file, "[label=\"%s\\n%" PRIu64 " bytes at 0x%" PRIx64 "\"];\n", hazards[edge->hazard],
-            edge->range.end - edge->range.begin, edge->range.begin);
+    put(file, "[label=\"%s\\n%" PRIu64 " bytes at 0x%" PRIx64 "\"];\n", hazards[edge->hazard],
+        edge->range.end - edge->range.begin, edge->range.begin);
 }
 
-static dunnage_status put_graph(FILE *file, const dunnage_trace *trace)
+static dunnage_status put_graph(draft *file, const dunnage_trace *trace)
 {
     /* Most joins only stand for an event or a finish, and order nothing. Edges come sorted by their
      * ends, so going backwards finds the chains of those that do. */
@@ -140,55 +159,38 @@ static dunnage_status put_graph(FILE *file, const dunnage_trace *trace)
     for (size_t i = trace->edges.count; i-- > 0;)
         shown[edges[i].from] |= shown[edges[i].to];
 
-    fputs("digraph dunnage {\n  node [shape=box];\n", file);
+    put(file, "digraph dunnage {\n  node [shape=box];\n");
     for (size_t i = 0; i < trace->nodes.count; i++) {
         const dn_trace_node *node = &trace->nodes.items[i];
         if (node->label) {
-            fprintf(file, "  n%zu [label=\"", i);
+            put(file, "  n%zu [label=\"", i);
             put_label(file, node->label, true);
-            fprintf(file, "\\n%s\"];\n", dn_trace_lane_name(node->lane));
+            put(file, "\\n%s\"];\n", dn_trace_lane_name(node->lane));
         } else if (shown[i]) {
-            fprintf(file, "  n%zu [shape=point];\n", i);
+            put(file, "  n%zu [shape=point];\n", i);
         }
     }
     for (size_t i = 0; i < trace->edges.count; i++) {
         if (shown[edges[i].to])
             put_edge(file, &edges[i]);
     }
-    fputs("}\n", file);
+    put(file, "}\n");
     free(shown);
     return DUNNAGE_OK;
 }
 
-typedef DN_ARRAY(char) text_buffer;
-
-/* The stream of open_memstream would drop text in silence when it cannot grow. */
-static ssize_t append(void *context, const char *data, size_t size)
-{
-    text_buffer *text = context;
-    if (DN_ARRAY_RESERVE(text, text->count + size))
-        return 0;
-    memcpy(text->items + text->count, data, size);
-    text->count += size;
-    return (ssize_t)size;
-}
-
 static dunnage_status write_file(const dunnage_trace *trace, const char *path,
-                                 dunnage_status (*put)(FILE *file, const dunnage_trace *trace))
+                                 dunnage_status (*put_all)(draft *file, const dunnage_trace *trace))
 {
     DN_REQUIRE(trace, "trace is NULL");
     DN_REQUIRE(path, "path is NULL");
-    text_buffer text = {0};
-    FILE *file = fopencookie(&text, "w", (cookie_io_functions_t){.write = append});
-    if (!file)
-        return DN_FAIL_MEMORY();
-    dunnage_status status = put(file, trace);
-    const bool failed = ferror(file);
-    if ((fclose(file) || failed) && !status)
+    draft file = {0};
+    dunnage_status status = put_all(&file, trace);
+    if (file.failed && !status)
         status = DN_FAIL_MEMORY();
     if (!status)
-        status = dn_file_write(path, 1, &(dn_bytes){text.items, text.count});
-    free(text.items);
+        status = dn_file_write(path, 1, &(dn_bytes){file.text.items, file.text.count});
+    free(file.text.items);
     return status;
 }
 

@@ -1,15 +1,14 @@
 #include "support/bytes.h"
+#include "support/files.h"
 
 #include "backend/vulkan/pipelines.h"
 #include "runtime/device/device.h"
 
 #include <dunnage/tools.h>
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 typedef struct visit {
     bool loaded;
@@ -46,25 +45,25 @@ static void damage(const char *path, size_t cut, size_t flipped)
     dn_file_close(&file);
 }
 
-/* Drivers and layers leave caches of their own there too. */
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
-{
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
+#ifdef _WIN32
+#define CACHE_HOME "LOCALAPPDATA"
+#else
+#define CACHE_HOME "XDG_CACHE_HOME"
+#endif
 
 static void the_cache_is_kept_checked_and_optional(void **state)
 {
     const test_device *like = *state;
     if (table_of(like).kind == DUNNAGE_DEVICE_CPU)
         skip();
-    char root[] = "/tmp/dunnage-cache-XXXXXX", folder[64];
-    assert_non_null(mkdtemp(root));
-    snprintf(folder, sizeof folder, "%s/dunnage", root);
+    char root[DN_PATH_BYTES], home[DN_PATH_BYTES + 16], folder[DN_PATH_BYTES + 32];
+    fresh_path(root);
+    snprintf(home, sizeof home, "%s/ñ模🦙", root);
+    snprintf(folder, sizeof folder, "%s/dunnage", home);
     unsetenv("DUNNAGE_CACHE_DIR");
-    setenv("XDG_CACHE_HOME", root, true);
+    setenv(CACHE_HOME, home, true);
     assert_string_equal(use_device(like, true).path, "");
-    assert_int_not_equal(access(folder, F_OK), 0);
+    assert_int_equal(dn_path_kind_of(folder), DN_PATH_ABSENT);
 
     const visit first = use_device(like, false);
     assert_false(first.loaded);
@@ -83,7 +82,7 @@ static void the_cache_is_kept_checked_and_optional(void **state)
     assert_false(use_device(like, false).loaded);
     setenv("DUNNAGE_CACHE_DIR", "", true);
     assert_string_equal(use_device(like, false).path, "");
-    assert_int_equal(nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    remove_all(root);
 }
 
 /* lavapipe's caches are always empty, so here is a driver whose cache is a list of letters, one for
@@ -157,8 +156,8 @@ static void open_devices_add_to_one_file(void **state)
 {
     (void)state;
     const uint64_t long_time = UINT64_MAX / 2, short_time = 1;
-    char root[] = "/tmp/dunnage-cache-XXXXXX";
-    assert_non_null(mkdtemp(root));
+    char root[DN_PATH_BYTES];
+    fresh_path(root);
     setenv("DUNNAGE_CACHE_DIR", root, true);
     dn_vk_cache first = {0}, second = {0};
     dn_vk_cache_open(&lettering, &first);
@@ -174,7 +173,7 @@ static void open_devices_add_to_one_file(void **state)
     dn_vk_cache_close(&lettering, &second);
     dn_vk_cache_close(&lettering, &first);
     assert_saved("abdc");
-    assert_int_equal(nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+    remove_all(root);
 }
 
 int main(void)
