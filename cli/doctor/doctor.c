@@ -1,5 +1,6 @@
 #include "commands.h"
 #include "device.h"
+#include "doctor/check/check.h"
 #include "doctor/verdict.h"
 #include "memory_table.h"
 #include "speeds.h"
@@ -174,16 +175,25 @@ static int run(int argc, char **argv)
 {
     cli_device_choice choice = {0};
     uint64_t largest = 0;
-    bool json = false;
+    const char *only = NULL;
+    bool check = false, json = false;
     const cli_option options[] = {
         CLI_DEVICE_OPTIONS(&choice),
         {"largest", "BYTES", "The largest size (default: up to 256MiB)", .bytes = &largest},
+        {"check", NULL, "Test Vulkan's kernels against the CPU's instead", .flag = &check},
+        {"only", "TEXT", "Only the checks with this in their name", .text = &only},
         {"json", NULL, "Print the report as JSON", .flag = &json},
         {0},
     };
     int status;
     if (!cli_parse(&cli_doctor, options, argc, argv, NULL, &status))
         return status;
+    if (check && largest)
+        return cli_fail_usage(&cli_doctor, "--largest does not go with --check");
+    if (check)
+        return check_device(&cli_doctor, &choice, only ? only : "", json);
+    if (only)
+        return cli_fail_usage(&cli_doctor, "--only needs --check");
     dunnage_device *device;
     status = cli_open_device(&cli_doctor, &choice, &device);
     if (status)
@@ -196,7 +206,7 @@ static int run(int argc, char **argv)
 const cli_command cli_doctor = {
     .name = "doctor",
     .arguments = "",
-    .summary = "Measure a device's memory and speeds, and check the library's choices",
+    .summary = "Measure a device's memory and speeds, or test its driver with --check",
     .example = "dunnage doctor --device vulkan",
     .run = run,
 };
