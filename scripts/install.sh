@@ -38,6 +38,10 @@ llama=$PWD/build/llama-$llama_version
 onnxruntime_version=1.24
 onnxruntime=$PWD/build/onnxruntime-$onnxruntime_version
 
+# The checker of GitHub's workflows, for './dev lint'.
+actionlint_version=1.7.12
+actionlint=$PWD/build/actionlint-$actionlint_version
+
 say() {
     echo "dev: $*" >&2
 }
