@@ -5,6 +5,8 @@
 
 #include "layout/strides.h"
 
+#include <stdlib.h>
+
 /* All of the value as [batch, channels, spatial...], given a view of some of its channels. */
 static bool find_whole(const dn_value *value, const dn_view *input, dn_view *whole)
 {
@@ -28,8 +30,20 @@ static dunnage_status convert_input(dn_relocator *relocator, const dn_node *node
 
     relocation.to = relocation.from;
     dn_view_pack_channels(&relocation.to, ir->options.layout != DUNNAGE_LAYOUT_NCHW);
-    return dn_view_equal(&relocation.from, &relocation.to) ? DUNNAGE_OK
-                                                           : dn_relocate(relocator, &relocation);
+    if (dn_view_equal(&relocation.from, &relocation.to) ||
+        relocator->states[relocation.value] != DN_MOVABLE)
+        return DUNNAGE_OK;
+    DN_TRY(dn_relocate(relocator, &relocation));
+    if (relocator->states[relocation.value] != DN_CONTAINER)
+        return DUNNAGE_OK;
+
+    /* Tiles are cut along the axes of a value's view. */
+    dn_value *moved = &ir->values.items[relocation.value];
+    dn_compact *view;
+    DN_TRY(dn_compact_view(&relocation.to, &view));
+    free(moved->view);
+    moved->view = view;
+    return DUNNAGE_OK;
 }
 
 dunnage_status dn_pass_layout(dn_ir *ir)
