@@ -72,7 +72,7 @@ static dunnage_status provide(fold_state *f, uint32_t value)
         dunnage_device *device = f->ir->device;
         dn_lease_request request = {.size = provided->size, .ceiling = f->ceiling};
         dunnage_status status = dn_storage_create_as(device, request, 0, &f->storages[value]);
-        f->cramped |= status || f->ceiling != UINT64_MAX;
+        f->cramped |= status != DUNNAGE_OK;
         if (status == DUNNAGE_OUT_OF_MEMORY && is_at_hand(f->ir, provided))
             return dn_storage_over_given(device, provided, &f->storages[value]);
         request.use = DN_MEMORY_READBACK;
@@ -136,10 +136,12 @@ static dunnage_status run(fold_state *f)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_weights_compute(const dn_ir *ir, uint64_t ceiling, dn_storage *const *targets)
+dunnage_status dn_weights_compute(const dn_ir *ir, uint64_t ceiling, bool snug,
+                                  dn_storage *const *targets)
 {
     fold_state f = {.ir = ir,
                     .ceiling = ceiling,
+                    .cramped = snug,
                     .targets = targets,
                     .storages = DN_TABLE(dn_storage *, ir->values.count),
                     .needed_until = DN_TABLE(size_t, ir->values.count)};

@@ -73,10 +73,10 @@ static dunnage_status make_weights(const dunnage_workspace *workspace,
     const uint64_t ceiling = dn_budget_ceiling(ir, workspace);
     DN_TRY(fill_banks(blueprint, missing, DN_HOME_DEVICE, targets));
     if (blueprint->layout == &blueprint->whole)
-        return dn_weights_compute(ir, ceiling, targets);
+        return dn_weights_compute(ir, ceiling, blueprint->snug, targets);
 
     DN_TRY(fill_banks(blueprint, missing, DN_HOME_HOST, targets));
-    DN_TRY(dn_weights_compute(ir, ceiling, targets));
+    DN_TRY(dn_weights_compute(ir, ceiling, blueprint->snug, targets));
     for (size_t v = 0; dn_reads_in_place(ir->device) && v < ir->values.count; v++) {
         if (missing[v] && ir->values.items[v].home == DN_HOME_CALLER)
             DN_TRY(dn_storage_over_given(ir->device, &ir->values.items[v], &targets[v]));

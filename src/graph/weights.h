@@ -41,7 +41,9 @@ bool dn_bank_next(const dn_ir *ir, const bool *chosen, dn_home home, uint64_t mo
 
 /* Computes each constant value that has a storage in `targets` into it, and blocks until that is
  * done. `targets` has an entry for each value. Temporaries that would take the device memory that
- * is held above `ceiling`, or above the device's budget, are in host memory. */
-dunnage_status dn_weights_compute(const dn_ir *ir, uint64_t ceiling, dn_storage *const *targets);
+ * is held above `ceiling`, or above the device's budget, are in host memory. With `snug`, their
+ * blocks go back to the driver. */
+dunnage_status dn_weights_compute(const dn_ir *ir, uint64_t ceiling, bool snug,
+                                  dn_storage *const *targets);
 
 #endif
