@@ -44,6 +44,18 @@ typedef struct dunnage_invocation {
 /* Groups run on several threads at once. The function must not call the library. */
 typedef void dunnage_kernel_function(const dunnage_invocation *invocation);
 
+/* An axis along which a graph may cut a kernel's launches into tiles, to meet a budget. A tile is a
+ * launch on slices of the tensors, which reach beyond it by the halo, and only the tile's own
+ * results are kept. So the kernel must take its extents and strides from its views, ignore groups
+ * that lie past them, and compute the same wherever along the axis a slice starts. */
+typedef struct dunnage_split {
+    size_t struct_size;
+    int axis;              /* Of each tensor that is cut. They have the same extent on it. */
+    int grid_axis;         /* The count of groups on this axis shrinks in proportion, rounded up. */
+    int64_t group_extent;  /* The positions that a group takes on the axis. Default: 1. */
+    int64_t before, after; /* The halo: how far from its own position a result reads. */
+} dunnage_split;
+
 /* A device takes the code that is meant for it, and ignores the other. Everything is copied. */
 typedef struct dunnage_kernel_options {
     size_t struct_size;
@@ -56,6 +68,12 @@ typedef struct dunnage_kernel_options {
     const dunnage_parameter *parameters;
     size_t specialization_count;
     const dunnage_specialization *specializations;
+    /* A kernel that splits has at most 8 parameters, of which none is an image and one is written,
+     * as DISCARD. Those that are cut are passed as views. */
+    size_t split_count;
+    const dunnage_split *splits;
+    uint64_t
+        whole_parameters; /* Bit 1 << i for each that every tile reads whole, such as weights. */
 } dunnage_kernel_options;
 
 /* Blocks while the driver compiles. Fails if the shader uses a binding or a DunnageView that no

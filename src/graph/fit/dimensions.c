@@ -19,8 +19,11 @@ static uint32_t number_axis(size_t owner, int axis)
     return (uint32_t)(owner * DN_MAX_RANK) + (uint32_t)axis;
 }
 
-static bool can_cut(const dn_job *job, int axis)
+static bool can_cut(const dn_term_facts *facts, int axis)
 {
+    const dn_job *job = &facts->term.job;
+    if (facts->splits && !(dn_splits_axes(facts->splits) >> axis & 1))
+        return false;
     return job->operands[DN_DESTINATION].shape[axis] > dn_job_grain(job, axis);
 }
 
@@ -47,7 +50,7 @@ static void link_axis(const dn_survey *s, size_t t, int axis, uint32_t *parents)
     box.extent[axis] = 1;
     dn_piece_align(&term->job, &box);
     dn_job piece;
-    dn_piece_make(&term->job, s->terms[t].table, &box, &piece);
+    dn_term_make_piece(&s->terms[t], true, &box, &piece);
     for (int i = 0; i < piece.operand_count; i++) {
         const uint32_t value = term->values[i];
         const int d = shrunk_axis(&s->values[value].nest, &term->job, &piece, i);
@@ -58,8 +61,13 @@ static void link_axis(const dn_survey *s, size_t t, int axis, uint32_t *parents)
     }
 }
 
-static void describe_axis(const dn_job *job, int axis, dn_dimension *dimension)
+static void describe_axis(const dn_term_facts *facts, int axis, dn_dimension *dimension)
 {
+    const dn_job *job = &facts->term.job;
+    for (size_t i = 0; facts->splits && i < facts->splits->count; i++) {
+        const dunnage_split *split = &facts->splits->items[i];
+        dimension->slides |= split->axis == axis && (split->before || split->after);
+    }
     const dn_job_form form = dn_job_kinds[job->kind].form;
     dimension->slides |= form == DN_FORM_WINDOW && axis >= DN_FIRST_SPATIAL_AXIS;
     dimension->columns |= job->kind == DN_JOB_CONV
@@ -82,7 +90,7 @@ dunnage_status dn_survey_find_dimensions(dn_survey *s)
     for (size_t t = 0; t < s->term_count; t++) {
         const dn_job *job = &s->terms[t].term.job;
         for (int axis = 0; axis < job->operands[DN_DESTINATION].rank; axis++) {
-            if (can_cut(job, axis))
+            if (can_cut(&s->terms[t], axis))
                 link_axis(s, t, axis, parents);
         }
     }
@@ -90,8 +98,8 @@ dunnage_status dn_survey_find_dimensions(dn_survey *s)
         const dn_job *job = &s->terms[t].term.job;
         for (int axis = 0; axis < job->operands[DN_DESTINATION].rank; axis++) {
             const uint32_t root = find_root(parents, number_axis(t, axis));
-            s->terms[t].dimensions[axis] = can_cut(job, axis) ? root : DN_NONE;
-            describe_axis(job, axis, &s->dimensions[root]);
+            s->terms[t].dimensions[axis] = can_cut(&s->terms[t], axis) ? root : DN_NONE;
+            describe_axis(&s->terms[t], axis, &s->dimensions[root]);
         }
     }
     free(parents);

@@ -19,8 +19,9 @@ static void load_terms(dn_survey *s, const dn_budget *budget)
     for (int64_t n = 0; n < s->end; n++) {
         const dn_node *node = &s->ir->nodes.items[n];
         dn_term_facts *terms = &s->terms[s->term_count];
-        bool rigid = dn_node_is_opaque(node);
-        for (size_t t = 0; !rigid && t < node->term_count; t++) {
+        const dn_splits *splits = terms->splits = dn_launch_load(s->ir, node, &terms->term);
+        bool rigid = dn_node_is_opaque(node) && !splits;
+        for (size_t t = 0; !rigid && !splits && t < node->term_count; t++) {
             dn_term_load(&node->terms[t], &terms[t].term);
             terms[t].table = dn_piece_table(s->ir, &terms[t].term);
             rigid = is_rigid(&terms[t].term.job);
@@ -29,6 +30,14 @@ static void load_terms(dn_survey *s, const dn_budget *budget)
         s->nodes[n] = (dn_node_facts){rigid ? NULL : terms, -1, -1, dn_cost_node(budget, node)};
         s->seconds += n >= s->begin ? s->nodes[n].seconds : 0;
     }
+}
+
+int64_t dn_term_make_piece(const dn_term_facts *facts, bool trims, const dn_box *box, dn_job *piece)
+{
+    if (!facts->splits)
+        return dn_piece_make(&facts->term.job, trims ? facts->table : NULL, box, piece);
+    dn_launch_make_piece(facts->splits, &facts->term.job, box, piece);
+    return 0;
 }
 
 /* ---- Nests ---- */
@@ -93,7 +102,7 @@ static dunnage_status find_nests(dn_survey *s)
         dn_nest_init(&s->values[v].nest, &views[v], s->ir->values.items[v].size,
                      s->values[v].widest);
     for (size_t t = 0; t < s->term_count; t++) {
-        if (s->terms[t].term.job.kind == DN_JOB_MOVE)
+        if (s->terms[t].term.job.kind == DN_JOB_MOVE && !s->terms[t].splits)
             split_move(&s->terms[t].term, views);
     }
     free(views);

@@ -3,6 +3,7 @@
 #define DN_GRAPH_FIT_SURVEY_H
 
 #include "graph/fit/fit.h"
+#include "graph/fit/launch.h"
 #include "graph/fit/nest.h"
 
 /* The most nodes that one tile runs through, not counting those that it recomputes. */
@@ -30,6 +31,7 @@ typedef struct dn_dimension {
 
 typedef struct dn_term_facts {
     dn_term term;
+    const dn_splits *splits;          /* NULL unless it stands for a launch; see launch.h. */
     const void *table;                /* See dn_piece_table. */
     uint32_t dimensions[DN_MAX_RANK]; /* Of the destination's axes; DN_NONE if one cannot be cut. */
 } dn_term_facts;
@@ -61,6 +63,10 @@ void dn_survey_free(dn_survey *survey);
 
 /* The last step of making a survey. */
 dunnage_status dn_survey_find_dimensions(dn_survey *survey);
+
+/* As dn_piece_make, or for a launch dn_launch_make_piece. With `trims`, the table is used. */
+int64_t dn_term_make_piece(const dn_term_facts *facts, bool trims, const dn_box *box,
+                           dn_job *piece);
 
 /* Whether the operand is a source that is read at indices which are not known beforehand. */
 static inline bool dn_term_picks_from(const dn_term_facts *facts, int operand)

@@ -192,7 +192,7 @@ static void take_piece(dn_chain_tile *tile, const dn_piece *piece)
     const dn_term_facts *facts = piece->facts;
     const uint32_t result = facts->term.values[DN_DESTINATION];
     dn_job job;
-    dn_piece_make(&facts->term.job, facts->table, &piece->box, &job);
+    dn_term_make_piece(facts, true, &piece->box, &job);
     tile->kernel_seconds += dn_cost_job(tile->homes->budget, &job);
 
     const dn_view *written = &job.operands[DN_DESTINATION];

@@ -142,8 +142,7 @@ static dunnage_status make_term(tile_writer *w, uint32_t label, const dn_piece *
 {
     const dn_term_facts *facts = piece->facts;
     const bool trims = facts->table && copy_of(w, facts->term.values[facts->term.job.move.source]);
-    const int64_t base =
-        dn_piece_make(&facts->term.job, trims ? facts->table : NULL, &piece->box, &term->job);
+    const int64_t base = dn_term_make_piece(facts, trims, &piece->box, &term->job);
     for (int i = 0; i < term->job.operand_count; i++) {
         const uint32_t v = term->values[i] = facts->term.values[i];
         /* A window may see only padding. Its input must not keep the whole value alive. */
@@ -168,7 +167,8 @@ static dunnage_status write_node(tile_writer *w, const dn_piece *pieces, size_t 
     DN_TRY(DN_ARRAY_RESERVE(&w->terms, count));
     for (size_t i = 0; i < count; i++)
         DN_TRY(make_term(w, node->label, &pieces[count - 1 - i], &w->terms.items[i]));
-    DN_TRY(add_node(w, node->label, count, w->terms.items));
+    DN_TRY(pieces->facts->splits ? dn_launch_write(w->ir, node, &pieces->box, w->terms.items)
+                                 : add_node(w, node->label, count, w->terms.items));
     for (size_t i = 0; i < count; i++)
         DN_TRY(store_share(w, &pieces[i]));
     return DUNNAGE_OK;

@@ -3,6 +3,7 @@
 #include "base/sized.h"
 #include "runtime/user/grid.h"
 #include "runtime/user/image.h"
+#include "runtime/user/split.h"
 #include "runtime/user/use.h"
 
 #include <dunnage/kernel.h>
@@ -20,6 +21,7 @@ struct dunnage_kernel {
     char name[128];
     size_t count, image_count;
     dunnage_parameter parameters[DN_MAX_PARAMETERS];
+    dn_splits splits;
 };
 
 static dunnage_status check_parameter(const dunnage_parameter *parameter)
@@ -97,14 +99,18 @@ static dunnage_status create(dunnage_device *device, const dunnage_kernel_option
     DN_TRY(DN_SIZED_READ(given, &options));
     DN_TRY(read_parameters(&options, parameters));
     DN_TRY(check_options(&options));
+    dn_splits splits;
+    DN_TRY(dn_splits_read(&options, &splits));
     if (!options.entry)
         options.entry = "main";
 
     dunnage_kernel *made = malloc(sizeof *made);
     if (!made)
         return DN_FAIL_MEMORY();
-    *made = (dunnage_kernel){
-        .references = 1, .device = dunnage_device_retain(device), .count = options.parameter_count};
+    *made = (dunnage_kernel){.references = 1,
+                             .device = dunnage_device_retain(device),
+                             .count = options.parameter_count,
+                             .splits = splits};
     snprintf(made->name, sizeof made->name, "%s", options.name ? options.name : "kernel");
     for (size_t i = 0; i < made->count; i++) {
         made->parameters[i] = options.parameters[i];
@@ -150,6 +156,7 @@ typedef struct launch_call {
     dunnage_kernel *kernel; /* These are retained. */
     dunnage_image *images[DN_MAX_PARAMETERS];
     dn_launch launch; /* But for its arguments. */
+    bool splits;      /* Its uses are then in the order of dn_splits. */
 } launch_call;
 
 static dunnage_status prepare_launch(const dn_call *base, size_t count, const dn_use *uses,
@@ -168,6 +175,11 @@ static dunnage_status prepare_launch(const dn_call *base, size_t count, const dn
             uses++;
         }
     }
+    if (call->splits) {
+        const dn_launch_argument result = arguments[0];
+        arguments[0] = arguments[kernel->splits.result];
+        arguments[kernel->splits.result] = result;
+    }
     DN_TRY(dn_body_keep(body, kernel->resource));
     dn_launch launch = call->launch;
     launch.arguments = arguments;
@@ -183,6 +195,26 @@ static void destroy_launch(dn_call *base)
         dunnage_image_release(call->images[i]);
     dunnage_kernel_release(call->kernel);
     free(call);
+}
+
+const dn_splits *dn_call_splits(const dn_call *base)
+{
+    const launch_call *call = (const launch_call *)base;
+    return base->prepare == prepare_launch && call->splits ? &call->kernel->splits : NULL;
+}
+
+dunnage_status dn_call_narrow(const dn_call *call, const dn_view *result, const dn_box *box,
+                              dn_call **piece)
+{
+    launch_call *made = malloc(sizeof *made);
+    if (!made)
+        return DN_FAIL_MEMORY();
+    *made = *(const launch_call *)call;
+    atomic_init(&made->base.references, 1);
+    dunnage_kernel_retain(made->kernel);
+    dn_splits_narrow_grid(dn_call_splits(call), result, box, made->launch.groups);
+    *piece = &made->base;
+    return DUNNAGE_OK;
 }
 
 static dunnage_status list_uses(const dunnage_queue *queue, const dunnage_kernel *kernel,
@@ -255,6 +287,9 @@ static dunnage_status launch_kernel(dunnage_queue *queue, dunnage_kernel *kernel
     DN_TRY(list_uses(queue, kernel, &options, uses));
     if (options.groups)
         DN_TRY(dn_grid_check(queue, options.groups, rank));
+    const bool splits = kernel->splits.count > 0 && !options.groups;
+    if (splits)
+        DN_TRY(dn_splits_arrange(&kernel->splits, options.tensor_count, uses));
     if (!total)
         return DUNNAGE_OK;
 
@@ -268,7 +303,8 @@ static dunnage_status launch_kernel(dunnage_queue *queue, dunnage_kernel *kernel
                                .prepare = prepare_launch,
                                .destroy = destroy_launch},
                       .kernel = dunnage_kernel_retain(kernel),
-                      .launch = launch};
+                      .launch = launch,
+                      .splits = splits};
     for (size_t i = 0; i < options.image_count; i++)
         call->images[i] = dunnage_image_retain(options.images[i]);
     size_t count = options.tensor_count;
