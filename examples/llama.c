@@ -10,12 +10,15 @@
 
 #define USAGE                                                                                      \
     "usage: llama MODEL --prompt ID,ID,... [--prompt ...] [--count N] [--stop ID]\n"               \
-    "             [--device D] [--cache TYPE] [--precision TYPE] [--repeat N]"
+    "             [--device D] [--cache TYPE] [--precision TYPE] [--memory-budget BYTES] "         \
+    "[--repeat N]"
 
 enum {
     MOST_PROMPTS = 64,
-    CHUNK = 512, /* Of a prompt, in one run. */
-    BURST = 8,   /* Steps that are queued before their tokens are read. */
+    CHUNK = 512,           /* Of a prompt, in one run. */
+    LONG_CHUNK = 4096,     /* Under a budget, where each run sends the weights again. */
+    SPARE_BYTES = 1 << 16, /* Of a budget, for the tokens that are read back. */
+    BURST = 8,             /* Steps that are queued before their tokens are read. */
     PAGE = 16,
 };
 
@@ -32,10 +35,17 @@ typedef struct step {
 typedef struct network {
     const model *m;
     const step *step;
+    dunnage_graph *graph;
     dunnage_scope *scope; /* Its ops add to the graph. */
     dunnage_tensor *cos, *sin;
     int layer;
 } network;
+
+static dunnage_tensor *weight(const network *net, const char *gguf, const char *folder,
+                              const char *part, bool required)
+{
+    return find(net->m, net->graph, net->scope, net->layer, gguf, folder, part, required);
+}
 
 static dunnage_tensor *widen(const network *net, dunnage_tensor *x)
 {
@@ -57,8 +67,8 @@ static dunnage_tensor *product(const network *net, dunnage_tensor *x, const dunn
 static dunnage_tensor *linear(const network *net, dunnage_tensor *x, const char *gguf,
                               const char *folder)
 {
-    const dunnage_tensor *weights = find(net->m, net->layer, gguf, folder, "weight", true);
-    dunnage_tensor *bias = find(net->m, net->layer, gguf, folder, "bias", false);
+    const dunnage_tensor *weights = weight(net, gguf, folder, "weight", true);
+    dunnage_tensor *bias = weight(net, gguf, folder, "bias", false);
     x = product(net, x, weights);
     return bias ? DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, x, widen(net, bias)) : x;
 }
@@ -66,7 +76,7 @@ static dunnage_tensor *linear(const network *net, dunnage_tensor *x, const char 
 static dunnage_tensor *norm(const network *net, dunnage_tensor *x, const char *gguf,
                             const char *folder)
 {
-    const dunnage_tensor *scale = find(net->m, net->layer, gguf, folder, "weight", true);
+    const dunnage_tensor *scale = weight(net, gguf, folder, "weight", true);
     return DUNNAGE_OP(net->scope, rms_norm, x, scale, -1, net->m->epsilon);
 }
 
@@ -117,19 +127,19 @@ static dunnage_tensor *feed_forward(const network *net, dunnage_tensor *x)
 }
 
 /* The new tokens end each sequence, whose length is the table's first column. */
-static void find_angles(network *net, dunnage_graph *graph)
+static void find_angles(network *net)
 {
     const int64_t tokens = net->step->tokens;
-    float from_end[CHUNK];
+    float from_end[LONG_CHUNK];
     for (int i = 0; i < tokens; i++)
         from_end[i] = (float)(i - tokens);
     dunnage_tensor *x = DUNNAGE_VIEW(net->scope, select, net->step->table, 1, 0);
     x = widen(net, DUNNAGE_VIEW(net->scope, unsqueeze, x, DUNNAGE_LIST(1, 2, 3)));
     x = DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, x,
-                   DUNNAGE_MAKE(net->scope, dunnage_graph_add_constant_copy, graph, DUNNAGE_FLOAT32,
-                                DUNNAGE_LIST(tokens, 1), from_end));
+                   DUNNAGE_MAKE(net->scope, dunnage_graph_add_constant_copy, net->graph,
+                                DUNNAGE_FLOAT32, DUNNAGE_LIST(tokens, 1), from_end));
     x = DUNNAGE_OP(net->scope, binary, DUNNAGE_MULTIPLY, x,
-                   DUNNAGE_MAKE(net->scope, dunnage_graph_add_constant, graph, DUNNAGE_FLOAT32,
+                   DUNNAGE_MAKE(net->scope, dunnage_graph_add_constant, net->graph, DUNNAGE_FLOAT32,
                                 DUNNAGE_LIST(net->m->head_size / 2), net->m->frequencies));
     net->cos = DUNNAGE_OP(net->scope, unary, DUNNAGE_COS, x, NULL);
     net->sin = DUNNAGE_OP(net->scope, unary, DUNNAGE_SIN, x, NULL);
@@ -140,16 +150,17 @@ static void compile(const model *m, step *s)
 {
     dunnage_graph *graph;
     const dunnage_dtype precision = m->precision == DUNNAGE_INT8 ? 0 : m->precision;
-    check(dunnage_graph_create(dunnage_queue_device(m->queue),
-                               DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision),
-                               &graph));
-    network *net = &(network){m, s, .scope = open_scope(dunnage_graph_queue(graph))};
-    find_angles(net, graph);
+    check(dunnage_graph_create(
+        dunnage_queue_device(m->queue),
+        DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision, .spare_bytes = SPARE_BYTES),
+        &graph));
+    network *net = &(network){m, s, graph, open_scope(dunnage_graph_queue(graph)), .layer = -1};
+    find_angles(net);
     const dunnage_tensor *embeddings =
-        find(m, -1, "token_embd", "model.embed_tokens", "weight", true);
+        weight(net, "token_embd", "model.embed_tokens", "weight", true);
     dunnage_tensor *x = widen(net, DUNNAGE_OP(net->scope, gather, embeddings, s->ids, 0, NULL));
 
-    for (; net->layer < m->layers; net->layer++) {
+    for (net->layer = 0; net->layer < m->layers; net->layer++) {
         dunnage_tensor *y = attend(net, norm(net, x, "attn_norm", "input_layernorm"));
         x = DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, y, x);
         y = feed_forward(net, norm(net, x, "ffn_norm", "post_attention_layernorm"));
@@ -158,11 +169,16 @@ static void compile(const model *m, step *s)
 
     net->layer = -1;
     x = norm(net, DUNNAGE_VIEW(net->scope, select, x, 1, -1), "output_norm", "model.norm");
-    const dunnage_tensor *head = find(m, -1, "output", "lm_head", "weight", false);
+    const dunnage_tensor *head = weight(net, "output", "lm_head", "weight", false);
     x = product(net, x, head ? head : embeddings);
     dunnage_tensor *next = DUNNAGE_VIEW(net->scope, slice, s->ids, 1, 0, 1, 1);
     check(dunnage_op_argmax(dunnage_graph_queue(graph), x, -1, NULL, &next));
     check(dunnage_graph_compile(graph, &s->program));
+    dunnage_graph_report plan = {.struct_size = sizeof plan};
+    check(dunnage_program_describe(s->program, &plan));
+    if (m->budget)
+        fprintf(stderr, "a run of %" PRId64 " tokens streams %" PRIu64 " bytes of weights\n",
+                s->batch * s->tokens, plan.streamed_bytes);
     dunnage_scope_release(net->scope);
     dunnage_graph_release(graph);
 }
@@ -190,7 +206,6 @@ static step prepare(const model *m, const request *r, int64_t batch, int64_t tok
     s.ids = create(s.scope, DUNNAGE_INT64, batch, tokens);
     s.table = create(s.scope, DUNNAGE_INT32, batch, 1 + r->pages);
     s.slots = create(s.scope, DUNNAGE_INT32, batch, tokens);
-    compile(m, &s);
     return s;
 }
 
@@ -229,10 +244,12 @@ static double prefill(const model *m, request *r, int64_t i, dunnage_tensor *nex
     double seconds = 0;
     step s = {0};
     for (int64_t done = 0; done < r->lengths[i]; done += s.tokens) {
-        const int64_t tokens = r->lengths[i] - done < CHUNK ? r->lengths[i] - done : CHUNK;
+        const int64_t chunk = m->budget ? LONG_CHUNK : CHUNK;
+        const int64_t tokens = r->lengths[i] - done < chunk ? r->lengths[i] - done : chunk;
         if (tokens != s.tokens) {
             release(&s);
             s = prepare(m, r, 1, tokens);
+            compile(m, &s);
         }
         const double start = now();
         check(
@@ -271,11 +288,15 @@ static void print(const int64_t *tokens, int64_t stride, int64_t first, int64_t 
 }
 
 /* The first sequence's tokens are printed as they come. */
-static void generate(const model *m, request *r, const step *s, bool printed)
+static void generate(const model *m, request *r, step *s, bool printed)
 {
     int64_t *tokens = allocate((size_t)(r->count * r->batch), sizeof *tokens);
     int64_t counts[MOST_PROMPTS] = {0}, unfinished = r->batch, done = 0, prompt_tokens = 0;
     double prompt_seconds = 0;
+    if (m->budget) { /* One program at a time has all of it. */
+        dunnage_program_release(s->program);
+        s->program = NULL;
+    }
     for (int64_t i = 0; i < r->batch; i++) {
         check(dunnage_sequence_truncate(r->sequences[i], 0));
         prompt_seconds += prefill(m, r, i, s->ids);
@@ -283,6 +304,8 @@ static void generate(const model *m, request *r, const step *s, bool printed)
         counts[i] = r->count;
     }
 
+    if (!s->program)
+        compile(m, s);
     const double start = now();
     for (int64_t steps; unfinished > 0 && done < r->count; done += steps) {
         steps = r->count - done < BURST ? r->count - done : BURST;
@@ -363,14 +386,18 @@ static void create_cache(model *m, request *r, dunnage_dtype dtype)
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"prompt", required_argument, NULL, 'p'},    {"count", required_argument, NULL, 'n'},
-        {"device", required_argument, NULL, 'd'},    {"cache", required_argument, NULL, 'c'},
-        {"repeat", required_argument, NULL, 'r'},    {"stop", required_argument, NULL, 's'},
-        {"precision", required_argument, NULL, 'f'}, {0}};
+    static const struct option options[] = {{"prompt", required_argument, NULL, 'p'},
+                                            {"count", required_argument, NULL, 'n'},
+                                            {"device", required_argument, NULL, 'd'},
+                                            {"cache", required_argument, NULL, 'c'},
+                                            {"repeat", required_argument, NULL, 'r'},
+                                            {"stop", required_argument, NULL, 's'},
+                                            {"precision", required_argument, NULL, 'f'},
+                                            {"memory-budget", required_argument, NULL, 'm'},
+                                            {0}};
     static model m;
     static request r = {.count = 32, .stop = -1};
-    char *device = "auto";
+    const char *device = "auto";
     dunnage_dtype entries = DUNNAGE_DTYPE_DEFAULT;
     int64_t repeat = 1;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
@@ -386,6 +413,8 @@ int main(int argc, char **argv)
             entries = dtype_named(optarg);
         else if (option == 'f')
             m.precision = dtype_named(optarg);
+        else if (option == 'm')
+            m.budget = (uint64_t)number(optarg, 1, INT64_MAX);
         else if (option == 'r')
             repeat = number(optarg, 1, 100);
         else
@@ -394,10 +423,14 @@ int main(int argc, char **argv)
     if (optind != argc - 1 || r.batch == 0)
         fail(USAGE);
 
-    m.queue = open_queue(2, (char *[]){argv[0], device}, false);
+    dunnage_device *opened;
+    check(dunnage_device_open(
+        device, DUNNAGE_OPTIONS(dunnage_device_options, .memory_budget = m.budget), &opened));
+    check(dunnage_queue_create(opened, NULL, &m.queue));
+    dunnage_device_release(opened);
     load(&m, argv[optind]);
     create_cache(&m, &r, entries);
-    const step one_token = prepare(&m, &r, r.batch, 1);
+    step one_token = prepare(&m, &r, r.batch, 1);
     for (int64_t turn = 0; turn < repeat; turn++)
         generate(&m, &r, &one_token, turn == 0);
 

@@ -18,7 +18,8 @@ enum {
 typedef struct model {
     dunnage_queue *queue;
     dunnage_weights *file;
-    dunnage_tensor **tensors;
+    uint64_t budget;          /* Of device memory; 0 for none. */
+    dunnage_tensor **tensors; /* Under a budget, none is loaded. */
     int format;
     const char *family;
     int64_t layers, heads, key_heads, head_size, window;
@@ -46,9 +47,10 @@ static int64_t extent(const model *m, const char *gguf, const char *folder, doub
     return (int64_t)value;
 }
 
-/* And for each tensor, whose name is in a layer unless that is negative. NULL if it is absent. */
-static dunnage_tensor *find(const model *m, int layer, const char *gguf, const char *folder,
-                            const char *part, bool required)
+/* And for each tensor, whose name is in a layer unless that is negative. NULL if it is absent. One
+ * that is not loaded becomes a constant of the graph, which decides where to keep it. */
+static dunnage_tensor *find(const model *m, dunnage_graph *graph, dunnage_scope *scope, int layer,
+                            const char *gguf, const char *folder, const char *part, bool required)
 {
     char prefix[32] = "", name[128];
     if (layer >= 0)
@@ -57,11 +59,10 @@ static dunnage_tensor *find(const model *m, int layer, const char *gguf, const c
     const size_t index = dunnage_weights_tensor_index(m->file, name);
     if (index == DUNNAGE_NOT_FOUND && !required)
         return NULL;
+    if (index != DUNNAGE_NOT_FOUND && m->tensors[index])
+        return m->tensors[index];
     /* Asking for a tensor that is absent, or of a type that did not load, gives the reason. */
-    dunnage_tensor *tensor = index == DUNNAGE_NOT_FOUND ? NULL : m->tensors[index];
-    if (!tensor)
-        check(dunnage_weights_load(m->file, dunnage_queue_device(m->queue), name, &tensor));
-    return tensor;
+    return DUNNAGE_MAKE(scope, dunnage_weights_add_constant, m->file, graph, name);
 }
 
 /* transformers 5 renamed the group that these settings are in. */
@@ -109,7 +110,10 @@ static void find_frequencies(model *m)
     const double factor = rope_setting(m, "rope.scaling.factor", "factor", 1);
 
     /* A GGUF file has Llama 3's slowdowns as a tensor. */
-    const dunnage_tensor *stored = find(m, -1, "rope_freqs", "rope_freqs", "weight", false);
+    dunnage_tensor *stored = NULL;
+    if (dunnage_weights_tensor_index(m->file, "rope_freqs.weight") != DUNNAGE_NOT_FOUND)
+        check(dunnage_weights_load(m->file, dunnage_queue_device(m->queue), "rope_freqs.weight",
+                                   &stored));
     if (stored)
         check(dunnage_tensor_read(m->queue, stored, m->frequencies,
                                   m->head_size * sizeof(float) / 2));
@@ -118,6 +122,7 @@ static void find_frequencies(model *m)
         frequency /= llama3 ? llama3_slowdown(m, frequency, factor) : linear ? factor : 1;
         m->frequencies[i] = (float)(stored ? frequency / m->frequencies[i] : frequency);
     }
+    dunnage_tensor_release(stored);
 }
 
 static void load(model *m, const char *path)
@@ -145,7 +150,8 @@ static void load(model *m, const char *path)
         fail("a head has %" PRId64 " elements; the limit is %d", m->head_size, MOST_HEAD_SIZE);
 
     m->tensors = allocate(dunnage_weights_tensor_count(m->file), sizeof(dunnage_tensor *));
-    check(dunnage_weights_load_all(m->file, dunnage_queue_device(m->queue), NULL, m->tensors));
+    if (!m->budget)
+        check(dunnage_weights_load_all(m->file, dunnage_queue_device(m->queue), NULL, m->tensors));
     find_frequencies(m);
 }
 

@@ -189,6 +189,17 @@ def test_narrow_activations(precision, tmp_path):
     assert_greedy(network, model, [600], 0.1, "--device", "cpu", "--precision", precision)
 
 
+@pytest.mark.parametrize("kind", ["F16", "Q4_0"])
+def test_a_budget_below_the_weights_gives_the_same_tokens(kind, tmp_path):
+    model, prompts = Network("llama3").write_gguf(tmp_path, kind), [[5, 1, 2] * 9, [3]]
+    options = ("--device", "cpu", "--count", 12, "--repeat", 2)
+    whole = generate(model, prompts, *options)
+    budget = model.stat().st_size * 9 // 10
+    assert generate(model, prompts, *options, "--memory-budget", budget) == whole
+    report = llama(model, "--prompt", 1, *options, "--memory-budget", budget).stderr
+    assert "streams" in report and "streams 0 " not in report
+
+
 def test_each_line_ends_at_the_stop(tmp_path):
     model, prompts = Network("llama").write_folder(tmp_path), [[1, 2], [3]]
     whole = generate(model, prompts, "--device", "cpu")
