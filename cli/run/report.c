@@ -50,8 +50,10 @@ int run_report_spills(run_session *session)
     if (dunnage_device_get_counters(session->device, &counters))
         return cli_fail_library();
     json_object_update_new(session->report,
-                           json_pack("{sI sI}", "spills", (json_int_t)counters.spills,
-                                     "spilled_bytes", (json_int_t)counters.spilled_bytes));
+                           json_pack("{sI sI sI}", "peak_device_bytes",
+                                     (json_int_t)counters.peak_device_bytes, "spills",
+                                     (json_int_t)counters.spills, "spilled_bytes",
+                                     (json_int_t)counters.spilled_bytes));
     return CLI_SUCCESS;
 }
 
