@@ -80,7 +80,7 @@ class Network:
         """The last node gives the output, which has this shape."""
         self.nodes[-1].output[0] = "output"
         code = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
-        picture = ["batch", self.channels["input"], "height", "width"]
+        picture: list[int | str] = ["batch", self.channels["input"], "height", "width"]
         graph = helper.make_graph(
             self.nodes,
             name,
@@ -103,7 +103,7 @@ def upscaler() -> onnx.ModelProto:
 def unet() -> onnx.ModelProto:
     """The original's widths, with padding, in float16. Extents are multiples of 16."""
     net, x = Network(np.float16, 3), "input"
-    halving = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    halving: dict[str, Any] = {"kernel_shape": [2, 2], "strides": [2, 2]}
     skips = []
     for width in (64, 128, 256, 512):
         skips.append(net.conv_relu(net.conv_relu(x, width), width))
@@ -150,7 +150,10 @@ def vae_decoder() -> onnx.ModelProto:
     x = vae_block(net, vae_attention(net, vae_block(net, x, 512)), 512)
     for level, width in enumerate((512, 512, 256, 128)):
         if level:
-            nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+            nearest: dict[str, Any] = {
+                "coordinate_transformation_mode": "asymmetric",
+                "nearest_mode": "floor",
+            }
             x = net.op("Resize", x, "", net.constant([1, 1, 2, 2], np.float32), **nearest)
             x = net.conv(x, net.channels[x], gain=1)
         for _ in range(3):

@@ -75,6 +75,8 @@ endif()
 
 target_link_options(base_workspace PRIVATE LINKER:--wrap=dn_aligned_allocate)
 
+target_sources(graph_random_budgets PRIVATE graph/meter.c graph/random_network.c)
+
 # Likewise, so that the model test can take a hazard rule away.
 target_sources(model_order PRIVATE model/program.c model/order_checker.c)
 target_link_options(model_order PRIVATE LINKER:--wrap=dn_hazards_find)
@@ -82,6 +84,7 @@ target_link_options(model_order PRIVATE LINKER:--wrap=dn_hazards_find)
 dunnage_target_shaders(backend_vulkan_specialise shaders/folding.comp)
 dunnage_target_shaders(backend_vulkan_push_constants shaders/addresses.comp shaders/table.comp)
 dunnage_target_shaders(runtime_kernels shaders/bindings.comp shaders/views.comp)
+dunnage_target_shaders(graph_split_kernels shaders/blur.comp)
 dunnage_target_shaders(cache_kernels shaders/paged.comp)
 dunnage_target_shaders(runtime_grids shaders/grid.comp)
 dunnage_target_shaders(runtime_images shaders/resample.comp)

@@ -336,13 +336,25 @@ static void write_program(author *a)
     sketch_output(a->s, pick(a).x);
 }
 
-static void check_seed(const test_device *device, uint64_t seed, uint32_t disabled_passes)
+static void free_author(const author *a)
+{
+    free(a->items.items);
+    free(a->captured.items);
+    sketch_free(a->s);
+}
+
+static dunnage_graph_options draw_options(uint64_t seed, uint32_t disabled_passes)
 {
     const uint64_t bits = dn_hash_mix(seed + 1);
-    const dunnage_graph_options *options = DUNNAGE_OPTIONS(
-        dunnage_graph_options, .disabled_passes = disabled_passes, .bind_inputs = bits % 4 == 0,
-        .bind_outputs = bits / 4 % 4 == 0, .layout = (dunnage_layout)(bits / 16 % 3),
-        .alignment = bits / 64 % 2 * 16, .effort = 100000);
+    return *DUNNAGE_OPTIONS(dunnage_graph_options, .disabled_passes = disabled_passes,
+                            .bind_inputs = bits % 4 == 0, .bind_outputs = bits / 4 % 4 == 0,
+                            .layout = (dunnage_layout)(bits / 16 % 3),
+                            .alignment = bits / 64 % 2 * 16, .effort = 100000);
+}
+
+static void check_options(const test_device *device, uint64_t seed,
+                          const dunnage_graph_options *options)
+{
     sketch graph = sketch_graph(device, options), direct = sketch_direct(device);
     author authors[] = {{&graph, seed, options, {0}, {0}}, {&direct, seed, options, {0}, {0}}};
     for (size_t i = 0; i < DN_COUNT_OF(authors); i++)
@@ -352,13 +364,16 @@ static void check_seed(const test_device *device, uint64_t seed, uint32_t disabl
     for (size_t i = 0; i < authors[0].captured.count; i++)
         same &= sketch_same(device, authors[0].captured.items[i], authors[1].captured.items[i]);
     if (!same)
-        fail_msg("seed %" PRIu64 " differs with passes 0x%x off", seed, disabled_passes);
+        fail_msg("seed %" PRIu64 " differs with passes 0x%x off", seed, options->disabled_passes);
 
-    for (size_t i = 0; i < DN_COUNT_OF(authors); i++) {
-        free(authors[i].items.items);
-        free(authors[i].captured.items);
-        sketch_free(authors[i].s);
-    }
+    for (size_t i = 0; i < DN_COUNT_OF(authors); i++)
+        free_author(&authors[i]);
+}
+
+static void check_seed(const test_device *device, uint64_t seed, uint32_t disabled_passes)
+{
+    const dunnage_graph_options options = draw_options(seed, disabled_passes);
+    check_options(device, seed, &options);
 }
 
 /* A software Vulkan device takes long to compile each new kernel. */
@@ -405,12 +420,37 @@ static void with_poison(void **state)
     dunnage_device_release(device.device);
 }
 
+/* Says whether that is less than the graph takes with no budget. */
+static bool check_least_arena(const test_device *device, uint64_t seed)
+{
+    dunnage_graph_options options = draw_options(seed, 0);
+    sketch graph = sketch_graph(device, &options);
+    author a = {&graph, seed, &options, {0}, {0}};
+    write_program(&a);
+    const uint64_t whole = sketch_plan(&graph).arena_bytes;
+    assert_ok(dunnage_graph_find_least(graph.graph, NULL, &options.arena_budget));
+    free_author(&a);
+    check_options(device, seed, &options);
+    return options.arena_budget < whole;
+}
+
+/* Tiles then meet the views, aliases and types that no network has. */
+static void with_the_least_arena(void **state)
+{
+    const uint64_t count = count_seeds(*state) / 4;
+    uint64_t fitted = 0;
+    for (uint64_t seed = 0; seed < count; seed++)
+        fitted += check_least_arena(*state, seed);
+    assert_true(fitted >= count / 4);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_all_passes),
         cmocka_unit_test(with_some_passes_off),
         cmocka_unit_test(with_poison),
+        cmocka_unit_test(with_the_least_arena),
         cmocka_unit_test(with_every_set_of_passes),
     };
     return RUN_ON_DEVICES(tests);
