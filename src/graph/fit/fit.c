@@ -70,12 +70,13 @@ static void tighten(uint64_t *allowance, uint64_t excess, uint64_t step)
         *allowance -= DN_MIN(*allowance, DN_MAX(DN_MIN(excess, 2 * step), step));
 }
 
-/* Leaves `fitted` zeroed if it finds nothing that keeps to the budget. */
-static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *budget, dn_fitting *way,
-                                      dn_layout *fitted)
+/* Searches within `aim`, and leaves `fitted` zeroed if it finds nothing that keeps to the budget.
+ */
+static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *aim, const dn_budget *budget,
+                                      dn_fitting *way, dn_layout *fitted)
 {
     uint64_t room = 0;
-    f->budget = *budget;
+    f->budget = *aim;
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         f->careful = attempt > 0;
         DN_TRY(attempt ? dn_fitter_find_again(f, way) : dn_fitter_find_fastest(f, way));
@@ -155,10 +156,11 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
     /* Other policies serve ordinary budgets, and none of those may work far below the least. */
     f->optional = true;
     for (bool smaller = true; smaller && usage_of(least, limit) >= NEAR_DIVISOR;) {
-        dn_budget lower = *budget;
-        *dn_budget_limit(&lower, limit) =
-            usage_of(least, limit) - usage_of(least, limit) / NEAR_DIVISOR;
-        DN_TRY(lay_out_fastest(f, &lower, way, other));
+        const uint64_t usage = usage_of(least, limit), step = usage / NEAR_DIVISOR;
+        dn_budget aim = *budget, lower = *budget;
+        *dn_budget_limit(&aim, limit) = usage - step;
+        *dn_budget_limit(&lower, limit) = usage - 1 - step / 4; /* A near miss is a gain too. */
+        DN_TRY(lay_out_fastest(f, &aim, &lower, way, other));
         smaller = other->ir.device;
         keep_smaller(least, other, limit);
     }
@@ -206,8 +208,22 @@ static dunnage_status is_far_from_least(dn_fitter *f, const dn_budget *budget, d
     }
     f->effort = 0;
     DN_TRY(dn_fitter_find_fastest(f, way));
-    *far = way->variant;
-    return DUNNAGE_OK;
+    if (!way->variant)
+        return DUNNAGE_OK;
+
+    /* The estimate may be too low, so the way is written out. */
+    dn_budget lower = *budget;
+    for (dn_limit limit = DN_LIMIT_MEMORY; limit <= DN_LIMIT_ARENA; limit++) {
+        uint64_t *bytes = dn_budget_limit(&lower, limit);
+        *bytes -= *bytes == DN_UNLIMITED ? 0 : *bytes / (NEAR_DIVISOR / 2);
+    }
+    dn_layout trial = {0};
+    dn_homes_choose(&way->variant->homes, way->policy);
+    const uint64_t room = way->variant->homes.room;
+    const dunnage_status status = lay_out(f, way, room + room / NEAR_DIVISOR, 0, &trial);
+    *far = !status && keeps_to(&trial, &lower);
+    dn_layout_free(&trial);
+    return status;
 }
 
 static dunnage_status refuse(const dn_layout *least, const dn_budget *budget, dn_limit limit)
@@ -237,7 +253,7 @@ static dunnage_status check_least(dn_fitter *f, const dn_budget *budget, dn_limi
 static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fitting *way, dn_layout *fitted)
 {
     bool far = false;
-    DN_TRY(lay_out_fastest(f, budget, way, fitted));
+    DN_TRY(lay_out_fastest(f, budget, budget, way, fitted));
     if (fitted->ir.device)
         DN_TRY(is_far_from_least(f, budget, way, &far));
     if (far)
