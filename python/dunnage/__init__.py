@@ -113,7 +113,7 @@ from ._gather import (
     take,
     take_along_axis,
 )
-from ._kernel import Kernel, Parameter
+from ._kernel import Kernel, Parameter, Split
 from ._model import Model, Port
 from ._movement import (
     ascontiguousarray,
@@ -196,6 +196,7 @@ __all__ = [
     "Report",
     "Sequence",
     "Speeds",
+    "Split",
     "State",
     "StateReport",
     "Step",

@@ -35,7 +35,8 @@ class Parameter(NamedTuple):
 
     `mode` is "read", "write", "read_write", or "discard" if it writes every element. A "view" or an
     "address" takes 8 bytes of the push constants, at `offset`. A "storage_buffer" or a
-    "uniform_buffer" is at `set` and `binding`. Only a view may have any strides.
+    "uniform_buffer" is at `set` and `binding`. Only a view may have any strides. If the kernel
+    splits, each tile reads all of a `whole` parameter, as it does weights.
     """
 
     mode: str
@@ -43,6 +44,21 @@ class Parameter(NamedTuple):
     offset: int = 0
     set: int = 0
     binding: int = 0
+    whole: bool = False
+
+
+class Split(NamedTuple):
+    """An axis of its tensors along which a fused function may cut a kernel, to meet a budget.
+
+    The count of groups on `grid_axis` shrinks in proportion, and a group takes `group_extent`
+    positions. A result reads as far as `before` and `after` its own position.
+    """
+
+    axis: int
+    grid_axis: int = 0
+    group_extent: int = 1
+    before: int = 0
+    after: int = 0
 
 
 def _word(name: str, value: int, least: int = 0) -> int:
@@ -95,6 +111,7 @@ class Kernel:
         name: str = "kernel",
         entry: str = "main",
         specializations: Mapping[int, float] | None = None,
+        splits: Iterable[Split] = (),
         function: Any = None,  # noqa: ANN401
     ) -> None:
         if isinstance(spirv, str | os.PathLike):
@@ -106,6 +123,8 @@ class Kernel:
             self._address_of(function),
             tuple(map(_fields, self.parameters)),
             tuple(_specialization(*each) for each in (specializations or {}).items()),
+            tuple(Split(*split) for split in splits),
+            sum(1 << i for i, parameter in enumerate(self.parameters) if parameter.whole),
         )
         self._function = function  # It may own the code.
         self._compiled: weakref.WeakKeyDictionary[Device, Handle] = weakref.WeakKeyDictionary()

@@ -260,6 +260,8 @@ def kernel_create(
     function: int,
     parameters: tuple[tuple[int, ...], ...],
     specializations: tuple[tuple[int, int], ...],
+    splits: tuple[tuple[int, ...], ...],
+    whole_parameters: int,
     /,
 ) -> Handle: ...
 def kernel_launch(

@@ -22,6 +22,16 @@ static int to_specialization(PyObject *object, void *item)
     return PyArg_ParseTuple(object, "II", &constant->id, &constant->value);
 }
 
+/* From (axis, grid axis, group extent, before, after). */
+static int to_split(PyObject *object, void *item)
+{
+    dunnage_split *split = item;
+    split->struct_size = sizeof *split;
+    return PyArg_ParseTuple(object, "iiO&O&O&", &split->axis, &split->grid_axis, to_int64,
+                            &split->group_extent, to_int64, &split->before, to_int64,
+                            &split->after);
+}
+
 /* A tuple's items, in memory for PyMem_Free. NULL with an exception set. */
 static void *items_of(PyObject *tuple, size_t size, int (*convert)(PyObject *, void *))
 {
@@ -45,17 +55,19 @@ FUNCTION(kernel_create)
     const char *spirv;
     Py_ssize_t spirv_size;
     uint64_t address;
-    PyObject *parameter_tuple, *constant_tuple;
-    if (!PyArg_ParseTuple(arguments, "O&sz#sO&O!O!", to_queue, &queue, &options.name, &spirv,
+    PyObject *parameter_tuple, *constant_tuple, *split_tuple;
+    if (!PyArg_ParseTuple(arguments, "O&sz#sO&O!O!O!O&", to_queue, &queue, &options.name, &spirv,
                           &spirv_size, &options.entry, to_uint64, &address, &PyTuple_Type,
-                          &parameter_tuple, &PyTuple_Type, &constant_tuple))
+                          &parameter_tuple, &PyTuple_Type, &constant_tuple, &PyTuple_Type,
+                          &split_tuple, to_uint64, &options.whole_parameters))
         return NULL;
     dunnage_parameter *parameters = items_of(parameter_tuple, sizeof *parameters, to_parameter);
     dunnage_specialization *constants =
         parameters ? items_of(constant_tuple, sizeof *constants, to_specialization) : NULL;
+    dunnage_split *splits = constants ? items_of(split_tuple, sizeof *splits, to_split) : NULL;
 
     PyObject *result = NULL;
-    if (constants) {
+    if (splits) {
         options.spirv = spirv;
         options.spirv_size = (size_t)spirv_size;
         options.function = (dunnage_kernel_function *)(uintptr_t)address;
@@ -63,6 +75,8 @@ FUNCTION(kernel_create)
         options.parameters = parameters;
         options.specialization_count = (size_t)PyTuple_Size(constant_tuple);
         options.specializations = constants;
+        options.split_count = (size_t)PyTuple_Size(split_tuple);
+        options.splits = splits;
         dunnage_kernel *kernel;
         PyThreadState *thread = PyEval_SaveThread();
         result = wrap(
@@ -71,6 +85,7 @@ FUNCTION(kernel_create)
     }
     PyMem_Free(parameters);
     PyMem_Free(constants);
+    PyMem_Free(splits);
     return result;
 }
 

@@ -35,6 +35,30 @@ void accumulate(const dunnage_invocation *call)
         *(const float *)call->constants * element + bias.value;
 }
 """
+
+# Both give y[i] = gain × (x[i] − x[i − 1]), and 0 at the start.
+DIFFERENCE_SHADER = """#version 450
+#include <dunnage/view.glsl>
+layout(push_constant) uniform Arguments { DunnageView x; DunnageView y; };
+layout(binding = 0) readonly buffer Gain { float gain; };
+void main()
+{
+    uint i = gl_WorkGroupID.x;
+    DunnageFloat(dunnage_element(y, i)).value = gain *
+        (DunnageFloat(dunnage_element(x, i)).value -
+         DunnageFloat(dunnage_element(x, max(i, 1) - 1)).value);
+}
+"""
+DIFFERENCE_FUNCTION = """
+void difference(const dunnage_invocation *call)
+{
+    const dunnage_host_view *x = &call->views[0], *y = &call->views[2];
+    const int64_t i = call->group[0], step = x->strides[0];
+    const float *at = (const float *)x->data + i * step;
+    ((float *)y->data)[i * y->strides[0]] =
+        *(const float *)call->views[1].data * (at[0] - at[i ? -step : 0]);
+}
+"""
 PARAMETERS = [Parameter("read", offset=8), Parameter("read_write", "storage_buffer", binding=2)]
 
 
@@ -42,8 +66,10 @@ PARAMETERS = [Parameter("read", offset=8), Parameter("read_write", "storage_buff
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kernels")
     (folder / "a.comp").write_text(SHADER)
-    (folder / "a.c").write_text(FUNCTION)
-    for command in "glslc --target-env=vulkan1.2 a.comp -o a.spv", "cc -shared -fPIC a.c -o a.so":
+    (folder / "b.comp").write_text(DIFFERENCE_SHADER)
+    (folder / "a.c").write_text(FUNCTION + DIFFERENCE_FUNCTION)
+    shaders = [f"glslc --target-env=vulkan1.2 {name}.comp -o {name}.spv" for name in "ab"]
+    for command in *shaders, "cc -shared -fPIC a.c -o a.so":
         subprocess.run([*command.split(), "-I", INCLUDE], cwd=folder, check=True)
     return folder
 
@@ -96,6 +122,36 @@ def test_a_program_outlives_its_kernel(folder, device):
 
     for value in 1, 2:
         assert_same(run(dunnage.full(2, float(value), device=device)), [3 * value + 1] * 2)
+
+
+def test_a_kernel_that_splits_meets_a_budget(folder, device):
+    parameters = [
+        Parameter("read"),
+        Parameter("read", "storage_buffer", whole=True),
+        Parameter("discard", offset=8),
+    ]
+    function, gain = ctypes.CDLL(folder / "a.so").difference, dunnage.full(1, 3.0, device=device)
+
+    def fused(*splits):
+        kernel = dunnage.Kernel(folder / "b.spv", parameters, splits=splits, function=function)
+
+        @dunnage.fuse(arena_budget=8192)
+        def run(x, gain):
+            y = dunnage.empty_like(x)
+            kernel(x * x, gain, y, groups=x.size)
+            return y + 1
+
+        return lambda x: run(x, gain)
+
+    array = np.float32(np.arange(8192) % 13)
+    x = dunnage.asarray(array, device=device)
+    assert_same(
+        fused(dunnage.Split(0, before=1))(x), 3 * np.diff(array**2, prepend=np.float32(0)) + 1
+    )
+    with pytest.raises(MemoryError):
+        fused()(x)
+    with pytest.raises(ValueError, match="grid_axis is 3"):
+        fused(dunnage.Split(0, grid_axis=3))(x)
 
 
 def test_bad_launches_are_refused(accumulate, device):
