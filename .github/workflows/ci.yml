@@ -22,7 +22,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [check, test radv, wheel]
+        command: [check, ports, test radv, wheel]
     steps:
       - name: Install what the actions need
         run: |
