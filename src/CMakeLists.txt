@@ -28,6 +28,18 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   list(FILTER sources EXCLUDE REGEX "_avx(2|512)(_vnni)?\\.c$")
 endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
+  file(GLOB_RECURSE level_sources *_dotprod.c)
+  set_property(SOURCE ${level_sources} PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # Scheduling before it allocates registers, GCC loads a tile's inputs early and spills sums.
+    file(GLOB_RECURSE tiled_sources backend/cpu/kernels/compute/*_portable.c)
+    set_property(SOURCE ${tiled_sources} ${level_sources} APPEND PROPERTY COMPILE_OPTIONS
+                 -fno-schedule-insns)
+  endif()
+else()
+  list(FILTER sources EXCLUDE REGEX "_dotprod\\.c$")
+endif()
 
 dunnage_embed_shaders(backend/vulkan/shaders shader_sources)
 

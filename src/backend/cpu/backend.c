@@ -143,12 +143,18 @@ static const dn_backend_calls calls = {
 
 static void describe(int threads, dunnage_device_info *info)
 {
+#ifdef __aarch64__
+    static const char *const levels[] = {[DN_ISA_PORTABLE] = "NEON"};
+    static const char dots[] = " with dot products";
+#else
     static const char *const levels[] = {
         [DN_ISA_PORTABLE] = "portable", [DN_ISA_AVX2] = "AVX2", [DN_ISA_AVX512] = "AVX-512"};
+    static const char dots[] = " with VNNI";
+#endif
     *info = (dunnage_device_info){.id = "cpu", .kind = DUNNAGE_DEVICE_CPU};
     dn_processor_name(info->name, sizeof info->name);
     snprintf(info->driver, sizeof info->driver, "%s kernels%s, %d thread%s",
-             levels[dn_cpu_detect_isa()], dn_cpu_detect_vnni() ? " with VNNI" : "", threads,
+             levels[dn_cpu_detect_isa()], dn_cpu_detect_dots() ? dots : "", threads,
              threads == 1 ? "" : "s");
 }
 
@@ -171,7 +177,7 @@ static dunnage_status open_backend(int index, const dunnage_device_options *opti
         return DN_FAIL_MEMORY();
     *made = (cpu_backend){
         .base = {.type = &dn_cpu_type, .limits = &made->cpu, .calls = &calls},
-        .cpu = {.pool = pool, .isa = dn_cpu_detect_isa(), .vnni = dn_cpu_detect_vnni()}};
+        .cpu = {.pool = pool, .isa = dn_cpu_detect_isa(), .dots = dn_cpu_detect_dots()}};
     describe(dn_pool_threads(pool), &made->base.info);
     dn_mutex_init(&made->mutex);
     dn_condition_init(&made->queued);
@@ -192,7 +198,7 @@ static dn_cpu alone;
 
 static void detect_alone(void)
 {
-    alone = (dn_cpu){.isa = dn_cpu_detect_isa(), .vnni = dn_cpu_detect_vnni()};
+    alone = (dn_cpu){.isa = dn_cpu_detect_isa(), .dots = dn_cpu_detect_dots()};
 }
 
 void dn_cpu_run_alone(const dn_work *work)

@@ -5,6 +5,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 static dn_isa best_isa(void)
@@ -21,7 +23,7 @@ static dn_isa best_isa(void)
 #endif
 }
 
-static bool has_vnni(dn_isa isa)
+static bool has_dots(dn_isa isa)
 {
 #ifdef __x86_64__
     if (isa == DN_ISA_AVX512)
@@ -29,6 +31,9 @@ static bool has_vnni(dn_isa isa)
     /* Not every compiler's __builtin_cpu_supports knows AVX-VNNI. */
     unsigned a, b, c, d;
     return isa == DN_ISA_AVX2 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && (a & bit_AVXVNNI);
+#elif defined(__aarch64__) && defined(__linux__)
+    (void)isa;
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #else
     (void)isa;
     return false;
@@ -53,10 +58,10 @@ dn_isa dn_cpu_detect_isa(void)
     return best;
 }
 
-bool dn_cpu_detect_vnni(void)
+bool dn_cpu_detect_dots(void)
 {
     const dn_isa isa = dn_cpu_detect_isa();
-    return has_vnni(isa) && !is_named(isa, "");
+    return has_dots(isa) && !is_named(isa, "");
 }
 
 const char *dn_isa_name(dn_isa isa)

@@ -6,7 +6,8 @@
 #include "base/pool.h"
 
 /* Each level includes those before it. A file named *_avx2.c or *_avx512.c is compiled for that
- * level, on x86-64 only, and with its VNNI if the name ends in _vnni.c. */
+ * level, on x86-64 only, and with its VNNI if the name ends in _vnni.c. aarch64 has only the first
+ * level, which uses NEON there, and its dot product in a file named *_dotprod.c. */
 typedef enum dn_isa {
     DN_ISA_PORTABLE,
     DN_ISA_AVX2,   /* With FMA and F16C. */
@@ -17,15 +18,15 @@ typedef struct dn_cpu {
     dn_pool *pool;
     dn_isa isa;
     int64_t streaming_bytes; /* Moves that write this much bypass the cache. 0 is the default. */
-    bool vnni;               /* The level has its dot product of bytes: AVX-VNNI or AVX-512 VNNI. */
+    bool dots;               /* The level has its dot product of bytes: VNNI, or ARM's SDOT. */
 } dn_cpu;
 
 /* The best level that the processor has, or a lower one named by DUNNAGE_CPU_ISA. */
 dn_isa dn_cpu_detect_isa(void);
 
-/* Whether the processor has that level's VNNI. A level that DUNNAGE_CPU_ISA names is without it,
- * unless the name ends in "_vnni". */
-bool dn_cpu_detect_vnni(void);
+/* Whether the processor has that level's dot product. A level that DUNNAGE_CPU_ISA names is
+ * without it, unless the name ends in "_vnni". */
+bool dn_cpu_detect_dots(void);
 
 /* "portable", "avx2" or "avx512". */
 const char *dn_isa_name(dn_isa isa);

@@ -18,9 +18,12 @@ static const dn_dot_kernels *dot_kernels_for(const dn_cpu *cpu)
 {
 #ifdef __x86_64__
     if (cpu->isa == DN_ISA_AVX512)
-        return cpu->vnni ? &dn_dot_avx512_vnni : &dn_dot_avx512;
+        return cpu->dots ? &dn_dot_avx512_vnni : &dn_dot_avx512;
     if (cpu->isa == DN_ISA_AVX2)
-        return cpu->vnni ? &dn_dot_avx2_vnni : &dn_dot_avx2;
+        return cpu->dots ? &dn_dot_avx2_vnni : &dn_dot_avx2;
+#elif defined(__aarch64__)
+    if (cpu->dots)
+        return &dn_dot_dotprod;
 #endif
     (void)cpu;
     return &dn_dot_portable;
@@ -30,9 +33,12 @@ static const dn_rounded_kernels *rounded_kernels_for(const dn_cpu *cpu)
 {
 #ifdef __x86_64__
     if (cpu->isa == DN_ISA_AVX512)
-        return cpu->vnni ? &dn_rounded_avx512_vnni : &dn_rounded_avx512;
+        return cpu->dots ? &dn_rounded_avx512_vnni : &dn_rounded_avx512;
     if (cpu->isa == DN_ISA_AVX2)
-        return cpu->vnni ? &dn_rounded_avx2_vnni : &dn_rounded_avx2;
+        return cpu->dots ? &dn_rounded_avx2_vnni : &dn_rounded_avx2;
+#elif defined(__aarch64__)
+    if (cpu->dots)
+        return &dn_rounded_dotprod;
 #endif
     (void)cpu;
     return &dn_rounded_portable;

@@ -1,13 +1,13 @@
 /* The inner loops of integer products. They are written once, in dot_kernels.h, and compiled for
- * each instruction set, with and without its dot product (VNNI). All sums wrap at 32 bits. */
+ * each instruction set, with and without its dot product. All sums wrap at 32 bits. */
 #ifndef DN_BACKEND_CPU_COMPUTE_DOT_H
 #define DN_BACKEND_CPU_COMPUTE_DOT_H
 
 #include "backend/cpu/kernels/kernels.h"
 
 /* sums (+)= input × weights, for any number of rows and one panel of columns. The weights are
- * [quads, panel, DN_QUAD]. The instruction multiplies unsigned by signed bytes, so the input has
- * the signedness that the weights lack. Sums are written in whole vectors. */
+ * [quads, panel, DN_QUAD]. The input has the signedness that the weights lack, or with `same_signs`
+ * theirs. Sums are written in whole vectors. */
 typedef struct dn_dot_product {
     uint32_t *sums;
     const uint8_t *input, *weights;
@@ -46,9 +46,10 @@ typedef struct dn_dot_kernels {
     uint32_t (*flip_and_sum)(uint8_t *row, int64_t count, uint8_t flip, bool signed_weights);
     void (*correct)(const dn_dot_correction *correction);
     void (*join_taps)(const dn_dot_taps *taps);
+    bool same_signs; /* ARM multiplies bytes of one signedness, and x86 unsigned by signed ones. */
 } dn_dot_kernels;
 
 extern const dn_dot_kernels dn_dot_portable, dn_dot_avx2, dn_dot_avx2_vnni, dn_dot_avx512,
-    dn_dot_avx512_vnni;
+    dn_dot_avx512_vnni, dn_dot_dotprod;
 
 #endif

@@ -8,7 +8,7 @@
 
 /* A panel is as wide as the float kernels'. Widened bytes take the registers of two rows of sums.
  */
-enum { WIDTH = DN_VECTOR_VALUES, PANEL_VECTORS = DN_VECTOR_BYTES == 64 ? 4 : 2 };
+enum { WIDTH = DN_VECTOR_VALUES, PANEL_VECTORS = DN_VECTOR_REGISTERS / 8 };
 #ifdef DOT_INSTRUCTION
 enum { TILE_ROWS = 6 };
 #else
@@ -31,7 +31,12 @@ DN_INLINE void store(void *to, dn_uints sums, bool as_floats)
 DN_INLINE dn_uints add_products(dn_uints sums, dn_uints input, dn_uints weights,
                                 bool signed_weights)
 {
+#ifdef DN_NEON
+    return signed_weights ? add_quads(sums, input, weights)
+                          : add_unsigned_quads(sums, input, weights);
+#else
     return signed_weights ? add_quads(sums, input, weights) : add_quads(sums, weights, input);
+#endif
 }
 
 /* A quad of a panel is this many lines of cache, or less. Each tile prefetches half as many. */
@@ -200,7 +205,7 @@ static void join_taps(const dn_dot_taps *given)
 
 #define DN_DOT_KERNELS                                                                             \
     {                                                                                              \
-        multiply, flip_and_sum, correct, join_taps                                                 \
+        multiply, flip_and_sum, correct, join_taps, SAME_SIGNS                                     \
     }
 
 #endif

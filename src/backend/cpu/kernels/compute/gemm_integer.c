@@ -26,7 +26,7 @@ typedef struct turn {
     dn_gemm_block block;
     integer_room *room;
     bool signed_weights;
-    uint8_t flip;                 /* Gives the input the signedness that the weights lack. */
+    uint8_t flip;                 /* Gives the input the signedness that the kernels take. */
     bool row_zeros, column_zeros; /* Some are not 0. */
 } turn;
 
@@ -152,7 +152,7 @@ static void read_zero_points(turn *t, dn_patch results)
     integer_room *room = t->room;
     dn_computation_offsets(t->c, results, room->row_zeros, room->column_zeros, room->bias);
     /* A flipped byte is 128 more if it has become unsigned, and else 128 less. */
-    const uint32_t shift = t->signed_weights ? t->flip : 0U - t->flip;
+    const uint32_t shift = t->signed_weights != t->c->dot->same_signs ? t->flip : 0U - t->flip;
     for (int64_t i = 0; i < results.rows; i++) {
         room->row_zeros[i] += shift;
         room->row_sums[i] = (0U - room->row_zeros[i]) * (uint32_t)t->c->problem.depth;
@@ -167,12 +167,13 @@ static void compute_block(void *context, size_t index)
     const dn_computation *c = blocking->c;
     const dn_problem *problem = &c->problem;
     const dunnage_dtype weight_dtype = problem->operands[DN_WEIGHTS].dtype;
+    const bool same_signs = problem->operands[DN_INPUT].dtype == weight_dtype;
     integer_room *room = dn_workspace_take(sizeof *room);
     turn t = {.c = c,
               .block = dn_gemm_block_at(blocking, (int64_t)index),
               .room = room,
               .signed_weights = weight_dtype == DUNNAGE_INT8,
-              .flip = problem->operands[DN_INPUT].dtype == weight_dtype ? 0x80 : 0};
+              .flip = same_signs != c->dot->same_signs ? 0x80 : 0};
     dn_patch results = t.block.patch;
     results.column += t.block.group * problem->columns;
 

@@ -4,11 +4,10 @@
 
 #include "backend/cpu/kernels/simd/vector.h"
 
-/* A product's sums, a row of the panel and one input fill the registers: 32 with AVX-512, else 16.
- */
+/* A product's sums, a row of the panel and one input fill the registers. */
 enum {
     WIDTH = DN_VECTOR_VALUES,
-    PANEL_VECTORS = DN_VECTOR_BYTES == 64 ? 4 : 2,
+    PANEL_VECTORS = DN_VECTOR_REGISTERS / 8,
     PANEL = PANEL_VECTORS * WIDTH,
 };
 

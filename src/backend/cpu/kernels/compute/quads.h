@@ -1,4 +1,5 @@
-/* The dot product of bytes, with its own instruction (VNNI) where the including file has that. */
+/* The dot product of bytes, with its own instruction (VNNI, or ARM's SDOT) where the including file
+ * has that. x86 multiplies unsigned by signed bytes, and ARM bytes of one signedness. */
 #ifndef DN_BACKEND_CPU_COMPUTE_QUADS_H
 #define DN_BACKEND_CPU_COMPUTE_QUADS_H
 
@@ -8,9 +9,18 @@
 #define DOT_INSTRUCTION _mm512_dpbusd_epi32
 #elif DN_VECTOR_BYTES == 32 && defined(__AVXVNNI__)
 #define DOT_INSTRUCTION _mm256_dpbusd_avx_epi32
+#elif defined(DN_NEON) && defined(__ARM_FEATURE_DOTPROD)
+#define DOT_INSTRUCTION
 #endif
 
-#ifdef DOT_INSTRUCTION
+#ifdef DN_NEON
+#include "backend/cpu/kernels/compute/quads_neon.h"
+enum { SAME_SIGNS = true };
+#else
+enum { SAME_SIGNS = false };
+#endif
+
+#if defined(DN_X86) && defined(DOT_INSTRUCTION)
 
 /* Adds the products of the four bytes in each lane. */
 DN_INLINE dn_uints add_quads(dn_uints sums, dn_uints unsigned_bytes, dn_uints signed_bytes)
@@ -19,7 +29,7 @@ DN_INLINE dn_uints add_quads(dn_uints sums, dn_uints unsigned_bytes, dn_uints si
                                      (dn_x86_ints)signed_bytes);
 }
 
-#else
+#elif !defined(DN_NEON)
 
 typedef int16_t shorts __attribute__((vector_size(DN_VECTOR_BYTES)));
 typedef uint16_t ushorts __attribute__((vector_size(DN_VECTOR_BYTES)));

@@ -1,6 +1,6 @@
 /* Products of quantized or packed weights with an input that is rounded to int8, where the job
  * allows that. They are written once, in rounded_kernels.h, and compiled for each instruction set,
- * with and without VNNI. Each gives the same integer sums. */
+ * with and without its dot product. Each gives the same integer sums. */
 #ifndef DN_BACKEND_CPU_COMPUTE_ROUNDED_H
 #define DN_BACKEND_CPU_COMPUTE_ROUNDED_H
 
@@ -30,6 +30,6 @@ typedef struct dn_rounded_kernels {
 } dn_rounded_kernels;
 
 extern const dn_rounded_kernels dn_rounded_portable, dn_rounded_avx2, dn_rounded_avx2_vnni,
-    dn_rounded_avx512, dn_rounded_avx512_vnni;
+    dn_rounded_avx512, dn_rounded_avx512_vnni, dn_rounded_dotprod;
 
 #endif

@@ -89,18 +89,37 @@ DN_INLINE dn_uints sum_products(const unit_weights *w, const dn_rounded_unit *x,
     }
 #endif
     dn_uints sums[2] = {{0}}; /* Two halve the wait for the last. */
+#if defined(DN_NEON) && defined(DOT_INSTRUCTION)
+    UNROLLED
+    for (int i = 0; i < form.words / WIDTH; i++)
+        sums[i] = add_quads_by_lane(sums[i], w->levels + i * WIDTH,
+                                    (dn_uints)dn_floats_load(x->levels + i * DN_VECTOR_BYTES));
+#else
     UNROLLED
     for (int i = 0; i < form.words; i++)
         sums[i % 2] = add_quads(sums[i % 2], w->levels[i], quad_at(x, i));
+#endif
     return sums[0] + sums[1];
 }
 
+/* Where a dot product takes only signed bytes, the levels and their zero become 128 less. */
+DN_INLINE void fit_levels(unit_weights *w, unit_form form)
+{
+    if (!SAME_SIGNS || form.nibbles)
+        return;
+    UNROLLED
+    for (int i = 0; i < form.words; i++)
+        w->levels[i] ^= 0x80U * EACH_BYTE;
+    w->zero -= 128;
+}
+
 /* Adds to the sums of each row. The integers are exact in float32, and so is their difference. */
-DN_INLINE void add_unit(const dn_strip *s, int vector, const unit_weights *w,
-                        const dn_rounded_unit *x, unit_form form)
+DN_INLINE void add_unit(const dn_strip *s, int vector, unit_weights *w, const dn_rounded_unit *x,
+                        unit_form form)
 {
     float *to = s->to + vector * WIDTH;
     const dn_rounded_unit *const end = x + s->rows;
+    fit_levels(w, form);
 #pragma GCC unroll 1
     do {
         const dn_floats sum = dn_floats_of(x->sum);

@@ -150,6 +150,11 @@ DN_INLINE dn_floats look_up(const dn_floats *codebook, dn_uints levels)
     return _mm256_blendv_ps(_mm256_permutevar8x32_ps(codebook[0], (__m256i)levels),
                             _mm256_permutevar8x32_ps(codebook[1], (__m256i)levels),
                             (__m256)(levels << 28));
+#elif defined(DN_NEON)
+    const uint8x16x4_t table = {{(uint8x16_t)codebook[0], (uint8x16_t)codebook[1],
+                                 (uint8x16_t)codebook[2], (uint8x16_t)codebook[3]}};
+    const dn_uints bytes = (levels & (DN_CODEBOOK_LEVELS - 1)) * 0x04040404 + 0x03020100;
+    return (dn_floats)vqtbl4q_u8(table, (uint8x16_t)bytes);
 #else
     const float *values = (const float *)codebook;
     levels &= DN_CODEBOOK_LEVELS - 1;

@@ -283,9 +283,9 @@ static void reduce(const dn_cpu_tiling *tiling, dn_evaluator *evaluator, const i
     evaluator->tile = &batch;
     for (int64_t i = 0; i < count; i += batch.columns) {
         batch.columns = count_distinct(positions + i, count - i, seen, ++batches);
-        DN_FOR_SIZE(size, read_positions, present, to, positions + i, batch.columns);
         evaluator->x = memcpy(&evaluator->rooms[0], updates->bytes + i * size,
                               (size_t)batch.columns * (size_t)size);
+        DN_FOR_SIZE(size, read_positions, present, to, positions + i, batch.columns);
         dn_evaluate_join(evaluator, ops[tiling->job.move.indexing.reduction], present);
         DN_FOR_SIZE(size, write_positions, evaluator->x, to, positions + i, batch.columns);
     }

@@ -75,6 +75,12 @@ DN_INLINE void store_floats(void *to, dn_floats x, dunnage_dtype dtype, bool sat
         memcpy(to, &halves, sizeof halves);
         return;
     }
+#elif defined(DN_NEON)
+    if (dtype == DUNNAGE_FLOAT16) {
+        const float16x4_t halves = vcvt_f16_f32(quiet_nans(x));
+        memcpy(to, &halves, sizeof halves);
+        return;
+    }
 #endif
     const dn_float_format format = dn_float_format_of(dtype);
     const int dropped = 23 - format.fraction_bits;

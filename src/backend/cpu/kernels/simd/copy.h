@@ -121,7 +121,7 @@ static int64_t gather_near(const dn_plane *plane, const int64_t *shifts)
 /* A vector of the elements that are `step` apart, for the steps that has_vector_step names. */
 DN_INLINE dn_lanes load_stepping(const uint8_t *from, int step, int size)
 {
-#ifdef DN_X86
+#ifdef DN_PICKS_BYTES
     if (step == -1)
         return dn_lanes_pick(dn_lanes_load_spaced(from + size - DN_LANE_BYTES, -DN_LANE_BYTES),
                              dn_lanes_positions() ^ (uint8_t)(DN_LANE_BYTES - size));
@@ -137,7 +137,12 @@ DN_INLINE dn_lanes load_stepping(const uint8_t *from, int step, int size)
 
 DN_INLINE bool has_vector_step(int step)
 {
-    return step == 0 || DN_LANES > 1;
+#ifdef DN_PICKS_BYTES
+    (void)step;
+    return true;
+#else
+    return step == 0;
+#endif
 }
 
 DN_INLINE bool copy_stepping_rows(const dn_plane *plane, int step, int size)
@@ -179,7 +184,7 @@ DN_INLINE void copy_elements(const dn_plane *plane, int size)
  */
 static int64_t shuffle_rows(const dn_plane *plane)
 {
-#ifdef DN_X86
+#ifdef DN_PICKS_BYTES
     const dn_plane p = *plane;
     const int64_t to_pitch = p.columns * p.size, from_pitch = p.from_row * p.size;
     const int64_t reach = (p.columns - 1) * p.from_column * p.size, span = dn_abs(reach) + p.size;
@@ -196,14 +201,11 @@ static int64_t shuffle_rows(const dn_plane *plane)
                                     DN_MIN(reach, 0));
         }
     }
-    const __m128i positions = _mm_loadu_si128((const void *)order);
     const uint8_t *from = p.from + DN_MIN(reach, 0);
     const int64_t end = p.rows - DN_LANE_BYTES / DN_MIN(to_pitch, from_pitch);
     int64_t row = 0;
-    for (; row < end; row += rows) {
-        const __m128i lane = _mm_loadu_si128((const void *)(from + row * from_pitch));
-        _mm_storeu_si128((void *)(p.to + row * to_pitch), _mm_shuffle_epi8(lane, positions));
-    }
+    for (; row < end; row += rows)
+        dn_lane_pick(p.to + row * to_pitch, from + row * from_pitch, order);
     return row;
 #else
     (void)plane;

@@ -24,6 +24,8 @@ DN_INLINE dn_floats dn_round(dn_floats x)
     return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT);
 #elif DN_VECTOR_BYTES == 32
     return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT);
+#elif defined(DN_NEON)
+    return vrndnq_f32(x);
 #else
     const dn_floats size = dn_magnitude(x);
     return dn_floats_select(size < 0x1p23F, dn_with_sign_of(size + 0x1p23F - 0x1p23F, x), x);

@@ -95,13 +95,8 @@ DN_INLINE dn_lanes dn_lanes_of(const uint8_t *element, int size)
     return (dn_lanes)(dn_bits_get(element, 0, size) * ones + (words){0});
 }
 
-#ifdef DN_X86
-
-#define DN_ZIP(half, a, b, size)                                                                   \
-    (dn_lanes)((size) == 1   ? DN_X86(unpack##half##_epi8)((dn_x86_ints)(a), (dn_x86_ints)(b))     \
-               : (size) == 2 ? DN_X86(unpack##half##_epi16)((dn_x86_ints)(a), (dn_x86_ints)(b))    \
-               : (size) == 4 ? DN_X86(unpack##half##_epi32)((dn_x86_ints)(a), (dn_x86_ints)(b))    \
-                             : DN_X86(unpack##half##_epi64)((dn_x86_ints)(a), (dn_x86_ints)(b)))
+#if defined(DN_X86) || defined(DN_NEON)
+#define DN_PICKS_BYTES
 
 /* Each byte's position in its lane. */
 DN_INLINE dn_lanes dn_lanes_positions(void)
@@ -109,8 +104,10 @@ DN_INLINE dn_lanes dn_lanes_positions(void)
 #define LANE 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #if DN_VECTOR_BYTES == 64
     return (dn_lanes){LANE, LANE, LANE, LANE};
-#else
+#elif DN_VECTOR_BYTES == 32
     return (dn_lanes){LANE, LANE};
+#else
+    return (dn_lanes){LANE};
 #endif
 #undef LANE
 }
@@ -118,8 +115,32 @@ DN_INLINE dn_lanes dn_lanes_positions(void)
 /* The bytes at these positions of each lane, and 0 for a position of 255. */
 DN_INLINE dn_lanes dn_lanes_pick(dn_lanes vector, dn_lanes positions)
 {
+#ifdef DN_X86
     return (dn_lanes)DN_X86(shuffle_epi8)((dn_x86_ints)vector, (dn_x86_ints)positions);
+#else
+    return vqtbl1q_u8(vector, positions);
+#endif
 }
+
+/* The same for one lane, in memory. */
+DN_INLINE void dn_lane_pick(void *to, const void *from, const void *positions)
+{
+#ifdef DN_X86
+    _mm_storeu_si128(to, _mm_shuffle_epi8(_mm_loadu_si128(from), _mm_loadu_si128(positions)));
+#else
+    dn_lanes_store(to, dn_lanes_pick(dn_lanes_load(from), dn_lanes_load(positions)));
+#endif
+}
+
+#endif
+
+#ifdef DN_X86
+
+#define DN_ZIP(half, a, b, size)                                                                   \
+    (dn_lanes)((size) == 1   ? DN_X86(unpack##half##_epi8)((dn_x86_ints)(a), (dn_x86_ints)(b))     \
+               : (size) == 2 ? DN_X86(unpack##half##_epi16)((dn_x86_ints)(a), (dn_x86_ints)(b))    \
+               : (size) == 4 ? DN_X86(unpack##half##_epi32)((dn_x86_ints)(a), (dn_x86_ints)(b))    \
+                             : DN_X86(unpack##half##_epi64)((dn_x86_ints)(a), (dn_x86_ints)(b)))
 
 #else
 

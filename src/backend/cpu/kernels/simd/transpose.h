@@ -100,7 +100,7 @@ DN_INLINE bool transpose_squares(const dn_plane *plane, int size)
     return true;
 }
 
-#ifdef DN_X86
+#ifdef DN_PICKS_BYTES
 
 enum { MOST_CHANNELS = 4 };
 
@@ -179,7 +179,9 @@ DN_INLINE bool deinterleave(const dn_plane *plane, int channels, int size)
     return true;
 }
 
-#else
+#endif
+
+#if DN_VECTOR_BYTES == 16
 
 /* A plane that is thinner than a square on its packed side. Whole lanes are moved all the same, and
  * run on into the neighbours, so the last of those are left. Returns what is left. */
@@ -219,7 +221,7 @@ DN_INLINE dn_plane transpose_thin(dn_plane p, int size)
 
 DN_INLINE bool transpose(const dn_plane *plane, int size)
 {
-#ifdef DN_X86
+#ifdef DN_PICKS_BYTES
     if (interleave(plane, 2, size) || interleave(plane, 3, size) || interleave(plane, 4, size) ||
         deinterleave(plane, 2, size) || deinterleave(plane, 3, size) ||
         deinterleave(plane, 4, size))

@@ -17,8 +17,18 @@ typedef __m512i dn_x86_ints;
 #define DN_VECTOR_BYTES 32
 #define DN_X86(name) _mm256_##name
 typedef __m256i dn_x86_ints;
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#define DN_VECTOR_BYTES 16
+#define DN_NEON
 #else
 #define DN_VECTOR_BYTES 16
+#endif
+
+#if DN_VECTOR_BYTES == 64 || defined(DN_NEON)
+#define DN_VECTOR_REGISTERS 32
+#else
+#define DN_VECTOR_REGISTERS 16
 #endif
 
 enum { DN_VECTOR_VALUES = DN_VECTOR_BYTES / 4 };
@@ -55,6 +65,8 @@ DN_INLINE bool dn_any(dn_ints holds)
     return _mm512_test_epi32_mask((__m512i)holds, (__m512i)holds);
 #elif DN_VECTOR_BYTES == 32
     return _mm256_movemask_epi8((__m256i)holds);
+#elif defined(DN_NEON)
+    return vmaxvq_u32((uint32x4_t)holds);
 #else
     return holds[0] | holds[1] | holds[2] | holds[3];
 #endif
@@ -114,6 +126,8 @@ DN_INLINE dn_floats dn_multiply_add(dn_floats a, dn_floats b, dn_floats c)
 {
 #ifdef DN_X86
     return DN_X86(fmadd_ps)(a, b, c);
+#elif defined(DN_NEON)
+    return vfmaq_f32(c, a, b);
 #else
     return a * b + c;
 #endif
@@ -123,6 +137,8 @@ DN_INLINE dn_floats dn_sqrt(dn_floats x)
 {
 #ifdef DN_X86
     return DN_X86(sqrt_ps)(x);
+#elif defined(DN_NEON)
+    return vsqrtq_f32(x);
 #else
     for (int i = 0; i < DN_VECTOR_VALUES; i++)
         x[i] = sqrtf(x[i]);
@@ -141,6 +157,10 @@ DN_INLINE dn_ints dn_load_widened(const void *from, int size)
 #elif DN_VECTOR_BYTES == 32
     return (dn_ints)(size == 1 ? _mm256_cvtepu8_epi32(_mm_loadl_epi64(from))
                                : _mm256_cvtepu16_epi32(_mm_loadu_si128(from)));
+#elif defined(DN_NEON)
+    const uint64_t packed = dn_bits_get(from, 0, 4 * size);
+    return (dn_ints)vmovl_u16(size == 1 ? vget_low_u16(vmovl_u8(vcreate_u8(packed)))
+                                        : vcreate_u16(packed));
 #else
     return (dn_ints){(int32_t)dn_bits_get(from, 0, size), (int32_t)dn_bits_get(from, 1, size),
                      (int32_t)dn_bits_get(from, 2, size), (int32_t)dn_bits_get(from, 3, size)};
@@ -166,6 +186,11 @@ DN_INLINE void dn_store_narrowed(void *to, dn_ints vector, int size)
         _mm_storel_epi64(to, _mm_packus_epi16(halves, halves));
     else
         _mm_storeu_si128(to, halves);
+#elif defined(DN_NEON)
+    const uint16x4_t halves = vmovn_u32((uint32x4_t)vector);
+    const uint8x8_t packed =
+        size == 1 ? vuzp1_u8((uint8x8_t)halves, (uint8x8_t)halves) : (uint8x8_t)halves;
+    memcpy(to, &packed, 4 * (size_t)size);
 #else
     for (int i = 0; i < DN_VECTOR_VALUES; i++)
         dn_bits_set(to, i, size, (uint32_t)vector[i]);

@@ -38,6 +38,12 @@ DN_INLINE dn_floats dn_load_floats(const void *from, dunnage_dtype dtype)
         memcpy(&halves, from, sizeof halves);
         return DN_X86(cvtph_ps)(halves);
     }
+#elif defined(DN_NEON)
+    if (dtype == DUNNAGE_FLOAT16) {
+        float16x4_t halves;
+        memcpy(&halves, from, sizeof halves);
+        return vcvt_f32_f16(halves);
+    }
 #endif
     const int size = (dn_float_format_of(dtype).sign_bit + 1) / 8;
     return dn_widen_floats(dn_load_widened(from, size), dtype);
