@@ -3,7 +3,7 @@
 # what it lacks, builds into build/NAME and runs the tests; and a function sample_NAME, which does as
 # much of that as './dev check' has time for, with the packages in port_packages.
 
-ports=(windows)
+ports=(aarch64 windows)
 port_packages=()
 
 can_build_ports() {
@@ -33,6 +33,63 @@ test_ports() {
     for port in "${ports[@]}"; do
         "sample_$port"
     done
+}
+
+# ---- 64-bit ARM Linux, with GCC's cross-compiler and qemu-user ----
+
+aarch64_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+port_packages+=("${aarch64_packages[@]}")
+aarch64_libraries=$PWD/build/aarch64-libraries
+
+# Debian's packages for arm64 are unpacked, not installed, and apt has lists of its own for them. So
+# the system gains no architecture, and none of its packages is replaced.
+need_aarch64_libraries() {
+    [[ -e $aarch64_libraries/installed ]] && return
+    say "unpacking Debian's libraries for arm64 into ${aarch64_libraries#"$PWD"/}"
+    local state=$aarch64_libraries/apt package
+    local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+        -o Dir::State::Lists="$state/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$state"
+        -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
+    rm -rf "$aarch64_libraries"
+    mkdir -p "$state/lists/partial"
+    "${apt[@]}" update >&2 || say "could not fetch every package list; trying with what there is"
+    (cd "$state" && "${apt[@]}" download libcmocka-dev libcmocka0 libjansson-dev libjpeg62-turbo-dev \
+        libnanopb-dev libpng-dev libvulkan-dev libvulkan-volk-dev libvulkan1 spirv-headers \
+        zlib1g-dev >&2) || fail "could not fetch the libraries for arm64 (Debian has them)"
+    for package in "$state"/*.deb; do
+        dpkg-deb --extract "$package" "$aarch64_libraries"
+    done
+    rm -r "$state"
+    # Without their links to shared libraries that were not fetched, the static ones are found.
+    find "$aarch64_libraries" -xtype l -delete
+    touch "$aarch64_libraries/installed"
+}
+
+# Emulation is slow, so the random tests get few cases. No Vulkan driver for arm64 is fetched.
+run_aarch64_tests() {
+    DUNNAGE_TEST_DEVICES=cpu DUNNAGE_TEST_MOVES=${DUNNAGE_TEST_MOVES:-20} \
+        DUNNAGE_TEST_PIECES=${DUNNAGE_TEST_PIECES:-10} DUNNAGE_TEST_SEEDS=${DUNNAGE_TEST_SEEDS:-30} \
+        DUNNAGE_TEST_ATTENTIONS=${DUNNAGE_TEST_ATTENTIONS:-10} \
+        DUNNAGE_TEST_PROGRAMS=${DUNNAGE_TEST_PROGRAMS:-30} run_ctest build/aarch64 "$@"
+}
+
+port_aarch64() {
+    need_packages "${build_packages[@]}" "${aarch64_packages[@]}"
+    need_aarch64_libraries
+    build aarch64 build/aarch64
+    run_aarch64_tests --exclude-regex '^example_(adopt|.*_vulkan)'
+    # This processor has no dot products, and would trap on one.
+    QEMU_CPU=cortex-a53 run_aarch64_tests --tests-regex '^ops_(integer_products|packed)$'
+    qemu-aarch64 -L /usr/aarch64-linux-gnu build/aarch64/dunnage devices
+}
+
+# The libraries, and the shorter tests of the kernels.
+sample_aarch64() {
+    local tests=(backend_cpu_epilogue backend_cpu_functions base_pool ops_attention
+        ops_integer_products)
+    need_aarch64_libraries
+    build aarch64 build/aarch64 dunnage_shared dunnage_static "${tests[@]}"
+    run_aarch64_tests --tests-regex "^($(IFS='|' && echo "${tests[*]}"))$"
 }
 
 # ---- Windows, with MinGW-w64 and Wine ----

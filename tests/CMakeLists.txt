@@ -29,7 +29,13 @@ foreach(source ${tests})
 endforeach()
 
 # The tests of moves try each instruction set themselves; those of the compute kernels are run again.
-foreach(isa portable avx2)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(lower_float_levels portable avx2)
+  set(lower_integer_levels portable avx2 avx2_vnni avx512)
+else()
+  set(lower_integer_levels portable)
+endif()
+foreach(isa ${lower_float_levels})
   foreach(name backend_cpu_compute_routes ops_attention ops_conv ops_matmul ops_pool ops_reduce)
     add_test(NAME ${name}_${isa} COMMAND ${name})
     set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
@@ -37,7 +43,7 @@ foreach(isa portable avx2)
   endforeach()
 endforeach()
 
-foreach(isa portable avx2 avx2_vnni avx512)
+foreach(isa ${lower_integer_levels})
   foreach(name ops_integer_products ops_packed)
     add_test(NAME ${name}_${isa} COMMAND ${name})
     set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
