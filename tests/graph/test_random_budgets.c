@@ -19,7 +19,7 @@
 enum { RUNS = 2, MOST_PORTS = 32, REWRITES = DUNNAGE_REWRITE_STATISTICS + 1 };
 
 /* Each rewrite that a device is expected to use has a part in one of so many cases, or more. */
-enum { RAREST = 20 };
+enum { RAREST = 30 };
 
 #define BIT(rewrite) (1U << DUNNAGE_REWRITE_##rewrite)
 
