@@ -43,7 +43,8 @@ static bool keeps_to(const dn_layout *layout, const dn_budget *budget)
            !excess_of(layout, budget, DN_LIMIT_ARENA);
 }
 
-/* Writes a way out and plans it, in place of what `layout` held. With `room`, crossings overlap. */
+/* Writes a way out and plans it, in place of what `layout` held. With `room`, crossings overlap.
+ * It leaves `layout` zeroed if a tile that was not foreseen exceeds the largest block. */
 static dunnage_status lay_out(dn_fitter *f, const dn_fitting *way, uint64_t target, uint64_t room,
                               dn_layout *layout)
 {
@@ -58,7 +59,11 @@ static dunnage_status lay_out(dn_fitter *f, const dn_fitting *way, uint64_t targ
     if (!ir->options.effort)
         ir->options.effort = BASE_EFFORT + EFFORT_PER_BUFFER * (uint64_t)ir->values.count;
     layout->arena_target = target;
-    return dn_layout_plan(layout);
+    const dunnage_status status = dn_layout_plan(layout);
+    if (status != DUNNAGE_UNSUPPORTED)
+        return status;
+    dn_layout_free(layout);
+    return DUNNAGE_OK;
 }
 
 /* ---- The fastest ---- */
@@ -87,6 +92,10 @@ static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *aim, const 
         const uint64_t given = homes->room;
         room = DN_MAX(room, given);
         DN_TRY(lay_out(f, way, given, given - given / GAP_DIVISOR, fitted));
+        if (!fitted->ir.device && f->careful)
+            break;
+        if (!fitted->ir.device)
+            continue;
         if (keeps_to(fitted, budget))
             return DUNNAGE_OK;
         const uint64_t step = room >> (attempt < MOST_ATTEMPTS / 2 ? 5 : 4);
@@ -127,7 +136,8 @@ static dunnage_status lay_out_smallest(dn_fitter *f, const dn_budget *budget, dn
     DN_TRY(dn_fitter_find_smallest(f, limit, way));
     if (way->variant)
         DN_TRY(lay_out(f, way, 0, 0, layout));
-    *misjudged = way->variant && (double)usage_of(layout, limit) > MISJUDGED_RATIO * way->score;
+    *misjudged = way->variant && (!layout->ir.device ||
+                                  (double)usage_of(layout, limit) > MISJUDGED_RATIO * way->score);
     return DUNNAGE_OK;
 }
 
@@ -140,6 +150,15 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
     for (int round = 0; misjudged && round < 2; round++) {
         f->careful = round > 0;
         DN_TRY(lay_out_smallest(f, budget, limit, way, other, &misjudged));
+        keep_smaller(least, other, limit);
+    }
+
+    /* A tensor above the largest block is tiled under no budget too, and that plan is a bound. */
+    if (!least->ir.device ||
+        f->variants[0].survey.lifetimes.peak_bytes > f->whole->options.largest_block) {
+        dn_budget unlimited = *budget;
+        *dn_budget_limit(&unlimited, limit) = DN_UNLIMITED;
+        DN_TRY(lay_out_fastest(f, &unlimited, &unlimited, way, other));
         keep_smaller(least, other, limit);
     }
 
@@ -221,7 +240,7 @@ static dunnage_status is_far_from_least(dn_fitter *f, const dn_budget *budget, d
     dn_homes_choose(&way->variant->homes, way->policy);
     const uint64_t room = way->variant->homes.room;
     const dunnage_status status = lay_out(f, way, room + room / NEAR_DIVISOR, 0, &trial);
-    *far = !status && keeps_to(&trial, &lower);
+    *far = !status && trial.ir.device && keeps_to(&trial, &lower);
     dn_layout_free(&trial);
     return status;
 }

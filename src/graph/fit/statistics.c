@@ -122,6 +122,7 @@ static dunnage_status name_operand(stager *s, const dn_term *term, int operand, 
 
 static dunnage_status trace_stages(stager *s, const dn_term *term)
 {
+    assert(term->job.operand_count > DN_INPUT);
     dn_task task = {.job = term->job};
     dunnage_status status = DUNNAGE_OK;
     for (int i = 0; !status && i < term->job.operand_count; i++)
