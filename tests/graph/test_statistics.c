@@ -77,15 +77,14 @@ static int64_t longest_row(const dn_ir *ir)
     return longest;
 }
 
-/* Puts the staged graph in the blueprint, and the one that it borrows from in `whole`. */
-static bool stage(dn_blueprint *blueprint, dn_ir *whole)
+/* Makes the staged graph the one that the blueprint's programs run. */
+static bool stage(dn_blueprint *blueprint)
 {
     bool changed;
-    *whole = blueprint->ir;
-    assert_ok(dn_fit_stage_statistics(whole, &blueprint->ir, &changed));
-    assert_ok(dn_ir_validate(&blueprint->ir));
-    dn_arena_free(&blueprint->arena);
-    assert_ok(dn_arena_plan(&blueprint->ir, 0, &blueprint->arena));
+    assert_ok(dn_fit_stage_statistics(&blueprint->whole.ir, &blueprint->fitted.ir, &changed));
+    assert_ok(dn_ir_validate(&blueprint->fitted.ir));
+    assert_ok(dn_layout_plan(&blueprint->fitted));
+    blueprint->layout = &blueprint->fitted;
     return changed;
 }
 
@@ -95,16 +94,16 @@ static void check(const test_device *device, sketch_network *network, bool expec
     network(&graph);
     network(&direct);
     sketch_plan(&graph);
-    dn_ir whole;
-    assert_int_equal(stage(graph.graph->blueprint, &whole), expected);
+    dn_blueprint *blueprint = graph.graph->blueprint;
+    const dn_ir *whole = &blueprint->whole.ir, *staged = &blueprint->fitted.ir;
+    assert_int_equal(stage(blueprint), expected);
     if (expected)
-        assert_true(longest_row(&graph.graph->blueprint->ir) * 8 < longest_row(&whole));
+        assert_true(longest_row(staged) * 8 < longest_row(whole));
     else
-        assert_int_equal(graph.graph->blueprint->ir.nodes.count, whole.nodes.count);
+        assert_int_equal(staged->nodes.count, whole->nodes.count);
     assert_true(sketch_agrees(&graph, &direct, NULL));
     sketch_free(&graph);
     sketch_free(&direct);
-    dn_ir_free(&whole);
 }
 
 static void statistics_of_pictures_are_taken_in_parts(void **state)

@@ -197,10 +197,10 @@ static void destroy_launch(dn_call *base)
     free(call);
 }
 
-const dn_splits *dn_call_splits(const dn_call *base)
+const dn_splits *dn_call_splits(const dn_call *call)
 {
-    const launch_call *call = (const launch_call *)base;
-    return base->prepare == prepare_launch && call->splits ? &call->kernel->splits : NULL;
+    const launch_call *launch = (const launch_call *)call;
+    return call->prepare == prepare_launch && launch->splits ? &launch->kernel->splits : NULL;
 }
 
 dunnage_status dn_call_narrow(const dn_call *call, const dn_view *result, const dn_box *box,
