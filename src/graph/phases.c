@@ -77,6 +77,8 @@ static dunnage_status record(const dn_phase *phase, dn_emitter *emitter, bool fr
 {
     DN_TRY(dn_recording_create(emitter->ir->device, frugal, &emitter->recording));
     recordings->items[recordings->count++] = emitter->recording;
+    if (phase->begin > emitter->ir->load_count)
+        dn_recording_keep_errors(emitter->recording);
     DN_TRY(dn_emit_poisoning(emitter, phase->begin, phase->end));
     DN_TRY(dn_recording_finish(emitter->recording));
     if (detached)

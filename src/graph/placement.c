@@ -180,6 +180,43 @@ void dn_program_unload(dunnage_program *program)
     free(program->phases.items);
 }
 
+/* The first input that lies within these bytes of a block, or an empty range at their end. */
+static dn_range find_input(const dunnage_program *program, const dn_block *block, dn_range within)
+{
+    dn_range first = {within.end, within.end};
+    for (size_t i = 0; i < dn_program_ir(program)->inputs.count; i++) {
+        const dunnage_tensor *port = program->placement.ports[i];
+        const dn_storage *input = port ? port->storage : NULL;
+        if (input && input->block == block && input->offset >= within.begin &&
+            input->offset < first.begin)
+            first = dn_storage_range(input, (dn_range){0, input->size});
+    }
+    return first;
+}
+
+static void forget_errors(const dunnage_program *program, const dn_arena *arena,
+                          const dn_blocks *blocks)
+{
+    for (size_t i = 0; i < arena->block_sizes.count; i++) {
+        const dn_storage *storage = blocks->items[i];
+        dn_range rest = dn_storage_range(storage, (dn_range){0, arena->block_sizes.items[i]});
+        while (rest.begin < rest.end) {
+            const dn_range input = find_input(program, storage->block, rest);
+            if (rest.begin < input.begin)
+                dn_device_forget(storage->device, storage->block,
+                                 (dn_range){rest.begin, input.begin});
+            rest.begin = input.end;
+        }
+    }
+}
+
+void dn_program_forget_errors(const dunnage_program *program)
+{
+    const dn_layout *layout = program->blueprint->layout;
+    forget_errors(program, &layout->arena, &program->workspace->blocks);
+    forget_errors(program, &layout->parked, &program->workspace->parked_blocks);
+}
+
 dn_emitter dn_program_emitter(const dunnage_program *program)
 {
     return (dn_emitter){.ir = dn_program_ir(program),

@@ -48,6 +48,9 @@ void dn_program_unload(dunnage_program *program);
 /* Gives a place to each of the workspace's programs that a failure has left without one. */
 dunnage_status dn_programs_settle(dunnage_workspace *workspace);
 
+/* Clears the data errors in the program's arenas, but for its inputs, after the work so far. */
+void dn_program_forget_errors(const dunnage_program *program);
+
 /* With no queue and no bound tensors yet. */
 dn_emitter dn_program_emitter(const dunnage_program *program);
 

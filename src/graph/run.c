@@ -170,6 +170,22 @@ static bool is_worth_recording(const dn_ir *ir)
     return jobs > FEW_JOBS;
 }
 
+/* Tiles write with gaps, which clears no data error. A run that is one recording clears what it
+ * overwrites, but any other would inherit the errors of the run before. */
+static void forget_errors(const dunnage_program *program, size_t count,
+                          dunnage_tensor *const *outputs)
+{
+    if (!program->blueprint->report.fitted)
+        return;
+    dn_program_forget_errors(program);
+    for (size_t i = 0; i < count; i++) {
+        const dn_storage *storage = outputs[i]->storage;
+        if (dn_view_count(&outputs[i]->view) > 0)
+            dn_device_forget(storage->device, storage->block,
+                             dn_storage_range(storage, dn_view_range(&outputs[i]->view)));
+    }
+}
+
 static dunnage_status emit_bound(dunnage_program *program, dunnage_queue *queue, bound *b,
                                  dn_emitter *emitter)
 {
@@ -187,6 +203,7 @@ static dunnage_status emit_bound(dunnage_program *program, dunnage_queue *queue,
         DN_TRY(dn_recordings_create(&program->phases, emitter, program->blueprint->snug, true,
                                     &binding->recordings));
     emitter->queue = queue;
+    forget_errors(program, b->count - b->first_output, emitter->outputs);
     if (b->ir->options.check_finite)
         return dn_emit_checked(emitter);
     const dunnage_status status =
@@ -212,6 +229,7 @@ static dunnage_status replay(dunnage_program *program, dunnage_queue *queue)
     DN_TRY(dn_program_record(program));
     dn_emitter emitter = dn_program_emitter(program);
     emitter.queue = queue;
+    forget_errors(program, 0, NULL);
     const dunnage_status status =
         dn_phases_run(&program->phases, program->placement.recordings, &emitter);
     dn_emitter_free(&emitter);

@@ -13,7 +13,7 @@ struct dn_recording {
     DN_ARRAY(dn_action) actions; /* One for each step. They own their tasks, calls and uses. */
     dn_storage *faults;
     dn_body whole; /* What a replay touches and costs. */
-    bool frugal, finished, mirrored;
+    bool frugal, keeps_errors, finished, mirrored;
 };
 
 static void destroy_script(dn_resource *resource)
@@ -240,6 +240,11 @@ static dunnage_status find_overwritten(dn_script *script, dn_intervals *dead)
     return noted ? DUNNAGE_OK : DUNNAGE_OUT_OF_MEMORY;
 }
 
+void dn_recording_keep_errors(dn_recording *recording)
+{
+    recording->keeps_errors = true;
+}
+
 dunnage_status dn_recording_finish(dn_recording *recording)
 {
     DN_REQUIRE(!recording->finished, "the recording is finished");
@@ -249,7 +254,7 @@ dunnage_status dn_recording_finish(dn_recording *recording)
     dn_entry *entries = calloc(script->steps.count + 1, sizeof *entries);
     dn_intervals dead = {0};
     dunnage_status status = order && entries ? prepare_steps(recording) : DN_FAIL_MEMORY();
-    if (!status)
+    if (!status && !recording->keeps_errors)
         status = find_overwritten(script, &dead);
     if (!status)
         status = record(recording, order, entries);

@@ -21,6 +21,10 @@ dunnage_status dn_recording_add(dn_recording *recording, const char *label, size
 dunnage_status dn_recording_add_call(dn_recording *recording, const char *label, dn_call *call,
                                      size_t count, const dn_use *uses);
 
+/* A replay starts by clearing the data errors in all that it overwrites, even with gaps. This keeps
+ * it from that, where the gaps hold what earlier commands of the same work wrote. */
+void dn_recording_keep_errors(dn_recording *recording);
+
 /* Puts each command at its earliest level, by dn_hazards_level, with a barrier between levels. */
 dunnage_status dn_recording_finish(dn_recording *recording);
 
