@@ -140,7 +140,8 @@ static void order_weights(dn_homes *h, uint64_t *keys)
 /* ---- Activations ---- */
 
 /* Inputs and outputs are the caller's data, so they may be in host memory on the CPU too. Bound
- * ones are no part of the arena, and leave only if `tight`. */
+ * ones are no part of the arena, and leave only if `tight`. Those of 4 bits stay, since crossings
+ * move bytes and the caller's tensor may start or end within one. */
 static void house_ports(dn_homes *h, const dn_ports *ports, uint64_t largest_kept, bool tight)
 {
     const dn_ir *ir = h->survey->ir;
@@ -148,7 +149,8 @@ static void house_ports(dn_homes *h, const dn_ports *ports, uint64_t largest_kep
         const uint32_t v = ports->items[i].value;
         const uint64_t size = value_of(h, v)->size;
         const bool bound = dn_ir_is_bound(ir, v);
-        const bool leaves = bound ? tight && size > largest_kept
+        const bool whole_bytes = dunnage_dtype_bits(ports->items[i].view.dtype) >= 8;
+        const bool leaves = bound ? tight && whole_bytes && size > largest_kept
                                   : size > DN_MIN(largest_kept, ir->options.largest_block);
         if (leaves && dn_budget_allows(h->budget, DUNNAGE_REWRITE_PARK)) {
             h->moved_bytes += size;
