@@ -67,6 +67,12 @@ static uint64_t more(uint64_t limit, uint64_t bytes)
     return limit + DN_MIN(bytes, DN_UNLIMITED - limit);
 }
 
+static uint64_t bound_bytes(const dn_ir *ir)
+{
+    return dn_ports_footprint(ir, &ir->inputs) + dn_ports_footprint(ir, &ir->outputs) +
+           dn_ports_footprint(ir, &ir->states);
+}
+
 /* A limit on device memory, and how much of it is spoken for. */
 typedef struct memory_limit {
     uint64_t bytes, taken;
@@ -175,14 +181,34 @@ static bool whole_fits(const fitting *f, uint64_t spare)
            whole->arena.bytes <= f->blueprint->budget.arena_bytes;
 }
 
+static uint64_t lent_bytes(dn_allocator *allocator)
+{
+    return dn_allocator_allowance(allocator).budget - dn_allocator_budget_left(allocator);
+}
+
+/* The tensors that runs will bind may be among those in use, and then need no more room. A caller
+ * who gave no budget gets the benefit of that doubt. */
+static bool is_left_alone(fitting f)
+{
+    const dn_ir *ir = &f.blueprint->whole.ir;
+    if (f.blueprint->by_driver && !f.blueprint->snug && !ir->options.tensors_exist) {
+        const uint64_t lent =
+            less(lent_bytes(ir->device->allocator), dn_workspace_weights_footprint(f.workspace) +
+                                                        dn_workspace_arena_footprint(f.workspace));
+        f.device.bytes += DN_MIN(lent, bound_bytes(ir));
+    }
+    return whole_fits(&f, ir->options.spare_bytes);
+}
+
 /* The workspace's arena counts as room, but only an arena can use it. So a plan that puts weights
  * there is made again with less. */
-static dunnage_status fit_within(const fitting *f, uint64_t memory_bytes)
+static dunnage_status fit_within(const fitting *f, uint64_t memory_bytes, uint32_t disabled)
 {
     dn_blueprint *blueprint = f->blueprint;
     dn_budget budget = blueprint->budget;
     budget.other_bytes += budget.memory_bytes - memory_bytes;
     budget.memory_bytes = memory_bytes;
+    budget.disabled_rewrites |= disabled;
     for (int refits = 0;; refits++) {
         dn_layout_free(&blueprint->fitted);
         DN_TRY(dn_fit(&blueprint->whole.ir, &budget, &blueprint->fitted));
@@ -201,6 +227,14 @@ static dunnage_status fit_within(const fitting *f, uint64_t memory_bytes)
     }
 }
 
+static bool exceeds_host(const dn_blueprint *blueprint)
+{
+    const dn_layout *fitted = &blueprint->fitted;
+    return dn_layout_parked_bytes(fitted) + dn_layout_weights_bytes(fitted, DN_HOME_HOST) +
+               (blueprint->budget.unified ? dn_footprint(fitted) : 0) >
+           dn_pages_installed();
+}
+
 static dunnage_status fit(const fitting *f)
 {
     dn_blueprint *blueprint = f->blueprint;
@@ -209,6 +243,8 @@ static dunnage_status fit(const fitting *f)
     dn_workspace_mark_held(f->workspace, &blueprint->whole);
     const memory_limit limit = f->tighter;
     const bool overdrawn = limit.taken > limit.bytes;
+    if (blueprint->by_driver && (overdrawn || budget->memory_bytes == 0))
+        return DN_FAIL(DUNNAGE_OUT_OF_MEMORY, "the driver says that no memory is left to fit in");
     uint64_t least = 0;
     if (overdrawn || (spare && budget->memory_bytes != DN_UNLIMITED))
         DN_TRY(dn_fit_least(&blueprint->whole.ir, budget, DN_LIMIT_MEMORY, &least));
@@ -219,7 +255,13 @@ static dunnage_status fit(const fitting *f)
                        "; the least that works is %" PRIu64,
                        limit.bytes, limit.taken, least + budget->other_bytes);
     const uint64_t wanted = DN_MAX(less(budget->memory_bytes, spare), least);
-    return fit_within(f, DN_MIN(wanted, budget->memory_bytes));
+    const uint64_t bytes = DN_MIN(wanted, budget->memory_bytes);
+    DN_TRY(fit_within(f, bytes, 0));
+
+    /* A shortage that was only found is not mended by a larger one on the host. */
+    const bool asked = !blueprint->by_driver || budget->arena_bytes != DN_UNLIMITED;
+    return asked || !exceeds_host(blueprint) ? DUNNAGE_OK
+                                             : fit_within(f, bytes, 1U << DUNNAGE_REWRITE_PARK);
 }
 
 /* Whether a graph that cannot be fitted may yet run as it is: what the driver says is an estimate,
@@ -228,13 +270,10 @@ static bool is_worth_trying(fitting f)
 {
     const dn_ir *ir = &f.blueprint->whole.ir;
     const dn_allowance allowance = dn_allocator_allowance(ir->device->allocator);
-    const uint64_t bound = dn_ports_footprint(ir, &ir->inputs) +
-                           dn_ports_footprint(ir, &ir->outputs) +
-                           dn_ports_footprint(ir, &ir->states);
-    const uint64_t lent = allowance.budget - dn_allocator_budget_left(ir->device->allocator);
+    const uint64_t lent = lent_bytes(ir->device->allocator);
     const uint64_t states = ir->options.tensors_exist ? 0 : dn_ports_footprint(ir, &ir->states);
     if (f.device.bytes != DN_UNLIMITED)
-        f.device = (memory_limit){allowance.budget, less(lent, bound) + states};
+        f.device = (memory_limit){allowance.budget, less(lent, bound_bytes(ir)) + states};
     return whole_fits(&f, 0);
 }
 
@@ -286,11 +325,11 @@ dunnage_status dn_budget_apply(dn_blueprint *blueprint, const dunnage_workspace 
                       dn_allocator_allowance(ir->device->allocator).budget != DN_UNLIMITED;
     DN_TRY(plan_whole(whole, oversized));
     find_budget(&f);
-    if (!whole_fits(&f, ir->options.spare_bytes)) {
+    if (!is_left_alone(f)) {
         dn_guards_trim(dn_allocator_guards(ir->device->allocator));
         find_budget(&f);
     }
-    if (whole_fits(&f, ir->options.spare_bytes) && !oversized && !has_oversized_value(ir, false))
+    if (is_left_alone(f) && !oversized && !has_oversized_value(ir, false))
         return DUNNAGE_OK;
 
     const dunnage_status status = fit(&f);

@@ -64,7 +64,7 @@ static void describe_memory(const dn_blueprint *blueprint, dunnage_graph_report 
     report->streamed_bytes = in_host_memory + dn_layout_weights_bytes(layout, DN_HOME_CALLER);
     report->pinned_bytes = budget->cpu ? 0 : in_host_memory;
     report->pinned_limit = budget->cpu ? 0 : or_zero(budget->pinned_bytes);
-    report->parked_bytes = layout->parked.bytes;
+    report->parked_bytes = dn_layout_parked_bytes(layout);
 }
 
 dunnage_status dn_budget_describe(dn_blueprint *blueprint, bool timed)

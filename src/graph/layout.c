@@ -51,6 +51,14 @@ uint64_t dn_arena_footprint(const dn_layout *layout)
     return bytes;
 }
 
+uint64_t dn_layout_parked_bytes(const dn_layout *layout)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < layout->parked.block_sizes.count; i++)
+        bytes += layout->parked.block_sizes.items[i];
+    return bytes;
+}
+
 uint64_t dn_ports_footprint(const dn_ir *ir, const dn_ports *ports)
 {
     uint64_t bytes = 0;

@@ -29,6 +29,9 @@ uint64_t dn_footprint(const dn_layout *layout);
 /* Its first part. */
 uint64_t dn_arena_footprint(const dn_layout *layout);
 
+/* The host memory that its parked values wait in. */
+uint64_t dn_layout_parked_bytes(const dn_layout *layout);
+
 /* What the bound ones among these ports take on the device. */
 uint64_t dn_ports_footprint(const dn_ir *ir, const dn_ports *ports);
 

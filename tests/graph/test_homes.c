@@ -467,10 +467,12 @@ static void a_spill_fills_the_budget_first(void **state)
     close_test_device(&on);
 }
 
-static uint64_t little_memory(dn_backend *backend, uint32_t heap)
+static uint64_t told_bytes;
+
+static uint64_t told_memory(dn_backend *backend, uint32_t heap)
 {
     (void)backend, (void)heap;
-    return WEIGHTS_BYTES / 2;
+    return told_bytes;
 }
 
 static void a_graph_is_fitted_to_free_memory_unless_that_is_strict(void **state)
@@ -478,12 +480,31 @@ static void a_graph_is_fitted_to_free_memory_unless_that_is_strict(void **state)
     const network net = {FEW_ROWS, .layers = LAYERS};
     for (int strict = 0; strict < 2; strict++) {
         test_device on = open_counted(state, (dunnage_device_options){.strict_memory = strict});
-        on.device->backend->memory->budget = little_memory;
+        on.device->backend->memory->budget = told_memory;
+        told_bytes = WEIGHTS_BYTES / 2;
         dunnage_program *program = compile(&on, &net);
         assert_int_equal(is_fitted(program), !strict);
         assert_true(strict || program->blueprint->by_driver);
         run_and_check(&on, &net, program);
         dunnage_program_release(program);
+        close_test_device(&on);
+    }
+}
+
+/* Nothing tells a graph that its states were made before it, so they must not count twice. */
+static void tensors_that_may_exist_do_not_get_a_graph_fitted(void **state)
+{
+    const network net = {64, .layers = 2, .has_state = true};
+    for (int exists = 0; exists < 2; exists++) {
+        test_device on = open_counted(state, (dunnage_device_options){0});
+        on.device->backend->memory->budget = told_memory;
+        told_bytes = footprint_of(state, &net, false) * 32 / 31 + 1024;
+        told_bytes -= exists ? 0 : 32 * ROW_BYTES;
+        dunnage_tensor *sums = exists ? create(&on, &net, DUNNAGE_MEMORY_DEVICE) : NULL;
+        dunnage_program *program = compile(&on, &net);
+        assert_int_equal(is_fitted(program), !exists);
+        dunnage_program_release(program);
+        dunnage_tensor_release(sums);
         close_test_device(&on);
     }
 }
@@ -515,6 +536,7 @@ int main(void)
         cmocka_unit_test(programs_share_a_devices_budget),
         cmocka_unit_test(a_spill_fills_the_budget_first),
         cmocka_unit_test(a_graph_is_fitted_to_free_memory_unless_that_is_strict),
+        cmocka_unit_test(tensors_that_may_exist_do_not_get_a_graph_fitted),
         cmocka_unit_test(bad_speeds_are_refused),
     };
     return RUN_ON_DEVICES(tests);
