@@ -95,8 +95,7 @@ static double score_to_beat(const search *s, int64_t end)
 }
 
 /* Offers the tile's chain as the last on the way to its end. Says whether more tiles might do
- * better.
- */
+ * better. */
 static bool offer(search *s)
 {
     const int64_t begin = s->tile.begin, end = s->tile.end;

@@ -1,7 +1,6 @@
 /* The model of time. A kernel takes a fixed time, and then as long as its arithmetic or its
  * traffic, whichever is longer. A crossing in long runs goes to the copy engine, beside the
- * kernels.
- */
+ * kernels. */
 #ifndef DN_GRAPH_FIT_COST_H
 #define DN_GRAPH_FIT_COST_H
 

@@ -5,8 +5,7 @@
 
 #include <stdlib.h>
 
-/* Sets of axes, as trees. The axes of the terms are numbered first, and then those of the values.
- */
+/* Sets of axes, as trees. The terms' axes are numbered first, and then the values'. */
 static uint32_t find_root(uint32_t *parents, uint32_t axis)
 {
     while (parents[axis] != axis)

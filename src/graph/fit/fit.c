@@ -10,8 +10,8 @@
 
 enum { MOST_ATTEMPTS = 8 };
 
-/* The least budget is within this part of any that works, and so below one that would still work
- * with that part off. */
+/* The search for the least budget goes on until one smaller by the first part fails. So a budget
+ * that would still work with the second part off is well above the least. */
 enum { NEAR_DIVISOR = 8, FAR_DIVISOR = 3 };
 
 #define MISJUDGED_RATIO 1.25
@@ -45,7 +45,7 @@ static bool keeps_to(const dn_layout *layout, const dn_budget *budget)
 
 /* Writes a way out and plans it, in place of what `layout` held. With `room`, crossings overlap.
  * It leaves `layout` zeroed if a tile that was not foreseen exceeds the largest block. */
-static dunnage_status lay_out(dn_fitter *f, const dn_fitting *way, uint64_t target, uint64_t room,
+static dunnage_status lay_out(dn_fitter *f, const dn_fit_way *way, uint64_t target, uint64_t room,
                               dn_layout *layout)
 {
     dn_homes *homes = &way->variant->homes;
@@ -75,10 +75,9 @@ static void tighten(uint64_t *allowance, uint64_t excess, uint64_t step)
         *allowance -= DN_MIN(*allowance, DN_MAX(DN_MIN(excess, 2 * step), step));
 }
 
-/* Searches within `aim`, and leaves `fitted` zeroed if it finds nothing that keeps to the budget.
- */
+/* Searches within `aim`. Leaves `fitted` zeroed if nothing that it finds keeps to the budget. */
 static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *aim, const dn_budget *budget,
-                                      dn_fitting *way, dn_layout *fitted)
+                                      dn_fit_way *way, dn_layout *fitted)
 {
     uint64_t room = 0;
     f->budget = *aim;
@@ -130,7 +129,7 @@ static dunnage_status lay_out_unchanged(const dn_ir *whole, dn_layout *plain)
 
 /* Says whether the plan came out much larger than its estimate. */
 static dunnage_status lay_out_smallest(dn_fitter *f, const dn_budget *budget, dn_limit limit,
-                                       dn_fitting *way, dn_layout *layout, bool *misjudged)
+                                       dn_fit_way *way, dn_layout *layout, bool *misjudged)
 {
     f->budget = *budget;
     DN_TRY(dn_fitter_find_smallest(f, limit, way));
@@ -143,7 +142,7 @@ static dunnage_status lay_out_smallest(dn_fitter *f, const dn_budget *budget, dn
 
 /* `other` is scratch. */
 static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit limit,
-                                 dn_fitting *way, dn_layout *other, dn_layout *least)
+                                 dn_fit_way *way, dn_layout *other, dn_layout *least)
 {
     bool misjudged = true;
     f->effort = 2 * DN_FITTING_EFFORT;
@@ -189,7 +188,7 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
 static dunnage_status lay_out_least(dn_fitter *f, const dn_budget *budget, dn_limit limit,
                                     dn_layout *least)
 {
-    dn_fitting way = {0};
+    dn_fit_way way = {0};
     dn_layout other = {0};
     const dunnage_status status = find_least(f, budget, limit, &way, &other, least);
     f->optional = false;
@@ -216,7 +215,7 @@ dunnage_status dn_fit_least(const dn_ir *whole, const dn_budget *budget, dn_limi
 /* ---- Fitting ---- */
 
 /* Whether a much smaller budget would do too. That spares finding the least, which takes longer. */
-static dunnage_status is_far_from_least(dn_fitter *f, const dn_budget *budget, dn_fitting *way,
+static dunnage_status is_far_from_least(dn_fitter *f, const dn_budget *budget, dn_fit_way *way,
                                         bool *far)
 {
     f->budget = *budget;
@@ -269,7 +268,7 @@ static dunnage_status check_least(dn_fitter *f, const dn_budget *budget, dn_limi
     return status;
 }
 
-static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fitting *way, dn_layout *fitted)
+static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fit_way *way, dn_layout *fitted)
 {
     bool far = false;
     DN_TRY(lay_out_fastest(f, budget, budget, way, fitted));
@@ -292,7 +291,7 @@ static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fitting *way
 dunnage_status dn_fit(const dn_ir *whole, const dn_budget *budget, dn_layout *fitted)
 {
     dn_fitter f;
-    dn_fitting way = {0};
+    dn_fit_way way = {0};
     *fitted = (dn_layout){0};
     dunnage_status status = dn_fitter_create(whole, budget, &f);
     if (!status)
@@ -305,7 +304,7 @@ dunnage_status dn_fit(const dn_ir *whole, const dn_budget *budget, dn_layout *fi
 dunnage_status dn_fit_estimate(const dn_ir *whole, const dn_budget *budget, double *seconds)
 {
     dn_fitter f;
-    dn_fitting way = {0};
+    dn_fit_way way = {0};
     dunnage_status status = dn_fitter_create(whole, budget, &f);
     if (!status)
         status = dn_fitter_find_fastest(&f, &way);

@@ -1,5 +1,4 @@
-/* A grid divides the last job of a chain into tiles, and the chain's other results in proportion.
- */
+/* A grid cuts a chain's last job into tiles, and its other results in proportion. */
 #ifndef DN_GRAPH_FIT_GRID_H
 #define DN_GRAPH_FIT_GRID_H
 

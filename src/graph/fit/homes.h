@@ -10,12 +10,10 @@
 
 /* What all homes follow from. */
 typedef struct dn_policy {
-    uint64_t arena_bytes; /* Weights stay on the device as far as they leave this much. */
-    uint64_t
-        largest_kept; /* A larger value leaves it, if it is live while the arena is too full. */
-    bool always_full; /* The arena counts as that throughout. */
-    bool
-        resends; /* Each tile fetches its weights anew, and so needs room for only one at a time. */
+    uint64_t arena_bytes;  /* Weights stay on the device as far as they leave this much. */
+    uint64_t largest_kept; /* A larger value leaves if it is live while the arena is too full. */
+    bool always_full;      /* The arena counts as too full throughout. */
+    bool resends;          /* Each tile fetches its weights anew, so needs room for only one. */
 } dn_policy;
 
 typedef struct dn_value_home {

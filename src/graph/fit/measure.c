@@ -1,7 +1,6 @@
 /* The memory and the time that a chain takes, from its typical tile. This follows what the writer
  * and the lifetimes will do closely enough to choose by; the arena that is planned has the last
- * word.
- */
+ * word. */
 #include "graph/fit/cost.h"
 #include "graph/fit/tile.h"
 

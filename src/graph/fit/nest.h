@@ -24,8 +24,7 @@ dn_box dn_nest_box(const dn_nest *nest);
 dn_box dn_nest_bound(const dn_nest *nest, const dn_job *job, int operand);
 
 /* A box of the job's destination that holds all that it writes of `wanted`. False if that is
- * nothing.
- */
+ * nothing. */
 bool dn_nest_preimage(const dn_nest *nest, const dn_box *wanted, const dn_job *job, dn_box *box);
 
 /* Widens a box to the grain. */

@@ -38,7 +38,8 @@ void dn_piece_align(const dn_job *job, dn_box *box)
 static dn_span map_span(dn_map_mode mode, dn_span asked, int64_t extent)
 {
     const int64_t last = extent - 1;
-    const bool under = asked.first<0, over = asked.last> last;
+    const bool under = asked.first < 0;
+    const bool over = asked.last > last;
     if (!under && !over)
         return asked;
     switch (mode) {

@@ -17,8 +17,7 @@ static const uint64_t kept_parts[] = {4, 0, 2, 8, 32, UINT64_MAX};
 /* A move of more parts stays one node, and one launch. */
 enum { MOST_PARTS = 8 };
 
-/* The last bytes cost the most tiles by far, so the smallest way takes this part more than it must.
- */
+/* The last bytes cost by far the most tiles, so the smallest way takes this part extra. */
 enum { LEEWAY_DIVISOR = 12 };
 
 /* Where values are recomputed, the least arena keeps all up to some size. This many are tried. */
@@ -68,7 +67,7 @@ void dn_fitter_free(dn_fitter *f)
     free(f->trial.list.items);
 }
 
-static double score_to_beat(const dn_fitting *best, const dn_variant *variant)
+static double score_to_beat(const dn_fit_way *best, const dn_variant *variant)
 {
     if (!best->variant)
         return INFINITY;
@@ -83,10 +82,10 @@ static dunnage_status find_trial(dn_fitter *f, const dn_homes *homes, dn_goal go
 }
 
 static void adopt_trial(dn_fitter *f, dn_variant *variant, dn_policy policy, double score,
-                        dn_fitting *best)
+                        dn_fit_way *best)
 {
     const dn_chains earlier = best->chains;
-    *best = (dn_fitting){variant, policy, f->trial, score};
+    *best = (dn_fit_way){variant, policy, f->trial, score};
     f->trial = earlier;
 }
 
@@ -94,7 +93,7 @@ static void adopt_trial(dn_fitter *f, dn_variant *variant, dn_policy policy, dou
 
 /* The variant's homes are those of the policy. */
 static dunnage_status try_homes(dn_fitter *f, dn_variant *variant, dn_policy policy,
-                                dn_fitting *best)
+                                dn_fit_way *best)
 {
     const dn_homes *homes = &variant->homes;
     const double bound = score_to_beat(best, variant) - homes->port_seconds;
@@ -119,12 +118,12 @@ static bool is_worth_trying(dn_policy winner, size_t rule)
 }
 
 static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t arena, bool resends,
-                                dn_fitting *best)
+                                dn_fit_way *best)
 {
     dn_homes *homes = &variant->homes;
     const bool has_won = best->variant == variant;
     const dn_policy winner = best->policy;
-    uint64_t tried[DN_COUNT_OF(kept_parts)];
+    uint64_t tried[DN_COUNT_OF(kept_parts)]; /* The bytes that each rule moved. */
     size_t count = 0;
     for (size_t rule = 0; rule < DN_COUNT_OF(kept_parts); rule++) {
         if (has_won && !is_worth_trying(winner, rule))
@@ -132,10 +131,11 @@ static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t aren
         const dn_policy policy = {arena, largest_kept(arena, rule), .resends = resends};
         dn_homes_choose(homes, policy);
         /* The rules nest, so two that move as many bytes move the same values. */
-        size_t same = 0;
-        for (tried[count] = homes->moved_bytes; tried[same] != tried[count];)
-            same++;
-        if (same == count++)
+        bool is_new = true;
+        for (size_t i = 0; i < count; i++)
+            is_new &= tried[i] != homes->moved_bytes;
+        tried[count++] = homes->moved_bytes;
+        if (is_new)
             DN_TRY(try_homes(f, variant, policy, best));
     }
     return DUNNAGE_OK;
@@ -143,7 +143,7 @@ static dunnage_status try_arena(dn_fitter *f, dn_variant *variant, uint64_t aren
 
 /* What the arena takes, the weights lack. So arenas are tried from one that needs no tiles down to
  * one that leaves room for all weights. */
-static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fitting *best)
+static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fit_way *best)
 {
     const dn_homes *homes = &variant->homes;
     const uint64_t most = DN_MIN(f->budget.memory_bytes, f->budget.arena_bytes);
@@ -167,7 +167,7 @@ static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fitting *
     return resends ? try_arena(f, variant, most - most / 16, true, best) : DUNNAGE_OK;
 }
 
-dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fitting *best)
+dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fit_way *best)
 {
     best->variant = NULL;
     for (int i = 0; i < f->variant_count; i++)
@@ -175,7 +175,7 @@ dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fitting *best)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_fitter_find_again(dn_fitter *f, dn_fitting *best)
+dunnage_status dn_fitter_find_again(dn_fitter *f, dn_fit_way *best)
 {
     dn_variant *variant = best->variant;
     best->variant = NULL;
@@ -190,7 +190,7 @@ typedef struct shrinker {
     dn_fitter *fitter;
     dn_limit limit;
     bool heeds_other; /* The limit that is not being shrunk. */
-    dn_fitting *best;
+    dn_fit_way *best;
 } shrinker;
 
 static dunnage_status try_policy(const shrinker *s, dn_variant *variant, dn_policy policy)
@@ -209,17 +209,20 @@ static dunnage_status try_policy(const shrinker *s, dn_variant *variant, dn_poli
     return DUNNAGE_OK;
 }
 
-static dunnage_status try_sizes(const shrinker *s, dn_variant *variant, uint64_t arena)
+static dunnage_status try_sizes(const shrinker *s, dn_variant *variant, bool keeps_weights)
 {
     const dn_homes *homes = &variant->homes;
+    const uint64_t arena = keeps_weights ? 0 : UINT64_MAX;
     if (dn_homes_can_park(homes))
         return try_policy(s, variant, (dn_policy){arena, 0, .always_full = true});
 
     uint64_t kept = variant->survey.lifetimes.peak_bytes + homes->bound_bytes;
     const bool recomputes = dn_budget_allows(homes->budget, DUNNAGE_REWRITE_RECOMPUTE);
-    DN_TRY(try_policy(s, variant, (dn_policy){arena, UINT64_MAX, true, true}));
+    DN_TRY(try_policy(s, variant,
+                      (dn_policy){arena, UINT64_MAX, .always_full = true, .resends = true}));
     for (uint64_t tries = 0, moved = homes->moved_bytes; recomputes && tries < RECOMPUTING_TRIES;) {
-        const dn_policy policy = {arena, kept /= 3, true, true};
+        kept /= 3;
+        const dn_policy policy = {arena, kept, .always_full = true, .resends = true};
         dn_homes_choose(&variant->homes, policy);
         if (homes->moved_bytes != moved) {
             moved = homes->moved_bytes;
@@ -236,17 +239,17 @@ static dunnage_status try_variants(const shrinker *s)
 {
     for (int i = 0; i < s->fitter->variant_count; i++) {
         /* First with the weights that suit the limit: none on the device, or all that fit. */
-        const uint64_t arena = s->limit == DN_LIMIT_MEMORY ? UINT64_MAX : 0;
-        DN_TRY(try_sizes(s, &s->fitter->variants[i], arena));
+        const bool keeps_weights = s->limit == DN_LIMIT_ARENA;
+        DN_TRY(try_sizes(s, &s->fitter->variants[i], keeps_weights));
         /* A weight that crosses may take twice its size, while it is repacked. */
         const double staying = (double)s->fitter->variants[i].homes.weights_bytes;
         if (!s->best->variant || (s->limit == DN_LIMIT_MEMORY && staying < s->best->score))
-            DN_TRY(try_sizes(s, &s->fitter->variants[i], ~arena));
+            DN_TRY(try_sizes(s, &s->fitter->variants[i], !keeps_weights));
     }
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fitting *best)
+dunnage_status dn_fitter_find_smallest(dn_fitter *f, dn_limit limit, dn_fit_way *best)
 {
     *dn_budget_limit(&f->budget, limit) = DN_UNLIMITED;
     best->variant = NULL;

@@ -28,12 +28,12 @@ typedef struct dn_fitter {
 } dn_fitter;
 
 /* A way to fit. Zeroed, it is none yet; free(chains.list.items) ends it. */
-typedef struct dn_fitting {
+typedef struct dn_fit_way {
     dn_variant *variant; /* NULL if there is no way. */
     dn_policy policy;
     dn_chains chains;
     double score; /* Seconds, or the bytes that a limit counts. */
-} dn_fitting;
+} dn_fit_way;
 
 static inline uint64_t *dn_budget_limit(dn_budget *budget, dn_limit limit)
 {
@@ -45,14 +45,13 @@ dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_
 void dn_fitter_free(dn_fitter *fitter);
 
 /* The fastest way within the fitter's budget. */
-dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fitting *best);
+dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fit_way *best);
 
-/* In place of a way that took more than its estimate: one with the same homes, if there is any.
- */
-dunnage_status dn_fitter_find_again(dn_fitter *fitter, dn_fitting *best);
+/* In place of a way that took more than its estimate: one with the same homes, if any. */
+dunnage_status dn_fitter_find_again(dn_fitter *fitter, dn_fit_way *best);
 
 /* The way that takes least of one limit, and keeps to the other if any does. Its chains are the
  * fastest of about that size. The budget is left with that limit lifted. */
-dunnage_status dn_fitter_find_smallest(dn_fitter *fitter, dn_limit limit, dn_fitting *best);
+dunnage_status dn_fitter_find_smallest(dn_fitter *fitter, dn_limit limit, dn_fit_way *best);
 
 #endif

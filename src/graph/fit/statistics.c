@@ -132,7 +132,8 @@ static dunnage_status trace_stages(stager *s, const dn_term *term)
     s->tracer.ir.values.items[term->values[DN_DESTINATION]].written = false;
     if (!status)
         status = dn_compute_run_staged(s->queue, &task, choose_part(&term->job));
-    assert(status || task.storages[DN_DESTINATION]->traced.index == term->values[DN_DESTINATION]);
+    assert(status || (task.storages[DN_DESTINATION] &&
+                      task.storages[DN_DESTINATION]->traced.index == term->values[DN_DESTINATION]));
     for (int i = 0; i < term->job.operand_count; i++)
         dn_storage_release(task.storages[i]);
     return status;
@@ -154,8 +155,8 @@ static dunnage_status add_node(stager *s, const dn_node *node, bool *changed)
     return trace_stages(s, &term);
 }
 
-/* Nodes are taken from the last to the first. */
-static void survey(stager *s, const dn_node *node)
+/* Finds `largest` and `reduced`, from the last node to the first. */
+static void note_uses(stager *s, const dn_node *node)
 {
     for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
         const dn_value *value = &s->whole->values.items[use.value];
@@ -180,7 +181,7 @@ static dunnage_status stage_run(stager *s, bool *changed)
     DN_TRY(dn_ir_derive(whole, &s->tracer.ir));
     DN_TRY(dn_queue_create_tracing(whole->device, &s->tracer.base, &s->queue));
     for (size_t n = whole->nodes.count; n-- > whole->load_count;)
-        survey(s, &whole->nodes.items[n]);
+        note_uses(s, &whole->nodes.items[n]);
     for (size_t n = whole->load_count; n < whole->nodes.count; n++) {
         const dn_node *node = &whole->nodes.items[n];
         DN_TRY(add_node(s, node, changed));

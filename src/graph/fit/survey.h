@@ -11,9 +11,8 @@ enum { DN_LONGEST_CHAIN = 64 };
 
 typedef struct dn_value_facts {
     dn_nest nest;
-    int64_t birth; /* Its first use; -1 if it has a content before the run. */
-    int64_t
-        last_use; /* Past the last node if it outlasts the run; -1 if the run has no use for it. */
+    int64_t birth;    /* Its first use; -1 if it has a content before the run. */
+    int64_t last_use; /* Past the last node if it outlasts the run; -1 if unused there. */
     int64_t first_write, last_write; /* At load too. -1 if there is none. */
     int widest;                      /* The bits of the widest type that it is used as. */
     bool ingredient;                 /* The load reads it. */
