@@ -105,6 +105,34 @@ static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *aim, const 
     return DUNNAGE_OK;
 }
 
+static dn_budget reduce(dn_budget budget, uint64_t divisor)
+{
+    for (dn_limit limit = DN_LIMIT_MEMORY; limit <= DN_LIMIT_ARENA; limit++) {
+        uint64_t *bytes = dn_budget_limit(&budget, limit);
+        *bytes -= *bytes == DN_UNLIMITED ? 0 : *bytes / divisor;
+    }
+    return budget;
+}
+
+/* Looks briefly for any plan well below the budget, and else leaves `layout` zeroed. One shows that
+ * the budget is above the least, which takes longer to find. */
+static dunnage_status lay_out_far_below(dn_fitter *f, const dn_budget *budget, dn_fit_way *way,
+                                        dn_layout *layout)
+{
+    const dn_budget lower = reduce(*budget, FAR_DIVISOR + 1);
+    f->budget = reduce(*budget, FAR_DIVISOR);
+    f->careful = true;
+    DN_TRY(dn_fitter_find_any(f, way));
+    if (!way->variant)
+        return DUNNAGE_OK;
+    dn_homes_choose(&way->variant->homes, way->policy);
+    const uint64_t room = way->variant->homes.room;
+    DN_TRY(lay_out(f, way, room + room / NEAR_DIVISOR, 0, layout));
+    if (layout->ir.device && !keeps_to(layout, &lower))
+        dn_layout_free(layout);
+    return DUNNAGE_OK;
+}
+
 /* ---- The least ---- */
 
 /* Leaves the smaller of the two in `least`, and frees the other. Either may be zeroed. */
@@ -179,6 +207,10 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
         *dn_budget_limit(&aim, limit) = usage - step;
         *dn_budget_limit(&lower, limit) = usage - 1 - step / 4; /* A near miss is a gain too. */
         DN_TRY(lay_out_fastest(f, &aim, &lower, way, other));
+        /* This is what fitting would try for one byte less. */
+        *dn_budget_limit(&lower, limit) = usage - 1;
+        if (!other->ir.device)
+            DN_TRY(lay_out_far_below(f, &lower, way, other));
         smaller = other->ir.device;
         keep_smaller(least, other, limit);
     }
@@ -214,36 +246,6 @@ dunnage_status dn_fit_least(const dn_ir *whole, const dn_budget *budget, dn_limi
 
 /* ---- Fitting ---- */
 
-/* Whether a much smaller budget would do too. That spares finding the least, which takes longer. */
-static dunnage_status is_far_from_least(dn_fitter *f, const dn_budget *budget, dn_fit_way *way,
-                                        bool *far)
-{
-    f->budget = *budget;
-    f->careful = true;
-    for (dn_limit limit = DN_LIMIT_MEMORY; limit <= DN_LIMIT_ARENA; limit++) {
-        uint64_t *bytes = dn_budget_limit(&f->budget, limit);
-        *bytes -= *bytes == DN_UNLIMITED ? 0 : *bytes / FAR_DIVISOR;
-    }
-    f->effort = 0;
-    DN_TRY(dn_fitter_find_fastest(f, way));
-    if (!way->variant)
-        return DUNNAGE_OK;
-
-    /* The estimate may be too low, so the way is written out. */
-    dn_budget lower = *budget;
-    for (dn_limit limit = DN_LIMIT_MEMORY; limit <= DN_LIMIT_ARENA; limit++) {
-        uint64_t *bytes = dn_budget_limit(&lower, limit);
-        *bytes -= *bytes == DN_UNLIMITED ? 0 : *bytes / (NEAR_DIVISOR / 2);
-    }
-    dn_layout trial = {0};
-    dn_homes_choose(&way->variant->homes, way->policy);
-    const uint64_t room = way->variant->homes.room;
-    const dunnage_status status = lay_out(f, way, room + room / NEAR_DIVISOR, 0, &trial);
-    *far = !status && trial.ir.device && keeps_to(&trial, &lower);
-    dn_layout_free(&trial);
-    return status;
-}
-
 static dunnage_status refuse(const dn_layout *least, const dn_budget *budget, dn_limit limit)
 {
     const uint64_t other = limit == DN_LIMIT_MEMORY ? budget->other_bytes : 0;
@@ -270,12 +272,15 @@ static dunnage_status check_least(dn_fitter *f, const dn_budget *budget, dn_limi
 
 static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fit_way *way, dn_layout *fitted)
 {
-    bool far = false;
     DN_TRY(lay_out_fastest(f, budget, budget, way, fitted));
-    if (fitted->ir.device)
-        DN_TRY(is_far_from_least(f, budget, way, &far));
-    if (far)
-        return DUNNAGE_OK;
+    if (fitted->ir.device) {
+        dn_layout smaller = {0};
+        const dunnage_status status = lay_out_far_below(f, budget, way, &smaller);
+        const bool far = smaller.ir.device;
+        dn_layout_free(&smaller);
+        if (status || far)
+            return status;
+    }
     if (budget->arena_bytes != DN_UNLIMITED)
         DN_TRY(check_least(f, budget, DN_LIMIT_ARENA, fitted));
     if (budget->memory_bytes != DN_UNLIMITED || !fitted->ir.device)

@@ -97,7 +97,7 @@ static dunnage_status try_homes(dn_fitter *f, dn_variant *variant, dn_policy pol
 {
     const dn_homes *homes = &variant->homes;
     const double bound = score_to_beat(best, variant) - homes->port_seconds;
-    if (homes->fixed_bytes > f->budget.memory_bytes)
+    if (homes->fixed_bytes > f->budget.memory_bytes || (f->any_will_do && best->variant))
         return DUNNAGE_OK;
     DN_TRY(
         find_trial(f, homes, DN_LEAST_SECONDS, homes->room, bound, f->optional || best->variant));
@@ -182,6 +182,19 @@ dunnage_status dn_fitter_find_again(dn_fitter *f, dn_fit_way *best)
     dn_homes_choose(&variant->homes, best->policy);
     DN_TRY(try_homes(f, variant, best->policy, best));
     return best->variant ? DUNNAGE_OK : dn_fitter_find_fastest(f, best);
+}
+
+dunnage_status dn_fitter_find_any(dn_fitter *f, dn_fit_way *found)
+{
+    const int64_t effort = f->effort;
+    const bool optional = f->optional;
+    f->effort = DN_FITTING_EFFORT / 2;
+    f->optional = f->any_will_do = true;
+    const dunnage_status status = dn_fitter_find_fastest(f, found);
+    f->effort = effort;
+    f->optional = optional;
+    f->any_will_do = false;
+    return status;
 }
 
 /* ---- The smallest ---- */

@@ -24,6 +24,7 @@ typedef struct dn_fitter {
      * if it is `optional` gives up. */
     int64_t effort;
     bool optional;
+    bool any_will_do;
     bool careful; /* See dn_chain_search. */
 } dn_fitter;
 
@@ -46,6 +47,9 @@ void dn_fitter_free(dn_fitter *fitter);
 
 /* The fastest way within the fitter's budget. */
 dunnage_status dn_fitter_find_fastest(dn_fitter *fitter, dn_fit_way *best);
+
+/* The first that turns up, with an effort of its own. */
+dunnage_status dn_fitter_find_any(dn_fitter *fitter, dn_fit_way *found);
 
 /* In place of a way that took more than its estimate: one with the same homes, if any. */
 dunnage_status dn_fitter_find_again(dn_fitter *fitter, dn_fit_way *best);
