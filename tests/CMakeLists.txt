@@ -110,10 +110,12 @@ if(DUNNAGE_EXAMPLES)
   add_test(NAME example_adopt COMMAND example_adopt)
 
   # An application's own calls to Vulkan must survive linking the static library.
-  find_package(Vulkan REQUIRED)
-  add_executable(example_adopt_static ${PROJECT_SOURCE_DIR}/examples/adopt.c)
-  target_link_libraries(example_adopt_static PRIVATE dunnage_static Vulkan::Vulkan)
-  add_test(NAME example_adopt_static COMMAND example_adopt_static)
+  if(DUNNAGE_SEAL)
+    find_package(Vulkan REQUIRED)
+    add_executable(example_adopt_static ${PROJECT_SOURCE_DIR}/examples/adopt.c)
+    target_link_libraries(example_adopt_static PRIVATE dunnage_static Vulkan::Vulkan)
+    add_test(NAME example_adopt_static COMMAND example_adopt_static)
+  endif()
 endif()
 
 # Preloaded into the command by cli/test_out_of_memory.py.

@@ -35,10 +35,10 @@ static void *fill_workspace(void *context)
     for (int turn = 0; turn < TURNS; turn++) {
         uint8_t *first = memset(dn_workspace_take(FIRST_BYTES), u->mark, FIRST_BYTES);
         uint8_t *second = memset(dn_workspace_take(SECOND_BYTES), u->mark + 100, SECOND_BYTES);
-        sched_yield();
+        dn_thread_yield();
         u->disturbed |= !holds(second, SECOND_BYTES, u->mark + 100);
         dn_workspace_give_back(second);
-        sched_yield();
+        dn_thread_yield();
         u->disturbed |= !holds(first, FIRST_BYTES, u->mark);
         dn_workspace_give_back(first);
     }

@@ -431,7 +431,7 @@ static void metadata_is_read_by_key_and_kind(void **state)
         "{\"layers\": 2, \"tied\": true, \"rope\": {\"base\": 0.5}}";
     dunnage_weights *weights = open_grid(*state);
     dunnage_weights_release(weights);
-    assert_int_equal(rename("grid.safetensors", "model.safetensors"), 0);
+    assert_true(dn_system_rename("grid.safetensors", "model.safetensors"));
     assert_ok(dn_file_write("config.json", 1, &(dn_bytes){configuration, strlen(configuration)}));
     assert_ok(dunnage_weights_open(".", &weights));
 

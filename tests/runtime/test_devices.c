@@ -91,6 +91,9 @@ static void the_shaders_need_nothing_above_the_floor(void **state)
 static void without_a_driver_there_is_still_the_cpu(void **state)
 {
     (void)state;
+#ifdef _WIN32
+    skip(); /* Under Wine, the loader does not see this environment. */
+#endif
     setenv("VK_ICD_FILENAMES", "/no/such/driver.json", true);
     setenv("VK_DRIVER_FILES", "/no/such/driver.json", true);
     size_t count;
