@@ -195,7 +195,8 @@ typedef struct dunnage_graph_report {
 DUNNAGE_API dunnage_status dunnage_graph_plan(dunnage_graph *graph, dunnage_graph_report *report);
 
 /* The least that each budget can be, whatever the other. Either may be NULL, and is then not
- * searched for. Plans the graph, if that is not done. */
+ * searched for. Plans the graph, if that is not done. This and the next read constants' data, which
+ * must still be valid. */
 DUNNAGE_API dunnage_status dunnage_graph_find_least(dunnage_graph *graph, uint64_t *memory_budget,
                                                     uint64_t *arena_budget);
 

@@ -245,18 +245,20 @@ static dunnage_status fit(const fitting *f)
     const bool overdrawn = limit.taken > limit.bytes;
     if (blueprint->by_driver && (overdrawn || budget->memory_bytes == 0))
         return DN_FAIL(DUNNAGE_OUT_OF_MEMORY, "the driver says that no memory is left to fit in");
-    uint64_t least = 0;
-    if (overdrawn || (spare && budget->memory_bytes != DN_UNLIMITED))
+    uint64_t bytes = less(budget->memory_bytes, spare), least;
+    dunnage_status status = overdrawn ? DUNNAGE_OUT_OF_MEMORY : fit_within(f, bytes, 0);
+    if (overdrawn || (status == DUNNAGE_OUT_OF_MEMORY && bytes < budget->memory_bytes)) {
         DN_TRY(dn_fit_least(&blueprint->whole.ir, budget, DN_LIMIT_MEMORY, &least));
-    if (overdrawn)
-        return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
-                       "the memory budget is %" PRIu64
-                       " bytes, and states and other programs take %" PRIu64
-                       "; the least that works is %" PRIu64,
-                       limit.bytes, limit.taken, least + budget->other_bytes);
-    const uint64_t wanted = DN_MAX(less(budget->memory_bytes, spare), least);
-    const uint64_t bytes = DN_MIN(wanted, budget->memory_bytes);
-    DN_TRY(fit_within(f, bytes, 0));
+        if (overdrawn)
+            return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
+                           "the memory budget is %" PRIu64
+                           " bytes, and states and other programs take %" PRIu64
+                           "; the least that works is %" PRIu64,
+                           limit.bytes, limit.taken, least + budget->other_bytes);
+        bytes = DN_MIN(DN_MAX(bytes, least), budget->memory_bytes);
+        status = fit_within(f, bytes, 0);
+    }
+    DN_TRY(status);
 
     /* A shortage that was only found is not mended by a larger one on the host. */
     const bool asked = !blueprint->by_driver || budget->arena_bytes != DN_UNLIMITED;

@@ -67,6 +67,12 @@ void dn_fitter_free(dn_fitter *f)
     free(f->trial.list.items);
 }
 
+/* What the activations take with no tiles. */
+static uint64_t whole_arena(const dn_variant *variant)
+{
+    return variant->survey.lifetimes.peak_bytes + variant->homes.bound_bytes;
+}
+
 static double score_to_beat(const dn_fit_way *best, const dn_variant *variant)
 {
     if (!best->variant)
@@ -148,7 +154,7 @@ static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fit_way *
     const dn_homes *homes = &variant->homes;
     const uint64_t most = DN_MIN(f->budget.memory_bytes, f->budget.arena_bytes);
     const uint64_t spare = DN_MIN(dn_homes_spare_bytes(homes), most);
-    const uint64_t peak = variant->survey.lifetimes.peak_bytes + homes->bound_bytes;
+    const uint64_t peak = whole_arena(variant);
     const uint64_t roomy = DN_MIN(peak + WEIGHTS_IN_FLIGHT * homes->largest_weight, most);
     if (spare > 0)
         DN_TRY(try_arena(f, variant, spare, false, best));
@@ -170,9 +176,11 @@ static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fit_way *
 dunnage_status dn_fitter_find_fastest(dn_fitter *f, dn_fit_way *best)
 {
     best->variant = NULL;
-    for (int i = 0; i < f->variant_count; i++)
-        DN_TRY(try_arenas(f, &f->variants[i], best));
-    return DUNNAGE_OK;
+    DN_TRY(try_arenas(f, &f->variants[0], best));
+
+    /* Stages cannot help where only the weights lack room. */
+    const bool roomy = best->variant && best->policy.arena_bytes >= whole_arena(best->variant);
+    return f->variant_count > 1 && !roomy ? try_arenas(f, &f->variants[1], best) : DUNNAGE_OK;
 }
 
 dunnage_status dn_fitter_find_again(dn_fitter *f, dn_fit_way *best)
@@ -229,7 +237,7 @@ static dunnage_status try_sizes(const shrinker *s, dn_variant *variant, bool kee
     if (dn_homes_can_park(homes))
         return try_policy(s, variant, (dn_policy){arena, 0, .always_full = true});
 
-    uint64_t kept = variant->survey.lifetimes.peak_bytes + homes->bound_bytes;
+    uint64_t kept = whole_arena(variant);
     const bool recomputes = dn_budget_allows(homes->budget, DUNNAGE_REWRITE_RECOMPUTE);
     DN_TRY(try_policy(s, variant,
                       (dn_policy){arena, UINT64_MAX, .always_full = true, .resends = true}));
