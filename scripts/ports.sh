@@ -85,8 +85,7 @@ port_aarch64() {
 
 # The libraries, and the shorter tests of the kernels.
 sample_aarch64() {
-    local tests=(backend_cpu_epilogue backend_cpu_functions base_pool ops_attention
-        ops_integer_products)
+    local tests=(backend_cpu_functions base_pool ops_conv ops_integer_products)
     need_aarch64_libraries
     build aarch64 build/aarch64 dunnage_shared dunnage_static "${tests[@]}"
     run_aarch64_tests --tests-regex "^($(IFS='|' && echo "${tests[*]}"))$"

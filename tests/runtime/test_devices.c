@@ -52,6 +52,9 @@ static void be_old(VkPhysicalDevice physical, VkPhysicalDeviceProperties *proper
 static void a_device_below_the_floor_has_its_reason(void **state)
 {
     (void)state;
+    const char *devices = getenv("DUNNAGE_TEST_DEVICES");
+    if (devices && !strstr(devices, "vulkan"))
+        skip();
     assert_ok(dn_vk_instance_create(&real));
     VkPhysicalDevice physical;
     assert_true(real.vkEnumeratePhysicalDevices(real.handle, &(uint32_t){1}, &physical) >= 0);
