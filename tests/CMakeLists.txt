@@ -123,3 +123,9 @@ if(NOT WIN32)
   add_library(failing_malloc MODULE cli/failing_malloc.c)
   set_target_properties(failing_malloc PROPERTIES C_VISIBILITY_PRESET default)
 endif()
+
+# Emulating another processor makes a test many times slower.
+if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu")
+  get_directory_property(all_tests TESTS)
+  set_tests_properties(${all_tests} PROPERTIES TIMEOUT 3000)
+endif()
