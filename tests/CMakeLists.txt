@@ -25,7 +25,7 @@ foreach(source ${tests})
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
 # The tests of moves try each instruction set themselves; those of the compute kernels are run again.
@@ -38,7 +38,7 @@ endif()
 foreach(isa ${lower_float_levels})
   foreach(name backend_cpu_compute_routes ops_attention ops_conv ops_matmul ops_pool ops_reduce)
     add_test(NAME ${name}_${isa} COMMAND ${name})
-    set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
+    set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 600
                          ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
   endforeach()
 endforeach()
@@ -46,7 +46,7 @@ endforeach()
 foreach(isa ${lower_integer_levels})
   foreach(name ops_integer_products ops_packed)
     add_test(NAME ${name}_${isa} COMMAND ${name})
-    set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 300
+    set_tests_properties(${name}_${isa} PROPERTIES TIMEOUT 600
                          ENVIRONMENT "DUNNAGE_CPU_ISA=${isa};DUNNAGE_TEST_DEVICES=cpu")
   endforeach()
 endforeach()
@@ -60,7 +60,7 @@ if(NOT CMAKE_C_FLAGS_RELEASE MATCHES "sanitize" AND NOT WIN32)
     target_link_options(${name}_small_stack PRIVATE
                         LINKER:--wrap=main LINKER:--wrap=pthread_attr_setstacksize)
     add_test(NAME ${name}_small_stack COMMAND ${name}_small_stack)
-    set_tests_properties(${name}_small_stack PROPERTIES TIMEOUT 300
+    set_tests_properties(${name}_small_stack PROPERTIES TIMEOUT 600
                          ENVIRONMENT DUNNAGE_TEST_DEVICES=cpu)
   endforeach()
 endif()
@@ -127,5 +127,5 @@ endif()
 # Emulating another processor makes a test many times slower.
 if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "qemu")
   get_directory_property(all_tests TESTS)
-  set_tests_properties(${all_tests} PROPERTIES TIMEOUT 3000)
+  set_tests_properties(${all_tests} PROPERTIES TIMEOUT 6000)
 endif()

@@ -16,7 +16,7 @@ GROWTH = [
     ("core.h", r"#endif\n\Z", NEW_FUNCTION),
     ("core.h", "DUNNAGE_TIMEOUT = 9,", r"\g<0> DUNNAGE_NEW = 10,"),
     ("elementwise.h", "bool saturate;", r"\g<0> uint64_t seed; dunnage_tensor *noise;"),
-    ("device.h", "uint64_t fallbacks;", r"\g<0> bool more;"),
+    ("device.h", "} dunnage_counters;", r"bool more; \g<0>"),
 ]
 # Each with a word of the report.
 BREAKS = {

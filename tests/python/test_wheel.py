@@ -78,7 +78,7 @@ def test_the_wheel_has_the_provider_of_onnx_runtime(home):
         import dunnage.onnxruntime, onnxruntime
         options = onnxruntime.SessionOptions()
         dunnage.onnxruntime.add_provider(options, "cpu")
-        (y,) = onnxruntime.InferenceSession("shift.onnx", options).run(None, {{"x": [[1, 2]]}})
+        (y,) = onnxruntime.InferenceSession("shift.onnx", options).run(["sum"], {{"x": [[1, 2]]}})
         print(y, dunnage.onnxruntime.counters()["kernels"] > 0, dunnage.__path__[0])
     """
     assert run(sys.executable, "-c", script, cwd=home) == f"[[2. 3.]] True {packages}/dunnage\n"
