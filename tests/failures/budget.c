@@ -2,7 +2,7 @@
 
 enum { WIDTH = 32, LAYERS = 2, MOST_ROWS = 32, BUDGET = 8 << 10 };
 
-static const float zeros[MOST_ROWS * WIDTH];
+static const float zeros[MOST_ROWS * WIDTH], weights[LAYERS][WIDTH * WIDTH];
 
 static dunnage_status compile(const test_device *on, dunnage_workspace *workspace, int64_t rows,
                               dunnage_program **program)
@@ -18,7 +18,7 @@ static dunnage_status compile(const test_device *on, dunnage_workspace *workspac
     for (size_t layer = 0; layer < LAYERS; layer++) {
         dunnage_tensor *w = NULL, *y = NULL;
         AND(dunnage_graph_add_lasting_constant(graph, DUNNAGE_FLOAT32, DUNNAGE_LIST(WIDTH, WIDTH),
-                                               zeros + layer * WIDTH * WIDTH, &w));
+                                               weights[layer], &w));
         AND(dunnage_op_matmul(dunnage_graph_queue(graph), x, w, &y));
         dunnage_tensor_release(w);
         dunnage_tensor_release(x);
