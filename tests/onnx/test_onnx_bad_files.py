@@ -78,6 +78,7 @@ def test_a_model_cut_at_any_byte_is_refused_under_a_memory_cap(make):
     assert uncut == "ran"
 
 
+@pytest.mark.slow
 @each_model
 def test_a_model_with_any_byte_changed_runs_or_is_refused_under_a_memory_cap(make):
     whole = make().SerializeToString()

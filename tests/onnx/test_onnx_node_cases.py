@@ -10,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 from onnx_cases import MANUAL, MOVEMENT, OPS, every_node_case, node_cases
-from onnx_support import on_each_device
+from onnx_support import DEVICES
 
 LACKING_TYPES = {
     number
@@ -102,7 +102,9 @@ def check(case, device):
             )
 
 
-@on_each_device
+@pytest.mark.parametrize(
+    "device", [pytest.param(d, marks=[] if d == "cpu" else pytest.mark.slow) for d in DEVICES]
+)
 def test_every_case_passes_or_is_refused_for_its_reason(device, subtests):
     for case in node_cases():
         with subtests.test(case.name):

@@ -109,6 +109,7 @@ def test_pkg_config(prefix, tmp_path):
     assert_both_run(tmp_path)
 
 
+@pytest.mark.slow
 def test_as_a_subproject(tmp_path):
     """Both ways have the same build folder, so the library is compiled once."""
     project("consumer", tmp_path)

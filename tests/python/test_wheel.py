@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 from test_model import SHIFT
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SOURCES = ["CMakeLists.txt", "README.md", "pyproject.toml"]
 SOURCES += ["bench", "cli", "cmake", "include", "provider", "python", "src"]

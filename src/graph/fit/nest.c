@@ -133,6 +133,7 @@ static bool restrict_axis(struct bit_axis *axis, dn_span span, dn_span target)
     const int64_t least = target.first - (span.last - own.last);
     const int64_t most = target.last - (span.first - own.first);
     const int64_t stride = dn_abs(axis->stride);
+    assert(stride > 0);
     const int64_t low = -divide_down(axis->stride > 0 ? -least : most, stride);
     const int64_t high = divide_down(axis->stride > 0 ? most : -least, stride);
     axis->low = DN_MAX(axis->low, low);
@@ -190,7 +191,7 @@ void dn_nest_translate(const dn_nest *nest, const dn_box *held, dn_job *job, int
     dn_view *view = &job->operands[operand];
     dn_indexing *indexing = &job->move.indexing;
     const int64_t bits = dunnage_dtype_bits(view->dtype);
-    int64_t packed[DN_MAX_RANK], stride = 1, offset = 0;
+    int64_t packed[DN_MAX_RANK] = {0}, stride = 1, offset = 0;
     for (int d = nest->rank - 1; d >= 0; d--) {
         const int64_t position = view->offset * bits / nest->strides[d] % nest->extents[d];
         packed[d] = stride;
