@@ -21,6 +21,8 @@ static void add_counters(dunnage_counters *sum, const ep_device *device)
     sum->spills += more.spills;
     sum->fallbacks += more.fallbacks;
     sum->spilled_bytes += more.spilled_bytes;
+    if (more.peak_device_bytes > sum->peak_device_bytes)
+        sum->peak_device_bytes = more.peak_device_bytes;
 }
 
 void dunnage_provider_get_counters(dunnage_counters *counters)

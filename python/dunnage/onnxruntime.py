@@ -36,6 +36,7 @@ _COUNTERS = [  # As in dunnage_counters.
     "spills",
     "fallbacks",
     "spilled_bytes",
+    "peak_device_bytes",
 ]
 _registering = Guard()
 
