@@ -8,32 +8,25 @@ a mismatch gives exit status 1.
 
 import argparse
 import functools
-import json
-import multiprocessing
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import measuring
 import numpy as np
 import onnxruntime
 import seeded_models
 import torch
+from measuring import LEAST_CALLS, median_ms, print_header, print_row
 from numpy.typing import NDArray
 
 # Of the largest output. ONNX Runtime keeps float32 between a float16 model's nodes, and a QDQ
 # model's output moves in steps of about 0.008.
 TOLERANCE = 1e-4
 NARROW_TOLERANCES = {"float16": 5e-3, "qdq": 3e-2}
-
-LEAST_CALLS = 6
 
 
 @dataclass(frozen=True)
@@ -75,7 +68,7 @@ class Export:
         torch.set_num_threads(1)
         self.folder.mkdir(parents=True, exist_ok=True)
         exporter = seeded_models.EXPORTERS[0] if self.form in NARROW_TOLERANCES else self.form
-        seeded_models.export(self.name, self.tensors(), exporter, self.model)
+        seeded_models.export(seeded_models.create(self.name), self.tensors(), exporter, self.model)
         if self.form == "float16":
             seeded_models.convert_to_float16(self.model)
         elif self.form == "qdq":
@@ -86,12 +79,7 @@ class Export:
 
 
 def run_dunnage(program: Path, export: Export, device: str, *flags: object) -> dict[str, Any]:
-    inputs = [f"{path.stem}={path}" for path in export.folder.glob("*.npy")]
-    command = [program, "run", export.model, *inputs, "--device", device, "--json", *flags]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise RuntimeError(f"{export.folder.name} on {device}: {done.stderr.strip()}")
-    report: dict[str, Any] = json.loads(done.stdout)
+    report = measuring.run_dunnage(program, export.folder, device, *flags)
     input_bytes = sum(array.nbytes for array in export.arrays().values())
     for run in report["runs"][1:]:
         if run["allocations"] or run["driver_allocations"] or run["uploaded_bytes"] > input_bytes:
@@ -124,17 +112,6 @@ def check(program: Path, devices: list[str], export: Export) -> list[float]:
     return errors
 
 
-def median_ms(call: Callable[[], object], seconds: float) -> float:
-    """Of the calls after a warm-up, which starts once the first call has set everything up."""
-    call()
-    times: list[float] = []
-    while len(times) < LEAST_CALLS or sum(times) < seconds:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times[len(times) // 2 :])
-
-
 def repeats_beside(peer_ms: float, seconds: float) -> int:
     """Enough runs that the median is a warm one, even if they are twice as fast as the peer's."""
     return max(LEAST_CALLS, round(2e3 * seconds / peer_ms))
@@ -163,16 +140,6 @@ def time_pytorch(export: Export, seconds: float) -> tuple[float, float, int]:
     with torch.cuda.graph(graph):
         model(*inputs)
     return eager, median_ms(lambda: finish(graph.replay), seconds), peak
-
-
-def print_row(cells: Iterable[object]) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def print_header(title: str, *columns: str) -> None:
-    print(f"\n{title}\n")
-    print_row(columns)
-    print("|" + "---|" * len(columns))
 
 
 def megabytes(size: int) -> str:
@@ -204,12 +171,12 @@ def compare_on_cpu(program: Path, counts: list[int], exports: list[Export], seco
 
 
 def parse_arguments() -> argparse.Namespace:
-    cores = len(os.sched_getaffinity(0))
+    cores = measuring.CORES
     gpu = ["vulkan"] if torch.cuda.is_available() else []
     exporters = seeded_models.EXPORTERS
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--dunnage", type=Path, default=Path(__file__).parents[1] / "build" / "dunnage")
+    add("--dunnage", type=Path, default=measuring.PROGRAM)
     add("--devices", nargs="+", default=["cpu", *gpu])
     add("--models", nargs="+", default=seeded_models.NAMES, help="torchvision's names, or minilm")
     add("--exporters", nargs="+", default=exporters, choices=exporters)
@@ -253,7 +220,7 @@ def measure(arguments: argparse.Namespace, root: Path) -> bool:
     if checked:
         print_header(title, "Model", "Batch", "Form", *devices)
     unwritten = [export for export in {*on_gpu, *on_cpu} - {*checked} if not export.is_written]
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
+    with measuring.processes(arguments.jobs) as pool:
         results = pool.map(functools.partial(check, program, devices), checked)
         written = pool.map(Export.write, unwritten)
         for export, errors in zip(checked, results, strict=True):

@@ -6,9 +6,6 @@ files, and 'pip install onnxruntime-ep-webgpu' adds the peer. What is missing is
 """
 
 import argparse
-import importlib
-import importlib.util
-import os
 import statistics
 import sys
 import time
@@ -21,6 +18,7 @@ import dunnage.onnxruntime
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from measuring import difference, find_webgpu, open_on_webgpu
 from numpy.typing import NDArray
 
 Feed = dict[str, NDArray[Any]]
@@ -48,20 +46,6 @@ def make_feed(session: onnxruntime.InferenceSession, side: int) -> Feed:
     return feed | {p.name: integers[p.name] for p in session.get_inputs() if p.name in integers}
 
 
-def find_webgpu() -> list[onnxruntime.OrtEpDevice]:
-    if not importlib.util.find_spec("onnxruntime_ep_webgpu"):
-        print("WebGPU is left out: onnxruntime-ep-webgpu is not installed", file=sys.stderr)
-        return []
-    # In a container ONNX Runtime may find no GPU. With this the peer still asks Vulkan for one.
-    os.environ.setdefault("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
-    package = importlib.import_module("onnxruntime_ep_webgpu")
-    onnxruntime.register_execution_provider_library("webgpu", package.get_library_path())
-    found = [each for each in onnxruntime.get_ep_devices() if each.ep_name == package.get_ep_name()]
-    if not found:
-        print("WebGPU is left out: ONNX Runtime has found no GPU for it", file=sys.stderr)
-    return found[:1]
-
-
 def make_engines(
     path: Path, feed: Feed, device: str, webgpu: list[onnxruntime.OrtEpDevice]
 ) -> dict[str, Engine]:
@@ -75,21 +59,9 @@ def make_engines(
         "model": lambda: [*model.run(feed).values()],
     }
     if webgpu:
-        options = onnxruntime.SessionOptions()
-        options.add_provider_for_devices(webgpu, {})
-        peer = onnxruntime.InferenceSession(path, options, enable_fallback=0)
+        peer = open_on_webgpu(path, webgpu)
         engines["webgpu"] = lambda: peer.run(None, feed)
     return engines
-
-
-def difference(found: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
-    """The largest of any output, as a share of that output's largest value."""
-    return max(
-        float(np.abs(a - b).max(initial=0) / (np.abs(b).max(initial=0) or 1))
-        if a.shape == b.shape
-        else np.inf
-        for a, b in zip(found, expected, strict=True)
-    )
 
 
 def measure(engines: dict[str, Engine], runs: int) -> dict[str, float]:

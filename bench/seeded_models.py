@@ -73,11 +73,13 @@ def inputs(name: str, batch: int, length: int) -> dict[str, torch.Tensor]:
     return {"image": colours + torch.randn(batch, 3, 224, 224, generator=generator)}
 
 
-def export(name: str, example: dict[str, torch.Tensor], exporter: str, path: Path) -> None:
+def export(
+    model: torch.nn.Module, example: dict[str, torch.Tensor], exporter: str, path: Path
+) -> None:
     """Writes the model for the example's shapes. The dynamo exporter puts the weights beside it."""
     with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         torch.onnx.export(
-            create(name),
+            model,
             tuple(example.values()),
             str(path),
             input_names=list(example),
@@ -86,12 +88,12 @@ def export(name: str, example: dict[str, torch.Tensor], exporter: str, path: Pat
         )
 
 
-def convert_to_float16(path: Path) -> None:
-    """All but the inputs and the output."""
+def convert_to_float16(path: Path, ports: bool = False) -> None:
+    """The inputs and the output keep their type, unless `ports` is set."""
     from onnxruntime.transformers import float16, onnx_model  # Slow to import.
 
     with warnings.catch_warnings(action="ignore"):
-        model = float16.convert_float_to_float16(onnx.load(path), keep_io_types=True)
+        model = float16.convert_float_to_float16(onnx.load(path), keep_io_types=not ports)
     onnx_model.OnnxModel.graph_topological_sort(model.graph)
     onnx.save(model, path)
 

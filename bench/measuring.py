@@ -1,0 +1,102 @@
+"""What the scripts that time ONNX models share. It is quick to import: it needs no PyTorch."""
+
+import importlib
+import importlib.util
+import json
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+Arrays = dict[str, NDArray[Any]]
+
+PROGRAM = Path(__file__).parents[1] / "build" / "dunnage"
+CORES = len(os.sched_getaffinity(0))
+LEAST_CALLS = 6
+
+
+def print_row(cells: Iterable[object], good: bool = True) -> None:
+    print("|", " | ".join(map(str, cells)), "|" if good else "| FAILED", flush=True)
+
+
+def print_header(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    print_row(columns)
+    print("|" + "---|" * len(columns))
+
+
+def warm_median(times: list[float]) -> float:
+    """The first half is a warm-up."""
+    return statistics.median(times[len(times) // 2 :])
+
+
+def median_ms(call: Callable[[], object], seconds: float) -> float:
+    """Of the calls after a warm-up, which starts once the first call has set everything up."""
+    call()
+    times: list[float] = []
+    while len(times) < LEAST_CALLS or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return 1e3 * warm_median(times)
+
+
+def difference(found: list[NDArray[Any]], expected: list[NDArray[Any]]) -> float:
+    """The largest of any output, as a share of that output's largest value."""
+    shares = [
+        np.abs(a - b).max(initial=0) / (np.abs(b).max(initial=0) or 1)
+        if a.shape == b.shape
+        else np.inf
+        for a, b in zip(found, expected, strict=True)
+    ]
+    return float(np.max(shares))  # Python's max would lose a NaN.
+
+
+def processes(count: int) -> ProcessPoolExecutor:
+    """They start afresh, since neither CUDA nor a pool of threads survives a fork."""
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+
+
+def run_dunnage(program: Path, folder: Path, device: str, *flags: object) -> dict[str, Any]:
+    """The report of the folder's model.onnx, with each of its .npy files as that input."""
+    inputs = [f"{path.stem}={path}" for path in folder.glob("*.npy")]
+    command = [program, "run", folder / "model.onnx", *inputs, "--device", device, "--json", *flags]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{folder.name} on {device}: {done.stderr.strip()}")
+    report: dict[str, Any] = json.loads(done.stdout)
+    return report
+
+
+def find_webgpu() -> list[onnxruntime.OrtEpDevice]:
+    """The device of ONNX Runtime's WebGPU provider, or none. A process may ask once."""
+    if not importlib.util.find_spec("onnxruntime_ep_webgpu"):
+        print("WebGPU is left out: onnxruntime-ep-webgpu is not installed", file=sys.stderr)
+        return []
+    # In a container ONNX Runtime may find no GPU. With this the peer still asks Vulkan for one.
+    os.environ.setdefault("ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER", "1")
+    package = importlib.import_module("onnxruntime_ep_webgpu")
+    onnxruntime.register_execution_provider_library("webgpu", package.get_library_path())
+    found = [each for each in onnxruntime.get_ep_devices() if each.ep_name == package.get_ep_name()]
+    if not found:
+        print("WebGPU is left out: ONNX Runtime has found no GPU for it", file=sys.stderr)
+    return found[:1]
+
+
+def open_on_webgpu(
+    path: Path, webgpu: list[onnxruntime.OrtEpDevice]
+) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # Errors only.
+    options.add_provider_for_devices(webgpu, {})
+    return onnxruntime.InferenceSession(path, options, enable_fallback=0)
