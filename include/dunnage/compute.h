@@ -24,6 +24,9 @@ typedef struct dunnage_window_options {
     bool ceil_mode;     /* Pooling only: keep a last window that overhangs the padding. */
     bool count_padding; /* Average pooling only: padding counts towards the divisor. */
     bool column_major;  /* dunnage_op_pool_argmax only: the first spatial axis counts fastest. */
+    int : 32;           /* Programs built for 0.1.0 leave this undefined. */
+    /* Convolution only: as a product's, but DUNNAGE_INT8 rounds nothing. */
+    dunnage_dtype precision;
 } dunnage_window_options;
 
 /* `weights` is [output channels, input channels / groups, window...]. They may be float16 or
@@ -55,14 +58,6 @@ DUNNAGE_API dunnage_status dunnage_op_matmul_with(dunnage_queue *queue, const du
                                                   const dunnage_tensor *b,
                                                   const dunnage_matmul_options *options,
                                                   dunnage_tensor **result);
-
-/* A convolution with a product's options. DUNNAGE_INT8 rounds nothing here. */
-DUNNAGE_API dunnage_status dunnage_op_conv_with(dunnage_queue *queue, const dunnage_tensor *x,
-                                                const dunnage_tensor *weights,
-                                                const dunnage_tensor *bias,
-                                                const dunnage_window_options *window,
-                                                const dunnage_matmul_options *options,
-                                                dunnage_tensor **result);
 
 typedef enum dunnage_reduction {
     DUNNAGE_REDUCE_SUM = 1,

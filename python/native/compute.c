@@ -45,9 +45,9 @@ FUNCTION(conv)
         !read_window(lists, x, &sliding))
         return NULL;
     sliding.options.groups = groups;
-    const dunnage_matmul_options options = {sizeof options, precision};
-    return finish(&call, dunnage_op_conv_with(start(&call), x, weights, bias, &sliding.options,
-                                              &options, &call.result));
+    sliding.options.precision = precision;
+    return finish(&call,
+                  dunnage_op_conv(start(&call), x, weights, bias, &sliding.options, &call.result));
 }
 
 FUNCTION(pool)

@@ -12,9 +12,8 @@ dunnage_status dn_compute_check_float(const dunnage_queue *queue, const char *na
 dunnage_status dn_compute_check_like(const dunnage_queue *queue, const char *name,
                                      const dunnage_tensor *tensor, const dunnage_tensor *x);
 
-/* Checks a product's options, which may be NULL, and gives their precision. */
-dunnage_status dn_compute_read_precision(const dunnage_matmul_options *given,
-                                         dunnage_dtype *precision);
+/* Of a product or a convolution. */
+dunnage_status dn_compute_check_precision(dunnage_dtype precision);
 
 /* A reference to the factor; or, if it is float32 and the precision is narrow, a rounded copy. */
 dunnage_status dn_compute_round(dunnage_queue *queue, const dunnage_tensor *factor,

@@ -44,21 +44,18 @@ static void add_filters(dn_task *task, const dunnage_tensor *weights)
 
 /* Starts a task that has yet to be given its weights, and finds the result's view. */
 static dunnage_status begin(const dunnage_queue *queue, const dunnage_tensor *x,
-                            const dunnage_tensor *weights, const dunnage_window_options *given,
+                            const dunnage_tensor *weights, const dunnage_window_options *options,
                             dn_task *task, dn_view *wanted)
 {
-    dunnage_window_options options;
-    DN_TRY(DN_SIZED_READ(given, &options));
-    DN_REQUIRE(!options.ceil_mode, "ceil_mode is set; it is for pooling only");
     DN_TRY(dn_window_check_rank(&x->view));
-    const int64_t groups = options.groups ? options.groups : 1;
+    const int64_t groups = options->groups ? options->groups : 1;
     DN_TRY(check_filters(&x->view, &weights->view, groups));
 
     dn_compute_begin(task, DN_JOB_CONV, x, &x->view);
     task->job.conv.groups = groups;
     *wanted = x->view;
     wanted->shape[1] = weights->view.shape[0];
-    DN_TRY(dn_window_resolve(&x->view, &weights->view.shape[2], &options, &task->job.conv.window,
+    DN_TRY(dn_window_resolve(&x->view, &weights->view.shape[2], options, &task->job.conv.window,
                              wanted->shape));
     choose_layout(queue, wanted);
     return DUNNAGE_OK;
@@ -83,11 +80,12 @@ static dunnage_status convolve(dunnage_queue *queue, const dunnage_tensor *x,
 }
 
 /* Filters over one channel are small, and their kernel reads only floats. */
-static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
-                           const dunnage_tensor *weights, const dunnage_tensor *bias,
-                           const dunnage_window_options *options, dunnage_dtype precision,
-                           dunnage_tensor **result)
+static dunnage_status convolve_floats(dunnage_queue *queue, const dunnage_tensor *x,
+                                      const dunnage_tensor *weights, const dunnage_tensor *bias,
+                                      const dunnage_window_options *options,
+                                      dunnage_tensor **result)
 {
+    const dunnage_dtype precision = options->precision;
     DN_TRY(dn_compute_check_float(queue, "x", x));
     DN_TRY(dn_compute_check_weights(queue, "weights", weights, x, x->view.dtype));
     if (bias)
@@ -140,21 +138,22 @@ static dunnage_status convolve_integers(dunnage_queue *queue, const dunnage_tens
     return dn_op_end(dn_compute_run(queue, &task), destination, result);
 }
 
-dunnage_status dunnage_op_conv_with(dunnage_queue *queue, const dunnage_tensor *x,
-                                    const dunnage_tensor *weights, const dunnage_tensor *bias,
-                                    const dunnage_window_options *window,
-                                    const dunnage_matmul_options *options, dunnage_tensor **result)
+static dunnage_status conv(dunnage_queue *queue, const dunnage_tensor *x,
+                           const dunnage_tensor *weights, const dunnage_tensor *bias,
+                           const dunnage_window_options *given, dunnage_tensor **result)
 {
-    dunnage_dtype precision;
-    DN_TRY(dn_within("conv", dn_compute_read_precision(options, &precision)));
+    dunnage_window_options options;
+    DN_TRY(DN_SIZED_READ(given, &options));
+    DN_REQUIRE(!options.ceil_mode, "ceil_mode is set; it is for pooling only");
+    DN_TRY(dn_compute_check_precision(options.precision));
     if (dn_integer_is_operand(x) && dn_integer_is_operand(weights))
-        return dn_within("conv", convolve_integers(queue, x, weights, bias, window, result));
-    return dn_within("conv", conv(queue, x, weights, bias, window, precision, result));
+        return convolve_integers(queue, x, weights, bias, &options, result);
+    return convolve_floats(queue, x, weights, bias, &options, result);
 }
 
 dunnage_status dunnage_op_conv(dunnage_queue *queue, const dunnage_tensor *x,
                                const dunnage_tensor *weights, const dunnage_tensor *bias,
                                const dunnage_window_options *options, dunnage_tensor **result)
 {
-    return dunnage_op_conv_with(queue, x, weights, bias, options, NULL, result);
+    return dn_within("conv", conv(queue, x, weights, bias, options, result));
 }

@@ -1,4 +1,5 @@
 /* The matrix product. */
+#include "base/sized.h"
 #include "ops/compute.h"
 #include "ops/integer.h"
 #include "ops/parameters.h"
@@ -242,11 +243,12 @@ static dunnage_status multiply_integers(dunnage_queue *queue, const dunnage_tens
 static dunnage_status matmul(dunnage_queue *queue, const dunnage_tensor *a, const dunnage_tensor *b,
                              const dunnage_matmul_options *given, dunnage_tensor **result)
 {
-    dunnage_dtype precision;
-    DN_TRY(dn_compute_read_precision(given, &precision));
+    dunnage_matmul_options options;
+    DN_TRY(DN_SIZED_READ(given, &options));
+    DN_TRY(dn_compute_check_precision(options.precision));
     if (dn_integer_is_operand(a) && dn_integer_is_operand(b))
         return multiply_integers(queue, a, b, result);
-    return multiply_floats(queue, a, b, precision, result);
+    return multiply_floats(queue, a, b, options.precision, result);
 }
 
 dunnage_status dunnage_op_matmul_with(dunnage_queue *queue, const dunnage_tensor *a,

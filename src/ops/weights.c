@@ -1,19 +1,14 @@
 /* The weights of products and convolutions, which kernels read as they are stored. */
-#include "base/sized.h"
 #include "ops/compute.h"
 #include "ops/parameters.h"
 
 #include <dunnage/elementwise.h>
 
-dunnage_status dn_compute_read_precision(const dunnage_matmul_options *given,
-                                         dunnage_dtype *precision)
+dunnage_status dn_compute_check_precision(dunnage_dtype precision)
 {
-    dunnage_matmul_options options;
-    DN_TRY(DN_SIZED_READ(given, &options));
-    *precision = options.precision;
-    DN_REQUIRE(!*precision || *precision == DUNNAGE_INT8 || dn_dtype_is_compute_float(*precision),
+    DN_REQUIRE(!precision || precision == DUNNAGE_INT8 || dn_dtype_is_compute_float(precision),
                "precision is %d; expected int8, float16, bfloat16, float32 or the default",
-               (int)*precision);
+               (int)precision);
     return DUNNAGE_OK;
 }
 
