@@ -165,21 +165,20 @@ DUNNAGE_API dunnage_status dunnage_op_cumsum(dunnage_queue *queue, const dunnage
 
 #define DUNNAGE_MAX_BOXES (1 << 20)
 
-typedef struct dunnage_suppression_options {
+typedef struct dunnage_nms_options {
     size_t struct_size;
     bool has_score_threshold;
     float score_threshold; /* Only boxes with a higher score count. */
-} dunnage_suppression_options;
+} dunnage_nms_options;
 
 /* Non-maximum suppression, in float32. `boxes` is [B, N, 4], two opposite corners of each, and
  * `scores` is [B, classes, N]. Each class takes its boxes from the highest score down, equal ones
  * in their order and NaN never. It chooses a box unless the intersection with a chosen one is more
  * than `overlap`, 0 to 1, of their union. The result is int32 [B, classes, most]: the numbers of
  * the first `most` choices, 0 to N of them, filled up with −1. */
-DUNNAGE_API dunnage_status dunnage_op_suppress(dunnage_queue *queue, const dunnage_tensor *boxes,
-                                               const dunnage_tensor *scores, int64_t most,
-                                               float overlap,
-                                               const dunnage_suppression_options *options,
-                                               dunnage_tensor **result);
+DUNNAGE_API dunnage_status dunnage_op_nms(dunnage_queue *queue, const dunnage_tensor *boxes,
+                                          const dunnage_tensor *scores, float overlap, int64_t most,
+                                          const dunnage_nms_options *options,
+                                          dunnage_tensor **result);
 
 #endif

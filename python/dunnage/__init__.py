@@ -148,7 +148,7 @@ from ._report import Report
 from ._resizing import resize
 from ._rounding import ceil, floor, round, trunc
 from ._session import InferenceSession
-from ._sorting import argmax, argmin, argsort, sort, suppress, top_k
+from ._sorting import argmax, argmin, argsort, nms, sort, top_k
 from ._state import State, StateReport
 from ._subscripts import nonzero
 from ._tensor import Quantization, Tensor
@@ -295,6 +295,7 @@ __all__ = [
     "moveaxis",
     "multiply",
     "negative",
+    "nms",
     "nonzero",
     "not_equal",
     "ones",
@@ -333,7 +334,6 @@ __all__ = [
     "std",
     "subtract",
     "sum",
-    "suppress",
     "swapaxes",
     "synchronize",
     "take",

@@ -190,13 +190,13 @@ def recurrence(
     activations: tuple[tuple[int, float, float], ...],
     /,
 ) -> Handle: ...
-def suppress(
+def nms(
     queue: Handle,
     out: _Out,
     boxes: Handle,
     scores: Handle,
-    most: int,
     overlap: float,
+    most: int,
     has_score_threshold: bool,
     score_threshold: float,
     /,

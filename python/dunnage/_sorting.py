@@ -56,7 +56,7 @@ def argsort(
     return result(x, _native.top_k(on, None, None, x._handle, axis, x.shape[axis], not descending))
 
 
-def suppress(
+def nms(
     boxes: Operand,
     scores: Tensor,
     /,
@@ -70,7 +70,7 @@ def suppress(
     than `score_threshold`, unless its intersection with a chosen one is more than `overlap` of
     their union. Gives the numbers of the first `most` choices of each class, filled up with −1."""
     on, count = queue(scores), scores.shape[resolve_axis(-1, scores.ndim)]
-    numbers = count if most is None else min(most, count), overlap
+    numbers = overlap, count if most is None else min(most, count)
     threshold = score_threshold is not None, score_threshold or 0
-    chosen = _native.suppress(on, None, floats(boxes, scores), scores._handle, *numbers, *threshold)
+    chosen = _native.nms(on, None, floats(boxes, scores), scores._handle, *numbers, *threshold)
     return result(scores, chosen)

@@ -252,26 +252,26 @@ FUNCTION(recurrence)
                                         &hidden, cell_state ? &cell_state : NULL));
 }
 
-FUNCTION(suppress)
+FUNCTION(nms)
 {
     op_call call;
     dunnage_tensor *boxes, *scores;
     int64_t most;
     float overlap;
     int thresholded;
-    dunnage_suppression_options options = {.struct_size = sizeof options};
-    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&O&fpf", OP_ARGUMENTS(call), to_tensor, &boxes,
-                          to_tensor, &scores, to_int64, &most, &overlap, &thresholded,
+    dunnage_nms_options options = {.struct_size = sizeof options};
+    if (!PyArg_ParseTuple(arguments, OP_FORMAT "O&O&fO&pf", OP_ARGUMENTS(call), to_tensor, &boxes,
+                          to_tensor, &scores, &overlap, to_int64, &most, &thresholded,
                           &options.score_threshold))
         return NULL;
     options.has_score_threshold = thresholded;
-    return finish(&call, dunnage_op_suppress(start(&call), boxes, scores, most, overlap, &options,
-                                             &call.result));
+    return finish(
+        &call, dunnage_op_nms(start(&call), boxes, scores, overlap, most, &options, &call.result));
 }
 
 PyMethodDef compute_functions[] = {
     ENTRY(conv),      ENTRY(pool),       ENTRY(matmul),     ENTRY(reduce),
     ENTRY(softmax),   ENTRY(batch_norm), ENTRY(layer_norm), ENTRY(rms_norm),
     ENTRY(rotary),    ENTRY(argmax),     ENTRY(top_k),      ENTRY(cumsum),
-    ENTRY(attention), ENTRY(recurrence), ENTRY(suppress),   {0},
+    ENTRY(attention), ENTRY(recurrence), ENTRY(nms),        {0},
 };

@@ -22,7 +22,7 @@ static dunnage_status check_boxes(const dunnage_queue *queue, const dunnage_tens
     return DUNNAGE_OK;
 }
 
-static float least_score(const dunnage_suppression_options *options)
+static float least_score(const dunnage_nms_options *options)
 {
     if (!options->has_score_threshold)
         return -INFINITY;
@@ -55,11 +55,11 @@ static dunnage_status run(dunnage_queue *queue, const dunnage_tensor *boxes,
 }
 
 static dunnage_status suppress(dunnage_queue *queue, const dunnage_tensor *boxes,
-                               const dunnage_tensor *scores, int64_t most, float overlap,
-                               const dunnage_suppression_options *given, dunnage_tensor **result)
+                               const dunnage_tensor *scores, float overlap, int64_t most,
+                               const dunnage_nms_options *given, dunnage_tensor **result)
 {
     DN_TRY(check_boxes(queue, boxes, scores));
-    dunnage_suppression_options options;
+    dunnage_nms_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
     const int64_t *shape = scores->view.shape;
     DN_REQUIRE(most >= 0 && most <= shape[2],
@@ -79,10 +79,9 @@ static dunnage_status suppress(dunnage_queue *queue, const dunnage_tensor *boxes
     return dn_op_end(status, destination, result);
 }
 
-dunnage_status dunnage_op_suppress(dunnage_queue *queue, const dunnage_tensor *boxes,
-                                   const dunnage_tensor *scores, int64_t most, float overlap,
-                                   const dunnage_suppression_options *options,
-                                   dunnage_tensor **result)
+dunnage_status dunnage_op_nms(dunnage_queue *queue, const dunnage_tensor *boxes,
+                              const dunnage_tensor *scores, float overlap, int64_t most,
+                              const dunnage_nms_options *options, dunnage_tensor **result)
 {
-    return dn_within("suppress", suppress(queue, boxes, scores, most, overlap, options, result));
+    return dn_within("nms", suppress(queue, boxes, scores, overlap, most, options, result));
 }

@@ -356,7 +356,7 @@ static dunnage_status recur_and_suppress(const test_device *on)
     assert_true(!outputs == !boxes);
     AND(dunnage_tensor_create(on->device, DUNNAGE_FLOAT16, DUNNAGE_LIST(1, 1, 2), NULL, &scores));
     AND(dunnage_op_fill(on->queue, scores, dunnage_real(1)));
-    AND(dunnage_op_suppress(on->queue, boxes, scores, 2, 0.5F, NULL, &chosen));
+    AND(dunnage_op_nms(on->queue, boxes, scores, 0.5F, 2, NULL, &chosen));
     AND(dunnage_tensor_read(on->queue, chosen, numbers, sizeof numbers));
     assert_true(status || (numbers[0] == 0 && numbers[1] == 1));
     dunnage_tensor *const all[] = {x, weights, scores, outputs, boxes, chosen};

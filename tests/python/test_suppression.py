@@ -24,7 +24,7 @@ def chosen_by_definition(boxes, scores, overlap, most, threshold):
 
 def check(device, boxes, scores, overlap, most=None, threshold=None):
     on_device = dunnage.asarray(scores, device=device)
-    found = dunnage.suppress(boxes, on_device, overlap, most=most, score_threshold=threshold)
+    found = dunnage.nms(boxes, on_device, overlap, most=most, score_threshold=threshold)
     most = min(boxes.shape[1], np.inf if most is None else most)
     expected = [
         [chosen_by_definition(image, row, overlap, most, threshold) for row in rows]
@@ -66,8 +66,8 @@ def test_special_values_and_other_layouts(device):
     boxes[0, 7, 1] = boxes[0, 8, 2] = np.nan
     check(device, boxes, scores, 0.3)
     turned = dunnage.asarray(scores.mT.astype(np.float16, order="C"), device=device).mT
-    expected = dunnage.suppress(boxes, dunnage.asarray(scores, device=device), 0.3)
-    assert dunnage.suppress(boxes, turned, 0.3).numpy().tolist() == expected.numpy().tolist()
+    expected = dunnage.nms(boxes, dunnage.asarray(scores, device=device), 0.3)
+    assert dunnage.nms(boxes, turned, 0.3).numpy().tolist() == expected.numpy().tolist()
 
 
 @pytest.mark.parametrize(
@@ -80,12 +80,12 @@ def test_special_values_and_other_layouts(device):
 )
 def test_bad_arguments(boxes, scores, overlap, message):
     with pytest.raises(ValueError, match=message):
-        dunnage.suppress(np.zeros(boxes), dunnage.zeros(scores, device="cpu"), overlap)
+        dunnage.nms(np.zeros(boxes), dunnage.zeros(scores, device="cpu"), overlap)
 
 
 def test_more_choices_than_the_cpu_keeps_at_hand():
     count = 2**14 + 20
     starts = np.r_[:count, count - 30 : count].astype(np.float32)[None, :, None]
     boxes = starts * np.float32([1, 0, 1, 0]) + np.float32([0, 0, 1, 1])
-    chosen = dunnage.suppress(boxes, dunnage.zeros((1, 1, count + 30), device="cpu"), 0.5)
+    chosen = dunnage.nms(boxes, dunnage.zeros((1, 1, count + 30), device="cpu"), 0.5)
     assert chosen.numpy().ravel().tolist() == [*range(count), *[-1] * 30]

@@ -74,8 +74,8 @@ static dunnage_tensor *suppress(check_trial *trial)
 {
     dunnage_tensor *corners =
         check_integers(trial, DUNNAGE_INT32, 0, 100, DUNNAGE_LIST(1, LENGTH, 4));
-    return OP(suppress, OP(cast, corners, DUNNAGE_FLOAT32, NULL), INPUT(1, ROWS, LENGTH), 100,
-              0.4999F, NULL);
+    return OP(nms, OP(cast, corners, DUNNAGE_FLOAT32, NULL), INPUT(1, ROWS, LENGTH), 0.4999F, 100,
+              NULL);
 }
 
 const kernel_check check_rows[] = {

@@ -256,12 +256,12 @@ static dunnage_tensor *import_non_max_suppression(dn_import *node)
     dunnage_tensor *boxes = read_corners(node), *scores = dn_import_input(node, SCORES);
     const double most = number_input(node, MOST, "max_output_boxes_per_class");
     const float overlap = (float)number_input(node, OVERLAP, "iou_threshold");
-    const dunnage_suppression_options options = {
+    const dunnage_nms_options options = {
         sizeof options, dn_import_has_input(node, SCORE_THRESHOLD),
         (float)number_input(node, SCORE_THRESHOLD, "score_threshold")};
     const double count = (double)dn_import_type_of(scores).shape[2];
-    dunnage_tensor *chosen = DN_OP(node, dunnage_op_suppress, boxes, scores,
-                                   most > 0 ? (int64_t)DN_MIN(most, count) : 0, overlap, &options);
+    dunnage_tensor *chosen = DN_OP(node, dunnage_op_nms, boxes, scores, overlap,
+                                   most > 0 ? (int64_t)DN_MIN(most, count) : 0, &options);
 
     const dn_import_type type = dn_import_type_of(chosen);
     const int64_t capacity = dn_import_product(&type, 0, 3);
