@@ -26,10 +26,11 @@ static int load_onto(const dunnage_weights *weights, dunnage_device *device, jso
     dunnage_device_info info = {.struct_size = sizeof info};
     uint64_t loaded = 0;
     const uint64_t start = dn_clock_now();
-    const bool failed = dunnage_device_describe(device, &info) ||
-                        dunnage_weights_load_all(
-                            weights, device,
-                            DUNNAGE_OPTIONS(dunnage_load_options, show_progress, &loaded), tensors);
+    const bool failed =
+        dunnage_device_describe(device, &info) ||
+        dunnage_weights_load_all(
+            weights, device, DUNNAGE_OPTIONS(dunnage_weights_load_options, show_progress, &loaded),
+            tensors);
     json_object_update_new(report, cli_device_json(&info));
     json_object_update_new(report, json_pack("{sI sf}", "loaded_bytes", (json_int_t)loaded,
                                              "load_ms", (double)(dn_clock_now() - start) / 1e6));

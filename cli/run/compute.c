@@ -113,8 +113,8 @@ static dunnage_status compute(const run_session *session, run_sample *sample, dn
             status = upload_picture(session, &sample->inputs[i], &sample->arguments[i]);
     }
 
-    const dunnage_compute_options options = {sizeof options, only->count,
-                                             (const char *const *)only->items, &figures->plan};
+    const dunnage_runner_compute_options options = {
+        sizeof options, only->count, (const char *const *)only->items, &figures->plan};
     const uint64_t start = dn_clock_now();
     if (!status)
         status = dunnage_runner_compute(session->queue, session->runner, sample->count,

@@ -142,7 +142,7 @@ DUNNAGE_API dunnage_status dunnage_runner_run(dunnage_queue *queue, dunnage_runn
                                               size_t count, const dunnage_model_input *inputs,
                                               dunnage_program **program);
 
-typedef struct dunnage_compute_options {
+typedef struct dunnage_runner_compute_options {
     size_t struct_size;
     /* The outputs to compute, in this order. Default: all. What only others need is not computed,
      * and an input that only they need may be left out. */
@@ -150,14 +150,14 @@ typedef struct dunnage_compute_options {
     const char *const *output_names;
     /* Gets the figures of the run's programs together, and the weights of all the runner's. */
     dunnage_graph_report *report;
-} dunnage_compute_options;
+} dunnage_runner_compute_options;
 
 /* Runs any model, and gives each output a new handle, which the caller releases. Outputs are any
  * views, and stay valid. Do not write them, since one may be an input or a weight. Blocks at each
  * cut, for the few numbers that decide what follows. */
 DUNNAGE_API dunnage_status dunnage_runner_compute(dunnage_queue *queue, dunnage_runner *runner,
                                                   size_t count, const dunnage_model_input *inputs,
-                                                  const dunnage_compute_options *options,
+                                                  const dunnage_runner_compute_options *options,
                                                   dunnage_tensor **outputs);
 
 /* ---- States ---- */

@@ -97,11 +97,11 @@ DUNNAGE_API dunnage_status dunnage_weights_get_text(const dunnage_weights *weigh
  * with `total`. Any status but DUNNAGE_OK cancels the call, which then fails with that status. */
 typedef dunnage_status dunnage_progress_function(void *context, uint64_t done, uint64_t total);
 
-typedef struct dunnage_load_options {
+typedef struct dunnage_weights_load_options {
     size_t struct_size;
     dunnage_progress_function *progress;
     void *context;
-} dunnage_load_options;
+} dunnage_weights_load_options;
 
 /* A tensor, or a slice of it. Only the slice is read. */
 typedef struct dunnage_weights_part {
@@ -124,14 +124,14 @@ DUNNAGE_API dunnage_status dunnage_weights_load(const dunnage_weights *weights,
  * than a call for each, since allocating, reading and the device's copies all overlap. */
 DUNNAGE_API dunnage_status dunnage_weights_load_all(const dunnage_weights *weights,
                                                     dunnage_device *device,
-                                                    const dunnage_load_options *options,
+                                                    const dunnage_weights_load_options *options,
                                                     dunnage_tensor **tensors);
 
 /* As fast, for a tensor from each of the parts. */
 DUNNAGE_API dunnage_status dunnage_weights_load_parts(const dunnage_weights *weights,
                                                       dunnage_device *device, size_t count,
                                                       const dunnage_weights_part *parts,
-                                                      const dunnage_load_options *options,
+                                                      const dunnage_weights_load_options *options,
                                                       dunnage_tensor **tensors);
 
 /* A constant of the graph, which keeps the weights alive. Its elements stay in the file until the
@@ -146,13 +146,13 @@ DUNNAGE_API dunnage_status dunnage_weights_add_constant_part(dunnage_weights *we
 
 /* ---- Saving ---- */
 
-typedef struct dunnage_save_options {
+typedef struct dunnage_weights_save_options {
     size_t struct_size;
     size_t metadata_count;
     const char *const *metadata_keys, *const *metadata_values;
     dunnage_progress_function *progress;
     void *context;
-} dunnage_save_options;
+} dunnage_weights_save_options;
 
 /* Writes safetensors from any views, on any devices, once the work that they depend on is done. The
  * file appears whole or not at all. Names and metadata are UTF-8. The format has no 4-bit integers
@@ -160,6 +160,6 @@ typedef struct dunnage_save_options {
 DUNNAGE_API dunnage_status dunnage_weights_save(const char *path, size_t count,
                                                 const char *const *names,
                                                 dunnage_tensor *const *tensors,
-                                                const dunnage_save_options *options);
+                                                const dunnage_weights_save_options *options);
 
 #endif

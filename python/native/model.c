@@ -217,7 +217,7 @@ static PyObject *compute(work_queue queue, dunnage_runner *runner, input_list *g
     for (size_t i = 0; i < given->count; i++)
         given->inputs[i].tensor = given->held[i].tensor;
     dunnage_graph_report report = {.struct_size = sizeof report};
-    const dunnage_compute_options options = {sizeof options, count, names, &report};
+    const dunnage_runner_compute_options options = {sizeof options, count, names, &report};
     PyThreadState *thread = PyEval_SaveThread();
     const dunnage_status status =
         resume_work(thread, queue,

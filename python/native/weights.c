@@ -146,7 +146,7 @@ FUNCTION(weights_load)
     for (size_t i = 0; ready && i < count; i++)
         ready = read_part(PyTuple_GetItem(tuple, (Py_ssize_t)i), &held[i], &parts[i]);
     if (ready) {
-        const dunnage_load_options options = {sizeof options, tell, &watching};
+        const dunnage_weights_load_options options = {sizeof options, tell, &watching};
         watching.thread = PyEval_SaveThread();
         if (succeeded(&watching, dunnage_weights_load_parts(weights, dunnage_queue_device(queue),
                                                             count, parts, &options, tensors)))
@@ -189,8 +189,8 @@ FUNCTION(weights_save)
     if (names) {
         const size_t count = (size_t)PyTuple_Size(tuple);
         const size_t keys = ((size_t)PyTuple_Size(texts) - count) / 2;
-        const dunnage_save_options options = {sizeof options,       keys, names + count,
-                                              names + count + keys, tell, &watching};
+        const dunnage_weights_save_options options = {sizeof options,       keys, names + count,
+                                                      names + count + keys, tell, &watching};
         watching.thread = PyEval_SaveThread();
         saved = succeeded(&watching, dunnage_weights_save(path, count, names, tensors, &options));
     }

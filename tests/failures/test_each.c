@@ -196,7 +196,8 @@ static dunnage_status loop_until_done(const test_device *on)
     const float x[] = {1, 2}, expected[] = {9, 21, 45, 93, 189};
     const dunnage_model_input input = {sizeof input, "x", DUNNAGE_FLOAT32, DUNNAGE_LIST(2),
                                        .data = x};
-    const dunnage_compute_options only = {sizeof only, 1, .output_names = (const char *[]){"sums"}};
+    const dunnage_runner_compute_options only = {sizeof only, 1,
+                                                 .output_names = (const char *[]){"sums"}};
     dunnage_model *model = NULL;
     dunnage_runner *runner = NULL;
     dunnage_program *program = NULL;

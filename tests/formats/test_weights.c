@@ -55,10 +55,11 @@ static dunnage_weights *open_grid(const test_device *on)
 {
     dunnage_tensor *flat = vector_from(on->queue, (int64_t)ROWS * COLUMNS, 0), *grid;
     assert_ok(dunnage_tensor_reshape(flat, DUNNAGE_LIST(ROWS, COLUMNS), &grid));
-    assert_ok(dunnage_weights_save("grid.safetensors", 1, (const char *[]){"grid"}, &grid,
-                                   DUNNAGE_OPTIONS(dunnage_save_options, .metadata_count = 1,
-                                                   .metadata_keys = (const char *[]){"format"},
-                                                   .metadata_values = (const char *[]){"pt"})));
+    assert_ok(
+        dunnage_weights_save("grid.safetensors", 1, (const char *[]){"grid"}, &grid,
+                             DUNNAGE_OPTIONS(dunnage_weights_save_options, .metadata_count = 1,
+                                             .metadata_keys = (const char *[]){"format"},
+                                             .metadata_values = (const char *[]){"pt"})));
     RELEASE(flat, grid);
     dunnage_weights *weights;
     assert_ok(dunnage_weights_open("grid.safetensors", &weights));
@@ -97,8 +98,8 @@ static dunnage_status load_watched(const dunnage_weights *weights, dunnage_devic
     seen->thread = dn_thread_self();
     seen->orderly = true;
     return dunnage_weights_load_all(
-        weights, device, DUNNAGE_OPTIONS(dunnage_load_options, .progress = watch, .context = seen),
-        tensors);
+        weights, device,
+        DUNNAGE_OPTIONS(dunnage_weights_load_options, .progress = watch, .context = seen), tensors);
 }
 
 static dunnage_heap_usage usage_of(const test_device *on, uint32_t heap)
@@ -225,10 +226,10 @@ static void a_replaced_file_keeps_its_bytes_and_a_truncated_one_fails(void **sta
 #ifdef _WIN32 /* It lets no one truncate a mapped file. */
     assert_int_not_equal(cut_file_short("noise.safetensors", 0, 0), DUNNAGE_OK);
 #else
-    assert_fails(dunnage_weights_load_all(
-                     weights, on->device,
-                     DUNNAGE_OPTIONS(dunnage_load_options, cut_file_short, "noise.safetensors"),
-                     tensors),
+    assert_fails(dunnage_weights_load_all(weights, on->device,
+                                          DUNNAGE_OPTIONS(dunnage_weights_load_options,
+                                                          cut_file_short, "noise.safetensors"),
+                                          tensors),
                  DUNNAGE_IO_ERROR, "has changed since it was opened");
     assert_fails(dunnage_weights_load(weights, on->device, "a", tensors), DUNNAGE_IO_ERROR,
                  "has changed");

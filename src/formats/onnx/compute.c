@@ -47,11 +47,11 @@ dunnage_status dn_runner_run_with_cuts(dunnage_queue *queue, dunnage_runner *run
 
 dunnage_status dunnage_runner_compute(dunnage_queue *queue, dunnage_runner *runner, size_t count,
                                       const dunnage_model_input *inputs,
-                                      const dunnage_compute_options *options,
+                                      const dunnage_runner_compute_options *options,
                                       dunnage_tensor **outputs)
 {
     DN_REQUIRE(queue && runner && outputs, "runner_compute: an argument is NULL");
-    dunnage_compute_options known;
+    dunnage_runner_compute_options known;
     DN_TRY(DN_SIZED_READ(options, &known));
     DN_REQUIRE(known.output_count == 0 || known.output_names,
                "runner_compute: output_count is %zu, but output_names is NULL", known.output_count);

@@ -17,9 +17,9 @@ typedef struct load {
 } load;
 
 static dunnage_status begin(load *job, const dunnage_weights *weights, size_t capacity,
-                            const dunnage_load_options *given)
+                            const dunnage_weights_load_options *given)
 {
-    dunnage_load_options options;
+    dunnage_weights_load_options options;
     DN_TRY(DN_SIZED_READ(given, &options));
     job->progress = (dn_progress){.function = options.progress, .context = options.context};
     job->parts = calloc(DN_MAX(capacity, 1), sizeof *job->parts);
@@ -84,7 +84,8 @@ static dunnage_status run(load *job, dunnage_device *device)
 
 static dunnage_status load_parts(load *job, const dunnage_weights *weights, dunnage_device *device,
                                  size_t count, const dunnage_weights_part *parts,
-                                 const dunnage_load_options *options, dunnage_tensor **tensors)
+                                 const dunnage_weights_load_options *options,
+                                 dunnage_tensor **tensors)
 {
     DN_REQUIRE(weights, "weights is NULL");
     DN_REQUIRE(count == 0 || (parts && tensors), "%s is NULL", parts ? "tensors" : "parts");
@@ -102,7 +103,7 @@ static dunnage_status load_parts(load *job, const dunnage_weights *weights, dunn
 
 dunnage_status dunnage_weights_load_parts(const dunnage_weights *weights, dunnage_device *device,
                                           size_t count, const dunnage_weights_part *parts,
-                                          const dunnage_load_options *options,
+                                          const dunnage_weights_load_options *options,
                                           dunnage_tensor **tensors)
 {
     load job = {0};
@@ -117,7 +118,8 @@ dunnage_status dunnage_weights_load(const dunnage_weights *weights, dunnage_devi
 }
 
 static dunnage_status load_all(load *job, const dunnage_weights *weights, dunnage_device *device,
-                               const dunnage_load_options *options, dunnage_tensor **tensors)
+                               const dunnage_weights_load_options *options,
+                               dunnage_tensor **tensors)
 {
     DN_REQUIRE(weights, "weights is NULL");
     const size_t count = weights->tensors.count;
@@ -136,7 +138,7 @@ static dunnage_status load_all(load *job, const dunnage_weights *weights, dunnag
 }
 
 dunnage_status dunnage_weights_load_all(const dunnage_weights *weights, dunnage_device *device,
-                                        const dunnage_load_options *options,
+                                        const dunnage_weights_load_options *options,
                                         dunnage_tensor **tensors)
 {
     load job = {0};

@@ -70,7 +70,7 @@ static dunnage_status add_member(json_t *object, const char *name, json_t *value
     return json_object_set_new(object, name, value) ? fail_to_encode(name) : DUNNAGE_OK;
 }
 
-static dunnage_status describe_metadata(const dunnage_save_options *options, json_t *header)
+static dunnage_status describe_metadata(const dunnage_weights_save_options *options, json_t *header)
 {
     if (options->metadata_count == 0)
         return DUNNAGE_OK;
@@ -121,7 +121,8 @@ static dunnage_status describe_tensors(save *job, json_t *header)
     return DUNNAGE_OK;
 }
 
-static dunnage_status encode_header(save *job, const dunnage_save_options *options, json_t *header)
+static dunnage_status encode_header(save *job, const dunnage_weights_save_options *options,
+                                    json_t *header)
 {
     DN_TRY(dn_within("metadata", describe_metadata(options, header)));
     DN_TRY(describe_tensors(job, header));
@@ -189,9 +190,10 @@ static dunnage_status check_tensors(const save *job)
     return DUNNAGE_OK;
 }
 
-static dunnage_status write_file(save *job, const char *path, const dunnage_save_options *given)
+static dunnage_status write_file(save *job, const char *path,
+                                 const dunnage_weights_save_options *given)
 {
-    dunnage_save_options options;
+    dunnage_weights_save_options options;
     DN_REQUIRE(path, "path is NULL");
     DN_TRY(DN_SIZED_READ(given, &options));
     DN_TRY(check_tensors(job));
@@ -208,7 +210,7 @@ static dunnage_status write_file(save *job, const char *path, const dunnage_save
 
 dunnage_status dunnage_weights_save(const char *path, size_t count, const char *const *names,
                                     dunnage_tensor *const *tensors,
-                                    const dunnage_save_options *options)
+                                    const dunnage_weights_save_options *options)
 {
     save job = {.count = count, .names = names, .tensors = tensors};
     const dunnage_status status = write_file(&job, path, options);
