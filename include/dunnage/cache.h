@@ -18,10 +18,10 @@ typedef struct dunnage_cache_options {
     size_t struct_size;
     /* float16, the default; bfloat16; float32; or int8, with a scale for each token and head. */
     dunnage_dtype dtype;
-    int64_t value_size;  /* Default: the keys' size. */
-    int64_t page_tokens; /* A power of two up to 65,536. Default: 16. */
-    int64_t pages;       /* To begin with. Default: enough for 256 tokens, within the limit. */
-    uint64_t most_bytes; /* Of all pools together. Default: what the device's budget leaves. */
+    int64_t value_size;     /* Default: the keys' size. */
+    int64_t page_tokens;    /* A power of two up to 65,536. Default: 16. */
+    int64_t pages;          /* To begin with. Default: enough for 256 tokens, within the limit. */
+    uint64_t memory_budget; /* Of all pools together. Default: what the device's budget leaves. */
 } dunnage_cache_options;
 
 /* For up to 4,096 layers, each with `heads` keys of `size` elements for a token. */

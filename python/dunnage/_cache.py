@@ -52,7 +52,7 @@ class Cache:
     """Pools of pages for `layers` layers, each with `heads` keys and values for a token.
 
     `dtype` is float16, bfloat16, float32 or int8. The pools begin with `pages` pages, and grow
-    within `most_bytes` and the device's budget. A fused function may take a cache or capture one,
+    within `memory_budget` and the device's budget. A fused function may take a cache or capture one,
     and is traced again when the pools have grown or been trimmed.
     """
 
@@ -66,7 +66,7 @@ class Cache:
         value_size: int | None = None,
         page_tokens: int | None = None,
         pages: int | None = None,
-        most_bytes: int | None = None,
+        memory_budget: int | None = None,
         device: Device | str | None = None,
     ) -> None:
         self.device, self.dtype = default_device(device), _dtypes.as_dtype(dtype)
@@ -82,7 +82,7 @@ class Cache:
             _positive("value_size", value_size),
             _positive("page_tokens", page_tokens),
             _positive("pages", pages),
-            _positive("most_bytes", most_bytes),
+            _positive("memory_budget", memory_budget),
         )
         self.page_tokens = _native.cache_report(self._handle)["page_tokens"]
         self._geometry = (self.dtype, layers, heads, size, value_size or size, self.page_tokens)

@@ -340,7 +340,7 @@ def cache_create(
     value_size: int,
     page_tokens: int,
     pages: int,
-    most_bytes: int,
+    memory_budget: int,
     /,
 ) -> Handle: ...
 def graph_cache(graph: Handle, cache: Handle, /) -> Handle: ...

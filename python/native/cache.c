@@ -10,7 +10,7 @@ FUNCTION(cache_create)
     if (!PyArg_ParseTuple(arguments, "O&O&O&O&iO&O&O&O&", to_queue, &queue, to_int64, &layers,
                           to_int64, &heads, to_int64, &size, &dtype, to_int64, &options.value_size,
                           to_int64, &options.page_tokens, to_int64, &options.pages, to_uint64,
-                          &options.most_bytes))
+                          &options.memory_budget))
         return NULL;
     options.dtype = dtype;
     dunnage_cache *cache;

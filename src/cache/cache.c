@@ -37,7 +37,7 @@ static dunnage_status check_shape(const dunnage_cache *cache)
 }
 
 /* A pool is one allocation, and a slot is an int32. */
-static dunnage_status find_limit(dunnage_cache *cache, uint64_t most_bytes)
+static dunnage_status find_limit(dunnage_cache *cache, uint64_t memory_budget)
 {
     dunnage_device_info info = {.struct_size = sizeof info};
     DN_TRY(dunnage_device_describe(cache->device, &info));
@@ -50,7 +50,7 @@ static dunnage_status find_limit(dunnage_cache *cache, uint64_t most_bytes)
     const uint64_t widest = (uint64_t)(geometry->heads * DN_MAX(DN_MAX(key, value), scale));
     assert(widest > 0 && cache->token_bytes > 0);
     const uint64_t tokens = DN_MIN(info.largest_allocation / widest, (uint64_t)INT32_MAX);
-    const uint64_t allowed = (most_bytes ? most_bytes : INT64_MAX) / cache->token_bytes;
+    const uint64_t allowed = (memory_budget ? memory_budget : INT64_MAX) / cache->token_bytes;
     cache->most_pages = (int64_t)DN_MIN(tokens, allowed) / cache->page_tokens;
     return DUNNAGE_OK;
 }
@@ -62,7 +62,7 @@ static dunnage_status choose_pages(dunnage_cache *cache, int64_t given)
     cache->pages = given ? given : DN_MAX(usual, 1);
     if (cache->pages > cache->most_pages)
         return DN_FAIL(DUNNAGE_OUT_OF_MEMORY,
-                       "%" PRId64 " pages are asked for; most_bytes and the device's largest "
+                       "%" PRId64 " pages are asked for; memory_budget and the device's largest "
                        "allocation allow %" PRId64,
                        cache->pages, cache->most_pages);
     return DUNNAGE_OK;
@@ -106,7 +106,7 @@ static dunnage_status create(dunnage_device *device, int64_t layers, int64_t hea
                      .sizes = {size, options.value_size ? options.value_size : size}},
         .page_tokens = options.page_tokens ? options.page_tokens : PAGE_TOKENS};
     DN_TRY(check_shape(&model));
-    DN_TRY(find_limit(&model, options.most_bytes));
+    DN_TRY(find_limit(&model, options.memory_budget));
     DN_TRY(choose_pages(&model, options.pages));
     return build(&model, NULL, cache);
 }

@@ -259,7 +259,7 @@ static void bad_caches_are_refused(void **state)
     REFUSE(1, 1, 1, OPTIONS(.page_tokens = 24), INVALID, "a power of two");
     REFUSE(1, 1, 1, OPTIONS(.pages = -1), INVALID, "pages is -1");
     REFUSE(1, 1, 1, OPTIONS(.pages = INT64_MAX), DUNNAGE_OUT_OF_MEMORY, "pages are asked for");
-    REFUSE(1, 1, 1, OPTIONS(.most_bytes = 63), DUNNAGE_OUT_OF_MEMORY, "allow 0");
+    REFUSE(1, 1, 1, OPTIONS(.memory_budget = 63), DUNNAGE_OUT_OF_MEMORY, "allow 0");
     REFUSE(4096, 65536, 65536, OPTIONS(.page_tokens = 65536), DUNNAGE_OUT_OF_MEMORY, "allow 0");
 #undef REFUSE
     assert_null(cache);

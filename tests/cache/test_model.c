@@ -368,12 +368,12 @@ static void check_seed(const test_device *on, dunnage_dtype dtype, uint64_t seed
                .page_tokens = 1 << (seed / 2 + 2) % 4};
     const uint64_t row = (KEY_SIZE + VALUE_SIZE) * (uint64_t)dunnage_dtype_bits(dtype) / 8 +
                          (dtype == DUNNAGE_INT8 ? 2 * sizeof(float) : 0);
-    assert_ok(dunnage_cache_create(on->device, LAYERS, HEADS, KEY_SIZE,
-                                   DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = dtype,
-                                                   .value_size = VALUE_SIZE,
-                                                   .page_tokens = w.page_tokens, .pages = 1,
-                                                   .most_bytes = row * LAYERS * HEADS * ALL_TOKENS),
-                                   &w.cache));
+    assert_ok(dunnage_cache_create(
+        on->device, LAYERS, HEADS, KEY_SIZE,
+        DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = dtype, .value_size = VALUE_SIZE,
+                        .page_tokens = w.page_tokens, .pages = 1,
+                        .memory_budget = row * LAYERS * HEADS * ALL_TOKENS),
+        &w.cache));
     w.table = create(&w, DUNNAGE_INT32, DUNNAGE_LIST(ROWS, 1 + LONGEST / w.page_tokens));
     w.slots = create(&w, DUNNAGE_INT32, DUNNAGE_LIST(ROWS, COLUMNS));
     for (size_t pool = 0; pool < POOLS; pool++)

@@ -137,7 +137,7 @@ def test_forks_share_their_past_and_not_their_futures(device):
 
 
 def test_a_full_pool_or_table_leaves_every_sequence_usable(device):
-    cache = new_cache(device, most_bytes=3 * new_cache(device).report().page_bytes)
+    cache = new_cache(device, memory_budget=3 * new_cache(device).report().page_bytes)
     wholes, sequences = [text(8, 8), text(4, 9)], [cache.sequence(), cache.sequence()]
     feed(decoder, cache, sequences, [whole[:3] for whole in wholes])
     with pytest.raises(MemoryError, match="the pool is full: 4 pages"):

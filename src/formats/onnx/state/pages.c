@@ -86,7 +86,7 @@ uint64_t dn_pages_growing_bytes(const dn_pages *pages, const dunnage_cache *cach
 /* The pools start with room for each sequence's least capacity, so that they double when it does. A
  * long prompt makes them grow, which heeds the budget. */
 static dunnage_status begin(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                            const dn_new_entries *entries, uint64_t most_bytes)
+                            const dn_new_entries *entries, uint64_t memory_budget)
 {
     int64_t wanted;
     if (!DN_MUL_FITS(entries->batch, LEAST_CAPACITY / DN_PAGE_TOKENS, &wanted))
@@ -98,14 +98,14 @@ static dunnage_status begin(dunnage_queue *queue, dn_pages *pages, dunnage_cache
                                    (double)entries->heads *
                                    (double)(entries->key_size + entries->value_size) *
                                    dunnage_dtype_bits(entries->dtype) / 8;
-        most_bytes = first_bytes > (double)most_bytes ? 0 : most_bytes;
+        memory_budget = first_bytes > (double)memory_budget ? 0 : memory_budget;
         dunnage_cache_release(*cache);
         *cache = NULL;
         DN_TRY(dunnage_cache_create(
             dunnage_queue_device(queue), entries->layers, entries->heads, entries->key_size,
             DUNNAGE_OPTIONS(dunnage_cache_options, .dtype = entries->dtype,
                             .value_size = entries->value_size, .page_tokens = DN_PAGE_TOKENS,
-                            .pages = wanted, .most_bytes = most_bytes),
+                            .pages = wanted, .memory_budget = memory_budget),
             cache));
     }
     DN_TRY(make_all((size_t)entries->batch, NULL, *cache, &pages->sequences));
@@ -137,12 +137,12 @@ static dunnage_status cut(dn_pages *pages, int64_t tokens, const dn_ndarray *las
 }
 
 dunnage_status dn_pages_extend(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                               const dn_new_entries *entries, uint64_t most_bytes,
+                               const dn_new_entries *entries, uint64_t memory_budget,
                                const dn_ndarray *last_positions, dunnage_tensor *table,
                                dunnage_tensor *slots)
 {
     if (pages->count == 0)
-        DN_TRY(begin(queue, pages, cache, entries, most_bytes));
+        DN_TRY(begin(queue, pages, cache, entries, memory_budget));
     assert((int64_t)pages->count == entries->batch && pages->added == 0);
     if (last_positions)
         DN_TRY(cut(pages, entries->tokens, last_positions));

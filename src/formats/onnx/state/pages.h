@@ -32,11 +32,11 @@ int64_t dn_pages_length(const dn_pages *pages);
 int64_t dn_pages_capacity_for(int64_t tokens);
 
 /* Makes room for the entries, and writes `table` and `slots`. `*cache` is made if it is NULL, and
- * then grows no further than `most_bytes`, unless that is 0. With
+ * then grows no further than `memory_budget`, unless that is 0. With
  * `last_positions`, each sequence is first cut so that the entries end there. Then either retract
  * or commit, also after a failure. */
 dunnage_status dn_pages_extend(dunnage_queue *queue, dn_pages *pages, dunnage_cache **cache,
-                               const dn_new_entries *entries, uint64_t most_bytes,
+                               const dn_new_entries *entries, uint64_t memory_budget,
                                const dn_ndarray *last_positions, dunnage_tensor *table,
                                dunnage_tensor *slots);
 
