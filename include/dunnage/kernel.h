@@ -100,7 +100,7 @@ typedef struct dunnage_launch_options {
     size_t constants_size;
     /* The grid as data: int32, uint32 or int64, with an element for each axis. It is read when the
      * launch runs, and each count is held between 0 and the one that the call gives. */
-    const dunnage_tensor *groups;
+    const dunnage_tensor *counts;
 } dunnage_launch_options;
 
 /* Enqueues a grid of workgroups of 1 to 3 axes, x first. An empty grid does nothing. Arguments that

@@ -110,7 +110,7 @@ FUNCTION(kernel_launch)
                                             .tensors = tensors,
                                             .constants = constants,
                                             .constants_size = (size_t)constants_size,
-                                            .groups = counts};
+                                            .counts = counts};
     PyThreadState *thread = PyEval_SaveThread();
     const dunnage_status status =
         resume_work(thread, queue,

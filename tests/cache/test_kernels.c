@@ -59,7 +59,7 @@ static void unpage(sketch *s, const dunnage_cache *cache, tensor table, tensor r
     assert_ok(
         dunnage_kernel_launch(s->queue, kernel, DUNNAGE_LIST(CAPACITY, ROWS),
                               DUNNAGE_OPTIONS(dunnage_launch_options, .tensor_count = PARAMETERS,
-                                              .tensors = tensors, .groups = groups)));
+                                              .tensors = tensors, .counts = groups)));
     dunnage_kernel_release(kernel);
 }
 

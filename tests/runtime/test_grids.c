@@ -40,7 +40,7 @@ static dunnage_status launch(dunnage_queue *queue, dunnage_kernel *kernel, int r
     assert_ok(dunnage_op_fill(queue, tally, dunnage_integer(0)));
     return dunnage_kernel_launch(queue, kernel, rank, most,
                                  DUNNAGE_OPTIONS(dunnage_launch_options, .tensor_count = 1,
-                                                 .tensors = &tally, .groups = groups));
+                                                 .tensors = &tally, .counts = groups));
 }
 
 static void counts_are_held_between_zero_and_the_calls(void **state)
@@ -142,13 +142,13 @@ static void bad_grids_are_refused(void **state)
     tensor pair = sketch_ordinary(&s, I32, DUNNAGE_LIST(2));
     const dunnage_status invalid = DUNNAGE_INVALID_ARGUMENT;
     assert_fails(launch(s.queue, kernel, DUNNAGE_LIST(4), pair, tally), invalid,
-                 "groups is int32 [2]; expected int32, uint32 or int64 [1]");
+                 "counts is int32 [2]; expected int32, uint32 or int64 [1]");
     assert_fails(launch(s.queue, kernel, DUNNAGE_LIST(4),
                         sketch_ordinary(&s, DUNNAGE_FLOAT32, DUNNAGE_LIST(1)), tally),
-                 invalid, "groups is float32");
+                 invalid, "counts is float32");
     assert_fails(
         launch(s.queue, kernel, DUNNAGE_LIST(4), sketch_input(&graph, I32, DUNNAGE_LIST(1)), tally),
-        invalid, "groups belongs to a graph");
+        invalid, "counts belongs to a graph");
     if (!is_cpu_device(s.device))
         assert_fails(launch(s.queue, kernel, DUNNAGE_LIST(1, UINT32_MAX), pair, tally),
                      DUNNAGE_UNSUPPORTED, "groups on axis 1");

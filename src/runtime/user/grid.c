@@ -8,11 +8,11 @@ enum { AXES = 3 };
 dunnage_status dn_grid_check(const dunnage_queue *queue, const dunnage_tensor *groups, int rank)
 {
     const dn_view *view = &groups->view;
-    DN_TRY(dn_queue_check_storage(queue, "groups", groups->storage));
+    DN_TRY(dn_queue_check_storage(queue, "counts", groups->storage));
     DN_REQUIRE((view->dtype == DUNNAGE_INT32 || view->dtype == DUNNAGE_UINT32 ||
                 view->dtype == DUNNAGE_INT64) &&
                    view->rank <= 1 && dn_view_count(view) == rank,
-               "groups is %s %s; expected int32, uint32 or int64 [%d]",
+               "counts is %s %s; expected int32, uint32 or int64 [%d]",
                dunnage_dtype_name(view->dtype), dn_shape_text(view->rank, view->shape).text, rank);
     return DUNNAGE_OK;
 }

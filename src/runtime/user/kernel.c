@@ -285,9 +285,9 @@ static dunnage_status launch_kernel(dunnage_queue *queue, dunnage_kernel *kernel
     dn_use uses[DN_MAX_PARAMETERS + 1];
     DN_TRY(read_grid(rank, groups, &launch, &total));
     DN_TRY(list_uses(queue, kernel, &options, uses));
-    if (options.groups)
-        DN_TRY(dn_grid_check(queue, options.groups, rank));
-    const bool splits = kernel->splits.count > 0 && !options.groups;
+    if (options.counts)
+        DN_TRY(dn_grid_check(queue, options.counts, rank));
+    const bool splits = kernel->splits.count > 0 && !options.counts;
     if (splits)
         DN_TRY(dn_splits_arrange(&kernel->splits, options.tensor_count, uses));
     if (!total)
@@ -310,7 +310,7 @@ static dunnage_status launch_kernel(dunnage_queue *queue, dunnage_kernel *kernel
     size_t count = options.tensor_count;
     dunnage_tensor *grid = NULL;
     dunnage_status status =
-        options.groups ? dn_grid_bound(queue, options.groups, launch.groups, &grid) : DUNNAGE_OK;
+        options.counts ? dn_grid_bound(queue, options.counts, launch.groups, &grid) : DUNNAGE_OK;
     if (!status && grid)
         status = dn_use_of(queue, count, grid, DUNNAGE_ACCESS_READ, &uses[count]);
     if (!status)
