@@ -191,6 +191,7 @@ class Cache:
         with self._changing() as on:
             _native.cache_trim(on, self._handle, pages)
 
+    @property
     def report(self) -> CacheReport:
         with self._changing():
             return CacheReport(**_native.cache_report(self._handle))
@@ -216,7 +217,8 @@ class Sequence:
             raise ValueError("the sequence was freed")
         return self._box[0]
 
-    def __len__(self) -> int:
+    @property
+    def length(self) -> int:
         with self.cache._guard.lock:
             return _native.sequence_length(self._live())
 
@@ -254,5 +256,5 @@ class Sequence:
         raise TypeError("a sequence cannot be pickled; keep the bytes that its save() gives")
 
     def __repr__(self) -> str:
-        state = f"of {len(self)} tokens" if self._box else "freed"
+        state = f"of {self.length} tokens" if self._box else "freed"
         return f"<dunnage.Sequence {state}>"

@@ -76,7 +76,7 @@ def test_token_by_token_gives_the_whole_texts_outputs(device, dtype):
     sequence = cache.sequence()
     outputs = [feed(decoder, cache, [sequence], [token[None]])[0] for token in whole]
     assert_near(np.concatenate(outputs), at_once(whole), dtype)
-    assert (len(sequence), cache.report().pages, cache.keys(-1).dtype) == (11, 4, dtype)
+    assert (sequence.length, cache.report.pages, cache.keys(-1).dtype) == (11, 4, dtype)
 
 
 def test_ragged_batches_never_see_the_nan_past_their_lengths(device):
@@ -123,21 +123,21 @@ def test_forks_share_their_past_and_not_their_futures(device):
     first = cache.sequence()
     feed(decoder, cache, [first], [past])
     second = copy.copy(first)
-    assert (cache.report().used_pages, cache.report().shared_pages) == (3, 3)
+    assert (cache.report.used_pages, cache.report.shared_pages) == (3, 3)
     for output, future in zip(feed(decoder, cache, [first, second], futures), futures, strict=True):
         assert_near(output, at_once(np.concatenate([past, future]))[10:])
-    assert (cache.report().used_pages, cache.report().shared_pages) == (6, 2)
+    assert (cache.report.used_pages, cache.report.shared_pages) == (6, 2)
 
     second.truncate(2)
     del first
     cache.trim()
-    assert (cache.report().pages, cache.report().sequences) == (1, 1)
+    assert (cache.report.pages, cache.report.sequences) == (1, 1)
     again = np.concatenate([past[:2], futures[0]])
     assert_near(feed(decoder, cache, [second], [again[2:]])[0], at_once(again)[2:])
 
 
 def test_a_full_pool_or_table_leaves_every_sequence_usable(device):
-    cache = new_cache(device, memory_budget=3 * new_cache(device).report().page_bytes)
+    cache = new_cache(device, memory_budget=3 * new_cache(device).report.page_bytes)
     wholes, sequences = [text(8, 8), text(4, 9)], [cache.sequence(), cache.sequence()]
     feed(decoder, cache, sequences, [whole[:3] for whole in wholes])
     with pytest.raises(MemoryError, match="the pool is full: 4 pages"):
@@ -199,7 +199,7 @@ def test_threads_share_a_cache():
         thread.start()
     for thread in threads:
         thread.join()
-    assert (cache.report().used_pages, cache.report().sequences) == (0, 0)
+    assert (cache.report.used_pages, cache.report.sequences) == (0, 0)
 
 
 def test_misuse_is_refused():
@@ -225,4 +225,4 @@ def test_misuse_is_refused():
     ]:
         with pytest.raises(error, match=words):
             call()
-    assert (len(sequence), repr(freed)) == (0, "<dunnage.Sequence freed>")
+    assert (sequence.length, repr(freed)) == (0, "<dunnage.Sequence freed>")
