@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, overload
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, cast, overload
 
-from . import _dtypes, _native
+from . import _native
 from ._device import Device, get_device, tracing
 from ._forks import Guard
-from ._options import SpeedsLike, graph_options
+from ._options import GraphKeywords, graph_options
 from ._report import Report, report_of, warn_if_unasked
 from ._tensor import Tensor
 from ._tracing import Call, Program, compile_call
@@ -29,25 +29,11 @@ class Fused(Generic[Result]):
         self,
         function: Callable[..., Result],
         *,
-        precision: _dtypes.DTypeLike | None = None,
-        check_finite: bool = False,
-        memory_budget: int | None = None,
-        arena_budget: int | None = None,
-        pinned_limit: int | None = None,
-        speeds: SpeedsLike | None = None,
-        disabled_rewrites: str | Iterable[str] = (),
         device: Device | str | None = None,
+        **options: Unpack[GraphKeywords],
     ) -> None:
         functools.update_wrapper(self, function)
-        self._options = graph_options(
-            precision=precision,
-            check_finite=check_finite,
-            memory_budget=memory_budget,
-            arena_budget=arena_budget,
-            pinned_limit=pinned_limit,
-            speeds=speeds,
-            disabled_rewrites=disabled_rewrites,
-        )
+        self._options = graph_options(options)
         self._function, self._device = function, device
         self._programs: dict[tuple[Any, ...], Program] = {}  # The most recently used is last.
         self._workspaces: dict[Device, Handle] = {}  # The programs share weights and an arena.
@@ -117,39 +103,21 @@ def fuse(
     function: Callable[..., Result],
     /,
     *,
-    precision: _dtypes.DTypeLike | None = None,
-    check_finite: bool = False,
-    memory_budget: int | None = None,
-    arena_budget: int | None = None,
-    pinned_limit: int | None = None,
-    speeds: SpeedsLike | None = None,
-    disabled_rewrites: str | Iterable[str] = (),
     device: Device | str | None = None,
+    **options: Unpack[GraphKeywords],
 ) -> Fused[Result]: ...
 @overload
 def fuse(
     *,
-    precision: _dtypes.DTypeLike | None = None,
-    check_finite: bool = False,
-    memory_budget: int | None = None,
-    arena_budget: int | None = None,
-    pinned_limit: int | None = None,
-    speeds: SpeedsLike | None = None,
-    disabled_rewrites: str | Iterable[str] = (),
     device: Device | str | None = None,
+    **options: Unpack[GraphKeywords],
 ) -> Callable[[Callable[..., Result]], Fused[Result]]: ...
 def fuse(
     function: Callable[..., Result] | None = None,
     /,
     *,
-    precision: _dtypes.DTypeLike | None = None,
-    check_finite: bool = False,
-    memory_budget: int | None = None,
-    arena_budget: int | None = None,
-    pinned_limit: int | None = None,
-    speeds: SpeedsLike | None = None,
-    disabled_rewrites: str | Iterable[str] = (),
     device: Device | str | None = None,
+    **options: Unpack[GraphKeywords],
 ) -> Fused[Result] | Callable[[Callable[..., Result]], Fused[Result]]:
     """Decorates a function of tensors, so that its chains of ops run as single passes.
 
@@ -163,15 +131,5 @@ def fuse(
     `device` is needed only if no argument is on one. The other options are as in `Model`. They
     cover the models and the fused functions that this one calls, whose own are not used.
     """
-    decorate = functools.partial(
-        Fused,
-        precision=precision,
-        check_finite=check_finite,
-        memory_budget=memory_budget,
-        arena_budget=arena_budget,
-        pinned_limit=pinned_limit,
-        speeds=speeds,
-        disabled_rewrites=disabled_rewrites,
-        device=device,
-    )
+    decorate = functools.partial(Fused, device=device, **options)
     return decorate if function is None else decorate(function)

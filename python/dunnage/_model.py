@@ -6,7 +6,7 @@ import functools
 import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, Unpack
 
 import numpy as np
 import numpy.typing as npt
@@ -15,7 +15,7 @@ from . import _dtypes, _native, _transfer
 from ._device import Device, get_device, tracing
 from ._dtypes import DType
 from ._forks import Guard
-from ._options import SpeedsLike, graph_options
+from ._options import GraphKeywords, SpeedsLike, graph_options
 from ._report import Planned, Report, report_of, warn_if_unasked
 from ._state import State
 from ._tensor import Operand, Tensor
@@ -80,23 +80,9 @@ class Model:
         programs: int = 16,
         seed: int = 0,
         loop_limit: int = 1_000_000,
-        precision: _dtypes.DTypeLike | None = None,
-        check_finite: bool = False,
-        memory_budget: int | None = None,
-        arena_budget: int | None = None,
-        pinned_limit: int | None = None,
-        speeds: SpeedsLike | None = None,
-        disabled_rewrites: str | Iterable[str] = (),
+        **options: Unpack[GraphKeywords],
     ) -> None:
-        self._options = graph_options(
-            precision=precision,
-            check_finite=check_finite,
-            memory_budget=memory_budget,
-            arena_budget=arena_budget,
-            pinned_limit=pinned_limit,
-            speeds=speeds,
-            disabled_rewrites=disabled_rewrites,
-        )
+        self._options = graph_options(options)
         self._programs = operator.index(programs)
         if self._programs < 1:
             raise ValueError(f"programs is {programs}; expected 1 or more")
@@ -215,10 +201,14 @@ class Model:
         """
         given = self._inputs(inputs)
         extents = tuple((encoded(name), extent) for name, extent in by_name("dims", dims))
-        changes = {"memory_budget": memory_budget, "arena_budget": arena_budget, "speeds": speeds}
         keywords = self._options.keywords()
-        keywords.update((name, value) for name, value in changes.items() if value is not None)
-        options = graph_options(**keywords)
+        if memory_budget is not None:
+            keywords["memory_budget"] = memory_budget
+        if arena_budget is not None:
+            keywords["arena_budget"] = arena_budget
+        if speeds is not None:
+            keywords["speeds"] = speeds
+        options = graph_options(keywords)
         queue = self.device._queue if profile is None else _native.open_stand_in(profile)
         figures, graph = _native.model_plan(self._parsed, queue, given, extents, options)
         return report_of(figures, Planned(graph, (self._parsed, self._source, given)))

@@ -7,7 +7,7 @@ import math
 import numbers
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 from . import _dtypes, _native
 from ._plan import count
@@ -57,6 +57,18 @@ def _rewrite_bits(names: str | Iterable[str]) -> int:
     return sum(1 << bit for bit, name in enumerate(_REWRITES) if chosen & {name, "all"})
 
 
+class GraphKeywords(TypedDict, total=False):
+    """As `Model` and `fuse` take them. None asks for the default."""
+
+    precision: _dtypes.DTypeLike | None
+    check_finite: bool
+    memory_budget: int | None
+    arena_budget: int | None
+    pinned_limit: int | None
+    speeds: SpeedsLike | None
+    disabled_rewrites: str | Iterable[str]
+
+
 class GraphOptions(NamedTuple):
     """As the library takes them: 0 asks for the default."""
 
@@ -68,7 +80,7 @@ class GraphOptions(NamedTuple):
     disabled_rewrites: int
     speeds: tuple[float, ...] | None
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self) -> GraphKeywords:
         """Those that `graph_options` would make the same options of."""
         return {
             "precision": _dtypes.BY_CODE.get(self.precision),
@@ -76,30 +88,25 @@ class GraphOptions(NamedTuple):
             "memory_budget": self.memory_budget or None,
             "arena_budget": self.arena_budget or None,
             "pinned_limit": self.pinned_limit or None,
-            "speeds": self.speeds and Speeds(*(speed or None for speed in self.speeds)),
+            "speeds": Speeds(*(each or None for each in self.speeds)) if self.speeds else None,
             "disabled_rewrites": [
                 name for bit, name in enumerate(_REWRITES) if self.disabled_rewrites >> bit & 1
             ],
         }
 
 
-def graph_options(
-    *,
-    precision: _dtypes.DTypeLike | None,
-    check_finite: bool,
-    memory_budget: int | None,
-    arena_budget: int | None,
-    pinned_limit: int | None,
-    speeds: SpeedsLike | None,
-    disabled_rewrites: str | Iterable[str],
-) -> GraphOptions:
+def graph_options(given: GraphKeywords) -> GraphOptions:
+    known = list(GraphKeywords.__annotations__)
+    for name in given.keys() - known:
+        raise TypeError(f"there is no option {name!r}; those of a graph are {known}")
+    pinned_limit, speeds = given.get("pinned_limit"), given.get("speeds")
     return GraphOptions(
-        _dtypes.precision_code(precision),
-        bool(check_finite),
-        count("memory_budget", memory_budget),
-        count("arena_budget", arena_budget),
+        _dtypes.precision_code(given.get("precision")),
+        bool(given.get("check_finite")),
+        count("memory_budget", given.get("memory_budget")),
+        count("arena_budget", given.get("arena_budget")),
         # No weight fits in one byte, so that pins none.
         1 if pinned_limit == 0 else count("pinned_limit", pinned_limit, 0),
-        _rewrite_bits(disabled_rewrites),
+        _rewrite_bits(given.get("disabled_rewrites", ())),
         None if speeds is None else tuple(float(speed or 0) for speed in _speeds(speeds)),
     )
