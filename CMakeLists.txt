@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(dunnage VERSION 0.1.0 LANGUAGES C
+project(dunnage VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "The tensor data layer for GPU inference")
 
 option(DUNNAGE_CLI "Build the dunnage command" ${PROJECT_IS_TOP_LEVEL})

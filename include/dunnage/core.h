@@ -25,7 +25,7 @@
 
 /* Of these headers. dunnage_version() gives the library's. */
 #define DUNNAGE_VERSION_MAJOR 0
-#define DUNNAGE_VERSION_MINOR 1
+#define DUNNAGE_VERSION_MINOR 2
 #define DUNNAGE_VERSION_PATCH 0
 
 #ifdef __cplusplus
