@@ -1,6 +1,6 @@
 /* What the library asks of the operating system: these calls, those of thread.h and pages.h, and
- * dn_clock_now. system_posix.c and system_windows.c each define them all. Paths are UTF-8 on
- * Windows. A call that returns false or DN_NO_HANDLE leaves its cause for dn_system_fail. */
+ * dn_clock_now. Each system defines them in system_NAME.c and system_files_NAME.c. Paths are UTF-8
+ * on Windows. A call that returns false or DN_NO_HANDLE leaves its cause for dn_system_fail. */
 #ifndef DN_BASE_SYSTEM_H
 #define DN_BASE_SYSTEM_H
 
@@ -12,9 +12,9 @@
 /* "cannot VERB PATH: " and the cause of this thread's last failure. */
 dunnage_status dn_system_fail(const char *verb, const char *path);
 
-/* ---- The process ---- */
-
 uint32_t dn_system_process(void);
+
+/* ---- The environment ---- */
 
 /* As snprintf of the variable's value; negative if it is not set. */
 int dn_system_variable(const char *name, char value[DN_PATH_BYTES]);
