@@ -55,13 +55,25 @@ static dunnage_tensor *widen(const network *net, dunnage_tensor *x)
                                            : DUNNAGE_OP(net->scope, cast, x, DUNNAGE_FLOAT32, NULL);
 }
 
+/* What is about to be multiplied. The cast joins the kernel that computes it. */
+static dunnage_tensor *factor(const network *net, dunnage_tensor *x)
+{
+    return net->m->half_factors ? DUNNAGE_OP(net->scope, cast, x, DUNNAGE_FLOAT16, NULL) : x;
+}
+
 /* x × weightsᵀ, which is how both formats store them. */
 static dunnage_tensor *product(const network *net, dunnage_tensor *x, const dunnage_tensor *weights)
 {
     const dunnage_dtype rounded = net->m->precision == DUNNAGE_INT8 ? DUNNAGE_INT8 : 0;
-    return DUNNAGE_OP(net->scope, matmul_with, x,
-                      DUNNAGE_VIEW(net->scope, permute, weights, DUNNAGE_LIST(1, 0)),
-                      DUNNAGE_OPTIONS(dunnage_matmul_options, .precision = rounded));
+    const int64_t *shape = dunnage_tensor_shape(x);
+    dunnage_tensor *y =
+        DUNNAGE_MAKE(net->scope, dunnage_graph_add_tensor, net->graph, DUNNAGE_FLOAT32,
+                     DUNNAGE_LIST(shape[0], shape[1], dunnage_tensor_shape(weights)[0]));
+    check(dunnage_op_matmul_with(dunnage_scope_queue(net->scope), x,
+                                 DUNNAGE_VIEW(net->scope, permute, weights, DUNNAGE_LIST(1, 0)),
+                                 DUNNAGE_OPTIONS(dunnage_matmul_options, .precision = rounded),
+                                 &y));
+    return y;
 }
 
 static dunnage_tensor *linear(const network *net, dunnage_tensor *x, const char *gguf,
@@ -102,7 +114,7 @@ static dunnage_tensor *attend(const network *net, dunnage_tensor *x)
     /* llama.cpp's converter reorders a Llama's rows, so that each rotated pair lies together. */
     const dunnage_rotary_options *pairs = DUNNAGE_OPTIONS(
         dunnage_rotary_options, .interleaved = m->format == GGUF && !strcmp(m->family, "llama"));
-    q = DUNNAGE_OP(net->scope, rotary, q, net->cos, net->sin, pairs);
+    q = factor(net, DUNNAGE_OP(net->scope, rotary, q, net->cos, net->sin, pairs));
     k = DUNNAGE_OP(net->scope, rotary, k, net->cos, net->sin, pairs);
 
     dunnage_tensor *keys = dunnage_cache_keys(m->cache, net->layer);
@@ -123,7 +135,7 @@ static dunnage_tensor *feed_forward(const network *net, dunnage_tensor *x)
     gate = DUNNAGE_OP(net->scope, unary, DUNNAGE_SILU, gate, NULL);
     x = linear(net, x, "ffn_up", "mlp.up_proj");
     x = DUNNAGE_OP(net->scope, binary, DUNNAGE_MULTIPLY, x, gate);
-    return linear(net, x, "ffn_down", "mlp.down_proj");
+    return linear(net, factor(net, x), "ffn_down", "mlp.down_proj");
 }
 
 /* The new tokens end each sequence, whose length is the table's first column. */
@@ -161,16 +173,17 @@ static void compile(const model *m, step *s)
     dunnage_tensor *x = widen(net, DUNNAGE_OP(net->scope, gather, embeddings, s->ids, 0, NULL));
 
     for (net->layer = 0; net->layer < m->layers; net->layer++) {
-        dunnage_tensor *y = attend(net, norm(net, x, "attn_norm", "input_layernorm"));
+        dunnage_tensor *y = attend(net, factor(net, norm(net, x, "attn_norm", "input_layernorm")));
         x = DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, y, x);
-        y = feed_forward(net, norm(net, x, "ffn_norm", "post_attention_layernorm"));
+        y = feed_forward(net, factor(net, norm(net, x, "ffn_norm", "post_attention_layernorm")));
         x = DUNNAGE_OP(net->scope, binary, DUNNAGE_ADD, y, x);
     }
 
     net->layer = -1;
-    x = norm(net, DUNNAGE_VIEW(net->scope, select, x, 1, -1), "output_norm", "model.norm");
+    x = DUNNAGE_VIEW(net->scope, slice, x, 1, -1, s->tokens, 1);
+    x = factor(net, norm(net, x, "output_norm", "model.norm"));
     const dunnage_tensor *head = weight(net, "output", "lm_head", "weight", false);
-    x = product(net, x, head ? head : embeddings);
+    x = DUNNAGE_VIEW(net->scope, select, product(net, x, head ? head : embeddings), 1, 0);
     dunnage_tensor *next = DUNNAGE_VIEW(net->scope, slice, s->ids, 1, 0, 1, 1);
     check(dunnage_op_argmax(dunnage_graph_queue(graph), x, -1, NULL, &next));
     check(dunnage_graph_compile(graph, &s->program));

@@ -25,6 +25,7 @@ typedef struct model {
     int64_t layers, heads, key_heads, head_size, window;
     float epsilon, frequencies[MOST_HEAD_SIZE / 2];
     dunnage_dtype precision; /* Of the activations: a float type, or int8 for those of products. */
+    bool half_factors;       /* They stay float32, except where they are multiplied. */
     dunnage_cache *cache;
 } model;
 
@@ -125,6 +126,21 @@ static void find_frequencies(model *m)
     dunnage_tensor_release(stored);
 }
 
+/* Tensor cores multiply float16 by float16 or packed weights. llama.cpp rounds to it there too. */
+static bool suits_tensor_cores(const model *m)
+{
+    dunnage_device_info device = {.struct_size = sizeof device};
+    check(dunnage_device_describe(dunnage_queue_device(m->queue), &device));
+    bool suits = device.tensor_cores;
+    for (size_t i = 0; i < dunnage_weights_tensor_count(m->file); i++) {
+        dunnage_weights_tensor tensor = {.struct_size = sizeof tensor};
+        check(dunnage_weights_describe_tensor(m->file, i, &tensor));
+        const bool packed = tensor.dtype == DUNNAGE_DTYPE_DEFAULT;
+        suits &= tensor.rank != 2 || packed || tensor.dtype == DUNNAGE_FLOAT16;
+    }
+    return suits;
+}
+
 static void load(model *m, const char *path)
 {
     check(dunnage_weights_open(path, &m->file));
@@ -149,6 +165,7 @@ static void load(model *m, const char *path)
     if (m->head_size > MOST_HEAD_SIZE)
         fail("a head has %" PRId64 " elements; the limit is %d", m->head_size, MOST_HEAD_SIZE);
 
+    m->half_factors = !m->precision && suits_tensor_cores(m);
     m->tensors = allocate(dunnage_weights_tensor_count(m->file), sizeof(dunnage_tensor *));
     if (!m->budget)
         check(dunnage_weights_load_all(m->file, dunnage_queue_device(m->queue), NULL, m->tensors));
