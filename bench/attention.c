@@ -18,7 +18,7 @@ typedef struct problem {
     const char *name;
     int64_t sequences, heads, key_heads, size, queries;
     int64_t length, capacity; /* With pages. Further sequences are evenly shorter. */
-    bool causal, single;      /* The latter is for entries of float32, and not float16. */
+    bool causal, single;      /* The latter is for float32, and not float16. */
 } problem;
 
 static const problem problems[] = {
@@ -33,9 +33,13 @@ static const problem problems[] = {
     {"decode 1B", 16, 32, 8, 64, 1, 512, .capacity = 512},
     {"decode 1B", 16, 32, 8, 64, 1, 2048, .capacity = 2048},
     {"prefill 8B", 1, 32, 8, 128, 512, 512, 512, .causal = true},
-    {"MiniLM", 1, 12, 12, 32, 128, 128, .single = true},
-    {"ViT-B/16", 1, 12, 12, 64, 197, 197, .single = true},
-    {"ViT-B/16", 32, 12, 12, 64, 197, 197, .single = true},
+    {"prefill 8B", 1, 32, 8, 128, 512, 4096, 4096, .causal = true},
+    {"prefill 1B", 1, 32, 8, 64, 512, 512, 512, .causal = true},
+    {"MiniLM, float32", 1, 12, 12, 32, 128, 128, .single = true},
+    {"ViT-B/16, float32", 1, 12, 12, 64, 197, 197, .single = true},
+    {"ViT-B/16, float32", 32, 12, 12, 64, 197, 197, .single = true},
+    {"ViT-B/16", 1, 12, 12, 64, 197, .length = 197},
+    {"ViT-B/16", 32, 12, 12, 64, 197, .length = 197},
     {"long", 1, 16, 16, 64, 4096, .length = 4096},
 };
 
@@ -91,7 +95,7 @@ static operands create_operands(dunnage_queue *queue, const problem *p)
     const int64_t plain[] = {p->sequences, p->key_heads, p->length, p->size};
     const int64_t pool[] = {p->sequences * ((p->length + PAGE_TOKENS - 1) / PAGE_TOKENS),
                             PAGE_TOKENS, p->key_heads, p->size};
-    return (operands){random_tensor(queue, 1, p->single || p->capacity,
+    return (operands){random_tensor(queue, 1, p->single,
                                     DUNNAGE_LIST(p->sequences, p->heads, p->queries, p->size)),
                       random_tensor(queue, 2, p->single, 4, p->capacity ? pool : plain),
                       random_tensor(queue, 3, p->single, 4, p->capacity ? pool : plain),
@@ -132,8 +136,10 @@ static bool agrees_with_cpu(dunnage_queue *queue, dunnage_queue *cpu, const prob
     size_t count;
     float *found = finish(queue, o, &count), *expected = finish(cpu, &reference, &count);
     bool right = true;
+    /* Tensor cores round each weight to float16, and the values are up to 1. */
+    const float slack = p->single ? 1e-5F : 0x1p-11F;
     for (size_t i = 0; i < count; i++)
-        right &= fabsf(found[i] - expected[i]) <= 1e-5F + 1e-3F * fabsf(expected[i]);
+        right &= fabsf(found[i] - expected[i]) <= slack + 1e-3F * fabsf(expected[i]);
     free(found);
     free(expected);
     return right;

@@ -1,8 +1,9 @@
 """Measures examples/llama.c's tokens a second, beside llama.cpp's llama-bench if it is given.
 
 Writes seeded GGUF files in the shapes of SmolLM2-135M, Llama-3.2-1B and Llama-3-8B, 25 GB in all.
-Each figure is the median of several turns of 128 tokens, timed on the host's clock. llama-bench
-feeds random tokens and chooses none; the example also finds each token, and reads it back.
+Each figure is the median of several turns, of 128 new tokens or a prompt of 512, timed on the
+host's clock. llama-bench feeds random tokens and chooses none; the example also finds each token,
+and reads it back.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import gguf
 import numpy as np
 import numpy.typing as npt
 
-TOKENS = 128
+TOKENS, PROMPT = 128, 512
 
 
 class Shape(NamedTuple):
@@ -41,23 +42,29 @@ SHAPES = {
 
 
 class Case(NamedTuple):
-    """Written SHAPE:TYPE[:DEPTH[:SEQUENCES]]. The depth counts the tokens already in the cache."""
+    """Written SHAPE:TYPE[:DEPTH[:SEQUENCES]], where the depth counts the tokens already in the
+    cache, or SHAPE:TYPE:prefill."""
 
     shape: str
     kind: str
     depth: int = 0
     sequences: int = 1
+    prefill: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Case":
         shape, kind, *numbers = text.split(":")
         if shape not in SHAPES or kind not in ("F16", "Q4_0") or len(numbers) > 2:
             raise ValueError(text)
-        return cls(shape, kind, *map(int, numbers))
+        if numbers == ["prefill"]:
+            return cls(shape, kind, prefill=True)
+        depth, sequences = (*map(int, numbers), *(0, 1)[len(numbers) :])
+        return cls(shape, kind, depth, sequences)
 
 
 CASES = ["135M:F16", "1B:F16", "1B:F16:0:16", "1B:Q4_0", "1B:Q4_0:4096"]
 CASES += ["8B:F16", "8B:Q4_0", "8B:Q4_0:4096"]
+CASES += [f"{case}:prefill" for case in CASES if case.count(":") == 1]
 
 
 @functools.cache
@@ -121,27 +128,31 @@ def output_of(*command: object) -> subprocess.CompletedProcess[str]:
 def time_example(arguments: argparse.Namespace, model: Path, case: Case) -> float:
     """Each further sequence is 37 tokens longer than the one before."""
     rng, vocabulary = np.random.default_rng(0), SHAPES[case.shape].vocabulary
-    command = [arguments.llama, model, "--device", arguments.device, "--count", TOKENS + 1]
+    command = [arguments.llama, model, "--device", arguments.device]
+    command += ["--count", 1 if case.prefill else TOKENS + 1]
     for i in range(case.sequences):
-        ids = rng.integers(0, vocabulary, max(case.depth, 1) + 37 * i)
+        ids = rng.integers(0, vocabulary, PROMPT if case.prefill else max(case.depth, 1) + 37 * i)
         command += ["--prompt", ",".join(map(str, ids))]
     report = output_of(*command, "--repeat", arguments.repeat).stderr
-    return statistics.median(map(float, re.findall(r"decode: ([\d.]+)", report)))
+    phase = "prefill" if case.prefill else "decode"
+    return statistics.median(map(float, re.findall(rf"{phase}: ([\d.]+)", report)))
 
 
 def time_peer(arguments: argparse.Namespace, model: Path, case: Case) -> float:
     command = [arguments.llama_bench, "-m", model, "-ngl", 99, "-fa", 1, "-t", 4, "-o", "json"]
-    command += ["-p", 0, "-n", TOKENS, "-d", case.depth, "-r", arguments.repeat]
+    command += ["-p", PROMPT, "-n", 0] if case.prefill else ["-p", 0, "-n", TOKENS]
+    command += ["-d", case.depth, "-r", arguments.repeat]
     return float(statistics.median(json.loads(output_of(*command).stdout)[0]["samples_ts"]))
 
 
 def run(arguments: argparse.Namespace, folder: Path) -> None:
-    print("| Model | Weights | After tokens | Sequences | Dunnage | llama.cpp | Ratio |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Model | Weights | Phase | After tokens | Sequences | Dunnage | llama.cpp | Ratio |")
+    print("|---|---|---|---|---|---|---|---|")
     for case in arguments.cases:
         model = model_in(folder, case)
         ours = time_example(arguments, model, case)
-        cells = [*map(str, case), f"{ours:.0f}", "", ""]
+        cells = [case.shape, case.kind, "prefill" if case.prefill else "decode"]
+        cells += [str(case.depth), str(case.sequences), f"{ours:.0f}", "", ""]
         if arguments.llama_bench and case.sequences == 1:
             theirs = time_peer(arguments, model, case)
             cells[-2:] = f"{theirs:.0f}", f"{ours / theirs:.2f}"
