@@ -150,6 +150,7 @@ static void find_budget(fitting *f)
     f->blueprint->budget = (dn_budget){
         .memory_bytes = more(f->left, arena),
         .other_bytes = less(tighter.taken, arena),
+        .taken_bytes = tighter.taken,
         .arena_bytes = or_unlimited(options->arena_budget),
         .pinned_bytes =
             options->pinned_limit ? options->pinned_limit : dn_pages_installed() / PINNED_DIVISOR,
@@ -254,7 +255,7 @@ static dunnage_status fit(const fitting *f)
                            "the memory budget is %" PRIu64
                            " bytes, and states and other programs take %" PRIu64
                            "; the least that works is %" PRIu64,
-                           limit.bytes, limit.taken, least + budget->other_bytes);
+                           limit.bytes, limit.taken, dn_budget_in_all(budget, least));
         bytes = DN_MIN(DN_MAX(bytes, least), budget->memory_bytes);
         status = fit_within(f, bytes, 0);
     }

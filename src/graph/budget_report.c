@@ -103,7 +103,7 @@ static dunnage_status find_least(dunnage_graph *graph, uint64_t *memory, uint64_
     const dn_budget budget = budget_of(blueprint, 0, 0);
     if (memory) {
         DN_TRY(dn_fit_least(&blueprint->whole.ir, &budget, DN_LIMIT_MEMORY, memory));
-        *memory += budget.other_bytes;
+        *memory = dn_budget_in_all(&budget, *memory);
     }
     return arena ? dn_fit_least(&blueprint->whole.ir, &budget, DN_LIMIT_ARENA, arena) : DUNNAGE_OK;
 }

@@ -405,6 +405,26 @@ static void an_arena_grows_within_the_budget(void **state)
 }
 
 /* As a decoder's prefill and its steps do. */
+static void the_least_covers_the_arena_of_another_program(void **state)
+{
+    network wide = {64, .layers = LAYERS}, step = {1, .layers = LAYERS, .options.memory_budget = 1};
+    test_device on = open_counted(state, (dunnage_device_options){0});
+    assert_ok(dunnage_workspace_create(on.device, &wide.options.workspace));
+    step.options.workspace = wide.options.workspace;
+    dunnage_program *first = compile(&on, &wide), *second;
+    dunnage_graph *graph = build(&on, &step);
+    assert_fails(dunnage_graph_compile(graph, &second), DUNNAGE_OUT_OF_MEMORY, "works is ");
+    step.options.memory_budget = strtoull(strrchr(dunnage_error_message(), ' '), NULL, 10);
+    dunnage_graph_release(graph);
+
+    second = compile(&on, &step);
+    run_and_check(&on, &step, second);
+    dunnage_program_release(first);
+    dunnage_program_release(second);
+    dunnage_workspace_release(wide.options.workspace);
+    close_test_device(&on);
+}
+
 static void fitted_programs_share_a_workspace(void **state)
 {
     enum { BUDGET = WEIGHTS_BYTES * 2 / 3 };
@@ -532,6 +552,7 @@ int main(void)
         cmocka_unit_test(inputs_and_outputs_wait_in_host_memory),
         cmocka_unit_test(a_stream_follows_the_ports),
         cmocka_unit_test(an_arena_grows_within_the_budget),
+        cmocka_unit_test(the_least_covers_the_arena_of_another_program),
         cmocka_unit_test(fitted_programs_share_a_workspace),
         cmocka_unit_test(programs_share_a_devices_budget),
         cmocka_unit_test(a_spill_fills_the_budget_first),

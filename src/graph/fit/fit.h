@@ -2,6 +2,7 @@
 #ifndef DN_GRAPH_FIT_FIT_H
 #define DN_GRAPH_FIT_FIT_H
 
+#include "base/integer.h"
 #include "graph/layout.h"
 
 #define DN_UNLIMITED UINT64_MAX
@@ -9,6 +10,7 @@
 typedef struct dn_budget {
     uint64_t memory_bytes; /* For what dn_footprint counts. */
     uint64_t other_bytes;  /* The rest of the budget as the user gave it, which others take. */
+    uint64_t taken_bytes;  /* Those, and the workspace's arena, which is room but cannot shrink. */
     uint64_t arena_bytes;
     uint64_t pinned_bytes; /* For streamed weights in host memory. */
     uint32_t disabled_rewrites;
@@ -16,6 +18,12 @@ typedef struct dn_budget {
     bool unified;          /* Kernels reach host memory as fast as the device's. */
     bool cpu;              /* They also reach the caller's, and nothing is saved by parking. */
 } dn_budget;
+
+/* The budget that a user must give, for a program to have `memory_bytes`. */
+static inline uint64_t dn_budget_in_all(const dn_budget *budget, uint64_t memory_bytes)
+{
+    return DN_MAX(memory_bytes + budget->other_bytes, budget->taken_bytes);
+}
 
 typedef struct dn_prediction {
     double seconds; /* From the inputs on the host to the outputs there. */
