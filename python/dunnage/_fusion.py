@@ -50,6 +50,18 @@ class Fused(Generic[Result]):
         used = {key[0] for key in self._programs}
         self._workspaces = {device: w for device, w in self._workspaces.items() if device in used}
 
+    def _compile(self, call: Call, device: Device) -> Program:
+        """Under a budget, the programs of other shapes may hold the room that this one needs."""
+        while True:
+            workspace = self._workspace(device)
+            try:
+                return compile_call(self._function, call, device, workspace, self._options)
+            except MemoryError:
+                if not self._programs:
+                    raise
+            while self._programs:
+                self._drop_oldest()
+
     def _device_for(self, call: Call) -> Device:
         device = call.device()
         if device is None and self._device is None:
@@ -67,8 +79,9 @@ class Fused(Generic[Result]):
         key = (device, *call.signature)
         program = self._programs.pop(key, None)
         if program is None or program.is_stale():
-            workspace = self._workspace(device)
-            program = compile_call(self._function, call, device, workspace, self._options)
+            if program is not None:
+                del program.handle  # Its memory is room for the next.
+            program = self._compile(call, device)
             warn_if_unasked(report_of(_native.program_report(program.handle)), 3)
         self._programs[key] = program
         if len(self._programs) > _PROGRAMS_KEPT:

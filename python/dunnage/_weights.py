@@ -81,13 +81,16 @@ class Weights(Mapping[str, Tensor]):
         """A new tensor, which is not kept. Only the slices of its first axes are read.
 
         With `as_bytes`, a type that has no `dtype` comes as uint8, with the bytes of each row.
+        In a fused function it is a read-only constant, which a budget may stream from the file.
         """
         part = self._part(name, slices if isinstance(slices, tuple) else (slices,), as_bytes)
+        if (trace := tracing.get()) is not None:
+            return Tensor(_native.weights_constant(self._opened, trace.graph, part), trace.device)
         return self._read([part], None)[0]
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._loaded:
-            self._loaded[name] = self.read(name)
+            self.load([name])
         return self._loaded[name]
 
     def __contains__(self, name: object) -> bool:

@@ -158,6 +158,22 @@ FUNCTION(weights_load)
     return list;
 }
 
+FUNCTION(weights_constant)
+{
+    dunnage_weights *weights;
+    dunnage_graph *graph;
+    PyObject *item;
+    bounds held;
+    dunnage_weights_part part;
+    if (!PyArg_ParseTuple(arguments, "O&O&O", to_weights, &weights, to_graph, &graph, &item) ||
+        !read_part(item, &held, &part))
+        return NULL;
+    dunnage_tensor *tensor;
+    PyThreadState *thread = PyEval_SaveThread();
+    const dunnage_status status = dunnage_weights_add_constant_part(weights, graph, &part, &tensor);
+    return wrap(resume(thread, status), TENSOR, &tensor);
+}
+
 /* The strings of a tuple of bytes, in memory for PyMem_Free. NULL with an exception set. */
 static const char **strings_of(PyObject *tuple)
 {
@@ -200,6 +216,11 @@ FUNCTION(weights_save)
 }
 
 PyMethodDef weights_functions[] = {
-    ENTRY(weights_open), ENTRY(weights_describe), ENTRY(weights_metadata),
-    ENTRY(weights_load), ENTRY(weights_save),     {0},
+    ENTRY(weights_open),
+    ENTRY(weights_describe),
+    ENTRY(weights_metadata),
+    ENTRY(weights_load),
+    ENTRY(weights_constant),
+    ENTRY(weights_save),
+    {0},
 };

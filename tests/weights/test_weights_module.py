@@ -81,6 +81,31 @@ def test_the_bar(terminal, progress, drawn, monkeypatch):
     assert text.startswith("\r[") and text.endswith(" MB\r\033[K") if drawn else text == ""
 
 
+@on_each_device
+def test_a_fused_function_streams_what_it_reads_as_its_cache_grows(device):
+    matrices = np.random.default_rng(0).standard_normal((8, 128, 128), np.float32) / 11
+    dunnage.save("deep", {"matrices": matrices})
+    own, budget = dunnage.Device(device), matrices.nbytes // 2
+    weights = dunnage.Weights("deep", own)
+    cache = dunnage.Cache(1, 1, 128, dtype="float32", pages=1, device=own)
+
+    @dunnage.fuse(memory_budget=budget)
+    def layers(x, slots):
+        for i in range(len(matrices)):
+            x = x @ weights.read("matrices", np.s_[i : i + 1])
+        cache.append(0, slots, x, x)
+        return x
+
+    sequence = cache.sequence()
+    for tokens in (3, 1, 60, 1):
+        x = dunnage.ones((1, 1, tokens, 128), device=own)
+        slots = cache.extend([sequence], tokens).slots
+        expected = np.linalg.multi_dot([np.ones((tokens, 128)), *matrices])
+        np.testing.assert_allclose(layers(x, slots).numpy()[0, 0], expected, atol=1e-4)
+        report = layers.report(x, slots)
+        assert report.streamed_bytes > 0 and report.peak_bytes + cache.report.bytes <= budget
+
+
 def test_what_safetensors_cannot_hold_is_refused_before_anything_is_written():
     x = dunnage.ones((1, 3, 2), device="cpu")
     for tensors, metadata, words in [
