@@ -3,18 +3,16 @@
 Models that the folder has are left as they are.
 """
 
-import argparse
 import itertools
-import math
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import exporting
 import torch
 import transformers
 from torch import Tensor, nn
 from torch.nn import functional
-from varied_export import UNet, export
+from varied_export import UNet
 
 Example = tuple[nn.Module, dict[str, Tensor]]
 
@@ -178,35 +176,11 @@ EXAMPLES: dict[str, Callable[[], Example]] = {
 }
 
 
-def randomise(model: nn.Module) -> nn.Module:
-    """The defaults make norms trivial and biases zero, and let some models' activations die out."""
-    for key, tensor in model.state_dict().items():
-        if not tensor.is_floating_point():
-            continue
-        if tensor.ndim > 1:
-            tensor.normal_(0, 1 / math.sqrt(tensor[0].numel()))
-        elif key.endswith(("weight", "running_var")):
-            tensor.uniform_(0.75, 1.25)
-        else:
-            tensor.normal_(0, 0.1)
-    return model
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the models are kept")
-    folder = parser.parse_args().folder
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, make in EXAMPLES.items():
-        path = folder / f"{name}.onnx"
-        if not path.exists():
-            torch.manual_seed(0)
-            model, inputs = make()
-            with warnings.catch_warnings(action="ignore"):
-                fixed = {port: (x, list[int]()) for port, x in inputs.items()}
-                export(randomise(model), path.with_suffix(".part"), **fixed)
-            path.with_suffix(".part").rename(path)
+def write(name: str, path: Path) -> None:
+    model, inputs = EXAMPLES[name]()
+    fixed = {port: (x, list[int]()) for port, x in inputs.items()}
+    exporting.export(exporting.randomise(model), path, **fixed)
 
 
 if __name__ == "__main__":
-    main()
+    exporting.main(__doc__, EXAMPLES, write)

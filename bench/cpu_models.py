@@ -14,6 +14,7 @@ from typing import Any
 import dunnage
 import numpy as np
 import onnxruntime
+from measuring import open_on_one_thread, print_header, print_row
 from numpy.typing import NDArray
 from varied_models import distance
 
@@ -38,9 +39,7 @@ def milliseconds(run: Callable[[], object]) -> float:
 
 def measure(path: Path, repeats: int) -> tuple[float, bool]:
     """Prints a row, and returns the ratio of the times and whether the outputs agree."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(path, options)
+    session = open_on_one_thread(path)
     model = dunnage.Model(path, dunnage.Device("cpu", threads=1))
     inputs = random_inputs(session)
     ours, theirs = model.run(inputs), session.run(None, inputs)
@@ -51,7 +50,7 @@ def measure(path: Path, repeats: int) -> tuple[float, bool]:
     our_time, their_time = np.min([[*map(milliseconds, runs)] for _ in range(repeats)], axis=0)
     ratio, good = float(our_time / their_time), bool(difference <= TOLERANCE)
     cells = path.stem, f"{difference:.1e}", f"{our_time:.1f}", f"{their_time:.1f}", f"{ratio:.2f}"
-    print("|", " | ".join(cells), "|" + ("" if good else " FAILED"), flush=True)
+    print_row(cells, good)
     return ratio, good
 
 
@@ -66,7 +65,7 @@ def main() -> int:
         parser.error(f"{arguments.folder} holds no models")
 
     columns = ["Model", "Difference", "Dunnage, ms", "ONNX Runtime, ms", "Ratio"]
-    print("|", " | ".join(columns), "|\n|" + "---|" * len(columns))
+    print_header(f"ONNX Runtime {onnxruntime.__version__}", *columns)
     results = [measure(arguments.folder / f"{name}.onnx", arguments.repeats) for name in names]
     mean = statistics.geometric_mean(ratio for ratio, _ in results)
     print(f"| **Geometric mean** | | | | **{mean:.2f}** |")

@@ -1,7 +1,9 @@
 """What the scripts that time ONNX models share. It is quick to import: it needs no PyTorch."""
 
+import argparse
 import importlib
 import importlib.util
+import itertools
 import json
 import multiprocessing
 import os
@@ -9,10 +11,10 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
@@ -100,3 +102,42 @@ def open_on_webgpu(
     options.log_severity_level = 3  # Errors only.
     options.add_provider_for_devices(webgpu, {})
     return onnxruntime.InferenceSession(path, options, enable_fallback=0)
+
+
+class Comparison(NamedTuple):
+    """Of a model with ONNX Runtime on the CPU."""
+
+    title: str
+    difference: float
+    good: bool
+    times: list[tuple[float, float]]  # Dunnage's and its processor seconds, for each input.
+
+
+Check = Callable[[Path, str], Comparison]  # From the models' folder and a device.
+
+
+def compare_all(description: str, checks: Mapping[str, Check]) -> int:
+    """A script's main function, which prints a table and gives the exit status."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path, help="where the models are kept")
+    parser.add_argument("--models", nargs="+", choices=checks, default=[*checks])
+    parser.add_argument("--devices", nargs="+", default=["cpu"])
+    arguments = parser.parse_args()
+
+    columns = "Model", "Device", "Difference", "Dunnage, ms", "ONNX Runtime, ms", "Ratio"
+    print_header(f"ONNX Runtime {onnxruntime.__version__}", *columns)
+    good = True
+    for device, name in itertools.product(arguments.devices, arguments.models):
+        result, times = checks[name](arguments.folder, device), ["", "", ""]
+        if device == "cpu":
+            ours, theirs = 1e3 * np.mean(result.times[1:], axis=0)  # The first loads the weights.
+            times = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
+        print_row([result.title, device, f"{result.difference:.1e}", *times], result.good)
+        good &= result.good
+    return 0 if good else 1
+
+
+def open_on_one_thread(path: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])

@@ -5,7 +5,7 @@ that espeak-ng speaks. The tokens must be ONNX Runtime's, and the first text the
 The CPU's times are reported. decoders_export.py writes the models.
 """
 
-import argparse
+import functools
 import re
 import subprocess
 import sys
@@ -16,12 +16,10 @@ from typing import Any, NamedTuple
 
 import dunnage
 import numpy as np
-import onnxruntime
+from measuring import Arrays, Comparison, compare_all, difference, open_on_one_thread
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
-from transformers import WhisperFeatureExtractor
 
-Arrays = dict[str, NDArray[Any]]
 Step = Callable[[NDArray[Any]], NDArray[Any]]  # From new tokens to their logits.
 
 MOST_TOKENS, TOLERANCE = 40, 1e-3
@@ -29,6 +27,8 @@ ESPEAK_RATE, WHISPER_RATE, WAVE_HEADER = 22050, 16000, 44
 
 
 def speak(folder: Path, sentence: str) -> Arrays:
+    from transformers import WhisperFeatureExtractor  # Slow to import.
+
     command = ["espeak-ng", "-v", "en-us", "-s", "140", "--stdout", sentence]
     wave = subprocess.run(command, capture_output=True, check=True).stdout
     samples = np.frombuffer(wave[WAVE_HEADER:], np.int16) / 2**15
@@ -91,9 +91,7 @@ def ours(folder: Path, device: str) -> Callable[[Arrays], Step]:
 
 
 def theirs(folder: Path) -> Callable[[Arrays], Step]:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    encoder, decoder = (onnxruntime.InferenceSession(folder / name, options) for name in FILES)
+    encoder, decoder = (open_on_one_thread(folder / name) for name in FILES)
     pasts = [port for port in decoder.get_inputs() if port.name.startswith("past")]
 
     def begin(inputs: Arrays) -> Step:
@@ -124,51 +122,38 @@ def words(text: str) -> list[str]:
     return re.findall(r"\w+", text.lower())
 
 
-def check(folder: Path, case: Case, device: str) -> bool:
+def compare(
+    title: str, folder: Path, device: str, samples: list[Arrays], prompt: list[int], end: int
+) -> tuple[Comparison, list[list[int]]]:
+    """With the tokens that Dunnage gives for each sample."""
+    engines, times, differences, tokens = (ours(folder, device), theirs(folder)), [], [], []
+    good = True
+    for inputs in samples:
+        start = time.process_time()
+        found = generate(engines[0](inputs), prompt, end)
+        middle = time.process_time()
+        expected = generate(engines[1](inputs), prompt, end)
+        times.append((middle - start, time.process_time() - middle))
+        differences.append(difference([found], [expected]))
+        tokens.append(found.argmax(-1).tolist())
+        if tokens[-1] != (wanted := expected.argmax(-1).tolist()):
+            print(f"{title} gave the tokens {tokens[-1]}; expected {wanted}", file=sys.stderr)
+            good = False
+    largest = float(np.max(differences))
+    return Comparison(title, largest, good and largest <= TOLERANCE, times), tokens
+
+
+def check(name: str, root: Path, device: str) -> Comparison:
+    case, folder = CASES[name], root / name
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     *prompt, end = (tokenizer.get_vocab()[token] for token in (*case.prompt, case.end))
-    engines, times, difference, good = (ours(folder, device), theirs(folder)), [], 0.0, True
-    for index, sentence in enumerate(case.sentences):
-        inputs, logits = case.prepare(folder, sentence), []
-        for begin in engines:
-            start = time.process_time()
-            logits.append(generate(begin(inputs), prompt, end))
-            times.append(time.process_time() - start)
-        tokens = [rows.argmax(-1).tolist() for rows in logits]
-        text = tokenizer.decode(tokens[0])
-        expected = tokenizer.decode(tokens[1]) if index else case.first_text
-        if tokens[0] != tokens[1] or words(text) != words(expected):
-            print(f"{case.title} gave {text!r}; expected {expected!r}", file=sys.stderr)
-            good = False
-            continue
-        difference = max(difference, np.abs(logits[0] - logits[1]).max() / np.abs(logits[1]).max())
-
-    good &= difference <= TOLERANCE
-    cells = [case.title, device, f"{difference:.1e}", "", "", ""]
-    if device == "cpu":
-        # The first sentence loads the weights.
-        our_time, their_time = np.reshape(times, (-1, 2))[1:].mean(axis=0) * 1e3
-        cells[3:] = f"{our_time:.0f}", f"{their_time:.0f}", f"{our_time / their_time:.2f}"
-    print("|", " | ".join(cells), "|" + ("" if good else " FAILED"), flush=True)
-    return bool(good)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the models are kept")
-    parser.add_argument("--models", nargs="+", choices=CASES, default=[*CASES])
-    parser.add_argument("--devices", nargs="+", default=["cpu"])
-    arguments = parser.parse_args()
-
-    columns = ["Model", "Device", "Difference", "Dunnage, ms", "ONNX Runtime, ms", "Ratio"]
-    print("|", " | ".join(columns), "|\n|" + "---|" * len(columns))
-    results = [
-        check(arguments.folder / name, CASES[name], device)
-        for device in arguments.devices
-        for name in arguments.models
-    ]
-    return 0 if all(results) else 1
+    samples = [case.prepare(folder, sentence) for sentence in case.sentences]
+    result, tokens = compare(case.title, folder, device, samples, prompt, end)
+    if words(text := tokenizer.decode(tokens[0])) != words(case.first_text):
+        print(f"{case.title} gave {text!r}; expected {case.first_text!r}", file=sys.stderr)
+        return result._replace(good=False)
+    return result
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(compare_all(__doc__, {name: functools.partial(check, name) for name in CASES}))

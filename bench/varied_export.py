@@ -3,13 +3,14 @@
 The detector, the U-Net and the LSTM are seeded. Models that the folder has are left as they are.
 """
 
-import argparse
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+import exporting
 import onnx
 import torch
+from exporting import export
 from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 from torch.nn import functional
@@ -30,21 +31,6 @@ def fetch_kokoro(path: Path) -> None:
     model.graph.node.remove(stft)
     model.graph.input.append(model.graph.output.pop())
     onnx.save(model, path.with_name("kokoro_rest.onnx"))
-
-
-def export(model: nn.Module, path: Path, **inputs: tuple[Tensor, list[int]]) -> None:
-    """Each input is an example, with the axes that may vary."""
-    torch.onnx.export(
-        model.eval(),
-        tuple(example for example, _ in inputs.values()),
-        path,
-        input_names=[*inputs],
-        dynamic_axes={
-            name: {axis: f"{name}_{axis}" for axis in axes} for name, (_, axes) in inputs.items()
-        },
-        opset_version=18,
-        dynamo=False,
-    )
 
 
 def export_dinov2(path: Path) -> None:
@@ -191,18 +177,9 @@ EXPORTS: dict[str, Callable[[Path], None]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the models are kept")
-    folder = parser.parse_args().folder
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, write in EXPORTS.items():
-        path = folder / f"{name}.onnx"
-        if not path.exists():
-            torch.manual_seed(0)
-            write(path.with_suffix(".part"))
-            path.with_suffix(".part").rename(path)
+def write(name: str, path: Path) -> None:
+    EXPORTS[name](path)
 
 
 if __name__ == "__main__":
-    main()
+    exporting.main(__doc__, EXPORTS, write)

@@ -5,7 +5,7 @@ The outputs must be ONNX Runtime's, and the CPU's times are reported.
 varied_export.py writes the models.
 """
 
-import argparse
+import functools
 import sys
 import time
 from collections.abc import Callable
@@ -14,11 +14,9 @@ from typing import Any, NamedTuple
 
 import dunnage
 import numpy as np
-import onnxruntime
+from measuring import Arrays, Comparison, compare_all, open_on_one_thread
 from numpy.random import Generator
 from numpy.typing import NDArray
-
-Arrays = dict[str, NDArray[Any]]
 
 SEAM_TOLERANCE = 5e-2
 
@@ -80,11 +78,10 @@ def distance(ours: NDArray[Any], theirs: NDArray[Any]) -> float:
     return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
 
 
-def check(path: Path, case: Case, device: str) -> bool:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(path, options)
-    rest = case.rest and onnxruntime.InferenceSession(path.with_name(case.rest), options)
+def check(name: str, case: Case, folder: Path, device: str) -> Comparison:
+    path = folder / f"{name}.onnx"
+    session = open_on_one_thread(path)
+    rest = case.rest and open_on_one_thread(folder / case.rest)
     names = [port.name for port in session.get_outputs()]
     model = dunnage.Model(path, dunnage.Device(device, threads=1))
     random, times, distances, good = np.random.default_rng(0), [], [], True
@@ -101,35 +98,13 @@ def check(path: Path, case: Case, device: str) -> bool:
                 print(f"{case.title}'s spectrum differs by {apart:.1e}", file=sys.stderr)
                 good = False
             theirs = [*rest.run(None, inputs | {names[-1]: seam}), seam]
-        distances += [distance(ours[name], y) for name, y in zip(names, theirs, strict=True)]
+        distances += [distance(ours[port], y) for port, y in zip(names, theirs, strict=True)]
 
     difference = np.max(distances)
     good &= bool(difference <= case.tolerance)
-    cells = [case.title, device, f"{difference:.1e}", "", "", ""]
-    if device == "cpu":
-        # The first input loads the weights.
-        our_time, their_time = np.mean(times[1:], axis=0) * 1e3
-        cells[3:] = f"{our_time:.1f}", f"{their_time:.1f}", f"{our_time / their_time:.2f}"
-    print("|", " | ".join(cells), "|" + ("" if good else " FAILED"), flush=True)
-    return bool(good)
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where the models are kept")
-    parser.add_argument("--models", nargs="+", choices=CASES, default=[*CASES])
-    parser.add_argument("--devices", nargs="+", default=["cpu"])
-    arguments = parser.parse_args()
-
-    columns = ["Model", "Device", "Difference", "Dunnage, ms", "ONNX Runtime, ms", "Ratio"]
-    print("|", " | ".join(columns), "|\n|" + "---|" * len(columns))
-    results = [
-        check(arguments.folder / f"{name}.onnx", CASES[name], device)
-        for device in arguments.devices
-        for name in arguments.models
-    ]
-    return 0 if all(results) else 1
+    return Comparison(case.title, difference, good, times)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    checks = {name: functools.partial(check, name, case) for name, case in CASES.items()}
+    sys.exit(compare_all(__doc__, checks))
