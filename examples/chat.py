@@ -1,11 +1,12 @@
-"""Fetches SmolLM2-135M-Instruct from huggingface.co, and streams its answer through llama.c.
+"""Fetches SmolLM2-135M-Instruct from huggingface.co, and streams its answer.
 
-python examples/chat.py build/examples/llama "Why is the sky blue?"
+python examples/chat.py "Why is the sky blue?"
 """
 
-import argparse
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from itertools import islice, takewhile
 from pathlib import Path
 from subprocess import PIPE, Popen
 from typing import IO
@@ -46,28 +47,48 @@ def ids_from(stream: IO[str]) -> Iterator[int]:
             digits = ""
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=f"Ask {REPOSITORY} (270 MB) a question.")
-    parser.add_argument("llama", help="the program that examples/llama.c builds")
+def from_program(options: Namespace, folder: Path, prompt: list[int], end: int) -> Iterator[int]:
+    command = [options.engine, str(folder), "--prompt", ",".join(map(str, prompt))]
+    command += ["--device", options.device, "--count", str(options.count), "--stop", str(end)]
+    if options.memory_budget:
+        command += ["--memory-budget", str(options.memory_budget)]
+    with Popen(command, stdout=PIPE, stderr=PIPE, text=True) as engine:
+        assert engine.stdout and engine.stderr
+        yield from ids_from(engine.stdout)
+        print(flush=True)
+        sys.stderr.write(engine.stderr.read())
+    if engine.returncode:
+        sys.exit(engine.returncode)
+
+
+def from_python(options: Namespace, folder: Path, prompt: list[int], end: int) -> Iterator[int]:
+    from llama import Llama  # Only this engine needs the Python package.
+
+    try:
+        ids = Llama(folder, options.device, options.memory_budget).generate(prompt)
+        yield from takewhile(lambda token: token != end, islice(ids, options.count))
+    except (MemoryError, RuntimeError, ValueError) as error:
+        sys.exit(str(error))
+    print()
+
+
+def main() -> None:
+    parser = ArgumentParser(description=f"Ask {REPOSITORY} (270 MB) a question.")
     parser.add_argument("question")
+    parser.add_argument("--engine", help="the program that llama.c builds, in place of llama.py")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--count", default="256", help="the most tokens to answer with")
-    arguments = parser.parse_args()
+    parser.add_argument("--count", type=int, default=256, help="the most tokens to answer with")
+    parser.add_argument("--memory-budget", type=int, metavar="BYTES")
+    options = parser.parse_args()
 
     folder = fetch()
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    prompt = ",".join(map(str, conversation(tokenizer, arguments.question)))
-    command = [arguments.llama, str(folder), "--prompt", prompt, "--device", arguments.device]
-    command += ["--count", arguments.count, "--stop", str(tokenizer.token_to_id(END))]
+    (end,) = tokenizer.encode(END).ids
+    prompt = conversation(tokenizer, options.question)
     decoder = DecodeStream(skip_special_tokens=True)
-    with Popen(command, stdout=PIPE, stderr=PIPE, text=True) as llama:
-        assert llama.stdout and llama.stderr
-        for token in ids_from(llama.stdout):
-            print(decoder.step(tokenizer, token) or "", end="", flush=True)
-        print(flush=True)
-        sys.stderr.write(llama.stderr.read())
-    return llama.returncode
+    for token in (from_program if options.engine else from_python)(options, folder, prompt, end):
+        print(decoder.step(tokenizer, token) or "", end="", flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

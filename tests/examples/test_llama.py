@@ -1,19 +1,22 @@
-"""examples/llama.c, on small seeded models, against the network written out in NumPy."""
+"""The example engines, on small seeded models, against the network written out in NumPy."""
 
 import json
 import os
+import runpy
 import subprocess
+from itertools import islice
 from pathlib import Path
 
 import gguf
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx_support import DEVICES
+from onnx_support import DEVICES, ROOT
 from safetensors.numpy import save_file
 from weights_support import write_gguf
 
 LLAMA = Path(os.environ["DUNNAGE_CLI"]).parent / "examples/llama"
+Llama = runpy.run_path(ROOT / "examples/llama.py")["Llama"]
 WIDTH, HIDDEN, LAYERS, HEADS, KEY_HEADS, WORDS = 64, 96, 2, 4, 2, 300
 LLAMA3 = {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 32}
 LLAMA3 |= {"low_freq_factor": 1, "high_freq_factor": 4}
@@ -198,6 +201,22 @@ def test_a_budget_below_the_weights_gives_the_same_tokens(kind, tmp_path):
     assert generate(model, prompts, *options, "--memory-budget", budget) == whole
     report = llama(model, "--prompt", 1, *options, "--memory-budget", budget).stderr
     assert "streams" in report and "streams 0 " not in report
+
+
+@pytest.mark.parametrize("budget", [None, 400_000])
+def test_the_python_engine(budget, tmp_path):
+    """Its cache grows at the 257th token."""
+    network, prompt = Network("llama"), list(range(250))
+    engine = Llama(network.write_folder(tmp_path), "cpu", budget)
+    answer = list(islice(engine.generate(prompt), 10))
+    logits = network.logits(prompt + answer[:-1])[-10:]
+    assert np.all(logits[range(10), answer] >= logits.max(-1) - 1e-4)
+
+
+@pytest.mark.parametrize("name", list(CONFIGS)[1:])
+def test_the_python_engine_refuses_variants(name, tmp_path):
+    with pytest.raises(ValueError, match=f"is '{name}'"):
+        Llama(Network(name).write_folder(tmp_path), "cpu")
 
 
 def test_each_line_ends_at_the_stop(tmp_path):

@@ -25,6 +25,7 @@ NOT_RUN = {
     r"(python3? -m )?pip |sudo apt-get ": "it installs; the tests of the wheel do it",
     r"python3? bench/|build/bench/|(build/)?dunnage (bench|doctor)": "it measures, for long",
     r"dask |python3? examples/score_folder": "it takes a cluster; tests/examples starts one",
+    r"python3? examples/chat": "it downloads a model; tests/examples runs its engines",
     r"python3? tests/|build/test/|pytest ": "it is a longer run of these tests",
 }
 TOO_LARGE_TO_INSTALL = ["optimum", "torch"]
