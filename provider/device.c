@@ -40,6 +40,7 @@ static void close_device(ep_device *device)
 {
     dunnage_queue_release(device->transfers);
     dunnage_device_release(device->handle);
+    free(device->name);
     free(device);
 }
 
@@ -48,7 +49,12 @@ static OrtStatus *open_device(const char *id, uint64_t budget, ep_device **resul
     ep_device *device = malloc(sizeof *device);
     if (!device)
         return ep_fail_memory();
-    *device = (ep_device){.budget = budget, .info.struct_size = sizeof device->info};
+    *device = (ep_device){
+        .name = strdup(id), .budget = budget, .info.struct_size = sizeof device->info, .users = 1};
+    if (!device->name) {
+        free(device);
+        return ep_fail_memory();
+    }
     dunnage_status status = dunnage_device_open(
         id, DUNNAGE_OPTIONS(dunnage_device_options, .memory_budget = budget), &device->handle);
     if (!status)
@@ -63,32 +69,38 @@ static OrtStatus *open_device(const char *id, uint64_t budget, ep_device **resul
     return failure;
 }
 
-static ep_device *find_shared(const char *id)
+/* With the lock held. The device gains a user. */
+static ep_device *share(const char *id)
 {
     for (ep_device *device = open_devices; device; device = device->next) {
-        if (!device->budget && strcmp(id, device->info.id) == 0)
+        if (!device->budget && (!strcmp(id, device->name) || !strcmp(id, device->info.id))) {
+            device->users++;
             return device;
+        }
     }
     return NULL;
 }
 
 OrtStatus *ep_device_open(const char *id, uint64_t budget, ep_device **result)
 {
+    pthread_mutex_lock(&lock);
+    *result = budget ? NULL : share(id);
+    pthread_mutex_unlock(&lock);
+    if (*result)
+        return NULL;
+
+    /* Only opening, which is slow on a GPU, tells which device a new name stands for. */
     ep_device *opened;
     EP_TRY(open_device(id, budget, &opened));
-
-    /* Only opening tells which device a name such as "auto" stands for. */
     pthread_mutex_lock(&lock);
-    ep_device *device = budget ? NULL : find_shared(opened->info.id);
-    if (!device) {
+    *result = budget ? NULL : share(opened->info.id);
+    if (!*result) {
         opened->next = open_devices;
-        device = open_devices = opened;
+        *result = open_devices = opened;
     }
-    device->users++;
     pthread_mutex_unlock(&lock);
-    if (device != opened)
+    if (*result != opened)
         close_device(opened);
-    *result = device;
     return NULL;
 }
 

@@ -8,6 +8,7 @@
 typedef struct ep_device {
     dunnage_device *handle;
     dunnage_queue *transfers;
+    char *name; /* By which it was opened, such as "auto". */
     uint64_t budget;
     dunnage_device_info info;
     size_t users;

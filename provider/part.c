@@ -20,7 +20,7 @@ typedef struct part_input {
 typedef struct ep_part {
     OrtNodeComputeInfo calls;
     ep_device *device;
-    dunnage_model *model;
+    dunnage_model *model; /* NULL if nothing reads what its nodes give. */
     size_t input_count, output_count;
 
     pthread_mutex_t lock; /* For the rest. */
@@ -166,7 +166,7 @@ static OrtStatus *compute(OrtNodeComputeInfo *calls, void *state, OrtKernelConte
     (void)state;
     ep_part *part = (ep_part *)calls;
     pthread_mutex_lock(&part->lock);
-    OrtStatus *status = run_part(part, context);
+    OrtStatus *status = part->model ? run_part(part, context) : NULL;
     for (size_t i = 0; i < part->input_count; i++) {
         free(part->inputs[i].downloaded);
         dunnage_tensor_release(part->arguments[i].tensor);
@@ -196,8 +196,17 @@ static void release_state(OrtNodeComputeInfo *calls, void *state)
     (void)calls, (void)state;
 }
 
+static void forget_extents(ep_values values)
+{
+    for (size_t i = 0; i < values.count; i++) {
+        for (int axis = 0; axis < values.items[i].rank; axis++)
+            values.items[i].shape[axis] = -1;
+    }
+}
+
 /* The fused node has the inputs and the outputs in the order of its runs. */
-static OrtStatus *read_model(ep_part *part, const OrtGraph *handle, const OrtNode *fused_handle)
+static OrtStatus *read_model(ep_part *part, const OrtGraph *handle, const OrtNode *fused_handle,
+                             bool open_extents)
 {
     int64_t opset;
     EP_TRY(ep_graph_get_opset(handle, &opset));
@@ -207,6 +216,8 @@ static OrtStatus *read_model(ep_part *part, const OrtGraph *handle, const OrtNod
     OrtStatus *status = ep_graph_read(handle, &graph);
     if (!status)
         status = ep_fused_node_read(fused_handle, &fused);
+    if (!status && open_extents)
+        forget_extents(fused.inputs);
     const ep_graph model = {NULL, fused.inputs, fused.outputs, graph.node_count, graph.nodes};
     if (!status)
         status = ep_write_model(&writer, &model, opset);
@@ -225,7 +236,6 @@ static OrtStatus *read_model(ep_part *part, const OrtGraph *handle, const OrtNod
 static OrtStatus *create_runner(ep_part *part, dunnage_dtype precision)
 {
     part->input_count = dunnage_model_input_count(part->model);
-    part->output_count = dunnage_model_output_count(part->model);
     part->inputs = calloc(part->input_count + 1, sizeof *part->inputs);
     part->arguments = calloc(part->input_count + 1, sizeof *part->arguments);
     part->results = calloc(part->output_count, sizeof(dunnage_tensor *));
@@ -244,7 +254,7 @@ static OrtStatus *create_runner(ep_part *part, dunnage_dtype precision)
         dunnage_runner_create(part->device->handle, part->model, &options, &part->runner));
 }
 
-OrtStatus *ep_part_create(ep_device *device, dunnage_dtype precision, const OrtGraph *graph,
+OrtStatus *ep_part_create(ep_device *device, ep_part_options options, const OrtGraph *graph,
                           const OrtNode *fused, OrtNodeComputeInfo **result)
 {
     ep_part *part = malloc(sizeof *part);
@@ -258,9 +268,11 @@ OrtStatus *ep_part_create(ep_device *device, dunnage_dtype precision, const OrtG
         .device = ep_device_retain(device),
         .lock = PTHREAD_MUTEX_INITIALIZER,
     };
-    OrtStatus *status = read_model(part, graph, fused);
-    if (!status)
-        status = create_runner(part, precision);
+    OrtStatus *status = ort->Node_GetNumOutputs(fused, &part->output_count);
+    if (!status && part->output_count)
+        status = read_model(part, graph, fused, options.open_extents);
+    if (!status && part->output_count)
+        status = create_runner(part, options.precision);
     if (status)
         ep_part_release(&part->calls);
     else

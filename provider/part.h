@@ -4,7 +4,14 @@
 
 #include "device.h"
 
-OrtStatus *ep_part_create(ep_device *device, dunnage_dtype precision, const OrtGraph *graph,
+typedef struct ep_part_options {
+    dunnage_dtype precision;
+    /* Its inputs may come from other nodes. ONNX Runtime holds only a session's inputs to their
+     * declared extents, and the others' are often left over from an export at one size. */
+    bool open_extents;
+} ep_part_options;
+
+OrtStatus *ep_part_create(ep_device *device, ep_part_options options, const OrtGraph *graph,
                           const OrtNode *fused, OrtNodeComputeInfo **result);
 void ep_part_release(OrtNodeComputeInfo *calls);
 

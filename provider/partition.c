@@ -136,14 +136,10 @@ static OrtStatus *choose_nodes(partitioner *p, dunnage_device *device, int64_t o
 
 /* ONNX Runtime offers a body before the graph that holds its node. Fusing a part of the body would
  * keep the provider from taking that node whole, with no return to the host in each turn. */
-static OrtStatus *check_for_parent(dunnage_device *device, const OrtGraph *graph, int64_t opset,
-                                   bool *offered)
+static OrtStatus *check_parent(dunnage_device *device, const OrtNode *handle, int64_t opset,
+                               bool *offered)
 {
-    const OrtNode *handle = NULL;
-    EP_TRY(ort->Graph_GetParentNode(graph, &handle));
-    *offered = !handle;
-    if (!handle)
-        return NULL;
+    *offered = false;
     ep_node parent;
     OrtStatus *status = ep_node_read(handle, &parent);
     /* The searches of com.microsoft run their bodies on the memory of their own provider. */
@@ -157,12 +153,15 @@ static OrtStatus *check_for_parent(dunnage_device *device, const OrtGraph *graph
 }
 
 OrtStatus *ep_partition(dunnage_device *device, const OrtLogger *logger, const OrtGraph *graph,
-                        OrtEpGraphSupportInfo *parts)
+                        OrtEpGraphSupportInfo *parts, bool *is_split)
 {
+    const OrtNode *parent = NULL;
     int64_t opset;
-    bool offered;
+    bool offered = true;
     EP_TRY(ep_graph_get_opset(graph, &opset));
-    EP_TRY(check_for_parent(device, graph, opset, &offered));
+    EP_TRY(ort->Graph_GetParentNode(graph, &parent));
+    if (parent)
+        EP_TRY(check_parent(device, parent, opset, &offered));
     if (!offered)
         return NULL;
 
@@ -172,6 +171,9 @@ OrtStatus *ep_partition(dunnage_device *device, const OrtLogger *logger, const O
         status = choose_nodes(&p, device, opset);
     if (!status)
         status = add_parts(&p, parts);
+    *is_split |= parent != NULL;
+    for (size_t i = 0; !status && i < p.graph.node_count; i++)
+        *is_split |= !p.places[p.graph.nodes[i].id].taken;
     ep_graph_free(&p.graph);
     free(p.places);
     return status;

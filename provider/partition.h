@@ -4,8 +4,9 @@
 
 #include "provider.h"
 
-/* Logs why each other node is left, at the level "info". */
+/* Logs why each other node is left, at the level "info". Sets `*is_split` if one is, or the node
+ * whose body this is. */
 OrtStatus *ep_partition(dunnage_device *device, const OrtLogger *logger, const OrtGraph *graph,
-                        OrtEpGraphSupportInfo *parts);
+                        OrtEpGraphSupportInfo *parts, bool *is_split);
 
 #endif

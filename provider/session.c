@@ -16,7 +16,7 @@ typedef struct ep_session {
     const OrtLogger *logger;
     const OrtMemoryInfo *memory;
     ep_device *device;
-    dunnage_dtype precision;
+    ep_part_options options;
 } ep_session;
 
 /* ---- Options ---- */
@@ -60,7 +60,7 @@ static OrtStatus *apply_options(ep_session *session, const OrtKeyValuePairs *ent
         else if (strcmp(name, "memory_budget") == 0)
             EP_TRY(parse_budget(values[i], &budget));
         else if (strcmp(name, "precision") == 0)
-            EP_TRY(parse_precision(values[i], &session->precision));
+            EP_TRY(parse_precision(values[i], &session->options.precision));
         else
             return ep_fail(ORT_INVALID_ARGUMENT,
                            "there is no option '%s'; expected device, memory_budget or precision",
@@ -79,8 +79,9 @@ static const char *get_name(const OrtEp *calls)
 
 static OrtStatus *get_capability(OrtEp *calls, const OrtGraph *graph, OrtEpGraphSupportInfo *parts)
 {
-    const ep_session *session = (ep_session *)calls;
-    return ep_partition(session->device->handle, session->logger, graph, parts);
+    ep_session *session = (ep_session *)calls;
+    return ep_partition(session->device->handle, session->logger, graph, parts,
+                        &session->options.open_extents);
 }
 
 static void release_parts(OrtEp *calls, OrtNodeComputeInfo **parts, size_t count)
@@ -99,7 +100,7 @@ static OrtStatus *compile(OrtEp *calls, const OrtGraph **graphs, const OrtNode *
     const ep_session *session = (ep_session *)calls;
     for (size_t i = 0; i < count; i++) {
         OrtStatus *status =
-            ep_part_create(session->device, session->precision, graphs[i], fused[i], &parts[i]);
+            ep_part_create(session->device, session->options, graphs[i], fused[i], &parts[i]);
         if (status) {
             release_parts(calls, parts, i);
             return status;

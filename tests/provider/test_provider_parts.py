@@ -68,6 +68,25 @@ def test_a_quantized_weight_stays_with_its_product():
     assert parts == [["DequantizeLinear", "MatMul"], ["Relu"]]
 
 
+def test_a_part_that_nothing_reads():
+    model = parse(f"a = Relu(x) unused = Neg(x) y = {SCALER} (a)")
+    assert assignment(agree(model, FEEDS, fallback=True)) == ([["Neg"], ["Relu"]], ["Scaler"])
+
+
+def test_extents_that_are_left_over_from_an_export_at_one_size():
+    model = parse(f"a = Neg(x) b = {SCALER} (a) y = Abs(b)")
+    model.graph.value_info.extend(helper.make_tensor_value_info(name, 1, [1, 4]) for name in "ab")
+    agree(model, FEEDS, fallback=True)
+
+
+def test_a_loop_that_is_left_may_outgrow_its_declared_shape():
+    body = f"""y = Loop(turns, "", x) <body = step (int64 i, bool go, float[3, 4] v)
+        => (bool on, float[m, 4] next)
+        {{ on = Identity(go) a = Concat <axis = 0> (v, v) next = {SCALER} (a) }}>"""
+    model = parse(body, "(float[3, 4] x) => (float[m, 4] y)", turns=np.array(3))
+    agree(model, FEEDS[:1], fallback=True)
+
+
 def test_strings_are_left():
     body = "a = Floor(x) b = Cast <to = 8> (a) c = Cast <to = 1> (b) y = Abs(c)"
     session = agree(parse(body), FEEDS[:1], fallback=True)
