@@ -73,8 +73,8 @@ typedef struct dunnage_counters {
     uint64_t spills;         /* Storages meant for device memory that are in host memory. */
     uint64_t fallbacks;      /* Blocks in a memory type that was not the first choice. */
     uint64_t spilled_bytes;  /* Of the spills. */
-    uint64_t
-        peak_device_bytes; /* No total: the most that was held of what `memory_budget` counts. */
+    /* No total: the most that was held at once of what `memory_budget` counts. */
+    uint64_t peak_device_bytes;
 } dunnage_counters;
 
 DUNNAGE_API dunnage_status dunnage_device_get_counters(const dunnage_device *device,

@@ -84,8 +84,7 @@ typedef struct dunnage_graph_options {
     uint64_t pinned_limit;        /* On the host memory that streamed weights are pinned in. */
     const dunnage_speeds *speeds; /* They are copied. */
     uint32_t disabled_rewrites;   /* Bit 1 << rewrite for each. */
-    /* The inputs and states that runs will bind are on the device already, and need no more room.
-     */
+    /* The inputs and states that runs will bind are on the device already, and need no room. */
     bool tensors_exist;
     uint64_t spare_bytes; /* Of the budget, to leave for others as far as the graph can shrink. */
 } dunnage_graph_options;
@@ -137,8 +136,7 @@ DUNNAGE_API dunnage_status dunnage_graph_add_lasting_constant(dunnage_graph *gra
 
 /* Makes the graph an owner of something, such as its constants' data: it calls `release` when it is
  * released itself. If it was given a workspace, its programs are owners too, so that the address
- * is not used again; so are those that read lasting constants. After a failure nothing is called.
- */
+ * is not used again; so are those that read lasting constants. A failure calls nothing. */
 DUNNAGE_API dunnage_status dunnage_graph_keep(dunnage_graph *graph, void (*release)(void *context),
                                               void *context);
 

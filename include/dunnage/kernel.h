@@ -72,8 +72,7 @@ typedef struct dunnage_kernel_options {
      * as DISCARD. Those that are cut are passed as views. */
     size_t split_count;
     const dunnage_split *splits;
-    uint64_t
-        whole_parameters; /* Bit 1 << i for each that every tile reads whole, such as weights. */
+    uint64_t whole_parameters; /* Bit 1 << i for each that tiles read whole, such as weights. */
 } dunnage_kernel_options;
 
 /* Blocks while the driver compiles. Fails if the shader uses a binding or a DunnageView that no
