@@ -31,6 +31,7 @@ const uint VALUE_LOADS = (BLOCK_KEYS * VALUE_OCTETS + THREADS - 1) / THREADS;
 
 // Each row has a line of 8 quads, which only its subgroup touches. It holds in turn 64 elements of the
 // query; a block's scores; its weights, and 16 copies of the factor on the earlier sums; and 32 sums.
+// The quad after it ends up with the row's largest score and total.
 const uint LINE_QUADS = 8, LINE_PITCH = LINE_QUADS + 1, FACTORS_AT = 4;
 const uint KEYS_AT = THREADS * LINE_PITCH, VALUES_AT = KEYS_AT + BLOCK_KEYS * KEY_PITCH;
 shared uvec4 staged[VALUES_AT + BLOCK_KEYS * VALUE_PITCH];
@@ -56,6 +57,14 @@ uint own_line() { return own_place() * LINE_PITCH; }
 // The first line of one of the subgroup's rows of matrices.
 uint matrix_line(uint i) { return (gl_SubgroupID * SUBGROUP_SIZE + i * MATRIX_ROWS) * LINE_PITCH; }
 
+// Between lines and memory, neighbouring threads take neighbouring quads of a line, so that they touch
+// whole sectors. This is the line and the quad of a thread's turn.
+uvec2 shared_place(uint turn)
+{
+    const uint index = turn * SUBGROUP_SIZE + gl_SubgroupInvocationID;
+    return uvec2(gl_SubgroupID * SUBGROUP_SIZE + index / LINE_QUADS, index % LINE_QUADS);
+}
+
 void hand_over_lines()
 {
     controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
@@ -80,12 +89,12 @@ uvec4 fetch_octet(uint m, uint start, uint column, uint size)
 
 void load_queries()
 {
-    const uint start = row_offset(QUERIES, first_row + own_place());
     [[unroll]] for (uint first = 0; first < KEY_SIZE; first += 8 * LINE_QUADS) {
         [[unroll]] for (uint i = 0; i < LINE_QUADS; i++) {
-            const uint column = first + 8 * i;
+            const uvec2 place = shared_place(i);
+            const uint start = row_offset(QUERIES, first_row + place.x), column = first + 8 * place.y;
             const uvec4 octet = fetch_octet(QUERIES, start, column, shape.key_size);
-            staged[own_line() + i] = mix(uvec4(0), octet, bvec4(column < shape.key_size));
+            staged[place.x * LINE_PITCH + place.y] = mix(uvec4(0), octet, bvec4(column < shape.key_size));
         }
         hand_over_lines();
         [[unroll]] for (uint at = 0; at < DOWN * KEY_STEPS; at++) {
@@ -228,6 +237,7 @@ void add_values()
 
 void finish_tile()
 {
+    staged[own_line() + LINE_QUADS] = floatBitsToUint(vec4(largest, total, 0, 0));
     [[dont_unroll]] for (uint first = 0; first < TILE_COLUMNS; first += 4 * LINE_QUADS) {
         hand_over_lines();
         [[unroll]] for (uint at = 0; at < DOWN * ACROSS; at++) {
@@ -236,9 +246,12 @@ void finish_tile()
                 coopMatStore(sums[at], staged, matrix_line(at / ACROSS) + column / 4, LINE_PITCH, BY_ROWS);
         }
         hand_over_lines();
-        [[dont_unroll]] for (uint quad = 0; quad < LINE_QUADS; quad++)
-            store_results(first_row + own_place(), column_tile * TILE_COLUMNS + first + 4 * quad,
-                          uintBitsToFloat(staged[own_line() + quad]), largest, total);
+        [[unroll]] for (uint i = 0; i < LINE_QUADS; i++) {
+            const uvec2 place = shared_place(i);
+            const vec4 extras = uintBitsToFloat(staged[place.x * LINE_PITCH + LINE_QUADS]);
+            store_results(first_row + place.x, column_tile * TILE_COLUMNS + first + 4 * place.y,
+                          uintBitsToFloat(staged[place.x * LINE_PITCH + place.y]), extras.x, extras.y);
+        }
     }
 }
 
@@ -249,6 +262,8 @@ void main()
     first_row = row_tile * THREADS;
     read_length();
     needed = keys_of_rows(first_row, first_row + THREADS - 1);
+    const uint own_first = first_row + gl_SubgroupID * SUBGROUP_SIZE;
+    const ivec2 own_keys = keys_of_rows(own_first, own_first + SUBGROUP_SIZE - 1);
 
     // Parts take blocks in turn, counted from key 0, so that a piece of a job gives the whole's bits.
     const uint skipped = divide(uint(needed.x) / BLOCK_KEYS + shape.parts - 1 - part, shape.by_parts);
@@ -270,12 +285,18 @@ void main()
             fetch_entries(KEYS, block + step);
             fetch_entries(VALUES, block + step);
         }
-        share_scores();
+        // An idle subgroup hands its lines over too, since lavapipe counts that as a barrier of all.
+        const bool busy = own_first < shape.rows && block < own_keys.y && block + int(BLOCK_KEYS) > own_keys.x;
+        if (busy)
+            share_scores();
         hand_over_lines();
-        settle_scores(block);
-        share_weights();
+        if (busy) {
+            settle_scores(block);
+            share_weights();
+        }
         hand_over_lines();
-        add_values();
+        if (busy)
+            add_values();
     }
     finish_tile();
 }
