@@ -65,6 +65,10 @@ typedef struct dn_backend_calls {
     /* The works need no order among themselves. No other work goes into the same code. */
     dunnage_status (*prepare_works)(dn_backend *backend, size_t count, const dn_work *works,
                                     bool compile_later, dn_code *code);
+    /* Code for two works, of which the second follows the first, that needs no barrier between
+     * them. It stays empty unless a kernel does both. Its shaders are left for later. May be NULL.
+     */
+    dunnage_status (*prepare_pair)(dn_backend *backend, const dn_work works[2], dn_code *code);
     /* Compiles, side by side, the shaders that were left for later, as it must before their code is
      * recorded. NULL where there are no shaders. */
     dunnage_status (*compile)(dn_backend *backend, dn_pool *pool, size_t count,

@@ -294,7 +294,7 @@ static void test_quantized_weights_multiply(void **state)
 static void test_wide_weights_multiply(void **state)
 {
     const test_device *on = *state;
-    const int64_t columns = is_real_gpu(on) ? 20011 : 2503, depth = 1024;
+    const int64_t columns = is_real_gpu(on) ? 30011 : 3203, depth = 1024;
     const affine_case four_bits = {DUNNAGE_UINT4, DUNNAGE_FLOAT16, depth, .block = 32,
                                    .zero_point = true};
     weights all[] = {draw_blocks(on, dn_block_format_find("Q4_0"), columns, depth, 0),
@@ -302,7 +302,7 @@ static void test_wide_weights_multiply(void **state)
                      draw_affine(on, columns, four_bits)};
     imitate_gpu(on, true);
     for (size_t i = 0; i < DN_COUNT_OF(all); i++) {
-        check_product(on, &all[i], 1 + (int64_t)i % 2, i ? DUNNAGE_FLOAT32 : DUNNAGE_FLOAT16,
+        check_product(on, &all[i], 1 + (int64_t)i % 2, i == 1 ? DUNNAGE_FLOAT16 : DUNNAGE_FLOAT32,
                       ROW_MAJOR);
         release(&all[i]);
     }

@@ -10,12 +10,24 @@ static dunnage_tensor *product(check_trial *trial)
 }
 
 /* With the weights as models store them: a row for each column of the result. */
-static dunnage_tensor *layer(check_trial *trial)
+static dunnage_tensor *project(check_trial *trial, const dunnage_tensor *x)
 {
     const int64_t *sizes = trial->check->sizes;
     dunnage_tensor *weights = trial->check->packing ? check_blocks(trial, sizes[2], sizes[1])
                                                     : WEIGHTS(sizes[2], sizes[1]);
-    return OP(matmul, INPUT(sizes[0], sizes[1]), VIEW(permute, weights, DUNNAGE_LIST(1, 0)));
+    return OP(matmul, x, VIEW(permute, weights, DUNNAGE_LIST(1, 0)));
+}
+
+static dunnage_tensor *layer(check_trial *trial)
+{
+    return project(trial, INPUT(trial->check->sizes[0], trial->check->sizes[1]));
+}
+
+static dunnage_tensor *gated_layer(check_trial *trial)
+{
+    const dunnage_tensor *x = INPUT(trial->check->sizes[0], trial->check->sizes[1]);
+    dunnage_tensor *gate = OP(unary, DUNNAGE_SILU, project(trial, x), NULL);
+    return OP(binary, DUNNAGE_MULTIPLY, project(trial, x), gate);
 }
 
 static dunnage_tensor *gelu_layer(check_trial *trial)
@@ -98,6 +110,7 @@ const kernel_check check_products[] = {
     {"layer with GELU", gelu_layer, {197, 384, 1536}, SUMS, DUNNAGE_FLOAT32, .compiled = true},
     {"decode float32", layer, {1, 1024, 1024}, SUMS, .dtype = DUNNAGE_FLOAT32},
     {"decode float16", layer, {1, 2048, 1024}, SUMS, DUNNAGE_FLOAT16, .compiled = true},
+    {"decode with a gate", gated_layer, {1, 512, 1024}, SUMS, DUNNAGE_FLOAT32, .compiled = true},
     {"decode Q4_0", layer, {1, 2048, 2048}, SUMS, DUNNAGE_FLOAT32, .packing = "Q4_0"},
     {"decode Q4_K", layer, {1, 2048, 2048}, SUMS, DUNNAGE_FLOAT32, .packing = "Q4_K"},
     {"decode Q6_K", layer, {1, 2048, 2048}, SUMS, DUNNAGE_FLOAT32, .packing = "Q6_K"},

@@ -112,6 +112,7 @@ dunnage_status dn_vk_queries_reset(dn_vk_batch *batch, size_t count, const dn_en
 /* These are dn_backend_calls. */
 dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_work *works,
                                    bool compile_later, dn_code *code);
+dunnage_status dn_vk_prepare_pair(dn_backend *backend, const dn_work works[2], dn_code *code);
 dunnage_status dn_vk_compile(dn_backend *backend, dn_pool *pool, size_t count,
                              const dn_entry *entries);
 dunnage_status dn_vk_prepare_copy(dn_backend *backend, dn_place to, dn_place from, uint64_t size,

@@ -98,6 +98,7 @@ static const dn_backend_calls calls = {
     .close = dn_vk_close,
     .halt = halt,
     .prepare_works = dn_vk_prepare_works,
+    .prepare_pair = dn_vk_prepare_pair,
     .compile = dn_vk_compile,
     .prepare_copy = dn_vk_prepare_copy,
     .prepare_acquire = dn_vk_prepare_acquire,

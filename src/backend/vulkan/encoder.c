@@ -182,6 +182,18 @@ dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_w
     return looks_ahead ? foresee(&self, works) : DUNNAGE_OK;
 }
 
+dunnage_status dn_vk_prepare_pair(dn_backend *backend, const dn_work works[2], dn_code *code)
+{
+    dn_vk_device *device = dn_vk_device_of(backend);
+    encoder self = {.base = {&device->limits, add_launch, add_barrier, .replayed = true},
+                    .device = device,
+                    .code = code,
+                    .compile_later = true};
+    DN_TRY(dn_vk_encode_pair(&self.base, works));
+    share_cost(&self, 2, works);
+    return DUNNAGE_OK;
+}
+
 typedef DN_ARRAY(dn_vk_variant *) variant_list;
 
 /* Of a launch, or with `foreseen` of a foreseen_op; else NULL. */

@@ -197,6 +197,59 @@ static dunnage_status sort_steps(const dn_script *script, levelled *order)
     return status;
 }
 
+/* False for a user's kernel, for several tasks, and where the code must also acquire memory. */
+static bool find_work(const dn_action *action, dn_work *work)
+{
+    if (action->call || action->count != 1 || dn_action_fault_count(action))
+        return false;
+    const dn_task *task = action->tasks;
+    *work = (dn_work){.job = &task->job};
+    for (int i = 0; i < task->job.operand_count; i++) {
+        if (task->storages[i]->exportable)
+            return false;
+        work->addresses[i] = dn_storage_address(task->storages[i]);
+    }
+    return true;
+}
+
+/* Gives the first step the code of both, if the backend has a kernel for that. */
+static dunnage_status pair_steps(const dn_recording *recording, size_t first, size_t second,
+                                 bool *paired)
+{
+    dn_backend *backend = recording->device->backend;
+    dn_work works[2];
+    if (!find_work(&recording->actions.items[first], &works[0]) ||
+        !find_work(&recording->actions.items[second], &works[1]))
+        return DUNNAGE_OK;
+    dn_code code = {0};
+    const dunnage_status status = backend->calls->prepare_pair(backend, works, &code);
+    *paired = !status && code.count > 0;
+    if (!*paired) {
+        free(code.items);
+        return status;
+    }
+    dn_script_step *steps = recording->script->steps.items;
+    free(steps[first].body.code.items);
+    steps[first].body.code = code;
+    steps[second].body.code.count = 0;
+    return DUNNAGE_OK;
+}
+
+/* Two steps that have a level each may do without the barrier between them. */
+static dunnage_status pair_levels(const dn_recording *recording, const levelled *order,
+                                  dn_entry *entries)
+{
+    const size_t count = recording->script->steps.count;
+    for (size_t i = 1; i < count; i++) {
+        bool paired = false;
+        if ((i == 1 || entries[i - 1].barrier) && entries[i].barrier &&
+            (i + 1 == count || entries[i + 1].barrier))
+            DN_TRY(pair_steps(recording, order[i - 1].step, order[i].step, &paired));
+        entries[i].barrier &= !paired;
+    }
+    return DUNNAGE_OK;
+}
+
 static dunnage_status record(dn_recording *recording, levelled *order, dn_entry *entries)
 {
     dn_script *script = recording->script;
@@ -205,8 +258,11 @@ static dunnage_status record(dn_recording *recording, levelled *order, dn_entry 
     for (size_t i = 0; i < script->steps.count; i++) {
         entries[i] = (dn_entry){.code = &script->steps.items[order[i].step].body.code,
                                 .barrier = i > 0 && order[i].level != order[i - 1].level};
-        recording->whole.barriers += entries[i].barrier;
     }
+    if (backend->calls->prepare_pair)
+        DN_TRY(pair_levels(recording, order, entries));
+    for (size_t i = 0; i < script->steps.count; i++)
+        recording->whole.barriers += entries[i].barrier;
     if (backend->calls->compile)
         DN_TRY(backend->calls->compile(backend, recording->device->pool, script->steps.count,
                                        entries));

@@ -82,6 +82,9 @@ dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_
 dunnage_status dn_vk_check_compute(const dn_vk_limits *limits, const dn_job *job);
 dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work);
 
+/* One launch for two works of any kind that depend on each other, or else none. */
+dunnage_status dn_vk_encode_pair(dn_vk_encoder *encoder, const dn_work works[2]);
+
 /* For a job whose extents vary: a launch of each pipeline that it is likely to need at others.
  * Those are only good for compiling. */
 dunnage_status dn_vk_foresee_move(dn_vk_encoder *encoder, const dn_work *original);

@@ -19,6 +19,11 @@ layout(constant_id = 24) const bool WHOLE_UNITS = false;
 // Otherwise they take neighbouring columns, in neighbouring teams.
 layout(constant_id = 25) const bool ALONG_DEPTH = false;
 layout(constant_id = 26) const bool INPUT_IN_OCTETS = false; // Of 16-bit elements, aligned.
+// A launch may first compute another product of the input, whose result is an argument of the steps,
+// as a gate's is. These operands are that argument and the other weights, which lie as the job's do.
+// The other product's steps follow the job's.
+layout(constant_id = 27) const uint EARLIER_RESULT = 0;
+layout(constant_id = 28) const uint EARLIER_WEIGHTS = 0;
 
 const uint THREADS = LANES * TEAMS;
 const uint RUN = UNIT < 16 ? UNIT : 16, RUNS = UNIT / RUN;
@@ -30,8 +35,11 @@ struct Shape {
     uvec2 by_tiles;
 };
 
-#include "epilogue.glsl"
 #include "packed.glsl"
+
+// A residual is then on its way while the weights are. Decoding has no registers to spare for that.
+#define FETCHES_EARLY (!PACKED && ROWS <= 4)
+#include "epilogue.glsl"
 
 // With so few rows, a unit of the input stays in registers while the team's quads pass by. Packed
 // weights are then not scaled one by one: each run's sum is, and its zero point and offset count once,
@@ -43,6 +51,7 @@ const uint SUMS = ROWS * QUADS, ROUND = QUADS > 1 ? SUMS : SUMS < 4 ? SUMS : 4;
 shared vec4 partials[ROUND * THREADS];
 
 uint batch;
+uint source; // The operand that holds the weights.
 uint input_starts[ROWS];
 vec4 held_input[(FEW_ROWS ? ROWS : 1) * UNIT / 4];
 float input_sums[(FEW_ROWS ? ROWS : 1) * RUNS];
@@ -71,11 +80,11 @@ uvec4 fetch_unit(uint column, uint unit)
 {
     if (FORMAT != 0) {
         const uint at = block_of(column, unit) + field_offset(LOW) + unit % (BLOCK_ELEMENTS / UNIT) * 16;
-        return load_sixteen(WEIGHTS, at, alignment_at(field_offset(LOW)));
+        return load_sixteen(source, at, alignment_at(field_offset(LOW)));
     }
     const uint start = column_start(batch, min(column, shape.columns - 1));
     const uint bytes = bytes_of(WEIGHTS) == 0 ? start / 2 : start * bytes_of(WEIGHTS);
-    return load_sixteen(WEIGHTS, bytes + 16 * unit, ALIGNMENT);
+    return load_sixteen(source, bytes + 16 * unit, ALIGNMENT);
 }
 
 void fetch_quad(uint column, uint unit)
@@ -87,8 +96,8 @@ void fetch_quad(uint column, uint unit)
     [[unroll]] for (uint i = 0; i < RUNS * 4; i++) {
         const uint k = first_of_run(unit, i / 4), own = column + i % 4;
         if (FORMAT != 0) {
-            runs[i] = load_run(WEIGHTS, block_of(own, unit), k % BLOCK_ELEMENTS);
-            high_bits[i] = load_sixteen_items(WEIGHTS, block_of(own, unit), HIGH, k % BLOCK_ELEMENTS);
+            runs[i] = load_run(source, block_of(own, unit), k % BLOCK_ELEMENTS);
+            high_bits[i] = load_sixteen_items(source, block_of(own, unit), HIGH, k % BLOCK_ELEMENTS);
         } else {
             runs[i] = load_parameters(batch, min(k, shape.depth - 1), min(own, shape.columns - 1));
         }
@@ -157,7 +166,7 @@ vec4 load_across(uint k, uint column)
     uvec4 offsets;
     [[unroll]] for (uint i = 0; i < 4; i++)
         offsets[i] = row_offset(WEIGHTS, row) + column_offset(WEIGHTS, min(column + i, last));
-    const vec4 numbers = decode_quad(WEIGHTS, fetch_at(WEIGHTS, offsets, bvec4(true)));
+    const vec4 numbers = decode_quad(WEIGHTS, fetch_at(source, offsets, bvec4(true)));
     return WHOLE_UNITS || k < shape.depth ? numbers : vec4(0);
 }
 
@@ -272,6 +281,18 @@ void multiply_unit(uint tile, uint team, uint unit, uint slot)
     }
 }
 
+void multiply_tile(uint weights, uint tile, uint team, uint lane)
+{
+    const uint slot = team * LANES + lane;
+    source = weights;
+    [[unroll]] for (uint row = 0; row < ROWS; row++)
+        sums[row] = vec4(0);
+    [[unroll]] for (uint s = 0; s < (QUADS > 1 ? SUMS : 0); s++)
+        partials[s * THREADS + slot] = vec4(0);
+    [[dont_unroll]] for (uint unit = lane; unit < shape.units; unit += LANES)
+        multiply_unit(tile, team, unit, slot);
+}
+
 // ---- Results ----
 
 vec4 add_partials(uint first, uint count, uint apart)
@@ -282,9 +303,32 @@ vec4 add_partials(uint first, uint count, uint apart)
     return total;
 }
 
+// Where this thread's result lies, in the round that starts with the sum `first`.
+Result own_result(uint tile, uint first)
+{
+    const uint thread = gl_LocalInvocationID.x, s = first + thread / TEAMS, row = s / QUADS;
+    const uint column = quad_column(tile, thread % TEAMS, s % QUADS);
+    const bool exists = thread < ROUND * TEAMS && row < shape.rows;
+    return Result(vec4(0), batch * shape.rows + row, column, exists ? int(shape.columns - column) : 0);
+}
+
+// The thread that stores a result of the earlier product is the one that reads it.
+void finish_earlier()
+{
+    if (STEP_COUNT <= 1 && STEP_1 != 0) run_step_on_all(1, STEP_1);
+    if (STEP_COUNT <= 2 && STEP_2 != 0) run_step_on_all(2, STEP_2);
+    if (STEP_COUNT <= 3 && STEP_3 != 0) run_step_on_all(3, STEP_3);
+    if (STEP_COUNT <= 4 && STEP_4 != 0) run_step_on_all(4, STEP_4);
+    if (STEP_COUNT <= 5 && STEP_5 != 0) run_step_on_all(5, STEP_5);
+    if (STEP_COUNT <= 6 && STEP_6 != 0) run_step_on_all(6, STEP_6);
+    if (STEP_COUNT <= 7 && STEP_7 != 0) run_step_on_all(7, STEP_7);
+    const Result own = results[0];
+    store_quad(EARLIER_RESULT, row_offset(EARLIER_RESULT, own.row), own.column, own.count, own.value);
+}
+
 // A team's sums are added in two steps, first within segments. Each round takes the first sums and
 // moves the others up, so that they keep constant indices.
-void finish_tile(uint tile, uint slot)
+void finish_tile(uint tile, uint slot, bool earlier)
 {
     const uint thread = gl_LocalInvocationID.x, segments = LANES < 32 ? LANES / 4 : 8;
     [[dont_unroll]] for (uint first = 0; first < SUMS; first += ROUND) {
@@ -298,11 +342,12 @@ void finish_tile(uint tile, uint slot)
             partials[segment] = add_partials(segment, LANES / segments, segments);
         barrier();
         if (thread < ROUND * TEAMS) {
-            const uint s = first + thread / TEAMS, row = s / QUADS;
-            const uint column = quad_column(tile, thread % TEAMS, s % QUADS);
-            results[0] = Result(add_partials(thread * LANES, segments, 1), batch * shape.rows + row, column,
-                                row < shape.rows ? int(shape.columns - column) : 0);
-            finish_results();
+            results[0] = own_result(tile, first);
+            results[0].value = add_partials(thread * LANES, segments, 1);
+            if (earlier)
+                finish_earlier();
+            else
+                finish_results();
         }
         [[unroll]] for (uint s = ROUND; s < ROWS; s++)
             sums[s - ROUND] = sums[s];
@@ -321,13 +366,17 @@ void main()
     const uint tile = group_index() - batch * shape.tiles;
 
     // Rows past the last repeat it, and are never stored.
-    [[unroll]] for (uint row = 0; row < ROWS; row++) {
+    [[unroll]] for (uint row = 0; row < ROWS; row++)
         input_starts[row] = row_offset(INPUT, batch * shape.rows + min(row, shape.rows - 1));
-        sums[row] = vec4(0);
+    if (EARLIER_RESULT != 0) {
+        multiply_tile(EARLIER_WEIGHTS, tile, team, lane);
+        finish_tile(tile, slot, true);
+        barrier();
     }
-    [[unroll]] for (uint s = 0; s < (QUADS > 1 ? SUMS : 0); s++)
-        partials[s * THREADS + slot] = vec4(0);
-    [[dont_unroll]] for (uint unit = lane; unit < shape.units; unit += LANES)
-        multiply_unit(tile, team, unit, slot);
-    finish_tile(tile, slot);
+    if (FETCHES_EARLY) {
+        const Result own = own_result(tile, 0);
+        fetch_early(0, own.row, own.column, own.count);
+    }
+    multiply_tile(WEIGHTS, tile, team, lane);
+    finish_tile(tile, slot, false);
 }

@@ -120,15 +120,32 @@ static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work
     return dn_vk_encode_rows(encoder, work, problem);
 }
 
-/* `*encoded` stays false for a job that is too large. */
+/* False for a job that is too large. */
+static bool find_problem(const dn_job *job, dn_problem *problem)
+{
+    dn_problem_of(job, problem);
+    if (problem->whole.varying)
+        problem->whole.rows = typical_rows(problem->whole.rows);
+    return is_addressable(job, problem);
+}
+
 static dunnage_status encode_whole(dn_vk_encoder *encoder, const dn_work *work, bool *encoded)
 {
     dn_problem problem;
-    dn_problem_of(work->job, &problem);
-    if (problem.whole.varying)
-        problem.whole.rows = typical_rows(problem.whole.rows);
-    *encoded = is_addressable(work->job, &problem);
+    *encoded = find_problem(work->job, &problem);
     return *encoded ? encode_problem(encoder, work, &problem) : DUNNAGE_OK;
+}
+
+dunnage_status dn_vk_encode_pair(dn_vk_encoder *encoder, const dn_work works[2])
+{
+    const dn_job *job = works[1].job;
+    dn_problem problem;
+    dn_vk_cooperative_tile tile;
+    const bool suits = works[0].job->kind == DN_JOB_MATMUL && job->kind == DN_JOB_MATMUL &&
+                       find_problem(job, &problem) &&
+                       dn_vk_gemv_suits(encoder->limits, job, &problem) &&
+                       !dn_vk_cooperative_suits(encoder->limits, job, &problem, &tile);
+    return suits ? dn_vk_encode_gemv_pair(encoder, works, &problem) : DUNNAGE_OK;
 }
 
 dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work)

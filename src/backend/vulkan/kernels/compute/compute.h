@@ -96,6 +96,9 @@ dunnage_status dn_vk_encode_gemm(dn_vk_encoder *encoder, const dn_work *work,
                                  const dn_problem *problem);
 dunnage_status dn_vk_encode_gemv(dn_vk_encoder *encoder, const dn_work *work,
                                  const dn_problem *problem);
+/* The problem is the second work's, and suits that kernel. Launches nothing for any other pair. */
+dunnage_status dn_vk_encode_gemv_pair(dn_vk_encoder *encoder, const dn_work works[2],
+                                      const dn_problem *problem);
 dunnage_status dn_vk_encode_unpack(dn_vk_encoder *encoder, const dn_work *work,
                                    const dn_problem *problem);
 dunnage_status dn_vk_encode_attention(dn_vk_encoder *encoder, const dn_work *work,
