@@ -57,11 +57,6 @@ static uint64_t or_unlimited(uint64_t bytes)
     return bytes ? bytes : DN_UNLIMITED;
 }
 
-static uint64_t less(uint64_t limit, uint64_t bytes)
-{
-    return limit == DN_UNLIMITED ? limit : limit - DN_MIN(bytes, limit);
-}
-
 static uint64_t more(uint64_t limit, uint64_t bytes)
 {
     return limit + DN_MIN(bytes, DN_UNLIMITED - limit);
@@ -80,12 +75,12 @@ typedef struct memory_limit {
 
 static uint64_t left_of(memory_limit limit)
 {
-    return less(limit.bytes, limit.taken);
+    return dn_limit_less(limit.bytes, limit.taken);
 }
 
 static bool has_room(memory_limit limit, uint64_t bytes, uint64_t spare)
 {
-    return limit.taken <= limit.bytes && bytes <= less(left_of(limit), spare);
+    return limit.taken <= limit.bytes && bytes <= dn_limit_less(left_of(limit), spare);
 }
 
 /* A graph's own budget is for its workspace's other programs too. */
@@ -111,7 +106,7 @@ static memory_limit device_limit(const dn_ir *ir, bool *by_driver)
         return given;
     const uint64_t free = dn_device_driver_bytes(ir->device);
     const memory_limit found = {free - free / DRIVER_MARGIN_DIVISOR, states};
-    *by_driver = free < less(given.bytes, allowance.held);
+    *by_driver = free < dn_limit_less(given.bytes, allowance.held);
     return *by_driver ? found : given;
 }
 
@@ -149,7 +144,7 @@ static void find_budget(fitting *f)
     f->blueprint->by_driver = by_device && by_driver;
     f->blueprint->budget = (dn_budget){
         .memory_bytes = more(f->left, arena),
-        .other_bytes = less(tighter.taken, arena),
+        .other_bytes = dn_limit_less(tighter.taken, arena),
         .taken_bytes = tighter.taken,
         .arena_bytes = or_unlimited(options->arena_budget),
         .pinned_bytes =
@@ -193,9 +188,9 @@ static bool is_left_alone(fitting f)
 {
     const dn_ir *ir = &f.blueprint->whole.ir;
     if (f.blueprint->by_driver && !f.blueprint->snug && !ir->options.tensors_exist) {
-        const uint64_t lent =
-            less(lent_bytes(ir->device->allocator), dn_workspace_weights_footprint(f.workspace) +
-                                                        dn_workspace_arena_footprint(f.workspace));
+        const uint64_t lent = dn_limit_less(lent_bytes(ir->device->allocator),
+                                            dn_workspace_weights_footprint(f.workspace) +
+                                                dn_workspace_arena_footprint(f.workspace));
         f.device.bytes += DN_MIN(lent, bound_bytes(ir));
     }
     return whole_fits(&f, ir->options.spare_bytes);
@@ -221,8 +216,8 @@ static dunnage_status fit_within(const fitting *f, uint64_t memory_bytes, uint32
                            "the workspace's other programs leave no room in the budget");
         const uint64_t excess = added - f->left;
         const uint64_t smaller = refits < MOST_REFITS
-                                     ? less(dn_footprint(&blueprint->fitted), excess)
-                                     : less(f->left, f->others_ports);
+                                     ? dn_limit_less(dn_footprint(&blueprint->fitted), excess)
+                                     : dn_limit_less(f->left, f->others_ports);
         budget.other_bytes += budget.memory_bytes - smaller;
         budget.memory_bytes = smaller;
     }
@@ -246,7 +241,7 @@ static dunnage_status fit(const fitting *f)
     const bool overdrawn = limit.taken > limit.bytes;
     if (blueprint->by_driver && (overdrawn || budget->memory_bytes == 0))
         return DN_FAIL(DUNNAGE_OUT_OF_MEMORY, "the driver says that no memory is left to fit in");
-    uint64_t bytes = less(budget->memory_bytes, spare), least;
+    uint64_t bytes = dn_limit_less(budget->memory_bytes, spare), least;
     dunnage_status status = overdrawn ? DUNNAGE_OUT_OF_MEMORY : fit_within(f, bytes, 0);
     if (overdrawn || (status == DUNNAGE_OUT_OF_MEMORY && bytes < budget->memory_bytes)) {
         DN_TRY(dn_fit_least(&blueprint->whole.ir, budget, DN_LIMIT_MEMORY, &least));
@@ -276,7 +271,7 @@ static bool is_worth_trying(fitting f)
     const uint64_t lent = lent_bytes(ir->device->allocator);
     const uint64_t states = ir->options.tensors_exist ? 0 : dn_ports_footprint(ir, &ir->states);
     if (f.device.bytes != DN_UNLIMITED)
-        f.device = (memory_limit){allowance.budget, less(lent, bound_bytes(ir)) + states};
+        f.device = (memory_limit){allowance.budget, dn_limit_less(lent, bound_bytes(ir)) + states};
     return whole_fits(&f, 0);
 }
 

@@ -91,7 +91,7 @@ dunnage_status dn_budget_describe(dn_blueprint *blueprint, bool timed)
 static dn_budget budget_of(const dn_blueprint *blueprint, uint64_t memory, uint64_t arena)
 {
     dn_budget budget = blueprint->budget;
-    budget.memory_bytes = memory ? memory - DN_MIN(budget.other_bytes, memory) : DN_UNLIMITED;
+    budget.memory_bytes = memory ? dn_limit_less(memory, budget.other_bytes) : DN_UNLIMITED;
     budget.arena_bytes = arena ? arena : DN_UNLIMITED;
     return budget;
 }

@@ -95,21 +95,14 @@ static bool is_on_device(const dn_ir *ir, uint32_t value)
     return ir->values.items[value].home == DN_HOME_DEVICE;
 }
 
-static bool copies(const dn_ir *ir, const dn_node *node, bool to_device)
-{
-    return node->term_count == 1 && node->terms->copy &&
-           is_on_device(ir, node->terms->values[DN_DESTINATION]) == to_device &&
-           is_on_device(ir, node->terms->values[1]) != to_device;
-}
-
 bool dn_node_is_fetch(const dn_ir *ir, const dn_node *node)
 {
-    return copies(ir, node, true);
+    return dn_node_is_crossing(ir, node) && is_on_device(ir, node->terms->values[DN_DESTINATION]);
 }
 
 bool dn_node_is_store(const dn_ir *ir, const dn_node *node)
 {
-    return copies(ir, node, false);
+    return dn_node_is_crossing(ir, node) && is_on_device(ir, node->terms->values[1]);
 }
 
 /* ---- A whole run ---- */

@@ -7,6 +7,12 @@
 
 #define DN_UNLIMITED UINT64_MAX
 
+/* What a limit leaves once `bytes` are taken. No limit stays none. */
+static inline uint64_t dn_limit_less(uint64_t limit, uint64_t bytes)
+{
+    return limit == DN_UNLIMITED ? limit : limit - DN_MIN(bytes, limit);
+}
+
 typedef struct dn_budget {
     uint64_t memory_bytes; /* For what dn_footprint counts. */
     uint64_t other_bytes;  /* The rest of the budget as the user gave it, which others take. */

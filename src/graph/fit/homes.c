@@ -231,14 +231,10 @@ static void sum_live(dn_homes *h)
         h->live[n + 1] += h->live[n];
 }
 
-static uint64_t less(uint64_t bytes, uint64_t taken)
-{
-    return bytes - DN_MIN(bytes, taken);
-}
-
 uint64_t dn_homes_spare_bytes(const dn_homes *h)
 {
-    return less(h->budget->memory_bytes, h->weights_bytes + h->bound_bytes + h->overhead_bytes);
+    return dn_limit_less(h->budget->memory_bytes,
+                         h->weights_bytes + h->bound_bytes + h->overhead_bytes);
 }
 
 void dn_homes_choose(dn_homes *h, dn_policy policy)
@@ -251,12 +247,14 @@ void dn_homes_choose(dn_homes *h, dn_policy policy)
     h->resends = policy.resends;
     h->moved_bytes = 0;
     h->port_seconds = 0;
-    const bool tight = policy.arena_bytes > dn_homes_spare_bytes(h);
+    const bool tight = policy.evicts || policy.arena_bytes > dn_homes_spare_bytes(h);
     house_ports(h, &s->ir->inputs, policy.largest_kept, tight);
     house_ports(h, &s->ir->outputs, policy.largest_kept, tight);
-    house_weights(h, less(less(memory, h->fixed_bytes), policy.arena_bytes));
-    h->room =
-        DN_MIN(DN_MIN(less(memory, h->fixed_bytes), h->budget->arena_bytes), DN_TOO_MANY_BYTES - 1);
+    house_weights(h, policy.evicts ? 0
+                                   : dn_limit_less(dn_limit_less(memory, h->fixed_bytes),
+                                                   policy.arena_bytes));
+    h->room = DN_MIN(DN_MIN(dn_limit_less(memory, h->fixed_bytes), h->budget->arena_bytes),
+                     DN_TOO_MANY_BYTES - 1);
 
     find_crowding(h, policy.always_full);
     for (uint32_t v = 0; v < s->ir->values.count; v++) {

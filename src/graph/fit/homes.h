@@ -12,6 +12,7 @@
 typedef struct dn_policy {
     uint64_t arena_bytes;  /* Weights stay on the device as far as they leave this much. */
     uint64_t largest_kept; /* A larger value leaves if it is live while the arena is too full. */
+    bool evicts;           /* No weight stays, and bound ports leave as other values do. */
     bool always_full;      /* The arena counts as too full throughout. */
     bool resends;          /* Each tile fetches its weights anew, so needs room for only one. */
 } dn_policy;

@@ -1,5 +1,7 @@
 #include "graph/fit/nest.h"
 
+#include "graph/rewrite/term.h"
+
 /* Kernels move 16 bytes at a time where rows are aligned to that. */
 enum { VECTOR_BITS = 128 };
 
@@ -47,17 +49,6 @@ typedef struct bit_walk {
     } axes[2 * DN_MAX_RANK + 1];
 } bit_walk;
 
-static bool is_indexed(const dn_job *job, int operand)
-{
-    return dn_job_is_indexed(job) &&
-           operand == (job->move.indexing.scatter ? DN_DESTINATION : job->move.source);
-}
-
-static bool holds_indices(const dn_job *job, int operand)
-{
-    return dn_job_is_indexed(job) && operand == job->move.indexing.operand;
-}
-
 static void add_axis(bit_walk *walk, int64_t extent, int64_t stride)
 {
     walk->axes[walk->rank++] = (struct bit_axis){extent > 1 ? stride : 0, 0, extent - 1};
@@ -72,9 +63,9 @@ static void walk_operand(const dn_job *job, int operand, bit_walk *walk)
     walk->rank = 0;
     for (int axis = 0; axis < view->rank; axis++)
         add_axis(walk, view->shape[axis], view->strides[axis] * bits);
-    for (int k = 0; is_indexed(job, operand) && k < indexing->count; k++)
+    for (int k = 0; dn_job_follows_indices(job, operand) && k < indexing->count; k++)
         add_axis(walk, indexing->extents[k], indexing->strides[k] * bits);
-    if (holds_indices(job, operand))
+    if (dn_job_holds_indices(job, operand))
         add_axis(walk, indexing->count, indexing->spacing * bits);
     add_axis(walk, bits, 1);
 }
@@ -201,9 +192,9 @@ void dn_nest_translate(const dn_nest *nest, const dn_box *held, dn_job *job, int
     view->offset = offset / bits;
     for (int axis = 0; axis < view->rank; axis++)
         view->strides[axis] = pack_stride(nest, packed, view->strides[axis] * bits) / bits;
-    for (int k = 0; is_indexed(job, operand) && k < indexing->count; k++)
+    for (int k = 0; dn_job_follows_indices(job, operand) && k < indexing->count; k++)
         indexing->strides[k] = pack_stride(nest, packed, indexing->strides[k] * bits) / bits;
-    if (holds_indices(job, operand))
+    if (dn_job_holds_indices(job, operand))
         indexing->spacing = pack_stride(nest, packed, indexing->spacing * bits) / bits;
 }
 

@@ -233,17 +233,17 @@ static dunnage_status try_policy(const shrinker *s, dn_variant *variant, dn_poli
 static dunnage_status try_sizes(const shrinker *s, dn_variant *variant, bool keeps_weights)
 {
     const dn_homes *homes = &variant->homes;
-    const uint64_t arena = keeps_weights ? 0 : UINT64_MAX;
+    dn_policy policy = {.evicts = !keeps_weights, .always_full = true};
     if (dn_homes_can_park(homes))
-        return try_policy(s, variant, (dn_policy){arena, 0, .always_full = true});
+        return try_policy(s, variant, policy);
 
     uint64_t kept = whole_arena(variant);
     const bool recomputes = dn_budget_allows(homes->budget, DUNNAGE_REWRITE_RECOMPUTE);
-    DN_TRY(try_policy(s, variant,
-                      (dn_policy){arena, UINT64_MAX, .always_full = true, .resends = true}));
+    policy.resends = true;
+    policy.largest_kept = UINT64_MAX;
+    DN_TRY(try_policy(s, variant, policy));
     for (uint64_t tries = 0, moved = homes->moved_bytes; recomputes && tries < RECOMPUTING_TRIES;) {
-        kept /= 3;
-        const dn_policy policy = {arena, kept, .always_full = true, .resends = true};
+        policy.largest_kept = kept /= 3;
         dn_homes_choose(&variant->homes, policy);
         if (homes->moved_bytes != moved) {
             moved = homes->moved_bytes;

@@ -28,17 +28,6 @@ int dn_job_argument_uses(const dn_job *job, int operand)
     return uses;
 }
 
-static bool holds_indices(const dn_job *job, int operand)
-{
-    return dn_job_is_indexed(job) && operand == job->move.indexing.operand;
-}
-
-static bool follows_indices(const dn_job *job, int operand)
-{
-    return dn_job_is_indexed(job) &&
-           operand == (job->move.indexing.scatter ? DN_DESTINATION : job->move.source);
-}
-
 static bool append_axis(dn_view *view, int64_t extent, int64_t stride)
 {
     if (view->rank == DN_MAX_RANK)
@@ -52,9 +41,9 @@ static bool find_reach(const dn_job *job, int operand, dn_view *reach)
 {
     const dn_indexing *indexing = &job->move.indexing;
     *reach = job->operands[operand];
-    if (holds_indices(job, operand))
+    if (dn_job_holds_indices(job, operand))
         return append_axis(reach, indexing->count, indexing->spacing);
-    for (int k = 0; follows_indices(job, operand) && k < indexing->count; k++) {
+    for (int k = 0; dn_job_follows_indices(job, operand) && k < indexing->count; k++) {
         if (!append_axis(reach, indexing->extents[k], indexing->strides[k]))
             return false;
     }
@@ -65,9 +54,9 @@ void dn_job_set_reach(dn_job *job, int operand, const dn_view *reach)
 {
     dn_indexing *indexing = &job->move.indexing;
     const int rank = job->operands[operand].rank;
-    if (holds_indices(job, operand))
+    if (dn_job_holds_indices(job, operand))
         indexing->spacing = reach->strides[rank];
-    for (int k = 0; follows_indices(job, operand) && k < indexing->count; k++)
+    for (int k = 0; dn_job_follows_indices(job, operand) && k < indexing->count; k++)
         indexing->strides[k] = reach->strides[rank + k];
     job->operands[operand] = *reach;
     job->operands[operand].rank = rank;
@@ -157,8 +146,8 @@ void dn_term_prune(dn_term *term)
 
     int numbers[DN_MAX_OPERANDS] = {0}, count = 1;
     for (int i = 1; i < job->operand_count; i++) {
-        const bool fixed =
-            move ? i == job->move.source || holds_indices(job, i) : i < dn_job_first_argument(job);
+        const bool fixed = move ? i == job->move.source || dn_job_holds_indices(job, i)
+                                : i < dn_job_first_argument(job);
         if (!fixed && !dn_job_argument_uses(job, i))
             continue;
         job->operands[count] = job->operands[i];

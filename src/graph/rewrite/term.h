@@ -19,6 +19,18 @@ static inline bool dn_job_is_scatter(const dn_job *job)
     return dn_job_is_indexed(job) && job->move.indexing.scatter;
 }
 
+static inline bool dn_job_holds_indices(const dn_job *job, int operand)
+{
+    return dn_job_is_indexed(job) && operand == job->move.indexing.operand;
+}
+
+/* Whether the indices say where this operand is read, or by a scatter written. */
+static inline bool dn_job_follows_indices(const dn_job *job, int operand)
+{
+    return dn_job_is_indexed(job) &&
+           operand == (job->move.indexing.scatter ? DN_DESTINATION : job->move.source);
+}
+
 /* A bit for each axis that has a map. */
 uint32_t dn_job_mapped_axes(const dn_job *job);
 
