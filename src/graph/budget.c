@@ -110,15 +110,6 @@ static memory_limit device_limit(const dn_ir *ir, bool *by_driver)
     return *by_driver ? found : given;
 }
 
-uint64_t dn_budget_ceiling(const dn_ir *ir, const dunnage_workspace *workspace)
-{
-    const uint64_t left = left_of(own_limit(ir, workspace));
-    if (left == DN_UNLIMITED)
-        return left;
-    const uint64_t ceiling = more(dn_allocator_allowance(ir->device->allocator).held, left);
-    return DN_MAX(ceiling, 1);
-}
-
 /* ---- Keeping them ---- */
 
 typedef struct fitting {
@@ -340,4 +331,16 @@ dunnage_status dn_budget_apply(dn_blueprint *blueprint, const dunnage_workspace 
     if ((status != DUNNAGE_OUT_OF_MEMORY && status != DUNNAGE_UNSUPPORTED) || !is_worth_trying(f))
         return status;
     return oversized ? dn_layout_plan(whole) : DUNNAGE_OK; /* That fails, and names the value. */
+}
+
+uint64_t dn_budget_ceiling(const dn_blueprint *blueprint, const dunnage_workspace *workspace)
+{
+    const dn_ir *ir = &blueprint->layout->ir;
+    uint64_t left = left_of(own_limit(ir, workspace));
+    if (blueprint->layout == &blueprint->fitted) {
+        const uint64_t added = added_bytes(&(fitting){.workspace = workspace}, blueprint->layout);
+        left = DN_MIN(left, added);
+    }
+    const uint64_t ceiling = more(dn_allocator_allowance(ir->device->allocator).held, left);
+    return DN_MAX(ceiling, 1);
 }

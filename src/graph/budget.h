@@ -13,7 +13,8 @@ dunnage_status dn_speeds_read(const dunnage_device *device, const dunnage_speeds
  * it exceeds that. `workspace` may be NULL. */
 dunnage_status dn_budget_apply(dn_blueprint *blueprint, const dunnage_workspace *workspace);
 
-/* The most device memory that may be held while a program of the graph is loaded. Never 0. */
-uint64_t dn_budget_ceiling(const dn_ir *ir, const dunnage_workspace *workspace);
+/* The most device memory that may be held while a program is loaded. Never 0. That of a fitted
+ * graph takes no more then than when it runs, so its peak holds whichever budget was given. */
+uint64_t dn_budget_ceiling(const dn_blueprint *blueprint, const dunnage_workspace *workspace);
 
 #endif

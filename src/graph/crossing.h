@@ -4,8 +4,9 @@
 
 #include "graph/ir.h"
 
-/* Each run of a transfer is a submission, which a shorter one is not worth. */
-enum { DN_SHORTEST_RUN = 256 << 10, DN_MOST_RUNS = 64 };
+/* A transfer is a submission, which a smaller one is not worth. The copy engine takes its runs one
+ * by one, and would spend longer starting shorter ones than copying them. */
+enum { DN_SMALLEST_TRANSFER = 256 << 10, DN_SHORTEST_RUN = 32 << 10 };
 
 typedef enum dn_crossing_route {
     DN_CROSS_BY_KERNEL,

@@ -69,17 +69,6 @@ static dunnage_status send_from_caller(const dn_emitter *emitter, const dn_value
     return dn_upload(&transfer);
 }
 
-static dunnage_status transfer_runs(dunnage_queue *queue, const dn_task *task)
-{
-    const dn_view *to = &task->job.operands[DN_DESTINATION], *from = &task->job.operands[1];
-    for (int64_t i = 0; i < to->shape[0]; i++)
-        DN_TRY(dn_queue_transfer(queue, task->storages[DN_DESTINATION],
-                                 (uint64_t)(to->offset + i * to->strides[0]), task->storages[1],
-                                 (uint64_t)(from->offset + i * from->strides[0]),
-                                 (uint64_t)to->shape[1]));
-    return DUNNAGE_OK;
-}
-
 static dunnage_status emit_crossing(const dn_emitter *emitter, const dn_node *node,
                                     const char *label)
 {
@@ -95,7 +84,9 @@ static dunnage_status emit_crossing(const dn_emitter *emitter, const dn_node *no
         return send_from_caller(emitter, &emitter->ir->values.items[values[1]], &task);
     task.storages[1] = dn_emit_resolve(emitter, values[1], &task.job.operands[1]);
     if (route == DN_CROSS_BY_TRANSFER)
-        return transfer_runs(emitter->queue, &task);
+        return dn_queue_transfer_runs(emitter->queue, task.storages[DN_DESTINATION],
+                                      &task.job.operands[DN_DESTINATION], task.storages[1],
+                                      &task.job.operands[1]);
     dn_job_set_varying(&task.job, emitter->ir->options.varying);
     return emit_tasks(emitter, label, 1, &task);
 }

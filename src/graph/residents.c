@@ -70,7 +70,7 @@ static dunnage_status make_weights(const dunnage_workspace *workspace,
                                    dn_storage **targets)
 {
     const dn_ir *ir = &blueprint->layout->ir;
-    const uint64_t ceiling = dn_budget_ceiling(ir, workspace);
+    const uint64_t ceiling = dn_budget_ceiling(blueprint, workspace);
     DN_TRY(fill_banks(blueprint, missing, DN_HOME_DEVICE, targets));
     if (blueprint->layout == &blueprint->whole)
         return dn_weights_compute(ir, ceiling, blueprint->snug, targets);

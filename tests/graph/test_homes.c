@@ -288,6 +288,21 @@ static void a_graphs_own_budget_is_kept_too(void **state)
     assert_true(keeps_to(state, &net, 0, false));
 }
 
+/* The load repacks each weight from a temporary, which is larger than this arena. */
+static void loading_keeps_to_a_fitted_peak(void **state)
+{
+    const network net = {MANY_ROWS, .layers = 2, .options.arena_budget = LAYER_BYTES / 2};
+    test_device on = open_counted(state, (dunnage_device_options){0});
+    dunnage_program *program = compile(&on, &net);
+    dunnage_graph_report report = {.struct_size = sizeof report};
+    assert_ok(dunnage_program_describe(program, &report));
+    run_and_check(&on, &net, program);
+    assert_true(report.fitted);
+    assert_int_equal(count.peak, report.peak_bytes);
+    dunnage_program_release(program);
+    close_test_device(&on);
+}
+
 static void weights_stream_from_pinned_memory_or_the_callers(void **state)
 {
     for (int variant = 0; variant < 4; variant++) {
@@ -547,6 +562,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_footprint_is_exact),
         cmocka_unit_test(a_graphs_own_budget_is_kept_too),
+        cmocka_unit_test(loading_keeps_to_a_fitted_peak),
         cmocka_unit_test(weights_stream_from_pinned_memory_or_the_callers),
         cmocka_unit_test(streamed_weights_cross_once_a_run),
         cmocka_unit_test(inputs_and_outputs_wait_in_host_memory),

@@ -248,6 +248,11 @@ static dunnage_status run(search *s, dn_chains *chains)
 dunnage_status dn_chains_find(const dn_homes *homes, dn_chain_search asked, dn_chains *chains)
 {
     const dn_survey *survey = homes->survey;
+    chains->list.count = 0;
+    chains->score = INFINITY;
+    if (asked.goal == DN_LEAST_SECONDS && asked.room < survey->least_bytes)
+        return DUNNAGE_OK;
+
     const size_t places = (size_t)survey->end;
     const int64_t tiles = MOST_PIECES / DN_MAX(survey->end - survey->begin, 1);
     search s = {homes,
@@ -258,8 +263,6 @@ dunnage_status dn_chains_find(const dn_homes *homes, dn_chain_search asked, dn_c
                 .scores = DN_TABLE(double, places),
                 .chains = DN_TABLE(dn_chain, places),
                 .seconds = DN_TABLE(double, places)};
-    chains->list.count = 0;
-    chains->score = INFINITY;
     const dunnage_status status =
         s.scores && s.chains && s.seconds ? run(&s, chains) : DN_FAIL_MEMORY();
     dn_tile_free(&s.tile);

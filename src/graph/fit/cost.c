@@ -76,7 +76,7 @@ double dn_cost_node(const dn_budget *budget, const dn_node *node)
 
 bool dn_cost_is_transfer(const dn_budget *budget, double bytes, double run_bytes)
 {
-    return !budget->unified && run_bytes >= DN_SHORTEST_RUN && bytes <= DN_MOST_RUNS * run_bytes;
+    return !budget->unified && run_bytes >= DN_SHORTEST_RUN && bytes >= DN_SMALLEST_TRANSFER;
 }
 
 double dn_cost_crossing(const dn_budget *budget, double bytes, double run_bytes)
@@ -85,7 +85,7 @@ double dn_cost_crossing(const dn_budget *budget, double bytes, double run_bytes)
     const double speed =
         budget->unified ? speeds->memory_bytes_per_second / 2 : speeds->bus_bytes_per_second;
     if (dn_cost_is_transfer(budget, bytes, run_bytes))
-        return ceil(bytes / run_bytes) * KERNELS_PER_SUBMISSION * speeds->kernel_seconds +
+        return (ceil(bytes / run_bytes) / 4 + KERNELS_PER_SUBMISSION) * speeds->kernel_seconds +
                bytes / speed;
     return speeds->kernel_seconds + bytes * (1 + BYTES_PER_RUN / fmax(run_bytes, 1)) / speed;
 }

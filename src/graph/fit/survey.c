@@ -236,6 +236,45 @@ static void find_order(dn_survey *s)
     }
 }
 
+/* ---- The least arena ---- */
+
+/* Results are in the arena while they are read, whatever their homes. */
+static uint64_t smallest_piece_bytes(const dn_survey *s, const dn_term_facts *facts)
+{
+    const dn_view *destination = &facts->term.job.operands[DN_DESTINATION];
+    if (dn_view_count(destination) == 0)
+        return 0;
+    dn_box box = {0};
+    for (int axis = 0; axis < destination->rank; axis++)
+        box.extent[axis] = 1;
+    dn_piece_align(&facts->term.job, &box);
+    dn_job piece;
+    dn_term_make_piece(facts, true, &box, &piece);
+
+    uint64_t bytes = 0;
+    for (int i = 1; i < piece.operand_count; i++) {
+        const uint32_t v = facts->term.values[i];
+        const dn_value *value = &s->ir->values.items[v];
+        bool counts = value->kind == DN_VALUE_RESULT && !value->constant &&
+                      dn_view_count(&piece.operands[i]) > 0;
+        for (int earlier = 1; earlier < i; earlier++)
+            counts &= facts->term.values[earlier] != v;
+        if (!counts)
+            continue;
+        const dn_box read = dn_nest_bound(&s->values[v].nest, &piece, i);
+        bytes += (uint64_t)dn_box_volume(s->values[v].nest.rank, &read) / 8;
+    }
+    return bytes;
+}
+
+static void find_least_bytes(dn_survey *s)
+{
+    for (int64_t n = s->begin; n < s->end; n++) {
+        const uint64_t bytes = s->nodes[n].terms ? smallest_piece_bytes(s, s->nodes[n].terms) : 0;
+        s->least_bytes = DN_MAX(s->least_bytes, bytes);
+    }
+}
+
 dunnage_status dn_survey_create(const dn_ir *ir, const dn_budget *budget, dn_survey *survey)
 {
     size_t terms = 0;
@@ -254,6 +293,7 @@ dunnage_status dn_survey_create(const dn_ir *ir, const dn_budget *budget, dn_sur
     find_lives(survey);
     DN_TRY(find_nests(survey));
     find_order(survey);
+    find_least_bytes(survey);
     return dn_survey_find_dimensions(survey);
 }
 

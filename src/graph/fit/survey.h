@@ -53,6 +53,7 @@ typedef struct dn_survey {
     size_t term_count;
     dn_dimension *dimensions;
     dn_lifetimes lifetimes;
+    uint64_t least_bytes; /* Of the arena: what the smallest piece of some node reads. */
     double seconds;
 } dn_survey;
 

@@ -205,7 +205,7 @@ static dunnage_status prepare_transfer(dn_body *body, dn_storage *to, uint64_t t
                                        dn_storage *from, uint64_t from_offset, uint64_t size)
 {
     dn_backend *backend = to->device->backend;
-    body->cost = 2 * size;
+    body->cost += 2 * size;
     DN_TRY(dn_body_declare_bytes(body, to, (dn_range){to_offset, to_offset + size},
                                  DUNNAGE_ACCESS_DISCARD));
     DN_TRY(dn_body_declare_bytes(body, from, (dn_range){from_offset, from_offset + size},
@@ -227,10 +227,11 @@ static bool suits_any_lane(const dn_storage *storage)
     return !storage->block->foreign && !storage->exportable;
 }
 
-dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t to_offset,
-                                 dn_storage *from, uint64_t from_offset, uint64_t size)
+dunnage_status dn_queue_transfer_runs(dunnage_queue *queue, dn_storage *to, const dn_view *to_runs,
+                                      dn_storage *from, const dn_view *from_runs)
 {
     DN_TRY(dn_queue_check_real(queue));
+    const int64_t size = dn_view_count(to_runs);
     if (!size)
         return DUNNAGE_OK;
     const dn_backend *backend = queue->device->backend;
@@ -240,8 +241,23 @@ dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t 
     if (backend->transfer_lanes && size >= TRANSFER_LANE_BYTES && suits_any_lane(to) &&
         suits_any_lane(from))
         command->lane = descent < 0 ? DN_LANE_DOWNLOAD : DN_LANE_UPLOAD;
+    dunnage_status status = DUNNAGE_OK;
+    for (int64_t i = 0; !status && i < to_runs->shape[0]; i++)
+        status = prepare_transfer(
+            &command->body, to, (uint64_t)(to_runs->offset + i * to_runs->strides[0]), from,
+            (uint64_t)(from_runs->offset + i * from_runs->strides[0]), (uint64_t)to_runs->shape[1]);
     const char *label = descent < 0 ? "download" : descent > 0 ? "upload" : "transfer";
-    return dn_queue_add(queue,
-                        prepare_transfer(&command->body, to, to_offset, from, from_offset, size),
-                        label, command);
+    return dn_queue_add(queue, status, label, command);
+}
+
+static dn_view one_run(uint64_t offset, uint64_t size)
+{
+    return (dn_view){DUNNAGE_UINT8, 2, (int64_t)offset, {1, (int64_t)size}, {0, 1}};
+}
+
+dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t to_offset,
+                                 dn_storage *from, uint64_t from_offset, uint64_t size)
+{
+    const dn_view to_run = one_run(to_offset, size), from_run = one_run(from_offset, size);
+    return dn_queue_transfer_runs(queue, to, &to_run, from, &from_run);
 }

@@ -25,6 +25,10 @@ dunnage_status dn_queue_run(dunnage_queue *queue, size_t count, const dn_task *t
 dunnage_status dn_queue_transfer(dunnage_queue *queue, dn_storage *to, uint64_t to_offset,
                                  dn_storage *from, uint64_t from_offset, uint64_t size);
 
+/* Likewise, as one command, for views of bytes that are [runs, bytes of each]. */
+dunnage_status dn_queue_transfer_runs(dunnage_queue *queue, dn_storage *to, const dn_view *to_runs,
+                                      dn_storage *from, const dn_view *from_runs);
+
 /* Blocks until the host may read these bytes, or with `write` also change them. A read fails if
  * they follow from a data error; a write clears it. Works while the device closes, too. */
 dunnage_status dn_device_await(dunnage_device *device, const dn_block *block, dn_range range,
