@@ -3,15 +3,17 @@
 Each row also gives the plan's peak and time beside the measured ones, and how long planning took.
 Times are predicted from the speeds that `dunnage doctor` measures first. The seeded models take
 17 GB of disk, nearly all for the language model.
+
+With --prepare it only writes those and compiles the pipelines, side by side, and times nothing.
 """
 
 import argparse
 import json
 import re
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,17 +25,18 @@ MEGABYTE = 10**6
 LANGUAGE_MODEL = "llama"
 LANGUAGE_BUDGET = 4000 * MEGABYTE
 PROMPT_TOKENS = 4096
-DECODED_TOKENS = 17
+DECODED_TOKENS = 9
 
 Report = dict[str, Any]
+Shape = tuple[int, int, int]  # Batch, height and width.
 
 
 class Row(NamedTuple):
     model: str
-    shape: tuple[int, int, int]  # Batch, height and width.
+    shape: Shape
     limit: str  # "memory" or "arena".
     budget: Callable[[int], int]  # From the arena with no budget.
-    baseline: tuple[int, int, int] | None = None  # Another shape to compare with, for each pixel.
+    baseline: Shape | None = None  # Another shape to compare with, for each pixel.
 
 
 def megabytes(count: float) -> Callable[[int], int]:
@@ -55,6 +58,7 @@ CHANNELS = {"vae_decoder": 4}
 class Bench(NamedTuple):
     arguments: argparse.Namespace
     folder: Path
+    wholes: dict[tuple[str, Shape], Report]  # The runs with no budget, which rows share.
 
     @property
     def speeds(self) -> Path:
@@ -71,23 +75,45 @@ class Bench(NamedTuple):
         path = self.folder / f"{name}.onnx"
         return path if path.exists() else budget_models.write(name, self.folder)
 
-    def shrunk(self, shape: tuple[int, int, int]) -> tuple[int, int, int]:
+    def shrunk(self, shape: Shape) -> Shape:
         """The U-Net takes multiples of 16."""
         batch, height, width = shape
         if self.arguments.shrink > 1:
             height, width = (16 * max(x // self.arguments.shrink // 16, 1) for x in (height, width))
         return batch, height, width
 
-    def plan(self, name: str, shape: tuple[int, int, int], *flags: object) -> Report:
+    def plan(self, name: str, shape: Shape, *flags: object) -> Report:
         dims = [f"--dim={n}={x}" for n, x in zip(("batch", "height", "width"), shape, strict=True)]
         return self.dunnage("plan", self.model(name), *dims, *flags)
 
-    def run(self, name: str, shape: tuple[int, int, int], *flags: object) -> Report:
-        path, dtype = self.folder / "input.npy", np.float32 if name == "resnet50" else np.float16
-        extents = (shape[0], CHANNELS.get(name, 3), *shape[1:])
-        np.save(path, np.random.default_rng(0).random(extents, np.float32).astype(dtype))
+    def input(self, name: str, shape: Shape) -> Path:
+        path = self.folder / f"{name}-{'x'.join(map(str, shape))}.npy"
+        if not path.exists():
+            dtype = np.float32 if name == "resnet50" else np.float16
+            extents = (shape[0], CHANNELS.get(name, 3), *shape[1:])
+            np.save(path, np.random.default_rng(0).random(extents, np.float32).astype(dtype))
+        return path
+
+    def run(self, name: str, shape: Shape, *flags: object) -> Report:
         repeat = 1 + self.arguments.repeat
-        return self.dunnage("run", self.model(name), path, "--repeat", repeat, *flags)
+        files = self.model(name), self.input(name, shape)
+        return self.dunnage("run", *files, "--repeat", repeat, *flags)
+
+    def whole(self, row: Row) -> Report:
+        key = row.model, self.shrunk(row.baseline or row.shape)
+        if key not in self.wholes:
+            self.wholes[key] = self.run(*key)
+        return self.wholes[key]
+
+    def budget(self, row: Row) -> int:
+        shape, arena = self.shrunk(row.shape), self.whole(row)["arena_bytes"]
+        if shape == row.shape:
+            return row.budget(arena)
+        # The same share of the way from the least to the whole.
+        key = "least_budget_bytes" if row.limit == "memory" else "least_arena_bytes"
+        least: int = self.plan(row.model, shape)[key]
+        large = self.plan(row.model, row.baseline or row.shape)["arena_bytes"]
+        return least + int(max(arena - least, 0) * row.budget(large) // large)
 
 
 def print_row(*cells: object) -> None:
@@ -102,14 +128,7 @@ def print_header(*columns: str) -> None:
 
 def measure_row(bench: Bench, row: Row) -> None:
     shape, baseline = bench.shrunk(row.shape), bench.shrunk(row.baseline or row.shape)
-    whole = bench.run(row.model, baseline)
-    budget = row.budget(whole["arena_bytes"])
-    if shape != row.shape:  # The same share of the way from the least to the whole.
-        least = "least_budget_bytes" if row.limit == "memory" else "least_arena_bytes"
-        large = bench.plan(row.model, row.baseline or row.shape)["arena_bytes"]
-        budget = bench.plan(row.model, shape)[least]
-        budget += max(whole["arena_bytes"] - budget, 0) * row.budget(large) // large
-
+    whole, budget = bench.whole(row), bench.budget(row)
     flags = (f"--{row.limit}-budget", budget, "--speeds", bench.speeds)
     start = time.perf_counter()
     plan = bench.plan(row.model, shape, *flags)
@@ -131,7 +150,7 @@ def measure_row(bench: Bench, row: Row) -> None:
 
 
 class Turn(NamedTuple):
-    """Of the example: the medians of its seconds, and what its two programs stream."""
+    """Of the example: its last seconds, and what crosses the bus in a run of its two programs."""
 
     token_seconds: float
     prompt_seconds: float
@@ -139,42 +158,50 @@ class Turn(NamedTuple):
     prompt_bytes: int
 
 
-def run_example(bench: Bench, model: Path, tokens: int, *flags: object) -> Turn:
+def run_example(bench: Bench, model: Path, *flags: object) -> Turn:
     arguments = bench.arguments
-    ids = np.random.default_rng(0).integers(0, decode.SHAPES[arguments.shape].vocabulary, tokens)
+    tokens = PROMPT_TOKENS // arguments.shrink
+    ids = np.random.default_rng(0).integers(0, decode.SHAPES["tiny"].vocabulary, tokens)
     command = [arguments.llama, model, "--device", arguments.device, "--count", DECODED_TOKENS]
-    command += ["--prompt", ",".join(map(str, ids)), "--repeat", arguments.repeat, *flags]
-    report = decode.output_of(*command).stderr
+    report = decode.output_of(*command, "--prompt", ",".join(map(str, ids)), *flags).stderr
     step, prompt = (
-        statistics.median(map(float, re.findall(rf"{name}: ([\d.]+)", report)))
-        for name in ("decode", "prefill")
+        float(re.findall(rf"{name}: ([\d.]+)", report)[-1]) for name in ("decode", "prefill")
     )
-    streamed = [int(size) for size in re.findall(r"streams (\d+)", report)] or [0, 0]
-    return Turn(1 / step, tokens / prompt, streamed[-1], streamed[-2])
+    crossing = [int(size) for size in re.findall(r"(\d+) cross the bus", report)] or [0, 0]
+    return Turn(1 / step, tokens / prompt, crossing[-1], crossing[-2])
+
+
+def language_model(bench: Bench) -> tuple[Path, int]:
+    """Its file and its budget."""
+    model = decode.model_in(bench.folder, decode.Case(bench.arguments.shape, "F16"))
+    return model, LANGUAGE_BUDGET if bench.arguments.shape == "8B" else model.stat().st_size // 2
 
 
 def measure_language_model(bench: Bench, bus_speed: float) -> None:
-    model = decode.model_in(bench.folder, decode.Case(bench.arguments.shape, "F16"))
-    tokens = PROMPT_TOKENS // bench.arguments.shrink
-    budget = LANGUAGE_BUDGET if bench.arguments.shape == "8B" else model.stat().st_size // 2
-    whole = run_example(bench, model, tokens)
-    fitted = run_example(bench, model, tokens, "--memory-budget", budget)
+    """Each turn under the budget pins the weights again, twice, so there is only one."""
+    model, budget = language_model(bench)
+    whole = run_example(bench, model, "--repeat", 2)
+    fitted = run_example(bench, model, "--memory-budget", budget)
     print_header(
         f"{bench.arguments.shape} float16 in {budget / MEGABYTE:.1f} MB",
-        *("Streamed, MB", "Transfer, ms", "No budget, ms", "Budget, ms", "Over the longer"),
+        *("Crossing, MB", "Transfer, ms", "No budget, ms", "Budget, ms", "Over the longer"),
     )
+    prompt = f"{PROMPT_TOKENS // bench.arguments.shrink} prompt tokens"
     for name, size, *seconds in (
         ("A decoded token", fitted.step_bytes, whole.token_seconds, fitted.token_seconds),
-        (
-            f"{tokens} prompt tokens",
-            fitted.prompt_bytes,
-            whole.prompt_seconds,
-            fitted.prompt_seconds,
-        ),
+        (prompt, fitted.prompt_bytes, whole.prompt_seconds, fitted.prompt_seconds),
     ):
         times = [size / bus_speed, *seconds]
         cells = (f"{1e3 * x:.2f}" for x in times)
         print_row(name, f"{size / MEGABYTE:.1f}", *cells, f"{times[2] / max(times[:2]):.2f}")
+
+
+def prepare(bench: Bench, name: str) -> None:
+    if name == LANGUAGE_MODEL:
+        language_model(bench)
+    for row in ROWS:
+        if row.model == name:
+            bench.run(name, bench.shrunk(row.shape), f"--{row.limit}-budget", bench.budget(row))
 
 
 def measure(bench: Bench) -> None:
@@ -206,11 +233,18 @@ def main() -> None:
     add("--shrink", type=int, default=1, help="divides heights, widths and the prompt, for a trial")
     add("--repeat", type=int, default=7)
     add("--folder", type=Path, help="where the models are kept; default: nowhere")
+    add("--prepare", action="store_true", help="for a later run with the same folder")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        measure(Bench(arguments, folder))
+        bench = Bench(arguments, folder, {})
+        if arguments.prepare:
+            arguments.repeat = 0
+            with ThreadPoolExecutor(len(names)) as pool:
+                list(pool.map(lambda name: prepare(bench, name), arguments.models))
+        else:
+            measure(bench)
 
 
 if __name__ == "__main__":

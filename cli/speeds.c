@@ -10,16 +10,16 @@
 static const struct {
     const char *name;
     size_t offset;
-} fields[] = {{FIELD(float32_flops)},
-              {FIELD(float16_flops)},
-              {FIELD(memory_bytes_per_second)},
-              {FIELD(bus_bytes_per_second)},
-              {FIELD(kernel_seconds)}};
+} fields[] = {
+    {FIELD(float32_flops)},        {FIELD(float16_flops)},  {FIELD(memory_bytes_per_second)},
+    {FIELD(bus_bytes_per_second)}, {FIELD(kernel_seconds)}, {FIELD(copy_bytes_per_second)},
+    {FIELD(wait_seconds)}};
 
 enum { FIELD_COUNT = sizeof fields / sizeof *fields };
 
 static const char expected_names[] = "float32_flops, float16_flops, memory_bytes_per_second, "
-                                     "bus_bytes_per_second or kernel_seconds";
+                                     "bus_bytes_per_second, copy_bytes_per_second, kernel_seconds "
+                                     "or wait_seconds";
 
 static double *speed_named(dunnage_speeds *speeds, const char *name, size_t length)
 {

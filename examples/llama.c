@@ -190,8 +190,10 @@ static void compile(const model *m, step *s)
     dunnage_graph_report plan = {.struct_size = sizeof plan};
     check(dunnage_program_describe(s->program, &plan));
     if (m->budget)
-        fprintf(stderr, "a run of %" PRId64 " tokens streams %" PRIu64 " bytes of weights\n",
-                s->batch * s->tokens, plan.streamed_bytes);
+        fprintf(stderr,
+                "a run of %" PRId64 " tokens streams %" PRIu64 " bytes of weights; %" PRIu64
+                " cross the bus\n",
+                s->batch * s->tokens, plan.streamed_bytes, plan.crossing_bytes);
     dunnage_scope_release(net->scope);
     dunnage_graph_release(graph);
 }

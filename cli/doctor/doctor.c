@@ -67,7 +67,9 @@ static void print_speeds(const dunnage_speeds *speeds)
            speeds->float16_flops / giga);
     printf("  memory    %.2f GB/s\n", speeds->memory_bytes_per_second / giga);
     printf("  bus       %.2f GB/s\n", speeds->bus_bytes_per_second / giga);
+    printf("  a write   %.2f GB/s\n", speeds->copy_bytes_per_second / giga);
     printf("  a kernel  %.2f microseconds\n", speeds->kernel_seconds / micro);
+    printf("  a wait    %.2f microseconds\n", speeds->wait_seconds / micro);
     puts("  Save the output of doctor --json, and give that file to --speeds.");
 }
 

@@ -11,13 +11,19 @@ static dunnage_status run_program(probe_trial *with)
     return dunnage_program_run(with->queue, with->program);
 }
 
+static dunnage_status await_program(probe_trial *with)
+{
+    const dunnage_status status = run_program(with);
+    return status ? status : dunnage_queue_finish(with->queue);
+}
+
 /* Compiles and times a graph that was built with this status, and releases it. */
-static double time_graph(stopwatch *watch, dunnage_graph *graph, dunnage_status status)
+static double time_graph(stopwatch *watch, action *act, dunnage_graph *graph, dunnage_status status)
 {
     probe_trial trial = {0};
     watch->status = status ? status : dunnage_graph_compile(graph, &trial.program);
     dunnage_graph_release(graph);
-    const double seconds = doctor_seconds_for(watch, run_program, trial);
+    const double seconds = doctor_seconds_for(watch, act, trial);
     dunnage_program_release(trial.program);
     return seconds;
 }
@@ -48,7 +54,7 @@ static double time_product(stopwatch *watch, const uint8_t *noise, int64_t side,
     status = status ? status : dunnage_graph_add_output(graph, "product", product);
     dunnage_tensor_release(square);
     dunnage_tensor_release(product);
-    return time_graph(watch, graph, status);
+    return time_graph(watch, run_program, graph, status);
 }
 
 /* 0 if not even the least product fits in `most_bytes`. */
@@ -67,7 +73,7 @@ static double product_flops(stopwatch *watch, const uint8_t *noise, uint64_t mos
 }
 
 /* With no passes, which would make one kernel of the chain. */
-static double kernel_seconds(stopwatch *watch)
+static double time_chain(stopwatch *watch, action *act, int kernels)
 {
     uint32_t passes = 0;
     for (dunnage_pass pass = 0; dunnage_pass_name(pass); pass++)
@@ -79,7 +85,7 @@ static double kernel_seconds(stopwatch *watch)
         DUNNAGE_OPTIONS(dunnage_graph_options, .disabled_passes = passes), &graph);
     status =
         status ? status : dunnage_graph_add_input(graph, "x", DUNNAGE_INT32, DUNNAGE_LIST(1), &x);
-    for (int i = 0; i < CHAIN_KERNELS && !status; i++) {
+    for (int i = 0; i < kernels && !status; i++) {
         dunnage_tensor *next = NULL;
         status = dunnage_op_unary(dunnage_graph_queue(graph), DUNNAGE_NEGATE, x, NULL, &next);
         dunnage_tensor_release(x);
@@ -87,7 +93,7 @@ static double kernel_seconds(stopwatch *watch)
     }
     status = status ? status : dunnage_graph_add_output(graph, "y", x);
     dunnage_tensor_release(x);
-    return time_graph(watch, graph, status) / CHAIN_KERNELS;
+    return time_graph(watch, act, graph, status);
 }
 
 void doctor_measure_speeds(stopwatch *watch, const uint8_t *noise, doctor_results *results)
@@ -96,7 +102,9 @@ void doctor_measure_speeds(stopwatch *watch, const uint8_t *noise, doctor_result
     speeds->struct_size = sizeof *speeds;
     speeds->memory_bytes_per_second = results->types[results->choices.device.type].kernel_copy;
     speeds->bus_bytes_per_second = results->sizes[results->size_count - 1].host_to_device;
-    speeds->kernel_seconds = kernel_seconds(watch);
+    speeds->copy_bytes_per_second = results->sizes[results->size_count - 1].write;
+    speeds->kernel_seconds = time_chain(watch, run_program, CHAIN_KERNELS) / CHAIN_KERNELS;
+    speeds->wait_seconds = time_chain(watch, await_program, 1);
     speeds->float32_flops = product_flops(watch, noise, results->bytes, DUNNAGE_FLOAT32);
     speeds->float16_flops = product_flops(watch, noise, results->bytes, DUNNAGE_FLOAT16);
 }

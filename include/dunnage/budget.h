@@ -24,6 +24,8 @@ typedef struct dunnage_speeds {
     double memory_bytes_per_second;      /* Read and written by a large copy. */
     double bus_bytes_per_second;         /* One way, between pinned host memory and the device. */
     double kernel_seconds;               /* Of an empty kernel that waits for the one before. */
+    double copy_bytes_per_second;        /* Of a large write to a tensor, from ordinary memory. */
+    double wait_seconds;                 /* To submit an empty kernel, and learn that it has run. */
 } dunnage_speeds;
 
 /* The time of a run, from its inputs on the host to its outputs there. */

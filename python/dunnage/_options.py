@@ -23,6 +23,8 @@ class Speeds(NamedTuple):
     memory_bytes_per_second: float | None = None  # Read and written by a large copy.
     bus_bytes_per_second: float | None = None  # One way, from pinned host memory.
     kernel_seconds: float | None = None  # Of an empty kernel that waits for the one before.
+    copy_bytes_per_second: float | None = None  # Of a large write from ordinary memory.
+    wait_seconds: float | None = None  # To submit an empty kernel, and learn that it has run.
 
 
 SpeedsLike: TypeAlias = "Speeds | Mapping[str, Any] | str | os.PathLike[str]"

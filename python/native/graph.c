@@ -43,9 +43,10 @@ int to_graph_options(PyObject *object, void *options)
     if (given == Py_None)
         return true;
     graph->speeds = speeds;
-    return PyArg_ParseTuple(given, "ddddd", &speeds->float32_flops, &speeds->float16_flops,
+    return PyArg_ParseTuple(given, "ddddddd", &speeds->float32_flops, &speeds->float16_flops,
                             &speeds->memory_bytes_per_second, &speeds->bus_bytes_per_second,
-                            &speeds->kernel_seconds);
+                            &speeds->kernel_seconds, &speeds->copy_bytes_per_second,
+                            &speeds->wait_seconds);
 }
 
 FUNCTION(graph_create)

@@ -8,6 +8,7 @@
 #define DN_BACKEND_BACKEND_H
 
 #include "backend/code.h"
+#include "backend/estimate.h"
 #include "backend/kernel_tally.h"
 #include "backend/memory.h"
 #include "backend/resource.h"
@@ -134,6 +135,8 @@ typedef struct dn_backend_type {
     /* How the constant weights of a convolution or a product should be stored. The job still has
      * them as the user gave them, so the answer may depend on their type, shape and strides. */
     dn_weight_layout (*weight_layout)(const void *limits, const dn_job *job);
+    /* For a job that is no move and has results. NULL if time only follows the arithmetic. */
+    dn_estimate (*estimate)(const void *limits, const dn_job *job);
     /* Counts the kernels that would run these moves. No memory is touched. */
     dunnage_status (*name_moves)(const void *limits, size_t count, const dn_work *works,
                                  dn_kernel_tally *tally);
@@ -159,6 +162,12 @@ static inline dn_weight_layout dn_backend_weight_layout(const dn_backend *backen
                                                         const dn_job *job)
 {
     return backend->type->weight_layout(backend->limits, job);
+}
+
+static inline dn_estimate dn_backend_estimate(const dn_backend *backend, const dn_job *job)
+{
+    return backend->type->estimate ? backend->type->estimate(backend->limits, job)
+                                   : (dn_estimate){0};
 }
 
 #endif

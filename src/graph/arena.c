@@ -137,7 +137,7 @@ static dunnage_status find_buffers(const dn_ir *ir, dn_home home, dn_arena *aren
     return check_sizes(ir, arena);
 }
 
-dunnage_status dn_arena_plan(const dn_ir *ir, uint64_t target, dn_arena *arena)
+dunnage_status dn_arena_plan(const dn_ir *ir, uint64_t target, bool sketch, dn_arena *arena)
 {
     *arena = (dn_arena){.block_bytes = ir->options.largest_block};
     DN_TRY(find_buffers(ir, DN_HOME_DEVICE, arena));
@@ -146,6 +146,8 @@ dunnage_status dn_arena_plan(const dn_ir *ir, uint64_t target, dn_arena *arena)
                                     .capacity = target,
                                     .effort = effort_for(ir, &arena->lifetimes)};
     DN_TRY(solve(arena, &options));
+    if (sketch && !options.largest_block) /* Another plan could fill the blocks differently. */
+        return measure_blocks(arena);
 
     const size_t count = arena->lifetimes.buffers.count;
     const second_plan second = {DN_TABLE(uint64_t, ir->nodes.count), DN_TABLE(uint64_t, count),

@@ -16,9 +16,9 @@ typedef struct dn_arena {
     uint64_t avoided_barriers; /* By DUNNAGE_PASS_BARRIERS. */
 } dn_arena;
 
-/* Stops at the first plan of at most `target` bytes, or with 0 looks for the smallest. The caller
- * frees `arena`, also on failure. */
-dunnage_status dn_arena_plan(const dn_ir *ir, uint64_t target, dn_arena *arena);
+/* Stops at the first plan of at most `target` bytes, or with 0 looks for the smallest. A `sketch`
+ * may leave its barriers uncounted. The caller frees `arena`, also on failure. */
+dunnage_status dn_arena_plan(const dn_ir *ir, uint64_t target, bool sketch, dn_arena *arena);
 
 /* The same for the values in host memory, whose barriers are not counted. */
 dunnage_status dn_arena_plan_parked(const dn_ir *ir, dn_arena *arena);

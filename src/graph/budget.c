@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/pages.h"
 #include "base/sized.h"
+#include "graph/fit/cost.h"
 #include "graph/program.h"
 #include "runtime/memory/guards.h"
 
@@ -21,10 +22,10 @@ enum { MOST_REFITS = 8 };
 
 /* Round figures for a middling device of each kind. Only their ratios decide a plan. */
 static const dunnage_speeds typical_speeds[] = {
-    [DUNNAGE_DEVICE_CPU] = {0, 300e9, 300e9, 30e9, 30e9, 2e-6},
-    [DUNNAGE_DEVICE_DISCRETE_GPU] = {0, 15e12, 60e12, 500e9, 20e9, 3e-6},
-    [DUNNAGE_DEVICE_INTEGRATED_GPU] = {0, 2e12, 4e12, 70e9, 70e9, 5e-6},
-    [DUNNAGE_DEVICE_SOFTWARE] = {0, 20e9, 20e9, 5e9, 5e9, 50e-6},
+    [DUNNAGE_DEVICE_CPU] = {0, 300e9, 300e9, 30e9, 30e9, 2e-6, 15e9, 2e-6},
+    [DUNNAGE_DEVICE_DISCRETE_GPU] = {0, 15e12, 60e12, 500e9, 20e9, 3e-6, 15e9, 30e-6},
+    [DUNNAGE_DEVICE_INTEGRATED_GPU] = {0, 2e12, 4e12, 70e9, 70e9, 5e-6, 15e9, 100e-6},
+    [DUNNAGE_DEVICE_SOFTWARE] = {0, 20e9, 20e9, 5e9, 5e9, 50e-6, 5e9, 100e-6},
 };
 
 static dunnage_status fill_speed(const char *name, double typical, double *speed)
@@ -46,7 +47,9 @@ dunnage_status dn_speeds_read(const dunnage_device *device, const dunnage_speeds
     DN_TRY(FILL(float16_flops));
     DN_TRY(FILL(memory_bytes_per_second));
     DN_TRY(FILL(bus_bytes_per_second));
-    return FILL(kernel_seconds);
+    DN_TRY(FILL(kernel_seconds));
+    DN_TRY(FILL(copy_bytes_per_second));
+    return FILL(wait_seconds);
 #undef FILL
 }
 
@@ -145,6 +148,7 @@ static void find_budget(fitting *f)
         .unified = kind != DUNNAGE_DEVICE_DISCRETE_GPU,
         .cpu = kind == DUNNAGE_DEVICE_CPU,
     };
+    dn_cost_calibrate(&f->blueprint->budget, ir->device->backend);
 }
 
 /* What a program would add to the device's memory, if none of its weights were there. */

@@ -65,7 +65,7 @@ dn_crossing_route dn_crossing_plan(const dn_ir *ir, const dn_node *node, dn_job 
         return dn_reads_in_place(ir->device) ? DN_CROSS_BY_KERNEL : DN_CROSS_BY_HOST;
     }
     if (ir->device->backend->info.kind == DUNNAGE_DEVICE_DISCRETE_GPU &&
-        term->written_bytes >= DN_SMALLEST_TRANSFER && copy_bytes(copy) &&
+        term->written_bytes >= DN_SHORTEST_RUN && copy_bytes(copy) &&
         view_as_runs(&copy->operands[DN_DESTINATION]) && view_as_runs(&copy->operands[1]))
         return DN_CROSS_BY_TRANSFER;
     dn_expand_job(term->job, copy);

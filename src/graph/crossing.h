@@ -4,9 +4,8 @@
 
 #include "graph/ir.h"
 
-/* A transfer is a submission, which a smaller one is not worth. The copy engine takes its runs one
- * by one, and would spend longer starting shorter ones than copying them. */
-enum { DN_SMALLEST_TRANSFER = 256 << 10, DN_SHORTEST_RUN = 32 << 10 };
+/* The copy engine takes runs one by one, and each costs it as much as about 100 KB do. */
+enum { DN_SHORTEST_RUN = 256 << 10 };
 
 typedef enum dn_crossing_route {
     DN_CROSS_BY_KERNEL,

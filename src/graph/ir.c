@@ -168,6 +168,20 @@ dunnage_status dn_ir_copy_node(dn_ir *ir, const dn_node *node)
     return DN_FAIL_MEMORY();
 }
 
+dunnage_status dn_ir_add_terms(dn_ir *ir, uint32_t label, size_t count, const dn_term *terms)
+{
+    dn_node node = {.kind = terms->job.kind == DN_JOB_MOVE ? DN_NODE_MOVE : DN_NODE_COMPUTE,
+                    .label = label,
+                    .terms = calloc(count, sizeof *node.terms)};
+    dunnage_status status = node.terms ? DUNNAGE_OK : DN_FAIL_MEMORY();
+    for (; !status && node.term_count < count; node.term_count++)
+        status = dn_term_store(&terms[node.term_count], &node.terms[node.term_count]);
+    if (!status)
+        return dn_ir_add_node(ir, &node);
+    dn_node_remove(&node);
+    return status;
+}
+
 void dn_ir_compact(dn_ir *ir)
 {
     size_t count = 0, load_count = 0;

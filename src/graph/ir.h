@@ -119,6 +119,9 @@ dunnage_status dn_ir_add_captured(dn_ir *ir, dn_storage *storage, uint32_t *valu
 /* Takes the node over, also on failure. */
 dunnage_status dn_ir_add_node(dn_ir *ir, dn_node *node);
 
+/* Appends a node of these jobs: several moves, or one of any kind. */
+dunnage_status dn_ir_add_terms(dn_ir *ir, uint32_t label, size_t count, const dn_term *terms);
+
 /* Appends a copy of a node, which may be another graph's. */
 dunnage_status dn_ir_copy_node(dn_ir *ir, const dn_node *node);
 

@@ -30,7 +30,7 @@ static dunnage_status measure_banks(dn_layout *layout)
 dunnage_status dn_layout_plan(dn_layout *layout)
 {
     forget_plan(layout);
-    DN_TRY(dn_arena_plan(&layout->ir, layout->arena_target, &layout->arena));
+    DN_TRY(dn_arena_plan(&layout->ir, layout->arena_target, layout->sketch, &layout->arena));
     DN_TRY(dn_arena_plan_parked(&layout->ir, &layout->parked));
     DN_TRY(dn_weights_find(&layout->ir, &layout->weights));
     return measure_banks(layout);
@@ -41,6 +41,7 @@ void dn_layout_free(dn_layout *layout)
     forget_plan(layout);
     dn_ir_free(&layout->ir);
     layout->arena_target = 0;
+    layout->sketch = false;
 }
 
 uint64_t dn_arena_footprint(const dn_layout *layout)

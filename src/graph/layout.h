@@ -13,6 +13,7 @@ typedef struct dn_layout {
     dn_arena parked; /* In host memory. */
     dn_weights weights;
     uint64_t banks_footprint; /* Of the weights on the device. */
+    bool sketch; /* Only its sizes are of use, so barriers are neither counted nor avoided. */
 } dn_layout;
 
 /* Plans both arenas of `ir` and finds its weights, in place of any earlier plan. An arena above the

@@ -30,6 +30,8 @@ SPEEDS = {
     "memory_bytes_per_second": 1e11,
     "bus_bytes_per_second": 1e10,
     "kernel_seconds": 1e-6,
+    "copy_bytes_per_second": 1e10,
+    "wait_seconds": 1e-5,
 }
 
 
@@ -202,6 +204,40 @@ def test_a_rewrite_that_is_off_raises_the_least(filters, layers):
     assert plan["least_budget_bytes"] == plan["peak_bytes"]
     model = dunnage.Model(layers, "cpu", disabled_rewrites=["stream"])
     assert model.plan().least_budget_bytes > 2 << 20
+
+
+def test_a_product_is_slower_than_its_arithmetic_if_it_cannot_fill_a_gpu(tmp_path):
+    """All else takes no time here."""
+    speeds = {name: 1e-30 if "seconds" in name else 1e30 for name in SPEEDS}
+    speeds["float32_flops"] = 1e12
+    listed = ",".join(f"{name}={speed}" for name, speed in speeds.items())
+
+    def slowdown(side):
+        inputs = {"a": (np.float32, [side, 8192]), "b": (np.float32, [8192, side])}
+        model = save(make_model([node("MatMul", "a b")], inputs), tmp_path)
+        plan = for_a_card(model, "--speeds", listed)
+        return plan["predicted_seconds"] * speeds["float32_flops"] / plan["flops"]
+
+    assert slowdown(8192) == pytest.approx(1)
+    assert slowdown(32) > 2 * slowdown(512) > 2
+
+
+def test_a_tile_does_not_hold_a_concat_with_the_halo_of_its_skip(tmp_path):
+    channels, side, halo = 64, 128, 8
+    nodes = [node("Conv", "x widen", "skip"), node("Conv", "skip narrow", "h0")]
+    nodes += [node("Conv", f"h{i} blur", f"h{i + 1}", pads=[1] * 4) for i in range(halo)]
+    nodes += [node("Conv", f"h{halo} widen", "rest"), node("Concat", "skip rest", "both", axis=1)]
+    nodes += [node("Conv", "both mix", "y")]
+    weights = {
+        "widen": floats(channels, 1, 1, 1),
+        "narrow": floats(1, channels, 1, 1),
+        "blur": floats(1, 1, 3, 3),
+        "mix": floats(1, 2 * channels, 1, 1),
+    }
+    model = save(make_model(nodes, {"x": floats(1, 1, side, side)}, weights), tmp_path)
+    ports, concat = 2 * side**2 * 4, (4 + 2 * halo) ** 2 * 2 * channels * 4  # Of 1,024 tiles.
+    plan = for_a_card(model, "--no-rewrite=park", "--no-rewrite=recompute")
+    assert plan["least_arena_bytes"] < ports + concat * 3 // 4
 
 
 def test_speeds_come_from_a_list_a_file_or_the_report_of_doctor(filters, tmp_path):

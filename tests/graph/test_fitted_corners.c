@@ -187,6 +187,16 @@ CORNER(outputs_that_are_inputs_or_constants)
                    DUNNAGE_LIST(ROWS, WIDTH)));
 }
 
+/* The first part of the concat is read alone, twice by one node, long before the second is made. */
+CORNER(a_skip_into_a_concat)
+{
+    const tensor skip = sums(b, floats(b), 1);
+    tensor y = OP(binary, DUNNAGE_MIN, skip, skip);
+    for (int i = 0; i < 6; i++)
+        y = OP(binary, DUNNAGE_MIN, sums(b, y, 1), y);
+    output(b, sums(b, OP(concat, 2, ((tensor[]){skip, y}), 1, NULL), 1));
+}
+
 CORNER(nibbles_in_odd_rows)
 {
     const tensor x = input(b, DUNNAGE_INT4, DUNNAGE_LIST(257, 255));
@@ -363,6 +373,7 @@ int main(void)
         cmocka_unit_test(updates_in_place),
         cmocka_unit_test(captured_tensors_that_alias),
         cmocka_unit_test(outputs_that_are_inputs_or_constants),
+        cmocka_unit_test(a_skip_into_a_concat),
         cmocka_unit_test(nibbles_in_odd_rows),
         cmocka_unit_test(bitcasts),
         cmocka_unit_test(empty_tensors),

@@ -22,6 +22,11 @@ static dn_weight_layout weight_layout(const void *limits, const dn_job *job)
     return dn_weight_layout_for_panel(job, dn_vk_weight_panel(or_typical(limits)));
 }
 
+static dn_estimate estimate(const void *limits, const dn_job *job)
+{
+    return dn_vk_estimate_compute(or_typical(limits), job);
+}
+
 /* An encoder that only notes its shaders' names. */
 typedef struct namer {
     dn_vk_encoder base;
@@ -59,5 +64,6 @@ const dn_backend_type dn_vk_type = {
     .open = dn_vk_open,
     .check = check,
     .weight_layout = weight_layout,
+    .estimate = estimate,
     .name_moves = name_moves,
 };

@@ -17,9 +17,6 @@ enum { SHORTEST_CHAIN = 4 };
 
 enum { MOST_SAMPLES = 6 };
 
-/* What is left of the shorter of a chain's crossings and kernels when they run side by side. */
-#define UNHIDDEN_SHARE 0.2
-
 typedef struct search {
     const dn_homes *homes;
     const dn_survey *survey;
@@ -70,20 +67,12 @@ static uint64_t largest_tile_bytes(search *s, uint64_t bytes)
     return bytes;
 }
 
-static double chain_seconds(const search *s, const dn_chain_cost *cost)
-{
-    const bool overlaps = cost->bytes + cost->crossing_bytes <= s->asked.room;
-    const double shorter = fmin(cost->kernel_seconds, cost->crossing_seconds);
-    return cost->kernel_seconds + cost->crossing_seconds -
-           (overlaps ? (1 - UNHIDDEN_SHARE) * shorter : 0);
-}
-
 /* Of a way whose last chain has this cost. */
 static double score_of(const search *s, double before, const dn_chain_cost *cost)
 {
     if (s->asked.goal == DN_LEAST_BYTES)
         return fmax(before, (double)cost->bytes);
-    return cost->bytes <= s->asked.room ? before + chain_seconds(s, cost) : INFINITY;
+    return cost->bytes <= s->asked.room ? before + dn_chain_seconds(cost, s->asked.room) : INFINITY;
 }
 
 /* The score that a way to `end` must beat. */

@@ -31,6 +31,9 @@ typedef struct dn_chain_search {
 /* `chains` may hold an earlier result. */
 dunnage_status dn_chains_find(const dn_homes *homes, dn_chain_search asked, dn_chains *chains);
 
+/* Gives the chains that were found the fastest grids near their own, within the homes' room. */
+dunnage_status dn_chains_refine(const dn_homes *homes, dn_chains *chains, bool *changed);
+
 /* Writes the chains' tiles out as the run of `ir`, which is derived from the surveyed graph. */
 dunnage_status dn_chains_write(const dn_homes *homes, const dn_chains *chains, dn_ir *ir);
 

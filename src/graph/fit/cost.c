@@ -8,8 +8,8 @@
 /* A run of host memory costs the bus about this much beyond its own bytes. */
 enum { BYTES_PER_RUN = 32 };
 
-/* A submission to the copy engine, with its semaphore, takes about as long as so many launches. */
-enum { KERNELS_PER_SUBMISSION = 2 };
+/* Of a product that keeps any device busy. */
+enum { LARGE_SIDE = 8192 };
 
 /* The products that one element of the result sums. */
 static int64_t depth_of(const dn_job *job)
@@ -47,15 +47,54 @@ static double touched_bytes(const dn_job *job, int operand)
     return (double)count * dunnage_dtype_bits(view->dtype) / 8;
 }
 
-double dn_cost_job(const dn_budget *budget, const dn_job *job)
+static bool repeats_operand(const dn_job *job, const uint32_t *values, int operand)
+{
+    const dn_view *view = &job->operands[operand];
+    for (int i = 1; i < operand; i++) {
+        if (values[i] == values[operand] && job->operands[i].offset == view->offset)
+            return true;
+    }
+    return false;
+}
+
+static dn_pace find_pace(const dn_backend *backend, dunnage_dtype dtype, double flops)
+{
+    const dn_view square = {dtype, 2, 0, {LARGE_SIDE, LARGE_SIDE}, {LARGE_SIDE, 1}};
+    const dn_job product = {DN_JOB_MATMUL, 3, .operands = {square, square, square}};
+    const dn_estimate estimate = dn_backend_estimate(backend, &product);
+    const double seconds = dn_cost_flops(&product) / flops;
+    return (dn_pace){1 / flops, estimate.cycles > 0 ? seconds / estimate.cycles : 0,
+                     estimate.tensor_cores};
+}
+
+void dn_cost_calibrate(dn_budget *budget, const dn_backend *backend)
+{
+    budget->backend = backend;
+    budget->float32 = find_pace(backend, DUNNAGE_FLOAT32, budget->speeds.float32_flops);
+    budget->float16 = find_pace(backend, DUNNAGE_FLOAT16, budget->speeds.float16_flops);
+}
+
+/* A narrow job that the tensor cores do not take is no faster than one in float32. */
+static double arithmetic_seconds(const dn_budget *budget, const dn_job *job)
+{
+    const double flops = dn_cost_flops(job);
+    if (flops == 0)
+        return 0;
+    const dn_estimate estimate = dn_backend_estimate(budget->backend, job);
+    const bool narrow = dunnage_dtype_bits(job->operands[DN_INPUT].dtype) < 32 &&
+                        estimate.tensor_cores == budget->float16.tensor_cores;
+    const dn_pace *pace = narrow ? &budget->float16 : &budget->float32;
+    return fmax(flops * pace->flop_seconds, estimate.cycles * pace->cycle_seconds);
+}
+
+double dn_cost_job(const dn_budget *budget, const dn_job *job, const uint32_t *values)
 {
     double bytes = 0;
     for (int i = 0; i < job->operand_count; i++)
-        bytes += touched_bytes(job, i);
-    const double flops = dn_cost_flops(job);
-    const bool narrow = flops > 0 && dunnage_dtype_bits(job->operands[DN_INPUT].dtype) < 32;
-    return fmax(flops / (narrow ? budget->speeds.float16_flops : budget->speeds.float32_flops),
-                bytes / budget->speeds.memory_bytes_per_second);
+        bytes += repeats_operand(job, values, i) ? 0 : touched_bytes(job, i);
+    const double arithmetic = arithmetic_seconds(budget, job);
+    const double traffic = bytes / budget->speeds.memory_bytes_per_second;
+    return sqrt(arithmetic * arithmetic + traffic * traffic);
 }
 
 double dn_cost_node(const dn_budget *budget, const dn_node *node)
@@ -69,14 +108,14 @@ double dn_cost_node(const dn_budget *budget, const dn_node *node)
         }
         dn_job job;
         dn_expand_job(term->job, &job);
-        seconds += dn_cost_job(budget, &job);
+        seconds += dn_cost_job(budget, &job, term->values);
     }
     return seconds;
 }
 
-bool dn_cost_is_transfer(const dn_budget *budget, double bytes, double run_bytes)
+bool dn_cost_is_transfer(const dn_budget *budget, double run_bytes)
 {
-    return !budget->unified && run_bytes >= DN_SHORTEST_RUN && bytes >= DN_SMALLEST_TRANSFER;
+    return !budget->unified && run_bytes >= DN_SHORTEST_RUN;
 }
 
 double dn_cost_crossing(const dn_budget *budget, double bytes, double run_bytes)
@@ -84,10 +123,27 @@ double dn_cost_crossing(const dn_budget *budget, double bytes, double run_bytes)
     const dunnage_speeds *speeds = &budget->speeds;
     const double speed =
         budget->unified ? speeds->memory_bytes_per_second / 2 : speeds->bus_bytes_per_second;
-    if (dn_cost_is_transfer(budget, bytes, run_bytes))
-        return (ceil(bytes / run_bytes) / 4 + KERNELS_PER_SUBMISSION) * speeds->kernel_seconds +
-               bytes / speed;
+    if (dn_cost_is_transfer(budget, run_bytes))
+        return ceil(bytes / run_bytes) * speeds->kernel_seconds + bytes / speed;
     return speeds->kernel_seconds + bytes * (1 + BYTES_PER_RUN / fmax(run_bytes, 1)) / speed;
+}
+
+double dn_cost_handover(const dn_budget *budget)
+{
+    return budget->speeds.wait_seconds / 2;
+}
+
+double dn_cost_port(const dn_budget *budget, double bytes, bool on_device)
+{
+    const dunnage_speeds *speeds = &budget->speeds;
+    if (budget->unified || !on_device)
+        return bytes / speeds->copy_bytes_per_second;
+    return bytes / fmin(speeds->copy_bytes_per_second, speeds->bus_bytes_per_second);
+}
+
+double dn_cost_waits(const dn_budget *budget)
+{
+    return (budget->unified ? 1 : 3) * budget->speeds.wait_seconds;
 }
 
 static bool is_on_device(const dn_ir *ir, uint32_t value)
@@ -110,9 +166,10 @@ bool dn_node_is_store(const dn_ir *ir, const dn_node *node)
 typedef struct timeline {
     const dn_ir *ir;
     const dn_budget *budget;
-    double *ready;                   /* For each value, when its last write ends. */
-    double *freed;                   /* For each node, when the stores that last until it end. */
-    double kernels, fetches, stores; /* When each of the three is idle. */
+    double *ready;       /* For each value, when its last write ends. */
+    double *freed;       /* For each node, when the stores that last until it end. */
+    double kernels, bus; /* When each is idle. Stores hold up the requests of fetches, so the bus
+                            counts as one. */
     dn_prediction *prediction;
 } timeline;
 
@@ -152,38 +209,43 @@ static double run_kernel(timeline *t, const dn_node *node)
 static void run_node(timeline *t, size_t n)
 {
     const dn_node *node = &t->ir->nodes.items[n];
-    const bool fetch = dn_node_is_fetch(t->ir, node), store = dn_node_is_store(t->ir, node);
-    double *lane = &t->kernels, seconds;
-    if (fetch || store) {
+    const bool store = dn_node_is_store(t->ir, node);
+    const bool crosses = store || dn_node_is_fetch(t->ir, node);
+    bool transfers = false;
+    double seconds;
+    if (crosses) {
         dn_job job;
         dn_expand_job(node->terms->job, &job);
-        const double bytes = (double)node->terms->written_bytes;
         const double run = fmin(run_bytes(&job.operands[0]), run_bytes(&job.operands[1]));
-        seconds = cross(t, bytes, run);
-        if (dn_cost_is_transfer(t->budget, bytes, run))
-            lane = fetch ? &t->fetches : &t->stores;
+        seconds = cross(t, (double)node->terms->written_bytes, run);
+        transfers = dn_cost_is_transfer(t->budget, run);
     } else {
         seconds = run_kernel(t, node);
     }
 
     /* Any node may take memory that the kernels before it have only just left. */
     t->kernels = fmax(t->kernels, t->freed[n]);
-    double start = fmax(*lane, t->kernels);
+    const double handover = transfers ? dn_cost_handover(t->budget) : 0;
+    double start = fmax(t->kernels + handover, crosses ? t->bus : 0);
     for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
         start = use.writes ? start : fmax(start, t->ready[use.value]);
-    *lane = start + seconds;
+    const double end = start + seconds;
+    t->bus = crosses ? end : t->bus;
+    t->kernels = transfers ? t->kernels : end;
     for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
-        t->ready[use.value] = use.writes ? *lane : t->ready[use.value];
+        t->ready[use.value] = use.writes ? end + handover : t->ready[use.value];
     if (store)
-        t->freed[n + 1 + node->lingers] = *lane;
+        t->freed[n + 1 + node->lingers] = end + handover;
 }
 
 static double cross_ports(timeline *t, const dn_ports *ports)
 {
     double seconds = 0;
     for (size_t i = 0; i < ports->count; i++) {
-        const double size = (double)t->ir->values.items[ports->items[i].value].size;
-        seconds += is_on_device(t->ir, ports->items[i].value) ? cross(t, size, size) : 0;
+        const uint64_t size = t->ir->values.items[ports->items[i].value].size;
+        const bool on_device = is_on_device(t->ir, ports->items[i].value);
+        t->prediction->crossing_bytes += on_device && !t->budget->unified ? size : 0;
+        seconds += dn_cost_port(t->budget, (double)size, on_device);
     }
     return seconds;
 }
@@ -196,8 +258,10 @@ dunnage_status dn_fit_predict(const dn_ir *ir, const dn_budget *budget, dn_predi
     const bool allocated = t.ready && t.freed;
     for (size_t n = ir->load_count; allocated && n < ir->nodes.count; n++)
         run_node(&t, n);
-    prediction->seconds =
-        cross_ports(&t, &ir->inputs) + fmax(t.kernels, t.stores) + cross_ports(&t, &ir->outputs);
+    const double run = fmax(t.kernels, t.bus);
+    prediction->seconds = cross_ports(&t, &ir->inputs) +
+                          (run > 0 ? run + dn_cost_waits(budget) : 0) +
+                          cross_ports(&t, &ir->outputs);
     free(t.ready);
     free(t.freed);
     return allocated ? DUNNAGE_OK : DN_FAIL_MEMORY();

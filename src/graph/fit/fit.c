@@ -4,6 +4,8 @@
  * back. */
 #include "graph/fit/policies.h"
 
+#include "graph/fit/cost.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -43,6 +45,13 @@ static bool keeps_to(const dn_layout *layout, const dn_budget *budget)
            !excess_of(layout, budget, DN_LIMIT_ARENA);
 }
 
+static void swap(dn_layout *a, dn_layout *b)
+{
+    const dn_layout first = *a;
+    *a = *b;
+    *b = first;
+}
+
 /* Writes a way out and plans it, in place of what `layout` held. With `room`, crossings overlap.
  * It leaves `layout` zeroed if a tile that was not foreseen exceeds the largest block. */
 static dunnage_status lay_out(dn_fitter *f, const dn_fit_way *way, uint64_t target, uint64_t room,
@@ -59,6 +68,7 @@ static dunnage_status lay_out(dn_fitter *f, const dn_fit_way *way, uint64_t targ
     if (!ir->options.effort)
         ir->options.effort = BASE_EFFORT + EFFORT_PER_BUFFER * (uint64_t)ir->values.count;
     layout->arena_target = target;
+    layout->sketch = true;
     const dunnage_status status = dn_layout_plan(layout);
     if (status != DUNNAGE_UNSUPPORTED)
         return status;
@@ -138,12 +148,8 @@ static dunnage_status lay_out_far_below(dn_fitter *f, const dn_budget *budget, d
 /* Leaves the smaller of the two in `least`, and frees the other. Either may be zeroed. */
 static void keep_smaller(dn_layout *least, dn_layout *other, dn_limit limit)
 {
-    if (!least->ir.device ||
-        (other->ir.device && usage_of(other, limit) <= usage_of(least, limit))) {
-        const dn_layout larger = *least;
-        *least = *other;
-        *other = larger;
-    }
+    if (!least->ir.device || (other->ir.device && usage_of(other, limit) <= usage_of(least, limit)))
+        swap(least, other);
     dn_layout_free(other);
 }
 
@@ -152,6 +158,7 @@ static dunnage_status lay_out_unchanged(const dn_ir *whole, dn_layout *plain)
     DN_TRY(dn_ir_derive(whole, &plain->ir));
     for (size_t n = whole->load_count; n < whole->nodes.count; n++)
         DN_TRY(dn_ir_copy_node(&plain->ir, &whole->nodes.items[n]));
+    plain->sketch = true;
     return dn_layout_plan(plain);
 }
 
@@ -270,14 +277,37 @@ static dunnage_status check_least(dn_fitter *f, const dn_budget *budget, dn_limi
     return status;
 }
 
+/* Replaces the plan of a way by one with other grids, if that is faster and fits too. */
+static dunnage_status refine(dn_fitter *f, const dn_budget *budget, dn_fit_way *way,
+                             dn_layout *other, dn_layout *fitted)
+{
+    const dn_homes *homes = &way->variant->homes;
+    bool changed;
+    DN_TRY(dn_chains_refine(homes, &way->chains, &changed));
+    if (!changed)
+        return DUNNAGE_OK;
+    DN_TRY(lay_out(f, way, homes->room, homes->room - homes->room / GAP_DIVISOR, other));
+    if (!other->ir.device || !keeps_to(other, budget))
+        return DUNNAGE_OK;
+    dn_prediction before, after;
+    DN_TRY(dn_fit_predict(&fitted->ir, budget, &before));
+    DN_TRY(dn_fit_predict(&other->ir, budget, &after));
+    if (after.seconds < before.seconds)
+        swap(fitted, other);
+    return DUNNAGE_OK;
+}
+
 static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fit_way *way, dn_layout *fitted)
 {
     DN_TRY(lay_out_fastest(f, budget, budget, way, fitted));
     if (fitted->ir.device) {
-        dn_layout smaller = {0};
-        const dunnage_status status = lay_out_far_below(f, budget, way, &smaller);
-        const bool far = smaller.ir.device;
-        dn_layout_free(&smaller);
+        dn_layout other = {0};
+        dunnage_status status = refine(f, budget, way, &other, fitted);
+        dn_layout_free(&other);
+        if (!status)
+            status = lay_out_far_below(f, budget, way, &other);
+        const bool far = other.ir.device;
+        dn_layout_free(&other);
         if (status || far)
             return status;
     }
@@ -303,7 +333,8 @@ dunnage_status dn_fit(const dn_ir *whole, const dn_budget *budget, dn_layout *fi
         status = fit(&f, budget, &way, fitted);
     free(way.chains.list.items);
     dn_fitter_free(&f);
-    return status;
+    fitted->sketch = false;
+    return status ? status : dn_layout_plan(fitted);
 }
 
 dunnage_status dn_fit_estimate(const dn_ir *whole, const dn_budget *budget, double *seconds)
@@ -313,7 +344,7 @@ dunnage_status dn_fit_estimate(const dn_ir *whole, const dn_budget *budget, doub
     dunnage_status status = dn_fitter_create(whole, budget, &f);
     if (!status)
         status = dn_fitter_find_fastest(&f, &way);
-    *seconds = way.variant ? way.score : INFINITY;
+    *seconds = way.variant ? way.score + dn_cost_waits(budget) : INFINITY;
     free(way.chains.list.items);
     dn_fitter_free(&f);
     return status;

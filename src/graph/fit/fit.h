@@ -13,6 +13,12 @@ static inline uint64_t dn_limit_less(uint64_t limit, uint64_t bytes)
     return limit == DN_UNLIMITED ? limit : limit - DN_MIN(bytes, limit);
 }
 
+/* The speed of the kernels that run a large product of one type. */
+typedef struct dn_pace {
+    double flop_seconds, cycle_seconds; /* See dn_estimate. */
+    bool tensor_cores;
+} dn_pace;
+
 typedef struct dn_budget {
     uint64_t memory_bytes; /* For what dn_footprint counts. */
     uint64_t other_bytes;  /* The rest of the budget as the user gave it, which others take. */
@@ -23,6 +29,8 @@ typedef struct dn_budget {
     dunnage_speeds speeds; /* None is 0. */
     bool unified;          /* Kernels reach host memory as fast as the device's. */
     bool cpu;              /* They also reach the caller's, and nothing is saved by parking. */
+    const dn_backend *backend;
+    dn_pace float32, float16;
 } dn_budget;
 
 /* The budget that a user must give, for a program to have `memory_bytes`. */

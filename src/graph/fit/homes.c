@@ -152,14 +152,15 @@ static void house_ports(dn_homes *h, const dn_ports *ports, uint64_t largest_kep
         const bool whole_bytes = dunnage_dtype_bits(ports->items[i].view.dtype) >= 8;
         const bool leaves = bound ? tight && whole_bytes && size > largest_kept
                                   : size > DN_MIN(largest_kept, ir->options.largest_block);
-        if (leaves && dn_budget_allows(h->budget, DUNNAGE_REWRITE_PARK)) {
+        const bool parked = leaves && dn_budget_allows(h->budget, DUNNAGE_REWRITE_PARK);
+        h->port_seconds += dn_cost_port(h->budget, (double)size, !parked);
+        if (parked) {
             h->moved_bytes += size;
             h->values[v].home = DN_HOME_HOST;
             h->values[v].in_place = h->budget->unified;
             continue;
         }
         h->fixed_bytes += bound ? footprint(h, v) : 0;
-        h->port_seconds += dn_cost_crossing(h->budget, (double)size, (double)size);
     }
 }
 

@@ -35,7 +35,7 @@ typedef struct dn_homes {
     uint64_t fixed_bytes;  /* Of the device, outside the arena. */
     uint64_t room;         /* For the arena. */
     uint64_t moved_bytes;  /* Of the values but weights that are kept elsewhere, or nowhere. */
-    double port_seconds;   /* To bring the ports on the device from the host and back. */
+    double port_seconds;   /* To bring the ports from the caller's memory and back. */
 
     /* The same for every policy. */
     uint32_t *weights; /* Those that best stay on the device come first. */

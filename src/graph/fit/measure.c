@@ -4,7 +4,11 @@
 #include "graph/fit/cost.h"
 #include "graph/fit/tile.h"
 
+#include <math.h>
 #include <string.h>
+
+/* What is left of the shorter of a chain's crossings and kernels when they run side by side. */
+#define UNHIDDEN_SHARE 0.2
 
 /* What a value takes of the arena, and from which step back to which. */
 typedef struct tenancy {
@@ -64,13 +68,17 @@ static void add_crossing(const dn_chain_tile *tile, uint32_t v, const dn_box *bo
     const dn_budget *budget = tile->homes->budget;
     const uint64_t run =
         DN_MIN((uint64_t)dn_nest_run(&tile->survey->values[v].nest, box) / 8, bytes);
-    const double seconds = times * dn_cost_crossing(budget, (double)bytes, (double)run);
-    if (dn_cost_is_transfer(budget, (double)bytes, (double)run)) {
-        cost->crossing_seconds += seconds;
-        cost->crossing_bytes += times > 1 || tile->grid->tiles == 1 ? bytes : 0;
-    } else {
-        cost->kernel_seconds += seconds;
+    const double seconds = dn_cost_crossing(budget, (double)bytes, (double)run);
+    if (!dn_cost_is_transfer(budget, (double)run)) {
+        cost->kernel_seconds += times * seconds;
+        return;
     }
+    /* A weight can cross during the chain before. The first fetch of anything else, and the last
+     * store, have no kernels to run beside. */
+    const double exposed = tile->survey->ir->values.items[v].constant ? 0 : 1;
+    cost->kernel_seconds += exposed * (seconds + 2 * dn_cost_handover(budget));
+    cost->crossing_seconds += (times - exposed) * seconds;
+    cost->crossing_bytes += times > 1 || (!exposed && tile->grid->tiles == 1) ? bytes : 0;
 }
 
 static void add_crossings(const dn_chain_tile *tile, uint32_t v, dn_chain_cost *cost,
@@ -127,4 +135,12 @@ dn_chain_cost dn_tile_measure(const dn_chain_tile *tile)
     cost.own_bytes = find_peak(own, tile->steps);
     cost.bytes = untouched + find_peak(all, tile->steps);
     return cost;
+}
+
+double dn_chain_seconds(const dn_chain_cost *cost, uint64_t room)
+{
+    const bool overlaps = cost->bytes + cost->crossing_bytes <= room;
+    const double shorter = fmin(cost->kernel_seconds, cost->crossing_seconds);
+    return cost->kernel_seconds + cost->crossing_seconds -
+           (overlaps ? (1 - UNHIDDEN_SHARE) * shorter : 0);
 }

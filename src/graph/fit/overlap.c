@@ -24,7 +24,7 @@ typedef struct overlapper {
 static double time_to_give(const overlapper *o, const dn_node *node)
 {
     const double bytes = (double)node->terms->written_bytes;
-    return MARGIN * dn_cost_crossing(o->budget, bytes, bytes);
+    return MARGIN * (dn_cost_crossing(o->budget, bytes, bytes) + 2 * dn_cost_handover(o->budget));
 }
 
 static bool touches(const dn_node *node, uint32_t value, bool only_writes)

@@ -1,5 +1,6 @@
 #include "graph/fit/policies.h"
 
+#include "graph/fit/parts.h"
 #include "graph/fit/statistics.h"
 
 #include <math.h>
@@ -14,38 +15,19 @@ enum { WEIGHTS_IN_FLIGHT = 3 };
 /* A value stays if it takes at most this part of the arena. 0 keeps all, and the last none. */
 static const uint64_t kept_parts[] = {4, 0, 2, 8, 32, UINT64_MAX};
 
-/* A move of more parts stays one node, and one launch. */
-enum { MOST_PARTS = 8 };
-
 /* The last bytes cost by far the most tiles, so the smallest way takes this part extra. */
 enum { LEEWAY_DIVISOR = 12 };
 
 /* Where values are recomputed, the least arena keeps all up to some size. This many are tried. */
 enum { RECOMPUTING_TRIES = 6 };
 
-/* A tile holds one box of each value, which would have to span all the parts of a roll or a concat.
- * So each part becomes a node that can be in a chain of its own. */
-static dunnage_status part_moves(const dn_ir *whole, dn_ir *parted)
-{
-    DN_TRY(dn_ir_derive(whole, parted));
-    for (size_t n = whole->load_count; n < whole->nodes.count; n++) {
-        dn_node part = whole->nodes.items[n];
-        const size_t count =
-            part.kind == DN_NODE_MOVE && part.term_count <= MOST_PARTS ? part.term_count : 1;
-        part.term_count /= count;
-        for (size_t i = 0; i < count; i++, part.terms++)
-            DN_TRY(dn_ir_copy_node(parted, &part));
-    }
-    return DUNNAGE_OK;
-}
-
 dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *f)
 {
     *f = (dn_fitter){whole, .budget = *budget, .effort = DN_FITTING_EFFORT};
-    DN_TRY(part_moves(whole, &f->parted));
+    const bool tiles = dn_budget_allows(budget, DUNNAGE_REWRITE_TILE);
+    DN_TRY(dn_fit_part(whole, tiles, &f->parted));
     bool staged = false;
-    if (dn_budget_allows(budget, DUNNAGE_REWRITE_STATISTICS) &&
-        dn_budget_allows(budget, DUNNAGE_REWRITE_TILE))
+    if (dn_budget_allows(budget, DUNNAGE_REWRITE_STATISTICS) && tiles)
         DN_TRY(dn_fit_stage_statistics(&f->parted, &f->staged, &staged));
     for (; f->variant_count < 1 + staged; f->variant_count++) {
         dn_variant *variant = &f->variants[f->variant_count];

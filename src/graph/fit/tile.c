@@ -193,7 +193,7 @@ static void take_piece(dn_chain_tile *tile, const dn_piece *piece)
     const uint32_t result = facts->term.values[DN_DESTINATION];
     dn_job job;
     dn_term_make_piece(facts, true, &piece->box, &job);
-    tile->kernel_seconds += dn_cost_job(tile->homes->budget, &job);
+    tile->kernel_seconds += dn_cost_job(tile->homes->budget, &job, facts->term.values);
 
     const dn_view *written = &job.operands[DN_DESTINATION];
     supply(tile, result, &job);

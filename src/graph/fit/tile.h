@@ -92,4 +92,7 @@ typedef struct dn_chain_cost {
 
 dn_chain_cost dn_tile_measure(const dn_chain_tile *tile);
 
+/* Of the whole chain, in an arena of `room` bytes. */
+double dn_chain_seconds(const dn_chain_cost *cost, uint64_t room);
+
 #endif

@@ -43,20 +43,6 @@ static dunnage_status add_bytes(tile_writer *w, uint32_t label, int64_t size, ui
                            &(dn_view){DUNNAGE_UINT8, 1, 0, {size}, {1}}, value);
 }
 
-static dunnage_status add_node(tile_writer *w, uint32_t label, size_t count, const dn_term *terms)
-{
-    dn_node node = {.kind = terms->job.kind == DN_JOB_MOVE ? DN_NODE_MOVE : DN_NODE_COMPUTE,
-                    .label = label,
-                    .terms = calloc(count, sizeof *node.terms)};
-    dunnage_status status = node.terms ? DUNNAGE_OK : DN_FAIL_MEMORY();
-    for (; !status && node.term_count < count; node.term_count++)
-        status = dn_term_store(&terms[node.term_count], &node.terms[node.term_count]);
-    if (!status)
-        return dn_ir_add_node(w->ir, &node);
-    dn_node_remove(&node);
-    return status;
-}
-
 /* ---- Crossings ---- */
 
 /* Copies a view of a value from its home to the tile's copy, or back. */
@@ -68,7 +54,7 @@ static dunnage_status cross(tile_writer *w, uint32_t v, const dn_view *view, boo
     dn_nest_translate(nest_of(w, v), &w->copies[v].box, &term.job, own);
     term.values[own] = w->copies[v].value;
     dn_move_normalise(&term.job);
-    return add_node(w, w->ir->values.items[v].label, 1, &term);
+    return dn_ir_add_terms(w->ir, w->ir->values.items[v].label, 1, &term);
 }
 
 static dunnage_status fetch(tile_writer *w, uint32_t v)
@@ -134,7 +120,7 @@ static dunnage_status rebase_indices(tile_writer *w, uint32_t label, int64_t bas
     gather->values[operand] = term.values[DN_DESTINATION];
     dn_view_broadcast(&rebased, indices->rank, indices->shape, &distinct);
     *indices = distinct;
-    return add_node(w, label, 1, &term);
+    return dn_ir_add_terms(w->ir, label, 1, &term);
 }
 
 static dunnage_status make_term(tile_writer *w, uint32_t label, const dn_piece *piece,
@@ -168,7 +154,7 @@ static dunnage_status write_node(tile_writer *w, const dn_piece *pieces, size_t 
     for (size_t i = 0; i < count; i++)
         DN_TRY(make_term(w, node->label, &pieces[count - 1 - i], &w->terms.items[i]));
     DN_TRY(pieces->facts->splits ? dn_launch_write(w->ir, node, &pieces->box, w->terms.items)
-                                 : add_node(w, node->label, count, w->terms.items));
+                                 : dn_ir_add_terms(w->ir, node->label, count, w->terms.items));
     for (size_t i = 0; i < count; i++)
         DN_TRY(store_share(w, &pieces[i]));
     return DUNNAGE_OK;

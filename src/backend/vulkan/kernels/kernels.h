@@ -3,6 +3,7 @@
 #ifndef DN_BACKEND_VULKAN_KERNELS_H
 #define DN_BACKEND_VULKAN_KERNELS_H
 
+#include "backend/estimate.h"
 #include "backend/work.h"
 
 /* Of one product of cooperative matrices. Each side is 8 or 16, or 0 where there is none. */
@@ -80,6 +81,7 @@ dunnage_status dn_vk_encode_move(dn_vk_encoder *encoder, size_t count, const dn_
 
 /* Every other kind of job. */
 dunnage_status dn_vk_check_compute(const dn_vk_limits *limits, const dn_job *job);
+dn_estimate dn_vk_estimate_compute(const dn_vk_limits *limits, const dn_job *job);
 dunnage_status dn_vk_encode_compute(dn_vk_encoder *encoder, const dn_work *work);
 
 /* One launch for two works of any kind that depend on each other, or else none. */

@@ -135,8 +135,8 @@ static attention_plan plan_many(const dn_vk_limits *limits, const dn_job *job,
 }
 
 /* A thread has a row of the queries and of the sums, which takes many registers. */
-static bool suits_tensor_cores(const dn_vk_limits *limits, const dn_job *job,
-                               const dn_problem *problem)
+bool dn_vk_attention_cooperates(const dn_vk_limits *limits, const dn_job *job,
+                                const dn_problem *problem)
 {
     enum { LEAST_SIZE = 16, MOST_KEY_SIZE = 128, REGISTERS = 256, SHARED_BYTES = 32 << 10 };
     const dn_vk_cooperation *has = &limits->cooperation;
@@ -174,8 +174,8 @@ static attention_plan plan_attention(const dn_vk_limits *limits, const dn_job *j
 {
     if (problem->whole.rows <= DN_FEW_ROWS)
         return plan_few(limits, job, problem);
-    return suits_tensor_cores(limits, job, problem) ? plan_cooperative(limits, problem)
-                                                    : plan_many(limits, job, problem);
+    return dn_vk_attention_cooperates(limits, job, problem) ? plan_cooperative(limits, problem)
+                                                            : plan_many(limits, job, problem);
 }
 
 static attention_plan plan_join(const dn_job *job)

@@ -193,6 +193,28 @@ dunnage_status dn_vk_foresee_compute(dn_vk_encoder *encoder, const dn_work *work
     return DUNNAGE_OK;
 }
 
+/* A piece runs in the tiles that were chosen for the whole, and may have too few to fill the
+ * device. */
+dn_estimate dn_vk_estimate_compute(const dn_vk_limits *limits, const dn_job *job)
+{
+    dn_problem problem;
+    dn_problem_of(job, &problem);
+    if (problem.kind == DN_PROBLEM_ATTENTION)
+        return (dn_estimate){.tensor_cores = dn_vk_attention_cooperates(limits, job, &problem)};
+    if (problem.kind != DN_PROBLEM_GEMM)
+        return (dn_estimate){0};
+
+    dn_vk_cooperative_tile cooperative;
+    const bool cooperates = dn_vk_cooperative_suits(limits, job, &problem, &cooperative);
+    const dn_vk_tile *tile = cooperates || dn_vk_gemv_suits(limits, job, &problem)
+                                 ? NULL
+                                 : dn_vk_choose_tile(limits, &problem);
+    problem.whole = (dn_whole){problem.rows, problem.columns, .batches = problem.batches};
+    if (cooperates)
+        return (dn_estimate){dn_vk_cooperative_cycles(limits, &problem, &cooperative), true};
+    return (dn_estimate){.cycles = tile ? dn_vk_tile_cycles(limits, &problem, tile) : 0};
+}
+
 /* An encoder that only counts, so that a check is the encoding itself and cannot differ from it. */
 typedef struct rehearsal {
     dn_vk_encoder encoder;

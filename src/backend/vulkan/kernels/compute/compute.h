@@ -84,9 +84,17 @@ uint32_t dn_vk_tile_input_pitch(const dn_vk_tile *tile);
 uint32_t dn_vk_tile_weight_pitch(const dn_vk_tile *tile, bool by_rows);
 uint32_t dn_vk_tile_shared_quads(const dn_vk_tile *tile, bool by_rows);
 
+/* A model of the time that the whole job would take. */
+double dn_vk_tile_cycles(const dn_vk_limits *limits, const dn_problem *problem,
+                         const dn_vk_tile *tile);
+
 /* The tile that should be fastest, or NULL if the depth is too great for any. Its slices fix the
  * order of summation, so it is chosen for the whole job. */
 const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem *problem);
+
+/* Whether attention with more than a few rows runs on tensor cores. */
+bool dn_vk_attention_cooperates(const dn_vk_limits *limits, const dn_job *job,
+                                const dn_problem *problem);
 
 /* Whether a product has so few rows that reading the weights is all that counts. */
 bool dn_vk_gemv_suits(const dn_vk_limits *limits, const dn_job *job, const dn_problem *problem);

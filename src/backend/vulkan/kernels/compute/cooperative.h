@@ -25,6 +25,10 @@ uint32_t dn_vk_line_pitch(const dn_vk_cooperative_tile *tile, uint32_t side, boo
 uint32_t dn_vk_cooperative_shared_quads(const dn_vk_cooperative_tile *tile, bool input_across,
                                         bool weights_across);
 
+/* A model of the time that the whole job would take. */
+double dn_vk_cooperative_cycles(const dn_vk_limits *limits, const dn_problem *problem,
+                                const dn_vk_cooperative_tile *tile);
+
 /* Finds the tile that should be fastest. False if none fits the device. */
 bool dn_vk_choose_cooperative_tile(const dn_vk_limits *limits, const dn_vk_matrix_shape *matrix,
                                    const dn_problem *problem, dn_vk_cooperative_tile *best);

@@ -91,8 +91,8 @@ static bool is_usable(const dn_vk_limits *limits, const dn_vk_cooperative_tile *
 }
 
 /* In clock cycles of the busiest compute unit, from the rates of a recent GPU's. */
-static double estimate(const dn_vk_limits *limits, const dn_problem *problem,
-                       const dn_vk_cooperative_tile *tile)
+double dn_vk_cooperative_cycles(const dn_vk_limits *limits, const dn_problem *problem,
+                                const dn_vk_cooperative_tile *tile)
 {
     enum {
         SHARED_BYTES_PER_CYCLE = 128,
@@ -136,7 +136,7 @@ bool dn_vk_choose_cooperative_tile(const dn_vk_limits *limits, const dn_vk_matri
     double least = 0;
     for (size_t i = 0; i < DN_COUNT_OF(classes); i++) {
         const dn_vk_cooperative_tile tile = tile_of(limits, matrix, &classes[i]);
-        const double time = estimate(limits, problem, &tile);
+        const double time = dn_vk_cooperative_cycles(limits, problem, &tile);
         if (is_usable(limits, &tile) && (least == 0 || time < least)) {
             *best = tile;
             least = time;

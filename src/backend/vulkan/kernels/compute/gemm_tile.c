@@ -46,8 +46,8 @@ static bool is_usable(const dn_vk_limits *limits, const dn_problem *problem, con
 
 /* In clock cycles of the busiest compute unit. The constants are a least-squares fit to those same
  * timings, which it predicts to 9%. */
-static double estimate(const dn_vk_limits *limits, const dn_problem *problem,
-                       const dn_vk_tile *tile)
+double dn_vk_tile_cycles(const dn_vk_limits *limits, const dn_problem *problem,
+                         const dn_vk_tile *tile)
 {
     enum {
         PRODUCTS_PER_CYCLE = 115,
@@ -74,7 +74,7 @@ const dn_vk_tile *dn_vk_choose_tile(const dn_vk_limits *limits, const dn_problem
     const dn_vk_tile *best = NULL;
     double least = 0;
     for (size_t i = 0; i < DN_COUNT_OF(tiles); i++) {
-        const double time = estimate(limits, problem, &tiles[i]);
+        const double time = dn_vk_tile_cycles(limits, problem, &tiles[i]);
         if (is_usable(limits, problem, &tiles[i]) && (!best || time < least)) {
             best = &tiles[i];
             least = time;
