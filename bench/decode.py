@@ -8,6 +8,7 @@ and reads it back.
 
 import argparse
 import functools
+import itertools
 import json
 import re
 import statistics
@@ -62,9 +63,9 @@ class Case(NamedTuple):
         return cls(shape, kind, depth, sequences)
 
 
-CASES = ["135M:F16", "1B:F16", "1B:F16:0:16", "1B:Q4_0", "1B:Q4_0:4096"]
-CASES += ["8B:F16", "8B:Q4_0", "8B:Q4_0:4096"]
-CASES += [f"{case}:prefill" for case in CASES if case.count(":") == 1]
+CASES = ["135M:F16", "135M:F16:prefill", "1B:F16", "1B:F16:0:16", "1B:F16:prefill"]
+CASES += ["1B:Q4_0", "1B:Q4_0:4096", "1B:Q4_0:prefill"]
+CASES += ["8B:Q4_0", "8B:Q4_0:4096", "8B:Q4_0:prefill", "8B:F16", "8B:F16:prefill"]
 
 
 @functools.cache
@@ -138,25 +139,33 @@ def time_example(arguments: argparse.Namespace, model: Path, case: Case) -> floa
     return statistics.median(map(float, re.findall(rf"{phase}: ([\d.]+)", report)))
 
 
-def time_peer(arguments: argparse.Namespace, model: Path, case: Case) -> float:
+def time_peer(arguments: argparse.Namespace, model: Path, cases: list[Case]) -> dict[Case, float]:
+    """Of one model, in one process, since loading it takes longer than the turns."""
+    depths = ",".join(map(str, sorted({case.depth for case in cases})))
     command = [arguments.llama_bench, "-m", model, "-ngl", 99, "-fa", 1, "-t", 4, "-o", "json"]
-    command += ["-p", PROMPT, "-n", 0] if case.prefill else ["-p", 0, "-n", TOKENS]
-    command += ["-d", case.depth, "-r", arguments.repeat]
-    return float(statistics.median(json.loads(output_of(*command).stdout)[0]["samples_ts"]))
+    command += ["-p", PROMPT * any(case.prefill for case in cases), "-d", depths]
+    command += ["-n", TOKENS * any(not case.prefill for case in cases), "-r", arguments.repeat]
+    speeds = {}
+    for test in json.loads(output_of(*command).stdout):
+        case = cases[0]._replace(depth=test["n_depth"], sequences=1, prefill=test["n_gen"] == 0)
+        speeds[case] = statistics.median(test["samples_ts"])
+    return speeds
 
 
 def run(arguments: argparse.Namespace, folder: Path) -> None:
     print("| Model | Weights | Phase | After tokens | Sequences | Dunnage | llama.cpp | Ratio |")
     print("|---|---|---|---|---|---|---|---|")
-    for case in arguments.cases:
-        model = model_in(folder, case)
-        ours = time_example(arguments, model, case)
-        cells = [case.shape, case.kind, "prefill" if case.prefill else "decode"]
-        cells += [str(case.depth), str(case.sequences), f"{ours:.0f}", "", ""]
-        if arguments.llama_bench and case.sequences == 1:
-            theirs = time_peer(arguments, model, case)
-            cells[-2:] = f"{theirs:.0f}", f"{ours / theirs:.2f}"
-        print("|", " | ".join(cells), "|", flush=True)
+    for _, group in itertools.groupby(arguments.cases, lambda case: (case.shape, case.kind)):
+        cases = list(group)
+        model = model_in(folder, cases[0])
+        peer = time_peer(arguments, model, cases) if arguments.llama_bench else {}
+        for case in cases:
+            ours = time_example(arguments, model, case)
+            cells = [case.shape, case.kind, "prefill" if case.prefill else "decode"]
+            cells += [str(case.depth), str(case.sequences), f"{ours:.0f}", "", ""]
+            if case in peer:
+                cells[-2:] = f"{peer[case]:.0f}", f"{ours / peer[case]:.2f}"
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 def main() -> None:

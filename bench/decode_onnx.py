@@ -164,7 +164,7 @@ def run(arguments: argparse.Namespace, folder: Path) -> None:
     cells = [arguments.shape, f"{alone:.0f}", f"{whole:.0f}", "", ""]
     if arguments.llama_bench:
         case = Case(arguments.shape, "F16")
-        theirs = time_peer(arguments, model_in(folder, case), case)
+        theirs = time_peer(arguments, model_in(folder, case), [case])[case]
         cells[-2:] = f"{theirs:.0f}", f"{whole / theirs:.2f}"
     print("| Model | Runs alone | With NumPy's argmax | llama.cpp | Ratio |\n|---|---|---|---|---|")
     print("|", " | ".join(cells), "|")

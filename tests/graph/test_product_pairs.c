@@ -85,7 +85,7 @@ static void check_pair(const test_device *on, const pair_case *c)
 static void a_gate_needs_no_barrier(void **state)
 {
     const pair_case cases[] = {
-        {IN_BLOCKS, IN_BLOCKS, 1, is_real_gpu(*state) ? 60011 : 7003, .narrow = true,
+        {IN_BLOCKS, IN_BLOCKS, 1, is_real_gpu(*state) ? 20011 : 2503, .narrow = true,
          .paired = true},
         {IN_PANELS, IN_PANELS, 1, 200, .paired = true},
         {AS_STORED, AS_STORED, 7, 38, .paired = true},

@@ -76,11 +76,24 @@ uint block_of(uint column, uint unit)
     return column_start(batch, min(column, shape.columns - 1)) + unit / (BLOCK_ELEMENTS / UNIT) * BLOCK_BYTES;
 }
 
+layout(buffer_reference, buffer_reference_align = 4) readonly restrict buffer ReadWords { uint at[]; };
+
+// Sixteen bytes at an even offset, with the two before them, lie in five words. That takes one address
+// and one choice, where load_sixteen() needs three of each.
+uvec4 load_after_half(uint at)
+{
+    ReadWords words = ReadWords(advance(matrices[source].address, at - 2 & ~3u));
+    const uvec4 last = uvec4(words.at[1], words.at[2], words.at[3], words.at[4]);
+    const uvec4 first = uvec4(words.at[0], last.xyz);
+    return (at & 2) != 0 ? first >> 16 | last << 16 : last;
+}
+
 uvec4 fetch_unit(uint column, uint unit)
 {
     if (FORMAT != 0) {
         const uint at = block_of(column, unit) + field_offset(LOW) + unit % (BLOCK_ELEMENTS / UNIT) * 16;
-        return load_sixteen(source, at, alignment_at(field_offset(LOW)));
+        const uint alignment = alignment_at(field_offset(LOW));
+        return alignment == 2 && field_offset(LOW) > 0 ? load_after_half(at) : load_sixteen(source, at, alignment);
     }
     const uint start = column_start(batch, min(column, shape.columns - 1));
     const uint bytes = bytes_of(WEIGHTS) == 0 ? start / 2 : start * bytes_of(WEIGHTS);

@@ -54,42 +54,43 @@ static bool has_input_octets(const dn_job *job, const dn_problem *problem)
 }
 
 /* A team with several quads shares its work on the input among them, but leaves the device fewer
- * threads to hide its waits with. That pays where a unit takes long to prepare, or to decode, and
- * the team needs only one. So many quads are taken that all the workgroups run at once, since a
- * second wave of them would be mostly empty. */
-static uint32_t choose_quads(const dn_vk_limits *limits, const dn_job *job,
-                             const dn_problem *problem, uint32_t rows)
+ * threads to hide its waits with. That pays for an input of float32, whose loads crowd the cache,
+ * and for blocks with groups, which take many registers anyway. */
+static bool takes_several_quads(const dn_job *job, const dn_problem *problem)
 {
-    enum { RESIDENT_THREADS = 512 }; /* In a compute unit, at the registers that they take. */
-    enum { FEWEST = 4, MOST = 8 };
     const dn_block_format *format = job->packing.format;
-    const bool laborious = (format && format->grouping != DN_UNGROUPED) ||
-                           job->operands[DN_INPUT].dtype == DUNNAGE_FLOAT32;
-    if (rows > 2 || !dn_job_is_packed(job) || unit_of(job) < 32 || !laborious ||
-        problem->depth > THREADS * unit_of(job))
-        return 1;
-    const int64_t quads = problem->whole.batches * dn_divide_up(problem->whole.columns, 4);
-    const int64_t lanes = power_of_two_from(dn_divide_up(problem->depth, unit_of(job)));
-    const int64_t wanted = dn_divide_up(quads * lanes, limits->compute_units * RESIDENT_THREADS);
-    /* They are added up in one round, with a thread for each segment of each. */
-    const int64_t most = (lanes > 32 ? MOST : MOST / 2) / rows;
-    const int64_t fitting = limits->shared_bytes / (2 * THREADS * SUM_BYTES * rows);
-    return wanted < FEWEST ? 1 : (uint32_t)DN_MAX(DN_MIN(wanted, DN_MIN(most, fitting)), 1);
+    return problem->whole.rows <= 2 && dn_job_is_packed(job) && unit_of(job) >= 32 &&
+           (job->operands[DN_INPUT].dtype == DUNNAGE_FLOAT32 ||
+            (format && format->grouping != DN_UNGROUPED));
 }
 
 /* As few as keep the device busy, since adding up their sums takes time. A team with several quads
- * has one for each unit. The lanes fix the order of summation, so they follow from the whole job,
+ * is a whole workgroup. The lanes fix the order of summation, so they follow from the whole job,
  * and not from any layout. */
 static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_job *job,
-                             const dn_problem *problem, uint32_t team_quads)
+                             const dn_problem *problem, int64_t units)
 {
-    enum { BUSY_THREADS = 768 }; /* For each compute unit. */
-    const int64_t units = dn_divide_up(problem->depth, unit_of(job));
+    /* For each compute unit. Threads that decode long units wait for memory less often. */
+    const bool long_units = unit_of(job) >= 32;
+    const int64_t busy = long_units ? 384 : 768;
     const int64_t quads = problem->whole.batches * dn_divide_up(problem->whole.columns, 4);
-    const int64_t to_fill = dn_divide_up((int64_t)limits->compute_units * BUSY_THREADS, quads);
-    const int64_t fewest = problem->whole.rows > 2 || unit_of(job) >= 32 ? 64 : 32;
-    const int64_t wanted = team_quads > 1 ? THREADS : DN_MAX(to_fill, fewest);
+    const int64_t to_fill = dn_divide_up(limits->compute_units * busy, quads);
+    const int64_t fewest = problem->whole.rows > 2 || long_units ? 64 : 32;
+    const int64_t wanted = takes_several_quads(job, problem) ? THREADS : DN_MAX(to_fill, fewest);
     return power_of_two_from(DN_MAX(DN_MIN(DN_MIN(wanted, units), THREADS), LEAST_LANES));
+}
+
+/* So many that all the workgroups run at once: a second wave of them would be mostly empty. */
+static uint32_t choose_quads(const dn_vk_limits *limits, const dn_problem *problem, uint32_t rows,
+                             uint32_t lanes)
+{
+    enum { RESIDENT_THREADS = 512 }; /* In a compute unit, at the registers that they take. */
+    const int64_t threads = problem->batches * dn_divide_up(problem->columns, 4) * lanes;
+    const int64_t resident = (int64_t)limits->compute_units * RESIDENT_THREADS;
+    /* They are added up in one round, with a thread for each segment of each. */
+    const int64_t most = (lanes > 32 ? 8 : 4) / rows;
+    const int64_t fitting = limits->shared_bytes / (2 * THREADS * SUM_BYTES * rows);
+    return (uint32_t)DN_MAX(DN_MIN(dn_divide_up(threads, resident), DN_MIN(most, fitting)), 1);
 }
 
 /* Teams that lie side by side in memory should cover a few sectors of it. */
@@ -130,9 +131,10 @@ static dunnage_status launch_gemv(dn_vk_encoder *encoder, const dn_work *work,
     const int64_t units = dn_divide_up(problem->depth, unit_of(job));
     const bool along_depth = lies_along_depth(job, problem);
     const uint32_t rows = power_of_two_from(problem->whole.rows);
-    const uint32_t best_quads = choose_quads(limits, job, problem, rows);
-    const uint32_t lanes = choose_lanes(limits, job, problem, best_quads);
-    const uint32_t quads = along_depth ? best_quads : 1;
+    const uint32_t lanes = choose_lanes(limits, job, problem, units);
+    const uint32_t quads = along_depth && takes_several_quads(job, problem)
+                               ? choose_quads(limits, problem, rows, lanes)
+                               : 1;
     const uint32_t teams = choose_teams(limits, rows, lanes, along_depth);
 
     const int64_t tiles = dn_divide_up(problem->columns, 4 * quads * teams);
