@@ -76,6 +76,7 @@ typedef enum dunnage_binary {
     DUNNAGE_BITWISE_XOR = 17,
     DUNNAGE_SHIFT_LEFT = 18,
     DUNNAGE_SHIFT_RIGHT = 19, /* A signed type's sign moves in. */
+    DUNNAGE_PRELU = 20,       /* a × b where a is below zero, and else a. */
 } dunnage_binary;
 
 DUNNAGE_API dunnage_status dunnage_op_binary(dunnage_queue *queue, dunnage_binary function,

@@ -7,7 +7,7 @@ from typing import Protocol
 from . import _dtypes, _native
 from ._device import Device
 from ._dtypes import DTypeLike, as_dtype
-from ._functions import FLOAT_FUNCTIONS, Unary, unary
+from ._functions import FLOAT_FUNCTIONS, Binary, Unary, binary, unary
 from ._operands import common_type, first_tensor, operand
 from ._tensor import Operand, Tensor, queue, result, target
 
@@ -95,6 +95,11 @@ def gelu(x: Tensor, /, *, approximate: bool = False, out: Tensor | None = None) 
 
 def leaky_relu(x: Tensor, /, alpha: float = 0.01, *, out: Tensor | None = None) -> Tensor:
     return unary(Unary.LEAKY_RELU, x, out, alpha)
+
+
+def prelu(x: Tensor, slope: Operand, /, *, out: Tensor | None = None) -> Tensor:
+    """A leaky Relu whose slopes are broadcast against x."""
+    return binary(Binary.PRELU, x, slope, out)
 
 
 def hard_sigmoid(

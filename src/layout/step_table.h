@@ -78,6 +78,7 @@
     NUMBER(  27, MIN,           "min",          "",          2, 0, CHEAP,     FUSES)               \
     NUMBER(  28, MAX,           "max",          "",          2, 0, CHEAP,     FUSES)               \
     NUMBER(  29, POW,           "pow",          "",          2, 0, ITERATIVE, FUSES | INEXACT)     \
+    NUMBER(  45, PRELU,         "prelu",        "",          2, 0, CHEAP,     FUSES)               \
     COMPARE( 30, EQUAL,         "equal",        "Equal",     2, 0, CHEAP,     COMMUTES | BOOLS_TOO)\
     COMPARE( 31, LESS,          "less",         "Less",      2, 0, CHEAP,     0)                   \
     COMPARE( 32, GREATER,       "greater",      "Greater",   2, 0, CHEAP,     0)                   \

@@ -46,6 +46,7 @@ static whole whole_step(dn_step_op op, whole x, whole a)
     case DN_STEP_MIN:      return x < a ? x : a;
     case DN_STEP_MAX:      return x > a ? x : a;
     case DN_STEP_POW:      return whole_power(x, a);
+    case DN_STEP_PRELU:    return x < 0 ? (whole)(uint64_t)((uint64_t)x * (uint64_t)a) : x;
     case DN_STEP_EQUAL:    return x == a;
     case DN_STEP_LESS:     return x < a;
     case DN_STEP_GREATER:  return x > a;
@@ -105,6 +106,7 @@ static double real_step(dn_step_op op, double x, double a, double b)
     case DN_STEP_MIN:          return isnan(a) || a < x ? a : x;
     case DN_STEP_MAX:          return isnan(a) || a > x ? a : x;
     case DN_STEP_POW:          return pow(x, a);
+    case DN_STEP_PRELU:        return x < 0 ? x * a : x;
     case DN_STEP_EQUAL:        return x == a;
     case DN_STEP_LESS:         return x < a;
     case DN_STEP_GREATER:      return x > a;

@@ -81,7 +81,7 @@ static dunnage_tensor *import_prelu(dn_import *node)
     if (node->opset < 7 && dn_import_type_of(slope).rank == 1)
         slope = dn_import_along(node, slope, 1, type.rank);
     slope = DN_VIEW(node, dunnage_tensor_broadcast, slope, type.rank, type.shape);
-    return choose(node, x, DUNNAGE_LESS, 0, dn_import_binary(node, DUNNAGE_MULTIPLY, x, slope), x);
+    return dn_import_binary(node, DUNNAGE_PRELU, x, slope);
 }
 
 /* gain × (x above zero, and else alpha × (exp(x / width) − 1)) */

@@ -246,6 +246,7 @@ double quotient_of(double x, double a) { precise double quotient = x / a; return
 #define DOUBLE_MIN FLOAT_MIN
 #define DOUBLE_MAX FLOAT_MAX
 #define DOUBLE_POW power_of(x, a)
+#define DOUBLE_PRELU x < 0 ? a * x : x
 
 #define DOUBLE_CASE(number, NAME, name, onnx, arity, parameters, cost, traits) \
     case number: return DOUBLE_##NAME;

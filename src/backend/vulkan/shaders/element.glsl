@@ -58,6 +58,7 @@ uvec2 integer_shift_right(uvec2 x, uvec2 a, bool signed)
 #define INTEGER_MIN less ? x : a
 #define INTEGER_MAX less ? a : x
 #define INTEGER_POW integer_power(x, a, signed)
+#define INTEGER_PRELU signed && wide_is_negative(x) ? wide_multiply(x, a) : x
 #define INTEGER_EQUAL uvec2(x == a, 0)
 #define INTEGER_LESS uvec2(less, 0)
 #define INTEGER_GREATER uvec2(!less && x != a, 0)

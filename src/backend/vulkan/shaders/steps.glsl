@@ -61,6 +61,7 @@ float product_of(float x, float a) { precise float product = x * a; return produ
 #define FLOAT_MIN is_nan(a) ? a : is_nan(x) ? x : a < x ? a : x
 #define FLOAT_MAX is_nan(a) ? a : is_nan(x) ? x : a > x ? a : x
 #define FLOAT_POW power_of(x, a)
+#define FLOAT_PRELU x < 0 ? product_of(x, a) : x
 
 #define FLOAT_CASE(number, NAME, name, onnx, arity, parameters, cost, traits) \
     case number: return FLOAT_##NAME;

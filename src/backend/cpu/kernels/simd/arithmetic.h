@@ -65,6 +65,7 @@ static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t 
         EACH(DN_STEP_DIVIDE, dn_floats, x / a);
         EACH(DN_STEP_MIN, dn_floats, dn_floats_select(dn_is_nan(a), a, dn_at_most(x, a)));
         EACH(DN_STEP_MAX, dn_floats, dn_floats_select(dn_is_nan(a), a, dn_at_least(x, a)));
+        EACH(DN_STEP_PRELU, dn_floats, dn_floats_select(x < 0.0F, x * a, x));
         EACH(DN_STEP_EQUAL, dn_floats, one_where(x == a));
         EACH(DN_STEP_LESS, dn_floats, one_where(x < a));
         EACH(DN_STEP_GREATER, dn_floats, one_where(x > a));
@@ -113,6 +114,8 @@ static void int_step(dn_step_op op, void *to, const dn_input *inputs, int64_t co
         EACH(DN_STEP_MULTIPLY, dn_uints, (x * a));
         EACH(DN_STEP_MIN, dn_ints, dn_ints_select(x > a, a, x));
         EACH(DN_STEP_MAX, dn_ints, dn_ints_select(x < a, a, x));
+        EACH(DN_STEP_PRELU, dn_ints,
+             dn_ints_select(x < 0, (dn_ints)((dn_uints)x * (dn_uints)a), x));
         EACH(DN_STEP_EQUAL, dn_ints, -(x == a));
         EACH(DN_STEP_LESS, dn_ints, -(x < a));
         EACH(DN_STEP_GREATER, dn_ints, -(x > a));

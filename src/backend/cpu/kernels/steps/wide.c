@@ -67,6 +67,7 @@ static void real_step(dn_step_op op, real *to, const dn_input *inputs, int64_t c
         EACH(DN_STEP_MIN, real, x > a || isnan(a) ? a : x);
         EACH(DN_STEP_MAX, real, x < a || isnan(a) ? a : x);
         EACH(DN_STEP_POW, real, a == 2 ? x * x : pow(x, a));
+        EACH(DN_STEP_PRELU, real, x < 0 ? x * a : x);
         EACH(DN_STEP_EQUAL, real, x == a);
         EACH(DN_STEP_LESS, real, x < a);
         EACH(DN_STEP_GREATER, real, x > a);
@@ -131,6 +132,7 @@ static void integer_step(dn_step_op op, uint64_t sign, word *to, const dn_input 
         EACH(DN_STEP_MIN, word, (x ^ sign) > (a ^ sign) ? a : x);
         EACH(DN_STEP_MAX, word, (x ^ sign) < (a ^ sign) ? a : x);
         EACH(DN_STEP_POW, word, power(x, a, sign));
+        EACH(DN_STEP_PRELU, word, (x & sign) ? x * a : x);
         EACH(DN_STEP_EQUAL, word, x == a);
         EACH(DN_STEP_LESS, word, (x ^ sign) < (a ^ sign));
         EACH(DN_STEP_GREATER, word, (x ^ sign) > (a ^ sign));
