@@ -100,7 +100,9 @@ static void test_tensor_cores_read_any_layout(void **state)
         {3, 21, 44, 20, ROW_MAJOR, ROW_MAJOR, SCATTERED},
         {1, 18, 70, 9, COLUMN_MAJOR, COLUMN_MAJOR, ROW_MAJOR},
         {2, 19, 33, 35, ROW_MAJOR, ROW_MAJOR, CHANNELS_LAST},
-        {2, 3, 25, 19, SCATTERED, SCATTERED, SCATTERED},
+        {2, 24, 96, 40, ROW_MAJOR, COLUMN_MAJOR, ROW_MAJOR}, /* Whole stages are regular. */
+        {2, 40, 64, 24, COLUMN_MAJOR, ROW_MAJOR, ROW_MAJOR},
+        {2, 5, 25, 19, SCATTERED, SCATTERED, SCATTERED},
     };
     if (!has_tensor_cores(*state))
         skip();
@@ -117,10 +119,12 @@ static void test_tensor_cores_read_any_layout(void **state)
 static bool has_new_tile(const dn_vk_limits *limits, int64_t m, int64_t k, int64_t n,
                          const dn_vk_tile_class **seen, size_t *count)
 {
-    const dn_problem problem = {.depth = k, .whole = {.rows = m, .columns = n, .batches = 1}};
+    const dn_problem problem = {
+        .depth = k, .channels = k, .whole = {.rows = m, .columns = n, .batches = 1}};
+    const dn_vk_loading loading = {DN_VK_ALONG, DN_VK_OCTET, k};
     dn_vk_cooperative_tile tile;
-    assert_true(
-        dn_vk_choose_cooperative_tile(limits, &limits->cooperation.float16, &problem, &tile));
+    assert_true(dn_vk_choose_cooperative_tile(limits, &limits->cooperation.float16, &problem,
+                                              &loading, &loading, &tile));
     for (size_t i = 0; i < *count; i++) {
         if (seen[i] == tile.kind)
             return false;
@@ -133,7 +137,7 @@ static bool has_new_tile(const dn_vk_limits *limits, int64_t m, int64_t k, int64
  * win only where workgroups must be small. */
 static void test_every_tile_of_tensor_cores(void **state)
 {
-    static const int64_t sides[] = {8, 24, 56, 120, 248, 504}, depths[] = {72, 328, 1096};
+    static const int64_t sides[] = {8, 24, 56, 96, 120, 248, 504}, depths[] = {72, 384, 1096};
     const test_device *on = *state;
     if (!has_tensor_cores(on))
         skip();
@@ -182,12 +186,12 @@ static void test_long_sums_of_halves(void **state)
     if (!has_tensor_cores(*state))
         skip();
     for (size_t i = 0; i < DN_COUNT_OF(depths); i++) {
-        reals a = HALVES(ROW_MAJOR, 3, depths[i]), b = HALVES(COLUMN_MAJOR, depths[i], 17);
+        reals a = HALVES(ROW_MAJOR, 5, depths[i]), b = HALVES(COLUMN_MAJOR, depths[i], 17);
         for (int64_t k = 0; k < b.count; k++)
             b.values[k] = a.values[k % a.count] = 1;
         reals_write(&a);
         reals_write(&b);
-        check_product(a, b, FLOATS(ROW_MAJOR, 3, 17));
+        check_product(a, b, FLOATS(ROW_MAJOR, 5, 17));
     }
 }
 
@@ -328,6 +332,37 @@ static void test_steps_may_read_the_destination(void **state)
     reals_release(&product);
 }
 
+/* Beside 1,536, float16 has only whole numbers. A shader compiler must not drop that rounding. */
+static void test_each_step_rounds_its_result(void **state)
+{
+    enum { ROWS = 64, DEPTH = 32, COLUMNS = 64 };
+    reals a = HALVES(ROW_MAJOR, ROWS, DEPTH), b = HALVES(ROW_MAJOR, DEPTH, COLUMNS);
+    reals y = HALVES(ROW_MAJOR, ROWS, COLUMNS);
+    for (int64_t i = 0; i < a.count; i++) {
+        a.values[i] = (double)(i % 7) / 4;
+        b.values[i] = (double)(i % 5) / 8;
+    }
+    reals_write(&a);
+    reals_write(&b);
+
+    dn_task task;
+    dn_compute_begin(&task, DN_JOB_MATMUL, a.tensor, &a.view);
+    dn_task_add(&task, b.tensor->storage, &b.view);
+    const dn_argument large = {.dtype = DUNNAGE_FLOAT16, .bits = 0x6600};
+    dn_task_step(&task, (dn_step){.op = DN_STEP_CAST, .dtype = DUNNAGE_FLOAT16});
+    dn_task_step(&task, (dn_step){DN_STEP_ADD, DUNNAGE_FLOAT16, .a = large});
+    dn_task_step(&task, (dn_step){DN_STEP_SUBTRACT, DUNNAGE_FLOAT16, .a = large});
+    assert_ok(dn_compute_finish(y.on->queue, &task, &y.view, &y.tensor));
+
+    expect_product(&a, &b, &y);
+    for (int64_t i = 0; i < y.count; i++)
+        y.values[i] = nearbyint(y.values[i]);
+    reals_check(&y, 0);
+    reals_release(&a);
+    reals_release(&b);
+    reals_release(&y);
+}
+
 static void test_shapes_that_do_not_fit(void **state)
 {
     reals a = FLOATS(ROW_MAJOR, 2, 3, 3), b = FLOATS(ROW_MAJOR, 4, 3, 2);
@@ -359,6 +394,7 @@ int main(void)
         cmocka_unit_test(test_vectors_lose_their_axis),
         cmocka_unit_test(test_the_result_may_be_an_input),
         cmocka_unit_test(test_steps_may_read_the_destination),
+        cmocka_unit_test(test_each_step_rounds_its_result),
         cmocka_unit_test(test_shapes_that_do_not_fit),
     };
     return RUN_ON_DEVICES(tests);

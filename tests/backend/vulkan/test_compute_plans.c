@@ -106,7 +106,7 @@ static void test_tensor_cores_keep_to_the_limits(void **state)
     (void)state;
     for (size_t i = 0; i < DN_COUNT_OF(with_tensor_cores); i++) {
         const dn_vk_limits *limits = &with_tensor_cores[i];
-        for (int64_t rows = 3; rows < 200000; rows *= 5) {
+        for (int64_t rows = 5; rows < 200000; rows *= 5) {
             for (int64_t size = 24; size < 20000; size *= 3) {
                 const dn_vk_cooperative_tile tile =
                     tile_of_halves(limits, product(rows, size, size));
@@ -122,6 +122,27 @@ static void test_tensor_cores_keep_to_the_limits(void **state)
     }
 }
 
+/* The slices fix the order of summation, and 96 rows cannot be loaded across. */
+static void test_layouts_change_a_tile_but_not_its_slices(void **state)
+{
+    (void)state;
+    size_t changed = 0;
+    for (int64_t rows = 8; rows < 20000; rows += rows / 16 * 8 + 8) {
+        for (int64_t size = 64; size < 5000; size *= 2) {
+            dn_job job = product(rows, size, size);
+            const dn_vk_cooperative_tile along = tile_of_halves(with_tensor_cores, job);
+            job.operands[DN_INPUT].strides[0] = 1;
+            job.operands[DN_INPUT].strides[1] = rows;
+            job.operands[DN_WEIGHTS].offset = 1;
+            const dn_vk_cooperative_tile across = tile_of_halves(with_tensor_cores, job);
+            assert_int_equal(across.kind->slices, along.kind->slices);
+            assert_int_equal(across.rows & (across.rows - 1), 0);
+            changed += along.rows == 96;
+        }
+    }
+    assert_true(changed > 0);
+}
+
 static void test_which_products_take_tensor_cores(void **state)
 {
     (void)state;
@@ -135,7 +156,7 @@ static void test_which_products_take_tensor_cores(void **state)
     assert_int_equal(cooperative_tile_for(nvidia, square, wide, half).rows, 0);
     assert_int_equal(cooperative_tile_for(nvidia, square, wide, wide).rows, 0);
     assert_int_equal(tile_of_halves(&large, square).rows, 0);
-    assert_int_equal(tile_of_halves(nvidia, product(2, 4096, 4096)).rows, 0);
+    assert_int_equal(tile_of_halves(nvidia, product(4, 4096, 4096)).rows, 0);
 
     const dn_vk_cooperative_tile narrow = tile_of_halves(nvidia, product(16, 4096, 14336));
     assert_true(narrow.rows == 16 && narrow.kind->slices > 1);
@@ -299,6 +320,7 @@ int main(void)
         cmocka_unit_test(test_only_small_products_split_their_depth),
         cmocka_unit_test(test_the_imitated_gpu_takes_large_tiles),
         cmocka_unit_test(test_tensor_cores_keep_to_the_limits),
+        cmocka_unit_test(test_layouts_change_a_tile_but_not_its_slices),
         cmocka_unit_test(test_which_products_take_tensor_cores),
         cmocka_unit_test(test_a_job_above_32_bits_is_split),
         cmocka_unit_test(test_one_large_image_is_split),

@@ -128,12 +128,14 @@ vec4 run_step(uint s, uint word, Result result, uvec4 early)
     vec4 x;
     [[unroll]] for (uint i = 0; i < 4; i++)
         x[i] = apply_step(step.op, first[i], second[i], step_constants[s].y);
-    return decode(step.to, encode(step.to, x));
+    // The store rounds the last step's result, and these two round nothing.
+    const bool exact = step.from == step.to && (step.op == STEP_RELU || step.op == STEP_NEGATE);
+    return s + 1 == STEP_COUNT || exact ? x : round_to(step.to, x);
 }
 
-void run_step_on_all(uint s, uint word)
+void run_step_on(uint count, uint s, uint word)
 {
-    [[unroll]] for (uint i = 0; i < RESULTS; i++) {
+    [[unroll]] for (uint i = 0; i < count; i++) {
         if (step_of(word, 0).from == INT32)
             run_integer_step(s, word, integer_results[i], results[i]);
         else
@@ -143,22 +145,29 @@ void run_step_on_all(uint s, uint word)
 
 // An argument may be the destination's own memory, so no compiler moves a load above a store. With
 // the stores last, all the loads are in flight together.
-void finish_results()
+void finish_first_results(uint count)
 {
     // A loop would hide which step is which until the driver had unrolled it.
-    if (STEP_COUNT > 0) run_step_on_all(0, STEP_0);
-    if (STEP_COUNT > 1) run_step_on_all(1, STEP_1);
-    if (STEP_COUNT > 2) run_step_on_all(2, STEP_2);
-    if (STEP_COUNT > 3) run_step_on_all(3, STEP_3);
-    if (STEP_COUNT > 4) run_step_on_all(4, STEP_4);
-    if (STEP_COUNT > 5) run_step_on_all(5, STEP_5);
-    if (STEP_COUNT > 6) run_step_on_all(6, STEP_6);
-    if (STEP_COUNT > 7) run_step_on_all(7, STEP_7);
-    [[unroll]] for (uint i = 0; i < RESULTS; i++) {
-        const uint dtype = dtype_of(DESTINATION);
-        store_quad_bits(DESTINATION, row_offset(DESTINATION, results[i].row), results[i].column, results[i].count,
-                        dtype == INT32 ? uvec4(integer_results[i]) : encode(dtype, results[i].value));
+    if (STEP_COUNT > 0) run_step_on(count, 0, STEP_0);
+    if (STEP_COUNT > 1) run_step_on(count, 1, STEP_1);
+    if (STEP_COUNT > 2) run_step_on(count, 2, STEP_2);
+    if (STEP_COUNT > 3) run_step_on(count, 3, STEP_3);
+    if (STEP_COUNT > 4) run_step_on(count, 4, STEP_4);
+    if (STEP_COUNT > 5) run_step_on(count, 5, STEP_5);
+    if (STEP_COUNT > 6) run_step_on(count, 6, STEP_6);
+    if (STEP_COUNT > 7) run_step_on(count, 7, STEP_7);
+    [[unroll]] for (uint i = 0; i < count; i++) {
+        const uint row_start = row_offset(DESTINATION, results[i].row);
+        if (dtype_of(DESTINATION) == INT32)
+            store_quad_bits(DESTINATION, row_start, results[i].column, results[i].count, uvec4(integer_results[i]));
+        else
+            store_quad(DESTINATION, row_start, results[i].column, results[i].count, results[i].value);
     }
+}
+
+void finish_results()
+{
+    finish_first_results(RESULTS);
 }
 
 #endif

@@ -328,13 +328,13 @@ Result own_result(uint tile, uint first)
 // The thread that stores a result of the earlier product is the one that reads it.
 void finish_earlier()
 {
-    if (STEP_COUNT <= 1 && STEP_1 != 0) run_step_on_all(1, STEP_1);
-    if (STEP_COUNT <= 2 && STEP_2 != 0) run_step_on_all(2, STEP_2);
-    if (STEP_COUNT <= 3 && STEP_3 != 0) run_step_on_all(3, STEP_3);
-    if (STEP_COUNT <= 4 && STEP_4 != 0) run_step_on_all(4, STEP_4);
-    if (STEP_COUNT <= 5 && STEP_5 != 0) run_step_on_all(5, STEP_5);
-    if (STEP_COUNT <= 6 && STEP_6 != 0) run_step_on_all(6, STEP_6);
-    if (STEP_COUNT <= 7 && STEP_7 != 0) run_step_on_all(7, STEP_7);
+    if (STEP_COUNT <= 1 && STEP_1 != 0) run_step_on(1, 1, STEP_1);
+    if (STEP_COUNT <= 2 && STEP_2 != 0) run_step_on(1, 2, STEP_2);
+    if (STEP_COUNT <= 3 && STEP_3 != 0) run_step_on(1, 3, STEP_3);
+    if (STEP_COUNT <= 4 && STEP_4 != 0) run_step_on(1, 4, STEP_4);
+    if (STEP_COUNT <= 5 && STEP_5 != 0) run_step_on(1, 5, STEP_5);
+    if (STEP_COUNT <= 6 && STEP_6 != 0) run_step_on(1, 6, STEP_6);
+    if (STEP_COUNT <= 7 && STEP_7 != 0) run_step_on(1, 7, STEP_7);
     const Result own = results[0];
     store_quad(EARLIER_RESULT, row_offset(EARLIER_RESULT, own.row), own.column, own.count, own.value);
 }

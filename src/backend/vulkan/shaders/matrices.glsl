@@ -143,6 +143,8 @@ uvec4 fetch_at(uint m, uvec4 offsets, bvec4 wanted)
 
 vec4 decode_quad(uint m, uvec4 bits)
 {
+    if (has_quads(m) && bytes_of(m) == 2)
+        return decode_pairs(dtype_of(m), bits.xy);
     return decode(dtype_of(m), has_quads(m) ? elements_in(bits, bits_of(dtype_of(m))) : bits);
 }
 
@@ -171,7 +173,13 @@ void store_quad_bits(uint m, uint row_start, uint column, int count, uvec4 bits)
 
 void store_quad(uint m, uint row_start, uint column, int count, vec4 x)
 {
-    store_quad_bits(m, row_start, column, count, encode(dtype_of(m), x));
+    if (has_quads(m) && bytes_of(m) == 2) {
+        const uvec2 pairs = encode_pairs(dtype_of(m), x);
+        if (count > 0)
+            Pairs(matrices[m].address).at[(row_start + column_offset(m, column)) / 4] = pairs;
+    } else {
+        store_quad_bits(m, row_start, column, count, encode(dtype_of(m), x));
+    }
 }
 
 bvec4 are_nan(vec4 x)

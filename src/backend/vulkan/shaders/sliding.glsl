@@ -38,9 +38,11 @@ uvec3 reach_of(Sliding sliding, uint tap)
 
 bool is_within(uvec3 coordinates, uvec3 extent)
 {
-    const bvec3 below = lessThan(coordinates, extent);
-    return all(bvec3(SPATIAL_RANK < 1 ? true : below.x, SPATIAL_RANK < 2 ? true : below.y,
-                     SPATIAL_RANK < 3 ? true : below.z));
+    // Between plain variables, && is one instruction and no branch.
+    const bool x = SPATIAL_RANK < 1 ? true : coordinates.x < extent.x;
+    const bool y = SPATIAL_RANK < 2 ? true : coordinates.y < extent.y;
+    const bool z = SPATIAL_RANK < 3 ? true : coordinates.z < extent.z;
+    return x && y && z;
 }
 
 #endif

@@ -5,12 +5,13 @@
 #include "shaders.h"
 
 /* Below these, so much of each matrix would be padding that the other kernels are faster. */
-enum { LEAST_ROWS = 3, LEAST_COLUMNS = 8, LEAST_DEPTH = 24 };
+enum { LEAST_ROWS = 5, LEAST_COLUMNS = 8, LEAST_DEPTH = 24 };
 
 /* No stage is shorter than 32, and a driver may make a loop of each product of matrices. */
 enum { MOST_DEPTH = 4 * DN_VK_MAX_TURNS };
 
-enum { OCTET = 8, RUN = 16 };
+/* Packed weights that share their scale, and are loaded together. */
+enum { RUN = 16 };
 
 typedef struct cooperative_shape {
     dn_vk_product product;
@@ -20,15 +21,54 @@ typedef struct cooperative_shape {
     dn_vk_sliding sliding;
 } cooperative_shape;
 
-/* How an operand is brought into shared memory: see staging.glsl. */
-typedef struct load_pattern {
-    enum {
-        ALONG,          /* Lines run along the depth, and neighbouring threads share one. */
-        ALONG_BY_LINES, /* The same, but neighbouring threads take neighbouring lines. */
-        ACROSS,         /* Each line is one position of the depth. */
-    } order;
-    uint32_t width; /* The elements of one load. */
-} load_pattern;
+static dn_matrix transposed(const dn_matrix *matrix)
+{
+    return (dn_matrix){matrix->dtype, matrix->offset, matrix->columns, matrix->rows};
+}
+
+/* The most of a matrix's columns that one load can take, without straddling two runs of them. */
+static uint32_t widest_load(const dn_matrix *matrix, int64_t run)
+{
+    uint32_t width = DN_VK_OCTET;
+    while (width > 1 && (run % width != 0 || !dn_matrix_has_vectors(matrix, width)))
+        width /= 2;
+    return width;
+}
+
+/* For a matrix whose columns are the depth. A load must stay within `depth_run` of its columns, or
+ * `side_run` of its rows. */
+static dn_vk_loading plain_loading(const dn_matrix *matrix, int64_t depth_run, int64_t side_run)
+{
+    const dn_matrix turned = transposed(matrix);
+    const uint32_t along = widest_load(matrix, depth_run), across = widest_load(&turned, side_run);
+    const dn_walk *depth = &matrix->columns;
+    const int64_t run = dn_gcd(depth_run, depth->rank > 1 ? depth->extents[depth->rank - 1] : 0);
+    if (across > along)
+        return (dn_vk_loading){DN_VK_ACROSS, across, run};
+    const bool by_lines = along == 1 && dn_matrix_is_column_major(matrix);
+    return (dn_vk_loading){by_lines ? DN_VK_ALONG_BY_LINES : DN_VK_ALONG, along, run};
+}
+
+static dn_vk_loading input_loading(const dn_problem *problem)
+{
+    /* Neighbouring places of a window do not reach the padding together. */
+    return plain_loading(&problem->operands[DN_INPUT], problem->channels,
+                         problem->padded ? 1 : problem->rows);
+}
+
+static dn_vk_loading weight_loading(const dn_job *job, const dn_problem *problem)
+{
+    const dn_matrix weights = transposed(&problem->operands[DN_WEIGHTS]);
+    if (!dn_job_is_packed(job))
+        return plain_loading(&weights, problem->depth, DN_VK_OCTET);
+    const bool in_runs = !dn_dtype_is_float(weights.dtype) && problem->depth % RUN == 0 &&
+                         dn_vk_parameters_in_runs(job, problem) &&
+                         dn_matrix_has_vectors(&weights, RUN);
+    if (job->packing.format || in_runs)
+        return (dn_vk_loading){DN_VK_ALONG, RUN, 0};
+    const bool across = dn_matrix_is_column_major(&weights);
+    return (dn_vk_loading){across ? DN_VK_ACROSS : DN_VK_ALONG, DN_VK_OCTET, 0};
+}
 
 bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
                              const dn_problem *problem, dn_vk_cooperative_tile *tile)
@@ -39,56 +79,12 @@ bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
     /* Packed weights would lose too much in bfloat16. */
     const bool alike =
         dn_job_is_packed(job) ? dtype == DUNNAGE_FLOAT16 : dtype == job->operands[DN_WEIGHTS].dtype;
-    return dn_dtype_is_half_float(dtype) && alike && matrix->rows &&
-           problem->whole.rows >= LEAST_ROWS && problem->whole.columns >= LEAST_COLUMNS &&
-           problem->depth >= LEAST_DEPTH && problem->depth <= MOST_DEPTH &&
-           dn_vk_choose_cooperative_tile(limits, matrix, problem, tile);
-}
-
-static dn_matrix transposed(const dn_matrix *matrix)
-{
-    return (dn_matrix){matrix->dtype, matrix->offset, matrix->columns, matrix->rows};
-}
-
-/* The most of a matrix's columns that one load can take, without straddling two runs of them. */
-static uint32_t widest_load(const dn_matrix *matrix, int64_t run)
-{
-    uint32_t width = OCTET;
-    while (width > 1 && (run % width != 0 || !dn_matrix_has_vectors(matrix, width)))
-        width /= 2;
-    return width;
-}
-
-/* For a matrix whose columns are the depth. A load must stay within `depth_run` of its columns, or
- * `side_run` of its rows. */
-static load_pattern plain_pattern(const dn_matrix *matrix, int64_t depth_run, int64_t side_run)
-{
-    const dn_matrix turned = transposed(matrix);
-    const uint32_t along = widest_load(matrix, depth_run), across = widest_load(&turned, side_run);
-    if (across > along)
-        return (load_pattern){ACROSS, across};
-    return (load_pattern){along == 1 && dn_matrix_is_column_major(matrix) ? ALONG_BY_LINES : ALONG,
-                          along};
-}
-
-static load_pattern input_pattern(const dn_problem *problem)
-{
-    /* Neighbouring places of a window do not reach the padding together. */
-    return plain_pattern(&problem->operands[DN_INPUT], problem->channels,
-                         problem->padded ? 1 : problem->rows);
-}
-
-static load_pattern weight_pattern(const dn_job *job, const dn_problem *problem)
-{
-    const dn_matrix weights = transposed(&problem->operands[DN_WEIGHTS]);
-    if (!dn_job_is_packed(job))
-        return plain_pattern(&weights, problem->depth, OCTET);
-    const bool in_runs = !dn_dtype_is_float(weights.dtype) && problem->depth % RUN == 0 &&
-                         dn_vk_parameters_in_runs(job, problem) &&
-                         dn_matrix_has_vectors(&weights, RUN);
-    if (job->packing.format || in_runs)
-        return (load_pattern){ALONG, RUN};
-    return (load_pattern){dn_matrix_is_column_major(&weights) ? ACROSS : ALONG, OCTET};
+    if (!dn_dtype_is_half_float(dtype) || !alike || !matrix->rows ||
+        problem->whole.rows < LEAST_ROWS || problem->whole.columns < LEAST_COLUMNS ||
+        problem->depth < LEAST_DEPTH || problem->depth > MOST_DEPTH)
+        return false;
+    const dn_vk_loading input = input_loading(problem), weights = weight_loading(job, problem);
+    return dn_vk_choose_cooperative_tile(limits, matrix, problem, &input, &weights, tile);
 }
 
 /* Workgroups that run together go along the shorter side, and so read the larger operand once. */
@@ -126,7 +122,9 @@ dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *w
                            .groups = parameters.shape.tiles * parameters.shape.product.batches};
     dn_vk_bind_matrices(work, problem, 1, &parameters.matrices, &launch);
 
-    const load_pattern input = input_pattern(problem), weights = weight_pattern(job, problem);
+    const dn_vk_loading input = input_loading(problem), weights = weight_loading(job, problem);
+    const bool input_across = input.order == DN_VK_ACROSS;
+    const bool weights_across = weights.order == DN_VK_ACROSS;
     const uint32_t constants[] = {
         problem->padded ? (uint32_t)problem->spatial_rank : 0,
         tile->threads,
@@ -141,14 +139,16 @@ dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *w
         tile->kind->patch_columns,
         tile->kind->stage,
         tile->kind->buffers,
-        dn_vk_cooperative_shared_quads(tile, input.order == ACROSS, weights.order == ACROSS),
+        dn_vk_cooperative_shared_quads(tile, input_across, weights_across),
         dn_matrix_is_column_major(&problem->operands[DN_DESTINATION]),
         input.order,
         input.width,
-        dn_vk_line_pitch(tile, tile->rows, input.order == ACROSS),
+        dn_vk_line_pitch(tile, tile->rows, input_across),
         weights.order,
         weights.width,
-        dn_vk_line_pitch(tile, tile->columns, weights.order == ACROSS),
+        dn_vk_line_pitch(tile, tile->columns, weights_across),
+        dn_vk_is_regular(&input, tile->kind->stage),
+        dn_vk_is_regular(&weights, tile->kind->stage),
     };
     dn_vk_add_constants(&launch, DN_COUNT_OF(constants), constants);
     if (dn_job_is_packed(job))

@@ -4,7 +4,8 @@
 
 #include "backend/vulkan/kernels/compute/compute.h"
 
-/* How a workgroup divides its work, whatever the device's matrices. All are powers of two. */
+/* How a workgroup divides its work, whatever the device's matrices. All but `patch_rows` are powers
+ * of two. */
 typedef struct dn_vk_tile_class {
     uint32_t down, across, slices;      /* Its subgroups. */
     uint32_t patch_rows, patch_columns; /* The matrices that each of them sums. */
@@ -19,6 +20,25 @@ typedef struct dn_vk_cooperative_tile {
     uint32_t rows, columns, threads;
 } dn_vk_cooperative_tile;
 
+/* How an operand is brought into shared memory: see staging.glsl. */
+typedef struct dn_vk_loading {
+    enum {
+        DN_VK_ALONG,          /* Lines run along the depth, and neighbouring threads share one. */
+        DN_VK_ALONG_BY_LINES, /* The same, but neighbouring threads take neighbouring lines. */
+        DN_VK_ACROSS,         /* Each line is one position of the depth. */
+    } order;
+    uint32_t width; /* The elements of one load. */
+    int64_t run;    /* The depth is made of even runs of this length. 0 for packed weights. */
+} dn_vk_loading;
+
+enum { DN_VK_OCTET = 8 };
+
+/* Whether each stage is whole octets, which lie as those of the first do. */
+static inline bool dn_vk_is_regular(const dn_vk_loading *loading, uint32_t stage)
+{
+    return loading->width == DN_VK_OCTET && loading->run > 0 && loading->run % stage == 0;
+}
+
 /* In quads, of 16 bytes. `side` is the tile's rows for the input, and its columns for the weights.
  * An operand's lines lie `across` the depth or along it. */
 uint32_t dn_vk_line_pitch(const dn_vk_cooperative_tile *tile, uint32_t side, bool across);
@@ -29,12 +49,14 @@ uint32_t dn_vk_cooperative_shared_quads(const dn_vk_cooperative_tile *tile, bool
 double dn_vk_cooperative_cycles(const dn_vk_limits *limits, const dn_problem *problem,
                                 const dn_vk_cooperative_tile *tile);
 
-/* Finds the tile that should be fastest. False if none fits the device. */
+/* Finds the tile that should be fastest. False if none fits the device. Its slices affect the
+ * result's bits, so they follow from the whole job's sizes, and not from any layout. */
 bool dn_vk_choose_cooperative_tile(const dn_vk_limits *limits, const dn_vk_matrix_shape *matrix,
-                                   const dn_problem *problem, dn_vk_cooperative_tile *best);
+                                   const dn_problem *problem, const dn_vk_loading *input,
+                                   const dn_vk_loading *weights, dn_vk_cooperative_tile *best);
 
-/* Whether a product is one for tensor cores, and if so its tile. Both affect the result's bits, so
- * they follow from the types and the whole job's sizes, and not from any layout. */
+/* Whether a product is one for tensor cores, which likewise follows from no layout, and if so its
+ * tile. */
 bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
                              const dn_problem *problem, dn_vk_cooperative_tile *tile);
 

@@ -10,7 +10,7 @@
 
 #include "../sliding.glsl"
 
-// All but SHARED_QUADS are powers of two, and a matrix's sides are at least 8.
+// All are powers of two except SHARED_QUADS and PATCH_ROWS, and a matrix's sides are at least 8.
 layout(local_size_x_id = 18) in;
 layout(constant_id = 19) const uint MATRIX_ROWS = 16;
 layout(constant_id = 20) const uint MATRIX_COLUMNS = 16;
@@ -30,10 +30,12 @@ layout(constant_id = 31) const bool RESULTS_BY_ROWS = false;
 const uint THREADS = DOWN * ACROSS * SLICES * SUBGROUP_SIZE;
 const uint ROUND_ROWS = DOWN * MATRIX_ROWS, TILE_ROWS = PATCH_ROWS * ROUND_ROWS;
 const uint TILE_COLUMNS = ACROSS * PATCH_COLUMNS * MATRIX_COLUMNS, TILE_QUADS = TILE_COLUMNS / 4;
+const uint STEPS = STAGE / (SLICES * MATRIX_DEPTH); // Of a stage, in each subgroup.
 
 // A tile is finished in rounds, in each of which every subgroup hands over one row of its patch.
 const uint ROUND_QUADS = ROUND_ROWS * TILE_QUADS, SUM_PITCH = TILE_QUADS + 1;
-const uint RESULTS = ROUND_QUADS >= 4 * THREADS ? 4 : ROUND_QUADS >= 2 * THREADS ? 2 : 1;
+const uint RESULTS = ROUND_QUADS >= 8 * THREADS ? 8 : ROUND_QUADS >= 4 * THREADS ? 4 : ROUND_QUADS >= 2 * THREADS ? 2 : 1;
+const uint EDGE_RESULTS = RESULTS > 2 ? 2 : RESULTS;
 
 struct Shape {
     uint rows, columns, depth, batches;
@@ -65,31 +67,64 @@ uint patch_row() { return gl_SubgroupID / ACROSS % DOWN * MATRIX_ROWS; }
 uint patch_column() { return gl_SubgroupID % ACROSS * PATCH_COLUMNS * MATRIX_COLUMNS; }
 uint own_slice() { return SLICES == 1 ? 0 : gl_SubgroupID / (DOWN * ACROSS); }
 
-void multiply_stage(uint buffer_index)
+Inputs inputs[PATCH_ROWS];
+Weights weights[PATCH_COLUMNS];
+
+// Takes the matrices of one of a stage's steps from shared memory.
+void load_step(uint buffer_index, uint step)
 {
-    const uint first = own_slice() * MATRIX_DEPTH;
-    const uint first_input = buffer_start(INPUT, buffer_index) + staged_offset(INPUT, patch_row(), first);
-    const uint first_weight = buffer_start(WEIGHTS, buffer_index) + staged_offset(WEIGHTS, patch_column(), first);
-    [[unroll]] for (uint k = 0; k < STAGE; k += SLICES * MATRIX_DEPTH) {
-        Inputs inputs[PATCH_ROWS];
-        [[unroll]] for (uint i = 0; i < PATCH_ROWS; i++) {
-            const uint at = first_input + staged_offset(INPUT, i * ROUND_ROWS, k);
-            if (lies_across(INPUT))
-                coopMatLoad(inputs[i], staged, at, INPUT_PITCH, gl_CooperativeMatrixLayoutColumnMajor);
-            else
-                coopMatLoad(inputs[i], staged, at, INPUT_PITCH, gl_CooperativeMatrixLayoutRowMajor);
-        }
-        [[unroll]] for (uint j = 0; j < PATCH_COLUMNS; j++) {
-            const uint at = first_weight + staged_offset(WEIGHTS, j * MATRIX_COLUMNS, k);
-            Weights weights;
-            if (lies_across(WEIGHTS))
-                coopMatLoad(weights, staged, at, WEIGHT_PITCH, gl_CooperativeMatrixLayoutRowMajor);
-            else
-                coopMatLoad(weights, staged, at, WEIGHT_PITCH, gl_CooperativeMatrixLayoutColumnMajor);
-            [[unroll]] for (uint i = 0; i < PATCH_ROWS; i++)
-                sums[i * PATCH_COLUMNS + j] = coopMatMulAdd(inputs[i], weights, sums[i * PATCH_COLUMNS + j]);
-        }
+    const uint k = (step * SLICES + own_slice()) * MATRIX_DEPTH;
+    const uint first_input = buffer_start(INPUT, buffer_index) + staged_offset(INPUT, patch_row(), k);
+    const uint first_weight = buffer_start(WEIGHTS, buffer_index) + staged_offset(WEIGHTS, patch_column(), k);
+    [[unroll]] for (uint i = 0; i < PATCH_ROWS; i++) {
+        const uint at = first_input + staged_offset(INPUT, i * ROUND_ROWS, 0);
+        if (lies_across(INPUT))
+            coopMatLoad(inputs[i], staged, at, INPUT_PITCH, gl_CooperativeMatrixLayoutColumnMajor);
+        else
+            coopMatLoad(inputs[i], staged, at, INPUT_PITCH, gl_CooperativeMatrixLayoutRowMajor);
     }
+    [[unroll]] for (uint j = 0; j < PATCH_COLUMNS; j++) {
+        const uint at = first_weight + staged_offset(WEIGHTS, j * MATRIX_COLUMNS, 0);
+        if (lies_across(WEIGHTS))
+            coopMatLoad(weights[j], staged, at, WEIGHT_PITCH, gl_CooperativeMatrixLayoutRowMajor);
+        else
+            coopMatLoad(weights[j], staged, at, WEIGHT_PITCH, gl_CooperativeMatrixLayoutColumnMajor);
+    }
+}
+
+void multiply_step()
+{
+    [[unroll]] for (uint j = 0; j < PATCH_COLUMNS; j++) {
+        [[unroll]] for (uint i = 0; i < PATCH_ROWS; i++)
+            sums[i * PATCH_COLUMNS + j] = coopMatMulAdd(inputs[i], weights[j], sums[i * PATCH_COLUMNS + j]);
+    }
+}
+
+void take_steps(uint buffer_index, uint first, uint end)
+{
+    [[unroll]] for (uint step = first; step < end; step++) {
+        load_step(buffer_index, step);
+        multiply_step();
+    }
+}
+
+// The next stage goes into shared memory in the middle of this one, where products are left to hide
+// it: early if it has a buffer of its own, and else once the last matrices are in registers.
+//
+// That happens after the last stage too, since NVIDIA's compiler waits for loads at the end of a
+// branch. It stays out of the steps' loop, which that compiler would then find too long to unroll.
+void take_stage(uint first)
+{
+    const uint buffer_index = first / STAGE % BUFFERS, handover = BUFFERS == 1 ? STEPS - 1 : 0;
+    barrier();
+    take_steps(buffer_index, 0, handover);
+    load_step(buffer_index, handover);
+    if (BUFFERS == 1)
+        barrier();
+    share_stage(BUFFERS - 1 - buffer_index);
+    fetch_stage(first + 2 * STAGE);
+    multiply_step();
+    take_steps(buffer_index, handover + 1, STEPS);
 }
 
 // The sums stay in registers only while every index is a constant, so each row tests for its round.
@@ -105,20 +140,33 @@ void share_sums(uint round)
     }
 }
 
-// The slices' total for one of a round's quads.
-Result result_at(uint round, uint index)
+// The slices' total for the `index`th of this thread's quads in a round. Those are in one row or one
+// column, so that they share some of their arguments.
+Result result_at(uint round, uint index, bool inside)
 {
-    const uvec2 place = place_of(index, ROUND_ROWS, TILE_QUADS, RESULTS_BY_ROWS);
+    const uvec2 own = place_of(gl_LocalInvocationID.x, ROUND_ROWS, TILE_QUADS, RESULTS_BY_ROWS);
+    const uvec2 place = own + place_of(index * THREADS, ROUND_ROWS, TILE_QUADS, RESULTS_BY_ROWS);
     const uint at = place.x * SUM_PITCH + place.y;
     precise vec4 total = uintBitsToFloat(staged[at]);
     [[unroll]] for (uint slice = 1; slice < SLICES; slice++)
         total += uintBitsToFloat(staged[at + slice * ROUND_ROWS * SUM_PITCH]);
     const uint row = first_row + round * ROUND_ROWS + place.x, column = first_column + 4 * place.y;
     return Result(total, batch * shape.batch_rows + row, batch * shape.batch_columns + column,
-                  row < shape.rows ? int(shape.columns - column) : 0);
+                  inside ? 4 : row < shape.rows ? int(shape.columns - column) : 0);
 }
 
-// The loops stay rolled, so that the steps' code is there once.
+void finish_round(uint round, bool inside)
+{
+    const uint count = inside ? RESULTS : EDGE_RESULTS;
+    [[dont_unroll]] for (uint first = 0; first * THREADS < ROUND_QUADS; first += count) {
+        [[unroll]] for (uint i = 0; i < count; i++)
+            results[i] = result_at(round, first + i, inside);
+        finish_first_results(count);
+    }
+}
+
+// The loops stay rolled, to keep the steps' code short. It is there a second time for rounds that
+// are all inside the destination, where the tests for its edges would be half of the work.
 void finish_tile()
 {
     const uint rounds = min(PATCH_ROWS, (shape.rows - first_row + ROUND_ROWS - 1) / ROUND_ROWS);
@@ -126,10 +174,11 @@ void finish_tile()
         barrier();
         share_sums(round);
         barrier();
-        [[dont_unroll]] for (uint first = gl_LocalInvocationID.x; first < ROUND_QUADS; first += RESULTS * THREADS) {
-            [[unroll]] for (uint i = 0; i < RESULTS; i++)
-                results[i] = result_at(round, first + i * THREADS);
-            finish_results();
+        if (ROUND_QUADS >= THREADS || gl_LocalInvocationID.x < ROUND_QUADS) {
+            if (first_row + (round + 1) * ROUND_ROWS <= shape.rows && first_column + TILE_COLUMNS <= shape.columns)
+                finish_round(round, true);
+            else
+                finish_round(round, false);
         }
     }
 }
@@ -148,20 +197,14 @@ void main()
     find_lines(INPUT);
     find_lines(WEIGHTS);
     fetch_stage(0);
+    share_stage(0);
+    fetch_stage(STAGE);
     [[unroll]] for (uint i = 0; i < PATCH_ROWS * PATCH_COLUMNS; i++)
         sums[i] = Sums(0);
-    [[dont_unroll]] for (uint first = 0; first < shape.depth; first += STAGE) {
-        // With two buffers, the last turn's barrier came after all reading of this one.
-        const uint buffer_index = first / STAGE % BUFFERS;
-        if (BUFFERS == 1)
-            barrier();
-        share_stage(buffer_index);
-        barrier();
-        // Fetching runs includes some arithmetic, which a compiler can put off until after the
-        // products only if no branch lies between them.
-        if (IN_PACKED_RUNS || first + STAGE < shape.depth)
-            fetch_stage(first + STAGE);
-        multiply_stage(buffer_index);
-    }
+    uint first = 0;
+    [[dont_unroll]] do {
+        take_stage(first);
+        first += STAGE;
+    } while (first < shape.depth);
     finish_tile();
 }

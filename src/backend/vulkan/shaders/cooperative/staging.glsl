@@ -2,13 +2,15 @@
 // elements. Both operands are indexed by the depth and by a side, which is the input's row or the
 // weights' column. A line runs along the depth, or else across it, whichever allows wide loads.
 
-// How each operand is read: see load_pattern in kernels/compute/cooperative.c.
+// How each operand is read: see dn_vk_loading.
 layout(constant_id = 32) const uint INPUT_ORDER = 0;
 layout(constant_id = 33) const uint INPUT_WIDTH = 8;
 layout(constant_id = 34) const uint INPUT_PITCH = 5;
 layout(constant_id = 35) const uint WEIGHT_ORDER = 0;
 layout(constant_id = 36) const uint WEIGHT_WIDTH = 8;
 layout(constant_id = 37) const uint WEIGHT_PITCH = 5;
+layout(constant_id = 38) const bool INPUT_REGULAR = false;
+layout(constant_id = 39) const bool WEIGHTS_REGULAR = false;
 
 const uint ORDER_ALONG = 0, ORDER_ALONG_BY_LINES = 1, ORDER_ACROSS = 2;
 
@@ -28,6 +30,7 @@ Run runs[WEIGHT_LOADS];
 uint order_of(uint m) { return m == INPUT ? INPUT_ORDER : WEIGHT_ORDER; }
 uint width_of(uint m) { return m == INPUT ? INPUT_WIDTH : WEIGHT_WIDTH; }
 uint pitch_of(uint m) { return m == INPUT ? INPUT_PITCH : WEIGHT_PITCH; }
+bool is_regular(uint m) { return m == INPUT ? INPUT_REGULAR : WEIGHTS_REGULAR; }
 uint loads_of(uint m) { return m == INPUT ? INPUT_LOADS : WEIGHT_LOADS; }
 uint first_load(uint m) { return m == INPUT ? 0 : INPUT_LOADS; }
 uint tile_side(uint m) { return m == INPUT ? TILE_ROWS : TILE_COLUMNS; }
@@ -90,11 +93,19 @@ uint depth_offset(uint m, uint k)
 
 uint side_of_load(uint m, uint load) { return side_at(m, own_place(m).x + load * line_step(m)); }
 
-// Notes what stays the same from stage to stage, for lines along the depth.
+// Of a load's octet in a regular operand, from the start of any stage.
+uint offset_in_stage(uint m, uint load)
+{
+    const uvec2 place = own_place(m) + uvec2(load * line_step(m), 0);
+    const uvec2 side_and_k = lies_across(m) ? place.yx : place;
+    return side_offset(m, side_at(m, side_and_k.x)) + depth_offset(m, side_and_k.y) - depth_offset(m, 0);
+}
+
+// Notes what stays the same from stage to stage.
 void find_lines(uint m)
 {
     [[unroll]] for (uint load = 0; load < loads_of(m); load++) {
-        line_starts[first_load(m) + load] = side_offset(m, side_of_load(m, load));
+        line_starts[first_load(m) + load] = is_regular(m) ? offset_in_stage(m, load) : side_offset(m, side_of_load(m, load));
         if (m == INPUT)
             corners[load] = corner_of(shape.sliding, side_of_load(m, load));
     }
@@ -115,6 +126,19 @@ void load_into(inout uvec4 octet, uint m, uint i, uint offset)
         octet[i / 2] = Words(address).at[offset / 2];
     } else {
         octet[i / 2] |= uint(Halves(address).at[offset]) << i % 2 * 16;
+    }
+}
+
+// All that changes between stages is the same in every thread. One past the depth repeats the last.
+void fetch_regular(uint m, uint first)
+{
+    const uint k = min(first, shape.depth - STAGE), offset = depth_offset(m, k);
+    const uvec3 reach = reach_of(shape.sliding, divide(k, shape.by_channels));
+    [[unroll]] for (uint load = 0; load < loads_of(m); load++) {
+        uvec4 octet = uvec4(0);
+        if (m == INPUT ? is_within(corners[load] + reach, shape.sliding.extent) : true)
+            load_into(octet, m, 0, line_starts[first_load(m) + load] + offset);
+        fetched[first_load(m) + load] = octet;
     }
 }
 
@@ -152,10 +176,7 @@ void fetch_across(uint m, uint first)
 
 uvec2 to_halves(vec4 x)
 {
-    if (PACKS_TO_NEAREST)
-        return uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw));
-    const uvec4 bits = encode(FLOAT16, x);
-    return bits.xz | bits.yw << 16;
+    return PACKS_TO_NEAREST ? uvec2(packHalf2x16(x.xy), packHalf2x16(x.zw)) : encode_pairs(FLOAT16, x);
 }
 
 // Those that lie in any way are decoded at once.
@@ -225,6 +246,8 @@ void fetch_operand(uint m, uint first)
         fetch_runs(first);
     else if (m == WEIGHTS && PACKED)
         fetch_decoded(first);
+    else if (is_regular(m))
+        fetch_regular(m, first);
     else if (lies_across(m))
         fetch_across(m, first);
     else
