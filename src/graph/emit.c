@@ -3,6 +3,7 @@
 #include "base/interrupt.h"
 #include "graph/crossing.h"
 #include "runtime/memory/tensor.h"
+#include "runtime/queue/enqueue.h"
 #include "runtime/transfer/transfer.h"
 
 #include <dunnage/memory.h>
@@ -37,6 +38,8 @@ dn_storage *dn_emit_resolve(const dn_emitter *emitter, uint32_t value, dn_view *
 static dunnage_status emit_tasks(const dn_emitter *emitter, const char *label, size_t count,
                                  const dn_task *tasks)
 {
+    if (emitter->repeated)
+        return dn_queue_act(emitter->queue, NULL, &(dn_action){count, tasks, .repeated = true});
     return emitter->queue ? dn_queue_run(emitter->queue, count, tasks)
                           : dn_recording_add(emitter->recording, label, count, tasks);
 }

@@ -15,6 +15,7 @@ typedef struct dn_emitter {
     dunnage_tensor *const *states;
     dunnage_queue *queue; /* Exactly one of these two takes the commands. */
     dn_recording *recording;
+    bool repeated; /* See dn_action. The queue is then a real one. */
 
     DN_ARRAY(dn_task) tasks;
     DN_ARRAY(dn_use) uses;

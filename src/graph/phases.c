@@ -45,14 +45,12 @@ static dunnage_status cut(const dn_ir *ir, const node_marks *marks, dn_phases *p
     const size_t all = ir->nodes.count - ir->load_count;
     size_t end = ir->load_count;
     do {
-        dn_phase phase = {.begin = end};
+        dn_phase phase = {.begin = end, .crosses = marks[end].crosses};
         while (end < ir->nodes.count && !phase.awaited &&
-               (end == phase.begin ||
-                (!marks[end].waits && marks[end].crosses == marks[phase.begin].crosses)))
+               (end == phase.begin || (!marks[end].waits && marks[end].crosses == phase.crosses)))
             phase.awaited = marks[end++].awaited;
         phase.end = end;
-        phase.recorded =
-            !marks[phase.begin].crosses && (end - phase.begin) * MOST_RECORDINGS >= all;
+        phase.recorded = !phase.crosses && (end - phase.begin) * MOST_RECORDINGS >= all;
         DN_TRY(DN_ARRAY_PUSH(phases, phase));
     } while (end < ir->nodes.count);
     return DUNNAGE_OK;
@@ -86,11 +84,38 @@ static dunnage_status record(const dn_phase *phase, dn_emitter *emitter, bool fr
     return DUNNAGE_OK;
 }
 
+static bool is_enqueued(const dn_phase *phase)
+{
+    return !phase->recorded && !phase->crosses;
+}
+
+/* Records the other phases' kernels only so that their pipelines are compiled now, side by side,
+ * and not one by one in the first run. */
+static dunnage_status rehearse(const dn_phases *phases, dn_emitter *emitter)
+{
+    dunnage_device *device = emitter->ir->device;
+    size_t i = 0;
+    while (i < phases->count && !is_enqueued(&phases->items[i]))
+        i++;
+    if (i == phases->count || !device->backend->calls->compile)
+        return DUNNAGE_OK;
+    DN_TRY(dn_recording_create(device, true, &emitter->recording));
+    dunnage_status status = DUNNAGE_OK;
+    for (; !status && i < phases->count; i++) {
+        if (is_enqueued(&phases->items[i]))
+            status = dn_emit(emitter, phases->items[i].begin, phases->items[i].end);
+    }
+    if (!status)
+        status = dn_recording_finish(emitter->recording);
+    dn_recording_release(emitter->recording);
+    return status;
+}
+
 dunnage_status dn_recordings_create(const dn_phases *phases, dn_emitter *emitter, bool frugal,
                                     bool detached, dn_recordings **recordings)
 {
     dn_recordings *made = calloc(1, sizeof *made);
-    dunnage_status status = made ? DUNNAGE_OK : DN_FAIL_MEMORY();
+    dunnage_status status = made ? rehearse(phases, emitter) : DN_FAIL_MEMORY();
     for (size_t i = 0; !status && i < phases->count; i++) {
         if (phases->items[i].recorded)
             status = record(&phases->items[i], emitter, frugal, detached, made);
@@ -113,6 +138,7 @@ void dn_recordings_release(dn_recordings *recordings)
 dunnage_status dn_phases_run(const dn_phases *phases, const dn_recordings *recordings,
                              dn_emitter *emitter)
 {
+    emitter->repeated = recordings != NULL;
     for (size_t i = 0, replayed = 0; i < phases->count; i++) {
         const dn_phase *phase = &phases->items[i];
         DN_TRY(recordings && phase->recorded

@@ -7,6 +7,7 @@
 
 typedef struct dn_phase {
     size_t begin, end; /* Of its nodes. */
+    bool crosses;      /* Its nodes are crossings, and no kernels. */
     bool recorded;     /* Else its nodes are enqueued one by one. */
     bool awaited;      /* A download needs what it makes, and should wait for nothing later. */
 } dn_phase;

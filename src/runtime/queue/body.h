@@ -69,6 +69,7 @@ typedef struct dn_action {
     const dn_task *tasks;
     dn_call *call;
     const dn_use *uses;
+    bool repeated; /* It comes again and again, and so gets the pipelines that a recording would. */
 } dn_action;
 
 /* Whether it is tasks with nothing to write. */
