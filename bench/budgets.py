@@ -4,7 +4,7 @@ Each row also gives the plan's peak and time beside the measured ones, and how l
 Times are predicted from the speeds that `dunnage doctor` measures first. The seeded models take
 17 GB of disk, nearly all for the language model.
 
-With --prepare it only writes those and compiles the pipelines, side by side, and times nothing.
+With --prepare it only writes those and compiles the ONNX models' pipelines, and times nothing.
 """
 
 import argparse
@@ -150,7 +150,7 @@ def measure_row(bench: Bench, row: Row) -> None:
 
 
 class Turn(NamedTuple):
-    """Of the example: its last seconds, and what crosses the bus in a run of its two programs."""
+    """Of the example: its seconds, and what crosses the bus in a run of its two programs."""
 
     token_seconds: float
     prompt_seconds: float
@@ -164,9 +164,7 @@ def run_example(bench: Bench, model: Path, *flags: object) -> Turn:
     ids = np.random.default_rng(0).integers(0, decode.SHAPES["tiny"].vocabulary, tokens)
     command = [arguments.llama, model, "--device", arguments.device, "--count", DECODED_TOKENS]
     report = decode.output_of(*command, "--prompt", ",".join(map(str, ids)), *flags).stderr
-    step, prompt = (
-        float(re.findall(rf"{name}: ([\d.]+)", report)[-1]) for name in ("decode", "prefill")
-    )
+    step, prompt = map(float, re.findall(r"([\d.]+) tokens/s", report))
     crossing = [int(size) for size in re.findall(r"(\d+) cross the bus", report)] or [0, 0]
     return Turn(1 / step, tokens / prompt, crossing[-1], crossing[-2])
 
@@ -178,9 +176,9 @@ def language_model(bench: Bench) -> tuple[Path, int]:
 
 
 def measure_language_model(bench: Bench, bus_speed: float) -> None:
-    """Each turn under the budget pins the weights again, twice, so there is only one."""
+    """Times are those of first runs, since each turn under a budget would pin the weights again."""
     model, budget = language_model(bench)
-    whole = run_example(bench, model, "--repeat", 2)
+    whole = run_example(bench, model)
     fitted = run_example(bench, model, "--memory-budget", budget)
     print_header(
         f"{bench.arguments.shape} float16 in {budget / MEGABYTE:.1f} MB",
