@@ -218,13 +218,14 @@ vec2 load_factors(uint m, uint block)
 }
 
 // The scales of two neighbouring groups of GROUP_SIXES, and then their minima, a byte each. A unit of
-// weights has both groups, so the work is shared.
+// weights has both groups, so the work is shared. The later groups have only their upper two bits
+// where the earlier ones have all six, and one mask that says so takes fewer instructions than a choice.
 uint load_sixes(uint m, uint block, uint pair)
 {
-    const uvec3 halves = load_sixteen(m, block, ALIGNMENT).yzw >> pair % 2 * 16;
-    const uint early = halves.x & 0xffff | halves.y << 16;
-    const uint nibbles = halves.z & 0x0f0f | halves.z << 12 & 0x0f0f0000;
-    return pair < 2 ? early & 0x3f3f3f3f : nibbles | early >> 2 & 0x30303030;
+    const uvec3 words = load_sixteen(m, block, ALIGNMENT).yzw;
+    const uint shift = pair % 2 * 16, later = pair & 2, mask = 0x3f3f - later / 2 * 0x0f0f;
+    const uvec2 both = words.xy >> shift + later & mask | words.zz >> shift + uvec2(0, 4) & ~mask;
+    return (both.x & 0xffff | both.y << 16) & 0x3f3f3f3f;
 }
 
 // A group's scale and minimum.

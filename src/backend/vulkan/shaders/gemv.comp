@@ -37,8 +37,9 @@ struct Shape {
 
 #include "packed.glsl"
 
-// A residual is then on its way while the weights are. Decoding has no registers to spare for that.
-#define FETCHES_EARLY (!PACKED && ROWS <= 4)
+// A residual is then on its way while the weights are. Packed ones leave no registers for that, so
+// there it comes while the lanes' sums are added.
+#define FETCHES_EARLY (ROWS <= 4)
 #include "epilogue.glsl"
 
 // With so few rows, a unit of the input stays in registers while the team's quads pass by. Packed
@@ -73,7 +74,9 @@ uint first_of_run(uint unit, uint run)
 // Columns past the last repeat it, and are never stored.
 uint block_of(uint column, uint unit)
 {
-    return column_start(batch, min(column, shape.columns - 1)) + unit / (BLOCK_ELEMENTS / UNIT) * BLOCK_BYTES;
+    // The mask changes nothing, but spares each load its own.
+    const uint start = column_start(batch, min(column, shape.columns - 1)) & ~(ALIGNMENT - 1);
+    return start + unit / (BLOCK_ELEMENTS / UNIT) * BLOCK_BYTES;
 }
 
 layout(buffer_reference, buffer_reference_align = 4) readonly restrict buffer ReadWords { uint at[]; };
@@ -223,11 +226,11 @@ vec4 load_input(uint row, uint k, uint q)
 void hold_input(uint unit)
 {
     [[unroll]] for (uint i = 0; i < ROWS * RUNS; i++) {
-        vec4 total = vec4(0);
-        [[unroll]] for (uint q = 0; q < RUN / 4; q++) {
+        [[unroll]] for (uint q = 0; q < RUN / 4; q++)
             held_input[i * RUN / 4 + q] = load_input(i / RUNS, first_of_run(unit, i % RUNS), q);
+        vec4 total = held_input[i * RUN / 4];
+        [[unroll]] for (uint q = 1; q < RUN / 4; q++)
             total += held_input[i * RUN / 4 + q];
-        }
         input_sums[i] = (total.x + total.y) + (total.z + total.w);
     }
 }
@@ -325,6 +328,12 @@ Result own_result(uint tile, uint first)
     return Result(vec4(0), batch * shape.rows + row, column, exists ? int(shape.columns - column) : 0);
 }
 
+void fetch_argument(uint tile)
+{
+    const Result own = own_result(tile, 0);
+    fetch_early(0, own.row, own.column, own.count);
+}
+
 // The thread that stores a result of the earlier product is the one that reads it.
 void finish_earlier()
 {
@@ -386,10 +395,10 @@ void main()
         finish_tile(tile, slot, true);
         barrier();
     }
-    if (FETCHES_EARLY) {
-        const Result own = own_result(tile, 0);
-        fetch_early(0, own.row, own.column, own.count);
-    }
+    if (FETCHES_EARLY && !PACKED)
+        fetch_argument(tile);
     multiply_tile(WEIGHTS, tile, team, lane);
+    if (FETCHES_EARLY && PACKED)
+        fetch_argument(tile);
     finish_tile(tile, slot, false);
 }

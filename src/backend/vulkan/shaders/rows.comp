@@ -133,6 +133,9 @@ void main()
         fetch_early(i, own_row(), own_column(0, i), columns_from(own_column(0, i)));
     if (ONE_TURN)
         load_turn(0);
+    // Or a compiler puts the early loads after the wait for the row's, to save registers.
+    if (FETCHES_EARLY)
+        barrier();
     const bool largest = MODE == MAX || KIND == JOB_SOFTMAX;
     float centre = 0, spread = 0;
     if (GIVEN_CENTRE)
