@@ -172,6 +172,7 @@ def time_peers(problem: Problem, traffic: int) -> Timings:
         for shape in problem.input_shapes
     ]
     indices = draw_indices(problem.indices, problem.shape[problem.axis], random)
+    indices = indices[: problem.picks or None]
     expected = np.ascontiguousarray(result_of(problem, inputs, indices))
     data = Operands(inputs, indices, np.empty_like(expected))
 

@@ -59,7 +59,7 @@ def function_of(problem: Problem) -> Callable[..., torch.Tensor]:
     )
     flipped = [axis for axis, step in enumerate(problem.steps) if step < 0]
     widths = [margin for margin in reversed(problem.margins) if margin for _ in range(2)]
-    indices = draw_indices(problem.indices, problem.shape[problem.axis])
+    indices = draw_indices(problem.indices, problem.shape[problem.axis])[: problem.picks or None]
     scale, bias = torch.rand(2, 3, 1, 1, device="cuda")
     result_dtype = getattr(torch, problem.normalised or problem.dtype)
     is_view = any(problem.crops) or set(problem.steps) != {1}

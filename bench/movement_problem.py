@@ -24,6 +24,7 @@ class Problem:
     parts: int
     later_extent: int
     indices: str  # shuffled, scattered, hot or consecutive
+    picks: int  # The first so many of those indices; 0 for all.
     normalised: str | None
 
     @property

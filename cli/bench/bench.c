@@ -17,6 +17,7 @@ typedef struct settings {
 /* The longest axis gives way, so that the problem keeps its character. */
 static bench_problem shrunk(bench_problem problem, uint64_t factor)
 {
+    const int64_t indexed_extent = problem.shape[problem.axis];
     for (; factor > 1; factor /= 2) {
         int64_t *longest = problem.shape;
         for (int axis = 1; axis < bench_rank(&problem); axis++)
@@ -26,6 +27,7 @@ static bench_problem shrunk(bench_problem problem, uint64_t factor)
         else if (problem.shape[0] > 1)
             problem.shape[0] /= 2;
     }
+    problem.picks = problem.picks * problem.shape[problem.axis] / indexed_extent;
     return problem;
 }
 

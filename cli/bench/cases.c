@@ -67,6 +67,8 @@ static const bench_problem more_cases[] = {
     {"NHWC to NCHW", F32, .shape = {448, 224, 224, 3}, TO_NCHW},
     {"NCHW to NHWC", U8, .shape = {44, 3, 1080, 1920}, TO_NHWC},
     {"Transpose, odd sizes", U8, .shape = {16383, 16385}, TRANSPOSE},
+    {"NHWC to NCHW", U8, .shape = {106, 1096, 47, 31}, TO_NCHW},
+    {"Gather 65% of a last axis", BENCH_GATHER, F16, .shape = {4096, 50257}, .axis = 1, .picks = 32768},
     {"Gather consecutive rows", BENCH_GATHER, F32, .shape = {1048576, 64}, .indices = BENCH_CONSECUTIVE},
     {"Gather hot rows", BENCH_GATHER, F32, .shape = {1048576, 64}, .indices = BENCH_HOT},
     {"Gather scattered rows", BENCH_GATHER, F32, .shape = {1048576, 64}, .indices = BENCH_SCATTERED},

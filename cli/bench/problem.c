@@ -78,6 +78,8 @@ bench_view bench_output(const bench_problem *problem)
         view.shape[axis] += 2 * problem->margins[axis];
     if (problem->op == BENCH_CONCAT)
         view.shape[problem->axis] += (problem->parts - 1) * problem->later_extent;
+    if (problem->picks)
+        view.shape[problem->axis] = problem->picks;
     if (problem->op == BENCH_PIXEL_SHUFFLE) {
         view.shape[1] /= 4;
         view.shape[2] *= 2;
@@ -181,14 +183,15 @@ json_t *bench_problem_json(const bench_problem *problem)
         order[axis] = source_axis(problem, axis);
         steps[axis] = problem->steps[axis] ? problem->steps[axis] : 1;
     }
-    return json_pack(
-        "{ss ss ss so sI sI so so so so ss si sI sI ss ss?}", "name", problem->name, "op",
-        ops[problem->op], "dtype", dunnage_dtype_name(problem->dtype), "shape",
-        list_json(rank, problem->shape), "input_offset", (json_int_t)problem->input_offset,
-        "output_offset", (json_int_t)problem->output_offset, "crops",
-        list_json(rank, problem->crops), "steps", list_json(rank, steps), "order",
-        list_json(rank, order), "margins", list_json(rank, problem->margins), "pad_mode",
-        pad_modes[problem->pad_mode], "axis", problem->axis, "parts", (json_int_t)problem->parts,
-        "later_extent", (json_int_t)problem->later_extent, "indices", indices[problem->indices],
-        "normalised", problem->normalised ? dunnage_dtype_name(problem->normalised) : NULL);
+    return json_pack("{ss ss ss so sI sI so so so so ss si sI sI ss sI ss?}", "name", problem->name,
+                     "op", ops[problem->op], "dtype", dunnage_dtype_name(problem->dtype), "shape",
+                     list_json(rank, problem->shape), "input_offset",
+                     (json_int_t)problem->input_offset, "output_offset",
+                     (json_int_t)problem->output_offset, "crops", list_json(rank, problem->crops),
+                     "steps", list_json(rank, steps), "order", list_json(rank, order), "margins",
+                     list_json(rank, problem->margins), "pad_mode", pad_modes[problem->pad_mode],
+                     "axis", problem->axis, "parts", (json_int_t)problem->parts, "later_extent",
+                     (json_int_t)problem->later_extent, "indices", indices[problem->indices],
+                     "picks", (json_int_t)problem->picks, "normalised",
+                     problem->normalised ? dunnage_dtype_name(problem->normalised) : NULL);
 }

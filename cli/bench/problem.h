@@ -37,6 +37,7 @@ typedef struct bench_problem {
     int axis;                    /* Of a concat or a gather. */
     int64_t parts, later_extent; /* A concat's inputs; the extent of all but the first. */
     bench_indices indices;
+    int64_t picks;            /* A gather's indices; 0 means as many as its axis is long. */
     dunnage_dtype normalised; /* If set, the result is scaled and shifted along axis 1, as this. */
 } bench_problem;
 

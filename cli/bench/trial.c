@@ -48,7 +48,8 @@ static dunnage_status prepare_indices(bench_trial *trial, dunnage_queue *queue)
     if (!trial->host_indices)
         return DUNNAGE_OUT_OF_MEMORY;
     draw_indices(trial->problem->indices, count, trial->host_indices);
-    return upload(queue, DUNNAGE_INT64, 1, &count, trial->host_indices, &trial->indices);
+    const int64_t picks = bench_output(trial->problem).shape[trial->problem->axis];
+    return upload(queue, DUNNAGE_INT64, 1, &picks, trial->host_indices, &trial->indices);
 }
 
 static dunnage_status move(const bench_trial *trial, dunnage_queue *queue, dunnage_tensor **result)
