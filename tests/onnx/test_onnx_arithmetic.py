@@ -192,6 +192,19 @@ def test_conv_transpose_makes_no_nan(
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize("window", [2, 3, 4, 5])
+def test_conv_transpose_leaves_out_only_what_the_pads_take(window, stride):
+    for length, before, after in itertools.product([1, 3], range(4), [0, 2]):
+        if before + after >= (length - 1) * stride + window:
+            continue
+        operands = [floats(1, 2, length, 2), floats(2, 32, window, 4), floats(32)]
+        attributes = {"strides": [stride, 2], "dilations": [1, 1], "pads": [before, 1, after, 1]}
+        attributes |= {"output_padding": [before % stride, 0], "group": 1}
+        actual = run("ConvTranspose", operands, "cpu", constants=[1, 2], **attributes)
+        np.testing.assert_allclose(actual, transposed_conv(*operands, **attributes), atol=1e-5)
+
+
 @pytest.mark.parametrize("stored", ["floats", "integers"])
 def test_conv_transpose_by_finite_weights_is_not_added_tap_by_tap(stored):
     weights = {"w": floats(8, 8, 4, 4)}

@@ -12,9 +12,16 @@
 
 enum { SPATIAL = 2, MOST_AXES = 3 + 2 * DN_ONNX_MAX_SPATIAL, MOST_BLOCKS = 1 << 16 };
 
+enum {
+    MOST_GROUPS = 3, /* Of an axis: those with more taps and with fewer, and one of them parted. */
+    FEW_PLACES = 16, /* Beside this many, one more is worth another kernel. */
+    MANY_OUTPUTS = 32, /* Fewer need the other phases' channels to fill a kernel. */
+};
+
 /* Neighbouring phases of an axis. The first has the weights at `first`, and then a stride apart. */
 typedef struct phase_group {
     int64_t first, count, taps;
+    int64_t skipped; /* The places before the first that is computed. */
 } phase_group;
 
 typedef struct transposed_conv {
@@ -24,6 +31,7 @@ typedef struct transposed_conv {
     int64_t outputs;
     dn_import_window window;
     int64_t start[DN_ONNX_MAX_SPATIAL], end[DN_ONNX_MAX_SPATIAL]; /* Of the results that stay. */
+    int64_t origin[DN_ONNX_MAX_SPATIAL];                          /* The first that is computed. */
     int64_t places[DN_ONNX_MAX_SPATIAL];                          /* In each phase. */
     phase_group groups[DN_ONNX_MAX_SPATIAL];                      /* Those being computed. */
 } transposed_conv;
@@ -84,8 +92,8 @@ static dunnage_tensor *crop(dn_import *node, const transposed_conv *c, dunnage_t
 {
     int64_t before[DN_MAX_RANK] = {0}, after[DN_MAX_RANK] = {0};
     for (int i = 0; i < c->window.rank; i++) {
-        before[SPATIAL + i] = -c->start[i];
-        after[SPATIAL + i] = c->end[i] - dn_import_type_of(y).shape[SPATIAL + i];
+        before[SPATIAL + i] = c->origin[i] - c->start[i];
+        after[SPATIAL + i] = c->end[i] - c->origin[i] - dn_import_type_of(y).shape[SPATIAL + i];
     }
     return DN_OP(node, dunnage_op_pad, y, before, after, NULL);
 }
@@ -99,8 +107,8 @@ static dunnage_tensor *convolve_groups(dn_import *node, const transposed_conv *c
     for (int i = 0; i < c->window.rank; i++) {
         if (c->groups[i].taps == 0 || c->input.shape[SPATIAL + i] == 0)
             return spread_bias(node, c, &type);
-        before[i] = (c->groups[i].taps - 1) * c->window.dilations[i];
-        after[i] = c->places[i] - c->input.shape[SPATIAL + i];
+        before[i] = (c->groups[i].taps - 1) * c->window.dilations[i] - c->groups[i].skipped;
+        after[i] = c->groups[i].skipped + c->places[i] - c->input.shape[SPATIAL + i];
         phases *= c->groups[i].count;
     }
     dunnage_tensor *bias = NULL;
@@ -117,21 +125,59 @@ static dunnage_tensor *convolve_groups(dn_import *node, const transposed_conv *c
     return DN_OP(node, dunnage_op_reshape, y, type.rank, type.shape);
 }
 
-/* All the phases of the axes from this one on. Where the stride does not divide the window, the
- * later ones have one tap fewer. */
+/* The phases from that of result `position` up to the next change. Where the stride does not divide
+ * the window, the later ones have one tap fewer. */
+static phase_group group_at(const dn_import_window *window, int axis, int64_t position)
+{
+    const int64_t extent = window->extents[axis], stride = window->strides[axis];
+    const int64_t taps = dn_divide_up(extent, stride), longer = extent - (taps - 1) * stride;
+    const int64_t first = position % stride;
+    return (phase_group){first, (first < longer ? longer : stride) - first,
+                         taps - (first >= longer), position / stride};
+}
+
+/* All the phases of the axes from this one on, in the order of their results. */
 static dunnage_tensor *convolve_phases(dn_import *node, transposed_conv *c, int axis)
 {
     if (is_past_axes(c, axis))
         return convolve_groups(node, c);
-    const int64_t extent = c->window.extents[axis], stride = c->window.strides[axis];
-    const int64_t taps = dn_divide_up(extent, stride), longer = extent - (taps - 1) * stride;
-    c->groups[axis] = (phase_group){0, longer, taps};
-    dunnage_tensor *parts[2] = {convolve_phases(node, c, axis + 1)};
-    if (longer == stride)
-        return parts[0];
-    c->groups[axis] = (phase_group){longer, stride - longer, taps - 1};
-    parts[1] = convolve_phases(node, c, axis + 1);
-    return DN_OP(node, dunnage_op_concat, 2, parts, SPATIAL + axis, NULL);
+    dunnage_tensor *parts[MOST_GROUPS] = {0};
+    size_t count = 0;
+    phase_group *group = &c->groups[axis];
+    const int64_t end = c->origin[axis] + c->window.strides[axis];
+    for (int64_t position = c->origin[axis]; position < end; position += group->count) {
+        *group = group_at(&c->window, axis, position);
+        group->count = DN_MIN(group->count, end - position);
+        parts[count++] = convolve_phases(node, c, axis + 1);
+    }
+    return count == 1 ? parts[0]
+                      : DN_OP(node, dunnage_op_concat, count, parts, SPATIAL + axis, NULL);
+}
+
+static bool is_on_cpu(dn_import *node)
+{
+    dunnage_device_info info = {.struct_size = sizeof info};
+    return dn_import_try(node, dunnage_device_describe(dunnage_queue_device(node->queue), &info)) &&
+           info.kind == DUNNAGE_DEVICE_CPU;
+}
+
+/* Leaves out the places that the pads would take off again. Phases then start at different places,
+ * and if that parts a group into two kernels, it must save much. A GPU loses by that, since small
+ * pictures leave it idle anyway. */
+static void trim(dn_import *node, transposed_conv *c, int axis)
+{
+    const dn_import_window *window = &c->window;
+    const int64_t start = c->start[axis], stride = window->strides[axis];
+    const int64_t places = dn_divide_up(DN_MAX(c->end[axis] - start, 0), stride);
+    if (window->dilations[axis] > 1 || start < 0 || start > window->extents[axis] - stride ||
+        places < c->input.shape[SPATIAL + axis])
+        return;
+    const bool parts_group = start % stride != 0 && (window->extents[axis] - start) % stride != 0;
+    if (parts_group && (c->places[axis] - places < dn_divide_up(places, FEW_PLACES) ||
+                        c->outputs / window->options.groups < MANY_OUTPUTS || !is_on_cpu(node)))
+        return;
+    c->origin[axis] = start;
+    c->places[axis] = places;
 }
 
 static dunnage_tensor *compute_by_phases(dn_import *node, transposed_conv *c)
@@ -139,6 +185,7 @@ static dunnage_tensor *compute_by_phases(dn_import *node, transposed_conv *c)
     const int rank = c->window.rank;
     int64_t order[MOST_AXES] = {0, 1}, merged[MOST_AXES] = {c->input.shape[0], c->outputs};
     for (int i = 0; i < rank; i++) {
+        trim(node, c, i);
         order[SPATIAL + 2 * i] = SPATIAL + rank + i;
         order[SPATIAL + 2 * i + 1] = SPATIAL + i;
         merged[SPATIAL + i] = c->places[i] * c->window.strides[i];
@@ -203,7 +250,7 @@ static void add_blocks(dn_import *node, transposed_conv *c, int axis, dunnage_te
     }
     const int64_t extent = c->window.extents[axis], length = block_length(&c->window, axis);
     for (int64_t first = 0; first < extent && !node->status; first += length) {
-        c->groups[axis] = (phase_group){first, DN_MIN(length, extent - first), 1};
+        c->groups[axis] = (phase_group){first, DN_MIN(length, extent - first), .taps = 1};
         add_blocks(node, c, axis + 1, sums);
     }
 }
@@ -230,7 +277,7 @@ static dunnage_tensor *compute_by_taps(dn_import *node, transposed_conv *c)
 /* Here the pads come off the result. A wanted shape decides them, if there is one. */
 static bool read_extents(dn_import *node, transposed_conv *c)
 {
-    const dn_import_window *window = &c->window;
+    dn_import_window *window = &c->window;
     const int rank = window->rank;
     const bool upper = window->auto_pad == DN_PAD_SAME_UPPER;
     const bool same = upper || window->auto_pad == DN_PAD_SAME_LOWER;
@@ -254,6 +301,11 @@ static bool read_extents(dn_import *node, transposed_conv *c)
         c->start[i] = start;
         c->end[i] = start + length;
         c->places[i] = DN_MAX(places, dn_divide_up(DN_MAX(c->end[i], 0), stride));
+        /* Any stride gives the same from one input. With this one, no tap meets padding. */
+        if (input == 1 && window->dilations[i] == 1 && stride < reach && c->end[i] <= reach) {
+            window->strides[i] = reach;
+            c->places[i] = 1;
+        }
     }
     return true;
 }
