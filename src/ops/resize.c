@@ -14,6 +14,9 @@
 /* Taken apart, this many taps fuse into a pass each, with nothing in between. */
 enum { FEW_TAPS = 4 };
 
+/* Elements that are worth gathering as a row. */
+enum { LONG_ROW = 8 };
+
 /* ---- Tables ---- */
 
 static dunnage_tensor *table(dunnage_scope *scope, dunnage_dtype dtype, int rank,
@@ -150,6 +153,8 @@ static const dunnage_tensor *convert(dunnage_scope *scope, const dunnage_tensor 
 static const dunnage_tensor *resize_axes(dunnage_scope *scope, const dunnage_tensor *x, int count,
                                          const dn_resized_axis *axes)
 {
+    if (!x)
+        return NULL;
     const dunnage_resize_options *options = axes->options;
     const dunnage_dtype dtype = x->view.dtype;
     const bool nearest = options->mode == DUNNAGE_RESIZE_NEAREST;
@@ -161,6 +166,31 @@ static const dunnage_tensor *resize_axes(dunnage_scope *scope, const dunnage_ten
             x = extrapolate(scope, along, x);
     }
     return convert(scope, x, dtype);
+}
+
+/* A gather's result is row-major. So where the source's channels lie innermost, as a convolution
+ * leaves them, they are made the last axis, and every gather moves whole rows of them. */
+static const dunnage_tensor *resize_as_laid_out(dunnage_scope *scope, const dunnage_tensor *x,
+                                                int count, dn_resized_axis *axes)
+{
+    const int rank = x->view.rank;
+    int order[DN_MAX_RANK];
+    int64_t there[DN_MAX_RANK], back[DN_MAX_RANK];
+    dn_view_axis_order(&x->view, order);
+    bool has_rows = x->view.shape[order[rank - 1]] >= LONG_ROW;
+    for (int i = 0; i < count; i++)
+        has_rows &= axes[i].axis != order[rank - 1];
+    if (!has_rows)
+        return resize_axes(scope, x, count, axes);
+
+    for (int i = 0; i < rank; i++) {
+        there[i] = order[i];
+        back[order[i]] = i;
+    }
+    for (int i = 0; i < count; i++)
+        axes[i].axis = (int)back[axes[i].axis];
+    x = resize_axes(scope, DUNNAGE_VIEW(scope, permute, x, rank, there), count, axes);
+    return DUNNAGE_VIEW(scope, permute, x, rank, back);
 }
 
 static dunnage_status read_options(const dunnage_resize_options *given,
@@ -281,7 +311,7 @@ static dunnage_status resize(dunnage_queue *queue, const dunnage_tensor *source,
 
     dunnage_scope *scope;
     DN_TRY(dunnage_scope_create(queue, NULL, &scope));
-    const dunnage_tensor *y = resize_axes(scope, source, count, axes);
+    const dunnage_tensor *y = resize_as_laid_out(scope, source, count, axes);
     if (y)
         DUNNAGE_TRY(scope, deliver(queue, y, result));
     const dunnage_status status = dunnage_scope_check(scope);
