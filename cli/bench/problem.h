@@ -36,8 +36,8 @@ typedef struct bench_problem {
     dunnage_pad_mode pad_mode;
     int axis;                    /* Of a concat or a gather. */
     int64_t parts, later_extent; /* A concat's inputs; the extent of all but the first. */
+    int64_t picks;               /* A gather's indices; 0 means as many as its axis is long. */
     bench_indices indices;
-    int64_t picks;            /* A gather's indices; 0 means as many as its axis is long. */
     dunnage_dtype normalised; /* If set, the result is scaled and shifted along axis 1, as this. */
 } bench_problem;
 

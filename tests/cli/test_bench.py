@@ -17,7 +17,7 @@ def bench(*arguments):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("selection", "count"),
-    [(("--set", "gpu"), 20), (("--set", "more"), 11), (("--sweep", "24"), 24)],
+    [(("--set", "gpu"), 20), (("--set", "more"), 13), (("--sweep", "24"), 24)],
 )
 def test_every_case_is_right_in_one_pass(device, selection, count):
     finished = bench("--device", device, "--shrink", "1024", "--json", *selection)

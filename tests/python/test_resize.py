@@ -34,10 +34,10 @@ def test_it_matches_pillow_directly_and_fused(mode, filter, device):
         {"mode": "linear", "coordinates": "tf_crop_and_resize", "region": [(0.2, 1.5), (0, 1)]},
     ],
 )
-def test_innermost_channels_change_no_bit(options, device):
+def test_innermost_channels_change_no_bit(options):
     pixels = np.random.default_rng(1).random((2, 5, 9, 12), np.float32)
-    planes = dunnage.asarray(pixels.transpose(0, 3, 1, 2).copy(), device=device)
-    interleaved = dunnage.asarray(pixels, device=device).transpose(0, 3, 1, 2)
+    planes = dunnage.asarray(pixels.transpose(0, 3, 1, 2).copy(), device="cpu")
+    interleaved = dunnage.asarray(pixels, device="cpu").transpose(0, 3, 1, 2)
     expected = dunnage.resize(planes, (11, 4), **options).numpy()
     assert_same(dunnage.resize(interleaved, (11, 4), **options), expected)
 

@@ -47,14 +47,19 @@ static dn_work bind(const dn_job *job)
     return work;
 }
 
-static recorder encode(size_t count, const dn_job *jobs)
+static recorder encode_for(const dn_vk_limits *limits, size_t count, const dn_job *jobs)
 {
-    recorder seen = {{&large_gpu, record_launch, .barrier = record_barrier}, .one_pipeline = true};
+    recorder seen = {{limits, record_launch, .barrier = record_barrier}, .one_pipeline = true};
     dn_work works[200];
     for (size_t i = 0; i < count; i++)
         works[i] = bind(&jobs[i]);
     assert_ok(dn_vk_encode_move(&seen.encoder, count, works));
     return seen;
+}
+
+static recorder encode(size_t count, const dn_job *jobs)
+{
+    return encode_for(&large_gpu, count, jobs);
 }
 
 /* A contiguous destination, from a source with these strides. */
@@ -126,6 +131,36 @@ static void large_cases_reach_their_kernels(void **state)
     assert_in_range(count_reaching(large_row_copy, "move_rows"), 50, 100);
     assert_in_range(count_reaching(large_picture, "move_general_plain"), 50, 100);
     assert_in_range(count_reaching(large_pick, "move_pick"), 50, 100);
+}
+
+/* Of ten cases on two compute units, those that this shader runs with that constant above `least`.
+ */
+static int count_larger(void (*generate)(move_case *), const char *shader, int constant,
+                        uint32_t least)
+{
+    dn_vk_limits limits = large_gpu;
+    limits.compute_units = 2;
+    int count = 0;
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        move_case c = {.random = dn_hash_mix(seed)};
+        generate(&c);
+        dn_job jobs[6];
+        for (size_t i = 0; i < c.tasks.count; i++)
+            jobs[i] = c.tasks.items[i].job;
+        const dn_vk_launch launch = encode_for(&limits, c.tasks.count, jobs).first;
+        count += strcmp(launch.shader->name, shader) == 0 && launch.constants[constant] > least;
+        move_case_free(&c);
+    }
+    return count;
+}
+
+static void larger_cases_reach_their_paths(void **state)
+{
+    (void)state;
+    enum { CONCAT_STORES = 3, PICK_IN_PIECES = 7, SHUFFLE_STORES = 21 };
+    assert_in_range(count_larger(large_shuffle, "move_shuffle", SHUFFLE_STORES, 0), 6, 10);
+    assert_in_range(count_larger(large_concat, "move_concat", CONCAT_STORES, 1), 6, 10);
+    assert_in_range(count_larger(long_pick, "move_pick", PICK_IN_PIECES, 0), 6, 10);
 }
 
 static void only_short_rows_with_far_neighbours_take_turns(void **state)
@@ -262,6 +297,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kernels_follow_the_normalised_problem),
         cmocka_unit_test(large_cases_reach_their_kernels),
+        cmocka_unit_test(larger_cases_reach_their_paths),
         cmocka_unit_test(only_short_rows_with_far_neighbours_take_turns),
         cmocka_unit_test(small_moves_share_one_pipeline),
         cmocka_unit_test(replayed_moves_get_pipelines_for_steps_and_not_extents),

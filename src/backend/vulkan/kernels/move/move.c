@@ -14,6 +14,10 @@ enum {
     FEWEST_TO_GROW = 256,
     /* Shorter rows waste part of what memory delivers, unless a tile joins their neighbours. */
     LONG_ROW_BYTES = 64,
+    /* But a tile works on each element, which for bytes soon costs more. */
+    LONG_BYTE_ROW = 24,
+    /* Shorter rows of bytes leave the general kernel only narrow stores. */
+    TINY_ROW_BYTES = 8,
     /* The first-level cache serves elements this close, as a picture's channels are. */
     CLOSE_STRIDE_BYTES = 4,
 };
@@ -45,8 +49,12 @@ static bool needs_tile(const dn_job *job)
     const int64_t stride = dn_abs(dn_view_last_stride(from)), bytes = dn_view_element_bytes(from);
     if (stride <= 1) {
         const int nearest = dn_view_nearest_rows(from);
-        return nearest >= 0 && nearest != from->rank - 2 &&
-               dn_view_last_extent(from) * bytes < LONG_ROW_BYTES;
+        const int64_t row = dn_view_last_extent(from) * bytes;
+        const bool bare_bytes = bytes == 1 && !job->step_count;
+        if (nearest == from->rank - 2)
+            return nearest >= 0 && bare_bytes && dn_view_last_stride(from) < 0 &&
+                   row < TINY_ROW_BYTES;
+        return nearest >= 0 && row < (bare_bytes ? LONG_BYTE_ROW : LONG_ROW_BYTES);
     }
     if (job->step_count > 0 && stride * bytes <= CLOSE_STRIDE_BYTES)
         return false;

@@ -81,6 +81,12 @@ static inline int64_t dn_view_element_bytes(const dn_view *view)
     return dunnage_dtype_bits(view->dtype) / 8;
 }
 
+/* The least number of steps of so many bytes that makes whole chunks. */
+static inline int64_t dn_vk_chunk_period(int64_t bytes)
+{
+    return DN_VK_CHUNK_BYTES >> __builtin_ctzll((uint64_t)bytes | DN_VK_CHUNK_BYTES);
+}
+
 /* Whether every row of the last axis starts at a multiple of `width`, a power of two. */
 bool dn_view_rows_align(const dn_view *view, int64_t width);
 

@@ -34,6 +34,9 @@ typedef struct plane_parameters {
 enum {
     SECTOR_BYTES = 32,    /* Two tiles that share one both write it, at twice the cost. */
     SHORTEST_BYTES = 64,  /* The tile kernel is better at joining shorter rows. */
+    RAGGED_BYTES = 144,   /* It also is at bytes up to here, if it spares their ragged ends. */
+    TALL_BYTES = 512,     /* The ends of such a height hardly count, */
+    NARROWEST_BYTES = 24, /* and beside it a width need only fill most of two chunks. */
     ENOUGH_BYTES = 16384, /* A side this long gains nothing from another axis. */
     BANKS = 32,
     BANK_SKEW = 5,      /* Between the chunks that neighbouring threads load. */
@@ -81,6 +84,19 @@ static bool side_aligns(const dn_vk_plane_side *side, const dn_view *view, int64
     return edges * dn_view_element_bytes(view) % bytes == 0;
 }
 
+/* Here each row of the destination has two ragged ends, while the tile kernel joins rows that
+ * follow each other. But that kernel works on each element, which costs most for narrow ones. */
+static bool beats_tile(const dn_vk_plane *plane, const dn_view *to)
+{
+    const int64_t bytes = dn_view_element_bytes(to);
+    const int64_t height = plane->height.extent * bytes, width = plane->width.extent * bytes;
+    const bool joined = to->strides[plane->width.axes[0]] == plane->height.extent;
+    if (bytes == 1 && joined && !plane->height.aligned && height < RAGGED_BYTES)
+        return false;
+    return height >= SHORTEST_BYTES &&
+           width >= (bytes < 4 && height >= TALL_BYTES ? NARROWEST_BYTES : SHORTEST_BYTES);
+}
+
 bool dn_vk_plane_find(const dn_job *job, dn_vk_plane *plane)
 {
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
@@ -95,7 +111,7 @@ bool dn_vk_plane_find(const dn_job *job, dn_vk_plane *plane)
         continue;
     height->aligned = side_aligns(height, to, SECTOR_BYTES);
     width->aligned = side_aligns(width, from, DN_VK_CHUNK_BYTES);
-    return DN_MIN(height->extent, width->extent) * dn_view_element_bytes(to) >= SHORTEST_BYTES;
+    return beats_tile(plane, to);
 }
 
 /* The tile of `chunks` source chunks a row, with the least height that needs no more tiles. */

@@ -9,6 +9,8 @@ enum {
     TILE_BYTES = 8192,       /* Several fit a compute unit, so that some load while others store. */
     MOST_ELEMENTS = 1 << 15, /* The shader's divisions are exact below twice this. */
     BANKS = 32,
+    LEAST_BANK_SHIFT = 5,
+    MOST_BANK_SHIFT = 7,
 };
 
 static int64_t stride_bytes(const dn_view *view, int axis)
@@ -154,20 +156,13 @@ static int64_t place_in_tile(const dn_vk_tiling *tiling, const dn_axis_list *lis
     return place;
 }
 
-/* The turns that shared memory takes to serve the first threads' first reads. */
-static int bank_conflicts(const dn_vk_tiling *tiling, const dn_view *to)
+/* The turns that shared memory takes to serve a word to each of as many threads as it has banks. */
+static int turns_for(const int64_t *words, int shift)
 {
-    const dn_tile_side *side = &tiling->destination;
     int64_t latest[BANKS];
     int turns[BANKS] = {0}, most = 0;
-    for (int64_t thread = 0; thread < BANKS; thread++) {
-        const int64_t column =
-            thread % side->chunks_per_row * DN_VK_CHUNK_BYTES / dn_view_element_bytes(to);
-        const int64_t word =
-            (tiling->run_start + place_in_tile(tiling, &side->run_axes, column) +
-             place_in_tile(tiling, &side->row_axes, thread / side->chunks_per_row)) /
-            4;
-        const int64_t bank = (word + word / BANKS) % BANKS;
+    for (int thread = 0; thread < BANKS; thread++) {
+        const int64_t word = words[thread], bank = (word + (word >> shift)) & (BANKS - 1);
         if (turns[bank] == 0 || latest[bank] != word)
             turns[bank]++;
         latest[bank] = word;
@@ -176,17 +171,40 @@ static int bank_conflicts(const dn_vk_tiling *tiling, const dn_view *to)
     return most;
 }
 
-static void pad_rows(dn_vk_tiling *tiling, const dn_job *job, int64_t limit)
+/* The words that the first threads read first. */
+static void find_first_words(const dn_vk_tiling *tiling, const dn_view *to, int64_t *words)
 {
-    int64_t best_padding = 0;
+    const dn_tile_side *side = &tiling->destination;
+    for (int64_t thread = 0; thread < BANKS; thread++) {
+        const int64_t column =
+            thread % side->chunks_per_row * DN_VK_CHUNK_BYTES / dn_view_element_bytes(to);
+        words[thread] = (tiling->run_start + place_in_tile(tiling, &side->run_axes, column) +
+                         place_in_tile(tiling, &side->row_axes, thread / side->chunks_per_row)) /
+                        4;
+    }
+}
+
+/* Pads the rows, and every so many words, so that reads meet least on a bank. */
+static void spread_over_banks(dn_vk_tiling *tiling, const dn_job *job, int64_t limit)
+{
+    const dn_view *to = dn_move_destination(job);
+    const int reads = (int)(DN_VK_CHUNK_BYTES / dn_view_element_bytes(to));
+    int64_t best_padding = 0, words[BANKS];
     int least = INT_MAX;
-    for (int64_t padding = 0; padding <= DN_MIN(tiling->source.run_bytes / 2, 48) && least > 2;
+    tiling->bank_shift = LEAST_BANK_SHIFT;
+    for (int64_t padding = 0;
+         padding <= DN_MIN(tiling->source.run_bytes / 2, 48) && least > 2 * reads + 4;
          padding += DN_VK_CHUNK_BYTES) {
         lay_out(tiling, dn_move_source(job), padding);
-        const int conflicts = bank_conflicts(tiling, dn_move_destination(job));
-        if (tiling->bytes <= limit && conflicts < least) {
-            least = conflicts;
-            best_padding = padding;
+        find_first_words(tiling, to, words);
+        for (int shift = LEAST_BANK_SHIFT; shift <= MOST_BANK_SHIFT; shift++) {
+            /* A chunk is written as four words, which only the least shift spreads fully. */
+            const int turns = reads * turns_for(words, shift) + (4 << (shift - LEAST_BANK_SHIFT));
+            if (tiling->bytes <= limit && turns < least) {
+                least = turns;
+                best_padding = padding;
+                tiling->bank_shift = shift;
+            }
         }
     }
     lay_out(tiling, dn_move_source(job), best_padding);
@@ -222,6 +240,6 @@ bool dn_tiling_choose(const dn_vk_limits *limits, const dn_work *work, dn_vk_til
     resize(tiling, job, to->rank - 1, DN_MIN(dn_view_last_extent(to), 2), limit);
     grow(tiling, job, TILE_BYTES / DN_MAX(to_bytes, from_bytes), limit);
     balance(tiling, job, limit);
-    pad_rows(tiling, job, limit);
+    spread_over_banks(tiling, job, limit);
     return volume_of(tiling, job) * from_bytes * 6 >= tiling->bytes;
 }

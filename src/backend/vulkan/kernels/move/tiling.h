@@ -24,6 +24,7 @@ typedef struct dn_vk_tiling {
     dn_tile_side source, destination;
     int64_t run_start; /* The bytes of a source run that lie below its coordinate zero. */
     int64_t strides[DN_MAX_RANK]; /* Within the tile, in bytes. */
+    int bank_shift;               /* A word of padding follows every 1 << this. */
     int64_t bytes;
 } dn_vk_tiling;
 
