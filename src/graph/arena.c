@@ -91,6 +91,7 @@ static dunnage_status avoid_barriers(const dn_ir *ir, dunnage_plan_options optio
 
 static dunnage_status measure_blocks(dn_arena *arena)
 {
+    assert(arena->block_bytes > 0);
     for (size_t i = 0; i < arena->lifetimes.buffers.count; i++) {
         const uint64_t offset = arena->offsets[i], size = arena->lifetimes.buffers.items[i].size;
         while (arena->block_sizes.count <= offset / arena->block_bytes)

@@ -111,11 +111,12 @@ static dunnage_status refine_all(refiner *r, const dn_homes *homes, dn_chains *c
     int64_t tiled = 0;
     for (size_t i = 0; i < chains->list.count; i++)
         tiled += chains->list.items[i].grid.tiles > 1;
+    const int64_t share = EFFORT / DN_MAX(tiled, 1);
     for (size_t i = 0; i < chains->list.count; i++) {
         if (chains->list.items[i].grid.tiles == 1)
             continue;
         DN_TRY(dn_interrupt_check());
-        r->effort = EFFORT / tiled;
+        r->effort = share;
         refine(r, &chains->list.items[i]);
     }
     return DUNNAGE_OK;
