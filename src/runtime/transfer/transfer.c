@@ -106,7 +106,7 @@ static dunnage_status upload(const dn_transfer *transfer)
     const bool whole = dn_view_is_whole_bytes(&transfer->view);
     DN_TRY(dn_host_access_begin(storage, range, whole ? DN_HOST_OVERWRITE : DN_HOST_UPDATE));
     const dn_host_array to = mapped_side(transfer);
-    /* A device that must fetch lines from the cores' caches reads several times as slowly. */
+    /* A device that must fetch lines from the cores' caches reads more slowly. */
     const bool streams =
         dn_has_bus(&memory_of(transfer)->table) && dn_sharing_kind(storage) == DUNNAGE_MEMORY_HOST;
     (streams ? dn_host_array_stream : dn_host_array_copy)(
