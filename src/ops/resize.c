@@ -94,6 +94,36 @@ static dunnage_tensor *sum_taps(dunnage_scope *scope, const dunnage_tensor *x, i
     return sum;
 }
 
+/* The second tap repeats each element, which a view does. So both taps fuse into one pass. */
+static dunnage_tensor *sum_with_own(dunnage_scope *scope, const dunnage_tensor *x,
+                                    const dn_resized_axis *along, const dunnage_tensor *indices,
+                                    const dunnage_tensor *weights)
+{
+    const int axis = along->axis;
+    const int64_t parted[] = {2, along->from, along->to / along->from};
+    indices = DUNNAGE_VIEW(scope, reshape, indices, 3, parted);
+    weights = spread(scope, DUNNAGE_VIEW(scope, reshape, weights, 3, parted), x, axis);
+    dunnage_tensor *sum =
+        DUNNAGE_OP(scope, gather, x, DUNNAGE_VIEW(scope, select, indices, 0, 0), axis, &clamped);
+    const dunnage_tensor *own = DUNNAGE_VIEW(scope, unsqueeze, x, DUNNAGE_LIST(axis + 1));
+    const dunnage_tensor *factor = DUNNAGE_VIEW(scope, select, weights, 0, 0);
+    const dunnage_tensor *own_factor = DUNNAGE_VIEW(scope, select, weights, 0, 1);
+    if (dunnage_scope_has_failed(scope))
+        return NULL;
+
+    dn_task task;
+    dn_task_move(&task, sum, sum);
+    dn_task_step(
+        &task, (dn_step){DN_STEP_MULTIPLY, DUNNAGE_FLOAT32, .a = dn_task_argument(&task, factor)});
+    const dn_argument element = dn_task_argument(&task, own);
+    dn_task_step(&task, (dn_step){DN_STEP_MULTIPLY_ADD, DUNNAGE_FLOAT32, .a = element,
+                                  .b = dn_task_argument(&task, own_factor)});
+    DUNNAGE_TRY(scope, dn_op_run(dunnage_scope_queue(scope), 1, &task));
+    dn_view joined = x->view;
+    joined.shape[axis] = along->to;
+    return DUNNAGE_OP(scope, reshape, sum, joined.rank, joined.shape);
+}
+
 static dunnage_tensor *interpolate(dunnage_scope *scope, const dn_resized_axis *along,
                                    const dunnage_tensor *x)
 {
@@ -101,8 +131,11 @@ static dunnage_tensor *interpolate(dunnage_scope *scope, const dn_resized_axis *
     int32_t *places = allocate(scope, shape[0] * shape[1], sizeof *places);
     double *factors = allocate(scope, shape[0] * shape[1], sizeof *factors);
     dunnage_tensor *indices = NULL, *weights = NULL;
+    bool has_own = false;
     if (places && factors) {
         dn_taps_weigh(along, places, factors);
+        has_own = x->view.dtype == DUNNAGE_FLOAT32 && x->view.rank + 2 <= DN_MAX_RANK &&
+                  dn_taps_put_own_last(along, places, factors);
         indices = table(scope, DUNNAGE_INT32, 2, shape, places);
         weights = spread(scope, weight_table(scope, x->view.dtype, shape, factors), x, along->axis);
     }
@@ -110,6 +143,8 @@ static dunnage_tensor *interpolate(dunnage_scope *scope, const dn_resized_axis *
     free(factors);
     if (!indices || !weights)
         return NULL;
+    if (has_own)
+        return sum_with_own(scope, x, along, indices, weights);
     if (shape[0] <= FEW_TAPS)
         return sum_taps(scope, x, along->axis, indices, weights);
 

@@ -133,3 +133,22 @@ void dn_taps_weigh(const dn_resized_axis *along, int32_t *indices, double *weigh
         share_heaviest(along, i, indices, weights);
     }
 }
+
+bool dn_taps_put_own_last(const dn_resized_axis *along, int32_t *indices, double *weights)
+{
+    if (dn_taps_count(along) != 2 || along->to % along->from != 0)
+        return false;
+    for (int64_t first = 0, last = along->to; first < along->to; first++, last++) {
+        const int32_t own = (int32_t)(first / (along->to / along->from));
+        if (indices[last] == own)
+            continue;
+        if (indices[first] != own)
+            return false;
+        const double weight = weights[first];
+        indices[first] = indices[last];
+        weights[first] = weights[last];
+        indices[last] = own;
+        weights[last] = weight;
+    }
+    return true;
+}

@@ -24,6 +24,10 @@ void dn_taps_find_nearest(const dn_resized_axis *along, int32_t *indices);
 /* Fills two tables of [taps, positions]. */
 void dn_taps_weigh(const dn_resized_axis *along, int32_t *indices, double *weights);
 
+/* Where an axis of two taps grows by a whole factor, one of them is usually the element that the
+ * position lies in. Makes that the second tap, and returns whether every position has it. */
+bool dn_taps_put_own_last(const dn_resized_axis *along, int32_t *indices, double *weights);
+
 /* Fills [positions] with whether each lies within the source. */
 void dn_taps_find_inside(const dn_resized_axis *along, uint8_t *inside);
 

@@ -42,6 +42,19 @@ def test_innermost_channels_change_no_bit(options):
     assert_same(dunnage.resize(interleaved, (11, 4), **options), expected)
 
 
+@pytest.mark.parametrize("coordinates", ["half_pixel", "align_corners", "asymmetric"])
+def test_whole_factors_match_onnx(coordinates):
+    x = dunnage.asarray(PICTURE[:4, :3], device="cpu")
+    expected = op_resize._interpolate_nd(
+        PICTURE[:4, :3],
+        lambda ratio, _: op_resize._linear_coeffs(ratio),
+        output_size=(8, 9),
+        coordinate_transformation_mode=coordinates,
+    )
+    y = dunnage.resize(x, (8, 9), mode="linear", coordinates=coordinates)
+    np.testing.assert_allclose(y.numpy(), expected, atol=1e-6)
+
+
 def test_a_region_on_chosen_axes_matches_onnx(device):
     x = dunnage.asarray(PICTURE[:, :, None], device=device)
     options = {"mode": "linear", "coordinates": "tf_crop_and_resize", "outside": 9}
