@@ -158,7 +158,7 @@ def test_doctor_measures_and_judges(device, tmp_path):
     assert [entry["host_read_gb_s"] is None for entry in report["types"]] == [
         not entry["propertyFlags"] & 2 for entry in report["memory_types"]
     ]
-    assert len(report["speeds"]) == 5 and min(report["speeds"].values()) > 0
+    assert len(report["speeds"]) == 7 and min(report["speeds"].values()) > 0
     bus = report["speeds"]["bus_bytes_per_second"]
     assert bus == pytest.approx(1e9 * report["sizes"][-1]["host_to_device_gb_s"])
     assert len(report["choices"]) == 5
