@@ -102,7 +102,7 @@ static void test_tensor_cores_read_any_layout(void **state)
         {2, 19, 33, 35, ROW_MAJOR, ROW_MAJOR, CHANNELS_LAST},
         {2, 24, 96, 40, ROW_MAJOR, COLUMN_MAJOR, ROW_MAJOR}, /* Whole stages are regular. */
         {2, 40, 64, 24, COLUMN_MAJOR, ROW_MAJOR, ROW_MAJOR},
-        {2, 5, 25, 19, SCATTERED, SCATTERED, SCATTERED},
+        {2, 9, 25, 19, SCATTERED, SCATTERED, SCATTERED},
     };
     if (!has_tensor_cores(*state))
         skip();
@@ -137,7 +137,7 @@ static bool has_new_tile(const dn_vk_limits *limits, int64_t m, int64_t k, int64
  * win only where workgroups must be small. */
 static void test_every_tile_of_tensor_cores(void **state)
 {
-    static const int64_t sides[] = {8, 24, 56, 96, 120, 248, 504}, depths[] = {72, 384, 1096};
+    static const int64_t sides[] = {8, 24, 56, 96, 120, 160, 248, 504}, depths[] = {256, 512, 1024};
     const test_device *on = *state;
     if (!has_tensor_cores(on))
         skip();
@@ -156,9 +156,12 @@ static void test_every_tile_of_tensor_cores(void **state)
         const int64_t k = depths[i % shapes / side_count / side_count];
         if (!has_new_tile(limits, m, k, n, seen, &count))
             continue;
-        for (int turned = 0; turned <= is_real_gpu(on); turned++) {
-            const reals_layout layout = (count + (size_t)turned) % 2 ? COLUMN_MAJOR : ROW_MAJOR;
-            check_product(HALVES(ROW_MAJOR, m, k), HALVES(layout, k, n), FLOATS(ROW_MAJOR, m, n));
+        /* A software driver takes a minute to compile a large tile for a ragged depth. */
+        for (size_t turn = 0; turn < (is_real_gpu(on) ? 4 : 1); turn++) {
+            const reals_layout layout = (count + turn) % 2 ? COLUMN_MAJOR : ROW_MAJOR;
+            const int64_t depth = turn < 2 ? k : k - 8;
+            check_product(HALVES(ROW_MAJOR, m, depth), HALVES(layout, depth, n),
+                          FLOATS(ROW_MAJOR, m, n));
         }
     }
     *limits = own;

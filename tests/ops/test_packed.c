@@ -195,7 +195,7 @@ static void test_every_format_multiplies_on_tensor_cores(void **state)
         const int64_t turn = format - dn_block_formats;
         imitate_gpu(&on, turn % 4 == 0);
         weights w = draw_blocks(&on, format, 37, 3 * format->elements, turn % 3);
-        ON_TENSOR_CORES(&on, check_product(&on, &w, turn % 8 ? 70 : 5, DUNNAGE_FLOAT16, ROW_MAJOR));
+        ON_TENSOR_CORES(&on, check_product(&on, &w, turn % 8 ? 70 : 9, DUNNAGE_FLOAT16, ROW_MAJOR));
         release(&w);
     }
     close_test_device(&on);

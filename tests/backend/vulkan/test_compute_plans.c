@@ -106,7 +106,7 @@ static void test_tensor_cores_keep_to_the_limits(void **state)
     (void)state;
     for (size_t i = 0; i < DN_COUNT_OF(with_tensor_cores); i++) {
         const dn_vk_limits *limits = &with_tensor_cores[i];
-        for (int64_t rows = 5; rows < 200000; rows *= 5) {
+        for (int64_t rows = 9; rows < 200000; rows *= 5) {
             for (int64_t size = 24; size < 20000; size *= 3) {
                 const dn_vk_cooperative_tile tile =
                     tile_of_halves(limits, product(rows, size, size));
@@ -116,6 +116,8 @@ static void test_tensor_cores_keep_to_the_limits(void **state)
                 /* The shader's threads take whole lines, and its slices whole matrices. */
                 assert_true(DN_MAX(DN_MAX(tile.rows, tile.columns), tile.kind->stage) / 8 <=
                             tile.threads);
+                const uint32_t octets = tile.rows * tile.kind->stage / 8;
+                assert_true(octets < tile.threads || octets % tile.threads == 0);
                 assert_int_equal(tile.kind->stage % (tile.kind->slices * tile.matrix.depth), 0);
             }
         }
@@ -127,7 +129,7 @@ static void test_layouts_change_a_tile_but_not_its_slices(void **state)
 {
     (void)state;
     size_t changed = 0;
-    for (int64_t rows = 8; rows < 20000; rows += rows / 16 * 8 + 8) {
+    for (int64_t rows = 16; rows < 20000; rows += rows / 16 * 8 + 8) {
         for (int64_t size = 64; size < 5000; size *= 2) {
             dn_job job = product(rows, size, size);
             const dn_vk_cooperative_tile along = tile_of_halves(with_tensor_cores, job);
@@ -137,7 +139,7 @@ static void test_layouts_change_a_tile_but_not_its_slices(void **state)
             const dn_vk_cooperative_tile across = tile_of_halves(with_tensor_cores, job);
             assert_int_equal(across.kind->slices, along.kind->slices);
             assert_int_equal(across.rows & (across.rows - 1), 0);
-            changed += along.rows == 96;
+            changed += along.rows != across.rows && along.rows % 3 == 0;
         }
     }
     assert_true(changed > 0);
@@ -157,6 +159,8 @@ static void test_which_products_take_tensor_cores(void **state)
     assert_int_equal(cooperative_tile_for(nvidia, square, wide, wide).rows, 0);
     assert_int_equal(tile_of_halves(&large, square).rows, 0);
     assert_int_equal(tile_of_halves(nvidia, product(4, 4096, 4096)).rows, 0);
+    assert_int_equal(tile_of_halves(nvidia, product(8, 4096, 4096)).rows, 16);
+    assert_int_equal(tile_of_halves(nvidia, product(8, 4096, 64)).rows, 0);
 
     const dn_vk_cooperative_tile narrow = tile_of_halves(nvidia, product(16, 4096, 14336));
     assert_true(narrow.rows == 16 && narrow.kind->slices > 1);

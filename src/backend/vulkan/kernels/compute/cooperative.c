@@ -7,6 +7,9 @@
 /* Below these, so much of each matrix would be padding that the other kernels are faster. */
 enum { LEAST_ROWS = 5, LEAST_COLUMNS = 8, LEAST_DEPTH = 24 };
 
+/* Up to this many rows, the kernel for a few rows is also faster unless the weights are large. */
+enum { FEW_ROWS = 8, MANY_WEIGHTS = 1 << 20 };
+
 /* No stage is shorter than 32, and a driver may make a loop of each product of matrices. */
 enum { MOST_DEPTH = 4 * DN_VK_MAX_TURNS };
 
@@ -79,9 +82,13 @@ bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
     /* Packed weights would lose too much in bfloat16. */
     const bool alike =
         dn_job_is_packed(job) ? dtype == DUNNAGE_FLOAT16 : dtype == job->operands[DN_WEIGHTS].dtype;
-    if (!dn_dtype_is_half_float(dtype) || !alike || !matrix->rows ||
-        problem->whole.rows < LEAST_ROWS || problem->whole.columns < LEAST_COLUMNS ||
-        problem->depth < LEAST_DEPTH || problem->depth > MOST_DEPTH)
+    const dn_whole *whole = &problem->whole;
+    if (whole->rows <= FEW_ROWS && whole->columns * problem->depth < MANY_WEIGHTS &&
+        dn_vk_gemv_suits(limits, job, problem))
+        return false;
+    if (!dn_dtype_is_half_float(dtype) || !alike || !matrix->rows || whole->rows < LEAST_ROWS ||
+        whole->columns < LEAST_COLUMNS || problem->depth < LEAST_DEPTH ||
+        problem->depth > MOST_DEPTH)
         return false;
     const dn_vk_loading input = input_loading(problem), weights = weight_loading(job, problem);
     return dn_vk_choose_cooperative_tile(limits, matrix, problem, &input, &weights, tile);
@@ -138,7 +145,7 @@ dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *w
         tile->kind->patch_rows,
         tile->kind->patch_columns,
         tile->kind->stage,
-        tile->kind->buffers,
+        problem->depth > tile->kind->stage ? tile->kind->buffers : 0,
         dn_vk_cooperative_shared_quads(tile, input_across, weights_across),
         dn_matrix_is_column_major(&problem->operands[DN_DESTINATION]),
         input.order,

@@ -10,13 +10,14 @@
 static const dn_vk_tile_class classes[] = {
     {2, 2, 1, 4, 4, 64, 1},  /* 128 × 128 */
     {2, 2, 1, 4, 4, 32, 2},  /* The same in fewer registers. */
-    {2, 2, 1, 3, 4, 64, 1},  /* 96 × 128, for when those would leave compute units idle. */
+    {2, 2, 1, 5, 4, 32, 1},  /* 160 × 128 */
+    {2, 2, 1, 3, 4, 64, 1},  /* 96 × 128. These two fill waves that 128 rows would not. */
     {4, 1, 1, 4, 4, 32, 1},  /* 256 × 64 */
     {2, 2, 1, 4, 2, 64, 1},  /* 128 × 64 */
-    {2, 2, 2, 4, 2, 64, 1},  /* The same with twice the threads. */
+    {2, 2, 1, 3, 2, 128, 1}, /* 96 × 64 */
     {4, 1, 1, 2, 2, 32, 2},  /* 128 × 32 */
     {2, 2, 1, 2, 2, 64, 1},  /* 64 × 64 */
-    {2, 2, 1, 2, 2, 128, 1}, /* The same in half as many stages. */
+    {2, 1, 2, 2, 4, 128, 1}, /* The same in half as many stages. */
     {2, 1, 4, 2, 2, 128, 1}, /* 64 × 32 */
     {1, 1, 4, 2, 2, 128, 2}, /* 32 × 32 */
     {1, 1, 4, 1, 2, 128, 2}, /* 16 × 32 */
@@ -79,24 +80,38 @@ typedef struct product {
     dn_vk_loading input, weights;
 } product;
 
-/* A thread's, for its sums, a step's matrices, the octets of the next stage, and all else. */
-static uint32_t least_registers(const dn_vk_limits *limits, const dn_vk_cooperative_tile *tile)
+/* A thread's, for the octets of the next stage. */
+static uint32_t stage_registers(const dn_vk_cooperative_tile *tile)
+{
+    return (tile->rows + tile->columns) * tile->kind->stage / 2 / tile->threads;
+}
+
+/* With those for its sums, the matrices that it multiplies at one time, and all else. */
+static uint32_t usual_registers(const dn_vk_limits *limits, const dn_vk_cooperative_tile *tile)
 {
     enum { OTHERS = 32 };
     const uint32_t rows = tile->kind->patch_rows * tile->matrix.rows;
     const uint32_t columns = tile->kind->patch_columns * tile->matrix.columns;
-    const uint32_t matrices = rows * columns + (rows + columns) * tile->matrix.depth / 2;
-    const uint32_t staged = (tile->rows + tile->columns) * tile->kind->stage / 2;
-    return matrices / limits->cooperation.subgroup_size + staged / tile->threads + OTHERS;
+    const uint32_t matrices =
+        rows * columns + (rows + 2 * tile->matrix.columns) * tile->matrix.depth / 2;
+    return matrices / limits->cooperation.subgroup_size + stage_registers(tile) + OTHERS;
+}
+
+static bool is_packed(const dn_vk_loading *loading)
+{
+    return loading->run == 0;
 }
 
 /* A load that is not regular needs about one more, to find its place. */
 static uint32_t registers_of(const product *p, const dn_vk_cooperative_tile *tile)
 {
+    enum { TO_DECODE = 40 };
     const uint32_t stage = tile->kind->stage;
     const uint32_t lines = (dn_vk_is_regular(&p->input, stage) ? 0 : tile->rows) +
                            (dn_vk_is_regular(&p->weights, stage) ? 0 : tile->columns);
-    return least_registers(p->limits, tile) + lines * stage / DN_VK_OCTET / tile->threads;
+    return usual_registers(p->limits, tile) + lines * stage / DN_VK_OCTET / tile->threads +
+           (is_packed(&p->weights) ? TO_DECODE : 0) -
+           (p->problem->depth <= stage ? stage_registers(tile) : 0);
 }
 
 static bool is_usable(const dn_vk_limits *limits, const dn_vk_cooperative_tile *tile)
@@ -105,45 +120,57 @@ static bool is_usable(const dn_vk_limits *limits, const dn_vk_cooperative_tile *
            tile->threads / limits->cooperation.subgroup_size <=
                limits->cooperation.most_subgroups &&
            most_shared_bytes(tile) <= limits->shared_bytes &&
-           least_registers(limits, tile) <= limits->cooperation.registers;
+           usual_registers(limits, tile) <= limits->cooperation.registers;
 }
 
-/* What one compute unit of a recent GPU has, and does in a clock cycle. */
+/* Whether each of the threads' loads of the input covers whole lines, and equally many. */
+static bool divides_evenly(const dn_vk_cooperative_tile *tile, const dn_vk_loading *input)
+{
+    const uint32_t stage = tile->rows * tile->kind->stage, load = tile->threads * DN_VK_OCTET;
+    const uint32_t line = input->order == DN_VK_ACROSS ? tile->rows : tile->kind->stage;
+    return load % line == 0 && (stage % load == 0 || load % stage == 0);
+}
+
+/* What one compute unit of a recent GPU has, and does in a clock cycle; and how many cycles it
+ * waits for the loads of a stage, and for the arguments of a round of results. */
 enum {
     UNIT_REGISTERS = 65536,
-    SHARED_BYTES_PER_CYCLE = 112,
-    PRODUCTS_PER_CYCLE = 6144, /* Most of their time hides behind that of shared memory. */
-    SUMS_PER_CYCLE = 16,
-    MEMORY_LATENCY = 600,
+    SHARED_BYTES_PER_CYCLE = 128,
+    PRODUCTS_PER_CYCLE = 2560,
+    SUMS_PER_CYCLE = 20,
+    STAGE_LATENCY = 300,
+    ROUND_LATENCY = 900,
 };
 
-/* The cycles that a stage of one operand takes beyond those of whole octets. */
-static double loading_cycles(const dn_vk_loading *loading, uint32_t side, uint32_t stage)
+/* What a stage of one operand takes beyond whole octets. */
+static double narrow_load_cycles(const dn_vk_loading *loading, uint32_t side, uint32_t stage)
 {
     const double octets = (double)side * stage / DN_VK_OCTET;
-    const bool packed = loading->run == 0;
-    return packed ? octets / 4 : octets * (DN_VK_OCTET - loading->width) / (4.0 * loading->width);
+    return octets * (DN_MAX((double)DN_VK_OCTET / loading->width, 1) - 1) / 4;
 }
 
-/* A stage passes through the first cache, into shared memory, and to each patch that uses it. */
+/* A stage passes through the first cache, into shared memory, and to each patch that uses it. Its
+ * products overlap little with that, and each thread has addresses to find. */
 static double stage_cycles(const product *p, const dn_vk_cooperative_tile *tile)
 {
     const dn_vk_tile_class *kind = tile->kind;
     const double lines = tile->rows * (2 + kind->across) + tile->columns * (2 + kind->down);
     return 2 * kind->stage * lines / SHARED_BYTES_PER_CYCLE +
            (double)tile->rows * tile->columns * kind->stage / PRODUCTS_PER_CYCLE +
-           loading_cycles(&p->input, tile->rows, kind->stage) +
-           loading_cycles(&p->weights, tile->columns, kind->stage);
+           0.6 * tile->threads + narrow_load_cycles(&p->input, tile->rows, kind->stage) +
+           narrow_load_cycles(&p->weights, tile->columns, kind->stage);
 }
 
-/* Of workgroups that share a compute unit. Each stage waits for memory, unless the work of them all
- * hides that, and each round of results waits for the steps' arguments. */
+/* Of workgroups that share a compute unit. Their work hides the wait for a stage, but not that for
+ * packed weights, whose decoding starts at once. */
 static double wave_cycles(const product *p, const dn_vk_cooperative_tile *tile, int64_t groups)
 {
     const double stages = (double)dn_divide_up(p->problem->depth, tile->kind->stage);
+    const double stage = hypot(STAGE_LATENCY, (double)groups * stage_cycles(p, tile)) +
+                         (is_packed(&p->weights) ? 2 * STAGE_LATENCY : 0);
     const double sums = (double)tile->rows * tile->columns * (3 + tile->kind->slices);
-    return stages * hypot(MEMORY_LATENCY, (double)groups * stage_cycles(p, tile)) +
-           (double)groups * sums / SUMS_PER_CYCLE + tile->kind->patch_rows * MEMORY_LATENCY;
+    return stages * stage + (double)groups * sums / SUMS_PER_CYCLE +
+           tile->kind->patch_rows * ROUND_LATENCY;
 }
 
 /* In clock cycles of the busiest compute unit. Spilled registers about double them. */
@@ -185,10 +212,8 @@ static bool find_fastest(const product *p, uint32_t slices, dn_vk_cooperative_ti
     double least = INFINITY;
     for (size_t i = 0; i < DN_COUNT_OF(classes); i++) {
         const dn_vk_cooperative_tile tile = tile_of(p->limits, p->matrix, &classes[i]);
-        /* The threads must divide evenly among lines that run across the rows. */
-        const bool even =
-            p->input.order != DN_VK_ACROSS || tile.threads * DN_VK_OCTET % tile.rows == 0;
-        if (!even || (slices && tile.kind->slices != slices) || !is_usable(p->limits, &tile))
+        if ((slices && tile.kind->slices != slices) || !is_usable(p->limits, &tile) ||
+            !divides_evenly(&tile, &p->input))
             continue;
         const double cycles = estimate(p, &tile);
         if (cycles < least) {
@@ -207,7 +232,7 @@ bool dn_vk_choose_cooperative_tile(const dn_vk_limits *limits, const dn_vk_matri
     if (limits->software)
         return is_usable(limits, best);
 
-    const product ideal = at_best(limits, matrix, problem, weights->run == 0);
+    const product ideal = at_best(limits, matrix, problem, is_packed(weights));
     const product actual = {limits, matrix, problem, *input, *weights};
     return find_fastest(&ideal, 0, best) && find_fastest(&actual, best->kind->slices, best);
 }

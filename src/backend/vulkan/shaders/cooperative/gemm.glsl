@@ -22,7 +22,7 @@ layout(constant_id = 25) const uint SLICES = 1;
 layout(constant_id = 26) const uint PATCH_ROWS = 1; // In matrices.
 layout(constant_id = 27) const uint PATCH_COLUMNS = 1;
 layout(constant_id = 28) const uint STAGE = 32;
-layout(constant_id = 29) const uint BUFFERS = 1;
+layout(constant_id = 29) const uint BUFFERS = 1; // 0 where the depth is one stage, which stays.
 layout(constant_id = 30) const uint SHARED_QUADS = 256;
 // Neighbouring threads finish neighbouring rows, not quads, where that is how the destination lies.
 layout(constant_id = 31) const bool RESULTS_BY_ROWS = false;
@@ -100,11 +100,21 @@ void multiply_step()
     }
 }
 
+void take_step(uint buffer_index, uint step)
+{
+    load_step(buffer_index, step);
+    multiply_step();
+}
+
+// A software driver takes minutes to compile a hundred products in a row.
 void take_steps(uint buffer_index, uint first, uint end)
 {
-    [[unroll]] for (uint step = first; step < end; step++) {
-        load_step(buffer_index, step);
-        multiply_step();
+    if (SOFTWARE_DEVICE && PATCH_ROWS > 1) {
+        [[dont_unroll]] for (uint step = first; step < end; step++)
+            take_step(buffer_index, step);
+    } else {
+        [[unroll]] for (uint step = first; step < end; step++)
+            take_step(buffer_index, step);
     }
 }
 
@@ -115,7 +125,7 @@ void take_steps(uint buffer_index, uint first, uint end)
 // branch. It stays out of the steps' loop, which that compiler would then find too long to unroll.
 void take_stage(uint first)
 {
-    const uint buffer_index = first / STAGE % BUFFERS, handover = BUFFERS == 1 ? STEPS - 1 : 0;
+    const uint buffer_index = BUFFERS == 1 ? 0 : first / STAGE % 2, handover = BUFFERS == 1 ? STEPS - 1 : 0;
     barrier();
     take_steps(buffer_index, 0, handover);
     load_step(buffer_index, handover);
@@ -198,13 +208,18 @@ void main()
     find_lines(WEIGHTS);
     fetch_stage(0);
     share_stage(0);
-    fetch_stage(STAGE);
     [[unroll]] for (uint i = 0; i < PATCH_ROWS * PATCH_COLUMNS; i++)
         sums[i] = Sums(0);
-    uint first = 0;
-    [[dont_unroll]] do {
-        take_stage(first);
-        first += STAGE;
-    } while (first < shape.depth);
+    if (BUFFERS == 0) {
+        barrier();
+        take_steps(0, 0, STEPS);
+    } else {
+        fetch_stage(STAGE);
+        uint first = 0;
+        [[dont_unroll]] do {
+            take_stage(first);
+            first += STAGE;
+        } while (first < shape.depth);
+    }
     finish_tile();
 }
