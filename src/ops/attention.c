@@ -180,11 +180,22 @@ static dunnage_status read_options(const dunnage_attention_options *options, con
  * same on every GPU and at every length. */
 static int count_parts(const dn_job *job)
 {
-    enum { WHOLE_KEYS = 512, FEW_KEYS = 128, TILE_ROWS = 64, GROUPS = 256, UNEVEN_PARTS = 4 };
+    enum {
+        WHOLE_KEYS = 512,
+        FEW_KEYS = 128,
+        SHORT_PART = 48,
+        TILE_ROWS = 64,
+        GROUPS = 256,
+        UNEVEN_PARTS = 4
+    };
     const int64_t *shape = job->operands[DN_QUERIES].shape, keys = dn_attention_reach(job);
     const int64_t rows = shape[DN_GROUP_AXIS] * shape[DN_TOKEN_AXIS];
     const int64_t groups =
         shape[DN_SEQUENCE_AXIS] * shape[DN_KEY_HEAD_AXIS] * dn_divide_up(rows, TILE_ROWS);
+    /* On tensor cores a group has more rows, and takes longer over its keys than a join does. */
+    if (job->operands[DN_QUERIES].dtype == DUNNAGE_FLOAT16 && rows > DN_FEW_ROWS &&
+        keys > FEW_KEYS && groups > 0 && 4 * groups <= GROUPS)
+        return (int)DN_MIN(DN_MIN(GROUPS / groups, keys / SHORT_PART), DN_MOST_PARTS);
     if (keys <= WHOLE_KEYS || groups == 0)
         return 1;
 
