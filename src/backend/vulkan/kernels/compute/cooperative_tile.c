@@ -173,6 +173,15 @@ static double wave_cycles(const product *p, const dn_vk_cooperative_tile *tile, 
            tile->kind->patch_rows * ROUND_LATENCY;
 }
 
+/* Whether a thread has so many loads that a driver leaves their loop rolled, and so their results
+ * in memory. */
+static bool has_too_many_loads(const dn_vk_cooperative_tile *tile, const dn_vk_loading *loading,
+                               uint32_t side)
+{
+    enum { MOST_LOADS = 64 };
+    return side * tile->kind->stage > MOST_LOADS * loading->width * tile->threads;
+}
+
 /* In clock cycles of the busiest compute unit. Spilled registers about double them. */
 static double estimate(const product *p, const dn_vk_cooperative_tile *tile)
 {
@@ -187,7 +196,9 @@ static double estimate(const product *p, const dn_vk_cooperative_tile *tile)
     const int64_t resident = DN_MAX(fit, 1), waves = share / resident, rest = share % resident;
     const double cycles =
         (double)waves * wave_cycles(p, tile, resident) + (rest ? wave_cycles(p, tile, rest) : 0);
-    return registers > most ? 2 * cycles : cycles;
+    const bool spills = registers > most || has_too_many_loads(tile, &p->input, tile->rows) ||
+                        has_too_many_loads(tile, &p->weights, tile->columns);
+    return spills ? 2 * cycles : cycles;
 }
 
 /* In the best layout that its sizes allow. */
