@@ -4,7 +4,7 @@ Each row also gives the plan's peak and time beside the measured ones, and how l
 Times are predicted from the speeds that `dunnage doctor` measures first. The seeded models take
 17 GB of disk, nearly all for the language model.
 
-With --prepare it only writes those and compiles the ONNX models' pipelines, and times nothing.
+With --prepare it only writes those and compiles most pipelines, side by side, and reports nothing.
 """
 
 import argparse
@@ -239,8 +239,10 @@ def main() -> None:
         bench = Bench(arguments, folder, {})
         if arguments.prepare:
             arguments.repeat = 0
-            with ThreadPoolExecutor(len(names)) as pool:
-                list(pool.map(lambda name: prepare(bench, name), arguments.models))
+            with ThreadPoolExecutor(len(names) + 1) as pool:
+                jobs = [pool.submit(prepare, bench, name) for name in arguments.models]
+                for job in [*jobs, pool.submit(bench.dunnage, "doctor")]:
+                    job.result()
         else:
             measure(bench)
 
