@@ -63,7 +63,9 @@ uint chunks_in(uint slab, uint piece)
 {
     const uint elements = (outers_in(slab) - 1) * p.source_pitch + p.source_per_outer;
     const uint all = (source_byte(slab) % 16 + elements * BYTES + 15) / 16;
-    return IN_PIECES ? min(all - min(piece * PIECE_CHUNKS, all), PIECE_CHUNKS) : all;
+    if (IN_PIECES)
+        return min(all - min(piece * PIECE_CHUNKS, all), PIECE_CHUNKS);
+    return slab < end ? all : 0;
 }
 
 void fetch(uint first, uint piece)
@@ -71,7 +73,7 @@ void fetch(uint first, uint piece)
     [[unroll]] for (uint i = 0; i < BATCH * LOADS; i++) {
         const uint slab = first + i / LOADS * step;
         const uint chunk = i % LOADS * gl_WorkGroupSize.x + gl_LocalInvocationIndex;
-        if ((i < LOADS || slab < end) && chunk < chunks_in(slab, piece))
+        if (chunk < chunks_in(slab, piece))
             chunks[i] = Quads(p.source).at[source_byte(slab) / 16 + piece * PIECE_CHUNKS + chunk];
     }
 }
@@ -80,7 +82,7 @@ void stage(uint first, uint piece)
 {
     [[unroll]] for (uint i = 0; i < BATCH * LOADS; i++) {
         const uint chunk = i % LOADS * gl_WorkGroupSize.x + gl_LocalInvocationIndex;
-        if (chunk < (BATCH == 1 ? chunks_in(first, piece) : PIECE_CHUNKS))
+        if (chunk < (IN_PIECES ? chunks_in(first, piece) : PIECE_CHUNKS))
             staged[i / LOADS * PIECE_CHUNKS + chunk] = chunks[i];
     }
 }
@@ -166,8 +168,7 @@ void move_in_batches(uint first, uint first_column)
     for (uint slab = first; slab < end; slab += BATCH * step) {
         stage(slab, 0);
         barrier();
-        if (slab + BATCH * step < end)
-            fetch(slab + BATCH * step, 0);
+        fetch(slab + BATCH * step, 0);
         [[dont_unroll]]
         for (uint member = 0; member < BATCH && slab + member * step < end; member++) {
             pick(member, 0);

@@ -162,7 +162,7 @@ static int64_t share_slabs(pick_parameters *parameters, const dn_vk_limits *limi
     const int64_t alike = dn_divide_up(slabs, period), abreast = period * parameters->column_blocks;
     /* The more its places cost beside its data, the longer a workgroup keeps them. */
     const bool in_pieces = parameters->pieces > 1, costly = in_pieces || bytes < 4;
-    const int64_t per_unit = in_pieces ? 2 : costly ? 4 : 8;
+    const int64_t per_unit = in_pieces ? 2 : bytes == 1 ? 4 : 8;
     const int64_t rounds = DN_MAX(per_unit * limits->compute_units / abreast,
                                   dn_divide_up(alike, costly ? MOST_COSTLY_SLABS : MOST_SLABS));
     parameters->period = (uint32_t)period;

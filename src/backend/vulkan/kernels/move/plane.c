@@ -34,7 +34,7 @@ typedef struct plane_parameters {
 enum {
     SECTOR_BYTES = 32,    /* Two tiles that share one both write it, at twice the cost. */
     SHORTEST_BYTES = 64,  /* The tile kernel is better at joining shorter rows. */
-    RAGGED_BYTES = 144,   /* It also is at bytes up to here, if it spares their ragged ends. */
+    RAGGED_BYTES = 144,   /* And narrow elements up to here, if that spares ragged ends. */
     TALL_BYTES = 512,     /* The ends of such a height hardly count, */
     NARROWEST_BYTES = 24, /* and beside it a width need only fill most of two chunks. */
     ENOUGH_BYTES = 16384, /* A side this long gains nothing from another axis. */
@@ -91,7 +91,7 @@ static bool beats_tile(const dn_vk_plane *plane, const dn_view *to)
     const int64_t bytes = dn_view_element_bytes(to);
     const int64_t height = plane->height.extent * bytes, width = plane->width.extent * bytes;
     const bool joined = to->strides[plane->width.axes[0]] == plane->height.extent;
-    if (bytes == 1 && joined && !plane->height.aligned && height < RAGGED_BYTES)
+    if (bytes < 4 && joined && !plane->height.aligned && height < RAGGED_BYTES)
         return false;
     return height >= SHORTEST_BYTES &&
            width >= (bytes < 4 && height >= TALL_BYTES ? NARROWEST_BYTES : SHORTEST_BYTES);
