@@ -239,9 +239,10 @@ def main() -> None:
         bench = Bench(arguments, folder, {})
         if arguments.prepare:
             arguments.repeat = 0
-            with ThreadPoolExecutor(len(names) + 1) as pool:
+            with ThreadPoolExecutor(len(names)) as pool:
                 jobs = [pool.submit(prepare, bench, name) for name in arguments.models]
-                for job in [*jobs, pool.submit(bench.dunnage, "doctor")]:
+                bench.dunnage("doctor")
+                for job in jobs:
                     job.result()
         else:
             measure(bench)
