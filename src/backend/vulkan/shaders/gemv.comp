@@ -37,9 +37,8 @@ struct Shape {
 
 #include "packed.glsl"
 
-// A residual is then on its way while the weights are. Packed ones leave no registers for that, so
-// there it comes while the lanes' sums are added.
-#define FETCHES_EARLY (ROWS <= 4)
+// A residual is then on its way while the weights are. Packed ones leave no registers for that.
+#define FETCHES_EARLY (!PACKED && ROWS <= 4)
 #include "epilogue.glsl"
 
 // With so few rows, a unit of the input stays in registers while the team's quads pass by. Packed
@@ -74,8 +73,8 @@ uint first_of_run(uint unit, uint run)
 // Columns past the last repeat it, and are never stored.
 uint block_of(uint column, uint unit)
 {
-    // The mask changes nothing, but spares each load its own.
-    const uint start = column_start(batch, min(column, shape.columns - 1)) & ~(ALIGNMENT - 1);
+    // The mask changes nothing, but spares each load of 16 bytes its own.
+    const uint start = column_start(batch, min(column, shape.columns - 1)) & (ALIGNMENT >= 16 ? ~15u : ~0u);
     return start + unit / (BLOCK_ELEMENTS / UNIT) * BLOCK_BYTES;
 }
 
@@ -328,12 +327,6 @@ Result own_result(uint tile, uint first)
     return Result(vec4(0), batch * shape.rows + row, column, exists ? int(shape.columns - column) : 0);
 }
 
-void fetch_argument(uint tile)
-{
-    const Result own = own_result(tile, 0);
-    fetch_early(0, own.row, own.column, own.count);
-}
-
 // The thread that stores a result of the earlier product is the one that reads it.
 void finish_earlier()
 {
@@ -395,10 +388,10 @@ void main()
         finish_tile(tile, slot, true);
         barrier();
     }
-    if (FETCHES_EARLY && !PACKED)
-        fetch_argument(tile);
+    if (FETCHES_EARLY) {
+        const Result own = own_result(tile, 0);
+        fetch_early(0, own.row, own.column, own.count);
+    }
     multiply_tile(WEIGHTS, tile, team, lane);
-    if (FETCHES_EARLY && PACKED)
-        fetch_argument(tile);
     finish_tile(tile, slot, false);
 }

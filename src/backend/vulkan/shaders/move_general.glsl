@@ -21,6 +21,8 @@ layout(constant_id = 18) const uint ACCESS = 0; // Two bits for each operand.
 layout(constant_id = 19) const bool STRADDLES = false;
 // A thread's runs differ only on the axis after RANK, and so share the work of being located.
 layout(constant_id = 20) const bool BY_PLANES = false;
+// The job is so small that its time is that of waiting.
+layout(constant_id = 21) const bool BRIEF = false;
 
 const uint VALUES = WIDTH * RUNS;
 const uint ACCESS_STRIDED = 0, ACCESS_SAME = 1, ACCESS_PACKED = 2, ACCESS_REVERSED = 3;
@@ -52,6 +54,15 @@ struct Parameters {
 
 layout(binding = 0, std430) uniform Block { Parameters parameters[1]; };
 #define p parameters[opaque_zero()]
+
+// A thread waits for each cache line of the parameters in turn. So every 32 threads first ask for
+// another line, and those waits overlap. This gives 0, which no compiler can know.
+layout(binding = 0, std430) uniform Lines { uint parameter_words[256]; };
+
+uint request_parameters()
+{
+    return BRIEF ? parameter_words[gl_LocalInvocationIndex & 0xe0] & gl_WorkGroupID.z : 0;
+}
 
 #include "run_steps.glsl"
 
@@ -355,10 +366,11 @@ void move_runs(uint first, uint end)
 // In order, a thread applies all the updates that can land on the same elements, turn by turn.
 void main()
 {
+    const uint zero = request_parameters();
     const uint group = SPECIALISED ? ordered_group(p.order) : group_index();
     const uint run = group * gl_WorkGroupSize.x * (BY_PLANES ? 1 : RUNS) + gl_LocalInvocationIndex;
     const bool in_order = INDEX_USE == SCATTER_IN_ORDER;
-    if (run >= p.run_count)
+    if (run + zero >= p.run_count)
         return;
     uint turn = in_order ? p.first_turn : 0;
     do {

@@ -296,7 +296,8 @@ dunnage_status dn_vk_encode_general(dn_vk_encoder *encoder, const dn_work *work,
             by_planes || fit == DN_VK_FIT_STEPS ? 1 : dn_group_order_ways(job), &launch.groups);
         DN_VK_SPECIALISE(&launch, parameters.rank - by_planes, (uint32_t)parameters.map_modes,
                          (uint32_t)(parameters.map_modes >> 32), parameters.indexing,
-                         access_word(job, width, straddles), straddles, by_planes);
+                         access_word(job, width, straddles), straddles, by_planes,
+                         fit == DN_VK_FIT_STEPS);
     }
 
     if (use == SCATTER_HALVES)
