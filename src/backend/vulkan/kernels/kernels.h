@@ -61,7 +61,8 @@ typedef struct dn_vk_launch {
     const void *parameters;
     size_t parameter_size;
     /* A count above the device's limit is folded into y and rounded up, so a shader takes its place
-     * from group_index() and checks it. */
+     * from group_index() and checks it. z is always 0, which shaders use as a zero that a compiler
+     * cannot see. */
     uint32_t groups;
 } dn_vk_launch;
 
