@@ -52,8 +52,8 @@ class Cache:
     """Pools of pages for `layers` layers, each with `heads` keys and values for a token.
 
     `dtype` is float16, bfloat16, float32 or int8. The pools begin with `pages` pages, and grow
-    within `memory_budget` and the device's budget. A fused function may take a cache or capture one,
-    and is traced again when the pools have grown or been trimmed.
+    within `memory_budget` and the device's budget. A fused function may take a cache or capture
+    one, and is traced again when the pools have grown or been trimmed.
     """
 
     def __init__(
