@@ -112,10 +112,6 @@ static int count_wrong(const test_device *on, const function *f, samples s, int6
     for (int i = 0; i < s.count; i++) {
         const double got = dtype == DUNNAGE_FLOAT32 ? ((float *)values)[i] : ((double *)values)[i];
         const double wanted = f->unary ? f->exact(s.x[i]) : pow(s.x[i], s.y[i]);
-#ifdef __MINGW32__ /* Its sin and cos, which the CPU backend calls too, fail on large angles. */
-        if ((f->unary == DUNNAGE_SIN || f->unary == DUNNAGE_COS) && fabs(s.x[i]) > 0x1p18)
-            continue;
-#endif
         if (!is_right(f, dtype, got, wanted) && wrong++ < 4)
             print_error("%s(%.17g, %.17g) in %s is %.17g, not %.17g\n", f->name, s.x[i], s.y[i],
                         dunnage_dtype_name(dtype), got, wanted);
