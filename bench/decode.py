@@ -14,6 +14,7 @@ import re
 import statistics
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -168,18 +169,25 @@ def run(arguments: argparse.Namespace, folder: Path) -> None:
             print("|", " | ".join(cells), "|", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    cases = list(map(Case.parse, CASES))
-    parser.add_argument("cases", nargs="*", type=Case.parse, default=cases, help=Case.__doc__)
-    parser.add_argument("--llama", default=Path(__file__).parents[1] / "build/examples/llama")
+def parse_and_run(
+    parser: argparse.ArgumentParser, measure: Callable[[argparse.Namespace, Path], None]
+) -> None:
+    """Adds the options that the decoding benchmarks share, and gives `measure` its folder."""
     parser.add_argument("--llama-bench", help="llama.cpp's program, built with Vulkan")
     parser.add_argument("--device", default="vulkan")
     parser.add_argument("--folder", type=Path, help="where the files are kept; default: nowhere")
     parser.add_argument("--repeat", type=int, default=7)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        run(arguments, arguments.folder or Path(scratch))
+        measure(arguments, arguments.folder or Path(scratch))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    cases = list(map(Case.parse, CASES))
+    parser.add_argument("cases", nargs="*", type=Case.parse, default=cases, help=Case.__doc__)
+    parser.add_argument("--llama", default=Path(__file__).parents[1] / "build/examples/llama")
+    parse_and_run(parser, run)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,6 @@ no token, so the runs are timed both alone and with NumPy's choice of each token
 
 import argparse
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import dunnage
 import numpy as np
 import numpy.typing as npt
 import onnx
-from decode import SHAPES, TOKENS, Case, Shape, matrix, model_in, time_peer
+from decode import SHAPES, TOKENS, Case, Shape, matrix, model_in, parse_and_run, time_peer
 from onnx import TensorProto, helper, numpy_helper
 
 HALF, SINGLE = TensorProto.FLOAT16, TensorProto.FLOAT
@@ -173,13 +172,7 @@ def run(arguments: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shape", nargs="?", choices=["tiny", "135M"], default="135M")
-    parser.add_argument("--llama-bench", help="llama.cpp's program, built with Vulkan")
-    parser.add_argument("--device", default="vulkan")
-    parser.add_argument("--folder", type=Path, help="where the files are kept; default: nowhere")
-    parser.add_argument("--repeat", type=int, default=7)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        run(arguments, arguments.folder or Path(scratch))
+    parse_and_run(parser, run)
 
 
 if __name__ == "__main__":

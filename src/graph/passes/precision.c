@@ -34,14 +34,7 @@ static dunnage_status add_twin(dn_ir *ir, uint32_t label, uint32_t source, const
     dn_term term = {.values = {*twin, source}};
     dn_job_copy(&term.job, &to, from);
     term.job.steps[term.job.step_count++] = (dn_step){.op = DN_STEP_CAST, .dtype = to.dtype};
-
-    dn_node node = {.kind = DN_NODE_MOVE, .label = label, .terms = calloc(1, sizeof *node.terms)};
-    const dunnage_status status =
-        node.terms ? dn_term_store(&term, &node.terms[node.term_count++]) : DN_FAIL_MEMORY();
-    if (!status)
-        return dn_ir_add_node(ir, &node);
-    dn_node_remove(&node);
-    return status;
+    return dn_ir_add_terms(ir, label, 1, &term);
 }
 
 /* All readers share the twin of a whole value. Of the caller's memory, and of a value that is read
