@@ -20,12 +20,17 @@ from typing import Any, NamedTuple
 import budget_models
 import decode
 import numpy as np
+import tables
 
 MEGABYTE = 10**6
 LANGUAGE_MODEL = "llama"
 LANGUAGE_BUDGET = 4000 * MEGABYTE
 PROMPT_TOKENS = 4096
 DECODED_TOKENS = 9
+SPEEDS = (  # In the order of the example's option.
+    *("float32_flops", "float16_flops", "memory_bytes_per_second", "bus_bytes_per_second"),
+    *("kernel_seconds", "copy_bytes_per_second", "wait_seconds"),
+)
 
 Report = dict[str, Any]
 Shape = tuple[int, int, int]  # Batch, height and width.
@@ -116,16 +121,6 @@ class Bench(NamedTuple):
         return least + int(max(arena - least, 0) * row.budget(large) // large)
 
 
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def print_header(*columns: str) -> None:
-    print()
-    print_row(*columns)
-    print("|" + "---|" * len(columns))
-
-
 def measure_row(bench: Bench, row: Row) -> None:
     shape, baseline = bench.shrunk(row.shape), bench.shrunk(row.baseline or row.shape)
     whole, budget = bench.whole(row), bench.budget(row)
@@ -135,7 +130,7 @@ def measure_row(bench: Bench, row: Row) -> None:
     planning = time.perf_counter() - start
     fitted = bench.run(row.model, shape, *flags, "--strict-memory")
     whole_ms = whole["total_ms"] * np.prod(shape) / np.prod(baseline)
-    print_row(
+    cells = (
         row.model,
         " x ".join(map(str, shape)),
         f"{row.limit} {budget / MEGABYTE:.1f}",
@@ -147,26 +142,31 @@ def measure_row(bench: Bench, row: Row) -> None:
         f"{1e3 * plan['predicted_seconds']:.2f}",
         f"{planning:.2f}",
     )
+    tables.print_row(cells)
 
 
-class Turn(NamedTuple):
-    """Of the example: its seconds, and what crosses the bus in a run of its two programs."""
+class Program(NamedTuple):
+    """What the example says of one of its programs under a budget."""
 
-    token_seconds: float
-    prompt_seconds: float
-    step_bytes: int
-    prompt_bytes: int
+    planning_seconds: float
+    planned_bytes: float
+    taken_bytes: float
+    streamed_bytes: float
+    crossing_bytes: float
+    predicted_seconds: float
 
 
-def run_example(bench: Bench, model: Path, *flags: object) -> Turn:
+def run_example(bench: Bench, model: Path, *flags: object) -> tuple[list[float], list[Program]]:
+    """The seconds of the prompt and of a decoded token, and their programs."""
     arguments = bench.arguments
     tokens = PROMPT_TOKENS // arguments.shrink
     ids = np.random.default_rng(0).integers(0, decode.SHAPES["tiny"].vocabulary, tokens)
     command = [arguments.llama, model, "--device", arguments.device, "--count", DECODED_TOKENS]
     report = decode.output_of(*command, "--prompt", ",".join(map(str, ids)), *flags).stderr
     step, prompt = map(float, re.findall(r"([\d.]+) tokens/s", report))
-    crossing = [int(size) for size in re.findall(r"(\d+) cross the bus", report)] or [0, 0]
-    return Turn(1 / step, tokens / prompt, crossing[-1], crossing[-2])
+    plans = re.findall(r"planned .*\n.*", report)
+    programs = [Program(*map(float, re.findall(r"\d[\d.]*", plan))) for plan in plans]
+    return [tokens / prompt, 1 / step], programs
 
 
 def language_model(bench: Bench) -> tuple[Path, int]:
@@ -175,23 +175,32 @@ def language_model(bench: Bench) -> tuple[Path, int]:
     return model, LANGUAGE_BUDGET if bench.arguments.shape == "8B" else model.stat().st_size // 2
 
 
-def measure_language_model(bench: Bench, bus_speed: float) -> None:
+def measure_language_model(bench: Bench, speeds: dict[str, float]) -> None:
     """Times are those of first runs, since each turn under a budget would pin the weights again."""
     model, budget = language_model(bench)
-    whole = run_example(bench, model)
-    fitted = run_example(bench, model, "--memory-budget", budget)
-    print_header(
+    flags = "--memory-budget", budget, "--speeds", ",".join(str(speeds.get(x, 0)) for x in SPEEDS)
+    wholes, _ = run_example(bench, model)
+    seconds, programs = run_example(bench, model, *flags)
+    tables.print_header(
         f"{bench.arguments.shape} float16 in {budget / MEGABYTE:.1f} MB",
-        *("Crossing, MB", "Transfer, ms", "No budget, ms", "Budget, ms", "Over the longer"),
+        *("Run", "Predicted peak", "Measured peak", "Crossing, MB", "Transfer, ms"),
+        *("No budget, ms", "Budget, ms", "Over the longer", "Predicted, ms", "Planning, s"),
     )
-    prompt = f"{PROMPT_TOKENS // bench.arguments.shrink} prompt tokens"
-    for name, size, *seconds in (
-        ("A decoded token", fitted.step_bytes, whole.token_seconds, fitted.token_seconds),
-        (prompt, fitted.prompt_bytes, whole.prompt_seconds, fitted.prompt_seconds),
-    ):
-        times = [size / bus_speed, *seconds]
-        cells = (f"{1e3 * x:.2f}" for x in times)
-        print_row(name, f"{size / MEGABYTE:.1f}", *cells, f"{times[2] / max(times[:2]):.2f}")
+    names = f"{PROMPT_TOKENS // bench.arguments.shrink} prompt tokens", "A decoded token"
+    for name, whole, fitted, program in zip(names, wholes, seconds, programs, strict=True):
+        # The CPU has no bus.
+        transfer = program.crossing_bytes / (speeds.get("bus_bytes_per_second") or float("inf"))
+        cells = (
+            name,
+            f"{program.planned_bytes:,.0f}",
+            f"{program.taken_bytes:,.0f}",
+            f"{program.crossing_bytes / MEGABYTE:.1f}",
+            *(f"{1e3 * x:.2f}" for x in (transfer, whole, fitted)),
+            f"{fitted / max(transfer, whole):.2f}",
+            f"{1e3 * program.predicted_seconds:.2f}",
+            f"{program.planning_seconds:.2f}",
+        )
+        tables.print_row(cells)
 
 
 def prepare(bench: Bench, name: str) -> None:
@@ -210,12 +219,11 @@ def measure(bench: Bench) -> None:
     if rows:
         sizes = ("Budget, MB", "Predicted peak", "Measured peak")
         times = ("No budget, ms", "Budget, ms", "Ratio", "Predicted, ms", "Planning, s")
-        print_header("Model", "Input", *sizes, *times)
+        tables.print_header("Under budgets", "Model", "Input", *sizes, *times)
     for row in rows:
         measure_row(bench, row)
     if LANGUAGE_MODEL in bench.arguments.models:
-        speeds = doctor["speeds"]  # The CPU has no bus.
-        measure_language_model(bench, speeds.get("bus_bytes_per_second") or float("inf"))
+        measure_language_model(bench, doctor["speeds"])
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import measuring
 import numpy as np
 import onnxruntime
+import tables
 from numpy.typing import NDArray
 
 TOLERANCE = 1e-2  # Of the largest output.
@@ -87,7 +88,7 @@ def measure(
 
     apart = measuring.difference([output], [expected])
     cells = [row.title, f"{apart:.0e}", f"{on_device:.3f}", *graph, f"{in_all:.3f}", *provider]
-    measuring.print_row(cells, apart <= TOLERANCE)
+    tables.print_row(cells, apart <= TOLERANCE)
     return apart <= TOLERANCE
 
 
@@ -118,7 +119,7 @@ def main() -> int:
 
     webgpu = measuring.find_webgpu() if "webgpu" in arguments.peers else []
     times = "On the device", "PyTorch", "Ratio", "Host to host", "WebGPU", "Ratio"
-    measuring.print_header("Float16, ms", "Model", "Difference", *times)
+    tables.print_header("Float16, ms", "Model", "Difference", *times)
     results = [measure(arguments, name, webgpu) for name in arguments.rows]
     return 0 if all(results) else 1
 

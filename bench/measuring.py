@@ -11,13 +11,14 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnxruntime
+import tables
 from numpy.typing import NDArray
 
 Arrays = dict[str, NDArray[Any]]
@@ -25,16 +26,6 @@ Arrays = dict[str, NDArray[Any]]
 PROGRAM = Path(__file__).parents[1] / "build" / "dunnage"
 CORES = len(os.sched_getaffinity(0))
 LEAST_CALLS = 6
-
-
-def print_row(cells: Iterable[object], good: bool = True) -> None:
-    print("|", " | ".join(map(str, cells)), "|" if good else "| FAILED", flush=True)
-
-
-def print_header(title: str, *columns: str) -> None:
-    print(f"\n{title}\n")
-    print_row(columns)
-    print("|" + "---|" * len(columns))
 
 
 def warm_median(times: list[float]) -> float:
@@ -125,14 +116,14 @@ def compare_all(description: str, checks: Mapping[str, Check]) -> int:
     arguments = parser.parse_args()
 
     columns = "Model", "Device", "Difference", "Dunnage, ms", "ONNX Runtime, ms", "Ratio"
-    print_header(f"ONNX Runtime {onnxruntime.__version__}", *columns)
+    tables.print_header(f"ONNX Runtime {onnxruntime.__version__}", *columns)
     good = True
     for device, name in itertools.product(arguments.devices, arguments.models):
         result, times = checks[name](arguments.folder, device), ["", "", ""]
         if device == "cpu":
             ours, theirs = 1e3 * np.mean(result.times[1:], axis=0)  # The first loads the weights.
             times = [f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"]
-        print_row([result.title, device, f"{result.difference:.1e}", *times], result.good)
+        tables.print_row([result.title, device, f"{result.difference:.1e}", *times], result.good)
         good &= result.good
     return 0 if good else 1
 

@@ -20,6 +20,7 @@ import dunnage.onnxruntime
 import measuring
 import numpy as np
 import onnxruntime
+import tables
 from huggingface_hub import try_to_load_from_cache
 from measuring import Arrays
 from numpy.typing import NDArray
@@ -144,7 +145,7 @@ def print_times(
     cells = [title, f"{errors['provider']:.0e}", f"{times['provider']:.2f}"]
     for other in map(times.get, ("model", "webgpu")):
         cells += [f"{other:.2f}", f"{times['provider'] / other:.2f}"] if other else ["", ""]
-    measuring.print_row(cells)
+    tables.print_row(cells)
 
 
 def compare(case: Case, device: str, webgpu: list[onnxruntime.OrtEpDevice], runs: int) -> None:
@@ -175,7 +176,7 @@ def main() -> None:
     device = dunnage.get_device(arguments.device)
     title = f"{device.info.name}, onnxruntime {onnxruntime.__version__}"
     times = "Provider, ms", "Model, ms", "Ratio", "WebGPU, ms", "Ratio"
-    measuring.print_header(title, "Model", "Difference", *times)
+    tables.print_header(title, "Model", "Difference", *times)
     for case in cases:
         compare(case, arguments.device, webgpu, arguments.runs)
 

@@ -10,8 +10,8 @@
 
 #define USAGE                                                                                      \
     "usage: llama MODEL --prompt ID,ID,... [--prompt ...] [--count N] [--stop ID]\n"               \
-    "             [--device D] [--cache TYPE] [--precision TYPE] [--memory-budget BYTES] "         \
-    "[--repeat N]"
+    "             [--device D] [--cache TYPE] [--precision TYPE] [--repeat N]\n"                   \
+    "             [--memory-budget BYTES] [--speeds F32,F16,MEMORY,BUS,KERNEL,COPY,WAIT]"
 
 enum {
     MOST_PROMPTS = 64,
@@ -157,15 +157,44 @@ static void find_angles(network *net)
     net->sin = DUNNAGE_OP(net->scope, unary, DUNNAGE_SIN, x, NULL);
 }
 
+static double now(void)
+{
+    struct timespec time;
+    timespec_get(&time, TIME_UTC);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+/* Under a budget, it says what the plan promised and what the program then took. */
+static dunnage_program *compile_graph(const model *m, dunnage_graph *graph)
+{
+    const dunnage_device *device = dunnage_queue_device(m->queue);
+    const uint64_t available = dunnage_device_available_bytes(device);
+    const double start = now();
+    dunnage_graph_report plan = {.struct_size = sizeof plan};
+    check(dunnage_graph_plan(graph, &plan));
+    const double planning = now() - start;
+    dunnage_program *program;
+    check(dunnage_graph_compile(graph, &program));
+    if (m->budget)
+        fprintf(stderr,
+                "planned in %.2f s: %" PRIu64 " bytes, and it takes %" PRIu64
+                "; a run streams %" PRIu64 " bytes of weights, and %" PRIu64 " cross the bus\n",
+                planning, plan.peak_bytes, available - dunnage_device_available_bytes(device),
+                plan.streamed_bytes, plan.crossing_bytes);
+    if (m->speeds)
+        fprintf(stderr, "a run should take %.4f s\n", plan.predicted_seconds);
+    return program;
+}
+
 /* The program reads `ids`, and leaves each sequence's next token in their first column. */
 static void compile(const model *m, step *s)
 {
     dunnage_graph *graph;
     const dunnage_dtype precision = m->precision == DUNNAGE_INT8 ? 0 : m->precision;
-    check(dunnage_graph_create(
-        dunnage_queue_device(m->queue),
-        DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision, .spare_bytes = SPARE_BYTES),
-        &graph));
+    check(dunnage_graph_create(dunnage_queue_device(m->queue),
+                               DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision,
+                                               .speeds = m->speeds, .spare_bytes = SPARE_BYTES),
+                               &graph));
     network *net = &(network){m, s, graph, open_scope(dunnage_graph_queue(graph)), .layer = -1};
     find_angles(net);
     const dunnage_tensor *embeddings =
@@ -186,14 +215,7 @@ static void compile(const model *m, step *s)
     x = DUNNAGE_VIEW(net->scope, select, product(net, x, head ? head : embeddings), 1, 0);
     dunnage_tensor *next = DUNNAGE_VIEW(net->scope, slice, s->ids, 1, 0, 1, 1);
     check(dunnage_op_argmax(dunnage_graph_queue(graph), x, -1, NULL, &next));
-    check(dunnage_graph_compile(graph, &s->program));
-    dunnage_graph_report plan = {.struct_size = sizeof plan};
-    check(dunnage_program_describe(s->program, &plan));
-    if (m->budget)
-        fprintf(stderr,
-                "a run of %" PRId64 " tokens streams %" PRIu64 " bytes of weights; %" PRIu64
-                " cross the bus\n",
-                s->batch * s->tokens, plan.streamed_bytes, plan.crossing_bytes);
+    s->program = compile_graph(m, graph);
     dunnage_scope_release(net->scope);
     dunnage_graph_release(graph);
 }
@@ -243,13 +265,6 @@ static void copy_tokens(dunnage_scope *scope, const step *s, const dunnage_tenso
     dunnage_tensor *row = DUNNAGE_VIEW(scope, select, rows, 0, i);
     check(dunnage_op_copy(dunnage_scope_queue(scope), DUNNAGE_VIEW(scope, select, s->ids, 1, 0),
                           &row));
-}
-
-static double now(void)
-{
-    struct timespec time;
-    timespec_get(&time, TIME_UTC);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
 /* Runs a prompt, and puts the token that follows it in its row of `next`. Returns the seconds that
@@ -377,6 +392,21 @@ static dunnage_dtype dtype_named(const char *name)
     fail("'%s' is not float32, float16, bfloat16 or int8", name);
 }
 
+static const dunnage_speeds *read_speeds(char *text)
+{
+    static dunnage_speeds s = {.struct_size = sizeof s};
+    double *const fields[] = {
+        &s.float32_flops,        &s.float16_flops,  &s.memory_bytes_per_second,
+        &s.bus_bytes_per_second, &s.kernel_seconds, &s.copy_bytes_per_second,
+        &s.wait_seconds};
+    for (int i = 0; i < 7; i++, text++) {
+        *fields[i] = strtod(text, &text);
+        if (*text != (i < 6 ? ',' : 0))
+            fail("--speeds takes seven numbers, separated by commas");
+    }
+    return &s;
+}
+
 /* The cache has room for the whole request, so its pools stay the tensors that the programs use. */
 static void create_cache(model *m, request *r, dunnage_dtype dtype)
 {
@@ -409,6 +439,7 @@ int main(int argc, char **argv)
                                             {"stop", required_argument, NULL, 's'},
                                             {"precision", required_argument, NULL, 'f'},
                                             {"memory-budget", required_argument, NULL, 'm'},
+                                            {"speeds", required_argument, NULL, 'v'},
                                             {0}};
     static model m;
     static request r = {.count = 32, .stop = -1};
@@ -430,6 +461,8 @@ int main(int argc, char **argv)
             m.precision = dtype_named(optarg);
         else if (option == 'm')
             m.budget = (uint64_t)number(optarg, 1, INT64_MAX);
+        else if (option == 'v')
+            m.speeds = read_speeds(optarg);
         else if (option == 'r')
             repeat = number(optarg, 1, 100);
         else

@@ -18,8 +18,9 @@ enum {
 typedef struct model {
     dunnage_queue *queue;
     dunnage_weights *file;
-    uint64_t budget;          /* Of device memory; 0 for none. */
-    dunnage_tensor **tensors; /* Under a budget, none is loaded. */
+    uint64_t budget;              /* Of device memory; 0 for none. */
+    const dunnage_speeds *speeds; /* That graphs are fitted by; NULL for typical ones. */
+    dunnage_tensor **tensors;     /* Under a budget, none is loaded. */
     int format;
     const char *family;
     int64_t layers, heads, key_heads, head_size, window;

@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import re
 import subprocess
 from itertools import islice
 from pathlib import Path
@@ -199,8 +200,17 @@ def test_a_budget_below_the_weights_gives_the_same_tokens(kind, tmp_path):
     whole = generate(model, prompts, *options)
     budget = model.stat().st_size * 9 // 10
     assert generate(model, prompts, *options, "--memory-budget", budget) == whole
-    report = llama(model, "--prompt", 1, *options, "--memory-budget", budget).stderr
-    assert "streams" in report and "streams 0 " not in report
+
+    def report(speeds):
+        flags = "--memory-budget", budget, "--speeds", speeds
+        return llama(model, "--prompt", 1, *options, *flags).stderr
+
+    slow, fast = report("1e6,1e6,1e6,0,0,0,0"), report("1e8,1e8,1e8,0,0,0,0")
+    assert "streams" in slow and "streams 0 " not in slow
+    planned, taken = re.search(r"(\d+) bytes, and it takes (\d+)", slow).groups()
+    assert 0 < int(taken) == int(planned) < budget
+    slow_seconds, fast_seconds = (float(re.search(r"take (\S+) s", x)[1]) for x in (slow, fast))
+    assert slow_seconds > 10 * fast_seconds > 0
 
 
 @pytest.mark.parametrize("budget", [None, 400_000])
