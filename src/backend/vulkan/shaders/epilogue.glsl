@@ -128,9 +128,7 @@ vec4 run_step(uint s, uint word, Result result, uvec4 early)
     vec4 x;
     [[unroll]] for (uint i = 0; i < 4; i++)
         x[i] = apply_step(step.op, first[i], second[i], step_constants[s].y);
-    // The store rounds the last step's result, and these two round nothing.
-    const bool exact = step.from == step.to && (step.op == STEP_RELU || step.op == STEP_NEGATE);
-    return s + 1 == STEP_COUNT || exact ? x : round_to(step.to, x);
+    return s + 1 == STEP_COUNT ? x : round_to(step.to, x); // The store rounds the last.
 }
 
 void run_step_on(uint count, uint s, uint word)
