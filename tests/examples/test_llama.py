@@ -2,8 +2,8 @@
 
 import json
 import os
-import runpy
 import re
+import runpy
 import subprocess
 from itertools import islice
 from pathlib import Path
