@@ -145,7 +145,9 @@ dunnage_status dn_weights_compute(const dn_ir *ir, uint64_t ceiling, bool snug,
                     .targets = targets,
                     .storages = DN_TABLE(dn_storage *, ir->values.count),
                     .needed_until = DN_TABLE(size_t, ir->values.count)};
-    f.emitter = (dn_emitter){.ir = ir, .storages = f.storages};
+    /* Positions and masks are computed again for each shape, so they need foresight as a run does.
+     */
+    f.emitter = (dn_emitter){.ir = ir, .storages = f.storages, .repeated = ir->options.varying};
     const dunnage_status status = f.storages && f.needed_until ? run(&f) : DN_FAIL_MEMORY();
 
     for (size_t v = 0; f.storages && v < ir->values.count; v++)

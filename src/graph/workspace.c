@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 
+/* An arena's headroom is at most this many bytes, and this share of what the driver has free. */
+enum { MOST_HEADROOM = 4 << 20, HEADROOM_FREE_DIVISOR = 64 };
+
 dunnage_status dunnage_workspace_create(dunnage_device *device, dunnage_workspace **workspace)
 {
     DN_REQUIRE(device, "workspace_create: device is NULL");
@@ -70,19 +73,32 @@ dunnage_status dunnage_workspace_describe(const dunnage_workspace *workspace,
     return dn_within("workspace_describe", DN_SIZED_WRITE(report, &known));
 }
 
-static dunnage_status grow_blocks(dunnage_device *device, const dn_arena *arena, bool snug,
+/* Growing moves every program, and a sequence that gets longer would do that at each step. */
+static uint64_t headroom(const dn_blueprint *blueprint, const dn_arena *arena, uint64_t size)
+{
+    const dn_ir *ir = &blueprint->layout->ir;
+    if (!ir->later_shape || blueprint->snug || ir->options.arena_budget || ir->options.capacity)
+        return 0;
+    const uint64_t spare = dn_device_driver_bytes(ir->device) / HEADROOM_FREE_DIVISOR;
+    return DN_MIN(DN_MIN(size / 2, MOST_HEADROOM), DN_MIN(spare, arena->block_bytes - size));
+}
+
+static dunnage_status grow_blocks(const dn_blueprint *blueprint, const dn_arena *arena,
                                   dn_blocks *blocks, bool *grown)
 {
+    dunnage_device *device = blueprint->layout->ir.device;
+    const bool snug = blueprint->snug;
     const bool parked = arena->lifetimes.home == DN_HOME_HOST;
     while (blocks->count < arena->block_sizes.count)
         DN_TRY(DN_ARRAY_PUSH(blocks, NULL));
     for (size_t i = 0; i < arena->block_sizes.count; i++) {
         dn_storage **block = &blocks->items[i], *made;
-        const dn_lease_request request = {.use = parked ? DN_MEMORY_READBACK : DN_MEMORY_COMPUTE,
-                                          .size = arena->block_sizes.items[i],
-                                          .snug = snug};
-        if (*block && (*block)->size >= request.size)
+        const uint64_t size = arena->block_sizes.items[i];
+        if (*block && (*block)->size >= size)
             continue;
+        const dn_lease_request request = {.use = parked ? DN_MEMORY_READBACK : DN_MEMORY_COMPUTE,
+                                          .size = size + headroom(blueprint, arena, size),
+                                          .snug = snug};
         *grown |= *block != NULL;
         if (*block && snug) {
             dn_storage_release(*block);
@@ -101,10 +117,8 @@ dunnage_status dn_workspace_grow(dunnage_workspace *workspace, const dn_blueprin
                                  bool *grown)
 {
     const dn_layout *layout = blueprint->layout;
-    DN_TRY(
-        grow_blocks(workspace->device, &layout->arena, blueprint->snug, &workspace->blocks, grown));
-    return grow_blocks(workspace->device, &layout->parked, blueprint->snug,
-                       &workspace->parked_blocks, grown);
+    DN_TRY(grow_blocks(blueprint, &layout->arena, &workspace->blocks, grown));
+    return grow_blocks(blueprint, &layout->parked, &workspace->parked_blocks, grown);
 }
 
 static bool blocks_hold(const dn_blocks *blocks, const dn_arena *arena)

@@ -190,6 +190,18 @@ static void small_network(sketch *s, int64_t length)
     sketch_output(s, y);
 }
 
+/* The table's rows are looked up at load, as a BERT's positions are. */
+static void positions(sketch *s, int64_t length)
+{
+    static const int32_t zeros[100];
+    tensor rows =
+        SKETCH(s, dunnage_graph_add_constant, s->graph, DUNNAGE_INT32, DUNNAGE_LIST(length), zeros);
+    tensor y = SKETCH(s, dunnage_op_gather, s->queue,
+                      sketch_constant(s, F32, DUNNAGE_LIST(100, 384)), rows, 0, NULL);
+    tensor x = sketch_input(s, F32, DUNNAGE_LIST(length, 384));
+    sketch_output(s, sketch_binary(s, DUNNAGE_ADD, x, y));
+}
+
 static size_t count_compiled(const test_device *on)
 {
     const dn_vk_variants *variants = &dn_vk_device_of(on->device->backend)->pipelines->variants;
@@ -199,30 +211,62 @@ static size_t count_compiled(const test_device *on)
     return count;
 }
 
-static void compile_only(const test_device *on, const dunnage_graph_options *options,
-                         int64_t length)
+typedef void sized_network(sketch *s, int64_t length);
+
+static dunnage_program *compile_for(const test_device *on, dunnage_workspace *workspace,
+                                    sized_network *build, int64_t length)
 {
     dunnage_program *program;
-    sketch s = sketch_graph(on, options);
-    small_network(&s, length);
+    sketch s = sketch_graph(
+        on, DUNNAGE_OPTIONS(dunnage_graph_options, .workspace = workspace, .varying = true));
+    build(&s, length);
     assert_ok(dunnage_graph_compile(s.graph, &program));
-    dunnage_program_release(program);
     sketch_free(&s);
+    return program;
 }
 
 static void later_programs_compile_nothing(void **state)
 {
+    static const struct {
+        sized_network *build;
+        int64_t first, later[2];
+    } cases[] = {{small_network, 70, {1, 2000}}, {positions, 20, {2, 100}}};
     if (strcmp(((const test_device *)*state)->id, "cpu") == 0)
         skip();
-    const dunnage_graph_options *options = DUNNAGE_OPTIONS(dunnage_graph_options, .varying = true);
     test_device on = reopen_test_device(*state, (dunnage_device_options){.threads = 2});
     imitate_gpu(&on, true);
-    compile_only(&on, options, 70);
-    const size_t compiled = count_compiled(&on);
-    compile_only(&on, options, 1);
-    compile_only(&on, options, 2000);
-    assert_int_equal(count_compiled(&on), compiled);
+    for (size_t i = 0; i < DN_COUNT_OF(cases); i++) {
+        dunnage_program_release(compile_for(&on, NULL, cases[i].build, cases[i].first));
+        const size_t compiled = count_compiled(&on);
+        for (size_t k = 0; k < DN_COUNT_OF(cases[i].later); k++)
+            dunnage_program_release(compile_for(&on, NULL, cases[i].build, cases[i].later[k]));
+        assert_int_equal(count_compiled(&on), compiled);
+    }
     close_test_device(&on);
+}
+
+static void growing_lengths_seldom_move_programs(void **state)
+{
+    const test_device *on = *state;
+    dunnage_workspace *workspace;
+    assert_ok(dunnage_workspace_create(on->device, &workspace));
+    dunnage_program *first = compile_for(on, workspace, small_network, 100);
+    uint64_t arena_bytes = 0;
+    int sizes = 0;
+    for (int64_t length = 104; length <= 200; length += 4) {
+        dunnage_program *program = compile_for(on, workspace, small_network, length);
+        dunnage_graph_report needed = {.struct_size = sizeof needed};
+        dunnage_workspace_report held = {.struct_size = sizeof held};
+        assert_ok(dunnage_program_describe(program, &needed));
+        assert_ok(dunnage_workspace_describe(workspace, &held));
+        assert_in_range(held.arena_bytes, needed.arena_bytes, needed.arena_bytes * 3 / 2);
+        sizes += held.arena_bytes != arena_bytes;
+        arena_bytes = held.arena_bytes;
+        dunnage_program_release(program);
+    }
+    assert_int_equal(sizes, 2);
+    dunnage_program_release(first);
+    dunnage_workspace_release(workspace);
 }
 
 static void softmax_of_any_length(sketch *s)
@@ -257,6 +301,7 @@ int main(void)
     };
     const struct CMUnitTest running[] = {
         cmocka_unit_test(later_programs_compile_nothing),
+        cmocka_unit_test(growing_lengths_seldom_move_programs),
         cmocka_unit_test(results_are_right),
     };
     return cmocka_run_group_tests(counting, NULL, NULL) | RUN_ON_DEVICES(running);

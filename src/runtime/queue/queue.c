@@ -170,16 +170,18 @@ dunnage_status dn_queue_add(dunnage_queue *queue, dunnage_status status, const c
     return status;
 }
 
-static dunnage_status prepare_action(dn_body *body, dn_backend *backend, const dn_action *action,
-                                     uint64_t faults)
+static dunnage_status prepare_action(dn_body *body, const dunnage_device *device,
+                                     const dn_action *action, uint64_t faults)
 {
+    dn_backend *backend = device->backend;
     if (!action->repeated || !backend->calls->compile)
         return dn_body_prepare(body, backend, action, faults);
     body->compile_later = true;
     const dunnage_status status = dn_body_prepare(body, backend, action, faults);
     body->compile_later = false;
     return status ? status
-                  : backend->calls->compile(backend, NULL, 1, &(dn_entry){.code = &body->code});
+                  : backend->calls->compile(backend, device->pool, 1,
+                                            &(dn_entry){.code = &body->code});
 }
 
 dunnage_status dn_queue_act(dunnage_queue *queue, const char *label, const dn_action *action)
@@ -191,9 +193,8 @@ dunnage_status dn_queue_act(dunnage_queue *queue, const char *label, const dn_ac
     dn_command *command;
     DN_TRY(dn_scheduler_draft(device->scheduler, fault_count, &command));
     command->fence = action->call && action->call->on_host && !queue->order.out_of_order;
-    const dunnage_status status =
-        prepare_action(&command->body, device->backend, action,
-                       fault_count ? dn_place_address(command->faults) : 0);
+    const dunnage_status status = prepare_action(
+        &command->body, device, action, fault_count ? dn_place_address(command->faults) : 0);
     return dn_queue_add(queue, status, label ? label : dn_action_name(action), command);
 }
 
