@@ -3,74 +3,61 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WORD = sizeof(uint64_t), MASK_BITS = 64 };
+enum { WORD = sizeof(uint64_t), VIEW_HEAD = offsetof(dn_view, shape) };
 
-/* For each 64 words of the data: a mask of those that are not zero, and then those. */
+/* A view is its head, and the extent and stride of each axis. A job is its views, its steps, and
+ * then its kind's own fields, less the zeros at their end. */
 struct dn_compact {
-    uint64_t count;
-    uint64_t words[];
+    uint32_t size; /* Of the bytes. */
+    uint16_t kind;
+    uint8_t operand_count, step_count;
+    uint8_t bytes[];
 };
 
-static dunnage_status drop_zeros(const void *data, size_t size, dn_compact **compact)
+static uint8_t *put(uint8_t *next, const void *data, size_t size)
 {
-    uint64_t words[2 * sizeof(dn_job) / WORD];
-    size_t count = 0;
-    for (size_t first = 0; first < size / WORD; first += MASK_BITS) {
-        const size_t at = count++, length = DN_MIN(size / WORD - first, MASK_BITS);
-        uint64_t mask = 0;
-        for (size_t i = 0; i < length; i++) { /* A branch here would be hard to predict. */
-            uint64_t word;
-            memcpy(&word, (const uint8_t *)data + (first + i) * WORD, WORD);
-            words[count] = word;
-            count += word != 0;
-            mask |= (uint64_t)(word != 0) << i;
-        }
-        words[at] = mask;
-    }
-
-    dn_compact *result = malloc(sizeof *result + count * WORD);
-    if (!result)
-        return DN_FAIL_MEMORY();
-    result->count = count;
-    memcpy(result->words, words, count * WORD);
-    *compact = result;
-    return DUNNAGE_OK;
+    return (uint8_t *)memcpy(next, data, size) + size;
 }
 
-static void restore_zeros(const dn_compact *compact, void *data, size_t size)
+static const uint8_t *take(const uint8_t *next, void *data, size_t size)
 {
-    memset(data, 0, size);
-    for (size_t next = 0, first = 0; next < compact->count; first += MASK_BITS) {
-        for (uint64_t mask = compact->words[next++]; mask; mask &= mask - 1) {
-            const size_t i = first + (size_t)__builtin_ctzll(mask);
-            memcpy((uint8_t *)data + i * WORD, &compact->words[next++], WORD);
-        }
-    }
+    memcpy(data, next, size);
+    return next + size;
 }
 
-/* These copy what is in use, field by field, into zeroed memory: the rest may be undefined. */
-
-static void copy_view(dn_view *to, const dn_view *from)
+static size_t view_size(const dn_view *view)
 {
-    to->dtype = from->dtype;
-    to->rank = from->rank;
-    to->offset = from->offset;
-    memcpy(to->shape, from->shape, (size_t)from->rank * sizeof *to->shape);
-    memcpy(to->strides, from->strides, (size_t)from->rank * sizeof *to->strides);
+    return VIEW_HEAD + 2 * (size_t)view->rank * WORD;
 }
 
-static void copy_step(dn_step *to, const dn_step *from)
+static uint8_t *put_view(uint8_t *next, const dn_view *view)
 {
-    to->op = from->op;
-    to->dtype = from->dtype;
-    to->a = from->a;
-    to->b = from->b;
-    to->axes = from->axes;
-    to->swapped = from->swapped;
+    next = put(next, view, VIEW_HEAD);
+    for (int axis = 0; axis < view->rank; axis++)
+        next = put(put(next, &view->shape[axis], WORD), &view->strides[axis], WORD);
+    return next;
 }
 
+static const uint8_t *take_view(const uint8_t *next, dn_view *view)
+{
+    next = take(next, view, VIEW_HEAD);
+    for (int axis = 0, rank = view->rank; axis < rank; axis++)
+        next = take(take(next, &view->shape[axis], WORD), &view->strides[axis], WORD);
+    return next;
+}
+
+/* The padding at its end may be undefined. */
+static uint8_t *put_step(uint8_t *next, const dn_step *step)
+{
+    memset(next, 0, sizeof *step);
+    memcpy(next, step, offsetof(dn_step, swapped) + sizeof step->swapped);
+    return next + sizeof *step;
+}
+
+/* Copies what is in use, field by field, into zeroed memory: the rest may be undefined. */
 static void copy_move(dn_move *to, const dn_move *from, int rank)
 {
+    memset(to, 0, sizeof *to);
     to->source = from->source;
     for (int axis = 0; axis < rank; axis++) {
         if (from->maps[axis].mode == DN_MAP_NONE)
@@ -83,43 +70,95 @@ static void copy_move(dn_move *to, const dn_move *from, int rank)
         to->indexing = from->indexing;
 }
 
+static size_t size_without_zeros(const dn_move *fields)
+{
+    static const uint64_t zeros[4];
+    size_t size = sizeof *fields;
+    while (size >= sizeof zeros &&
+           !memcmp((const uint8_t *)fields + size - sizeof zeros, zeros, sizeof zeros))
+        size -= sizeof zeros;
+    return size;
+}
+
+static dunnage_status allocate(size_t size, dn_compact **compact)
+{
+    dn_compact *made = malloc(sizeof *made + size);
+    if (!made)
+        return DN_FAIL_MEMORY();
+    *made = (dn_compact){.size = (uint32_t)size};
+    *compact = made;
+    return DUNNAGE_OK;
+}
+
 dunnage_status dn_compact_job(const dn_job *job, dn_compact **compact)
 {
-    dn_job used;
-    memset(&used, 0, sizeof used);
-    used.kind = job->kind;
-    used.operand_count = job->operand_count;
-    used.step_count = job->step_count;
+    /* A move covers the other kinds' fields, and whatever makes those starts from zeros. */
+    const dn_move *fields = &job->move;
+    dn_move used;
+    if (job->kind == DN_JOB_MOVE) {
+        copy_move(&used, fields, job->operands[DN_DESTINATION].rank);
+        fields = &used;
+    }
+    const size_t field_bytes = size_without_zeros(fields);
+    size_t size = (size_t)job->step_count * sizeof(dn_step) + field_bytes;
     for (int i = 0; i < job->operand_count; i++)
-        copy_view(&used.operands[i], &job->operands[i]);
-    for (int s = 0; s < job->step_count; s++)
-        copy_step(&used.steps[s], &job->steps[s]);
+        size += view_size(&job->operands[i]);
+    DN_TRY(allocate(size, compact));
+    (*compact)->kind = (uint16_t)job->kind;
+    (*compact)->operand_count = (uint8_t)job->operand_count;
+    (*compact)->step_count = (uint8_t)job->step_count;
 
-    if (job->kind == DN_JOB_MOVE)
-        copy_move(&used.move, &job->move, job->operands[DN_DESTINATION].rank);
-    else /* Whatever makes another kind of job starts from zeros. */
-        used.move = job->move;
-    return drop_zeros(&used, sizeof used, compact);
+    uint8_t *next = (*compact)->bytes;
+    for (int i = 0; i < job->operand_count; i++)
+        next = put_view(next, &job->operands[i]);
+    for (int s = 0; s < job->step_count; s++)
+        next = put_step(next, &job->steps[s]);
+    put(next, fields, field_bytes);
+    return DUNNAGE_OK;
 }
 
 dunnage_status dn_compact_view(const dn_view *view, dn_compact **compact)
 {
-    dn_view used = {0};
-    copy_view(&used, view);
-    return drop_zeros(&used, sizeof used, compact);
+    DN_TRY(allocate(view_size(view), compact));
+    put_view((*compact)->bytes, view);
+    return DUNNAGE_OK;
+}
+
+/* With asserts on, a reader of what a move does not use finds nonsense there. */
+static void poison(dn_job *job)
+{
+#ifndef NDEBUG
+    memset(job, 0xA5, sizeof *job);
+#endif
+    (void)job;
 }
 
 void dn_expand_job(const dn_compact *compact, dn_job *job)
 {
-    restore_zeros(compact, job, sizeof *job);
+    if (compact->kind == DN_JOB_MOVE)
+        poison(job);
+    else
+        memset(job, 0, offsetof(dn_job, move));
+    job->kind = (dn_job_kind)compact->kind;
+    job->operand_count = compact->operand_count;
+    job->step_count = compact->step_count;
+    const uint8_t *next = compact->bytes;
+    for (int i = 0; i < compact->operand_count; i++)
+        next = take_view(next, &job->operands[i]);
+    for (int s = 0; s < compact->step_count; s++)
+        next = take(next, &job->steps[s], sizeof(dn_step));
+    const size_t field_bytes = compact->size - (size_t)(next - compact->bytes);
+    take(next, &job->move, field_bytes);
+    memset((uint8_t *)&job->move + field_bytes, 0, sizeof job->move - field_bytes);
 }
 
 void dn_expand_view(const dn_compact *compact, dn_view *view)
 {
-    restore_zeros(compact, view, sizeof *view);
+    *view = (dn_view){0};
+    take_view(compact->bytes, view);
 }
 
 size_t dn_compact_size(const dn_compact *compact)
 {
-    return sizeof *compact + compact->count * WORD;
+    return sizeof *compact + compact->size;
 }

@@ -1,5 +1,5 @@
-/* Plain data with its zero words left out. A job is kilobytes of mostly unused axes and operands,
- * and a graph may hold a hundred thousand. */
+/* Jobs and views without the operands, steps and axes that are not in use. A job is kilobytes of
+ * those, and a graph may hold a hundred thousand. */
 #ifndef DN_GRAPH_COMPACT_H
 #define DN_GRAPH_COMPACT_H
 
@@ -11,6 +11,7 @@ typedef struct dn_compact dn_compact;
 dunnage_status dn_compact_job(const dn_job *job, dn_compact **compact);
 dunnage_status dn_compact_view(const dn_view *view, dn_compact **compact);
 
+/* What a move does not use is left undefined, as by dn_job_assign. Other jobs have zeros there. */
 void dn_expand_job(const dn_compact *compact, dn_job *job);
 void dn_expand_view(const dn_compact *compact, dn_view *view);
 

@@ -5,12 +5,17 @@
 
 static bool is_among(const char *name, const char *ops)
 {
-    const size_t length = strlen(name);
-    for (const char *found = ops; (found = strstr(found, name)); found += length) {
-        if ((found == ops || found[-1] == ' ') && (found[length] == ' ' || !found[length]))
+    for (;; ops++) {
+        const char *rest = name;
+        for (; *rest && *rest == *ops; rest++)
+            ops++;
+        if (!*rest && (*ops == ' ' || !*ops))
             return true;
+        for (; *ops != ' '; ops++) {
+            if (!*ops)
+                return false;
+        }
     }
-    return false;
 }
 
 const dn_onnx_node *dn_match_node(const dunnage_model *model, uint32_t value, const char *ops)

@@ -17,7 +17,7 @@ enum { GROUP, PANEL, LANE, CHANNEL, WINDOW };
 typedef struct repacking {
     dn_view packed;
     size_t move_count;
-    dn_job moves[2];
+    dn_term moves[2];
 } repacking;
 
 /* Lists the window's axes, the channels and then the outputs, as kernels count through them. */
@@ -31,7 +31,7 @@ static void order_filter(int *order, int outputs, int channels, int rank)
 
 static dn_job *add_copy(repacking *plan, const dn_view *source)
 {
-    dn_job *move = &plan->moves[plan->move_count++];
+    dn_job *move = &plan->moves[plan->move_count++].job;
     dn_job_copy(move, &plan->packed, source);
     return move;
 }
@@ -112,23 +112,16 @@ static dunnage_status plan_layout(dn_weight_layout layout, dn_job *job, repackin
 }
 
 /* Appends a node that copies the value `source` to a new constant, `*copy`. */
-static dunnage_status add_moves(dn_ir *ir, const repacking *plan, uint32_t label, uint32_t source,
+static dunnage_status add_moves(dn_ir *ir, repacking *plan, uint32_t label, uint32_t source,
                                 uint32_t *copy)
 {
     DN_TRY(dn_ir_add_value(ir, DN_VALUE_RESULT, label, &plan->packed, copy));
     ir->values.items[*copy].constant = true;
-    dn_node node = {.kind = DN_NODE_MOVE,
-                    .label = label,
-                    .terms = calloc(plan->move_count, sizeof *node.terms)};
-    dunnage_status status = node.terms ? DUNNAGE_OK : DN_FAIL_MEMORY();
-    for (size_t t = 0; !status && t < plan->move_count; t++) {
-        const dn_term term = {.job = plan->moves[t], .values = {*copy, source}};
-        status = dn_term_store(&term, &node.terms[node.term_count++]);
+    for (size_t t = 0; t < plan->move_count; t++) {
+        plan->moves[t].values[DN_DESTINATION] = *copy;
+        plan->moves[t].values[plan->moves[t].job.move.source] = source;
     }
-    if (!status)
-        return dn_ir_add_node(ir, &node);
-    dn_node_remove(&node);
-    return status;
+    return dn_ir_add_terms(ir, label, plan->move_count, plan->moves);
 }
 
 /* What the backend wants for the node's weights, if it has any and they are constant. */
@@ -170,7 +163,8 @@ static dunnage_status repack(dn_ir *ir, size_t n, const bool *kept)
         return DUNNAGE_OK;
 
     dn_term term;
-    repacking plan = {0};
+    repacking plan;
+    plan.move_count = 0;
     dn_term_load(node.terms, &term);
     DN_TRY(plan_layout(layout, &term.job, &plan));
     if (plan.move_count == 0)

@@ -243,7 +243,7 @@ static void run(order_search *s, uint64_t *peak_before, uint64_t *peak_after)
 dunnage_status dn_schedule_refine(const dn_schedule *schedule, uint32_t *order,
                                   uint64_t *peak_before, uint64_t *peak_after)
 {
-    order_search *s = calloc(1, sizeof *s);
+    order_search *s = malloc(sizeof *s); /* Most of its beams are never touched. */
     if (!s)
         return DN_FAIL_MEMORY();
     s->schedule = schedule;
