@@ -60,9 +60,8 @@ static void describe_memory(const dn_blueprint *blueprint, dunnage_graph_report 
         report->memory_budget = or_zero(layout->ir.options.memory_budget);
     report->arena_budget = or_zero(budget->arena_bytes);
 
-    const uint64_t in_host_memory = dn_layout_weights_bytes(layout, DN_HOME_HOST);
-    report->streamed_bytes = in_host_memory + dn_layout_weights_bytes(layout, DN_HOME_CALLER);
-    report->pinned_bytes = budget->cpu ? 0 : in_host_memory;
+    report->streamed_bytes = dn_layout_streamed_bytes(layout);
+    report->pinned_bytes = budget->cpu ? 0 : dn_layout_weights_bytes(layout, DN_HOME_HOST);
     report->pinned_limit = budget->cpu ? 0 : or_zero(budget->pinned_bytes);
     report->parked_bytes = dn_layout_parked_bytes(layout);
 }

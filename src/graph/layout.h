@@ -39,4 +39,11 @@ uint64_t dn_ports_footprint(const dn_ir *ir, const dn_ports *ports);
 /* The sizes of the weights that have this home, with equal ones counted once. */
 uint64_t dn_layout_weights_bytes(const dn_layout *layout, dn_home home);
 
+/* Of those that do not stay on the device. */
+static inline uint64_t dn_layout_streamed_bytes(const dn_layout *layout)
+{
+    return dn_layout_weights_bytes(layout, DN_HOME_HOST) +
+           dn_layout_weights_bytes(layout, DN_HOME_CALLER);
+}
+
 #endif

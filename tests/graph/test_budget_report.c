@@ -1,6 +1,9 @@
 /* What a graph says of budgets that it was not given. */
 #include "support/sketch.h"
 
+#include <dunnage/gpus.h>
+#include <dunnage/tools.h>
+
 #include <math.h>
 
 static const dunnage_speeds speeds = {sizeof speeds, .float32_flops = 1e11};
@@ -59,6 +62,41 @@ static void a_prediction_is_near_the_plan_for_that_budget(void **state)
     sketch_free(&fitted);
 }
 
+/* Runs of products with weights take turns with runs that have none, as attention's do. */
+static dunnage_graph_report plan_bursts(const test_device *on, uint64_t budget,
+                                        const dunnage_speeds *given)
+{
+    enum { WIDTH = 512, BURSTS = 12, PRODUCTS = 8 };
+    sketch s = sketch_graph(
+        on, DUNNAGE_OPTIONS(dunnage_graph_options, .memory_budget = budget, .speeds = given));
+    tensor x = SKETCH(&s, dunnage_graph_add_input, s.graph, "x", DUNNAGE_FLOAT32,
+                      DUNNAGE_LIST(WIDTH, WIDTH));
+    for (int i = 0; i < 2 * BURSTS * PRODUCTS; i++) {
+        tensor factor =
+            i / PRODUCTS % 2 ? sketch_constant(&s, DUNNAGE_FLOAT32, DUNNAGE_LIST(WIDTH, WIDTH)) : x;
+        x = SKETCH(&s, dunnage_op_matmul, s.queue, x, factor);
+    }
+    sketch_output(&s, x);
+    const dunnage_graph_report plan = sketch_plan(&s);
+    sketch_free(&s);
+    return plan;
+}
+
+static void weights_cross_while_kernels_need_none(void **state)
+{
+    (void)state;
+    const dunnage_speeds even = {sizeof even, .float32_flops = 1e12, .bus_bytes_per_second = 1.3e9};
+    dunnage_device_profile profile = {.struct_size = sizeof profile};
+    test_device discrete = {0};
+    assert_ok(dunnage_gpu_get_profile("discrete", &profile));
+    assert_ok(dn_device_open_stand_in(&profile, &discrete.device));
+    const dunnage_graph_report whole = plan_bursts(&discrete, 0, &even);
+    const dunnage_graph_report fitted = plan_bursts(&discrete, whole.peak_bytes / 4, &even);
+    const double transfers = (double)fitted.crossing_bytes / even.bus_bytes_per_second;
+    assert_true(fitted.predicted_seconds < 1.1 * fmax(transfers, whole.predicted_seconds));
+    dunnage_device_release(discrete.device);
+}
+
 static void bad_arguments_are_named(void **state)
 {
     const test_device *on = *state;
@@ -79,6 +117,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_curve_runs_from_the_least_to_the_whole),
         cmocka_unit_test(a_prediction_is_near_the_plan_for_that_budget),
+        cmocka_unit_test(weights_cross_while_kernels_need_none),
         cmocka_unit_test(bad_arguments_are_named),
     };
     return RUN_ON_DEVICES(tests);

@@ -170,6 +170,7 @@ typedef struct timeline {
     double *freed;       /* For each node, when the stores that last until it end. */
     double kernels, bus; /* When each is idle. Stores hold up the requests of fetches, so the bus
                             counts as one. */
+    double kernel_work, bus_work;
     dn_prediction *prediction;
 } timeline;
 
@@ -232,6 +233,8 @@ static void run_node(timeline *t, size_t n)
     const double end = start + seconds;
     t->bus = crosses ? end : t->bus;
     t->kernels = transfers ? t->kernels : end;
+    t->bus_work += crosses ? seconds : 0;
+    t->kernel_work += transfers ? 0 : seconds;
     for (dn_use_cursor use = {0}; dn_node_next(node, &use);)
         t->ready[use.value] = use.writes ? end + handover : t->ready[use.value];
     if (store)
@@ -259,6 +262,7 @@ dunnage_status dn_fit_predict(const dn_ir *ir, const dn_budget *budget, dn_predi
     for (size_t n = ir->load_count; allocated && n < ir->nodes.count; n++)
         run_node(&t, n);
     const double run = fmax(t.kernels, t.bus);
+    prediction->stalled_seconds = run - fmax(t.kernel_work, t.bus_work);
     prediction->seconds = cross_ports(&t, &ir->inputs) +
                           (run > 0 ? run + dn_cost_waits(budget) : 0) +
                           cross_ports(&t, &ir->outputs);

@@ -24,6 +24,9 @@ enum { BASE_EFFORT = 5000000, EFFORT_PER_BUFFER = 2000 };
 /* Crossings that overlap leave this part of the arena for the gaps between buffers. */
 enum { GAP_DIVISOR = 16 };
 
+/* A run that is stalled for less than this part of its time has little to gain. */
+enum { STALL_DIVISOR = 16 };
+
 static uint64_t usage_of(const dn_layout *layout, dn_limit limit)
 {
     return limit == DN_LIMIT_MEMORY ? dn_footprint(layout) : layout->arena.bytes;
@@ -85,7 +88,8 @@ static void tighten(uint64_t *allowance, uint64_t excess, uint64_t step)
         *allowance -= DN_MIN(*allowance, DN_MAX(DN_MIN(excess, 2 * step), step));
 }
 
-/* Searches within `aim`. Leaves `fitted` zeroed if nothing that it finds keeps to the budget. */
+/* Searches within `aim`, and with the homes of `way` if it is one. Leaves `fitted` zeroed if
+ * nothing that it finds keeps to the budget. */
 static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *aim, const dn_budget *budget,
                                       dn_fit_way *way, dn_layout *fitted)
 {
@@ -93,7 +97,7 @@ static dunnage_status lay_out_fastest(dn_fitter *f, const dn_budget *aim, const 
     f->budget = *aim;
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         f->careful = attempt > 0;
-        DN_TRY(attempt ? dn_fitter_find_again(f, way) : dn_fitter_find_fastest(f, way));
+        DN_TRY(way->variant ? dn_fitter_find_again(f, way) : dn_fitter_find_fastest(f, way));
         if (!way->variant)
             break;
         dn_homes *homes = &way->variant->homes;
@@ -192,6 +196,7 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
         f->variants[0].survey.lifetimes.peak_bytes > f->whole->options.largest_block) {
         dn_budget unlimited = *budget;
         *dn_budget_limit(&unlimited, limit) = DN_UNLIMITED;
+        way->variant = NULL;
         DN_TRY(lay_out_fastest(f, &unlimited, &unlimited, way, other));
         keep_smaller(least, other, limit);
     }
@@ -213,6 +218,7 @@ static dunnage_status find_least(dn_fitter *f, const dn_budget *budget, dn_limit
         dn_budget aim = *budget, lower = *budget;
         *dn_budget_limit(&aim, limit) = usage - step;
         *dn_budget_limit(&lower, limit) = usage - 1 - step / 4; /* A near miss is a gain too. */
+        way->variant = NULL;
         DN_TRY(lay_out_fastest(f, &aim, &lower, way, other));
         /* This is what fitting would try for one byte less. */
         *dn_budget_limit(&lower, limit) = usage - 1;
@@ -277,6 +283,22 @@ static dunnage_status check_least(dn_fitter *f, const dn_budget *budget, dn_limi
     return status;
 }
 
+/* Leaves the faster of two plans in `fitted`, and says which that was. */
+static dunnage_status keep_faster(const dn_budget *budget, dn_layout *other, dn_layout *fitted,
+                                  bool *replaced)
+{
+    *replaced = false;
+    if (!other->ir.device || !keeps_to(other, budget))
+        return DUNNAGE_OK;
+    dn_prediction before, after;
+    DN_TRY(dn_fit_predict(&fitted->ir, budget, &before));
+    DN_TRY(dn_fit_predict(&other->ir, budget, &after));
+    *replaced = after.seconds < before.seconds;
+    if (*replaced)
+        swap(fitted, other);
+    return DUNNAGE_OK;
+}
+
 /* Replaces the plan of a way by one with other grids, if that is faster and fits too. */
 static dunnage_status refine(dn_fitter *f, const dn_budget *budget, dn_fit_way *way,
                              dn_layout *other, dn_layout *fitted)
@@ -287,13 +309,26 @@ static dunnage_status refine(dn_fitter *f, const dn_budget *budget, dn_fit_way *
     if (!changed)
         return DUNNAGE_OK;
     DN_TRY(lay_out(f, way, homes->room, homes->room - homes->room / GAP_DIVISOR, other));
-    if (!other->ir.device || !keeps_to(other, budget))
-        return DUNNAGE_OK;
-    dn_prediction before, after;
-    DN_TRY(dn_fit_predict(&fitted->ir, budget, &before));
-    DN_TRY(dn_fit_predict(&other->ir, budget, &after));
-    if (after.seconds < before.seconds)
-        swap(fitted, other);
+    return keep_faster(budget, other, fitted, &changed);
+}
+
+/* The search prices each chain alone, and so does not see that an arena with room to spare lets
+ * weights cross several chains ahead. That is worth some resident weights while the bus and the
+ * kernels wait for each other. */
+static dunnage_status widen(dn_fitter *f, const dn_budget *budget, dn_fit_way *way,
+                            dn_layout *other, dn_layout *fitted)
+{
+    const uint64_t most = DN_MIN(budget->memory_bytes, budget->arena_bytes);
+    bool faster = !budget->unified && dn_layout_streamed_bytes(fitted) > 0;
+    while (faster && way->policy.arena_bytes < most / 2) {
+        dn_prediction run;
+        DN_TRY(dn_fit_predict(&fitted->ir, budget, &run));
+        if (run.stalled_seconds < run.seconds / STALL_DIVISOR)
+            break;
+        way->policy.arena_bytes *= 2;
+        DN_TRY(lay_out_fastest(f, budget, budget, way, other));
+        DN_TRY(keep_faster(budget, other, fitted, &faster));
+    }
     return DUNNAGE_OK;
 }
 
@@ -303,6 +338,8 @@ static dunnage_status fit(dn_fitter *f, const dn_budget *budget, dn_fit_way *way
     if (fitted->ir.device) {
         dn_layout other = {0};
         dunnage_status status = refine(f, budget, way, &other, fitted);
+        if (!status)
+            status = widen(f, budget, way, &other, fitted);
         dn_layout_free(&other);
         if (!status)
             status = lay_out_far_below(f, budget, way, &other);

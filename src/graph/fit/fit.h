@@ -40,7 +40,8 @@ static inline uint64_t dn_budget_in_all(const dn_budget *budget, uint64_t memory
 }
 
 typedef struct dn_prediction {
-    double seconds; /* From the inputs on the host to the outputs there. */
+    double seconds;         /* From the inputs on the host to the outputs there. */
+    double stalled_seconds; /* Of those, in which the busier of the bus and the kernels waits. */
     double flops;
     uint64_t crossing_bytes; /* Over the bus, likewise. */
 } dn_prediction;

@@ -5,6 +5,7 @@
 
 #include "graph/fit/cost.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,12 +20,35 @@ typedef struct overlapper {
     uint64_t room;
     dn_lifetimes lifetimes; /* Its loads follow the nodes as they move. */
     double *seconds;        /* For each node of the run; 0 for a crossing. */
+    double *leads;          /* How long before its place in the list each fetch should start. */
 } overlapper;
+
+static double crossing_seconds(const overlapper *o, const dn_node *node)
+{
+    const double bytes = (double)node->terms->written_bytes;
+    return dn_cost_crossing(o->budget, bytes, bytes);
+}
 
 static double time_to_give(const overlapper *o, const dn_node *node)
 {
-    const double bytes = (double)node->terms->written_bytes;
-    return MARGIN * (dn_cost_crossing(o->budget, bytes, bytes) + 2 * dn_cost_handover(o->budget));
+    return MARGIN * (crossing_seconds(o, node) + 2 * dn_cost_handover(o->budget));
+}
+
+/* Weights cross one after another, so each must also make way for those that the kernels after it
+ * would not hide. The bus then works ahead during kernels that need no weights, such as attention.
+ */
+static void find_leads(overlapper *o, const dn_node *nodes, int64_t count)
+{
+    double backlog = 0;
+    for (int64_t t = count; t-- > 0; backlog = fmax(backlog - o->seconds[t], 0)) {
+        if (!dn_node_is_fetch(o->ir, &nodes[t]))
+            continue;
+        o->leads[t] = time_to_give(o, &nodes[t]);
+        if (o->ir->values.items[nodes[t].terms->values[1]].constant) {
+            o->leads[t] += backlog;
+            backlog += crossing_seconds(o, &nodes[t]);
+        }
+    }
 }
 
 static bool touches(const dn_node *node, uint32_t value, bool only_writes)
@@ -62,7 +86,7 @@ static int64_t start_early(overlapper *o, dn_node *nodes, int64_t time, int64_t 
     const uint64_t size = o->ir->values.items[result].size;
     uint64_t *loads = o->lifetimes.loads;
     int64_t t = time;
-    for (double left = time_to_give(o, &fetch); left > 0 && t > DN_MAX(earliest, time - FARTHEST);
+    for (double left = o->leads[time]; left > 0 && t > DN_MAX(earliest, time - FARTHEST);
          left -= o->seconds[t--]) {
         if (loads[t - 1] + size > o->room || touches(&nodes[t - 1], source, true) ||
             touches(&nodes[t - 1], result, false))
@@ -84,6 +108,7 @@ static dunnage_status run(overlapper *o)
         if (!dn_node_is_fetch(o->ir, &nodes[t]) && !dn_node_is_store(o->ir, &nodes[t]))
             o->seconds[t] = dn_cost_node(o->budget, &nodes[t]);
     }
+    find_leads(o, nodes, count);
     DN_TRY(dn_lifetimes_find(o->ir, &o->lifetimes));
     for (int64_t t = 0, earliest = 0; t < count; t++) {
         if (dn_node_is_fetch(o->ir, &nodes[t]))
@@ -100,9 +125,11 @@ static dunnage_status run(overlapper *o)
 
 dunnage_status dn_overlap_crossings(dn_ir *ir, const dn_budget *budget, uint64_t room)
 {
-    overlapper o = {ir, budget, room, .seconds = DN_TABLE(double, ir->nodes.count)};
-    const dunnage_status status = o.seconds ? run(&o) : DN_FAIL_MEMORY();
+    overlapper o = {ir, budget, room, .seconds = DN_TABLE(double, ir->nodes.count),
+                    .leads = DN_TABLE(double, ir->nodes.count)};
+    const dunnage_status status = o.seconds && o.leads ? run(&o) : DN_FAIL_MEMORY();
     dn_lifetimes_free(&o.lifetimes);
     free(o.seconds);
+    free(o.leads);
     return status;
 }
