@@ -84,11 +84,6 @@ static dn_range addresses_of(const dunnage_tensor *tensor)
     return dn_range_shift(dn_view_range(&tensor->view), dn_storage_address(tensor->storage));
 }
 
-static bool overlap(dn_range a, dn_range b)
-{
-    return a.begin < a.end && b.begin < b.end && a.begin < b.end && b.begin < a.end;
-}
-
 static dunnage_status refuse(const bound *b, size_t i, const char *reason)
 {
     return within_port(b, i, DN_FAIL(DUNNAGE_INVALID_ARGUMENT, "the tensor %s", reason));
@@ -99,7 +94,7 @@ static dunnage_status check_ranges(const bound *b, const dn_range *ranges)
 {
     for (size_t i = b->first_state; i < b->count; i++) {
         for (size_t other = 0; other < i; other++) {
-            if (overlap(ranges[i], ranges[other]))
+            if (dn_ranges_overlap(ranges[i], ranges[other]))
                 return refuse(b, i, "overlaps another of the run");
         }
     }
@@ -109,7 +104,7 @@ static dunnage_status check_ranges(const bound *b, const dn_range *ranges)
             continue;
         const uint64_t base = dn_storage_address(value->captured);
         for (size_t i = value->written ? 0 : b->first_state; i < b->count; i++) {
-            if (overlap((dn_range){base, base + value->size}, ranges[i]))
+            if (dn_ranges_overlap((dn_range){base, base + value->size}, ranges[i]))
                 return refuse(b, i, "shares a storage that the graph uses");
         }
     }

@@ -308,6 +308,7 @@ static void check_as_gpu(const test_device *on, bool unrolled, problem p)
     dn_vk_limits *limits = &dn_vk_device_of(on->device->backend)->limits;
     const dn_vk_limits own = *limits;
     limits->compute_units = 16;
+    limits->architecture = DN_VK_NVIDIA_64_WARPS;
     limits->software &= !unrolled;
     check_problem(on, p, 0);
     *limits = own;

@@ -122,14 +122,14 @@ static bool has_new_tile(const dn_vk_limits *limits, int64_t m, int64_t k, int64
     const dn_problem problem = {
         .depth = k, .channels = k, .whole = {.rows = m, .columns = n, .batches = 1}};
     const dn_vk_loading loading = {DN_VK_ALONG, DN_VK_OCTET, k};
-    dn_vk_cooperative_tile tile;
-    assert_true(dn_vk_choose_cooperative_tile(limits, &limits->cooperation.float16, &problem,
-                                              &loading, &loading, &tile));
+    dn_vk_cooperative_plan plan = {.input = loading, .weights = loading};
+    assert_true(
+        dn_vk_choose_cooperative_tile(limits, &limits->cooperation.float16, &problem, &plan));
     for (size_t i = 0; i < *count; i++) {
-        if (seen[i] == tile.kind)
+        if (seen[i] == plan.tile.kind)
             return false;
     }
-    seen[(*count)++] = tile.kind;
+    seen[(*count)++] = plan.tile.kind;
     return true;
 }
 
@@ -145,6 +145,7 @@ static void test_every_tile_of_tensor_cores(void **state)
     const dn_vk_limits own = *limits;
     limits->software = false;
     limits->compute_units = 2;
+    limits->architecture = DN_VK_NVIDIA_64_WARPS;
     limits->cooperation.registers *= is_real_gpu(on) ? 1 : 2;
     const dn_vk_tile_class *seen[32];
     size_t count = 0;

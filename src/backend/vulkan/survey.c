@@ -257,6 +257,7 @@ static void survey_properties(const dn_vk_instance *instance, VkPhysicalDevice p
         .float64 = survey->features.core.features.shaderFloat64,
         .keeps_specials = widths_keeping_specials(&v12),
         .keeps_denormals = widths_keeping_denormals(&v12),
+        .architecture = dn_vk_architecture_of(all.properties.vendorID, nvidia.shaderWarpsPerSM),
     };
 }
 

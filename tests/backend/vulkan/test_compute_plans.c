@@ -76,11 +76,12 @@ static void test_the_imitated_gpu_takes_large_tiles(void **state)
 
 /* As NVIDIA's, AMD's and Intel's GPUs have them. */
 static const dn_vk_limits with_tensor_cores[] = {
-    {49152, 1024, 132, .cooperation = {{16, 16, 16}, {16, 16, 16}, 32, 32, 256, true}},
-    {65536, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 32, 32, 256, true}},
-    {32768, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 64, 16, 256, false}},
-    {49152, 1024, 32, .cooperation = {{8, 8, 16}, {8, 8, 16}, 8, 64, 128, true}},
-    {49152, 1024, 32, .cooperation = {{8, 16, 16}, {0}, 16, 64, 128, true}},
+    {49152, 1024, 132, .cooperation = {{16, 16, 16}, {16, 16, 16}, 32, 32, 256, true},
+     DN_VK_NVIDIA_64_WARPS},
+    {65536, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 32, 32, 256, true}, DN_VK_AMD},
+    {32768, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 64, 16, 256, false}, DN_VK_AMD},
+    {49152, 1024, 32, .cooperation = {{8, 8, 16}, {8, 8, 16}, 8, 64, 128, true}, DN_VK_INTEL},
+    {49152, 1024, 32, .cooperation = {{8, 16, 16}, {0}, 16, 64, 128, true}, DN_VK_INTEL},
 };
 
 /* One with no rows if the product is not for tensor cores. */
@@ -91,9 +92,9 @@ static dn_vk_cooperative_tile cooperative_tile_for(const dn_vk_limits *limits, d
     job.operands[DN_WEIGHTS].dtype = weights;
     dn_problem problem;
     dn_problem_of(&job, &problem);
-    dn_vk_cooperative_tile tile;
-    const bool suits = dn_vk_cooperative_suits(limits, &job, &problem, &tile);
-    return suits ? tile : (dn_vk_cooperative_tile){0};
+    dn_vk_cooperative_plan plan;
+    const bool suits = dn_vk_cooperative_suits(limits, &job, &problem, &plan);
+    return suits ? plan.tile : (dn_vk_cooperative_tile){0};
 }
 
 static dn_vk_cooperative_tile tile_of_halves(const dn_vk_limits *limits, dn_job job)
@@ -164,6 +165,39 @@ static void test_which_products_take_tensor_cores(void **state)
 
     const dn_vk_cooperative_tile narrow = tile_of_halves(nvidia, product(16, 4096, 14336));
     assert_true(narrow.rows == 16 && narrow.kind->slices > 1);
+}
+
+/* Few rows wait for their weights, so take long stages. Packed weights are decoded for each tile.
+ */
+static void test_tiles_suit_what_bounds_the_product(void **state)
+{
+    (void)state;
+    const dn_vk_limits *h100 = &with_tensor_cores[0];
+    assert_int_equal(tile_of_halves(h100, product(16, 14336, 4096)).kind->stage, 512);
+    assert_int_equal(tile_of_halves(h100, product(32, 14336, 4096)).kind->stage, 256);
+
+    dn_job packed = product(512, 4096, 14336);
+    packed.packing.format = dn_block_format_find("Q4_0");
+    const dn_vk_cooperative_tile wide =
+        cooperative_tile_for(h100, packed, DUNNAGE_FLOAT16, DUNNAGE_UINT8);
+    assert_true(wide.rows == 128 && wide.columns == 128);
+}
+
+/* Where products take longer than loads, a large tile saves little, and an idle unit costs more. */
+static void test_slower_tensor_cores_get_smaller_tiles(void **state)
+{
+    (void)state;
+    dn_vk_limits geforce = with_tensor_cores[0];
+    geforce.architecture = dn_vk_architecture_of(0x10de, 48);
+    size_t smaller = 0, larger = 0;
+    for (int64_t rows = 100; rows < 10000; rows += rows / 8) {
+        const dn_vk_cooperative_tile fast =
+            tile_of_halves(with_tensor_cores, product(rows, 2048, 2048));
+        const dn_vk_cooperative_tile slow = tile_of_halves(&geforce, product(rows, 2048, 2048));
+        smaller += slow.rows * slow.columns < fast.rows * fast.columns;
+        larger += slow.rows * slow.columns > fast.rows * fast.columns;
+    }
+    assert_true(smaller > 4 * larger + 4);
 }
 
 typedef struct row_count {
@@ -326,6 +360,8 @@ int main(void)
         cmocka_unit_test(test_tensor_cores_keep_to_the_limits),
         cmocka_unit_test(test_layouts_change_a_tile_but_not_its_slices),
         cmocka_unit_test(test_which_products_take_tensor_cores),
+        cmocka_unit_test(test_tiles_suit_what_bounds_the_product),
+        cmocka_unit_test(test_slower_tensor_cores_get_smaller_tiles),
         cmocka_unit_test(test_a_job_above_32_bits_is_split),
         cmocka_unit_test(test_one_large_image_is_split),
         cmocka_unit_test(test_large_weights_are_split_between_columns),

@@ -4,6 +4,7 @@
 #define DN_BACKEND_VULKAN_KERNELS_H
 
 #include "backend/estimate.h"
+#include "backend/vulkan/kernels/unit.h"
 #include "backend/work.h"
 
 /* Of one product of cooperative matrices. Each side is 8 or 16, or 0 where there is none. */
@@ -35,6 +36,7 @@ typedef struct dn_vk_limits {
     uint32_t keeps_specials;  /* SignedZeroInfNanPreserve */
     uint32_t keeps_denormals; /* DenormPreserve */
     dn_vk_cooperation cooperation;
+    dn_vk_architecture architecture;
 } dn_vk_limits;
 
 /* The build makes `dn_shader_NAME` from each shaders/NAME.comp, declared in "shaders.h". */

@@ -85,10 +85,17 @@ static attention_plan plan_few(const dn_vk_limits *limits, const dn_job *job,
 
 enum { TILE_THREADS = 128, TILE_KEYS = 64 };
 
+/* Says whether the device has the shared memory and the registers for it. */
 static attention_plan tile_of(const dn_vk_limits *limits, const dn_problem *problem, uint32_t rows,
-                              uint32_t *shared_bytes)
+                              bool *fits)
 {
-    enum { MOST_THREAD_QUADS = 4, VALUE_QUADS = 512, PITCH = 9, STAGE_DEPTH = 32 };
+    enum {
+        MOST_THREAD_QUADS = 4,
+        VALUE_QUADS = 512,
+        PITCH = 9,
+        STAGE_DEPTH = 32,
+        OTHER_REGISTERS = 64
+    };
     const uint32_t across = rows / 4, down = TILE_THREADS / across;
     const int64_t all_quads = dn_divide_up(problem->columns, 4 * down);
     const uint32_t quads =
@@ -98,7 +105,9 @@ static attention_plan tile_of(const dn_vk_limits *limits, const dn_problem *prob
         stage_keys /= 2;
     const uint32_t shared_quads =
         DN_MAX((rows + TILE_KEYS) * PITCH, TILE_KEYS * across + stage_keys * quads * down);
-    *shared_bytes = 16 * (shared_quads + TILE_THREADS);
+    const uint32_t registers = 4 * (TILE_KEYS / down + 4 * quads) + OTHER_REGISTERS;
+    *fits = 16 * (shared_quads + TILE_THREADS) <= limits->shared_bytes &&
+            registers <= dn_vk_units[limits->architecture].thread_registers;
     return (attention_plan){
         &dn_shader_attention_many,
         .threads = TILE_THREADS,
@@ -119,18 +128,18 @@ static attention_plan plan_many(const dn_vk_limits *limits, const dn_job *job,
     attention_plan best = {0};
     int64_t least = INT64_MAX;
     for (uint32_t rows = 64; rows >= 16; rows /= 2) {
-        uint32_t shared_bytes;
-        const attention_plan plan = tile_of(limits, problem, rows, &shared_bytes);
+        bool fits;
+        const attention_plan plan = tile_of(limits, problem, rows, &fits);
         const int64_t groups =
             count_groups(job, problem, rows) * dn_divide_up(problem->columns, plan.tile_columns);
         const int64_t time = dn_divide_up(groups, limits->compute_units) * (rows + EXTRA_ROWS) *
                              (problem->depth + plan.tile_columns);
-        if (shared_bytes <= limits->shared_bytes && time < least) {
+        if (fits && time < least) {
             best = plan;
             least = time;
         }
     }
-    assert(best.shader); /* The last fits the 16 KiB that every device has. */
+    assert(best.shader); /* The last fits 128 registers, and the 16 KiB that every device has. */
     return best;
 }
 

@@ -82,15 +82,26 @@ static bool halve(const dn_job *job, dn_job halves[2])
     return found;
 }
 
+typedef enum product_kernel { GEMM, GEMV, COOPERATIVE } product_kernel;
+
+/* `plan` is only filled in for the last. */
+static product_kernel choose_kernel(const dn_vk_limits *limits, const dn_job *job,
+                                    const dn_problem *problem, dn_vk_cooperative_plan *plan)
+{
+    if (dn_vk_cooperative_suits(limits, job, problem, plan))
+        return COOPERATIVE;
+    return dn_vk_gemv_suits(limits, job, problem) ? GEMV : GEMM;
+}
+
 static dunnage_status encode_product(dn_vk_encoder *encoder, const dn_work *work,
                                      const dn_problem *problem)
 {
-    dn_vk_cooperative_tile tile;
-    if (dn_vk_cooperative_suits(encoder->limits, work->job, problem, &tile))
-        return dn_vk_encode_cooperative(encoder, work, problem, &tile);
-    if (dn_vk_gemv_suits(encoder->limits, work->job, problem))
-        return dn_vk_encode_gemv(encoder, work, problem);
-    return dn_vk_encode_gemm(encoder, work, problem);
+    dn_vk_cooperative_plan plan;
+    const product_kernel kernel = choose_kernel(encoder->limits, work->job, problem, &plan);
+    if (kernel == COOPERATIVE)
+        return dn_vk_encode_cooperative(encoder, work, problem, &plan);
+    return kernel == GEMV ? dn_vk_encode_gemv(encoder, work, problem)
+                          : dn_vk_encode_gemm(encoder, work, problem);
 }
 
 static dunnage_status encode_problem(dn_vk_encoder *encoder, const dn_work *work,
@@ -140,11 +151,10 @@ dunnage_status dn_vk_encode_pair(dn_vk_encoder *encoder, const dn_work works[2])
 {
     const dn_job *job = works[1].job;
     dn_problem problem;
-    dn_vk_cooperative_tile tile;
+    dn_vk_cooperative_plan unused;
     const bool suits = works[0].job->kind == DN_JOB_MATMUL && job->kind == DN_JOB_MATMUL &&
                        find_problem(job, &problem) &&
-                       dn_vk_gemv_suits(encoder->limits, job, &problem) &&
-                       !dn_vk_cooperative_suits(encoder->limits, job, &problem, &tile);
+                       choose_kernel(encoder->limits, job, &problem, &unused) == GEMV;
     return suits ? dn_vk_encode_gemv_pair(encoder, works, &problem) : DUNNAGE_OK;
 }
 
@@ -204,14 +214,12 @@ dn_estimate dn_vk_estimate_compute(const dn_vk_limits *limits, const dn_job *job
     if (problem.kind != DN_PROBLEM_GEMM)
         return (dn_estimate){0};
 
-    dn_vk_cooperative_tile cooperative;
-    const bool cooperates = dn_vk_cooperative_suits(limits, job, &problem, &cooperative);
-    const dn_vk_tile *tile = cooperates || dn_vk_gemv_suits(limits, job, &problem)
-                                 ? NULL
-                                 : dn_vk_choose_tile(limits, &problem);
+    dn_vk_cooperative_plan plan;
+    const product_kernel kernel = choose_kernel(limits, job, &problem, &plan);
+    const dn_vk_tile *tile = kernel == GEMM ? dn_vk_choose_tile(limits, &problem) : NULL;
     problem.whole = (dn_whole){problem.rows, problem.columns, .batches = problem.batches};
-    if (cooperates)
-        return (dn_estimate){dn_vk_cooperative_cycles(limits, &problem, &cooperative), true};
+    if (kernel == COOPERATIVE)
+        return (dn_estimate){dn_vk_cooperative_cycles(limits, &problem, &plan), true};
     return (dn_estimate){.cycles = tile ? dn_vk_tile_cycles(limits, &problem, tile) : 0};
 }
 

@@ -74,7 +74,7 @@ static dn_vk_loading weight_loading(const dn_job *job, const dn_problem *problem
 }
 
 bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
-                             const dn_problem *problem, dn_vk_cooperative_tile *tile)
+                             const dn_problem *problem, dn_vk_cooperative_plan *plan)
 {
     const dunnage_dtype dtype = job->operands[DN_INPUT].dtype;
     const dn_vk_matrix_shape *matrix =
@@ -90,8 +90,9 @@ bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
         whole->columns < LEAST_COLUMNS || problem->depth < LEAST_DEPTH ||
         problem->depth > MOST_DEPTH)
         return false;
-    const dn_vk_loading input = input_loading(problem), weights = weight_loading(job, problem);
-    return dn_vk_choose_cooperative_tile(limits, matrix, problem, &input, &weights, tile);
+    plan->input = input_loading(problem);
+    plan->weights = weight_loading(job, problem);
+    return dn_vk_choose_cooperative_tile(limits, matrix, problem, plan);
 }
 
 /* Workgroups that run together go along the shorter side, and so read the larger operand once. */
@@ -115,9 +116,10 @@ static cooperative_shape shape_of(const dn_problem *problem, const dn_vk_coopera
 
 dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *work,
                                         const dn_problem *problem,
-                                        const dn_vk_cooperative_tile *tile)
+                                        const dn_vk_cooperative_plan *plan)
 {
     const dn_job *job = work->job;
+    const dn_vk_cooperative_tile *tile = &plan->tile;
     struct {
         cooperative_shape shape;
         dn_vk_matrices matrices;
@@ -129,7 +131,7 @@ dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *w
                            .groups = parameters.shape.tiles * parameters.shape.product.batches};
     dn_vk_bind_matrices(work, problem, 1, &parameters.matrices, &launch);
 
-    const dn_vk_loading input = input_loading(problem), weights = weight_loading(job, problem);
+    const dn_vk_loading input = plan->input, weights = plan->weights;
     const bool input_across = input.order == DN_VK_ACROSS;
     const bool weights_across = weights.order == DN_VK_ACROSS;
     const uint32_t constants[] = {

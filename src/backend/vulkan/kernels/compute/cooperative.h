@@ -31,6 +31,11 @@ typedef struct dn_vk_loading {
     int64_t run;    /* The depth is made of even runs of this length. 0 for packed weights. */
 } dn_vk_loading;
 
+typedef struct dn_vk_cooperative_plan {
+    dn_vk_loading input, weights;
+    dn_vk_cooperative_tile tile;
+} dn_vk_cooperative_plan;
+
 enum { DN_VK_OCTET = 8 };
 
 /* Whether each stage is whole octets, which lie as those of the first do. */
@@ -47,21 +52,21 @@ uint32_t dn_vk_cooperative_shared_quads(const dn_vk_cooperative_tile *tile, bool
 
 /* A model of the time that the whole job would take. */
 double dn_vk_cooperative_cycles(const dn_vk_limits *limits, const dn_problem *problem,
-                                const dn_vk_cooperative_tile *tile);
+                                const dn_vk_cooperative_plan *plan);
 
-/* Finds the tile that should be fastest. False if none fits the device. Its slices affect the
- * result's bits, so they follow from the whole job's sizes, and not from any layout. */
+/* Gives a plan that has its loadings the tile that should be fastest. False if none fits the
+ * device. Its slices affect the result's bits, so they follow from the whole job's sizes, and not
+ * from any layout. */
 bool dn_vk_choose_cooperative_tile(const dn_vk_limits *limits, const dn_vk_matrix_shape *matrix,
-                                   const dn_problem *problem, const dn_vk_loading *input,
-                                   const dn_vk_loading *weights, dn_vk_cooperative_tile *best);
+                                   const dn_problem *problem, dn_vk_cooperative_plan *plan);
 
 /* Whether a product is one for tensor cores, which likewise follows from no layout, and if so its
- * tile. */
+ * plan. */
 bool dn_vk_cooperative_suits(const dn_vk_limits *limits, const dn_job *job,
-                             const dn_problem *problem, dn_vk_cooperative_tile *tile);
+                             const dn_problem *problem, dn_vk_cooperative_plan *plan);
 
 dunnage_status dn_vk_encode_cooperative(dn_vk_encoder *encoder, const dn_work *work,
                                         const dn_problem *problem,
-                                        const dn_vk_cooperative_tile *tile);
+                                        const dn_vk_cooperative_plan *plan);
 
 #endif

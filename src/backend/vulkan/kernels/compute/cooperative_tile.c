@@ -6,7 +6,8 @@
 
 #include <math.h>
 
-/* Each has at least four subgroups. The comments give their sizes in matrices of 16 × 16. */
+/* Each has at least four subgroups. The comments give their sizes in matrices of 16 × 16. A
+ * second stage on its way into registers gained nothing on an H200. */
 static const dn_vk_tile_class classes[] = {
     {2, 2, 1, 4, 4, 64, 1},  /* 128 × 128 */
     {2, 2, 1, 4, 4, 32, 2},  /* The same in fewer registers. */
@@ -21,6 +22,8 @@ static const dn_vk_tile_class classes[] = {
     {2, 1, 4, 2, 2, 128, 1}, /* 64 × 32 */
     {1, 1, 4, 2, 2, 128, 2}, /* 32 × 32 */
     {1, 1, 4, 1, 2, 128, 2}, /* 16 × 32 */
+    {1, 1, 8, 1, 2, 256, 1}, /* The same in half as many stages. */
+    {1, 1, 8, 2, 1, 256, 1}, /* 32 × 16 */
     {1, 1, 8, 1, 1, 512, 1}, /* 16 × 16 */
     {4, 4, 1, 2, 2, 32, 2}, /* 128 × 128, for devices with smaller matrices and fewer registers. */
 };
@@ -102,15 +105,15 @@ static bool is_packed(const dn_vk_loading *loading)
     return loading->run == 0;
 }
 
-/* A load that is not regular needs about one more, to find its place. */
+/* A load that is not regular needs about one more, to find its place. Packed weights take fewer
+ * than are counted for them, and leave the rest for their decoding. */
 static uint32_t registers_of(const product *p, const dn_vk_cooperative_tile *tile)
 {
-    enum { TO_DECODE = 40 };
     const uint32_t stage = tile->kind->stage;
+    const bool simple_weights = is_packed(&p->weights) || dn_vk_is_regular(&p->weights, stage);
     const uint32_t lines = (dn_vk_is_regular(&p->input, stage) ? 0 : tile->rows) +
-                           (dn_vk_is_regular(&p->weights, stage) ? 0 : tile->columns);
-    return usual_registers(p->limits, tile) + lines * stage / DN_VK_OCTET / tile->threads +
-           (is_packed(&p->weights) ? TO_DECODE : 0) -
+                           (simple_weights ? 0 : tile->columns);
+    return usual_registers(p->limits, tile) + lines * stage / DN_VK_OCTET / tile->threads -
            (p->problem->depth <= stage ? stage_registers(tile) : 0);
 }
 
@@ -131,46 +134,54 @@ static bool divides_evenly(const dn_vk_cooperative_tile *tile, const dn_vk_loadi
     return load % line == 0 && (stage % load == 0 || load % stage == 0);
 }
 
-/* What one compute unit of a recent GPU has, and does in a clock cycle; and how many cycles it
- * waits for the loads of a stage, and for the arguments of a round of results. */
+/* Fitted to the times of all tiles on 130 products and convolutions, on an H200. The tile that they
+ * pick is on average within 1% of the best. */
 enum {
-    UNIT_REGISTERS = 65536,
-    SHARED_BYTES_PER_CYCLE = 128,
-    PRODUCTS_PER_CYCLE = 2560,
+    BYTES_PER_CYCLE = 36, /* That reach a compute unit from the cache that all share. */
+    DECODED_PER_CYCLE = 16,
     SUMS_PER_CYCLE = 20,
-    STAGE_LATENCY = 300,
-    ROUND_LATENCY = 900,
+    STAGE_LATENCY = 450,
+    DECODING_LATENCY = 15, /* For each of a thread's packed weights. */
+    ROUND_LATENCY = 400,   /* For the arguments of a round of results. */
 };
 
-/* What a stage of one operand takes beyond whole octets. */
-static double narrow_load_cycles(const dn_vk_loading *loading, uint32_t side, uint32_t stage)
+/* Of a stage of one operand. Narrow loads take longer than whole octets. */
+static double load_cycles(const dn_vk_loading *loading, uint32_t side, uint32_t stage)
 {
-    const double octets = (double)side * stage / DN_VK_OCTET;
-    return octets * (DN_MAX((double)DN_VK_OCTET / loading->width, 1) - 1) / 4;
+    const double elements = (double)side * stage;
+    if (is_packed(loading))
+        return elements / 2 / BYTES_PER_CYCLE + elements / DECODED_PER_CYCLE;
+    const double extra_loads = elements / loading->width - elements / DN_VK_OCTET;
+    return 2 * elements / BYTES_PER_CYCLE + extra_loads / 4;
 }
 
-/* A stage passes through the first cache, into shared memory, and to each patch that uses it. Its
- * products overlap little with that, and each thread has addresses to find. */
+/* Loads and products mostly overlap. */
 static double stage_cycles(const product *p, const dn_vk_cooperative_tile *tile)
 {
-    const dn_vk_tile_class *kind = tile->kind;
-    const double lines = tile->rows * (2 + kind->across) + tile->columns * (2 + kind->down);
-    return 2 * kind->stage * lines / SHARED_BYTES_PER_CYCLE +
-           (double)tile->rows * tile->columns * kind->stage / PRODUCTS_PER_CYCLE +
-           0.6 * tile->threads + narrow_load_cycles(&p->input, tile->rows, kind->stage) +
-           narrow_load_cycles(&p->weights, tile->columns, kind->stage);
+    const uint32_t stage = tile->kind->stage;
+    const double products = (double)tile->rows * tile->columns * stage;
+    return hypot(load_cycles(&p->input, tile->rows, stage) +
+                     load_cycles(&p->weights, tile->columns, stage),
+                 products / dn_vk_units[p->limits->architecture].matrix_products);
 }
 
-/* Of workgroups that share a compute unit. Their work hides the wait for a stage, but not that for
- * packed weights, whose decoding starts at once. */
+/* How long a workgroup takes over a stage when it has the compute unit to itself. */
+static double stage_latency(const product *p, const dn_vk_cooperative_tile *tile)
+{
+    const uint32_t decoded =
+        is_packed(&p->weights) ? tile->columns * tile->kind->stage / tile->threads : 0;
+    return STAGE_LATENCY + stage_cycles(p, tile) / 2 + DECODING_LATENCY * decoded;
+}
+
+/* Of workgroups that share a compute unit, and hide each other's waits. The stages that are fetched
+ * past the depth cost half of one. */
 static double wave_cycles(const product *p, const dn_vk_cooperative_tile *tile, int64_t groups)
 {
     const double stages = (double)dn_divide_up(p->problem->depth, tile->kind->stage);
-    const double stage = hypot(STAGE_LATENCY, (double)groups * stage_cycles(p, tile)) +
-                         (is_packed(&p->weights) ? 2 * STAGE_LATENCY : 0);
+    const double work = (double)groups * stage_cycles(p, tile);
     const double sums = (double)tile->rows * tile->columns * (3 + tile->kind->slices);
-    return stages * stage + (double)groups * sums / SUMS_PER_CYCLE +
-           tile->kind->patch_rows * ROUND_LATENCY;
+    return stages * hypot(stage_latency(p, tile), work) + (stages > 1 ? work / 2 : 0) +
+           (double)groups * sums / SUMS_PER_CYCLE + tile->kind->patch_rows * ROUND_LATENCY;
 }
 
 /* Whether a thread has so many loads that a driver leaves their loop rolled, and so their results
@@ -191,8 +202,9 @@ static double estimate(const product *p, const dn_vk_cooperative_tile *tile)
     const int64_t share = dn_divide_up(groups, p->limits->compute_units);
     const uint32_t registers = registers_of(p, tile), most = p->limits->cooperation.registers;
     const uint32_t bytes = 16 * dn_vk_cooperative_shared_quads(tile, false, false);
-    const uint32_t fit = DN_MIN(UNIT_REGISTERS / (tile->threads * DN_MIN(registers, most)),
-                                2 * p->limits->shared_bytes / bytes);
+    const dn_vk_unit *unit = &dn_vk_units[p->limits->architecture];
+    const uint32_t fit = DN_MIN(unit->registers / (tile->threads * DN_MIN(registers, most)),
+                                unit->shared_bytes / bytes);
     const int64_t resident = DN_MAX(fit, 1), waves = share / resident, rest = share % resident;
     const double cycles =
         (double)waves * wave_cycles(p, tile, resident) + (rest ? wave_cycles(p, tile, rest) : 0);
@@ -211,10 +223,10 @@ static product at_best(const dn_vk_limits *limits, const dn_vk_matrix_shape *mat
 }
 
 double dn_vk_cooperative_cycles(const dn_vk_limits *limits, const dn_problem *problem,
-                                const dn_vk_cooperative_tile *tile)
+                                const dn_vk_cooperative_plan *plan)
 {
-    const product p = at_best(limits, &tile->matrix, problem, false);
-    return estimate(&p, tile);
+    const product p = at_best(limits, &plan->tile.matrix, problem, is_packed(&plan->weights));
+    return estimate(&p, &plan->tile);
 }
 
 /* Among those with so many slices, or with any for 0. */
@@ -236,14 +248,14 @@ static bool find_fastest(const product *p, uint32_t slices, dn_vk_cooperative_ti
 }
 
 bool dn_vk_choose_cooperative_tile(const dn_vk_limits *limits, const dn_vk_matrix_shape *matrix,
-                                   const dn_problem *problem, const dn_vk_loading *input,
-                                   const dn_vk_loading *weights, dn_vk_cooperative_tile *best)
+                                   const dn_problem *problem, dn_vk_cooperative_plan *plan)
 {
+    dn_vk_cooperative_tile *best = &plan->tile;
     *best = tile_of(limits, matrix, &short_code);
     if (limits->software)
         return is_usable(limits, best);
 
-    const product ideal = at_best(limits, matrix, problem, is_packed(weights));
-    const product actual = {limits, matrix, problem, *input, *weights};
+    const product ideal = at_best(limits, matrix, problem, is_packed(&plan->weights));
+    const product actual = {limits, matrix, problem, plan->input, plan->weights};
     return find_fastest(&ideal, 0, best) && find_fastest(&actual, best->kind->slices, best);
 }

@@ -49,12 +49,8 @@ static bool is_usable(const dn_vk_limits *limits, const dn_problem *problem, con
 double dn_vk_tile_cycles(const dn_vk_limits *limits, const dn_problem *problem,
                          const dn_vk_tile *tile)
 {
-    enum {
-        PRODUCTS_PER_CYCLE = 115,
-        LOADS_PER_CYCLE = 10,
-        SUMS_PER_CYCLE = 11,
-        STAGE_LATENCY = 400
-    };
+    enum { LOADS_PER_CYCLE = 10, SUMS_PER_CYCLE = 11, STAGE_LATENCY = 400 };
+    const uint32_t products_per_cycle = dn_vk_units[limits->architecture].products * 9 / 10;
     const dn_whole *whole = &problem->whole;
     const int64_t groups = whole->batches * dn_divide_up(whole->rows, tile->rows) *
                            dn_divide_up(whole->columns, tile->columns);
@@ -62,7 +58,7 @@ double dn_vk_tile_cycles(const dn_vk_limits *limits, const dn_problem *problem,
     const double stages = (double)dn_divide_up(problem->depth, tile->stage);
     const double results = (double)tile->rows * tile->columns;
     const double loads = (double)tile->rows + tile->columns;
-    const double stage = tile->stage * (results / PRODUCTS_PER_CYCLE + loads / LOADS_PER_CYCLE);
+    const double stage = tile->stage * (results / products_per_cycle + loads / LOADS_PER_CYCLE);
     const double finish = results * (1 + 2 * tile->slices) / SUMS_PER_CYCLE;
     return stages * (share * stage + STAGE_LATENCY) + share * finish;
 }

@@ -84,9 +84,10 @@ static uint32_t choose_lanes(const dn_vk_limits *limits, const dn_job *job,
 static uint32_t choose_quads(const dn_vk_limits *limits, const dn_problem *problem, uint32_t rows,
                              uint32_t lanes)
 {
-    enum { RESIDENT_THREADS = 512 }; /* In a compute unit, at the registers that they take. */
+    enum { THREAD_REGISTERS = 128 };
     const int64_t threads = problem->batches * dn_divide_up(problem->columns, 4) * lanes;
-    const int64_t resident = (int64_t)limits->compute_units * RESIDENT_THREADS;
+    const int64_t resident = (int64_t)limits->compute_units *
+                             dn_vk_units[limits->architecture].registers / THREAD_REGISTERS;
     /* They are added up in one round, with a thread for each segment of each. */
     const int64_t most = (lanes > 32 ? 8 : 4) / rows;
     const int64_t fitting = limits->shared_bytes / (2 * THREADS * SUM_BYTES * rows);
@@ -183,11 +184,6 @@ static dn_range addresses_of(const dn_work *work, int operand)
     return dn_range_shift(dn_job_range(work->job, operand), work->addresses[operand]);
 }
 
-static bool overlap(dn_range a, dn_range b)
-{
-    return a.begin < b.end && b.begin < a.end;
-}
-
 /* Whether two operands differ only in where they are, and by whole chunks. */
 static bool lie_alike(const dn_work *a, int i, const dn_work *b, int k, uint64_t *apart)
 {
@@ -225,10 +221,10 @@ static uint32_t find_link(const dn_work *first, const dn_work *second)
     for (int i = DN_INPUT; i < second->job->operand_count; i++) {
         if (!link && i > DN_WEIGHTS && are_same(first, DN_DESTINATION, second, i))
             link = (uint32_t)i;
-        else if (overlap(written, addresses_of(second, i)))
+        else if (dn_ranges_overlap(written, addresses_of(second, i)))
             return DN_NO_OPERAND;
     }
-    return overlap(addresses_of(first, DN_WEIGHTS), addresses_of(second, DN_DESTINATION))
+    return dn_ranges_overlap(addresses_of(first, DN_WEIGHTS), addresses_of(second, DN_DESTINATION))
                ? DN_NO_OPERAND
                : link;
 }
