@@ -20,6 +20,7 @@ enum {
     MOST_DRAWN = 256,
     SAMPLES = 20011,
     ROUNDS = 5,
+    TURNS = 4,
     Q4_0_ELEMENTS = 32,
     Q4_0_BYTES = 18,
 };
@@ -395,11 +396,15 @@ int main(int argc, char **argv)
            "|---|---|---|---|---|---|---|\n");
     bool all_right = true;
     for (size_t i = 0; i < count; i++) {
-        static outcome with, without;
-        run_layer(&sides[0], &layers[i], &with);
-        run_layer(&sides[1], &layers[i], &without);
-        const bool right = agree(&with, &without);
-        print_row(&layers[i], with.nanoseconds, without.nanoseconds, right);
+        static outcome found[2];
+        double least[] = {INFINITY, INFINITY};
+        for (int turn = 0; turn < (sides[0].software ? 2 : TURNS); turn++) {
+            const int side = (turn + 1) / 2 % 2; /* Each goes first as often as the other. */
+            run_layer(&sides[side], &layers[i], &found[side]);
+            least[side] = fmin(least[side], found[side].nanoseconds);
+        }
+        const bool right = agree(&found[0], &found[1]);
+        print_row(&layers[i], least[0], least[1], right);
         all_right &= right;
     }
     close_bench(&sides[0]);
