@@ -63,7 +63,7 @@ typedef struct dn_backend_calls {
     /* Blocks until nothing runs, whatever has failed. It counts as submitting on every lane. */
     void (*halt)(dn_backend *backend);
 
-    /* The works need no order among themselves. No other work goes into the same code. */
+    /* Refuses what `check` would. The works need no order, and no others go into the same code. */
     dunnage_status (*prepare_works)(dn_backend *backend, size_t count, const dn_work *works,
                                     bool compile_later, dn_code *code);
     /* Code for two works, of which the second follows the first, that needs no barrier between

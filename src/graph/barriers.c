@@ -55,7 +55,8 @@ static dunnage_status list_accesses(const dn_ir *ir, const dn_node *node, const 
             DN_TRY(DN_ARRAY_PUSH(
                 accesses, (dn_access){{base + range.begin, base + range.end}, use.writes, 0}));
     }
-    dn_accesses_merge(accesses, 0);
+    if (node->term_count > 1)
+        dn_accesses_merge(accesses, 0);
     return DUNNAGE_OK;
 }
 

@@ -80,16 +80,6 @@ static size_t size_without_zeros(const dn_move *fields)
     return size;
 }
 
-static dunnage_status allocate(size_t size, dn_compact **compact)
-{
-    dn_compact *made = malloc(sizeof *made + size);
-    if (!made)
-        return DN_FAIL_MEMORY();
-    *made = (dn_compact){.size = (uint32_t)size};
-    *compact = made;
-    return DUNNAGE_OK;
-}
-
 dunnage_status dn_compact_job(const dn_job *job, dn_compact **compact)
 {
     /* A move covers the other kinds' fields, and whatever makes those starts from zeros. */
@@ -103,12 +93,14 @@ dunnage_status dn_compact_job(const dn_job *job, dn_compact **compact)
     size_t size = (size_t)job->step_count * sizeof(dn_step) + field_bytes;
     for (int i = 0; i < job->operand_count; i++)
         size += view_size(&job->operands[i]);
-    DN_TRY(allocate(size, compact));
-    (*compact)->kind = (uint16_t)job->kind;
-    (*compact)->operand_count = (uint8_t)job->operand_count;
-    (*compact)->step_count = (uint8_t)job->step_count;
+    dn_compact *made = malloc(sizeof *made + size);
+    if (!made)
+        return DN_FAIL_MEMORY();
+    *made = (dn_compact){(uint32_t)size, (uint16_t)job->kind, (uint8_t)job->operand_count,
+                         (uint8_t)job->step_count};
+    *compact = made;
 
-    uint8_t *next = (*compact)->bytes;
+    uint8_t *next = made->bytes;
     for (int i = 0; i < job->operand_count; i++)
         next = put_view(next, &job->operands[i]);
     for (int s = 0; s < job->step_count; s++)
@@ -117,10 +109,14 @@ dunnage_status dn_compact_job(const dn_job *job, dn_compact **compact)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_compact_view(const dn_view *view, dn_compact **compact)
+dunnage_status dn_compact_view(const dn_view *view, dn_scratch *memory, const dn_compact **compact)
 {
-    DN_TRY(allocate(view_size(view), compact));
-    put_view((*compact)->bytes, view);
+    dn_compact *made = dn_scratch_take(memory, 1, sizeof *made + view_size(view));
+    if (!made)
+        return DN_FAIL_MEMORY();
+    made->size = (uint32_t)view_size(view);
+    put_view(made->bytes, view);
+    *compact = made;
     return DUNNAGE_OK;
 }
 

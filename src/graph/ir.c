@@ -50,9 +50,9 @@ dunnage_status dn_ir_derive(const dn_ir *whole, dn_ir *ir)
     for (size_t v = whole->values.count; whole->borrowed_values && v-- > whole->borrowed_values;) {
         dn_value *value = &ir->values.items[v];
         assert(value->kind == DN_VALUE_RESULT);
-        value->view = duplicate(value->view, dn_compact_size(value->view));
-        if (!value->view)
-            return DN_FAIL_MEMORY();
+        dn_view view;
+        dn_expand_view(value->view, &view);
+        DN_TRY(dn_compact_view(&view, &ir->memory, &value->view));
         ir->borrowed_values = v;
     }
     for (; ir->load_count < whole->load_count; ir->load_count++)
@@ -76,11 +76,9 @@ void dn_ir_free(dn_ir *ir)
     dn_ir_drop_data(ir);
     for (size_t i = 0; i < ir->nodes.count; i++)
         dn_node_remove(&ir->nodes.items[i]);
-    for (size_t i = ir->borrowed_values; i < ir->values.count; i++) {
-        const dn_value *value = &ir->values.items[i];
-        free(value->view);
-        dn_storage_release(value->captured);
-    }
+    for (size_t i = ir->borrowed_values; i < ir->values.count; i++)
+        dn_storage_release(ir->values.items[i].captured);
+    dn_scratch_free(&ir->memory);
     free(ir->nodes.items);
     free(ir->values.items);
     free(ir->inputs.items);
@@ -116,7 +114,7 @@ dunnage_status dn_ir_add_value(dn_ir *ir, dn_value_kind kind, uint32_t label, co
     added.bits = dn_view_bits(view);
     added.size = dn_dtype_bytes(view->dtype, dn_view_count(view));
     DN_TRY(reserve_value(ir));
-    DN_TRY(dn_compact_view(view, &added.view));
+    DN_TRY(dn_compact_view(view, &ir->memory, &added.view));
     *value = (uint32_t)ir->values.count;
     ir->values.items[ir->values.count++] = added;
     return DUNNAGE_OK;
@@ -149,7 +147,7 @@ dunnage_status dn_ir_copy_node(dn_ir *ir, const dn_node *node)
 {
     dn_node copy = {.kind = node->kind,
                     .label = node->label,
-                    .terms = calloc(node->term_count, sizeof *copy.terms),
+                    .terms = DN_SCRATCH(&ir->memory, dn_stored_term, node->term_count),
                     .call = node->call ? dn_call_retain(node->call) : NULL};
     bool copied = copy.terms;
     size_t uses = 0;
@@ -161,7 +159,9 @@ dunnage_status dn_ir_copy_node(dn_ir *ir, const dn_node *node)
             copied = (term->job = duplicate(term->job, dn_compact_size(term->job)));
     }
     if (copied && node->uses)
-        copied = (copy.uses = duplicate(node->uses, uses * sizeof *node->uses));
+        copied = (copy.uses = DN_SCRATCH(&ir->memory, dn_use, uses));
+    if (copy.uses)
+        memcpy(copy.uses, node->uses, uses * sizeof *node->uses);
     if (copied)
         return dn_ir_add_node(ir, &copy);
     dn_node_remove(&copy);
@@ -172,7 +172,7 @@ dunnage_status dn_ir_add_terms(dn_ir *ir, uint32_t label, size_t count, const dn
 {
     dn_node node = {.kind = terms->job.kind == DN_JOB_MOVE ? DN_NODE_MOVE : DN_NODE_COMPUTE,
                     .label = label,
-                    .terms = calloc(count, sizeof *node.terms)};
+                    .terms = DN_SCRATCH(&ir->memory, dn_stored_term, count)};
     dunnage_status status = node.terms ? DUNNAGE_OK : DN_FAIL_MEMORY();
     for (; !status && node.term_count < count; node.term_count++)
         status = dn_term_store(&terms[node.term_count], &node.terms[node.term_count]);
@@ -269,8 +269,6 @@ void dn_node_remove(dn_node *node)
 {
     for (size_t i = 0; i < node->term_count; i++)
         free(node->terms[i].job);
-    free(node->terms);
-    free(node->uses);
     if (node->call)
         dn_call_release(node->call);
     *node = (dn_node){.kind = node->kind, .label = node->label};

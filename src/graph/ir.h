@@ -43,7 +43,7 @@ typedef struct dn_value {
     int widest;    /* The bits of the widest type that it was traced as. */
     int64_t bits;  /* Of all its elements. */
     uint64_t size;
-    dn_compact *view; /* Of the tensor that it was made for. NULL if captured. */
+    const dn_compact *view; /* Of the tensor that it was made for. NULL if captured. */
     const void *data;
     dn_storage *captured; /* Retained. */
 } dn_value;
@@ -93,6 +93,7 @@ typedef struct dn_ir {
     size_t load_count; /* The first nodes compute constants, and run once, at load. */
     dn_ports inputs, outputs, states;
     DN_ARRAY(char) labels;
+    dn_scratch memory;       /* Of the values' views, and the nodes' terms and uses. */
     bool later_shape;        /* Its extents vary, and its workspace has a program for others. */
     bool in_place, residual; /* Moves, and other jobs, may write over an operand that ends there. */
 } dn_ir;
@@ -138,7 +139,7 @@ void dn_term_load(const dn_stored_term *stored, dn_term *term);
 /* Whether the fields beside the job still describe `term`, which was loaded from `stored`. */
 bool dn_term_is_current(const dn_stored_term *stored, const dn_term *term);
 
-/* Frees what the node holds. */
+/* Frees the node's jobs and its call. */
 void dn_node_remove(dn_node *node);
 
 static inline bool dn_node_is_opaque(const dn_node *node)

@@ -2,7 +2,6 @@
 
 #include "base/integer.h"
 #include "graph/passes/passes.h"
-#include "graph/usage.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -12,8 +11,8 @@ static dunnage_status place(const dn_ir *ir, dn_lifetimes *lifetimes, uint32_t v
                             int64_t now)
 {
     const dn_value *placed = &ir->values.items[value];
-    if (!dn_ir_in_arena(ir, value) || placed->home != lifetimes->home || placed->size == 0 ||
-        lifetimes->buffer_of[value] != DN_NONE)
+    if (lifetimes->buffer_of[value] != DN_NONE || !dn_ir_in_arena(ir, value) ||
+        placed->home != lifetimes->home || placed->size == 0)
         return DUNNAGE_OK;
     lifetimes->no_reuse_bytes += dn_round_up(placed->size, ir->options.alignment);
     if (lifetimes->no_reuse_bytes > (uint64_t)1 << 61)
@@ -34,12 +33,12 @@ static dunnage_status place(const dn_ir *ir, dn_lifetimes *lifetimes, uint32_t v
     return DUNNAGE_OK;
 }
 
-static uint32_t find_host(const dn_ir *ir, const dn_usage *usages, size_t n)
+static uint32_t find_host(const dn_ir *ir, const uint32_t *last_uses, size_t n)
 {
     const dn_node *node = &ir->nodes.items[n];
     for (unsigned operands = dn_pass_overwritable(ir, node); operands; operands &= operands - 1) {
         const uint32_t value = node->terms[0].values[__builtin_ctz(operands)];
-        if (usages[value].last_use == n && value != dn_node_result(node))
+        if (last_uses[value] == n && value != dn_node_result(node))
             return value;
     }
     return DN_NONE;
@@ -53,17 +52,21 @@ static void prolong(dn_lifetimes *lifetimes, uint32_t value, int64_t upper)
     buffer->upper = DN_MAX(buffer->upper, upper);
 }
 
-static dunnage_status find_buffers(const dn_ir *ir, const dn_usage *usages, dn_lifetimes *lifetimes)
+static dunnage_status find_buffers(const dn_ir *ir, uint32_t *last_uses, dn_lifetimes *lifetimes)
 {
     for (size_t v = 0; v < ir->values.count; v++)
         lifetimes->buffer_of[v] = DN_NONE;
+    for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
+        for (dn_use_cursor use = {0}; dn_node_next(&ir->nodes.items[n], &use);)
+            last_uses[use.value] = (uint32_t)n;
+    }
     for (size_t i = 0; i < ir->inputs.count; i++)
         DN_TRY(place(ir, lifetimes, ir->inputs.items[i].value, DN_NONE, 0));
 
     for (size_t n = ir->load_count; n < ir->nodes.count; n++) {
         const dn_node *node = &ir->nodes.items[n];
         const int64_t now = (int64_t)(n - ir->load_count);
-        const uint32_t host = find_host(ir, usages, n);
+        const uint32_t host = find_host(ir, last_uses, n);
         if (host != DN_NONE) {
             DN_TRY(place(ir, lifetimes, host, DN_NONE, now));
             DN_TRY(place(ir, lifetimes, dn_node_result(node), host, now));
@@ -103,12 +106,12 @@ dunnage_status dn_lifetimes_find_in(const dn_ir *ir, dn_home home, dn_lifetimes 
                                 .labels = DN_TABLE(uint32_t, ir->values.count),
                                 .end = (int64_t)times,
                                 .loads = DN_TABLE(uint64_t, times)};
-    dn_usage *usages = dn_usage_find(ir);
+    uint32_t *last_uses = DN_TABLE(uint32_t, ir->values.count);
     const dunnage_status status =
-        usages && lifetimes->buffer_of && lifetimes->labels && lifetimes->loads
-            ? find_buffers(ir, usages, lifetimes)
+        last_uses && lifetimes->buffer_of && lifetimes->labels && lifetimes->loads
+            ? find_buffers(ir, last_uses, lifetimes)
             : DN_FAIL_MEMORY();
-    free(usages);
+    free(last_uses);
     if (!status)
         sum_loads(lifetimes);
     return status;

@@ -89,7 +89,9 @@ static dunnage_status find_result(dn_graph_tracer *tracer, size_t count, const d
 static dunnage_status store_task(dn_graph_tracer *tracer, const dn_task *task, uint32_t result,
                                  dn_stored_term *stored)
 {
-    dn_term term = {.job = task->job, .values = {result}};
+    dn_term term;
+    dn_job_assign(&term.job, &task->job);
+    term.values[DN_DESTINATION] = result;
     for (int i = 1; i < task->job.operand_count; i++)
         DN_TRY(find_value(tracer, task->storages[i], false, &term.values[i]));
     dn_term_prune(&term);
@@ -107,7 +109,7 @@ static dunnage_status add_node(dn_graph_tracer *tracer, size_t count, const dn_t
 
     dn_node node = {.kind = tasks[0].job.kind == DN_JOB_MOVE ? DN_NODE_MOVE : DN_NODE_COMPUTE,
                     .label = tracer->label,
-                    .terms = calloc(count, sizeof *node.terms)};
+                    .terms = DN_SCRATCH(&tracer->ir.memory, dn_stored_term, count)};
     dunnage_status status = node.terms ? DUNNAGE_OK : DN_FAIL_MEMORY();
     for (size_t t = 0; !status && t < count; t++) {
         if (!is_empty(&tasks[t]))
@@ -169,9 +171,9 @@ dunnage_status dn_tracer_add_opaque(dn_graph_tracer *tracer, dn_call *call, size
     const size_t term_count = (count - 1) / DN_MAX_OPERANDS + 1;
     dn_node node = {.kind = call ? DN_NODE_CALL : DN_NODE_PLACEHOLDER,
                     .label = tracer->label,
-                    .terms = calloc(term_count, sizeof *node.terms),
+                    .terms = DN_SCRATCH(&tracer->ir.memory, dn_stored_term, term_count),
                     .call = call ? dn_call_retain(call) : NULL,
-                    .uses = calloc(count, sizeof *node.uses)};
+                    .uses = DN_SCRATCH(&tracer->ir.memory, dn_use, count)};
     const dunnage_status status =
         node.terms && node.uses ? list_uses(tracer, count, uses, &node) : DN_FAIL_MEMORY();
     if (status) {

@@ -4,14 +4,15 @@
 #include "base/integer.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Few allocations, yet none that is hard to find. */
 #define BANK_BYTES ((uint64_t)(256 * DN_MIB))
 
 int dn_key_compare(const void *left, const void *right)
 {
-    return memcmp(left, right, sizeof(dn_key));
+    const uint64_t *a = ((const dn_key *)left)->halves, *b = ((const dn_key *)right)->halves;
+    const int half = a[0] == b[0];
+    return (a[half] > b[half]) - (a[half] < b[half]);
 }
 
 static void absorb(dn_key *key, const void *data, size_t size)

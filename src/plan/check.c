@@ -3,8 +3,8 @@
 #include "plan/check.h"
 
 #include "base/integer.h"
+#include "base/scratch.h"
 #include "base/sized.h"
-#include "plan/scratch.h"
 #include "plan/sort.h"
 
 #include <inttypes.h>

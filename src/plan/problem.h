@@ -4,8 +4,8 @@
 #define DN_PLAN_PROBLEM_H
 
 #include "base/integer.h"
+#include "base/scratch.h"
 #include "plan/input.h"
-#include "plan/scratch.h"
 
 typedef struct dn_plan_item {
     uint64_t size, alignment;

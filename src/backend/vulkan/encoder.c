@@ -162,6 +162,15 @@ static void share_cost(const encoder *self, size_t count, const dn_work *works)
     }
 }
 
+/* The check of a compute job rehearses its encoding, which refuses the same jobs. So it is only
+ * worth its time for one so large that it may have too many parts. */
+static dunnage_status check_work(const dn_vk_device *device, const dn_work *work)
+{
+    const bool checks =
+        work->job->kind == DN_JOB_MOVE || dn_job_cost(work->job) > device->submission_cost;
+    return checks ? dn_backend_check(&device->base, work->job) : DUNNAGE_OK;
+}
+
 dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_work *works,
                                    bool compile_later, dn_code *code)
 {
@@ -170,6 +179,8 @@ dunnage_status dn_vk_prepare_works(dn_backend *backend, size_t count, const dn_w
                     .device = device,
                     .code = code,
                     .compile_later = compile_later};
+    for (size_t i = 0; i < count; i++)
+        DN_TRY(check_work(device, &works[i]));
     for (size_t first = 0, moves; first < count; first += moves) {
         moves = dn_leading_moves(count - first, &works[first]);
         DN_TRY(moves ? dn_vk_encode_move(&self.base, moves, &works[first])

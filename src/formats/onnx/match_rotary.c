@@ -208,10 +208,11 @@ static bool match_turned(dn_import *node, uint32_t value, rotary_match *rotary)
 static bool match_sum(dn_import *node, uint32_t value, rotary_match *rotary)
 {
     const dunnage_model *model = node->values->model;
-    for (int order = 0; order < 4; order++) {
+    const bool adds = dn_match_node(model, value, "Add");
+    for (int order = 0; adds && order < 4; order++) {
         const dn_match_pair terms = dn_match_inputs(model, value, "Add", order & 1);
         const dn_match_pair turned = dn_match_inputs(model, terms.second, "Mul", order & 2);
-        if (!match_turned(node, turned.first, rotary))
+        if (turned.first == DN_NO_NAME || !match_turned(node, turned.first, rotary))
             continue;
         rotary->cos = halve_table(node, other_factor(model, terms.first, rotary->x), rotary);
         rotary->sin = halve_table(node, turned.second, rotary);

@@ -19,8 +19,7 @@ typedef struct tally {
 
 typedef struct sweep {
     dn_ir *ir;
-    dn_node_kind kind;
-    dn_absorb_rule *rule;
+    dn_absorb_rule rule;
     dn_usage *usages;
     tally *tallies;
     dn_terms pending; /* What is left of the term being visited. */
@@ -29,6 +28,7 @@ typedef struct sweep {
     uint32_t now;
     uint32_t computed_at; /* One past the last node so far that is no move. */
     size_t parts_left;
+    bool changed;
     dn_range captured_writes; /* Holds the addresses of the captured values written so far. */
 } sweep;
 
@@ -47,18 +47,21 @@ static void count_reads(sweep *s, const dn_term *term, int sign)
 
 static void count_node(sweep *s, const dn_node *node, int sign)
 {
-    for (dn_use_cursor use = {0}; dn_node_is_opaque(node) && dn_node_next(node, &use);) {
-        s->tallies[use.value].readers++;
-        s->tallies[use.value].bits += (double)s->ir->values.items[use.value].bits;
+    const bool opaque = dn_node_is_opaque(node), by_jobs = s->rule.weighs_reads && !opaque;
+    for (dn_use_cursor use = {0}; !by_jobs && dn_node_next(node, &use);) {
+        if (use.writes && !opaque)
+            continue;
+        s->tallies[use.value].readers += (size_t)sign;
+        s->tallies[use.value].bits += sign * (double)s->ir->values.items[use.value].bits;
     }
-    for (size_t t = 0; !dn_node_is_opaque(node) && t < node->term_count; t++) {
+    for (size_t t = 0; by_jobs && t < node->term_count; t++) {
         dn_term term;
         dn_term_load(&node->terms[t], &term);
         count_reads(s, &term, sign);
     }
 }
 
-/* The node that wrote the value, if it is the only one and of the sweep's kind. */
+/* The node that wrote the value, if it is the only one and of the rule's kind. */
 static uint32_t find_producer(const sweep *s, uint32_t value)
 {
     const dn_value_kind kind = s->ir->values.items[value].kind;
@@ -67,8 +70,9 @@ static uint32_t find_producer(const sweep *s, uint32_t value)
         usage->last_write >= s->now)
         return DN_NONE;
     const dn_node *node = &s->ir->nodes.items[usage->last_write];
-    return node->kind == s->kind && node->term_count <= s->parts_left + 1 ? usage->last_write
-                                                                          : DN_NONE;
+    return node->kind == s->rule.producers && node->term_count <= s->parts_left + 1
+               ? usage->last_write
+               : DN_NONE;
 }
 
 static dn_range addresses_of(const dn_storage *storage)
@@ -126,7 +130,7 @@ static dunnage_status try_operand(sweep *s, const dn_term *term, int operand, ui
     edge.alone = node->term_count == 1 && s->finished.count + s->pending.count == 0;
     s->parts_left -= DN_MIN(s->parts_left, s->ir->nodes.items[producer].term_count - 1);
     if (describe_edge(s, producer, &edge))
-        DN_TRY(s->rule(&edge, &s->replacement));
+        DN_TRY(s->rule.apply(&edge, &s->replacement));
     for (size_t i = 0; i < s->replacement.count; i++) {
         if (!dn_ir_can_run(s->ir, &s->replacement.items[i].job))
             s->replacement.count = 0;
@@ -134,12 +138,13 @@ static dunnage_status try_operand(sweep *s, const dn_term *term, int operand, ui
     if (s->replacement.count == 0)
         return DUNNAGE_OK;
 
+    s->changed = true;
     count_reads(s, term, -1);
     for (size_t i = s->replacement.count; i-- > 0;) {
         count_reads(s, &s->replacement.items[i], 1);
         DN_TRY(DN_ARRAY_PUSH(&s->pending, s->replacement.items[i]));
     }
-    if (s->kind == DN_NODE_COMPUTE) {
+    if (s->rule.producers == DN_NODE_COMPUTE) {
         node->kind = DN_NODE_COMPUTE;
         node->label = edge.producer->label;
     }
@@ -206,7 +211,9 @@ static dunnage_status visit_node(sweep *s, dn_node *node)
 
     for (size_t t = 0; t < node->term_count; t++)
         DN_TRY(visit_term(s, &node->terms[t]));
-    dn_stored_term *terms = malloc(s->finished.count * sizeof *terms);
+    dn_stored_term *terms = s->finished.count > node->term_count
+                                ? DN_SCRATCH(&s->ir->memory, dn_stored_term, s->finished.count)
+                                : node->terms;
     if (!terms)
         return DN_FAIL_MEMORY();
     dn_node_remove(node);
@@ -238,9 +245,9 @@ static dunnage_status run(sweep *s)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule)
+dunnage_status dn_absorb(dn_ir *ir, dn_absorb_rule rule)
 {
-    sweep s = {.ir = ir, .kind = kind, .rule = rule, .parts_left = SPARE_PARTS};
+    sweep s = {.ir = ir, .rule = rule, .parts_left = SPARE_PARTS};
     s.usages = dn_usage_find(ir);
     s.tallies = DN_TABLE(tally, ir->values.count);
     const dunnage_status status = s.usages && s.tallies ? run(&s) : DN_FAIL_MEMORY();
@@ -253,5 +260,5 @@ dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule)
     free(s.usages);
     free(s.tallies);
     dn_ir_compact(ir);
-    return status ? status : dn_pass_dead(ir);
+    return status || !s.changed ? status : dn_pass_dead(ir);
 }

@@ -14,15 +14,19 @@ typedef struct dn_edge {
     int operand;
     bool alone;     /* The reader is its node's only term. */
     size_t readers; /* The operands that read the value. An output counts as one more. */
-    double reads;   /* How often they read each element, on average. */
+    double reads;   /* How often they read each element, on average, for a rule that weighs that. */
     bool folded;    /* The producer runs at load, and the reader does not. */
     bool costly;    /* It would keep more memory alive, past some computing, than it frees. */
 } dn_edge;
 
-/* Appends the terms that replace the reader, or nothing. */
-typedef dunnage_status dn_absorb_rule(const dn_edge *edge, dn_terms *replacement);
+typedef struct dn_absorb_rule {
+    dn_node_kind producers;
+    /* Appends the terms that replace the reader, or nothing. */
+    dunnage_status (*apply)(const dn_edge *edge, dn_terms *replacement);
+    bool weighs_reads; /* Counting those takes each term's job. */
+} dn_absorb_rule;
 
-/* Visits the producers of one kind, the latest first. */
-dunnage_status dn_absorb(dn_ir *ir, dn_node_kind kind, dn_absorb_rule *rule);
+/* Visits the rule's producers, the latest first. */
+dunnage_status dn_absorb(dn_ir *ir, dn_absorb_rule rule);
 
 #endif

@@ -78,5 +78,5 @@ static dunnage_status compose(const dn_edge *edge, dn_terms *replacement)
 
 dunnage_status dn_pass_compose(dn_ir *ir)
 {
-    return dn_absorb(ir, DN_NODE_MOVE, compose);
+    return dn_absorb(ir, (dn_absorb_rule){DN_NODE_MOVE, compose, .weighs_reads = true});
 }

@@ -15,9 +15,10 @@ static void keep_rounding(dn_job *job)
 
 static dunnage_status fuse(const dn_edge *edge, dn_terms *replacement)
 {
+    if (!edge->alone || edge->readers != 1 || edge->folded)
+        return DUNNAGE_OK;
     dn_term reader = *edge->reader, producer, fused;
-    if (!edge->alone || edge->readers != 1 || edge->folded ||
-        !dn_term_lead_with(&reader, edge->operand))
+    if (!dn_term_lead_with(&reader, edge->operand))
         return DUNNAGE_OK;
 
     dn_term_load(edge->producer->terms, &producer);
@@ -32,5 +33,5 @@ static dunnage_status fuse(const dn_edge *edge, dn_terms *replacement)
 dunnage_status dn_pass_fuse(dn_ir *ir)
 {
     DN_TRY(dn_pass_widen(ir));
-    return dn_absorb(ir, DN_NODE_COMPUTE, fuse);
+    return dn_absorb(ir, (dn_absorb_rule){DN_NODE_COMPUTE, .apply = fuse});
 }

@@ -23,7 +23,8 @@ unsigned dn_pass_overwritable(const dn_ir *ir, const dn_node *node)
 {
     const dn_stored_term *term = node->terms;
     const uint32_t result = dn_node_result(node);
-    if (node->term_count != 1 || !term->overwrites || !in_device_arena(ir, result))
+    if (!(ir->in_place || ir->residual) || node->term_count != 1 || !term->overwrites ||
+        !in_device_arena(ir, result))
         return 0;
 
     unsigned operands = 0;

@@ -20,7 +20,7 @@ static bool find_whole(const dn_value *value, const dn_view *input, dn_view *who
 
 static dunnage_status convert_input(dn_relocator *relocator, const dn_node *node)
 {
-    const dn_ir *ir = relocator->ir;
+    dn_ir *ir = relocator->ir;
     dn_term term;
     dn_term_load(node->terms, &term);
     dn_relocation relocation = {.value = term.values[DN_INPUT], .container = term.values[DN_INPUT]};
@@ -38,12 +38,7 @@ static dunnage_status convert_input(dn_relocator *relocator, const dn_node *node
         return DUNNAGE_OK;
 
     /* Tiles are cut along the axes of a value's view. */
-    dn_value *moved = &ir->values.items[relocation.value];
-    dn_compact *view;
-    DN_TRY(dn_compact_view(&relocation.to, &view));
-    free(moved->view);
-    moved->view = view;
-    return DUNNAGE_OK;
+    return dn_compact_view(&relocation.to, &ir->memory, &ir->values.items[relocation.value].view);
 }
 
 dunnage_status dn_pass_layout(dn_ir *ir)

@@ -11,12 +11,9 @@
 static dunnage_status change_value(dn_ir *ir, dn_value *value)
 {
     dn_view view;
-    dn_compact *changed;
     dn_expand_view(value->view, &view);
     view.dtype = ir->options.precision;
-    DN_TRY(dn_compact_view(&view, &changed));
-    free(value->view);
-    value->view = changed;
+    DN_TRY(dn_compact_view(&view, &ir->memory, &value->view));
     value->widest = dunnage_dtype_bits(view.dtype);
     value->bits = dn_view_bits(&view);
     value->size = dn_dtype_bytes(view.dtype, dn_view_count(&view));

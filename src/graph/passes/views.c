@@ -47,5 +47,5 @@ static dunnage_status read_through(const dn_edge *edge, dn_terms *replacement)
 
 dunnage_status dn_pass_views(dn_ir *ir)
 {
-    return dn_absorb(ir, DN_NODE_MOVE, read_through);
+    return dn_absorb(ir, (dn_absorb_rule){DN_NODE_MOVE, .apply = read_through});
 }

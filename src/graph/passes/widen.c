@@ -58,5 +58,9 @@ static dunnage_status read_narrow(const dn_edge *edge, dn_terms *replacement)
 
 dunnage_status dn_pass_widen(dn_ir *ir)
 {
-    return dn_absorb(ir, DN_NODE_MOVE, read_narrow);
+    for (size_t v = 0; v < ir->values.count; v++) {
+        if (ir->values.items[v].widest == 16)
+            return dn_absorb(ir, (dn_absorb_rule){DN_NODE_MOVE, .apply = read_narrow});
+    }
+    return DUNNAGE_OK;
 }

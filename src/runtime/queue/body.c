@@ -203,7 +203,6 @@ static dunnage_status prepare_tasks(dn_body *body, dn_backend *backend, const dn
         if (is_empty(&action->tasks[i]))
             continue;
         DN_ASSERT_OK(dn_job_validate(&action->tasks[i].job));
-        DN_TRY(dn_backend_check(backend, &action->tasks[i].job));
         DN_TRY(bind_task(body, &action->tasks[i], faults, &works[count++]));
     }
     if (count > 1)
