@@ -35,6 +35,7 @@ static const problem problems[] = {
     {"prefill 8B", 1, 32, 8, 128, 512, 512, 512, .causal = true},
     {"prefill 8B", 1, 32, 8, 128, 512, 4096, 4096, .causal = true},
     {"prefill 1B", 1, 32, 8, 64, 512, 512, 512, .causal = true},
+    {"prefill Gemma", 1, 8, 4, 256, 512, 512, 512, .causal = true},
     {"MiniLM, float32", 1, 12, 12, 32, 128, 128, .single = true},
     {"ViT-B/16, float32", 1, 12, 12, 64, 197, 197, .single = true},
     {"ViT-B/16, float32", 32, 12, 12, 64, 197, 197, .single = true},

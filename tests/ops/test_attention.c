@@ -373,6 +373,13 @@ static void each_kernel_of_a_gpu_gives_the_definition(void **state)
         check_as_gpu(*state, i == 0, many[i]);
 }
 
+/* A GPU with few registers keeps to the other kernel. */
+static bool attends_on_tensor_cores(const test_device *on)
+{
+    return has_tensor_cores(on) &&
+           dn_vk_device_of(on->device->backend)->limits.cooperation.registers >= 256;
+}
+
 static void tensor_cores_give_the_definition(void **state)
 {
     static const problem problems[] = {
@@ -381,14 +388,31 @@ static void tensor_cores_give_the_definition(void **state)
         {1, 1, 2, 21, 1100, {80, 80}, F16, F16, .lengths = true, .options = {.window = 700}},
         {3, 1, 1, 35, 70, {20, 9}, F16, F16, DUNNAGE_BOOL, .lengths = true, .strided = true},
         {2, 1, 2, 17, 45, {36, 136}, F16, F16, F32, .page_tokens = 1, .options = {.softcap = 2}},
+        /* Scores so far apart that each row raises its reference several times. */
+        {1, 1, 1, 70, 120, {16, 32}, F16, F16, .options = {.scale = 16}},
     };
     const test_device *on = *state;
-    /* A GPU with few registers keeps to the other kernel. */
-    if (!has_tensor_cores(on) ||
-        dn_vk_device_of(on->device->backend)->limits.cooperation.registers < 256)
+    if (!attends_on_tensor_cores(on))
         skip();
     for (size_t i = 0; i < DN_COUNT_OF(problems); i++)
         ON_TENSOR_CORES(on, check_problem(on, problems[i], i));
+}
+
+/* Small heads that fill a GPU, and the largest heads. lavapipe has no such tiles for the first, and
+ * takes a minute to compile the second. */
+static void large_tiles_of_tensor_cores_give_the_definition(void **state)
+{
+    static const problem problems[] = {
+        {3, 3, 2, 150, 150, {64, 64}, F16, F16, .page_tokens = 16, .options = {.causal = true}},
+        {3, 3, 1, 197, 100, {32, 40}, F16, F16, F16, .lengths = true, .options = {.scale = 8}},
+        {1, 1, 2, 40, 300, {256, 256}, F16, F16, .options = {.causal = true, .softcap = 2}},
+        {1, 2, 1, 70, 77, {160, 160}, F16, F16, DUNNAGE_BOOL, .lengths = true},
+    };
+    const test_device *on = *state;
+    if (!attends_on_tensor_cores(on) || !is_real_gpu(on))
+        skip();
+    for (size_t i = 0; i < DN_COUNT_OF(problems); i++)
+        ON_TENSOR_CORES(on, check_as_gpu(on, false, problems[i]));
 }
 
 static void nothing_relies_on_float_controls(void **state)
@@ -525,6 +549,7 @@ int main(void)
         cmocka_unit_test(random_options_give_the_definition),
         cmocka_unit_test(each_kernel_of_a_gpu_gives_the_definition),
         cmocka_unit_test(tensor_cores_give_the_definition),
+        cmocka_unit_test(large_tiles_of_tensor_cores_give_the_definition),
         cmocka_unit_test(nothing_relies_on_float_controls),
         cmocka_unit_test(the_lowest_float_is_only_a_number),
         cmocka_unit_test(graphs_read_and_write_through_copies),

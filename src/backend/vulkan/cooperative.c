@@ -27,6 +27,17 @@ static dn_vk_matrix_shape best_shape(size_t count, const dn_vk_matrix_properties
     return best;
 }
 
+static bool has_half_sums(size_t count, const dn_vk_matrix_properties *offered,
+                          dn_vk_matrix_shape shape)
+{
+    for (const dn_vk_matrix_properties *p = offered; p < offered + count; p++) {
+        if (p->CType == DN_VK_COMPONENT_FLOAT16 && p->scope == DN_VK_SCOPE_SUBGROUP &&
+            p->MSize == shape.rows && p->NSize == shape.columns)
+            return true;
+    }
+    return false;
+}
+
 /* Where there is a choice, the smallest: Intel's matrices exist for no other, and on AMD's larger
  * one each operand takes twice the registers. */
 static void survey_subgroups(const dn_vk_instance *instance, VkPhysicalDevice physical,
@@ -46,6 +57,7 @@ static void survey_subgroups(const dn_vk_instance *instance, VkPhysicalDevice ph
         found->sets_subgroup_size
             ? DN_MIN(DN_MAX(sizes.minSubgroupSize, DN_VK_LEAST_SUBGROUP), sizes.maxSubgroupSize)
             : usual.subgroupSize;
+    found->votes = usual.supportedOperations & VK_SUBGROUP_FEATURE_VOTE_BIT;
     found->most_subgroups = found->sets_subgroup_size ? sizes.maxComputeWorkgroupSubgroups : ~0U;
 }
 
@@ -72,6 +84,7 @@ dunnage_status dn_vk_survey_cooperation(const dn_vk_instance *instance, VkPhysic
     if (!status && found->subgroup_size >= DN_VK_LEAST_SUBGROUP) {
         found->float16 = best_shape(count, offered, DN_VK_COMPONENT_FLOAT16);
         found->bfloat16 = best_shape(count, offered, DN_VK_COMPONENT_BFLOAT16);
+        found->half_sums = has_half_sums(count, offered, found->float16);
     }
     /* Vulkan does not count registers. Intel's GPUs, whose matrices have 8 rows, have half as many
      * as the others. */

@@ -76,12 +76,15 @@ static void test_the_imitated_gpu_takes_large_tiles(void **state)
 
 /* As NVIDIA's, AMD's and Intel's GPUs have them. */
 static const dn_vk_limits with_tensor_cores[] = {
-    {49152, 1024, 132, .cooperation = {{16, 16, 16}, {16, 16, 16}, 32, 32, 256, true},
+    {49152, 1024, 132, .cooperation = {{16, 16, 16}, {16, 16, 16}, 32, 32, 256, true, true, true},
      DN_VK_NVIDIA_64_WARPS},
-    {65536, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 32, 32, 256, true}, DN_VK_AMD},
-    {32768, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 64, 16, 256, false}, DN_VK_AMD},
-    {49152, 1024, 32, .cooperation = {{8, 8, 16}, {8, 8, 16}, 8, 64, 128, true}, DN_VK_INTEL},
-    {49152, 1024, 32, .cooperation = {{8, 16, 16}, {0}, 16, 64, 128, true}, DN_VK_INTEL},
+    {65536, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 32, 32, 256, true, true, true}, DN_VK_AMD},
+    {32768, 1024, 96, .cooperation = {{16, 16, 16}, {0}, 64, 16, 256, false, true, true},
+     DN_VK_AMD},
+    {49152, 1024, 32, .cooperation = {{8, 8, 16}, {8, 8, 16}, 8, 64, 128, true, true, true},
+     DN_VK_INTEL},
+    {49152, 1024, 32, .cooperation = {{8, 16, 16}, {0}, 16, 64, 128, true, true, true},
+     DN_VK_INTEL},
 };
 
 /* One with no rows if the product is not for tensor cores. */

@@ -14,13 +14,15 @@ typedef struct dn_vk_matrix_shape {
 
 enum { DN_VK_LEAST_SUBGROUP = 8 };
 
-/* A device's tensor cores. All their sums are float32. */
+/* A device's tensor cores. The kernels sum in float32. */
 typedef struct dn_vk_cooperation {
     dn_vk_matrix_shape float16, bfloat16;
     uint32_t subgroup_size;
     uint32_t most_subgroups; /* In a workgroup. */
     uint32_t registers;      /* The most words that a thread keeps in them: an estimate. */
     bool sets_subgroup_size; /* A pipeline can ask for that size. Otherwise it is the usual one. */
+    bool votes;              /* Subgroups do. */
+    bool half_sums;          /* Matrices of the float16 shape's sums can be float16 too. */
 } dn_vk_cooperation;
 
 /* What kernels are chosen and sized by. */

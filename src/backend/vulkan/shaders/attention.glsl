@@ -198,17 +198,27 @@ float hide_unless(bool seen, float score)
     return uintBitsToFloat(seen ? floatBitsToUint(score) : UNSEEN_BITS);
 }
 
-// Applies the cap, and then the mask's element.
-float settle(float score, uint mask)
+float capped(float score)
 {
-    if (CAPPED)
-        score = shape.softcap * tanh_of(score / shape.softcap);
+    return CAPPED ? shape.softcap * tanh_of(score / shape.softcap) : score;
+}
+
+// A bias of -∞ hides any score, even a NaN.
+float biased(float score, float bias)
+{
+    return hide_unless(!is_unseen(bias), score + bias);
+}
+
+float masked(float score, uint mask)
+{
     if (!has(MASK))
         return score;
-    if (dtype_of(MASK) == BOOL)
-        return hide_unless(mask != 0, score);
-    const float added = to_float(mask, dtype_of(MASK));
-    return hide_unless(!is_unseen(added), score + added);
+    return dtype_of(MASK) == BOOL ? hide_unless(mask != 0, score) : biased(score, to_float(mask, dtype_of(MASK)));
+}
+
+float settle(float score, uint mask)
+{
+    return masked(capped(score), mask);
 }
 
 float larger(float largest, float score)

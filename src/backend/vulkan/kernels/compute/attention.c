@@ -30,7 +30,7 @@ typedef struct attention_plan {
     const dn_vk_shader *shader;
     uint32_t threads, tile_rows, tile_columns;
     uint32_t most_run;               /* Of the keys and the values. */
-    uint32_t constants[6];           /* The shader's own. */
+    uint32_t constants[7];           /* The shader's own. */
     int64_t block_keys, block_turns; /* The turns of lavapipe's loops for each block of keys. */
 } attention_plan;
 
@@ -143,39 +143,48 @@ static attention_plan plan_many(const dn_vk_limits *limits, const dn_job *job,
     return best;
 }
 
-/* A thread has a row of the queries and of the sums, which takes many registers. */
+/* A subgroup keeps its rows' queries and sums, which takes many registers. */
 bool dn_vk_attention_cooperates(const dn_vk_limits *limits, const dn_job *job,
                                 const dn_problem *problem)
 {
-    enum { LEAST_SIZE = 16, MOST_KEY_SIZE = 128, REGISTERS = 256, SHARED_BYTES = 32 << 10 };
+    enum { LEAST_SIZE = 16, MOST_KEY_SIZE = 256, REGISTERS = 256, SHARED_BYTES = 32 << 10 };
     const dn_vk_cooperation *has = &limits->cooperation;
-    bool suits = has->float16.rows && has->subgroup_size >= has->float16.rows &&
-                 has->subgroup_size <= 32 && has->registers >= REGISTERS &&
-                 limits->shared_bytes >= SHARED_BYTES;
+    bool suits = has->float16.rows && has->votes && has->half_sums &&
+                 has->subgroup_size >= has->float16.rows && has->subgroup_size <= 32 &&
+                 has->registers >= REGISTERS && limits->shared_bytes >= SHARED_BYTES;
     for (int i = DN_QUERIES; i <= DN_VALUES; i++)
         suits &= job->operands[i].dtype == DUNNAGE_FLOAT16;
     return suits && problem->depth >= LEAST_SIZE && problem->depth <= MOST_KEY_SIZE;
 }
 
-/* Wide values are shared out among workgroups, each of which finds the scores for itself. */
-static attention_plan plan_cooperative(const dn_vk_limits *limits, const dn_problem *problem)
+/* Wide values are shared out among workgroups, each of which finds the scores for itself. With
+ * small heads a subgroup has the registers for two rows of matrices, which share each read of a
+ * key. */
+static attention_plan plan_cooperative(const dn_vk_limits *limits, const dn_job *job,
+                                       const dn_problem *problem)
 {
-    enum { SUBGROUPS = 4, BLOCK_KEYS = 32, USUAL_COLUMNS = 64, MOST_COLUMNS = 96 };
+    enum { SUBGROUPS = 4, BLOCK_KEYS = 32, COLUMN_GRAIN = 32, SMALL_HEAD = 64, LARGE_HEAD = 128 };
     const dn_vk_matrix_shape *matrix = &limits->cooperation.float16;
     const uint32_t subgroup = limits->cooperation.subgroup_size;
     const uint32_t key_size = (uint32_t)dn_round_up((uint64_t)problem->depth, 16);
-    const uint32_t columns = DN_MAX(problem->columns, problem->depth) <= MOST_COLUMNS
-                                 ? (uint32_t)dn_round_up((uint64_t)problem->columns, 32)
-                                 : USUAL_COLUMNS;
-    return (attention_plan){
-        &dn_shader_attention_float16,
-        .threads = SUBGROUPS * subgroup,
-        .tile_rows = SUBGROUPS * subgroup,
-        .tile_columns = columns,
-        .most_run = 8,
-        .constants = {matrix->rows, matrix->columns, matrix->depth, subgroup, key_size, columns},
-        .block_keys = BLOCK_KEYS,
-        .block_turns = 2 * BLOCK_KEYS};
+    const int64_t most = limits->software         ? COLUMN_GRAIN
+                         : key_size <= LARGE_HEAD ? LARGE_HEAD
+                                                  : SMALL_HEAD;
+    const int64_t share = dn_divide_up(problem->columns, dn_divide_up(problem->columns, most));
+    const uint32_t columns = (uint32_t)dn_round_up((uint64_t)share, COLUMN_GRAIN);
+    const bool doubles =
+        DN_MAX(key_size, columns) <= SMALL_HEAD && 2 * matrix->rows <= subgroup &&
+        count_groups(job, problem, 2 * SUBGROUPS * matrix->rows) > limits->compute_units;
+    const uint32_t down = doubles ? 2 : 1;
+    return (attention_plan){&dn_shader_attention_float16,
+                            .threads = SUBGROUPS * subgroup,
+                            .tile_rows = SUBGROUPS * down * matrix->rows,
+                            .tile_columns = columns,
+                            .most_run = 8,
+                            .constants = {matrix->rows, matrix->columns, matrix->depth, subgroup,
+                                          key_size, columns, down},
+                            .block_keys = BLOCK_KEYS,
+                            .block_turns = 2 * BLOCK_KEYS};
 }
 
 static attention_plan plan_attention(const dn_vk_limits *limits, const dn_job *job,
@@ -183,7 +192,7 @@ static attention_plan plan_attention(const dn_vk_limits *limits, const dn_job *j
 {
     if (problem->whole.rows <= DN_FEW_ROWS)
         return plan_few(limits, job, problem);
-    return dn_vk_attention_cooperates(limits, job, problem) ? plan_cooperative(limits, problem)
+    return dn_vk_attention_cooperates(limits, job, problem) ? plan_cooperative(limits, job, problem)
                                                             : plan_many(limits, job, problem);
 }
 
