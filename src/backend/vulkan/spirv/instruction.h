@@ -15,6 +15,7 @@ enum {
     DN_SPIRV_MATRIX_LOAD = 4457,
     DN_SPIRV_MATRIX_STORE = 4458,
     DN_SPIRV_MATRIX_MULTIPLY_ADD = 4459,
+    DN_SPIRV_MATRIX_LENGTH = 4460,
 };
 
 typedef DN_ARRAY(uint32_t) dn_spirv_words;

@@ -22,6 +22,7 @@ static role role_of(uint32_t opcode)
     case SpvOpCopyLogical:
     case DN_SPIRV_MATRIX_LOAD:
     case DN_SPIRV_MATRIX_MULTIPLY_ADD:
+    case DN_SPIRV_MATRIX_LENGTH:
         return VALUE;
     case SpvOpFunctionEnd:
     case SpvOpStore:

@@ -85,29 +85,23 @@ static attention_plan plan_few(const dn_vk_limits *limits, const dn_job *job,
 
 enum { TILE_THREADS = 128, TILE_KEYS = 64 };
 
-/* Says whether the device has the shared memory and the registers for it. */
 static attention_plan tile_of(const dn_vk_limits *limits, const dn_problem *problem, uint32_t rows,
-                              bool *fits)
+                              uint32_t *shared_bytes)
 {
-    enum {
-        MOST_THREAD_QUADS = 4,
-        VALUE_QUADS = 512,
-        PITCH = 9,
-        STAGE_DEPTH = 32,
-        OTHER_REGISTERS = 64
-    };
+    enum { MOST_THREAD_QUADS = 4, VALUE_QUADS = 512, PITCH = 9, STAGE_DEPTH = 32 };
+    enum { QUAD_REGISTERS = 16, KEY_REGISTERS = 4, OTHER_REGISTERS = 64 };
     const uint32_t across = rows / 4, down = TILE_THREADS / across;
+    const uint32_t for_sums = dn_vk_units[limits->architecture].thread_registers - OTHER_REGISTERS -
+                              TILE_KEYS / down * KEY_REGISTERS;
+    const int64_t most_quads = DN_MIN(for_sums / QUAD_REGISTERS, MOST_THREAD_QUADS);
     const int64_t all_quads = dn_divide_up(problem->columns, 4 * down);
-    const uint32_t quads =
-        (uint32_t)dn_divide_up(all_quads, dn_divide_up(all_quads, MOST_THREAD_QUADS));
+    const uint32_t quads = (uint32_t)dn_divide_up(all_quads, dn_divide_up(all_quads, most_quads));
     uint32_t stage_keys = TILE_KEYS;
     while (stage_keys * quads * down > VALUE_QUADS)
         stage_keys /= 2;
     const uint32_t shared_quads =
         DN_MAX((rows + TILE_KEYS) * PITCH, TILE_KEYS * across + stage_keys * quads * down);
-    const uint32_t registers = 4 * (TILE_KEYS / down + 4 * quads) + OTHER_REGISTERS;
-    *fits = 16 * (shared_quads + TILE_THREADS) <= limits->shared_bytes &&
-            registers <= dn_vk_units[limits->architecture].thread_registers;
+    *shared_bytes = 16 * (shared_quads + TILE_THREADS);
     return (attention_plan){
         &dn_shader_attention_many,
         .threads = TILE_THREADS,
@@ -128,18 +122,18 @@ static attention_plan plan_many(const dn_vk_limits *limits, const dn_job *job,
     attention_plan best = {0};
     int64_t least = INT64_MAX;
     for (uint32_t rows = 64; rows >= 16; rows /= 2) {
-        bool fits;
-        const attention_plan plan = tile_of(limits, problem, rows, &fits);
+        uint32_t shared_bytes;
+        const attention_plan plan = tile_of(limits, problem, rows, &shared_bytes);
         const int64_t groups =
             count_groups(job, problem, rows) * dn_divide_up(problem->columns, plan.tile_columns);
         const int64_t time = dn_divide_up(groups, limits->compute_units) * (rows + EXTRA_ROWS) *
                              (problem->depth + plan.tile_columns);
-        if (fits && time < least) {
+        if (shared_bytes <= limits->shared_bytes && time < least) {
             best = plan;
             least = time;
         }
     }
-    assert(best.shader); /* The last fits 128 registers, and the 16 KiB that every device has. */
+    assert(best.shader); /* The last fits the 16 KiB that every device has. */
     return best;
 }
 
