@@ -2,8 +2,6 @@
 
 #include "layout/strides.h"
 
-#include <stdlib.h>
-
 /* A copy of a part of a value would not keep the alignment that a binding needs. */
 static bool can_move(const dn_value *value, const dn_use *use)
 {
@@ -67,16 +65,6 @@ static dunnage_status add_launch(dn_ir *ir, const dn_node *node, const dn_box *l
     return status;
 }
 
-static dunnage_status add_copy(dn_ir *ir, uint32_t label, const dn_term *copy)
-{
-    dn_stored_term stored = {0};
-    DN_TRY(dn_term_store(copy, &stored));
-    const dunnage_status status =
-        dn_ir_copy_node(ir, &(dn_node){DN_NODE_MOVE, label, .term_count = 1, .terms = &stored});
-    free(stored.job);
-    return status;
-}
-
 dunnage_status dn_launch_write(dn_ir *ir, const dn_node *node, const dn_box *box,
                                const dn_term *piece)
 {
@@ -98,5 +86,5 @@ dunnage_status dn_launch_write(dn_ir *ir, const dn_node *node, const dn_box *box
         dn_view_narrow(&results, axis, box->start[axis] - launched.start[axis], box->extent[axis]);
     dn_term copy = {.values = {piece->values[DN_DESTINATION], term.values[DN_DESTINATION]}};
     dn_job_copy(&copy.job, &piece->job.operands[DN_DESTINATION], &results);
-    return add_copy(ir, node->label, &copy);
+    return dn_ir_add_terms(ir, node->label, 1, &copy);
 }
