@@ -15,10 +15,9 @@
 
 enum {
     MOST_PROMPTS = 64,
-    CHUNK = 512,           /* Of a prompt, in one run. */
-    LONG_CHUNK = 4096,     /* Under a budget, where each run sends the weights again. */
-    SPARE_BYTES = 1 << 16, /* Of a budget, for the tokens that are read back. */
-    BURST = 8,             /* Steps that are queued before their tokens are read. */
+    CHUNK = 512,       /* Of a prompt, in one run. */
+    LONG_CHUNK = 4096, /* Under a budget, where each run sends the weights again. */
+    LEAD = 3,          /* Steps that are queued beyond the one whose tokens are read. */
     PAGE = 16,
 };
 
@@ -191,10 +190,10 @@ static void compile(const model *m, step *s)
 {
     dunnage_graph *graph;
     const dunnage_dtype precision = m->precision == DUNNAGE_INT8 ? 0 : m->precision;
-    check(dunnage_graph_create(dunnage_queue_device(m->queue),
-                               DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision,
-                                               .speeds = m->speeds, .spare_bytes = SPARE_BYTES),
-                               &graph));
+    check(dunnage_graph_create(
+        dunnage_queue_device(m->queue),
+        DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision, .speeds = m->speeds),
+        &graph));
     network *net = &(network){m, s, graph, open_scope(dunnage_graph_queue(graph)), .layer = -1};
     find_angles(net);
     const dunnage_tensor *embeddings =
@@ -227,6 +226,7 @@ typedef struct request {
     int64_t pages; /* The most that a sequence takes. */
     int64_t *prompts[MOST_PROMPTS], lengths[MOST_PROMPTS];
     dunnage_sequence *sequences[MOST_PROMPTS];
+    dunnage_tensor *answers; /* A row of tokens for each step, in host memory. */
 } request;
 
 static dunnage_tensor *create(dunnage_scope *scope, dunnage_dtype dtype, int64_t rows,
@@ -260,11 +260,12 @@ static void run(const model *m, const step *s, dunnage_sequence **sequences)
 }
 
 /* From the first column of `ids` to a row of `rows`. */
-static void copy_tokens(dunnage_scope *scope, const step *s, const dunnage_tensor *rows, int64_t i)
+static void copy_tokens(dunnage_queue *queue, const step *s, const dunnage_tensor *rows, int64_t i)
 {
+    dunnage_scope *scope = open_scope(queue);
     dunnage_tensor *row = DUNNAGE_VIEW(scope, select, rows, 0, i);
-    check(dunnage_op_copy(dunnage_scope_queue(scope), DUNNAGE_VIEW(scope, select, s->ids, 1, 0),
-                          &row));
+    check(dunnage_op_copy(queue, DUNNAGE_VIEW(scope, select, s->ids, 1, 0), &row));
+    dunnage_scope_release(scope);
 }
 
 /* Runs a prompt, and puts the token that follows it in its row of `next`. Returns the seconds that
@@ -288,25 +289,19 @@ static double prefill(const model *m, request *r, int64_t i, dunnage_tensor *nex
         check(dunnage_queue_finish(m->queue));
         seconds += now() - start;
     }
-    copy_tokens(s.scope, &s, next, i);
+    copy_tokens(m->queue, &s, next, i);
     release(&s);
     return seconds;
 }
 
-/* Runs some steps, and reads a row of tokens for each. Step 0's are the prompts' own. */
-static void decode(const model *m, request *r, const step *s, int64_t first, int64_t steps,
-                   int64_t *tokens)
+/* Queues a step, which leaves its tokens in their row. Step 0's are the prompts' own. */
+static void queue_step(const model *m, request *r, const step *s, int64_t i)
 {
-    dunnage_scope *scope = open_scope(m->queue);
-    dunnage_tensor *rows = create(scope, DUNNAGE_INT64, steps, r->batch);
-    for (int64_t i = 0; i < steps; i++) {
-        if (first + i > 0)
-            run(m, s, r->sequences);
-        copy_tokens(scope, s, rows, i);
+    if (i > 0)
+        run(m, s, r->sequences);
+    copy_tokens(m->queue, s, r->answers, i);
+    if (i % 2 == 0) /* Each submission idles the device for a few microseconds. */
         check(dunnage_queue_flush(m->queue));
-    }
-    check(dunnage_tensor_read(m->queue, rows, tokens, dunnage_tensor_byte_count(rows)));
-    dunnage_scope_release(scope);
 }
 
 /* A sequence's tokens from `first` to `end`, of the `count` that its line will have. */
@@ -317,11 +312,43 @@ static void print(const int64_t *tokens, int64_t stride, int64_t first, int64_t 
     fflush(stdout);
 }
 
-/* The first sequence's tokens are printed as they come. */
+/* Returns the number of steps. Their tokens are read on a queue of their own, which does not wait
+ * for later steps, and the first sequence's are printed as they come. */
+static int64_t decode(const model *m, request *r, const step *s, bool printed)
+{
+    dunnage_queue *reader;
+    check(dunnage_queue_create(dunnage_queue_device(m->queue), NULL, &reader));
+    dunnage_scope *scope = open_scope(reader);
+    int64_t *tokens = allocate((size_t)(r->count * r->batch), sizeof *tokens);
+    int64_t counts[MOST_PROMPTS], unfinished = r->batch, done = 0;
+    for (int i = 0; i < MOST_PROMPTS; i++)
+        counts[i] = r->count;
+    for (int64_t queued = 0; unfinished > 0 && done < r->count; done++) {
+        while (queued <= done + LEAD && queued < r->count)
+            queue_step(m, r, s, queued++);
+        int64_t *row = tokens + done * r->batch;
+        check(dunnage_tensor_read(reader, DUNNAGE_VIEW(scope, select, r->answers, 0, done), row,
+                                  r->batch * sizeof *row));
+        for (int64_t i = 0; i < r->batch; i++) {
+            if (row[i] == r->stop && done < counts[i]) {
+                counts[i] = done + 1;
+                unfinished--;
+            }
+        }
+        if (printed)
+            print(tokens, r->batch, done, done + 1, counts[0]);
+    }
+    for (int64_t i = 1; printed && i < r->batch; i++)
+        print(tokens + i, r->batch, 0, done, counts[i]);
+    free(tokens);
+    dunnage_scope_release(scope);
+    dunnage_queue_release(reader);
+    return done - 1;
+}
+
 static void generate(const model *m, request *r, step *s, bool printed)
 {
-    int64_t *tokens = allocate((size_t)(r->count * r->batch), sizeof *tokens);
-    int64_t counts[MOST_PROMPTS] = {0}, unfinished = r->batch, done = 0, prompt_tokens = 0;
+    int64_t prompt_tokens = 0;
     double prompt_seconds = 0;
     if (m->budget) { /* One program at a time has all of it. */
         dunnage_program_release(s->program);
@@ -331,30 +358,14 @@ static void generate(const model *m, request *r, step *s, bool printed)
         check(dunnage_sequence_truncate(r->sequences[i], 0));
         prompt_seconds += prefill(m, r, i, s->ids);
         prompt_tokens += r->lengths[i];
-        counts[i] = r->count;
     }
 
     if (!s->program)
         compile(m, s);
     const double start = now();
-    for (int64_t steps; unfinished > 0 && done < r->count; done += steps) {
-        steps = r->count - done < BURST ? r->count - done : BURST;
-        decode(m, r, s, done, steps, tokens + done * r->batch);
-        for (int64_t i = done * r->batch; i < (done + steps) * r->batch; i++) {
-            if (tokens[i] == r->stop && i / r->batch < counts[i % r->batch]) {
-                counts[i % r->batch] = i / r->batch + 1;
-                unfinished--;
-            }
-        }
-        if (printed)
-            print(tokens, r->batch, done, done + steps, counts[0]);
-    }
+    const int64_t decoded = decode(m, r, s, printed) * r->batch;
     fprintf(stderr, "decode: %.1f tokens/s; prefill: %.1f tokens/s\n",
-            (double)((done - 1) * r->batch) / (now() - start),
-            (double)prompt_tokens / prompt_seconds);
-    for (int64_t i = 1; printed && i < r->batch; i++)
-        print(tokens + i, r->batch, 0, done, counts[i]);
-    free(tokens);
+            (double)decoded / (now() - start), (double)prompt_tokens / prompt_seconds);
 }
 
 /* ---- The command line ---- */
@@ -479,6 +490,10 @@ int main(int argc, char **argv)
     load(&m, argv[optind]);
     create_cache(&m, &r, entries);
     step one_token = prepare(&m, &r, r.batch, 1);
+    r.answers =
+        DUNNAGE_MAKE(one_token.scope, dunnage_tensor_create, dunnage_queue_device(m.queue),
+                     DUNNAGE_INT64, DUNNAGE_LIST(r.count, r.batch),
+                     DUNNAGE_OPTIONS(dunnage_tensor_options, .memory = DUNNAGE_MEMORY_HOST));
     for (int64_t turn = 0; turn < repeat; turn++)
         generate(&m, &r, &one_token, turn == 0);
 

@@ -9,11 +9,11 @@
 
 #include <dunnage/cache.h>
 
-enum { DN_NO_PAGE = -1, DN_MOST_PARTS = 2 };
+enum { DN_NO_PAGE = -1, DN_POOL_PARTS = 2 };
 
 /* One layer's keys, or its values. */
 typedef struct dn_cache_pool {
-    dunnage_tensor *parts[DN_MOST_PARTS]; /* The stored elements, and for int8 their scales. */
+    dunnage_tensor *parts[DN_POOL_PARTS]; /* The stored elements, and for int8 their scales. */
     dunnage_tensor *entries;              /* The two as one tensor. */
     int64_t capacity; /* The pages in its storages: more than the cache's only while it resizes. */
 } dn_cache_pool;

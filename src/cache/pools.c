@@ -16,7 +16,7 @@ enum { RANK = 4, STORED = 0, SCALES = 1, LARGE_BYTES = 2 << 20 };
 static void release_pool(const dn_cache_pool *pool)
 {
     dunnage_tensor_release(pool->entries);
-    for (size_t part = 0; part < DN_MOST_PARTS; part++)
+    for (size_t part = 0; part < DN_POOL_PARTS; part++)
         dunnage_tensor_release(pool->parts[part]);
 }
 
@@ -55,7 +55,7 @@ static dunnage_status allocate(const dunnage_cache *cache, dunnage_graph *graph,
 static dunnage_status view_pages(const dn_cache_pool *source, int64_t pages, dn_cache_pool *pool)
 {
     pool->capacity = source->capacity;
-    for (size_t part = 0; part < DN_MOST_PARTS && source->parts[part]; part++) {
+    for (size_t part = 0; part < DN_POOL_PARTS && source->parts[part]; part++) {
         const int64_t *old = dunnage_tensor_shape(source->parts[part]);
         const int64_t shape[RANK] = {pages, old[1], old[2], old[3]};
         const int64_t strides[RANK] = {old[1] * old[2] * old[3], old[2] * old[3], old[3], 1};

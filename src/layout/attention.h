@@ -22,6 +22,13 @@ enum { DN_QUERIES = 1, DN_KEYS = 2, DN_VALUES = 3 };
  * the time; with more, it is the arithmetic. */
 enum { DN_FEW_ROWS = 16 };
 
+/* How many of so few rows share each read of a key. Four take so many registers that few threads
+ * are left to hide the waits, which only pays where it saves more than one further read. */
+static inline int64_t dn_attention_rows_together(int64_t rows)
+{
+    return rows <= 4 ? 2 : 4;
+}
+
 enum { DN_MOST_PARTS = 64 };
 
 typedef struct dn_attention {

@@ -199,9 +199,11 @@ static int count_parts(const dn_job *job)
     if (keys <= WHOLE_KEYS || groups == 0)
         return 1;
 
-    int64_t parts = DN_MIN(GROUPS / groups, keys / (rows <= DN_FEW_ROWS ? FEW_KEYS : WHOLE_KEYS));
+    const bool few = rows <= DN_FEW_ROWS;
+    const int64_t tiles = few ? dn_divide_up(rows, dn_attention_rows_together(rows)) : 1;
+    int64_t parts = DN_MIN(GROUPS / (groups * tiles), keys / (few ? FEW_KEYS : WHOLE_KEYS));
     /* One long sequence among short ones would keep its groups busy after all others are done. */
-    if (rows <= DN_FEW_ROWS && groups <= 2 * GROUPS)
+    if (few && groups <= 2 * GROUPS)
         parts = DN_MAX(parts, UNEVEN_PARTS);
     return (int)DN_MAX(DN_MIN(parts, DN_MOST_PARTS), 1);
 }

@@ -316,9 +316,11 @@ static void check_as_gpu(const test_device *on, bool unrolled, problem p)
 
 static void each_kernel_of_a_gpu_gives_the_definition(void **state)
 {
-    /* One row to a workgroup; three; four, in more parts than one thread joins. */
+    /* One row to a workgroup; three; two, with one left over; four, in more parts than one thread
+     * joins. */
     static const problem few[] = {
         {1, 2, 4, 1, 300, {128, 128}, F32, F16, .page_tokens = 16},
+        {5, 2, 6, 1, 40, {16, 16}, F32, F32, .lengths = true},
         {6,
          3,
          3,

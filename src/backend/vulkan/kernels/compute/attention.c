@@ -52,12 +52,13 @@ static uint32_t few_shared_bytes(uint32_t lanes, uint32_t slots, uint32_t rows)
 static attention_plan plan_few(const dn_vk_limits *limits, const dn_job *job,
                                const dn_problem *problem)
 {
-    enum { MOST_ROWS = 4, MOST_SLOTS = 32, LANE_COLUMNS = 8 };
+    enum { MOST_SLOTS = 32, LANE_COLUMNS = 8 };
     uint32_t lanes = 8;
     while (lanes * LANE_COLUMNS < DN_MAX(problem->depth, problem->columns))
         lanes *= 2;
     uint32_t rows = 1;
-    while (rows < MOST_ROWS && count_groups(job, problem, rows) > limits->compute_units)
+    while (rows < dn_attention_rows_together(problem->whole.rows) &&
+           count_groups(job, problem, rows) > limits->compute_units)
         rows *= 2;
     rows = (uint32_t)dn_divide_up(problem->whole.rows, dn_divide_up(problem->whole.rows, rows));
     rows = limits->software ? 1 : rows;
