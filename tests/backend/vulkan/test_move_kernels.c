@@ -276,6 +276,19 @@ static void tiles_fit_the_least_device(void **state)
     }
 }
 
+/* The middle axis continues the rows of both sides. */
+static void ragged_destination_rows_are_lengthened_first(void **state)
+{
+    (void)state;
+    for (int64_t height = 96; height <= 98; height += 2) {
+        const dn_job job =
+            copy_of(DUNNAGE_UINT8, DUNNAGE_LIST(80, 600, height), DUNNAGE_LIST(1, 80, 48000));
+        dn_vk_plane plane;
+        assert_true(dn_vk_plane_find(&job, &plane));
+        assert_int_equal(plane.height.extent, height == 96 ? height : 600 * height);
+    }
+}
+
 static void divisors_are_exact_below_2_to_the_31(void **state)
 {
     (void)state;
@@ -297,6 +310,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(kernels_follow_the_normalised_problem),
         cmocka_unit_test(large_cases_reach_their_kernels),
+        cmocka_unit_test(ragged_destination_rows_are_lengthened_first),
         cmocka_unit_test(larger_cases_reach_their_paths),
         cmocka_unit_test(only_short_rows_with_far_neighbours_take_turns),
         cmocka_unit_test(small_moves_share_one_pipeline),

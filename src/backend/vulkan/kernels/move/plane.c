@@ -97,6 +97,15 @@ static bool beats_tile(const dn_vk_plane *plane, const dn_view *to)
            width >= (bytes < 4 && height >= TALL_BYTES ? NARROWEST_BYTES : SHORTEST_BYTES);
 }
 
+/* Which side gets an axis that would continue both: the shorter, unless that leaves the destination
+ * short ragged rows of narrow elements, which cost more than the source's do. */
+static bool height_goes_first(const dn_vk_plane *plane, int64_t bytes)
+{
+    const int64_t height = plane->height.extent * bytes, width = plane->width.extent * bytes;
+    return height < width || (bytes < 4 && height < RAGGED_BYTES && height % SECTOR_BYTES != 0 &&
+                              width >= SHORTEST_BYTES);
+}
+
 bool dn_vk_plane_find(const dn_job *job, dn_vk_plane *plane)
 {
     const dn_view *to = dn_move_destination(job), *from = dn_move_source(job);
@@ -104,8 +113,7 @@ bool dn_vk_plane_find(const dn_job *job, dn_vk_plane *plane)
     *plane = (dn_vk_plane){{.extent = 1}, {.extent = 1}};
     if (!dn_move_is_plain_copy(job) || !extend(height, width, to) || !extend(width, height, from))
         return false;
-    /* The shorter side has the first claim on an axis that would continue both. */
-    while (height->extent < width->extent
+    while (height_goes_first(plane, dn_view_element_bytes(to))
                ? extend(height, width, to) || extend(width, height, from)
                : extend(width, height, from) || extend(height, width, to))
         continue;
