@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
 from types import NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -46,9 +46,15 @@ class _Given:
 
 
 def _is_constant(value: object) -> bool:
-    if isinstance(value, (Tensor, Cache)) or not isinstance(value, Hashable):
+    if isinstance(value, (Tensor, Cache)):
         return False
-    return not isinstance(value, tuple) or all(map(_is_constant, value))
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    try:
+        hash(value)  # A type may have a hash that its content defeats, as a mapping proxy's does.
+    except TypeError:
+        return False
+    return True
 
 
 class Call:

@@ -1,5 +1,6 @@
 """Fused functions that update state, and whose arguments and results are nested."""
 
+import dataclasses
 import types
 from typing import NamedTuple
 
@@ -165,6 +166,9 @@ def test_a_refused_call_changes_nothing(device):
         add(types.MappingProxyType(state), tensor([1, 1], device))
     with pytest.raises(TypeError, match="a result is a SimpleNamespace"):
         dunnage.fuse(lambda x: types.SimpleNamespace(y=-x))(whole)
+    holder = dataclasses.make_dataclass("Holder", ["items"], frozen=True)
+    with pytest.raises(TypeError, match="an argument is a Holder"):
+        add(holder([]), whole)
     assert list(state) == ["sum"]
     assert_same(whole, [1, 2, 3])
 
