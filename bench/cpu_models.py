@@ -14,8 +14,9 @@ from typing import Any
 import dunnage
 import numpy as np
 import onnxruntime
-from measuring import open_on_one_thread, print_header, print_row
+from measuring import open_on_one_thread
 from numpy.typing import NDArray
+from tables import print_header, print_row
 from varied_models import distance
 
 TOLERANCE = 1e-4

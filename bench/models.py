@@ -20,8 +20,9 @@ import numpy as np
 import onnxruntime
 import seeded_models
 import torch
-from measuring import LEAST_CALLS, median_ms, print_header, print_row
+from measuring import LEAST_CALLS, median_ms
 from numpy.typing import NDArray
+from tables import print_header, print_row
 
 # Of the largest output. ONNX Runtime keeps float32 between a float16 model's nodes, and a QDQ
 # model's output moves in steps of about 0.008.
