@@ -48,13 +48,11 @@ class _Given:
 def _is_constant(value: object) -> bool:
     if isinstance(value, (Tensor, Cache)):
         return False
-    if isinstance(value, tuple):
-        return all(map(_is_constant, value))
     try:
         hash(value)  # A type may have a hash that its content defeats, as a mapping proxy's does.
     except TypeError:
         return False
-    return True
+    return not isinstance(value, tuple) or all(map(_is_constant, value))
 
 
 class Call:

@@ -150,6 +150,14 @@ def test_states_and_a_cache_are_bound_in_any_order(device):
     del sequence
 
 
+def test_a_tuple_with_no_hash_is_a_container(device):
+    class Factors(tuple):
+        __hash__ = None
+
+    scale = dunnage.fuse(lambda x, factors: x * factors[0])
+    assert_same(scale(tensor([1, 2], device), Factors([3])), [3, 6])
+
+
 def test_a_refused_call_changes_nothing(device):
     @dunnage.fuse
     def add(state, x):
