@@ -96,8 +96,7 @@ static bool is_written_after(const sweep *s, uint32_t value, uint32_t node)
     const dn_storage *captured = s->ir->values.items[value].captured;
     if (s->tallies[dn_ir_slot(s->ir, value)].written_at <= node)
         return false;
-    return !captured || (addresses_of(captured).begin < s->captured_writes.end &&
-                         s->captured_writes.begin < addresses_of(captured).end);
+    return !captured || dn_ranges_overlap(addresses_of(captured), s->captured_writes);
 }
 
 static bool describe_edge(const sweep *s, uint32_t producer, dn_edge *edge)
