@@ -67,8 +67,66 @@ static void functions_are_within_a_few_units(void **state)
     assert_within(DN_STEP_GELU_TANH, -2, 8);
 }
 
+/* Every pair of some exponents and a sample of bases, of which the first are the special ones. */
+static void powers_are_the_nearest_floats(void **state)
+{
+    (void)state;
+    static const float special[] = {0,
+                                    -0.0F,
+                                    1,
+                                    -1,
+                                    2,
+                                    -2,
+                                    3,
+                                    -3,
+                                    0.5F,
+                                    -0.5F,
+                                    0.75F,
+                                    1 / 3.0F,
+                                    2.2F,
+                                    10,
+                                    127,
+                                    -149,
+                                    -150,
+                                    1e4F,
+                                    -16777215.0F,
+                                    3e9F,
+                                    FLT_MAX,
+                                    -FLT_MAX,
+                                    FLT_TRUE_MIN,
+                                    1.0000001F,
+                                    0.99999994F,
+                                    INFINITY,
+                                    -INFINITY,
+                                    NAN};
+    enum { SPECIAL = DN_COUNT_OF(special) };
+    float x[BATCH], a[BATCH], y[BATCH];
+    for (uint32_t i = 0; i < BATCH; i++)
+        x[i] =
+            i < SPECIAL ? special[i] : (float)dn_element_to_double(i * 4194301U, DUNNAGE_FLOAT32);
+    for (dn_isa isa = DN_ISA_PORTABLE; isa <= dn_cpu_detect_isa(); isa++) {
+        for (int turn = 0; turn < 2 * SPECIAL; turn++) {
+            for (int i = 0; i < BATCH; i++)
+                a[i] = special[(turn < SPECIAL ? turn : turn + i) % SPECIAL];
+            dn_simd_for(isa)->float_step(DN_STEP_POW, y, (dn_input[]){{x, -1}, {a, -1}, {a, -1}},
+                                         BATCH);
+            for (int i = 0; i < BATCH; i++) {
+                const double wanted = pow((double)x[i], (double)a[i]);
+                const float low = (float)(wanted * (1 - 1e-9)), high = (float)(wanted * (1 + 1e-9));
+                if (isnan(wanted)
+                        ? !isnan(y[i])
+                        : (y[i] != low && y[i] != high) || !signbit(y[i]) != !signbit(wanted))
+                    fail_msg("%a to the %a is %a, not %a", x[i], a[i], y[i], wanted);
+            }
+        }
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(functions_are_within_a_few_units)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(functions_are_within_a_few_units),
+        cmocka_unit_test(powers_are_the_nearest_floats),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,6 +7,9 @@
 
 #include <float.h>
 
+/* As many as a vector of floats has. No function takes one, since it is wider than a register. */
+typedef double dn_doubles __attribute__((vector_size(2 * DN_VECTOR_BYTES)));
+
 /* The coefficients go from the highest power to the constant. */
 DN_INLINE dn_floats dn_polynomial(dn_floats x, const float *coefficients, size_t count)
 {
@@ -62,18 +65,23 @@ DN_INLINE dn_floats dn_exp(dn_floats x)
     return dn_exp_of_sum(dn_clamp(x, -128.0F, 128.0F), dn_floats_of(-0.0F));
 }
 
+/* The mantissa of a positive x, between √½ and √2, and the power of two that scales it to x. */
+DN_INLINE dn_floats dn_mantissa(dn_floats x, dn_floats *twos)
+{
+    const dn_ints denormal = x < FLT_MIN;
+    const dn_uints bits = (dn_uints)dn_floats_select(denormal, x * 0x1p23F, x);
+    const dn_uints power = (bits - (dn_uints)dn_floats_of(0.707106781F)) & 0xff800000;
+    *twos = __builtin_convertvector(((dn_ints)power >> 23) - (denormal & 23), dn_floats);
+    return (dn_floats)(bits - power);
+}
+
 /* With a mantissa 1 + f near 1, its logarithm is 2 atanh(s) for s = f / (2 + f), and 2s = f - sf.
  */
 DN_INLINE dn_floats dn_log(dn_floats x)
 {
     static const float series[] = {2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F};
-    const dn_ints denormal = x < FLT_MIN;
-    const dn_uints bits = (dn_uints)dn_floats_select(denormal, x * 0x1p23F, x);
-    const dn_uints power = (bits - (dn_uints)dn_floats_of(0.707106781F)) & 0xff800000;
-    const dn_floats twos =
-        __builtin_convertvector(((dn_ints)power >> 23) - (denormal & 23), dn_floats);
-
-    const dn_floats f = (dn_floats)(bits - power) - 1.0F, s = f / (2.0F + f), square = s * s;
+    dn_floats twos;
+    const dn_floats f = dn_mantissa(x, &twos) - 1.0F, s = f / (2.0F + f), square = s * s;
     const dn_floats tail = dn_polynomial(square, series, DN_COUNT_OF(series)) * square;
     const dn_floats small = dn_multiply_add(s, tail - f, twos * -2.12194440e-4F);
     const dn_floats finite = dn_multiply_add(twos, dn_floats_of(0.693359375F), f + small);
@@ -82,20 +90,70 @@ DN_INLINE dn_floats dn_log(dn_floats x)
     return dn_floats_select((x > 0.0F) & (x < INFINITY), finite, other);
 }
 
+/* 2^(a log₂ x) for a positive x. It is computed in double precision to 2^-35 or so, and so is
+ * nearly always the nearest float. */
+DN_INLINE dn_floats dn_positive_power(dn_floats x, dn_floats a)
+{
+    dn_floats twos;
+    const dn_doubles mantissa = __builtin_convertvector(dn_mantissa(x, &twos), dn_doubles);
+    const dn_doubles s = (mantissa - 1) / (mantissa + 1), square = s * s;
+    dn_doubles series = {0};
+#pragma GCC unroll 16
+    for (int k = 17; k > 0; k -= 2)
+        series = series * square + 2 * M_LOG2E / k;
+    const dn_doubles exponent = (series * s + __builtin_convertvector(twos, dn_doubles)) *
+                                __builtin_convertvector(a, dn_doubles);
+
+    const dn_floats rough = __builtin_convertvector(exponent, dn_floats);
+    const dn_floats whole = dn_round(dn_clamp(rough, -160.0F, 160.0F));
+    const dn_doubles r = (exponent - __builtin_convertvector(whole, dn_doubles)) * M_LN2;
+    dn_doubles power = {0};
+#pragma GCC unroll 16
+    for (int k = 9; k > 0; k--)
+        power = (power + 1) * (r * (1.0 / k));
+
+    /* Scaling in two halves reaches denormals and infinity. */
+    const dn_uints biased = (dn_uints) __builtin_convertvector(whole, dn_ints) + 2 * 127,
+                   half = biased >> 1;
+    power = (power + 1) * __builtin_convertvector((dn_floats)(half << 23), dn_doubles) *
+            __builtin_convertvector((dn_floats)((biased - half) << 23), dn_doubles);
+    return dn_floats_select(rough < -160.0F, dn_floats_of(0),
+                            __builtin_convertvector(power, dn_floats));
+}
+
+/* Infinities, NaN, and results that are not real are left to the C library. */
+DN_INLINE dn_floats dn_power(dn_floats x, dn_floats a)
+{
+    if (!dn_any(a != 2.0F))
+        return x * x;
+    const dn_floats size = dn_magnitude(x);
+    const dn_ints whole = dn_round(a) == a, odd = whole & (dn_round(a * 0.5F) != a * 0.5F);
+    const dn_ints ordinary = (size < INFINITY) & (dn_magnitude(a) < INFINITY) &
+                             (whole | (x >= 0.0F)) & ((x != 0.0F) | (a > 0.0F));
+    dn_floats result = (dn_floats)((dn_ints)dn_positive_power(size, a) & (x != 0.0F));
+    result = dn_floats_select(a == 2.0F, x * x,
+                              dn_floats_select(odd, dn_with_sign_of(result, x), result));
+    if (dn_any(~ordinary)) {
+        for (int i = 0; i < DN_VECTOR_VALUES; i++)
+            result[i] = ordinary[i] ? result[i] : powf(x[i], a[i]);
+    }
+    return result;
+}
+
 /* Whole quarter turns are taken off in double precision, by π/2 in two parts. The first multiplies
  * exactly for angles below 2^24; larger ones are left to the C library. */
 DN_INLINE dn_floats dn_sine(dn_floats x, bool cosine)
 {
-    typedef double doubles __attribute__((vector_size(2 * DN_VECTOR_BYTES)));
     static const float odd_series[] = {-0.000195152825F, 0.0083321603F, -0.166666552F};
     static const float even_series[] = {2.43835675e-05F, -0.0013886682F, 0.0416666195F, -0.5F, 1};
     const dn_floats size = dn_magnitude(x);
     const dn_ints ordinary = size < 0x1p24F;
-    const doubles angle = __builtin_convertvector((dn_floats)((dn_ints)size & ordinary), doubles);
+    const dn_doubles angle =
+        __builtin_convertvector((dn_floats)((dn_ints)size & ordinary), dn_doubles);
     const dn_ints whole = __builtin_convertvector(angle * M_2_PI + 0.5, dn_ints);
     /* Through floats, which hold it: unoptimised, GCC 12 crashes on 16 integers to doubles. */
-    const doubles times =
-        __builtin_convertvector(__builtin_convertvector(whole, dn_floats), doubles);
+    const dn_doubles times =
+        __builtin_convertvector(__builtin_convertvector(whole, dn_floats), dn_doubles);
     const dn_floats r = __builtin_convertvector(
         angle - times * 0x1.921fb54p0 - times * 9.920935796805404e-10, dn_floats);
 

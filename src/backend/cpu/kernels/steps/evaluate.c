@@ -75,7 +75,8 @@ static dunnage_dtype working_type(dn_step_op op, dunnage_dtype dtype)
 {
     const bool scalar = dn_steps[op].cost == DN_COST_ITERATIVE;
     if (dn_dtype_is_float(dtype))
-        return scalar || dtype == DUNNAGE_FLOAT64 ? DUNNAGE_FLOAT64 : DUNNAGE_FLOAT32;
+        return (scalar && op != DN_STEP_POW) || dtype == DUNNAGE_FLOAT64 ? DUNNAGE_FLOAT64
+                                                                         : DUNNAGE_FLOAT32;
     if (dtype == DUNNAGE_UINT64)
         return dtype;
     const bool fits = dtype == DUNNAGE_INT32 || dunnage_dtype_bits(dtype) < 32;
