@@ -53,23 +53,34 @@ static const window_case windows[] = {
     {4, {1, 37, 9, 41}, {7, 7}, 1, 1, 3, 3},      {4, {1, 300, 4, 5}, {3, 2}, 1, 2, 2, 1},
     {4, {1, 100, 3, 70}, {1, 5}, 1, 3, 0, 0},     {3, {1, 4, 200}, {101}, 1, 1, 50, 50},
     {5, {1, 5, 3, 4, 35}, {2, 3, 2}, 1, 1, 1, 1}, {3, {1, 18, 40}, {2}, 1, 1, 3, 4},
-    {4, {1, 128, 3, 40}, {3, 3}, 1, 1, 1, 1},
+    {4, {1, 128, 3, 40}, {3, 3}, 1, 1, 1, 1},     {4, {1, 17, 30, 140}, {2, 5}, 1, 1, 1, 2},
+    {4, {1, 20, 23, 50}, {2, 2}, 5, 2, 0, 1},     {3, {1, 17, 3300}, {4}, 3, 2, 5, 0},
 };
+
+/* A convolution, or without weights a pooling. */
+static dunnage_tensor *slide_as(const window_case *c, const reals *x, const reals *w,
+                                dunnage_reduction reduction, dunnage_window_options options)
+{
+    options.strides = (const int64_t[]){c->stride, c->stride, c->stride};
+    options.dilations = (const int64_t[]){c->dilation, c->dilation, c->dilation};
+    options.pad_before = (const int64_t[]){c->before, c->before, c->before};
+    options.pad_after = (const int64_t[]){c->after, c->after, c->after};
+    dunnage_tensor *y = NULL;
+    assert_ok(w ? dunnage_op_conv(x->on->queue, x->tensor, w->tensor, NULL, &options, &y)
+                : dunnage_op_pool(x->on->queue, reduction, x->tensor, c->window, &options, &y));
+    return y;
+}
 
 static dunnage_tensor *slide(const window_case *c, const reals *x, const reals *w, int64_t groups)
 {
-    const int64_t strides[] = {c->stride, c->stride, c->stride};
-    const int64_t dilations[] = {c->dilation, c->dilation, c->dilation};
-    const int64_t before[] = {c->before, c->before, c->before};
-    const int64_t after[] = {c->after, c->after, c->after};
-    const dunnage_window_options *options =
-        DUNNAGE_OPTIONS(dunnage_window_options, .strides = strides, .dilations = dilations,
-                        .pad_before = before, .pad_after = after, .groups = groups);
-    dunnage_tensor *y = NULL;
-    assert_ok(
-        w ? dunnage_op_conv(x->on->queue, x->tensor, w->tensor, NULL, options, &y)
-          : dunnage_op_pool(x->on->queue, DUNNAGE_REDUCE_MAX, x->tensor, c->window, options, &y));
-    return y;
+    return slide_as(c, x, w, 0, *DUNNAGE_OPTIONS(dunnage_window_options, .groups = groups));
+}
+
+static dunnage_tensor *pool(const window_case *c, const reals *x, dunnage_reduction reduction,
+                            bool count_padding)
+{
+    return slide_as(c, x, NULL, reduction,
+                    *DUNNAGE_OPTIONS(dunnage_window_options, .count_padding = count_padding));
 }
 
 static reals filters_of(const test_device *on, const window_case *c, reals_layout layout,
@@ -125,14 +136,49 @@ static void windows_in_any_layout_agree(void **state)
         reals x = copy_of(&scattered, CHANNELS_LAST, 2);
         reals w = filters_of(*state, &c, COLUMN_MAJOR, c.x[1], 1);
         assert_same_bits(*state, slide(&c, &x, &w, c.x[1]), slide(&c, &scattered, &w, c.x[1]));
-        assert_same_bits(*state, slide(&c, &x, NULL, 0), slide(&c, &scattered, NULL, 0));
+        static const dunnage_reduction reductions[] = {DUNNAGE_REDUCE_MAX, DUNNAGE_REDUCE_MEAN,
+                                                       DUNNAGE_REDUCE_MEAN};
+        for (int k = 0; k < 3; k++)
+            assert_same_bits(*state, pool(&c, &x, reductions[k], k == 2),
+                             pool(&c, &scattered, reductions[k], k == 2));
         reals_release(&scattered);
         reals_release(&x);
         reals_release(&w);
     }
 }
 
+/* One kernel skips the padding and another multiplies it, which must not show even in a product
+ * that is infinite, or that underflows to −0. */
+static void padding_changes_no_bit(void **state)
+{
+    static const window_case c = {4, {1, 20, 6, 9}, {3, 3}, 1, 1, 1, 1};
+    static const double weights[] = {INFINITY, 1e-30};
+    for (size_t i = 0; i < DN_COUNT_OF(weights); i++) {
+        reals planes = floats_of(*state, ROW_MAJOR, c.rank, c.x);
+        reals w = filters_of(*state, &c, COLUMN_MAJOR, c.x[1], 1);
+        for (int64_t k = 0; k < planes.count; k++)
+            planes.values[k] = -1e-30;
+        for (int64_t k = 0; k < w.count; k++)
+            w.values[k] = weights[i];
+        reals_write(&planes);
+        reals_write(&w);
+        reals x = copy_of(&planes, CHANNELS_LAST, 1);
+        assert_same_bits(*state, slide(&c, &x, &w, c.x[1]), slide(&c, &planes, &w, c.x[1]));
+        reals_release(&planes);
+        reals_release(&x);
+        reals_release(&w);
+    }
+}
+
 enum { SOFTMAX = -3, LAYER_NORM, RMS_NORM };
+
+static const int row_ops[] = {SOFTMAX,
+                              LAYER_NORM,
+                              RMS_NORM,
+                              DUNNAGE_REDUCE_SUM,
+                              DUNNAGE_REDUCE_MEAN,
+                              DUNNAGE_REDUCE_MAX,
+                              DUNNAGE_REDUCE_VARIANCE};
 
 /* Along the last axis. Any other `op` is a reduction. */
 static dunnage_tensor *over_rows(int op, const reals *x)
@@ -152,13 +198,6 @@ static dunnage_tensor *over_rows(int op, const reals *x)
 
 static void rows_in_any_layout_agree(void **state)
 {
-    static const int ops[] = {SOFTMAX,
-                              LAYER_NORM,
-                              RMS_NORM,
-                              DUNNAGE_REDUCE_SUM,
-                              DUNNAGE_REDUCE_MEAN,
-                              DUNNAGE_REDUCE_MAX,
-                              DUNNAGE_REDUCE_VARIANCE};
     static const int64_t shapes[][3] = {{2, 3, 9001}, {1, 300, 49}, {3, 17, 5}, {2, 64, 130}};
     for (size_t i = 0; i < DN_COUNT_OF(shapes); i++) {
         reals along = floats_of(*state, ROW_MAJOR, 3, shapes[i]);
@@ -166,10 +205,24 @@ static void rows_in_any_layout_agree(void **state)
         along.values[shapes[i][2]] = -INFINITY;
         reals_write(&along);
         reals across = copy_of(&along, CHANNELS_LAST, shapes[i][0]);
-        for (size_t k = 0; k < DN_COUNT_OF(ops); k++)
-            assert_same_bits(*state, over_rows(ops[k], &across), over_rows(ops[k], &along));
+        for (size_t k = 0; k < DN_COUNT_OF(row_ops); k++)
+            assert_same_bits(*state, over_rows(row_ops[k], &across), over_rows(row_ops[k], &along));
         reals_release(&along);
         reals_release(&across);
+    }
+}
+
+/* Two rows are too few to be turned into lanes. */
+static void short_rows_agree(void **state)
+{
+    static const int64_t lengths[] = {1, 2, 7, 16, 33, 48};
+    for (size_t i = 0; i < DN_COUNT_OF(lengths); i++) {
+        reals many = floats_of(*state, ROW_MAJOR, 2, (int64_t[]){300, lengths[i]});
+        reals two = copy_of(&many, ROW_MAJOR, 2);
+        for (size_t k = 0; k < DN_COUNT_OF(row_ops); k++)
+            assert_same_bits(*state, over_rows(row_ops[k], &two), over_rows(row_ops[k], &many));
+        reals_release(&many);
+        reals_release(&two);
     }
 }
 
@@ -213,10 +266,9 @@ static void gathers_turn_pictures(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(convolutions_of_any_width_agree),
-        cmocka_unit_test(narrow_groups_agree),
-        cmocka_unit_test(windows_in_any_layout_agree),
-        cmocka_unit_test(rows_in_any_layout_agree),
+        cmocka_unit_test(convolutions_of_any_width_agree), cmocka_unit_test(narrow_groups_agree),
+        cmocka_unit_test(windows_in_any_layout_agree),     cmocka_unit_test(padding_changes_no_bit),
+        cmocka_unit_test(rows_in_any_layout_agree),        cmocka_unit_test(short_rows_agree),
         cmocka_unit_test(gathers_turn_pictures),
     };
     setenv("DUNNAGE_TEST_DEVICES", "cpu", 1);

@@ -95,6 +95,30 @@ void dn_computation_read(const dn_computation *c, int operand, int64_t offset, i
     }
 }
 
+void dn_computation_read_plane(const dn_computation *c, int operand, dn_tile_strides from,
+                               int64_t rows, int64_t columns, float *room, dn_tile_strides to)
+{
+    if (c->problem.operands[operand].dtype == DUNNAGE_FLOAT32) {
+        const float *floats = dn_computation_storage(c, operand);
+        c->epilogue.simd->copy(&(dn_plane){
+            (uint8_t *)(room + to.offset), (const uint8_t *)(floats + from.offset), rows, columns,
+            to.row_stride, to.column_stride, from.row_stride, from.column_stride, sizeof *room});
+        return;
+    }
+    float values[256];
+    for (int64_t row = 0; row < rows; row++, from.offset += from.row_stride) {
+        float *target = room + to.offset + row * to.row_stride;
+        for (int64_t done = 0, part; done < columns; done += part) {
+            part = DN_MIN(columns - done, (int64_t)DN_COUNT_OF(values));
+            dn_computation_read(c, operand, from.offset + done * from.column_stride,
+                                from.column_stride, part,
+                                to.column_stride == 1 ? target + done : values);
+            for (int64_t i = 0; to.column_stride != 1 && i < part; i++)
+                target[(done + i) * to.column_stride] = values[i];
+        }
+    }
+}
+
 const float *dn_computation_row(const dn_computation *c, int operand, int64_t row, int64_t column,
                                 int64_t count, float *room)
 {
@@ -258,6 +282,23 @@ dn_patch dn_computation_parts(const dn_computation *c, int64_t first, int64_t mo
     return patch;
 }
 
+/* Rows may be taken in any order, so they are counted as they lie in the input. The columns
+ * keep their order, which is that of the sums. */
+static void order_rows(const dn_job *job, dn_problem *problem)
+{
+    int order[DN_MAX_RANK];
+    dn_view_axis_order(&job->operands[DN_INPUT], order);
+    for (int i = 0; i < job->operand_count; i++) {
+        const dn_view *view = &job->operands[i];
+        dn_walk *rows = &problem->operands[i].rows;
+        *rows = (dn_walk){0};
+        for (int k = 0; k < view->rank; k++) {
+            if (!(job->reduce.axes >> order[k] & 1))
+                dn_walk_append(rows, view->shape[order[k]], view->strides[order[k]]);
+        }
+    }
+}
+
 void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
 {
     const dn_job *job = work->job;
@@ -298,6 +339,7 @@ void dn_cpu_compute(const dn_cpu *cpu, const dn_work *work)
         dn_cpu_suppression(&c);
         break;
     case DN_PROBLEM_ROWS:
+        order_rows(job, &c.problem);
         (dn_dtype_is_compute_float(job->operands[DN_INPUT].dtype) ? dn_cpu_rows
                                                                   : dn_cpu_rows_exact)(&c);
         break;

@@ -56,6 +56,10 @@ static inline dn_tile_strides dn_matrix_tile(const dn_matrix *matrix, int64_t ro
 void dn_computation_read(const dn_computation *c, int operand, int64_t offset, int64_t stride,
                          int64_t count, float *to);
 
+/* The same for rows × columns of them, which go where `to` places them in `room`. */
+void dn_computation_read_plane(const dn_computation *c, int operand, dn_tile_strides from,
+                               int64_t rows, int64_t columns, float *room, dn_tile_strides to);
+
 /* Columns of one row as floats: the storage itself where it can be, else `room`. */
 const float *dn_computation_row(const dn_computation *c, int operand, int64_t row, int64_t column,
                                 int64_t count, float *room);
@@ -95,7 +99,6 @@ dn_patch dn_computation_parts(const dn_computation *c, int64_t first, int64_t mo
 void dn_cpu_gemm(const dn_computation *c);
 void dn_cpu_gemm_integer(const dn_computation *c);
 void dn_cpu_window(const dn_computation *c);
-bool dn_cpu_window_lines(const dn_computation *c); /* False if the window is of another kind. */
 void dn_cpu_argmax(const dn_computation *c);
 void dn_cpu_attention(const dn_computation *c);
 void dn_cpu_join(const dn_computation *c);

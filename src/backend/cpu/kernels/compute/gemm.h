@@ -84,11 +84,6 @@ dn_input_line dn_gemm_input_line(const dn_computation *c, int64_t row, int64_t c
 /* Whether no patch of the weights needs its room, which then does not limit a stage. */
 bool dn_gemm_reads_weights_in_place(const dn_computation *c);
 
-/* Copies rows × columns of an operand, as float32, to where `to` places them in `room`. There are
- * at most DN_STAGE_DEPTH columns. */
-void dn_gemm_read_plane(const dn_computation *c, int operand, dn_tile_strides from, int64_t rows,
-                        int64_t columns, float *room, dn_tile_strides to);
-
 /* A patch of an int8 or uint8 input, of any depth, in rows `pitch` bytes apart. */
 void dn_gemm_copy_bytes(const dn_computation *c, dn_patch patch, uint8_t padding, uint8_t *room,
                         int64_t pitch);

@@ -61,8 +61,8 @@ static void copy_line(const dn_computation *c, int64_t row, int64_t column, int6
     const dn_input_line line = dn_gemm_input_line(c, row, column, span);
     memset(to, 0, (size_t)(line.begin * channels) * sizeof *to);
     if (line.begin < line.end)
-        dn_gemm_read_plane(c, DN_INPUT, line.at, line.end - line.begin, channels, to,
-                           (dn_tile_strides){line.begin * channels, channels, 1});
+        dn_computation_read_plane(c, DN_INPUT, line.at, line.end - line.begin, channels, to,
+                                  (dn_tile_strides){line.begin * channels, channels, 1});
     memset(to + line.end * channels, 0, (size_t)((span - line.end) * channels) * sizeof *to);
 }
 

@@ -7,26 +7,6 @@
 
 #include <string.h>
 
-void dn_gemm_read_plane(const dn_computation *c, int operand, dn_tile_strides from, int64_t rows,
-                        int64_t columns, float *room, dn_tile_strides to)
-{
-    if (c->problem.operands[operand].dtype == DUNNAGE_FLOAT32) {
-        const float *floats = dn_computation_storage(c, operand);
-        c->epilogue.simd->copy(&(dn_plane){
-            (uint8_t *)(room + to.offset), (const uint8_t *)(floats + from.offset), rows, columns,
-            to.row_stride, to.column_stride, from.row_stride, from.column_stride, sizeof *room});
-        return;
-    }
-    float values[DN_STAGE_DEPTH];
-    for (int64_t row = 0; row < rows; row++, from.offset += from.row_stride) {
-        float *target = room + to.offset + row * to.row_stride;
-        dn_computation_read(c, operand, from.offset, from.column_stride, columns,
-                            to.column_stride == 1 ? target : values);
-        for (int64_t i = 0; to.column_stride != 1 && i < columns; i++)
-            target[i * to.column_stride] = values[i];
-    }
-}
-
 /* Where the input is staged: as floats, or as the bytes that it is. */
 typedef struct staging {
     uint8_t *bytes;
@@ -75,8 +55,8 @@ static void copy_input(const dn_computation *c, dn_patch patch, const staging *r
                 write_plane(c, dn_computation_storage(c, DN_INPUT), from, end - begin, s->length,
                             room, to);
             else if (begin < end)
-                dn_gemm_read_plane(c, DN_INPUT, from, end - begin, s->length, (void *)room->bytes,
-                                   to);
+                dn_computation_read_plane(c, DN_INPUT, from, end - begin, s->length,
+                                          (void *)room->bytes, to);
             to.offset += (end - begin) * to.row_stride;
             write_padding(c, l.length - end, s->length, room, to);
         }

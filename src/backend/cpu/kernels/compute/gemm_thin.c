@@ -43,8 +43,8 @@ static void turn_line(const dn_computation *c, int64_t row, int64_t column, int6
                             margins[i][1] - margins[i][0], pitch, 1, 0, 0, sizeof zero});
     }
     if (line.begin < line.end)
-        dn_gemm_read_plane(c, DN_INPUT, line.at, line.end - line.begin, channels, to,
-                           (dn_tile_strides){line.begin, 1, pitch});
+        dn_computation_read_plane(c, DN_INPUT, line.at, line.end - line.begin, channels, to,
+                                  (dn_tile_strides){line.begin, 1, pitch});
 }
 
 /* Adds one tap's products, for the places that start at `line`. */

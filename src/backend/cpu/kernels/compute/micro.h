@@ -40,9 +40,14 @@ typedef struct dn_product {
     uintptr_t upcoming; /* A line from here is prefetched for every four of the depth. */
 } dn_product;
 
-typedef enum dn_tap_mode { DN_TAPS_SUM, DN_TAPS_MAX, DN_TAPS_WEIGHTED } dn_tap_mode;
+typedef enum dn_tap_mode {
+    DN_TAPS_SUM,
+    DN_TAPS_MAX,
+    DN_TAPS_WEIGHTED, /* A tap has a weight for each column. */
+    DN_TAPS_SCALED,   /* It has one for all. */
+} dn_tap_mode;
 
-/* Joins blocks of rows × columns into the totals. Each has one row of weights. They lie in `count`
+/* Joins blocks of rows × columns into the totals. They lie in `count`
  * lines of `length`, which start that far past `inputs` and `weights` and go on by the steps. */
 typedef struct dn_taps {
     float *totals;

@@ -44,6 +44,11 @@ typedef struct tap_tile {
     int64_t width;
 } tap_tile;
 
+DN_INLINE bool has_weights(tap_tile tile)
+{
+    return tile.mode == DN_TAPS_WEIGHTED || tile.mode == DN_TAPS_SCALED;
+}
+
 DN_INLINE void join_tap(tap_totals totals, tap_tile tile, const float *from, int64_t pitch,
                         const float *weights)
 {
@@ -51,11 +56,11 @@ DN_INLINE void join_tap(tap_totals totals, tap_tile tile, const float *from, int
     for (int j = 0; j < tile.vectors; j++) {
         const dn_floats weight = tile.mode == DN_TAPS_WEIGHTED
                                      ? load_first(weights + j * WIDTH, tile.width)
-                                     : (dn_floats){0};
+                                     : dn_floats_of(tile.mode == DN_TAPS_SCALED ? *weights : 0);
         UNROLLED
         for (int i = 0; i < tile.rows; i++) {
             const dn_floats x = load_first(from + i * pitch + j * WIDTH, tile.width);
-            if (tile.mode == DN_TAPS_WEIGHTED)
+            if (has_weights(tile))
                 totals[i][j] = dn_multiply_add(x, weight, totals[i][j]);
             else
                 totals[i][j] =
@@ -77,16 +82,18 @@ DN_INLINE void join_tile(const dn_taps *t, tap_tile tile, int64_t row, int64_t c
     }
     for (int64_t line = 0; line < t->count; line++) {
         int64_t at = t->input_start + row * t->input_pitch + column,
-                weight = t->weight_start + column;
+                weight = t->weight_start + (tile.mode == DN_TAPS_WEIGHTED ? column : 0);
         for (int64_t tap = 0; tap < t->length; tap++, at += t->input_step, weight += t->weight_step)
             join_tap(totals, tile, t->inputs[line] + at, t->input_pitch,
-                     tile.mode == DN_TAPS_WEIGHTED ? t->weights[line] + weight : NULL);
+                     has_weights(tile) ? t->weights[line] + weight : NULL);
     }
+    /* A sum that underflows to −0 becomes 0, whether or not a kernel added padding to it. */
     UNROLLED
     for (int i = 0; i < tile.rows; i++) {
         UNROLLED
         for (int j = 0; j < tile.vectors; j++)
-            dn_floats_store(to + i * t->total_pitch + j * WIDTH, totals[i][j]);
+            dn_floats_store(to + i * t->total_pitch + j * WIDTH,
+                            has_weights(tile) ? totals[i][j] + 0.0F : totals[i][j]);
     }
 }
 
@@ -119,6 +126,8 @@ static void join_taps(const dn_taps *given)
     const dn_taps taps = *given; /* A copy, which no store can be thought to change. */
     if (taps.mode == DN_TAPS_WEIGHTED)
         join_block(&taps, DN_TAPS_WEIGHTED);
+    else if (taps.mode == DN_TAPS_SCALED)
+        join_block(&taps, DN_TAPS_SCALED);
     else if (taps.mode == DN_TAPS_MAX)
         join_block(&taps, DN_TAPS_MAX);
     else

@@ -1,6 +1,7 @@
 /* Reductions, softmax and norms of float32 rows that are each other's neighbours, as the channels
  * of a picture are when they lie innermost. Each lane takes a row, so the input is read in the
- * order in which it lies. The results are those of rows.c, bit for bit. */
+ * order in which it lies. Short rows of any other layout or type are turned into such neighbours,
+ * since one alone would not fill the lanes. The results are those of rows.c, bit for bit. */
 #include "backend/cpu/kernels/compute/compute.h"
 
 #include "backend/cpu/kernels/simd/simd.h"
@@ -9,7 +10,7 @@
 
 #include <math.h>
 
-enum { FEWEST_ROWS = 3, MAPPED = 4096 };
+enum { FEWEST_ROWS = 3, MAPPED = 4096, LONGEST_TURNED = 48 };
 
 /* Some rows, and a number or two for each. */
 typedef struct row_band {
@@ -17,6 +18,7 @@ typedef struct row_band {
     int64_t row;
     dn_across rows;
     _Alignas(64) float centres[DN_MOST_ACROSS], results[DN_MOST_ACROSS], mapped[MAPPED];
+    _Alignas(64) float turned[MAPPED];
     double sums[DN_MOST_ACROSS];
 } row_band;
 
@@ -81,19 +83,37 @@ static void normalise_rows(row_band *b)
     }
 }
 
+static bool has_neighbours(const dn_matrix *input)
+{
+    return input->dtype == DUNNAGE_FLOAT32 && dn_walk_stride(&input->rows) == 1;
+}
+
+/* As many rows as the band can take, up to `end`. */
+static dn_across read_rows(row_band *b, int64_t end)
+{
+    const dn_matrix *input = &b->c->problem.operands[DN_INPUT];
+    const dn_tile_strides at = dn_matrix_tile(input, b->row, 0);
+    dn_across rows = {.depth = b->c->problem.depth, .centres = b->centres};
+    rows.count = dn_walk_run(&input->rows, b->row, DN_MIN(end - b->row, DN_MOST_ACROSS));
+    if (has_neighbours(input)) {
+        rows.values = (const float *)dn_computation_storage(b->c, DN_INPUT) + at.offset;
+        rows.pitch = at.column_stride;
+        return rows;
+    }
+    rows.values = b->turned;
+    rows.pitch = rows.count =
+        DN_MIN(rows.count, MAPPED / rows.depth / DN_SIMD_VALUES * DN_SIMD_VALUES);
+    dn_computation_read_plane(b->c, DN_INPUT, at, rows.count, rows.depth, b->turned,
+                              (dn_tile_strides){0, 1, rows.pitch});
+    return rows;
+}
+
 static void take_rows(const dn_computation *c, int64_t first, int64_t end)
 {
-    const dn_matrix *input = &c->problem.operands[DN_INPUT];
-    const float *floats = dn_computation_storage(c, DN_INPUT);
     row_band *b = dn_workspace_take(sizeof *b);
     b->c = c;
     for (b->row = first; b->row < end; b->row += b->rows.count) {
-        b->rows = (dn_across){
-            .values = floats + dn_matrix_offset(input, b->row, 0),
-            .pitch = dn_walk_stride(&input->columns),
-            .depth = c->problem.depth,
-            .count = dn_walk_run(&input->rows, b->row, DN_MIN(end - b->row, DN_MOST_ACROSS)),
-            .centres = b->centres};
+        b->rows = read_rows(b, end);
         memset(b->centres, 0, sizeof b->centres);
         memset(b->results, 0, sizeof b->results);
         (dn_job_keeps_shape(c->work->job) ? normalise_rows : reduce_rows)(b);
@@ -105,8 +125,8 @@ bool dn_cpu_rows_across(const dn_computation *c)
 {
     const dn_job *job = c->work->job;
     const dn_matrix *input = &c->problem.operands[DN_INPUT];
-    if (input->dtype != DUNNAGE_FLOAT32 || input->columns.rank != 1 || c->problem.depth == 0 ||
-        dn_walk_stride(&input->rows) != 1 ||
+    if (input->columns.rank != 1 || c->problem.depth == 0 ||
+        !(has_neighbours(input) || c->problem.depth <= LONGEST_TURNED) ||
         dn_walk_run(&input->rows, 0, c->problem.rows) < FEWEST_ROWS ||
         !(dn_job_keeps_shape(job) || (job->kind == DN_JOB_REDUCE && !job->reduce.magnitudes)))
         return false;

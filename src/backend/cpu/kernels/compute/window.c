@@ -1,9 +1,8 @@
 /* Pooling and depthwise convolution. Places of the window are taken in runs along the last spatial
  * axis, for all of which the same taps fall inside the input. */
-#include "backend/cpu/kernels/compute/compute.h"
+#include "backend/cpu/kernels/compute/window.h"
 
 #include "backend/cpu/kernels/simd/simd.h"
-#include "base/integer.h"
 #include "base/workspace.h"
 
 #include <math.h>
@@ -20,13 +19,11 @@ static tap_box find_taps(const dn_problem *problem, const int64_t *corner, bool 
 {
     tap_box box = {.count = 1};
     for (int axis = 0; axis < problem->spatial_rank; axis++) {
-        const dn_slide *slide = &problem->slides[axis];
-        const int64_t skipped = with_padding ? 0 : DN_MAX(-corner[axis], 0);
-        const int64_t left = slide->extent + (with_padding ? slide->after : 0) - corner[axis];
-        const int64_t end = dn_divide_up(DN_MAX(left, 0), slide->dilation);
-        box.first[axis] = dn_divide_up(skipped, slide->dilation);
-        box.extents[axis] = DN_MAX(DN_MIN(end, slide->taps) - box.first[axis], 0);
-        box.count *= box.extents[axis];
+        const dn_tap_range taps =
+            dn_taps_inside(&problem->slides[axis], corner[axis], with_padding);
+        box.first[axis] = taps.first;
+        box.extents[axis] = taps.count;
+        box.count *= taps.count;
     }
     return box;
 }
@@ -53,13 +50,6 @@ static int64_t run_length(const dn_problem *problem, int64_t row, const int64_t 
     return DN_MIN(room / slide->stride + 1, slide->places - row % slide->places);
 }
 
-static dn_tap_mode mode_of(const dn_job *job)
-{
-    if (job->kind == DN_JOB_CONV)
-        return DN_TAPS_WEIGHTED;
-    return job->pool.reduction == DUNNAGE_REDUCE_MAX ? DN_TAPS_MAX : DN_TAPS_SUM;
-}
-
 typedef struct run_room {
     _Alignas(64) float totals[RUN_ROWS * RUN_COLUMNS], input[RUN_ROWS * RUN_COLUMNS];
     _Alignas(64) float weights[BATCH_TAPS][RUN_COLUMNS];
@@ -82,7 +72,7 @@ static void join_run(const dn_computation *c, dn_patch run, const tap_box *box, 
                     .rows = run.rows,
                     .columns = run.columns,
                     .length = 1,
-                    .mode = mode_of(c->work->job)};
+                    .mode = dn_tap_mode_of(c->work->job)};
 
     int64_t at[DN_MAX_SPATIAL] = {0}, left = box->count;
     do {
@@ -167,7 +157,7 @@ static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
 {
     const dn_problem *problem = &c->problem;
     const dn_job *job = c->work->job;
-    const bool mean = job->kind == DN_JOB_POOL && job->pool.reduction == DUNNAGE_REDUCE_MEAN;
+    const bool mean = dn_window_is_mean(job);
     run_room *room = dn_workspace_take(sizeof *room);
 
     for (dn_patch run = {.row = first}; run.row < end; run.row += run.rows) {
@@ -191,7 +181,7 @@ static void slide_rows(const dn_computation *c, int64_t first, int64_t end)
 
 void dn_cpu_window(const dn_computation *c)
 {
-    if (!dn_cpu_window_lines(c))
+    if (!dn_cpu_window_planes(c) && !dn_cpu_window_lines(c))
         dn_computation_for_rows(c, c->problem.columns * c->problem.depth, slide_rows);
 }
 

@@ -1,10 +1,9 @@
 /* Depthwise convolution and the maximum, on float32 with the channels innermost. Such operands are
  * read where they lie, so a whole line of places along the last spatial axis shares the work of
  * finding its taps, and is finished at once. The results are window.c's, bit for bit. */
-#include "backend/cpu/kernels/compute/compute.h"
+#include "backend/cpu/kernels/compute/window.h"
 
 #include "backend/cpu/kernels/simd/simd.h"
-#include "base/integer.h"
 #include "base/workspace.h"
 
 enum {
@@ -17,7 +16,8 @@ enum {
 
 /* Places for all of which the same taps of the last axis fall inside the input. */
 typedef struct place_run {
-    int64_t places, first_tap, taps;
+    int64_t places;
+    dn_tap_range taps;
 } place_run;
 
 typedef struct line_room {
@@ -61,13 +61,9 @@ static void find_runs(const dn_slide *slide, int64_t corner, int64_t places, pla
 {
     for (; places > 0; places -= run->places, corner += run++->places * slide->stride) {
         const int64_t spare = slide->extent - 1 - corner - (slide->taps - 1) * slide->dilation;
-        if (corner >= 0 && spare >= 0) {
-            *run = (place_run){DN_MIN(spare / slide->stride + 1, places), 0, slide->taps};
-            continue;
-        }
-        const int64_t first = dn_divide_up(DN_MAX(-corner, 0), slide->dilation);
-        const int64_t end = dn_divide_up(DN_MAX(slide->extent - corner, 0), slide->dilation);
-        *run = (place_run){1, first, DN_MAX(DN_MIN(end, slide->taps) - first, 0)};
+        const bool inside = corner >= 0 && spare >= 0;
+        *run = (place_run){inside ? DN_MIN(spare / slide->stride + 1, places) : 1,
+                           dn_taps_inside(slide, corner, false)};
     }
 }
 
@@ -77,9 +73,9 @@ static void join_band(const dn_computation *c, dn_taps taps, const place_run *ru
     const int64_t weight_start = taps.weight_start;
     for (int64_t start = taps.input_start; places > 0; places -= run++->places) {
         taps.rows = run->places;
-        taps.length = run->taps;
-        taps.input_start = start + run->first_tap * taps.input_step;
-        taps.weight_start = weight_start + run->first_tap * taps.weight_step;
+        taps.length = run->taps.count;
+        taps.input_start = start + run->taps.first * taps.input_step;
+        taps.weight_start = weight_start + run->taps.first * taps.weight_step;
         c->micro->join_taps(&taps);
         taps.totals += taps.rows * taps.total_pitch;
         start += taps.rows * taps.input_pitch;
@@ -102,7 +98,7 @@ static void take_line(const dn_computation *c, int64_t row, int64_t places, line
                     .input_pitch = slide->stride * stride,
                     .input_step = slide->dilation * stride,
                     .weight_step = is_weighted(c) ? stride_of(c, DN_WEIGHTS, last) : 0,
-                    .mode = is_weighted(c) ? DN_TAPS_WEIGHTED : DN_TAPS_MAX};
+                    .mode = dn_tap_mode_of(c->work->job)};
 
     int64_t corner[DN_MAX_SPATIAL];
     dn_problem_corner(problem, row, corner);
