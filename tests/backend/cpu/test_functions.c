@@ -8,16 +8,23 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { BATCH = 1024 };
+
+static double in_float64(dn_step_op op, double x, double a)
+{
+    const dn_step step = {.op = op, .dtype = DUNNAGE_FLOAT64, .a.dtype = DUNNAGE_FLOAT64};
+    uint64_t bits[2];
+    memcpy(bits, (double[]){x, a}, sizeof bits);
+    return dn_element_to_double(reference_step(&step, DUNNAGE_FLOAT64, bits[0], bits[1], 0),
+                                DUNNAGE_FLOAT64);
+}
 
 /* In units of the last place of a float32. */
 static double error_of(dn_step_op op, uint32_t input, uint32_t output)
 {
-    const uint64_t wide = dn_element_cast(input, DUNNAGE_FLOAT32, DUNNAGE_FLOAT64, false);
-    const dn_step step = {.op = op, .dtype = DUNNAGE_FLOAT64};
-    const double wanted =
-        dn_element_to_double(reference_step(&step, DUNNAGE_FLOAT64, wide, 0, 0), DUNNAGE_FLOAT64);
+    const double wanted = in_float64(op, dn_element_to_double(input, DUNNAGE_FLOAT32), 0);
     const double got = dn_element_to_double(output, DUNNAGE_FLOAT32);
     if (isnan(wanted) || isnan(got))
         return isnan(wanted) && isnan(got) ? 0 : INFINITY;
@@ -67,10 +74,10 @@ static void functions_are_within_a_few_units(void **state)
     assert_within(DN_STEP_GELU_TANH, -2, 8);
 }
 
-/* Every pair of some exponents and a sample of bases, of which the first are the special ones. */
-static void powers_are_the_nearest_floats(void **state)
+/* Each special value is the second operand of all of those, and of a sample of other floats.
+ * Results must be the reference's, rounded after a relative error of up to `slack`. */
+static void assert_nearest(dn_step_op op, double slack)
 {
-    (void)state;
     static const float special[] = {0,
                                     -0.0F,
                                     1,
@@ -102,31 +109,38 @@ static void powers_are_the_nearest_floats(void **state)
     enum { SPECIAL = DN_COUNT_OF(special) };
     float x[BATCH], a[BATCH], y[BATCH];
     for (uint32_t i = 0; i < BATCH; i++)
-        x[i] =
-            i < SPECIAL ? special[i] : (float)dn_element_to_double(i * 4194301U, DUNNAGE_FLOAT32);
+        x[i] = i < SPECIAL ? special[i]
+                           : (float)dn_element_to_double((uint32_t)(i * 4194301), DUNNAGE_FLOAT32);
     for (dn_isa isa = DN_ISA_PORTABLE; isa <= dn_cpu_detect_isa(); isa++) {
         for (int turn = 0; turn < 2 * SPECIAL; turn++) {
             for (int i = 0; i < BATCH; i++)
                 a[i] = special[(turn < SPECIAL ? turn : turn + i) % SPECIAL];
-            dn_simd_for(isa)->float_step(DN_STEP_POW, y, (dn_input[]){{x, -1}, {a, -1}, {a, -1}},
-                                         BATCH);
+            dn_simd_for(isa)->float_step(op, y, (dn_input[]){{x, -1}, {a, -1}, {a, -1}}, BATCH);
             for (int i = 0; i < BATCH; i++) {
-                const double wanted = pow((double)x[i], (double)a[i]);
-                const float low = (float)(wanted * (1 - 1e-9)), high = (float)(wanted * (1 + 1e-9));
-                if (isnan(wanted)
-                        ? !isnan(y[i])
-                        : (y[i] != low && y[i] != high) || !signbit(y[i]) != !signbit(wanted))
-                    fail_msg("%a to the %a is %a, not %a", x[i], a[i], y[i], wanted);
+                const double wanted = in_float64(op, x[i], a[i]);
+                const bool near =
+                    y[i] == (float)(wanted * (1 - slack)) || y[i] == (float)(wanted * (1 + slack));
+                if (isnan(wanted) ? !isnan(y[i]) : !near || !signbit(y[i]) != !signbit(wanted))
+                    fail_msg("%s(%a, %a) is %a, not %a", dn_steps[op].name, x[i], a[i], y[i],
+                             wanted);
             }
         }
     }
+}
+
+static void powers_and_remainders_are_the_nearest_floats(void **state)
+{
+    (void)state;
+    assert_nearest(DN_STEP_POW, 1e-9);
+    assert_nearest(DN_STEP_MOD, 0);
+    assert_nearest(DN_STEP_FMOD, 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(functions_are_within_a_few_units),
-        cmocka_unit_test(powers_are_the_nearest_floats),
+        cmocka_unit_test(powers_and_remainders_are_the_nearest_floats),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

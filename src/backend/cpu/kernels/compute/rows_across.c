@@ -114,8 +114,10 @@ static void take_rows(const dn_computation *c, int64_t first, int64_t end)
     b->c = c;
     for (b->row = first; b->row < end; b->row += b->rows.count) {
         b->rows = read_rows(b, end);
-        memset(b->centres, 0, sizeof b->centres);
-        memset(b->results, 0, sizeof b->results);
+        for (int64_t i = 0; i < b->rows.count; i += DN_SIMD_VALUES) {
+            memset(b->centres + i, 0, DN_SIMD_VALUES * sizeof *b->centres);
+            memset(b->results + i, 0, DN_SIMD_VALUES * sizeof *b->results);
+        }
         (dn_job_keeps_shape(c->work->job) ? normalise_rows : reduce_rows)(b);
     }
     dn_workspace_give_back(b);

@@ -63,6 +63,8 @@ static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t 
         EACH(DN_STEP_SUBTRACT, dn_floats, x - a);
         EACH(DN_STEP_MULTIPLY, dn_floats, (x * a));
         EACH(DN_STEP_DIVIDE, dn_floats, x / a);
+        EACH(DN_STEP_MOD, dn_floats, dn_mod(x, a));
+        EACH(DN_STEP_FMOD, dn_floats, dn_fmod(x, a));
         EACH(DN_STEP_MIN, dn_floats, dn_floats_select(dn_is_nan(a), a, dn_at_most(x, a)));
         EACH(DN_STEP_MAX, dn_floats, dn_floats_select(dn_is_nan(a), a, dn_at_least(x, a)));
         EACH(DN_STEP_POW, dn_floats, dn_power(x, a));
@@ -70,10 +72,8 @@ static void float_step(dn_step_op op, void *to, const dn_input *inputs, int64_t 
         EACH(DN_STEP_EQUAL, dn_floats, one_where(x == a));
         EACH(DN_STEP_LESS, dn_floats, one_where(x < a));
         EACH(DN_STEP_GREATER, dn_floats, one_where(x > a));
-    case DN_STEP_MOD:
-    case DN_STEP_FMOD:
         DN_CASES_NOT_OF_FLOATS
-        assert(!"the step has no float32 loop");
+        assert(!"the step takes no floats");
     }
 }
 

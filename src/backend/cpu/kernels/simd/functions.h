@@ -140,6 +140,35 @@ DN_INLINE dn_floats dn_power(dn_floats x, dn_floats a)
     return result;
 }
 
+/* Exact, with the sign of x. Below 2^24 a quotient in double precision has the right whole part,
+ * and that multiplies exactly. Larger ones are left to the C library. */
+DN_INLINE dn_floats dn_fmod(dn_floats x, dn_floats a)
+{
+    const dn_floats divisor = dn_magnitude(a);
+    const dn_ints ordinary = (dn_magnitude(x) * 0x1p-24F < divisor) & (divisor < INFINITY);
+    const dn_doubles size =
+        __builtin_convertvector((dn_floats)((dn_ints)dn_magnitude(x) & ordinary), dn_doubles);
+    const dn_doubles unit =
+        __builtin_convertvector(dn_floats_select(ordinary, divisor, dn_floats_of(1)), dn_doubles);
+    const dn_floats whole =
+        __builtin_convertvector(__builtin_convertvector(size / unit, dn_ints), dn_floats);
+    const dn_doubles rest = size - __builtin_convertvector(whole, dn_doubles) * unit;
+    dn_floats result = dn_with_sign_of(__builtin_convertvector(rest, dn_floats), x);
+    if (dn_any(~ordinary)) {
+        for (int i = 0; i < DN_VECTOR_VALUES; i++)
+            result[i] = ordinary[i] ? result[i] : fmodf(x[i], a[i]);
+    }
+    return result;
+}
+
+/* The remainder with the sign of a. */
+DN_INLINE dn_floats dn_mod(dn_floats x, dn_floats a)
+{
+    const dn_floats rest = dn_fmod(x, a);
+    const dn_ints wraps = (rest != 0.0F) & ((rest < 0.0F) != (a < 0.0F));
+    return dn_with_sign_of(dn_magnitude(dn_floats_select(wraps, rest + a, rest)), a);
+}
+
 /* Whole quarter turns are taken off in double precision, by π/2 in two parts. The first multiplies
  * exactly for angles below 2^24; larger ones are left to the C library. */
 DN_INLINE dn_floats dn_sine(dn_floats x, bool cosine)

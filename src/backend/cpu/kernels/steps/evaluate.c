@@ -73,14 +73,13 @@ static dn_input load_argument(dn_evaluator *e, const dn_argument *argument, dunn
 /* The type whose loops compute `op` for values of `dtype`. */
 static dunnage_dtype working_type(dn_step_op op, dunnage_dtype dtype)
 {
-    const bool scalar = dn_steps[op].cost == DN_COST_ITERATIVE;
-    if (dn_dtype_is_float(dtype))
-        return (scalar && op != DN_STEP_POW) || dtype == DUNNAGE_FLOAT64 ? DUNNAGE_FLOAT64
-                                                                         : DUNNAGE_FLOAT32;
-    if (dtype == DUNNAGE_UINT64)
+    if (dtype == DUNNAGE_FLOAT64 || dtype == DUNNAGE_UINT64)
         return dtype;
+    if (dn_dtype_is_float(dtype))
+        return DUNNAGE_FLOAT32;
+    const bool scalar = dn_steps[op].cost == DN_COST_ITERATIVE || op == DN_STEP_DIVIDE;
     const bool fits = dtype == DUNNAGE_INT32 || dunnage_dtype_bits(dtype) < 32;
-    return scalar || op == DN_STEP_DIVIDE || !fits ? DUNNAGE_INT64 : DUNNAGE_INT32;
+    return scalar || !fits ? DUNNAGE_INT64 : DUNNAGE_INT32;
 }
 
 /* For x, a and b of a working type. */
@@ -183,12 +182,9 @@ static dn_input load_second(dn_evaluator *e, const dn_step *step, dn_input a)
 
 static void arithmetic(dn_evaluator *e, const dn_step *step)
 {
-    const bool narrow_float = dn_dtype_is_float(e->dtype) && e->dtype != DUNNAGE_FLOAT64;
     cast_x(e, working_type(step->op, e->dtype), false);
     const dn_input a = load_argument(e, &step->a, e->dtype, &e->arguments[0]);
     compute(e, step->op, a, load_second(e, step, a), step->swapped);
-    if (narrow_float)
-        cast_x(e, DUNNAGE_FLOAT32, false);
 }
 
 void dn_evaluate(dn_evaluator *evaluator, const dn_step *step)
@@ -247,8 +243,7 @@ bool dn_evaluate_into(dn_evaluator *evaluator, const dn_step *step, dn_elements 
     const int64_t length = packed ? count_of(e) : e->tile->columns;
     if (e->dtype != DUNNAGE_FLOAT32 || step->dtype != DUNNAGE_FLOAT32 ||
         e->work->job->operands[DN_DESTINATION].dtype != DUNNAGE_FLOAT32 || !is_function(step->op) ||
-        working_type(step->op, e->dtype) != DUNNAGE_FLOAT32 || at.column_stride != 1 ||
-        length % DN_SIMD_VALUES != 0 || length < SHORTEST_ROW)
+        at.column_stride != 1 || length % DN_SIMD_VALUES != 0 || length < SHORTEST_ROW)
         return false;
 
     const dn_input x = each_of(e->x), a = load_argument(e, &step->a, e->dtype, &e->arguments[0]);
