@@ -1,7 +1,5 @@
 #include "device.h"
 
-#include <pthread.h>
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ep_device *open_devices;
 static dunnage_counters closed_counters;
@@ -50,7 +48,12 @@ static OrtStatus *open_device(const char *id, uint64_t budget, ep_device **resul
     if (!device)
         return ep_fail_memory();
     *device = (ep_device){
-        .name = strdup(id), .budget = budget, .info.struct_size = sizeof device->info, .users = 1};
+        .name = strdup(id),
+        .budget = budget,
+        .info.struct_size = sizeof device->info,
+        .users = 1,
+        .turn = PTHREAD_MUTEX_INITIALIZER,
+    };
     if (!device->name) {
         free(device);
         return ep_fail_memory();

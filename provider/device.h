@@ -5,6 +5,8 @@
 
 #include "provider.h"
 
+#include <pthread.h>
+
 typedef struct ep_device {
     dunnage_device *handle;
     dunnage_queue *transfers;
@@ -13,6 +15,11 @@ typedef struct ep_device {
     dunnage_device_info info;
     size_t users;
     struct ep_device *next;
+
+    /* Only with a budget, and so for one session. */
+    struct ep_runner *runners;
+    size_t runner_count;
+    pthread_mutex_t turn; /* Held while any of them runs. */
 } ep_device;
 
 OrtStatus *ep_device_open(const char *id, uint64_t budget, ep_device **result);

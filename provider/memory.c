@@ -121,6 +121,8 @@ static dunnage_status download(const memory_block *block, size_t offset, void *d
 
 static dunnage_status move_to_device(memory_block *block, ep_device *device)
 {
+    if (device->runner_count > 1) /* A later part may need the room. */
+        return DUNNAGE_OK;
     dunnage_tensor *tensor;
     dunnage_status status = dunnage_tensor_create(
         device->handle, DUNNAGE_UINT8, DUNNAGE_LIST((int64_t)block->size), NULL, &tensor);

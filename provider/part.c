@@ -4,6 +4,7 @@
 #include "memory.h"
 #include "model.h"
 #include "run.h"
+#include "runner.h"
 
 #include <pthread.h>
 
@@ -23,8 +24,8 @@ typedef struct ep_part {
     dunnage_model *model; /* NULL if nothing reads what its nodes give. */
     size_t input_count, output_count;
 
-    pthread_mutex_t lock; /* For the rest. */
-    dunnage_runner *runner;
+    pthread_mutex_t lock; /* For the rest; but under a budget, the device's `turn` is. */
+    ep_runner runner;
     dunnage_queue *queue;
     part_input *inputs;
     dunnage_model_input *arguments;
@@ -97,13 +98,33 @@ static OrtStatus *locate_input(ep_part *part, size_t index)
 
 /* ---- Running ---- */
 
+/* A model with cuts has no one program, and runs as it is compiled. */
+static dunnage_status try_compiling(ep_part *part, dunnage_program **program)
+{
+    const dunnage_status status = ep_runner_open(&part->runner);
+    if (status)
+        return status;
+    dunnage_runner *runner = part->runner.handle;
+    return program ? dunnage_runner_prepare(runner, part->input_count, part->arguments, program)
+                   : dunnage_runner_compute(part->queue, runner, part->input_count, part->arguments,
+                                            NULL, part->results);
+}
+
+static OrtStatus *compile(ep_part *part, dunnage_program **program)
+{
+    for (int attempt = 0;; attempt++) {
+        const dunnage_status status = try_compiling(part, program);
+        if (!ep_runner_make_room(&part->runner, status, attempt))
+            return ep_check(status);
+    }
+}
+
 /* The program is the one that a runner's own run would use. It comes first, so that a budget goes
  * to it before any value. */
 static OrtStatus *run_program(ep_part *part)
 {
     dunnage_program *program;
-    EP_TRY(ep_check(
-        dunnage_runner_prepare(part->runner, part->input_count, part->arguments, &program)));
+    EP_TRY(compile(part, &program));
     for (size_t i = 0; i < part->input_count; i++) {
         const dunnage_model_input *argument = &part->arguments[i];
         dunnage_tensor *slot = dunnage_program_input(program, i);
@@ -122,8 +143,7 @@ static OrtStatus *run_with_cuts(ep_part *part)
 {
     for (size_t i = 0; i < part->input_count; i++)
         EP_TRY(locate_input(part, i));
-    return ep_check(dunnage_runner_compute(part->queue, part->runner, part->input_count,
-                                           part->arguments, NULL, part->results));
+    return compile(part, NULL);
 }
 
 static OrtStatus *give_output(ep_part *part, OrtKernelContext *context, size_t index)
@@ -165,7 +185,8 @@ static OrtStatus *compute(OrtNodeComputeInfo *calls, void *state, OrtKernelConte
 {
     (void)state;
     ep_part *part = (ep_part *)calls;
-    pthread_mutex_lock(&part->lock);
+    pthread_mutex_t *lock = part->device->budget ? &part->device->turn : &part->lock;
+    pthread_mutex_lock(lock);
     OrtStatus *status = part->model ? run_part(part, context) : NULL;
     for (size_t i = 0; i < part->input_count; i++) {
         free(part->inputs[i].downloaded);
@@ -177,7 +198,7 @@ static OrtStatus *compute(OrtNodeComputeInfo *calls, void *state, OrtKernelConte
         dunnage_tensor_release(part->results[i]);
         part->results[i] = NULL;
     }
-    pthread_mutex_unlock(&part->lock);
+    pthread_mutex_unlock(lock);
     return status;
 }
 
@@ -245,13 +266,9 @@ static OrtStatus *create_runner(ep_part *part, dunnage_dtype precision)
         part->inputs[i].port.struct_size = sizeof(dunnage_model_port);
         EP_TRY(ep_check(dunnage_model_describe_input(part->model, i, &part->inputs[i].port)));
     }
-    const dunnage_runner_options options = {
-        .struct_size = sizeof options,
-        .graph = DUNNAGE_OPTIONS(dunnage_graph_options, .precision = precision),
-    };
-    EP_TRY(ep_check(dunnage_queue_create(part->device->handle, NULL, &part->queue)));
-    return ep_check(
-        dunnage_runner_create(part->device->handle, part->model, &options, &part->runner));
+    part->runner = (ep_runner){part->device, part->model, .precision = precision};
+    ep_runner_begin(&part->runner);
+    return ep_check(dunnage_queue_create(part->device->handle, NULL, &part->queue));
 }
 
 OrtStatus *ep_part_create(ep_device *device, ep_part_options options, const OrtGraph *graph,
@@ -285,7 +302,8 @@ void ep_part_release(OrtNodeComputeInfo *calls)
     ep_part *part = (ep_part *)calls;
     if (!part)
         return;
-    dunnage_runner_release(part->runner);
+    if (part->runner.device)
+        ep_runner_end(&part->runner);
     dunnage_queue_release(part->queue);
     dunnage_model_release(part->model);
     ep_device_release(part->device);

@@ -2,8 +2,8 @@
  *
  * ONNX Runtime shows the provider a graph (graph.h). The provider picks the nodes that the library
  * can run (support.h) and groups them into parts (partition.h). It writes each part as an ONNX
- * model in memory (model.h), which an ordinary runner runs (part.h) on values that stay on the
- * device (memory.h). session.c and factory.c hand these to ONNX Runtime.
+ * model in memory (model.h), which an ordinary runner (runner.h) runs (part.h) on values that stay
+ * on the device (memory.h). session.c and factory.c hand these to ONNX Runtime.
  *
  * Functions that can fail return an OrtStatus, which is NULL for success. */
 #ifndef EP_PROVIDER_H

@@ -28,6 +28,37 @@ def test_a_node_of_another_domain_in_the_middle(device):
     assert assignment(session) == ([["Add", "Tanh"], ["MatMul"]], ["Scaler"])
 
 
+def products_around_the_scaler(rows):
+    weights = {f"w{i}": floats(256, 256, seed=i) / 16 for i in range(8)}
+    steps = [f"MatMul(v{i}, w{i})" for i in range(8)]
+    steps[4] = f"{SCALER} (v4)"
+    body = " ".join(f"v{i + 1} = {step}" for i, step in enumerate(steps))
+    model = parse(body, "(float[n, 256] v0) => (float[n, 256] v8)", **weights)
+    return model, [{"v0": floats(n, 256)} for n in rows]
+
+
+@on_each_device
+@pytest.mark.parametrize("kib", [300, 1100])
+def test_parts_share_a_budget_that_the_first_would_fill(kib, device):
+    model, feeds = products_around_the_scaler([4, 40, 4])
+    agree(model, feeds, device, fallback=True, memory_budget=kib << 10)
+
+
+def test_parts_that_share_a_budget_settle():
+    model, (feed,) = products_around_the_scaler([4])
+    session = agree(model, [feed] * 2, fallback=True, memory_budget=1100 << 10)
+    with counting() as gained:
+        session.run(None, feed)
+    assert gained["driver_allocations"] == 0
+
+
+def test_the_least_budget_that_parts_name_works():
+    model, feeds = products_around_the_scaler([4, 4])
+    with pytest.raises(Exception, match="the least that works") as refusal:
+        agree(model, feeds, fallback=True, memory_budget=100)
+    agree(model, feeds, fallback=True, memory_budget=int(str(refusal.value).split()[-1]))
+
+
 def test_that_needs_the_fallback():
     with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
         open_session(in_the_middle())
