@@ -217,11 +217,14 @@ static void release_state(OrtNodeComputeInfo *calls, void *state)
     (void)calls, (void)state;
 }
 
-static void forget_extents(ep_values values)
+/* ONNX Runtime lets an input that is declared as a scalar have any shape. */
+static void loosen_shapes(ep_values inputs, bool open_extents)
 {
-    for (size_t i = 0; i < values.count; i++) {
-        for (int axis = 0; axis < values.items[i].rank; axis++)
-            values.items[i].shape[axis] = -1;
+    for (ep_value *input = inputs.items; input < inputs.items + inputs.count; input++) {
+        if (input->rank == 0)
+            input->rank = -1;
+        for (int axis = 0; open_extents && axis < input->rank; axis++)
+            input->shape[axis] = -1;
     }
 }
 
@@ -237,8 +240,8 @@ static OrtStatus *read_model(ep_part *part, const OrtGraph *handle, const OrtNod
     OrtStatus *status = ep_graph_read(handle, &graph);
     if (!status)
         status = ep_fused_node_read(fused_handle, &fused);
-    if (!status && open_extents)
-        forget_extents(fused.inputs);
+    if (!status)
+        loosen_shapes(fused.inputs, open_extents);
     const ep_graph model = {NULL, fused.inputs, fused.outputs, graph.node_count, graph.nodes};
     if (!status)
         status = ep_write_model(&writer, &model, opset);
@@ -254,7 +257,7 @@ static OrtStatus *read_model(ep_part *part, const OrtGraph *handle, const OrtNod
     return status;
 }
 
-static OrtStatus *create_runner(ep_part *part, dunnage_dtype precision)
+static OrtStatus *create_runner(ep_part *part, ep_part_options options)
 {
     part->input_count = dunnage_model_input_count(part->model);
     part->inputs = calloc(part->input_count + 1, sizeof *part->inputs);
@@ -266,7 +269,7 @@ static OrtStatus *create_runner(ep_part *part, dunnage_dtype precision)
         part->inputs[i].port.struct_size = sizeof(dunnage_model_port);
         EP_TRY(ep_check(dunnage_model_describe_input(part->model, i, &part->inputs[i].port)));
     }
-    part->runner = (ep_runner){part->device, part->model, .precision = precision};
+    part->runner = (ep_runner){part->device, part->model, options.precision, .seed = options.seed};
     ep_runner_begin(&part->runner);
     return ep_check(dunnage_queue_create(part->device->handle, NULL, &part->queue));
 }
@@ -289,7 +292,7 @@ OrtStatus *ep_part_create(ep_device *device, ep_part_options options, const OrtG
     if (!status && part->output_count)
         status = read_model(part, graph, fused, options.open_extents);
     if (!status && part->output_count)
-        status = create_runner(part, options.precision);
+        status = create_runner(part, options);
     if (status)
         ep_part_release(&part->calls);
     else

@@ -6,6 +6,7 @@
 
 typedef struct ep_part_options {
     dunnage_dtype precision;
+    uint64_t seed; /* Parts with the same one would draw the same random numbers. */
     /* Its inputs may come from other nodes. ONNX Runtime holds only a session's inputs to their
      * declared extents, and the others' are often left over from an export at one size. */
     bool open_extents;

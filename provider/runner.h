@@ -12,14 +12,14 @@ typedef struct ep_runner {
     ep_device *device;
     dunnage_model *model;
     dunnage_dtype precision;
+    uint64_t seed; /* Each handle takes the next, so that none repeats another's random numbers. */
 
     dunnage_runner *handle; /* NULL until it is needed. */
     uint64_t share;         /* 0 for no limit of its own. */
-    uint64_t seed;          /* A new handle must not repeat the last one's random numbers. */
     struct ep_runner *next; /* Of those under the device's budget. */
 } ep_runner;
 
-/* The first three fields are set, and are borrowed. Neither call may overlap a run of the session.
+/* The device and the model are borrowed. Neither call may overlap a run of the session.
  */
 void ep_runner_begin(ep_runner *runner);
 void ep_runner_end(ep_runner *runner);

@@ -97,7 +97,7 @@ static OrtStatus *compile(OrtEp *calls, const OrtGraph **graphs, const OrtNode *
                           size_t count, OrtNodeComputeInfo **parts, OrtNode **context_nodes)
 {
     (void)context_nodes;
-    const ep_session *session = (ep_session *)calls;
+    ep_session *session = (ep_session *)calls;
     for (size_t i = 0; i < count; i++) {
         OrtStatus *status =
             ep_part_create(session->device, session->options, graphs[i], fused[i], &parts[i]);
@@ -105,6 +105,7 @@ static OrtStatus *compile(OrtEp *calls, const OrtGraph **graphs, const OrtNode *
             release_parts(calls, parts, i);
             return status;
         }
+        session->options.seed += UINT64_C(1) << 32; /* Its runner counts up from there. */
     }
     return NULL;
 }

@@ -59,6 +59,17 @@ def test_the_least_budget_that_parts_name_works():
     agree(model, feeds, fallback=True, memory_budget=int(str(refusal.value).split()[-1]))
 
 
+def test_each_part_draws_its_own_random_numbers():
+    model = parse(f"a = RandomNormalLike(x) b = {SCALER} (a) c = RandomNormalLike(b) y = Sub(a, c)")
+    (y,) = open_session(model, fallback=True).run(None, FEEDS[1])
+    assert y.var() == pytest.approx(2, abs=0.1)
+
+
+def test_a_declared_scalar_may_have_any_shape():
+    model = parse("y = Mul(x, k)", "(float[n, 4] x, float k) => (float[n, 4] y)")
+    agree(model, [{"x": floats(3, 4), "k": np.full(shape, 2, np.float32)} for shape in ((), 1, 4)])
+
+
 def test_that_needs_the_fallback():
     with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
         open_session(in_the_middle())
