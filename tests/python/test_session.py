@@ -36,11 +36,17 @@ def described(ports):
 @pytest.mark.parametrize("names", [None, [], ["z"], ["z", "y", "z"]])
 def test_run(names, device):
     ours, theirs = both(example(), device=device)
-    for feed in {"x": X}, {"x": X.tolist()}, {"x": X, "w": floats(2, seed=1)}:
+    for feed in {"x": X}, {"x": X.tolist(), "w": None}, {"x": X, "w": floats(2, seed=1)}:
         found = ours.run(names, feed)
         assert isinstance(found, list)
         for actual, expected in zip(found, theirs.run(names, feed), strict=True):
             assert_matches(actual, expected)
+
+
+@pytest.mark.parametrize("k", [np.array(2, np.float32), np.array([2], np.float32), [2.0]])
+def test_a_scalar_may_come_in_a_list(k):
+    ours, theirs = both(make_model([node("Mul", "x k")], {"x": X, "k": (np.float32, [])}))
+    assert_matches(ours.run(None, {"x": X, "k": k})[0], theirs.run(None, {"x": X, "k": k})[0])
 
 
 @pytest.mark.parametrize("method", ["get_inputs", "get_outputs", "get_overridable_initializers"])
@@ -84,6 +90,20 @@ def test_providers(device):
     only_cpu = {"providers": ["CPUExecutionProvider"]}
     assert dunnage.InferenceSession(source, **only_cpu).model.device == "cpu"
     assert dunnage.InferenceSession(source, **only_cpu, device=device).model.device == device
+
+
+@on_each_device
+def test_what_libraries_call_around_a_run(device):
+    options, name = onnxruntime.SessionOptions(), "DunnageExecutionProvider"
+    keywords = {"provider_options": [], "disabled_optimizers": [], "enable_fallback": 0}
+    source = example().SerializeToString()
+    session = dunnage.InferenceSession(source, options, ["CPUExecutionProvider"], **keywords)
+    session.disable_fallback()
+    session.set_providers([name], [{"device": device}])
+    assert session.model.device == device
+    assert session.get_provider_options() == {name: {"device": device}}
+    assert session.get_session_options() is options
+    assert_matches(session.run(["y"], {"x": X})[0], X + floats(2))
 
 
 @pytest.mark.parametrize(
