@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack, cast, overload
 
 from . import _native
 from ._device import Device, get_device, tracing
@@ -38,6 +39,14 @@ class Fused(Generic[Result]):
         self._programs: dict[tuple[Any, ...], Program] = {}  # The most recently used is last.
         self._workspaces: dict[Device, Handle] = {}  # The programs share weights and an arena.
         self._guard = Guard()
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Result]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Result]:
+        """As a method it gets its object, which is a constant like any other that has a hash."""
+        return self if instance is None else types.MethodType(self, instance)
 
     def _workspace(self, device: Device) -> Handle:
         if device not in self._workspaces:

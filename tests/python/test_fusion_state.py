@@ -32,6 +32,22 @@ def test_an_argument_is_updated_in_place_and_nothing_is_returned(device):
     assert len(traced) == 1
 
 
+def test_a_method_updates_its_own_object(device):
+    class Total:
+        def __init__(self, start):
+            self.value = tensor(start, device)
+
+        @dunnage.fuse
+        def add(self, x):
+            self.value += x
+
+    first, second, x = Total([0]), Total([10]), tensor([2], device)
+    for total in first, second, first:
+        total.add(x)
+    assert (first.value.item(), second.value.item()) == (4, 12)
+    assert Total.add.report(first, x).kernels == 1
+
+
 def test_an_update_joins_the_kernel_that_computes_it(device):
     @dunnage.fuse
     def add_squares(total, x):
