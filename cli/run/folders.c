@@ -13,8 +13,8 @@ bool run_is_folder(const char *path)
 /* Opening a pipe would wait for ever. A link that leads nowhere is kept, to be reported. */
 static bool is_input(const char *path)
 {
-    static const char *const extensions[] = {".png", ".jpg", ".jpeg",       ".npy",
-                                             ".pb",  ".npz", ".safetensors"};
+    static const char *const extensions[] = {".png", ".jpg", ".jpeg", ".jfif",
+                                             ".npy", ".pb",  ".npz",  ".safetensors"};
     for (size_t i = 0; i < sizeof extensions / sizeof *extensions; i++) {
         if (cli_has_extension(path, extensions[i])) {
             const dn_path_kind kind = dn_path_kind_of(path);

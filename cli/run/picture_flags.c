@@ -76,6 +76,9 @@ int run_read_picture_flags(const run_picture_flags *flags, bool writes_png,
     const char *deviation = writes_png ? "1" : "0.229,0.224,0.225";
     if (!parse_channels(flags->mean ? flags->mean : mean, settings->mean))
         return cli_fail_usage(&cli_run, "--mean takes one number or R,G,B, not '%s'", flags->mean);
+    if (!are_within(settings->mean, -1, 1))
+        cli_note("--mean and --std are on a scale of 0 to 1; if yours are for 0 to 255, divide "
+                 "both by 255");
     if (!parse_channels(flags->deviation ? flags->deviation : deviation, settings->deviation) ||
         !are_within(settings->deviation, FLT_MIN, FLT_MAX))
         return cli_fail_usage(&cli_run, "--std takes one positive number or R,G,B, not '%s'",

@@ -1,6 +1,7 @@
 /* A picture as a model's input: turned upright and sized on the host, and still in bytes. */
 #include "run.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,13 +32,23 @@ bool run_takes_channels_last(const dunnage_model_port *port)
     return find_layout(port, &channels_last, shape) && channels_last;
 }
 
+/* An open side keeps the picture's proportions to the other, which is `given` unless it is open. */
+static int64_t open_side(int64_t own, int64_t own_other, int64_t given)
+{
+    const double scale = given < 0 ? 1 : (double)given / (double)own_other;
+    return llround(fmin(fmax((double)own * scale, 1), INT32_MAX));
+}
+
 static int fit(const char *path, const picture *image, const run_picture_settings *settings,
                int64_t *shape, run_input *input)
 {
-    if (shape[0] < 0)
-        shape[0] = settings->height ? settings->height : image->height;
-    if (shape[1] < 0)
-        shape[1] = settings->width ? settings->width : image->width;
+    const int64_t height = shape[0], width = shape[1];
+    if (height < 0)
+        shape[0] =
+            settings->height ? settings->height : open_side(image->height, image->width, width);
+    if (width < 0)
+        shape[1] =
+            settings->width ? settings->width : open_side(image->width, image->height, height);
     if (picture_check_size(path, (uint64_t)shape[1], (uint64_t)shape[0], UINT64_MAX))
         return CLI_FAILURE;
     if (dn_ndarray_create(DUNNAGE_UINT8, 3, shape, &input->array))

@@ -122,11 +122,14 @@ static void print_results(const json_t *sample)
     for (size_t i = 0; i < json_array_size(outputs); i++) {
         const json_t *output = json_array_get(outputs, i), *top = json_object_get(output, "top");
         const json_t *values = json_object_get(output, "values");
+        const json_t *file = json_object_get(output, "file");
         print_text(json_object_get(output, "name"));
         printf(": %s [", json_string_value(json_object_get(output, "dtype")));
         print_numbers(json_object_get(output, "shape"), ", ");
         fputs(json_array_size(values) ? "] = " : "]", stdout);
         print_numbers(values, " ");
+        fputs(file ? ", written to " : "", stdout);
+        print_text(file);
         putchar('\n');
         for (size_t row = 0; row < json_array_size(top); row++) {
             if (json_array_size(top) > 1)

@@ -54,6 +54,12 @@ def test_a_folder_is_its_inputs_by_name_and_the_rest_is_mentioned():
     assert "left out 3 of 6 entries, such as c.heic" in finished.stderr
 
 
+def test_the_text_says_where_each_result_went():
+    fill("in", {"a.jfif": 1})
+    finished = run("neg.onnx", "in", "--output", "out", "--keep-names")
+    assert "y: float32 [1] = -1, written to out/a.npy\n" in finished.stdout
+
+
 def test_folders_and_files_mix_and_pair():
     fill("left", {"1.npy": 10, "2.npy": 20})
     fill("right", {"x.npy": 1, "y.npy": 2})

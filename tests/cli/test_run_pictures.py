@@ -127,6 +127,20 @@ def test_a_letterbox_or_a_stretch_keeps_the_edges(size, inner, corner, seen, rgb
         assert_within(seen(rgb_file, "--fit", "letterbox", *options, shape=shape)[0], boxed, 1)
 
 
+@pytest.mark.parametrize(
+    ("shape", "size"), [((1, 12, "width", 3), (20, 12)), ((1, "height", 80, 3), (80, 48))]
+)
+def test_one_open_side_keeps_the_whole_picture(shape, size, seen, rgb_file):
+    """Models that read a line of text have a fixed height."""
+    assert_within(seen(rgb_file, shape=shape)[0], RGB.resize(size, Image.Resampling.BILINEAR), 1)
+
+
+def test_a_mean_in_bytes_is_pointed_out(rgb_file, tmp_path):
+    model = save(make_model([node("Neg", "x")], {"x": (np.float32, [3, 2, 2])}), tmp_path)
+    finished = cli("run", model, rgb_file, "--mean", "127.5", "--device", "cpu")
+    assert "divide both by 255" in finished.stderr
+
+
 def test_a_letterbox_shows_even_a_line(seen, tmp_path):
     Image.new("RGB", (1000, 1), "red").save(tmp_path / "line.png")
     boxed = seen(tmp_path / "line.png", "--fit", "letterbox", "--fill", "0", shape=(1, 5, 4, 3))
