@@ -123,7 +123,7 @@ static OrtStatus *compile(ep_part *part, dunnage_program **program)
  * to it before any value. */
 static OrtStatus *run_program(ep_part *part)
 {
-    dunnage_program *program;
+    dunnage_program *program = NULL;
     EP_TRY(compile(part, &program));
     for (size_t i = 0; i < part->input_count; i++) {
         const dunnage_model_input *argument = &part->arguments[i];

@@ -19,8 +19,7 @@ typedef struct ep_runner {
     struct ep_runner *next; /* Of those under the device's budget. */
 } ep_runner;
 
-/* The device and the model are borrowed. Neither call may overlap a run of the session.
- */
+/* The device and the model are borrowed. Neither call may overlap a session's run. */
 void ep_runner_begin(ep_runner *runner);
 void ep_runner_end(ep_runner *runner);
 
