@@ -43,6 +43,20 @@ def merged(g, x):
     return g.Reshape(x, [BATCH * HEADS, -1, SIZE])
 
 
+def attend_merged(g, change=lambda scores: scores, k="k", v="v"):
+    scores = g.MatMul(merged(g, "q"), g.Transpose(merged(g, k), perm=[0, 2, 1]))
+    return g.MatMul(g.Softmax(change(scores)), merged(g, v))
+
+
+def split_for_mask(g, scores):
+    scores = g.Add(g.Reshape(scores, [BATCH, HEADS, QUERIES, KEYS]), g.Where("seen", 0.0, LOWEST))
+    return g.Reshape(scores, [-1, QUERIES, KEYS])
+
+
+def hidden_twice(g, scores):
+    return g.Add(scores, g.Add(g.Where("seen", 0.0, LOWEST), np.tri(QUERIES, KEYS, -1) * LOWEST))
+
+
 def computed_root(g):
     return g.Sqrt(g.Cast(g.extent("q", 3), to=TensorProto.FLOAT))
 
@@ -72,10 +86,18 @@ ONE_KERNEL = {
     "reshaped, not transposed": lambda g: g.MatMul(
         g.Softmax(g.MatMul("q", g.Reshape("k", [BATCH, HEADS, SIZE, KEYS]))), "v"
     ),
-    "rank 3": lambda g: g.MatMul(
-        g.Softmax(g.MatMul(merged(g, "q"), g.Transpose(merged(g, "k"), perm=[0, 2, 1]))),
-        merged(g, "v"),
+    "rank 3": attend_merged,
+    "rank 3, grouped": lambda g: attend_merged(g, k=grouped(g, "k"), v=grouped(g, "v")),
+    "rank 3, split for a mask": lambda g: attend_merged(g, lambda s: split_for_mask(g, s)),
+    "rank 3, with a bias": lambda g: attend_merged(
+        g, lambda s: g.Add(s, floats(BATCH * HEADS, 1, KEYS))
     ),
+    "scale after bias": lambda g: attend(g, lambda s: g.Mul(g.Add(s, "bias"), 0.5)),
+    "scale after fill": lambda g: attend(g, lambda s: g.Div(g.Where("seen", s, LOWEST), 3.0)),
+    "scale after soft cap and bias": lambda g: attend(
+        g, lambda s: g.Mul(g.Add(g.Tanh(s), "bias"), 3.0)
+    ),
+    "floor": lambda g: attend(g, lambda s: g.Max(hidden_twice(g, s), LOWEST)),
 }
 
 LOOKALIKES = {
@@ -83,7 +105,18 @@ LOOKALIKES = {
     "negative scale": lambda g: attend(g, lambda s: g.Mul(s, -0.5)),
     "scale for each head": lambda g: attend(g, lambda s: g.Mul(s, floats(HEADS, 1, 1))),
     "number over scores": lambda g: attend(g, lambda s: g.Div(0.01, s)),
-    "scale after mask": lambda g: attend(g, lambda s: g.Mul(g.Add(s, "bias"), 0.5)),
+    "negative scales around a bias": lambda g: attend(
+        g, lambda s: g.Mul(g.Add(g.Mul(s, -1.0), "bias"), -0.5)
+    ),
+    "fill that a scale makes mild": lambda g: attend(
+        g, lambda s: g.Mul(g.Where("seen", s, -1e4), 1e-4)
+    ),
+    "mild floor": lambda g: attend(g, lambda s: g.Max(g.Add(s, "bias"), -1.0)),
+    "rows that are regrouped": lambda g: attend(
+        g,
+        lambda s: g.Reshape(s, [BATCH, HEADS, -1, 8]),
+        after=lambda p: g.Reshape(p, [BATCH, HEADS, -1, KEYS]),
+    ),
     "mild fill": lambda g: attend(g, lambda s: g.Where("seen", s, -2.0)),
     "small fill beside a bias": lambda g: attend(
         g, lambda s: g.Where("seen", g.Add(s, "bias"), -1e4)

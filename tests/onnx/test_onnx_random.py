@@ -113,3 +113,13 @@ def test_each_call_in_a_fused_function_draws_anew():
     twice = dunnage.fuse(lambda x: [model.run_on_device({"x0": x})["y"] for _ in range(2)])
     x = dunnage.asarray(ZEROS[:8], device="cpu")
     assert len({tuple(y.numpy()) for _ in range(2) for y in twice(x)}) == 4
+
+
+def test_what_is_counted_of_a_draw_is_drawn_anew():
+    nodes = [
+        node("RandomUniform", "", "u", shape=[1000]),
+        node("Round", "u", "hits"),
+        node("NonZero", "hits"),
+    ]
+    model = opened(make_model(nodes, {}))
+    assert not np.array_equal(model.run()["y"], model.run()["y"])

@@ -67,6 +67,11 @@ GENERAL = [
     decoders.Gpt2,
     decoders.CappedWindow,
     decoders.Alibi,
+    decoders.MergedBatch,
+    decoders.MergedBatchUnmasked,
+    decoders.ScalesItsMask,
+    decoders.CutRotaryTables,
+    decoders.CountsByNonZero,
     decoders.NarrowInside,
     decoders.OpAfterConcat,
     decoders.OpWithPast,
@@ -196,6 +201,19 @@ def test_a_size_that_the_file_leaves_open_must_be_given_if_a_node_reads_it():
     for _ in range(3):
         text.add(1)
     assert (text.compilations, text.state.report.paged_pairs) == (1, 2 * LAYERS)
+
+
+def test_a_product_of_the_batch_is_not_taken_for_it():
+    g = Graph()
+    past = g.input("past", ("batch x heads", "past", SIZE))
+    new = g.Reshape(g.input("x", ("batch", 2, 1, SIZE)), [-1, 1, SIZE])
+    g.output("present", g.Concat(past, new, axis=1))
+    model, feed = dunnage.Model(g.model().SerializeToString(), "cpu"), {"x": floats(3, 2, 1, SIZE)}
+    with pytest.raises(ValueError, match="needs an extent for the dimension 'batch x heads'"):
+        model.run(feed, state=model.state())
+    state = model.state(dims={"batch x heads": 6})
+    model.run(feed, state=state)
+    assert state.length == 1
 
 
 def test_one_key_does_not_hide_which_axis_is_repeated():

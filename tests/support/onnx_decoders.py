@@ -208,6 +208,62 @@ class Alibi(Decoder):
         return self.MatMul(self.Softmax(self.Where(self.seen(), scores, LOWEST)), v)
 
 
+class MergedBatch(Decoder):
+    """Its products have three axes, and its masks' sum has a floor, as in older exports of OPT."""
+
+    def formula(self, q, k, v):
+        batch, tokens = self.extent(q, 0), self.extent(q, 2)
+        merged = self.Mul(batch, HEADS)
+        q, k, v = (self.Reshape(x, self.shape(merged, -1, SIZE)) for x in (q, k, v))
+        scores = self.MatMul(q, self.Transpose(k, perm=[0, 2, 1]))
+        y = self.MatMul(self.Softmax(self.hide(scores, batch, tokens, self.extent(k, 1))), v)
+        return self.Reshape(y, self.shape(batch, HEADS, tokens, SIZE))
+
+    def hide(self, scores, batch, tokens, keys):
+        scores = self.Reshape(scores, self.shape(batch, HEADS, tokens, keys))
+        scores = self.Max(self.Add(scores, self.Where(self.seen(), 0.0, -np.inf)), LOWEST)
+        return self.Reshape(scores, self.shape(-1, tokens, keys))
+
+
+class MergedBatchUnmasked(MergedBatch):
+    """Only its cache shows the batch."""
+
+    def hide(self, scores, *extents):
+        return scores
+
+
+class ScalesItsMask(Decoder):
+    def formula(self, q, k, v):
+        bias = self.Cast(self.Unsqueeze(self.CumSum(self.mask, 1), [1, 2]), to=TensorProto.FLOAT)
+        scores = self.Mul(self.Add(self.MatMul(q, swap_last(self, k)), bias), 0.25)
+        return self.MatMul(self.Softmax(self.Where(self.seen(), scores, LOWEST)), v)
+
+
+class CutRotaryTables(TorchScript):
+    """Its tables are cut to the length and then gathered, as in older exports of Llama."""
+
+    def rotate(self, x):
+        angles = np.tile(np.outer(range(POSITIONS), 0.1 ** np.arange(SIZE // 2)), 2)
+        cos, sin = (
+            self.Gather(self.Slice(table, [0], self.shape(self.total)), self.positions)
+            for table in (np.cos(angles), np.sin(angles))
+        )
+        a, b = self.Split(x, axis=-1, num_outputs=2, outputs=2)
+        return self.Add(self.Mul(x, cos), self.Mul(self.Concat(self.Neg(b), a, axis=-1), sin))
+
+    def attend(self, q, k, v, keys, values):
+        return super().attend(self.rotate(q), self.rotate(k), v, keys, values)
+
+
+class CountsByNonZero(TorchScript):
+    """As TorchScript's exporter writes repeat_interleave, and once wrote ranges."""
+
+    def embed(self, x):
+        ones = self.Expand(True, self.shape(self.total))
+        positions = self.Slice(self.NonZero(ones), self.shape(self.start), [POSITIONS], [1])
+        return self.Add(x, self.Gather(self.weight(POSITIONS, WIDTH), positions))
+
+
 class NarrowInside(TorchScript):
     """A float16 cache behind float32 ports, as a conversion that keeps those leaves it."""
 

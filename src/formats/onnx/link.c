@@ -92,27 +92,6 @@ static dunnage_status order_nodes(dunnage_model *model)
     return status;
 }
 
-static void pass_needs_to_inputs(dunnage_model *model, dn_onnx_node *node)
-{
-    for (uint32_t i = 0; i < node->output_count; i++) {
-        const uint32_t output = dn_onnx_outputs(model, node)[i];
-        if (output != DN_NO_NAME) {
-            node->used |= model->values.items[output].used;
-            node->on_host |= model->values.items[output].on_host && node->op;
-        }
-    }
-    model->has_flow |= node->used && node->op && node->op->kind != DN_OP_PLAIN;
-    for (uint32_t i = 0; node->used && i < node->input_count; i++) {
-        const uint32_t input = dn_onnx_inputs(model, node)[i];
-        if (input == DN_NO_NAME)
-            continue;
-        const dn_operand_use use = dn_onnx_operand_use(node->op, i);
-        model->values.items[input].used = true;
-        model->values.items[input].on_host |=
-            use == DN_OPERAND_HOST || (use == DN_OPERAND_TENSOR && node->on_host);
-    }
-}
-
 static bool reads_only_weights(const dunnage_model *model, const dn_onnx_node *node)
 {
     for (uint32_t i = 0; i < node->input_count; i++) {
@@ -124,6 +103,33 @@ static bool reads_only_weights(const dunnage_model *model, const dn_onnx_node *n
     return true;
 }
 
+static void pass_needs_to_inputs(dunnage_model *model, dn_onnx_node *node)
+{
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        const uint32_t output = dn_onnx_outputs(model, node)[i];
+        if (output != DN_NO_NAME) {
+            node->used |= model->values.items[output].used;
+            node->on_host |= model->values.items[output].on_host && node->op;
+        }
+    }
+    /* Exporters write ranges and repeat_interleave as a NonZero of what follows from shapes. The
+     * host can count that while it builds. */
+    if (node->used && node->op && node->op->kind == DN_OP_COUNTED &&
+        reads_only_weights(model, node))
+        node->on_host = true;
+    else
+        model->has_flow |= node->used && node->op && node->op->kind != DN_OP_PLAIN;
+    for (uint32_t i = 0; node->used && i < node->input_count; i++) {
+        const uint32_t input = dn_onnx_inputs(model, node)[i];
+        if (input == DN_NO_NAME)
+            continue;
+        const dn_operand_use use = dn_onnx_operand_use(node->op, i);
+        model->values.items[input].used = true;
+        model->values.items[input].on_host |=
+            use == DN_OPERAND_HOST || (use == DN_OPERAND_TENSOR && node->on_host);
+    }
+}
+
 static void find_weights(dunnage_model *model)
 {
     for (size_t i = 0; i < model->values.count; i++)
@@ -133,8 +139,8 @@ static void find_weights(dunnage_model *model)
         const dn_onnx_node *node = &model->nodes.items[step->node];
         if (step->kind != DN_FLOW_NODE)
             continue;
-        const bool weight =
-            node->op && node->op->kind != DN_OP_SEQUENCE && reads_only_weights(model, node);
+        const bool weight = node->op && node->op->kind != DN_OP_SEQUENCE && !node->op->random &&
+                            reads_only_weights(model, node);
         for (uint32_t k = 0; k < node->output_count; k++) {
             const uint32_t output = dn_onnx_outputs(model, node)[k];
             if (output != DN_NO_NAME)

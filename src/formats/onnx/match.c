@@ -114,7 +114,10 @@ dunnage_tensor *dn_match_tensor(dn_import *node, uint32_t value)
 
 dn_import_type dn_match_type(dn_import *node, uint32_t value)
 {
-    return dn_import_type_of(dn_match_tensor(node, value));
+    /* Taking a varying value's tensor would tie a state's program to its present shape. */
+    const dn_onnx_forms *forms = value == DN_NO_NAME ? NULL : &node->values->forms[value];
+    return dn_import_type_of(forms && forms->varies ? forms->on_host
+                                                    : dn_match_tensor(node, value));
 }
 
 bool dn_match_same_shape(const dn_import_type *a, const dn_import_type *b)

@@ -2,11 +2,12 @@
  *
  *     scores = MatMul(q, keys)      with factors on either operand or on the result
  *     scores = cap × Tanh(scores)   optional
- *     scores = Add(scores, mask), or Where(mask, scores, fill), up to three times
+ *     scores = Add(scores, mask), Where(mask, scores, fill) or Max(scores, fill), up to three times
  *     MatMul(Softmax(scores), values)
  *
- * with casts anywhere, and optionally Where(IsNaN(p), 0, p) after the softmax. The parts that need
- * only the model are here, since a state finds its cache by them. */
+ * with casts anywhere, and optionally Where(IsNaN(p), 0, p) after the softmax. Factors may follow
+ * masks too, and a Reshape may merge or split the scores' batch and heads. The parts that need only
+ * the model are here, since a state finds its cache by them. */
 #ifndef DN_FORMATS_ONNX_MATCH_ATTENTION_H
 #define DN_FORMATS_ONNX_MATCH_ATTENTION_H
 
@@ -14,21 +15,28 @@
 
 enum { DN_MATCH_MOST_MASKS = 3, DN_MATCH_MOST_SCORES = 2 * DN_MATCH_MOST_STEPS };
 
+typedef enum dn_mask_kind {
+    DN_MASK_ADDS,
+    DN_MASK_SHOWS, /* The keys where it is true. */
+    DN_MASK_HIDES,
+    DN_MASK_FLOOR, /* Raises to its fill the keys that earlier masks have hidden twice. */
+} dn_mask_kind;
+
 typedef struct dn_match_mask {
+    dn_mask_kind kind;
     uint32_t value;
     uint32_t fill; /* The score of a hidden key; DN_NO_NAME if the mask is added. */
-    bool hides;    /* Where the mask is true, and not where it is false. */
+    int place;     /* Of its node's result, in the formula's `scores`. */
 } dn_match_mask;
 
 typedef struct dn_match_formula {
     uint32_t q, keys, values; /* The operands of the two products. */
     const dn_onnx_node *softmax;
 
-    /* Both lists run backwards. The values that have the scores' shape end with the product. */
+    /* Both lists run backwards. The values that hold scores end with the product. */
     dn_match_mask masks[DN_MATCH_MOST_MASKS];
     uint32_t scores[DN_MATCH_MOST_SCORES];
     int mask_count, score_count;
-    int first_scaled; /* The first of `scores` that comes before all masks. */
 } dn_match_formula;
 
 /* Whether `result` is the last product of such a formula. */

@@ -47,11 +47,11 @@ static bool note_scores(dn_match_formula *formula, uint32_t value)
     return true;
 }
 
-/* Notes the value and those that it is a cast of, and gives the earliest. */
-static uint32_t note_casts(const dunnage_model *model, dn_match_formula *formula, uint32_t value)
+/* Notes the value and those that it is a cast or a Reshape of, and gives the earliest. */
+static uint32_t note_forms(const dunnage_model *model, dn_match_formula *formula, uint32_t value)
 {
     while (note_scores(formula, value)) {
-        const uint32_t input = dn_match_input(model, value, "Cast Identity", 0);
+        const uint32_t input = dn_match_input(model, value, "Cast Identity Reshape", 0);
         if (input == DN_NO_NAME)
             return value;
         value = input;
@@ -59,24 +59,27 @@ static uint32_t note_casts(const dunnage_model *model, dn_match_formula *formula
     return DN_NO_NAME;
 }
 
+/* Notes the scores back through any factors too. */
+static uint32_t note_factors(const dunnage_model *model, dn_match_formula *formula, uint32_t value)
+{
+    for (;;) {
+        value = note_forms(model, formula, value);
+        const uint32_t input = before_factor(model, value);
+        if (input == DN_NO_NAME)
+            return value;
+        value = input;
+    }
+}
+
 /* From the scores before any mask, the last that were noted, to the product. */
 static bool find_product(const dunnage_model *model, dn_match_formula *formula, uint32_t value)
 {
-    formula->first_scaled = formula->score_count - 1;
-    for (bool capped = false; value != DN_NO_NAME;) {
-        const dn_match_pair product = dn_match_inputs(model, value, "MatMul", false);
-        formula->q = product.first;
-        formula->keys = product.second;
-        if (product.first != DN_NO_NAME && product.second != DN_NO_NAME)
-            return true;
-        uint32_t input = before_factor(model, value);
-        if (input == DN_NO_NAME && !capped) {
-            input = dn_match_input(model, value, "Tanh", 0);
-            capped = true;
-        }
-        value = note_casts(model, formula, input);
-    }
-    return false;
+    if (dn_match_node(model, value, "Tanh"))
+        value = note_factors(model, formula, dn_match_input(model, value, "Tanh", 0));
+    const dn_match_pair product = dn_match_inputs(model, value, "MatMul", false);
+    formula->q = product.first;
+    formula->keys = product.second;
+    return product.first != DN_NO_NAME && product.second != DN_NO_NAME;
 }
 
 /* Exporters turn a bool mask into Where(mask, 0, −∞), which the op has no need of. */
@@ -85,8 +88,9 @@ static dn_match_mask added_mask(const dunnage_model *model, uint32_t value)
     const uint32_t fill = dn_match_input(model, value, "Where", 2);
     if (dn_match_number(model, dn_match_input(model, value, "Where", 1)) == 0 &&
         dn_match_number(model, fill) == -INFINITY)
-        return (dn_match_mask){dn_match_input(model, value, "Where", 0), fill, .hides = false};
-    return (dn_match_mask){.value = value, .fill = DN_NO_NAME};
+        return (dn_match_mask){DN_MASK_SHOWS, dn_match_input(model, value, "Where", 0),
+                               .fill = fill};
+    return (dn_match_mask){DN_MASK_ADDS, value, .fill = DN_NO_NAME};
 }
 
 /* The mask that made `value`, and its scores, if those are the first of two inputs or the `second`.
@@ -99,8 +103,14 @@ static uint32_t before_mask(const dunnage_model *model, uint32_t value, bool sec
         *mask = added_mask(model, sum.second);
         return sum.first;
     }
-    *mask = (dn_match_mask){dn_match_input(model, value, "Where", 0),
-                            dn_match_input(model, value, "Where", 2 - second), .hides = second};
+    const dn_match_pair larger = dn_match_inputs(model, value, "Max", second);
+    if (larger.first != DN_NO_NAME) {
+        *mask = (dn_match_mask){DN_MASK_FLOOR, larger.second, .fill = larger.second};
+        return dn_match_node(model, larger.first, "Add Where") ? larger.first : DN_NO_NAME;
+    }
+    *mask = (dn_match_mask){second ? DN_MASK_HIDES : DN_MASK_SHOWS,
+                            dn_match_input(model, value, "Where", 0),
+                            .fill = dn_match_input(model, value, "Where", 2 - second)};
     return mask->fill == DN_NO_NAME ? DN_NO_NAME
                                     : dn_match_input(model, value, "Where", 1 + second);
 }
@@ -108,8 +118,8 @@ static uint32_t before_mask(const dunnage_model *model, uint32_t value, bool sec
 /* It recurses once for each mask. */
 static bool find_masks(const dunnage_model *model, dn_match_formula *formula, uint32_t value)
 {
-    value = note_casts(model, formula, value);
-    if (!dn_match_node(model, value, "Add Where"))
+    value = note_factors(model, formula, value);
+    if (!dn_match_node(model, value, "Add Where Max"))
         return find_product(model, formula, value);
 
     const int masks = formula->mask_count, scores = formula->score_count;
@@ -117,6 +127,7 @@ static bool find_masks(const dunnage_model *model, dn_match_formula *formula, ui
         formula->mask_count = masks + 1;
         formula->score_count = scores;
         const uint32_t input = before_mask(model, value, second, &formula->masks[masks]);
+        formula->masks[masks].place = scores - 1;
         if (formula->masks[masks].value != DN_NO_NAME && find_masks(model, formula, input))
             return true;
     }
@@ -132,7 +143,7 @@ static uint32_t before_nan_guard(const dunnage_model *model, dn_match_formula *f
     if (input == DN_NO_NAME || input != dn_match_input(model, is_nan, "IsNaN", 0) ||
         dn_match_number(model, dn_match_input(model, value, "Where", 1)) != 0)
         return value;
-    return note_scores(formula, is_nan) ? note_casts(model, formula, input) : DN_NO_NAME;
+    return note_scores(formula, is_nan) ? note_forms(model, formula, input) : DN_NO_NAME;
 }
 
 bool dn_match_find_formula(const dunnage_model *model, uint32_t result, dn_match_formula *formula)
@@ -140,7 +151,7 @@ bool dn_match_find_formula(const dunnage_model *model, uint32_t result, dn_match
     const dn_match_pair product = dn_match_inputs(model, result, "MatMul", false);
     *formula = (dn_match_formula){.values = product.second};
     const uint32_t weights =
-        before_nan_guard(model, formula, note_casts(model, formula, product.first));
+        before_nan_guard(model, formula, note_forms(model, formula, product.first));
     formula->softmax = dn_match_node(model, weights, "Softmax");
     return formula->softmax && formula->values != DN_NO_NAME &&
            find_masks(model, formula, dn_match_input(model, weights, "Softmax", 0));

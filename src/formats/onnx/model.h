@@ -111,7 +111,7 @@ struct dunnage_model {
     DN_ARRAY(uint32_t) edges; /* Values' numbers, or DN_NO_NAME for an omitted one. */
     DN_ARRAY(uint32_t) order; /* The main graph's nodes, each after those that it reads from. */
     dn_flow_code code;        /* All nodes, in that order. */
-    bool has_flow;            /* An output depends on a node that is not DN_OP_PLAIN. */
+    bool has_flow;            /* An output depends on a body, a sequence or a count of data. */
     bool has_cuts;            /* That, or a shape depends on what the device should compute. */
     dn_onnx_ports inputs, outputs;
     dn_names input_names;   /* Over the ports' copies, so that a kept program needs no file. */

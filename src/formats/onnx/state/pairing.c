@@ -212,6 +212,13 @@ static int64_t find_extent(const dunnage_model *model, const dn_onnx_argument *a
     return -1;
 }
 
+/* BLOOM's first axis is a product, "batch_size x num_heads". */
+static bool may_be_batch(const char *symbol, int axis)
+{
+    return (axis == 0 || !*symbol || strstr(symbol, "batch")) && !strstr(symbol, " x ") &&
+           !strchr(symbol, '*');
+}
+
 dunnage_status dn_pair_first_shape(const dn_pairing *pairing, const dn_pair *pair,
                                    const dn_onnx_argument *arguments, int64_t *shape)
 {
@@ -224,7 +231,7 @@ dunnage_status dn_pair_first_shape(const dn_pairing *pairing, const dn_pair *pai
             continue;
         if (*symbol)
             shape[axis] = find_extent(pairing->model, arguments, symbol);
-        if (shape[axis] < 0 && !has_batch && (axis == 0 || !*symbol || strstr(symbol, "batch")))
+        if (shape[axis] < 0 && !has_batch && may_be_batch(symbol, axis))
             shape[axis] = find_extent(pairing->model, arguments, NULL);
         has_batch = true;
         DN_REQUIRE(shape[axis] >= 0 || (pair->paged && axis != DN_PAST_BATCH),
