@@ -210,7 +210,7 @@ static void compile(const model *m, step *s)
     net->layer = -1;
     x = DUNNAGE_VIEW(net->scope, slice, x, 1, -1, s->tokens, 1);
     x = factor(net, norm(net, x, "output_norm", "model.norm"));
-    const dunnage_tensor *head = weight(net, "output", "lm_head", "weight", false);
+    const dunnage_tensor *head = weight(net, "output", "lm_head", "weight", m->own_head);
     x = DUNNAGE_VIEW(net->scope, select, product(net, x, head ? head : embeddings), 1, 0);
     dunnage_tensor *next = DUNNAGE_VIEW(net->scope, slice, s->ids, 1, 0, 1, 1);
     check(dunnage_op_argmax(dunnage_graph_queue(graph), x, -1, NULL, &next));

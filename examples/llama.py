@@ -13,7 +13,7 @@ from dunnage import Tensor
 # This engine has only the plain architecture. llama.c has its variants.
 PLAIN = {"model_type": "llama", "attention_bias": False, "mlp_bias": False, "hidden_act": "silu"}
 ROPE_TYPES = ("rope_scaling.rope_type", "rope_scaling.type", "rope_parameters.rope_type")
-PLAIN |= dict.fromkeys(ROPE_TYPES, "default")
+PLAIN |= dict.fromkeys(ROPE_TYPES, "default") | {"quantization_config.quant_method": None}
 
 
 class Llama:
@@ -28,6 +28,8 @@ class Llama:
         heads = config["num_attention_heads"]
         self.size = config.get("head_dim") or config["hidden_size"] // heads
         self.epsilon = config["rms_norm_eps"]
+        tied = config.get("tie_word_embeddings", True) and "lm_head.weight" not in self.weights
+        self.head = "model.embed_tokens" if tied else "lm_head"
         base = config.get("rope_parameters.rope_theta", config.get("rope_theta", 1e4))
         self.frequencies = base ** (-np.arange(0, self.size, 2) / self.size)
         self.cache = dunnage.Cache(
@@ -63,8 +65,7 @@ class Llama:
             y = self.norm(x, f"{layer}.post_attention_layernorm")
             gate, up = (self.linear(y, f"{layer}.mlp.{part}_proj") for part in ("gate", "up"))
             x = x + self.linear(dunnage.silu(gate) * up, f"{layer}.mlp.down_proj")
-        last = "lm_head" if "lm_head.weight" in self.weights else "model.embed_tokens"
-        return self.linear(self.norm(x[-1:], "model.norm"), last).argmax(-1)
+        return self.linear(self.norm(x[-1:], "model.norm"), self.head).argmax(-1)
 
     def generate(self, prompt: list[int]) -> Iterator[int]:
         """The ids that follow the prompt's, without end."""

@@ -25,6 +25,7 @@ typedef struct model {
     const char *family;
     int64_t layers, heads, key_heads, head_size, window;
     float epsilon, frequencies[MOST_HEAD_SIZE / 2];
+    bool own_head;           /* The embeddings may not stand in for the last product's weights. */
     dunnage_dtype precision; /* Of the activations: a float type, or int8 for those of products. */
     bool half_factors;       /* They stay float32, except where they are multiplied. */
     dunnage_cache *cache;
@@ -67,6 +68,12 @@ static dunnage_tensor *find(const model *m, dunnage_graph *graph, dunnage_scope 
     return DUNNAGE_MAKE(scope, dunnage_weights_add_constant, m->file, graph, name);
 }
 
+static bool flag(const model *m, const char *key, int64_t fallback)
+{
+    (void)dunnage_weights_get_integer(m->file, key, &fallback);
+    return fallback;
+}
+
 /* transformers 5 renamed the group that these settings are in. */
 static double rope_setting(const model *m, const char *gguf, const char *folder, double fallback)
 {
@@ -79,13 +86,14 @@ static double rope_setting(const model *m, const char *gguf, const char *folder,
     return fallback;
 }
 
+/* A GGUF file that gives a factor and no kind means a linear one. */
 static const char *rope_scaling(const model *m)
 {
     char key[128];
     snprintf(key, sizeof key, "%s.rope.scaling.type", m->family);
     const char *const keys[] = {key, "config.rope_scaling.type", "config.rope_scaling.rope_type",
                                 "config.rope_parameters.rope_type"};
-    const char *kind = "default";
+    const char *kind = m->format == GGUF ? "linear" : "default";
     for (int i = 0; i < 4; i++)
         (void)dunnage_weights_get_text(m->file, keys[i], &kind);
     return strcmp(kind, "none") ? kind : "default";
@@ -109,7 +117,8 @@ static void find_frequencies(model *m)
     if (!linear && !llama3 && strcmp(scaling, "default") != 0)
         fail("the rotary scaling '%s' is not supported", scaling);
     const double base = rope_setting(m, "rope.freq_base", "rope_theta", 10000);
-    const double factor = rope_setting(m, "rope.scaling.factor", "factor", 1);
+    const double older_factor = setting(m, "rope.scale_linear", "", 1);
+    const double factor = rope_setting(m, "rope.scaling.factor", "factor", older_factor);
 
     /* A GGUF file has Llama 3's slowdowns as a tensor. */
     dunnage_tensor *stored = NULL;
@@ -142,6 +151,24 @@ static bool suits_tensor_cores(const model *m)
     return suits;
 }
 
+/* The network would run with each of these, and give wrong tokens or an obscure error. */
+static void refuse_variants(const model *m)
+{
+    const char *activation = "silu", *method;
+    (void)dunnage_weights_get_text(m->file, "config.hidden_act", &activation);
+    if (strcmp(activation, "silu") != 0 && strcmp(activation, "swish") != 0)
+        fail("the activation '%s' is not supported", activation);
+    if (!dunnage_weights_get_text(m->file, "config.quantization_config.quant_method", &method))
+        fail("the quantization '%s' is not supported; take a GGUF file", method);
+    if (flag(m, "config.use_sliding_window", false) ||
+        (m->window && dunnage_weights_metadata(m->file, "config.layer_types")))
+        fail("a sliding window in only some layers is not supported");
+    if (extent(m, "rope.dimension_count", "", (double)m->head_size) != m->head_size)
+        fail("rotating only a part of each head is not supported");
+    if (m->head_size > MOST_HEAD_SIZE)
+        fail("a head has %" PRId64 " elements; the limit is %d", m->head_size, MOST_HEAD_SIZE);
+}
+
 static void load(model *m, const char *path)
 {
     check(dunnage_weights_open(path, &m->file));
@@ -160,11 +187,8 @@ static void load(model *m, const char *path)
     m->head_size = extent(m, "attention.key_length", "head_dim", (double)width / (double)m->heads);
     m->window = mistral ? extent(m, "", "sliding_window", MOST_TOKENS) : 0;
     m->epsilon = (float)setting(m, "attention.layer_norm_rms_epsilon", "rms_norm_eps", NAN);
-    const dunnage_metadata *mixed = dunnage_weights_metadata(m->file, "config.use_sliding_window");
-    if (mixed && mixed->integer)
-        fail("a sliding window in only some layers is not supported");
-    if (m->head_size > MOST_HEAD_SIZE)
-        fail("a head has %" PRId64 " elements; the limit is %d", m->head_size, MOST_HEAD_SIZE);
+    m->own_head = !flag(m, "config.tie_word_embeddings", true);
+    refuse_variants(m);
 
     m->half_factors = !m->precision && suits_tensor_cores(m);
     m->tensors = allocate(dunnage_weights_tensor_count(m->file), sizeof(dunnage_tensor *));

@@ -109,7 +109,7 @@ class Network:
         (folder / "config.json").write_text(json.dumps(self.config))
         return folder
 
-    def write_gguf(self, folder, kind):
+    def write_gguf(self, folder, kind, settings=()):
         """As llama.cpp's converter would. The weights are rounded to the type."""
         kind, tensors = gguf.GGMLQuantizationType[kind], {}
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[self.family.upper()], LAYERS)
@@ -130,7 +130,7 @@ class Network:
         counts = {"embedding_length": WIDTH, "block_count": LAYERS, "attention.head_count": HEADS}
         counts |= {"attention.head_count_kv": KEY_HEADS, "attention.key_length": self.size}
         reals = {"attention.layer_norm_rms_epsilon": 1e-5}
-        reals |= {"rope.freq_base": self.config.get("rope_theta", 1e4)}
+        reals |= {"rope.freq_base": self.config.get("rope_theta", 1e4), **dict(settings)}
         values = {key: (count, gguf.GGUFValueType.UINT32) for key, count in counts.items()}
         values |= {key: (real, gguf.GGUFValueType.FLOAT32) for key, real in reals.items()}
         values = {f"{self.family}.{key}": value for key, value in values.items()}
@@ -169,6 +169,18 @@ def test_folders(name, tmp_path):
 def test_gguf_files(name, kind, tmp_path):
     network = Network(name)
     assert_greedy(network, network.write_gguf(tmp_path, kind), [9], 1e-2, "--device", "cpu")
+
+
+@pytest.mark.parametrize("key", ["rope.scaling.factor", "rope.scale_linear"])
+def test_a_gguf_files_factor_is_linear_by_default(key, tmp_path):
+    network = Network("linear")
+    model = network.write_gguf(tmp_path, "F16", {key: 4})
+    assert_greedy(network, model, [9], 1e-2, "--device", "cpu")
+
+
+def test_a_gguf_file_that_rotates_half_of_each_head_is_refused(tmp_path):
+    model = Network("llama").write_gguf(tmp_path, "F16", {"rope.dimension_count": 8})
+    assert "part of each head" in llama(model, "--prompt", 1, "--device", "cpu").stderr
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -229,6 +241,23 @@ def test_the_python_engine_refuses_variants(name, tmp_path):
         Llama(Network(name).write_folder(tmp_path), "cpu")
 
 
+def test_the_python_engine_refuses_quantized_folders(tmp_path):
+    network = Network("llama")
+    network.config["quantization_config"] = {"quant_method": "fp8"}
+    with pytest.raises(ValueError, match="is 'fp8'"):
+        Llama(network.write_folder(tmp_path), "cpu")
+
+
+def test_embeddings_that_are_not_tied_do_not_stand_in_for_a_missing_head(tmp_path):
+    network = Network("llama")
+    network.config["tie_word_embeddings"] = False
+    del network.weights["lm_head.weight"]
+    model = network.write_folder(tmp_path)
+    assert "lm_head.weight" in llama(model, "--prompt", 1, "--device", "cpu").stderr
+    with pytest.raises(KeyError, match=r"lm_head\.weight"):
+        next(Llama(model, "cpu").generate([1]))
+
+
 def test_each_line_ends_at_the_stop(tmp_path):
     model, prompts = Network("llama").write_folder(tmp_path), [[1, 2], [3]]
     whole = generate(model, prompts, "--device", "cpu")
@@ -245,6 +274,9 @@ def test_each_line_ends_at_the_stop(tmp_path):
         ({"model_type": "gemma2"}, "1", "gemma2"),
         ({"rope_scaling": {"type": "yarn"}}, "1", "yarn"),
         ({"model_type": "qwen2", "use_sliding_window": True}, "1", "window"),
+        ({"model_type": "mistral", "layer_types": ["full_attention"] * LAYERS}, "1", "window"),
+        ({"hidden_act": "gelu"}, "1", "gelu"),
+        ({"quantization_config": {"quant_method": "fp8"}}, "1", "fp8"),
         ({"num_hidden_layers": 3}, "1", "model.layers.2.input_layernorm.weight"),
         ({"num_attention_heads": 0}, "1", "num_attention_heads"),
         ({"rms_norm_eps": None}, "1", "rms_norm_eps"),
