@@ -91,6 +91,24 @@ def test_group_query_attention(name):
     check(*grouped(*shapes, **options), "cpu", tolerance=2e-3 if name == "float16" else 1e-5)
 
 
+@pytest.mark.parametrize("room", [3, 5])
+@pytest.mark.parametrize(
+    ("tokens", "lengths"), [(2, [2]), (9, [9, 9]), (1, [4, 5, 6, 7, 8, 9, 1]), (7, [13]), (2, [6])]
+)
+def test_a_past_that_is_a_sliding_window(tokens, lengths, room):
+    window = 3
+    model, feed = grouped(
+        tokens, lengths, room, pairs=8, local_window_size=window, sliding_window_cache=1
+    )
+    actual, expected = run(model, feed, "cpu"), reference_session(model).run(None, feed)
+    for i, length in enumerate(lengths):
+        held = min(length, window + (length - window) % (room - window + 1))
+        assert_matches(actual[0][i], expected[0][i])
+        for present, wanted in zip(actual[1:], expected[1:], strict=True):
+            assert present.shape == wanted.shape
+            assert_matches(present[i, :, :held], wanted[i, :, :held])
+
+
 @pytest.mark.parametrize("chunks", [False, True])
 def test_the_real_tokens_of_padded_sequences(chunks):
     real = [5, 2]
@@ -286,7 +304,7 @@ REFUSED = {
     ),
     "index 32": grouped(1, [33], 32, pairs=8),
     "a quantized past": grouped(1, [3], 2, more=[None, None, None, floats(1), floats(1)]),
-    "sliding_window_cache": grouped(1, [3], 2, sliding_window_cache=1),
+    "room for 2 tokens": grouped(1, [3], 2, sliding_window_cache=1, local_window_size=3),
 }
 
 

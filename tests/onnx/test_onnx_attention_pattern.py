@@ -57,6 +57,10 @@ def hidden_twice(g, scores):
     return g.Add(scores, g.Add(g.Where("seen", 0.0, LOWEST), np.tri(QUERIES, KEYS, -1) * LOWEST))
 
 
+def attend_fused(g, k="k", **attributes):
+    return g.MatMul(g.Softmax(g.FusedMatMul("q", k, domain="com.microsoft", **attributes)), "v")
+
+
 def computed_root(g):
     return g.Sqrt(g.Cast(g.extent("q", 3), to=TensorProto.FLOAT))
 
@@ -97,6 +101,8 @@ ONE_KERNEL = {
     "scale after soft cap and bias": lambda g: attend(
         g, lambda s: g.Mul(g.Add(g.Tanh(s), "bias"), 3.0)
     ),
+    "fused product": lambda g: attend_fused(g, transB=1, alpha=0.3),
+    "fused factor": lambda g: attend_fused(g, swap_last(g, "k"), alpha=0.3),
     "floor": lambda g: attend(g, lambda s: g.Max(hidden_twice(g, s), LOWEST)),
 }
 
@@ -110,6 +116,9 @@ LOOKALIKES = {
     ),
     "fill that a scale makes mild": lambda g: attend(
         g, lambda s: g.Mul(g.Where("seen", s, -1e4), 1e-4)
+    ),
+    "fused order of axes": lambda g: attend_fused(
+        g, g.Transpose("k", perm=[3, 0, 1, 2]), transBatchB=1
     ),
     "mild floor": lambda g: attend(g, lambda s: g.Max(g.Add(s, "bias"), -1.0)),
     "rows that are regrouped": lambda g: attend(

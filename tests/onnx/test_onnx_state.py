@@ -9,7 +9,7 @@ import dunnage
 import numpy as np
 import onnx_decoders as decoders
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 from onnx_decoders import KEY_HEADS, LAYERS, SIZE, WORDS, Arrays, Graph
 from onnx_support import assert_matches, floats, on_each_device, reference_session
 
@@ -69,6 +69,7 @@ GENERAL = [
     decoders.Alibi,
     decoders.MergedBatch,
     decoders.MergedBatchUnmasked,
+    decoders.FusedProduct,
     decoders.ScalesItsMask,
     decoders.CutRotaryTables,
     decoders.CountsByNonZero,
@@ -189,6 +190,32 @@ def test_group_query_attention_takes_later_chunks_and_refuses_a_past_that_it_lac
     with pytest.raises(IndexError):
         text.model.run(feed, state=text.state)
     text.add(1)
+
+
+def test_a_sliding_past_is_paged_like_any_other():
+    text, file = Text(decoders.GroupQuery()), decoders.GroupQuery().model()
+    for node in file.graph.node:
+        if node.op_type == "GroupQueryAttention":
+            node.attribute.append(helper.make_attribute("sliding_window_cache", 1))
+    text.model = dunnage.Model(file.SerializeToString(), "cpu")
+    text.state = text.model.state()
+    for tokens in (30, 1, 1):
+        text.add(tokens)
+    text.truncate(4)
+    text.add(1)
+    assert text.compilations == 2
+
+
+def test_a_choice_between_constants_costs_one_program_more():
+    text = Text(decoders.ChoosesItsTables())
+    for _ in range(12):
+        text.add(1)
+    text.truncate(4)
+    text.add(1)
+    assert (text.compilations, text.state.report.paged_pairs) == (2, 2 * LAYERS)
+    before = text.model.device.counters()["uploaded_bytes"]
+    text.add(1)
+    assert text.model.device.counters()["uploaded_bytes"] - before < 8 * SIZE * 4
 
 
 def test_a_size_that_the_file_leaves_open_must_be_given_if_a_node_reads_it():

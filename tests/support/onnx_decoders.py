@@ -221,7 +221,8 @@ class MergedBatch(Decoder):
 
     def hide(self, scores, batch, tokens, keys):
         scores = self.Reshape(scores, self.shape(batch, HEADS, tokens, keys))
-        scores = self.Max(self.Add(scores, self.Where(self.seen(), 0.0, -np.inf)), LOWEST)
+        scores = self.Add(scores, self.Where(self.seen(), 0.0, -np.inf))
+        scores = self.Max(self.Cast(scores, to=TensorProto.FLOAT), LOWEST)
         return self.Reshape(scores, self.shape(-1, tokens, keys))
 
 
@@ -230,6 +231,12 @@ class MergedBatchUnmasked(MergedBatch):
 
     def hide(self, scores, *extents):
         return scores
+
+
+class FusedProduct(Decoder):
+    def formula(self, q, k, v):
+        scores = self.FusedMatMul(q, k, alpha=0.3, transB=1, domain="com.microsoft")
+        return self.MatMul(self.Softmax(self.Where(self.seen(), scores, LOWEST)), v)
 
 
 class ScalesItsMask(Decoder):
@@ -322,6 +329,31 @@ class GroupQuery(MergedHeads):
             local_window_size=20,
             domain="com.microsoft",
             outputs=3,
+        )
+
+
+class ChoosesItsTables(GroupQuery):
+    """An If gives it other rotary tables after 8 tokens, as in onnxruntime-genai's Phi-3."""
+
+    past_shape = Decoder.past_shape
+
+    def embed(self, x):
+        branches = {}
+        for name, rows in ("then_branch", POSITIONS), ("else_branch", 8):
+            angles = np.outer(range(rows), self.random.random(SIZE // 2)).astype(np.float32)
+            nodes = [
+                helper.make_node("Constant", [], [f"{name}_{i}"], value=numpy_helper.from_array(x))
+                for i, x in enumerate([np.cos(angles), np.sin(angles)])
+            ]
+            ports = [helper.make_empty_tensor_value_info(node.output[0]) for node in nodes]
+            branches[name] = helper.make_graph(nodes, name, [], ports)
+        self.tables = self.If(self.Greater(self.extent(self.mask, 1), 8), outputs=2, **branches)
+        return super().embed(x)
+
+    def project(self, x, heads):
+        positions = self.Unsqueeze(self.positions, [0])
+        return self.RotaryEmbedding(
+            super().project(x, heads), positions, *self.tables, domain="com.microsoft"
         )
 
 

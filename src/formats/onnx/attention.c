@@ -2,6 +2,7 @@
 #include "formats/onnx/attention.h"
 
 #include "base/integer.h"
+#include "formats/onnx/formulas.h"
 #include "formats/onnx/state/hooks.h"
 
 #include <float.h>
@@ -120,6 +121,49 @@ static dunnage_tensor *join_past(dn_import *node, const dn_import_attention *att
         x = DN_OP(node, dunnage_op_concat, 2, parts, TOKENS, NULL);
     }
     return x;
+}
+
+/* How many tokens a buffer has dropped by the time that it has taken `counts`. Whenever it is full,
+ * it drops all that the next token cannot reach. */
+static dunnage_tensor *count_dropped(dn_import *node, dunnage_tensor *counts, int64_t room,
+                                     int64_t reach)
+{
+    const double at_once = (double)(room - reach + 1);
+    counts = DN_APPLY(node, DN_APPLY(node, counts, SUBTRACT, (double)reach), MAX, 0);
+    return DN_APPLY(node, DN_APPLY(node, counts, DIVIDE, at_once), MULTIPLY, at_once);
+}
+
+/* Makes the attention one on a buffer that has room for the new tokens too, and counts from its
+ * first. Gives the rows of that which the present keeps, [batch, 1, rows, 1]. */
+static dunnage_tensor *slide_window(dn_import *node, dn_import_attention *attention)
+{
+    const int64_t room = extent_of(dn_import_input(node, attention->past_input), TOKENS);
+    const int64_t tokens = extent_of(attention->k, TOKENS), reach = attention->reach_before;
+    if (!DN_EXPECT(node, reach > 0 && room >= reach,
+                   "the past has room for %" PRId64 " tokens; expected local_window_size or more",
+                   room))
+        return NULL;
+    dunnage_tensor *before = count_dropped(
+        node, DN_APPLY(node, attention->lengths, SUBTRACT, (double)tokens), room, reach);
+    dunnage_tensor *after =
+        count_dropped(node, DN_APPLY(node, attention->window_ends, ADD, 1), room, reach);
+    attention->lengths = DN_APPLY(node, attention->lengths, SUBTRACT, before);
+    attention->capacity = room + tokens;
+    dunnage_tensor *rows =
+        dn_import_positions_from(node, DN_APPLY(node, after, SUBTRACT, before), room);
+    return DN_VIEW(node, dunnage_tensor_unsqueeze, rows, DUNNAGE_LIST(1, 3));
+}
+
+/* All of `x` if `rows` is NULL. Those past its end are unused, and may hold anything. */
+static dunnage_tensor *keep_rows(dn_import *node, dunnage_tensor *x, dunnage_tensor *rows)
+{
+    if (!rows)
+        return x;
+    dn_import_type type = dn_import_type_of(x);
+    type.shape[TOKENS] = extent_of(rows, TOKENS);
+    rows = DN_VIEW(node, dunnage_tensor_broadcast, rows, type.rank, type.shape);
+    return DN_OP(node, dunnage_op_gather_elements, x, rows, TOKENS,
+                 DUNNAGE_OPTIONS(dunnage_index_options, .mode = DUNNAGE_INDEX_CLAMP));
 }
 
 /* ---- Masks ---- */
@@ -354,6 +398,8 @@ dunnage_tensor *dn_import_attend(dn_import *node, dn_import_attention attention)
     const int64_t new_keys = extent_of(attention.k, TOKENS);
     const bool appended = node->values->step && attention.past_input &&
                           dn_step_append(node, attention.past_input, &attention.k, &attention.v);
+    dunnage_tensor *kept =
+        !appended && attention.window_ends ? slide_window(node, &attention) : NULL;
     if (!appended) {
         attention.k = join_past(node, &attention, 0);
         attention.v = join_past(node, &attention, 1);
@@ -361,8 +407,9 @@ dunnage_tensor *dn_import_attend(dn_import *node, dn_import_attention attention)
     if (appended && attention.lengths)
         attention.mask = dn_step_cut_mask(node, attention.mask);
     if (attention.present_output) {
-        dn_import_set_output(node, attention.present_output, attention.k);
-        dn_import_set_output(node, attention.present_output + 1, attention.v);
+        dn_import_set_output(node, attention.present_output, keep_rows(node, attention.k, kept));
+        dn_import_set_output(node, attention.present_output + 1,
+                             keep_rows(node, attention.v, kept));
     }
     if (!expect_shapes(node, &attention))
         return NULL;

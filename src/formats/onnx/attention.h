@@ -22,6 +22,10 @@ typedef struct dn_import_attention {
     /* The past is a buffer, which grows to this many tokens if it has fewer. The new tokens are
      * written into it where they end at `lengths`, or else from its start. */
     int64_t capacity;
+    /* int32 [batch]. With these, the buffer keeps its size instead, and drops tokens that are out
+     * of reach: see slide_window. They are the positions of the last tokens that are not padding.
+     */
+    dunnage_tensor *window_ends;
 
     /* int32 [batch]. With these, the queries are each sequence's last tokens. Without, the first
      * query's position is the past's length plus `first_position`. */

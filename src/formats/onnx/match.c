@@ -18,11 +18,26 @@ static bool is_among(const char *name, const char *ops)
     }
 }
 
-const dn_onnx_node *dn_match_node(const dunnage_model *model, uint32_t value, const char *ops)
+static const dn_onnx_node *match_node(const dunnage_model *model, uint32_t value, bool microsoft,
+                                      const char *ops)
 {
     const uint32_t producer = value == DN_NO_NAME ? 0 : model->values.items[value].producer;
     const dn_onnx_node *node = producer ? &model->nodes.items[producer - 1] : NULL;
-    return node && node->op && !node->op->domain && is_among(node->op->name, ops) ? node : NULL;
+    return node && node->op && microsoft == (node->op->domain != NULL) &&
+                   is_among(node->op->name, ops)
+               ? node
+               : NULL;
+}
+
+const dn_onnx_node *dn_match_node(const dunnage_model *model, uint32_t value, const char *ops)
+{
+    return match_node(model, value, false, ops);
+}
+
+const dn_onnx_node *dn_match_microsoft_node(const dunnage_model *model, uint32_t value,
+                                            const char *ops)
+{
+    return match_node(model, value, true, ops);
 }
 
 uint32_t dn_match_input(const dunnage_model *model, uint32_t value, const char *ops, uint32_t index)

@@ -16,7 +16,11 @@ enum { DN_MATCH_MOST_STEPS = 16 };
 /* The node that made the value, if it is one of `ops`: names of ONNX's own, between spaces. */
 const dn_onnx_node *dn_match_node(const dunnage_model *model, uint32_t value, const char *ops);
 
-/* An input of that node. */
+/* The same for the ops of DN_MICROSOFT. */
+const dn_onnx_node *dn_match_microsoft_node(const dunnage_model *model, uint32_t value,
+                                            const char *ops);
+
+/* An input of a node that dn_match_node finds. */
 uint32_t dn_match_input(const dunnage_model *model, uint32_t value, const char *ops,
                         uint32_t index);
 

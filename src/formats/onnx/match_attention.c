@@ -228,6 +228,15 @@ static double factor_after(dn_import *node, const dn_match_formula *formula, int
     return factor;
 }
 
+static double factor_of_product(dn_import *node, const dn_onnx_node *product)
+{
+    const dn_onnx_node *own = node->source;
+    node->source = product;
+    const double factor = product->op->domain ? dn_import_float(node, "alpha", 1) : 1;
+    node->source = own;
+    return factor;
+}
+
 static bool is_usable_factor(double factor)
 {
     return factor >= FLT_MIN && factor <= FLT_MAX;
@@ -265,8 +274,11 @@ static double addend_for(dn_import *node, const dn_match_formula *formula, dn_ma
     if (fill <= SMALLEST_FILL && formula->mask_count == 1)
         return ABSORBING_FILL;
     /* Beside another mask it has to keep its size. That absorbs scores in its own type. */
-    return fill == LOWEST_FLOAT16 && dn_match_type(node, mask.fill).dtype == DUNNAGE_FLOAT16 ? fill
-                                                                                             : NAN;
+    for (int i = 0; fill == LOWEST_FLOAT16 && i <= mask.place; i++) {
+        if (dn_match_type(node, formula->scores[i]).dtype == DUNNAGE_FLOAT16)
+            return fill;
+    }
+    return NAN;
 }
 
 static dunnage_tensor *with_rank_4(dn_import *node, dunnage_tensor *x, int64_t batch)
@@ -347,14 +359,14 @@ dunnage_tensor *dn_match_attention(dn_import *node, uint32_t result)
     find_both(node, (const uint32_t[]){formula.keys, formula.values}, batch, MAY_CONVERT, found);
     if (found[1].factor != 1) /* The op has no factor for values. */
         find_both(node, (const uint32_t[]){formula.keys, formula.values}, batch, 0, found);
-    double scale = found[0].factor;
+    double scale = found[0].factor * factor_of_product(node, formula.product);
     dunnage_tensor *q = with_rank_4(node, unscaled_queries(node, formula.q, &scale), batch);
     dunnage_attention_options options = {.struct_size = sizeof options};
     if (!read_factors(node, &formula, scale, &options))
         return NULL;
     options.mask = join_masks(node, &formula, batch, addends);
 
-    dunnage_tensor *k = with_rank_4(node, tensor_of(node, found[0], true), batch);
+    dunnage_tensor *k = with_rank_4(node, tensor_of(node, found[0], formula.keys_swapped), batch);
     dunnage_tensor *v = with_rank_4(node, tensor_of(node, found[1], false), batch);
     const dn_import_type type = dn_match_type(node, formula.values);
     if (type.dtype == DUNNAGE_FLOAT32)

@@ -31,7 +31,8 @@ typedef struct dn_match_mask {
 
 typedef struct dn_match_formula {
     uint32_t q, keys, values; /* The operands of the two products. */
-    const dn_onnx_node *softmax;
+    bool keys_swapped;        /* They end in [size, tokens]. */
+    const dn_onnx_node *product, *softmax;
 
     /* Both lists run backwards. The values that hold scores end with the product. */
     dn_match_mask masks[DN_MATCH_MOST_MASKS];

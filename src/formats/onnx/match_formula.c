@@ -71,15 +71,30 @@ static uint32_t note_factors(const dunnage_model *model, dn_match_formula *formu
     }
 }
 
+/* A MatMul, or what ONNX Runtime makes of one, a factor and the keys' Transpose. Else NULL. */
+static const dn_onnx_node *match_product(const dunnage_model *model, uint32_t value)
+{
+    const dn_onnx_node *fused = dn_match_microsoft_node(model, value, "FusedMatMul");
+    if (!fused)
+        return dn_match_node(model, value, "MatMul");
+    const bool rearranges = dn_match_int(model, fused, "transA", 0) ||
+                            dn_match_int(model, fused, "transBatchA", 0) ||
+                            dn_match_int(model, fused, "transBatchB", 0);
+    return rearranges || dn_onnx_attribute_of(model, fused, "activation") ? NULL : fused;
+}
+
 /* From the scores before any mask, the last that were noted, to the product. */
 static bool find_product(const dunnage_model *model, dn_match_formula *formula, uint32_t value)
 {
     if (dn_match_node(model, value, "Tanh"))
         value = note_factors(model, formula, dn_match_input(model, value, "Tanh", 0));
-    const dn_match_pair product = dn_match_inputs(model, value, "MatMul", false);
-    formula->q = product.first;
-    formula->keys = product.second;
-    return product.first != DN_NO_NAME && product.second != DN_NO_NAME;
+    const dn_onnx_node *product = formula->product = match_product(model, value);
+    if (!product)
+        return false;
+    formula->q = dn_onnx_input(model, product, 0);
+    formula->keys = dn_onnx_input(model, product, 1);
+    formula->keys_swapped = !product->op->domain || !dn_match_int(model, product, "transB", 0);
+    return formula->q != DN_NO_NAME && formula->keys != DN_NO_NAME;
 }
 
 /* Exporters turn a bool mask into Where(mask, 0, −∞), which the op has no need of. */
@@ -106,7 +121,8 @@ static uint32_t before_mask(const dunnage_model *model, uint32_t value, bool sec
     const dn_match_pair larger = dn_match_inputs(model, value, "Max", second);
     if (larger.first != DN_NO_NAME) {
         *mask = (dn_match_mask){DN_MASK_FLOOR, larger.second, .fill = larger.second};
-        return dn_match_node(model, larger.first, "Add Where") ? larger.first : DN_NO_NAME;
+        const uint32_t masked = dn_match_skip(model, larger.first, "Cast Identity");
+        return dn_match_node(model, masked, "Add Where") ? larger.first : DN_NO_NAME;
     }
     *mask = (dn_match_mask){second ? DN_MASK_HIDES : DN_MASK_SHOWS,
                             dn_match_input(model, value, "Where", 0),

@@ -214,8 +214,11 @@ static void check_group_query_attention(dn_import *node)
 {
     if (dn_import_has_input(node, KEY_SCALE) || dn_import_has_input(node, VALUE_SCALE))
         dn_import_refuse(node, "a quantized past");
-    if (dn_import_int(node, "sliding_window_cache", 0))
-        dn_import_refuse(node, "sliding_window_cache");
+    if (dn_import_int(node, "sliding_window_cache", 0) &&
+        (!dn_import_has_input(node, PAST_KEYS) || dn_import_has_input(node, BIAS) ||
+         dn_import_int(node, "qk_output", 0)))
+        dn_import_refuse(node,
+                         "sliding_window_cache with a bias, with qk_output or without a past");
 }
 
 static dunnage_tensor *import_group_query_attention(dn_import *node)
@@ -238,6 +241,9 @@ static dunnage_tensor *import_group_query_attention(dn_import *node)
     };
     read_heads(node, &attention);
     attention.mask = dn_import_optional_input(node, BIAS);
+    if (dn_import_int(node, "sliding_window_cache", 0))
+        attention.window_ends =
+            per_sequence(node, "seqlens_k", dn_import_input(node, LAST_POSITIONS), attention.q);
     const int64_t heads = dn_import_type_of(attention.q).shape[1];
     if (dn_import_has_input(node, SINKS))
         attention.sinks = dn_import_shaped_input(node, SINKS, "head_sink", 1, &heads);

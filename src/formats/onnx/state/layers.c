@@ -214,7 +214,8 @@ static bool take_formula(dn_pairing *pairing, const uint32_t *readers, uint32_t 
         return false;
     cache_path paths[] = {path_to_operand(model, formula.keys),
                           path_to_operand(model, formula.values)};
-    if (!paths[0].swapped || paths[1].swapped || !take_layer(pairing, readers, paths, DN_NO_NAME))
+    if (paths[0].swapped != formula.keys_swapped || paths[1].swapped ||
+        !take_layer(pairing, readers, paths, DN_NO_NAME))
         return false;
     for (int i = 0; i < formula.score_count; i++)
         pairing->uses[formula.scores[i]].cached = pairing->uses[formula.scores[i]].tokens_last =

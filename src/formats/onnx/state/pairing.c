@@ -319,20 +319,21 @@ static const dn_onnx_port *find_branch(const dunnage_model *model)
                : NULL;
 }
 
-/* Sets `*pairing` only if the branch with a past can take that from pages. */
+/* Sets `*pairing` only if the model without its Ifs can take its past from pages. */
 static dunnage_status try_pages(const dunnage_model *model, const dn_onnx_port *branch,
                                 const dunnage_state_options *options, dn_pairing **pairing)
 {
-    dunnage_model *with_past;
+    dunnage_model *without_ifs;
     dn_pairing *made;
-    DN_TRY(dn_branch_create(model, branch->value, &with_past));
-    const dunnage_status status = create(with_past, branch, options, &made);
+    DN_TRY(dn_branch_create(model, branch ? branch->value : DN_NO_NAME, &without_ifs));
+    const dunnage_status status = create(without_ifs, branch, options, &made);
     if (status) {
-        dn_branch_free(with_past);
+        dn_branch_free(without_ifs);
         return status;
     }
-    made->with_past = with_past;
-    if (made->layers && made->last_positions == DN_NO_NAME)
+    made->without_ifs = without_ifs;
+    made->with_past = branch;
+    if (made->layers && (!branch || made->last_positions == DN_NO_NAME))
         *pairing = made;
     else
         dn_pairing_free(made);
@@ -344,14 +345,14 @@ dunnage_status dn_pairing_create(const dunnage_model *model, const dunnage_state
 {
     const dn_onnx_port *branch = find_branch(model);
     *pairing = NULL;
-    if (branch)
+    if (model->has_flow)
         DN_TRY(try_pages(model, branch, options, pairing));
     return *pairing ? DUNNAGE_OK : create(model, branch, options, pairing);
 }
 
 void dn_pairing_free(dn_pairing *pairing)
 {
-    dn_branch_free(pairing->with_past);
+    dn_branch_free(pairing->without_ifs);
     free(pairing->pairs.items);
     free(pairing->held_inputs);
     free(pairing->held_outputs);

@@ -63,7 +63,8 @@ enum {
 
 struct dn_pairing {
     const dunnage_model *model;
-    dunnage_model *with_past; /* A merged decoder's branch, which `model` then is; else NULL. */
+    dunnage_model *without_ifs; /* Which `model` then is; else NULL. See flow/branch.h. */
+    bool with_past;             /* That is only a merged decoder's branch with a past. */
     DN_ARRAY(dn_pair) pairs;
     bool *held_inputs, *held_outputs; /* For each of the model's. */
     const dn_onnx_port *branch;       /* The input that tells a merged decoder to use its past. */

@@ -4,6 +4,7 @@
  * else follows from the length for as long as it is cheap: shapes, ranges, positions. The rest of
  * the model sees only the results. A poor choice here costs time but is never wrong, since the side
  * checks all that the program took from it. */
+#include "formats/onnx/flow/branch.h"
 #include "formats/onnx/state/pairing.h"
 
 #include <stdlib.h>
@@ -107,7 +108,7 @@ static void spread_growth(casting *c, const dn_onnx_node *node)
         const bool growing = c->roles[input] & DN_ROLE_GROWS ||
                              (use == DN_OPERAND_SHAPE && c->pairing->uses[input].cached);
         grows |= growing;
-        cut_to_length |= growing && use == DN_OPERAND_HOST;
+        cut_to_length |= growing && use == DN_OPERAND_HOST && node->op != &dn_branch_choice_op;
         if (use == DN_OPERAND_TENSOR) {
             light &= is_light(c, input);
             of_weights &= c->model->values.items[input].weight;
