@@ -124,6 +124,13 @@ def test_float16(device):
     assert (text.compilations, text.state.report.cache_bytes) == (2, 16 * PAGE_BYTES)
 
 
+def test_a_floor_of_float16_may_be_taken_in_float32():
+    text = Text(decoders.MergedBatch(np.float16), tolerance=5e-3)
+    for _ in range(3):
+        text.add(1)
+    assert text.compilations == 1
+
+
 @pytest.mark.parametrize("spelling", [decoders.TorchScript, decoders.Gpt2, decoders.OpWithPast])
 def test_a_long_prompt_makes_its_mask_on_the_device(spelling):
     text = Text(spelling())

@@ -222,7 +222,9 @@ class MergedBatch(Decoder):
     def hide(self, scores, batch, tokens, keys):
         scores = self.Reshape(scores, self.shape(batch, HEADS, tokens, keys))
         scores = self.Add(scores, self.Where(self.seen(), 0.0, -np.inf))
-        scores = self.Max(self.Cast(scores, to=TensorProto.FLOAT), LOWEST)
+        floor = np.float32(np.finfo(self.dtype).min)
+        scores = self.Max(self.Cast(scores, to=TensorProto.FLOAT), floor)
+        scores = self.Cast(scores, to=helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype)))
         return self.Reshape(scores, self.shape(-1, tokens, keys))
 
 

@@ -22,9 +22,8 @@ typedef struct dn_import_attention {
     /* The past is a buffer, which grows to this many tokens if it has fewer. The new tokens are
      * written into it where they end at `lengths`, or else from its start. */
     int64_t capacity;
-    /* int32 [batch]. With these, the buffer keeps its size instead, and drops tokens that are out
-     * of reach: see slide_window. They are the positions of the last tokens that are not padding.
-     */
+    /* int32 [batch]: the position of each sequence's last token that is not padding. With these,
+     * the buffer keeps its size instead, and drops tokens that are out of reach. */
     dunnage_tensor *window_ends;
 
     /* int32 [batch]. With these, the queries are each sequence's last tokens. Without, the first
