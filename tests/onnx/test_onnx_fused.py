@@ -53,6 +53,16 @@ CASES = [
         {"outputs": "y lengths"},
     ),
     ("QEmbedLayerNormalization", [*EMBED[:2], *BYTES, MASK, *PARAMETERS], {"outputs": "y lengths"}),
+    (
+        "CausalConvWithState",
+        [X, floats(3, 1, 4), floats(3), floats(2, 3, 3)],
+        {"outputs": "y state", "activation": "silu", "ndim": 1},
+    ),
+    (
+        "LinearAttention",
+        [X, SKIP / 3, X[::-1], floats(2, 2, 4, 4), -abs(SKIP), floats(2, 3, 2)],
+        {"outputs": "y state", "q_num_heads": 2, "kv_num_heads": 2},
+    ),
     ("FusedMatMul", [X, SKIP], {"transB": 1, "alpha": 0.3}),
     ("FusedMatMul", [floats(8), floats(8, 3)], {"transA": 1}),
     (
@@ -151,3 +161,9 @@ def test_group_norms(last, skip):
 def test_refusals(op, inputs, attributes, message):
     with pytest.raises(ValueError, match=message):
         check("cpu", op, inputs, expected=[X], **attributes)
+
+
+@pytest.mark.parametrize("op", ["CausalConvWithState", "LinearAttention"])
+def test_a_window_of_states_is_refused(op):
+    with pytest.raises(NotImplementedError, match="state_window is not supported"):
+        check("cpu", op, [X] * 3, expected=[X], state_window=2)

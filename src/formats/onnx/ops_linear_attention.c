@@ -292,7 +292,15 @@ static dunnage_tensor *import_linear_attention(dn_import *node)
     return DN_RESHAPE(node, outputs, batch, tokens, groups * each * heads.value_size);
 }
 
+static void check_microsoft_form(dn_import *node)
+{
+    if (dn_import_int(node, "state_window", 0))
+        dn_import_refuse(node, "state_window");
+}
+
 const dn_onnx_op dn_onnx_linear_ops[] = {
     {"LinearAttention", .import = import_linear_attention},
+    {"LinearAttention", import_linear_attention, .domain = DN_MICROSOFT,
+     .check_form = check_microsoft_form},
     {0},
 };

@@ -51,6 +51,22 @@ static dunnage_tensor *import_causal_conv(dn_import *node)
     return dn_import_narrow(node, gated ? dn_import_unary(node, DUNNAGE_SILU, y) : y);
 }
 
+/* ONNX Runtime's op is the same as ONNX's while these keep their defaults. */
+static void check_microsoft_causal_conv(dn_import *node)
+{
+    static const struct {
+        const char *name;
+        int64_t plain;
+    } attributes[] = {
+        {"ndim", 1},           {"channels_last", 0},       {"state_channels_last", -1},
+        {"state_window", 0},   {"state_length", 0},        {"state_update_capacity", 0},
+        {"input_channels", 0}, {"input_channel_offset", 0}};
+    for (size_t i = 0; i < DN_COUNT_OF(attributes); i++) {
+        if (dn_import_int(node, attributes[i].name, attributes[i].plain) != attributes[i].plain)
+            dn_import_refuse(node, attributes[i].name);
+    }
+}
+
 /* With ceil_mode, the last window may overhang the padding. The frameworks and ONNX Runtime leave
  * that part out of a mean's divisor, and so do we. ONNX's tests count it for a dilated window with
  * no pads, which is a form that PyTorch does not have. */
@@ -123,6 +139,8 @@ static dunnage_tensor *import_lrn(dn_import *node)
 const dn_onnx_op dn_onnx_window_ops[] = {
     {"Conv", import_conv, .quantized_operands = DN_OPERAND(1)},
     {"CausalConvWithState", .import = import_causal_conv},
+    {"CausalConvWithState", import_causal_conv, .domain = DN_MICROSOFT,
+     .check_form = check_microsoft_causal_conv},
     {"MaxPool", import_pool, .variant = DUNNAGE_REDUCE_MAX},
     {"AveragePool", import_pool, .variant = DUNNAGE_REDUCE_MEAN},
     {"LRN", .import = import_lrn},
