@@ -12,6 +12,7 @@ enum {
     TOTALS = 4096,
     /* What a line's windows read of this many channels stays in the first cache. */
     BAND = 64,
+    TILE_PLACES = 4, /* The micro-kernel takes this many at a time. */
 };
 
 /* Places for all of which the same taps of the last axis fall inside the input. */
@@ -82,6 +83,13 @@ static void join_band(const dn_computation *c, dn_taps taps, const place_run *ru
     }
 }
 
+/* The totals rather hold all the channels than many places, so that the input is read in order. */
+static int64_t total_pitch(const dn_computation *c)
+{
+    return DN_MIN(dn_divide_up(c->problem.columns, DN_SIMD_VALUES) * DN_SIMD_VALUES,
+                  TOTALS / TILE_PLACES);
+}
+
 static void take_line(const dn_computation *c, int64_t row, int64_t places, line_room *room)
 {
     const dn_problem *problem = &c->problem;
@@ -89,9 +97,7 @@ static void take_line(const dn_computation *c, int64_t row, int64_t places, line
     const int last = problem->spatial_rank - 1;
     const dn_slide *slide = &problem->slides[last];
     const int64_t stride = stride_of(c, DN_INPUT, last);
-    const int64_t widest = TOTALS / places / BAND * BAND;
-    const int64_t pitch = DN_MIN((int64_t)dn_round_up((uint64_t)problem->columns, DN_SIMD_VALUES),
-                                 DN_MAX(widest, BAND));
+    const int64_t pitch = total_pitch(c);
     dn_taps taps = {.inputs = room->inputs,
                     .weights = room->weights,
                     .total_pitch = pitch,
@@ -124,7 +130,7 @@ static void take_line(const dn_computation *c, int64_t row, int64_t places, line
 static void take_lines(const dn_computation *c, int64_t first, int64_t end)
 {
     const int64_t length = c->problem.slides[c->problem.spatial_rank - 1].places;
-    const int64_t most = c->problem.columns > BAND / 2 ? TOTALS / BAND : MOST_PLACES;
+    const int64_t most = DN_MIN(TOTALS / total_pitch(c) / TILE_PLACES * TILE_PLACES, MOST_PLACES);
     line_room *room = dn_workspace_take(sizeof *room);
     for (int64_t row = first, places; row < end; row += places) {
         places = DN_MIN(DN_MIN(length - row % length, end - row), most);
