@@ -1,5 +1,5 @@
-"""Norms, activations and rotary embeddings that are written op by op become one kernel, and near
-misses stay right. ONNX's reference evaluator computes each graph as it is written."""
+"""Norms, activations, rotary embeddings and padded convolutions that are written op by op become
+one kernel, and near misses stay right. ONNX's reference evaluator computes each as written."""
 
 import dunnage
 import numpy as np
@@ -383,3 +383,46 @@ def test_every_value_inside_a_pattern_may_be_an_output():
     g = Graph()
     partial(g, NORMS["layer with two differences"](g, g.input(floats(*SHAPE))))
     g.check("cpu", *(node.output[0] for node in g.nodes))
+
+
+# ---- Padded convolutions ----
+
+
+def padded_convolution(pads, /, fill=0, mode="constant", **attributes):
+    g = Graph()
+    padded = g.Pad(g.input(floats(2, 4, 6, 7)), ints(*pads), fill, mode=mode)
+    weights = floats(4, 4 // attributes.get("group", 1), 3, 3)
+    return g, padded, g.Conv(padded, weights, **attributes)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("pads", "attributes"),
+    [
+        ([0, 0, 0, 0, 0, 0, 1, 1], {"strides": [2, 2], "group": 4}),
+        ([0, 0, 4, 0, 0, 0, 0, 0], {"dilations": [2, 1]}),
+        ([0, 0, 1, 0, 0, 0, 2, 1], {"pads": [1, 2, 0, 1]}),
+        ([0, 0, 0, 1, 0, 0, 1, 0], {"auto_pad": "SAME_UPPER"}),
+    ],
+)
+def test_a_convolution_takes_the_zeros_in_front_of_it(pads, attributes, device, tmp_path):
+    g, padded, y = padded_convolution(pads, **attributes)
+    g.check(device, y, padded)
+    plain = Graph()
+    unpadded = plain.Conv(plain.input(g.feed["x0"]), g.weights["w2"], **attributes)
+    models = g.check(device, y), plain.check(device, unpadded)
+    assert count_kernels(models[0], tmp_path) == count_kernels(models[1], tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("pads", "options"),
+    [
+        ([0, 0, 1, 1, 0, 0, 1, 1], {"fill": 0.5}),
+        ([0, 0, 1, 1, 0, 0, 1, 1], {"mode": "reflect"}),
+        ([1, 0, 1, 1, 0, 0, 1, 1], {}),
+        ([0, 0, 5, 1, 0, 0, 1, 1], {}),
+    ],
+)
+def test_other_padding_stays_in_front(pads, options):
+    g, _, y = padded_convolution(pads, **options)
+    g.check("cpu", y)

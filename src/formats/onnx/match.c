@@ -166,8 +166,7 @@ dunnage_tensor *dn_match_patterns(dn_import *node)
     };
 
     /* Before opset 7, an attribute says how operands broadcast. */
-    if (node->source->on_host || node->values->no_patterns || node->source->output_count != 1 ||
-        node->opset < 7)
+    if (!dn_match_is_allowed(node) || node->source->output_count != 1 || node->opset < 7)
         return NULL;
     const dunnage_model *model = node->values->model;
     const uint32_t result = dn_onnx_outputs(model, node->source)[0];

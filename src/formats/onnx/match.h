@@ -55,6 +55,12 @@ uint32_t dn_match_with_number(const dunnage_model *model, uint32_t value, const 
  * So a value inside may be used elsewhere, and a pattern can check the tensors that its nodes gave,
  * which is simpler than checking each way to spell an axis or a bound. */
 
+/* Whether the node may be taken as the end of a pattern. */
+static inline bool dn_match_is_allowed(const dn_import *node)
+{
+    return !node->source->on_host && !node->values->no_patterns;
+}
+
 /* The tensor of any value that precedes the node. */
 dunnage_tensor *dn_match_tensor(dn_import *node, uint32_t value);
 dn_import_type dn_match_type(dn_import *node, uint32_t value);

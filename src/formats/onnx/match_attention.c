@@ -151,7 +151,7 @@ static void find_both(dn_import *node, const uint32_t *values, int64_t batch, in
 
 void dn_match_ungroup(dn_import *node, uint32_t index, dunnage_tensor **k, dunnage_tensor **v)
 {
-    if (node->source->on_host || node->values->no_patterns || dn_import_type_of(*k).rank != 4 ||
+    if (!dn_match_is_allowed(node) || dn_import_type_of(*k).rank != 4 ||
         dn_import_type_of(*v).rank != 4)
         return;
     found_heads found[2];

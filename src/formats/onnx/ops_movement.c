@@ -1,6 +1,6 @@
 /* Ops that move elements. */
 #include "base/integer.h"
-#include "formats/onnx/import.h"
+#include "formats/onnx/pad.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,57 +19,6 @@ static dunnage_tensor *import_concat(dn_import *node)
         count == 1 ? sources[0] : DN_OP(node, dunnage_op_concat, count, sources, axis, NULL);
     free(sources);
     return result;
-}
-
-/* A crop may reach past the other end, into that end's constant: then only the constant is left. */
-static void limit_crop(int64_t extent, int64_t *before, int64_t *after)
-{
-    int64_t total;
-    if ((*before < -extent || *after < -extent) && DN_ADD_FITS(*before, *after, &total) &&
-        DN_ADD_FITS(total, extent, &total) && total >= 0) {
-        *before = -extent;
-        *after = total;
-    }
-}
-
-static dunnage_tensor *import_pad(dn_import *node)
-{
-    static const char *const modes[] = {
-        [DUNNAGE_PAD_CONSTANT] = "constant",
-        [DUNNAGE_PAD_EDGE] = "edge",
-        [DUNNAGE_PAD_REFLECT] = "reflect",
-        [DUNNAGE_PAD_WRAP] = "wrap",
-        NULL,
-    };
-
-    dunnage_tensor *x = dn_import_input(node, 0);
-    const dn_import_type type = dn_import_type_of(x);
-    const int rank = type.rank;
-    const dn_integers pads = dn_import_required_integers(node, "pads", 1);
-    const dn_integers axes = dn_import_integers(node, "axes", 3);
-    const int count = axes.items ? axes.count : rank;
-    if (!DN_EXPECT(node, pads.count == 2 * count, "pads has %d values; expected %d", pads.count,
-                   2 * count))
-        return NULL;
-
-    int64_t before[DN_MAX_RANK] = {0}, after[DN_MAX_RANK] = {0};
-    for (int i = 0; i < count; i++) {
-        const int axis = dn_import_axis(node, axes.items ? axes.items[i] : i, rank);
-        before[axis] = pads.items[i];
-        after[axis] = pads.items[count + i];
-    }
-    dunnage_pad_options options = {
-        .struct_size = sizeof options,
-        .mode = (dunnage_pad_mode)dn_import_choice(node, "mode", modes),
-    };
-    if (options.mode == DUNNAGE_PAD_CONSTANT) {
-        for (int axis = 0; axis < rank; axis++)
-            limit_crop(type.shape[axis], &before[axis], &after[axis]);
-        options.value = dn_import_has_input(node, 2)
-                            ? dn_import_scalar_input(node, 2)
-                            : dunnage_real(dn_import_float(node, "value", 0));
-    }
-    return DN_OP(node, dunnage_op_pad, x, before, after, &options);
 }
 
 static dunnage_tensor *import_tile(dn_import *node)
@@ -246,7 +195,7 @@ static dunnage_tensor *import_scatter(dn_import *node)
 
 const dn_onnx_op dn_onnx_movement_ops[] = {
     {"Concat", .import = import_concat},
-    {"Pad", import_pad, .host_operands = ~DN_OPERAND(0)},
+    {"Pad", dn_import_pad, .host_operands = ~DN_OPERAND(0)},
     {"Tile", import_tile, .host_operands = DN_OPERAND(1)},
     {"Trilu", import_triangle, .host_operands = DN_OPERAND(1)},
     {"DepthToSpace", import_blocks, .variant = DEPTH_TO_SPACE},

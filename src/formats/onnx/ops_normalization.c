@@ -161,8 +161,7 @@ static dn_import_type before_flattening(dn_import *node, const dn_import_type *f
     const dunnage_model *model = node->values->model;
     const uint32_t source =
         dn_match_input(model, dn_onnx_inputs(model, node->source)[0], "Reshape", 0);
-    if (flat->rank != 3 || source == DN_NO_NAME || node->source->on_host ||
-        node->values->no_patterns)
+    if (flat->rank != 3 || source == DN_NO_NAME || !dn_match_is_allowed(node))
         return *flat;
     const dn_import_type type = dn_match_type(node, source);
     const bool grouped =

@@ -1,7 +1,7 @@
 /* Ops that slide a window: convolution, pooling and local response normalization. */
 #include "base/integer.h"
 #include "formats/onnx/formulas.h"
-#include "formats/onnx/window.h"
+#include "formats/onnx/pad.h"
 
 #include <inttypes.h>
 
@@ -11,6 +11,7 @@ static dunnage_tensor *import_conv(dn_import *node)
     dn_import_window window;
     if (!dn_import_read_window(node, x, weights, &window))
         return NULL;
+    x = dn_import_fold_pad(node, x, &window);
     return DN_OP(node, dunnage_op_conv, x, weights, dn_import_optional_input(node, 2),
                  &window.options);
 }
