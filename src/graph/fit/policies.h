@@ -41,6 +41,11 @@ static inline uint64_t *dn_budget_limit(dn_budget *budget, dn_limit limit)
     return limit == DN_LIMIT_MEMORY ? &budget->memory_bytes : &budget->arena_bytes;
 }
 
+static inline uint64_t dn_budget_allowance(const dn_budget *budget, dn_limit limit)
+{
+    return limit == DN_LIMIT_MEMORY ? budget->memory_bytes : budget->arena_bytes;
+}
+
 /* Borrows `whole`. The caller frees `fitter`, also on failure, and does not move it. */
 dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_fitter *fitter);
 void dn_fitter_free(dn_fitter *fitter);
