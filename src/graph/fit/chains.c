@@ -83,9 +83,9 @@ static double score_to_beat(const search *s, int64_t end)
                 s->asked.goal == DN_LEAST_BYTES ? s->asked.bound : s->asked.bound - rest);
 }
 
-/* Offers the tile's chain as the last on the way to its end. Says whether more tiles might do
- * better. */
-static bool offer(search *s)
+/* Offers the tile's chain, of this cost, as the last on the way to its end. Says whether more tiles
+ * might do better. */
+static bool offer(search *s, dn_chain_cost cost)
 {
     const int64_t begin = s->tile.begin, end = s->tile.end;
     const double before = s->scores[begin], to_beat = score_to_beat(s, end);
@@ -95,7 +95,8 @@ static bool offer(search *s)
     if (tile->grid->tiles * tile->steps > s->most_tiles * DN_MAX(end - begin, LONG_CHAIN))
         return false;
 
-    dn_chain_cost cost = dn_tile_measure(tile);
+    if (tile != &s->tile)
+        cost = dn_tile_measure(tile);
     if (s->asked.careful && score_of(s, before, &cost) < to_beat)
         cost.bytes = largest_tile_bytes(s, cost.bytes);
     const double score = score_of(s, before, &cost);
@@ -126,11 +127,12 @@ static bool sweep(search *s, int64_t end, const dn_tile_grid *grid)
                                      (double)grid->tiles * tile->kernel_seconds;
         if (s->asked.goal == DN_LEAST_SECONDS && least_seconds >= to_beat)
             break;
-        const uint64_t own = dn_tile_measure(tile).own_bytes;
+        const dn_chain_cost cost = dn_tile_measure(tile);
+        const uint64_t own = cost.own_bytes;
         if (s->asked.goal == DN_LEAST_BYTES ? (double)own >= to_beat : own > s->asked.room)
             return own > SMALLEST_TILE_BYTES;
         if (!dn_homes_drop_result(s->homes, tile->begin))
-            cramped |= offer(s);
+            cramped |= offer(s, cost);
     }
     return cramped;
 }

@@ -16,13 +16,6 @@ typedef struct tenancy {
     int64_t last_step, first_step;
 } tenancy;
 
-static uint64_t box_bytes(const dn_chain_tile *tile, uint32_t v, dn_box box)
-{
-    const dn_nest *nest = &tile->survey->values[v].nest;
-    dn_nest_align(nest, &box);
-    return (uint64_t)dn_box_volume(nest->rank, &box) / 8;
-}
-
 static tenancy find_tenancy(const dn_chain_tile *tile, uint32_t v)
 {
     const dunnage_graph_options *options = &tile->survey->ir->options;
@@ -31,9 +24,9 @@ static tenancy find_tenancy(const dn_chain_tile *tile, uint32_t v)
     bool from_start, to_end;
     uint64_t bytes = home->arena_bytes;
     if (dn_tile_owns(tile, v)) {
-        bytes = value->holds ? box_bytes(tile, v, value->held) : 0;
-        bytes = bytes > options->largest_block ? DN_TOO_MANY_BYTES
-                                               : dn_round_up(bytes, options->alignment);
+        bytes = value->held_bytes > options->largest_block
+                    ? DN_TOO_MANY_BYTES
+                    : dn_round_up(value->held_bytes, options->alignment);
         from_start = to_end = dn_tile_keeps(tile, v);
     } else {
         to_end = tile->grid->tiles > 1 || home->last_use >= tile->end;
@@ -92,7 +85,7 @@ static void add_crossings(const dn_chain_tile *tile, uint32_t v, dn_chain_cost *
     if (!dn_tile_fetches(tile, v))
         return;
 
-    const uint64_t bytes = box_bytes(tile, v, value->wanted);
+    const uint64_t bytes = dn_nest_bytes(&tile->survey->values[v].nest, &value->wanted);
     const double part = (double)bytes / (double)tile->survey->ir->values.items[v].size;
     add_crossing(tile, v, &value->wanted, bytes, dn_tile_keeps(tile, v) && part == 1 ? 1 : tiles,
                  cost);

@@ -101,11 +101,11 @@ dn_box dn_nest_bound(const dn_nest *nest, const dn_job *job, int operand)
 {
     bit_walk walk;
     walk_operand(job, operand, &walk);
-    dn_box box = dn_nest_box(nest);
+    dn_box box; /* Zeroing the unused axes would take as long as the rest. */
     for (int d = 0; d < nest->rank; d++) {
         dn_span span;
         if (!span_within(&walk, period_of(nest, d), &span))
-            continue;
+            span = (dn_span){0, period_of(nest, d) - 1};
         box.start[d] = span.first / nest->strides[d];
         box.extent[d] = span.last / nest->strides[d] + 1 - box.start[d];
     }
@@ -159,12 +159,26 @@ bool dn_nest_preimage(const dn_nest *nest, const dn_box *wanted, const dn_job *j
 
 /* ---- Packed boxes ---- */
 
-void dn_nest_align(const dn_nest *nest, dn_box *box)
+/* The bits of a box along the last axis, widened to the grain. */
+static dn_span aligned_row(const dn_nest *nest, const dn_box *box)
 {
     const int last = nest->rank - 1;
-    const int64_t end = dn_divide_up(box->start[last] + box->extent[last], nest->grain);
-    box->start[last] -= box->start[last] % nest->grain;
-    box->extent[last] = DN_MIN(end * nest->grain, nest->extents[last]) - box->start[last];
+    const int64_t start = box->start[last], within = nest->grain - 1;
+    return (dn_span){start & ~within,
+                     DN_MIN((start + box->extent[last] - 1) | within, nest->extents[last] - 1)};
+}
+
+void dn_nest_align(const dn_nest *nest, dn_box *box)
+{
+    const dn_span row = aligned_row(nest, box);
+    box->start[nest->rank - 1] = row.first;
+    box->extent[nest->rank - 1] = row.last + 1 - row.first;
+}
+
+uint64_t dn_nest_bytes(const dn_nest *nest, const dn_box *box)
+{
+    const dn_span row = aligned_row(nest, box);
+    return (uint64_t)(dn_box_volume(nest->rank - 1, box) * (row.last + 1 - row.first)) / 8;
 }
 
 /* A stride steps along the outermost axis whose own it is a multiple of. If it carries into the

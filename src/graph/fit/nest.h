@@ -12,7 +12,8 @@
 typedef struct dn_nest {
     int rank; /* At least 1. The outermost axis is first, and the last has stride 1. */
     int64_t extents[DN_MAX_RANK], strides[DN_MAX_RANK];
-    int64_t grain; /* A packed box starts and ends at a multiple of this on the last axis. */
+    int64_t grain; /* A packed box starts and ends at a multiple of this power of two on the last
+                      axis. */
 } dn_nest;
 
 /* Of a value of `size` bytes with this dense view, whose widest type has `widest` bits. */
@@ -29,6 +30,9 @@ bool dn_nest_preimage(const dn_nest *nest, const dn_box *wanted, const dn_job *j
 
 /* Widens a box to the grain. */
 void dn_nest_align(const dn_nest *nest, dn_box *box);
+
+/* What a box takes once it is aligned and packed. */
+uint64_t dn_nest_bytes(const dn_nest *nest, const dn_box *box);
 
 /* Points an operand that lies within the aligned box `held` at a packed copy of that. */
 void dn_nest_translate(const dn_nest *nest, const dn_box *held, dn_job *job, int operand);

@@ -145,10 +145,13 @@ static dunnage_status try_arenas(dn_fitter *f, dn_variant *variant, dn_fit_way *
 
     /* Below the first, small weights stay, which saves many transfers. */
     DN_TRY(try_arena(f, variant, DN_MIN(roomy, most - most / 16), false, best));
-    for (uint64_t arena = roomy / 3 * 2; arena > DN_MAX(spare, roomy / 16); arena /= 2)
-        DN_TRY(try_arena(f, variant, arena, false, best));
     if (!best->variant)
         DN_TRY(try_arena(f, variant, most, false, best));
+
+    /* Smaller arenas may be faster, but hardly fit where those do not. */
+    for (uint64_t arena = roomy / 3 * 2; best->variant && arena > DN_MAX(spare, roomy / 16);
+         arena /= 2)
+        DN_TRY(try_arena(f, variant, arena, false, best));
 
     /* Where nothing can be parked, a chain may have to be longer than its weights have room for. */
     const bool resends = !dn_homes_can_park(homes) && (!best->variant || best->policy.resends);

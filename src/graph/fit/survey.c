@@ -285,8 +285,9 @@ dunnage_status dn_survey_create(const dn_ir *ir, const dn_budget *budget, dn_sur
                           .end = (int64_t)ir->nodes.count,
                           .values = DN_TABLE(dn_value_facts, ir->values.count),
                           .nodes = DN_TABLE(dn_node_facts, ir->nodes.count),
-                          .terms = DN_TABLE(dn_term_facts, terms)};
-    if (!survey->values || !survey->nodes || !survey->terms)
+                          .terms = DN_TABLE(dn_term_facts, terms),
+                          .prices = DN_TABLE(dn_price, DN_KEPT_PRICES)};
+    if (!survey->values || !survey->nodes || !survey->terms || !survey->prices)
         return DN_FAIL_MEMORY();
     DN_TRY(dn_lifetimes_find(ir, &survey->lifetimes));
     load_terms(survey, budget);
@@ -303,6 +304,7 @@ void dn_survey_free(dn_survey *survey)
     free(survey->nodes);
     free(survey->terms);
     free(survey->dimensions);
+    free(survey->prices);
     dn_lifetimes_free(&survey->lifetimes);
     *survey = (dn_survey){0};
 }

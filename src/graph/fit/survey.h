@@ -44,6 +44,15 @@ typedef struct dn_node_facts {
     double seconds;
 } dn_node_facts;
 
+/* What a piece takes, under a hash of its term and its box. Searches try the same pieces again and
+ * again, and a backend's estimate is the slowest part of a try. */
+typedef struct dn_price {
+    uint64_t hash;
+    double seconds;
+} dn_price;
+
+enum { DN_KEPT_PRICES = 1 << 16 };
+
 typedef struct dn_survey {
     const dn_ir *ir;
     int64_t begin, end; /* The run. */
@@ -52,6 +61,7 @@ typedef struct dn_survey {
     dn_term_facts *terms;
     size_t term_count;
     dn_dimension *dimensions;
+    dn_price *prices; /* A cache, which tiles fill. */
     dn_lifetimes lifetimes;
     uint64_t least_bytes; /* Of the arena: what the smallest piece of some node reads. */
     double seconds;

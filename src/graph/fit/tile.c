@@ -1,5 +1,6 @@
 #include "graph/fit/tile.h"
 
+#include "base/hash.h"
 #include "graph/fit/cost.h"
 #include "graph/fit/piece.h"
 #include "graph/passes/passes.h"
@@ -47,19 +48,6 @@ static const dn_nest *nest_of(const dn_chain_tile *tile, uint32_t v)
     return &tile->survey->values[v].nest;
 }
 
-bool dn_tile_encloses(const dn_chain_tile *tile, uint32_t v)
-{
-    return tile->survey->values[v].birth >= tile->begin &&
-           tile->homes->values[v].last_use < tile->end;
-}
-
-bool dn_tile_owns(const dn_chain_tile *tile, uint32_t v)
-{
-    const dn_value_home *home = &tile->homes->values[v];
-    return home->recomputed || (home->home != DN_HOME_DEVICE && !home->in_place) ||
-           dn_tile_encloses(tile, v);
-}
-
 bool dn_tile_fetches(const dn_chain_tile *tile, uint32_t v)
 {
     const dn_value_home *home = &tile->homes->values[v];
@@ -81,9 +69,8 @@ bool dn_tile_keeps(const dn_chain_tile *tile, uint32_t v)
     if (tile->grid->tiles == 1 || tile->homes->resends || !dn_tile_fetches(tile, v) ||
         tile->values[v].written || tile->survey->values[v].ingredient)
         return false;
-    const dn_box held = dn_tile_box(tile, v), whole = dn_nest_box(nest_of(tile, v));
-    return tile->survey->ir->values.items[v].constant ||
-           dn_box_equal(nest_of(tile, v)->rank, &held, &whole);
+    const dn_value *value = &tile->survey->ir->values.items[v];
+    return value->constant || tile->values[v].held_bytes == value->size;
 }
 
 bool dn_tile_picks_in_place(const dn_chain_tile *tile, const dn_term_facts *facts, int operand)
@@ -101,7 +88,7 @@ static dn_tile_value *touch(dn_chain_tile *tile, uint32_t v)
         value->holds = value->wants = value->written = false;
         value->last_step = tile->steps;
         value->stores = 0;
-        value->stored_bytes = 0;
+        value->held_bytes = value->stored_bytes = 0;
         tile->touched[tile->touched_count++] = v;
     }
     value->first_step = tile->steps;
@@ -118,11 +105,18 @@ static void include(int rank, dn_box *box, bool *known, const dn_box *more)
     *known = true;
 }
 
+static void hold(const dn_nest *nest, dn_tile_value *value, const dn_box *box)
+{
+    include(nest->rank, &value->held, &value->holds, box);
+    value->held_bytes = dn_nest_bytes(nest, &value->held);
+}
+
 static void want(dn_chain_tile *tile, uint32_t v, const dn_box *box)
 {
     dn_tile_value *value = touch(tile, v);
-    include(nest_of(tile, v)->rank, &value->held, &value->holds, box);
-    include(nest_of(tile, v)->rank, &value->wanted, &value->wants, box);
+    const dn_nest *nest = nest_of(tile, v);
+    hold(nest, value, box);
+    include(nest->rank, &value->wanted, &value->wants, box);
     if (tile->homes->values[v].recomputed && !tile->survey->ir->values.items[v].constant)
         tile->recompute_from = DN_MIN(tile->recompute_from, tile->survey->values[v].birth);
 }
@@ -133,7 +127,7 @@ static void supply(dn_chain_tile *tile, uint32_t v, const dn_job *piece)
     const dn_nest *nest = nest_of(tile, v);
     const dn_box box = dn_nest_bound(nest, piece, DN_DESTINATION);
     dn_tile_value *value = touch(tile, v);
-    include(nest->rank, &value->held, &value->holds, &box);
+    hold(nest, value, &box);
     value->written = true;
     if (value->wants &&
         dn_box_volume(nest->rank, &box) == dn_view_bits(&piece->operands[DN_DESTINATION]))
@@ -187,13 +181,24 @@ static bool find_piece(const dn_chain_tile *tile, dn_piece *piece)
     return needed;
 }
 
+static double price(const dn_chain_tile *tile, const dn_piece *piece, const dn_job *job)
+{
+    const size_t size = (size_t)job->operands[DN_DESTINATION].rank * sizeof(int64_t);
+    uint64_t hash = dn_hash_mix((uint64_t)(piece->facts - tile->survey->terms) + 1);
+    hash = dn_hash_bytes(dn_hash_bytes(hash, piece->box.start, size), piece->box.extent, size);
+    dn_price *kept = &tile->survey->prices[hash % DN_KEPT_PRICES];
+    if (kept->hash != hash)
+        *kept = (dn_price){hash, dn_cost_job(tile->homes->budget, job, piece->facts->term.values)};
+    return kept->seconds;
+}
+
 static void take_piece(dn_chain_tile *tile, const dn_piece *piece)
 {
     const dn_term_facts *facts = piece->facts;
     const uint32_t result = facts->term.values[DN_DESTINATION];
     dn_job job;
     dn_term_make_piece(facts, true, &piece->box, &job);
-    tile->kernel_seconds += dn_cost_job(tile->homes->budget, &job, facts->term.values);
+    tile->kernel_seconds += price(tile, piece, &job);
 
     const dn_view *written = &job.operands[DN_DESTINATION];
     supply(tile, result, &job);

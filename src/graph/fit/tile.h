@@ -11,8 +11,9 @@
 typedef struct dn_tile_value {
     uint64_t tile; /* The rest holds if this is the tile's `serial`. */
     bool holds, wants, written;
-    dn_box held;   /* All that it touches. */
-    dn_box wanted; /* What must be there before the nodes taken so far. */
+    dn_box held;         /* All that it touches. */
+    dn_box wanted;       /* What must be there before the nodes taken so far. */
+    uint64_t held_bytes; /* Of the first, aligned. */
     int64_t last_step, first_step;
     uint32_t over;         /* An operand that its first writer may write over, or DN_NONE. */
     uint64_t stored_bytes; /* Its shares, which go home if the tile has a copy of its own. */
@@ -64,10 +65,19 @@ void dn_tile_make(dn_chain_tile *tile, const dn_tile_grid *grid, int64_t index, 
                   int64_t end);
 
 /* Whether the value's whole life lies within the chain. */
-bool dn_tile_encloses(const dn_chain_tile *tile, uint32_t value);
+static inline bool dn_tile_encloses(const dn_chain_tile *tile, uint32_t v)
+{
+    return tile->survey->values[v].birth >= tile->begin &&
+           tile->homes->values[v].last_use < tile->end;
+}
 
 /* Whether the tile has a copy of its own of what it holds of a value. */
-bool dn_tile_owns(const dn_chain_tile *tile, uint32_t value);
+static inline bool dn_tile_owns(const dn_chain_tile *tile, uint32_t v)
+{
+    const dn_value_home *home = &tile->homes->values[v];
+    return home->recomputed || (home->home != DN_HOME_DEVICE && !home->in_place) ||
+           dn_tile_encloses(tile, v);
+}
 
 /* Whether that copy starts as what the value's home has, or for a weight what its recipe gives. */
 bool dn_tile_fetches(const dn_chain_tile *tile, uint32_t value);

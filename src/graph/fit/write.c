@@ -216,8 +216,8 @@ static dunnage_status add_copies(tile_writer *w)
         copy->box = dn_tile_box(tile, v);
         copy->unfetched = dn_tile_fetches(tile, v) && !tile->homes->values[v].recomputed;
         copy->unmade = tile->homes->values[v].recomputed && w->ir->values.items[v].constant;
-        DN_TRY(add_bytes(w, w->ir->values.items[v].label,
-                         dn_box_volume(nest_of(w, v)->rank, &copy->box) / 8, &copy->value));
+        DN_TRY(add_bytes(w, w->ir->values.items[v].label, (int64_t)tile->values[v].held_bytes,
+                         &copy->value));
     }
     return DUNNAGE_OK;
 }
