@@ -73,32 +73,43 @@ static void trim_map(dn_job *job, int axis)
     map->start -= laps + read.first;
 }
 
-/* Grows `span` to hold the indices of the axes from `axis` on, which start at element `at`. */
-static void scan_indices(const char *table, const dn_view *view, int axis, int64_t at,
-                         dn_span *span)
+static int64_t index_at(const char *table, dunnage_dtype dtype, int64_t at)
 {
-    if (axis < view->rank) {
-        for (int64_t i = 0; i < (view->strides[axis] ? view->shape[axis] : 1); i++)
-            scan_indices(table, view, axis + 1, at + i * view->strides[axis], span);
-        return;
-    }
     int32_t narrow;
-    int64_t index;
-    if (view->dtype == DUNNAGE_INT64) {
-        memcpy(&index, table + at * (int64_t)sizeof index, sizeof index);
-    } else {
-        memcpy(&narrow, table + at * (int64_t)sizeof narrow, sizeof narrow);
-        index = narrow;
+    int64_t wide;
+    if (dtype == DUNNAGE_INT64) {
+        memcpy(&wide, table + at * (int64_t)sizeof wide, sizeof wide);
+        return wide;
     }
-    *span = (dn_span){DN_MIN(span->first, index), DN_MAX(span->last, index)};
+    memcpy(&narrow, table + at * (int64_t)sizeof narrow, sizeof narrow);
+    return narrow;
+}
+
+/* The span of the indices that start at element `at`, and run along `axes`. */
+static dn_span scan_indices(const char *table, const dn_view *view, uint32_t axes, int64_t at)
+{
+    const int64_t index = index_at(table, view->dtype, at);
+    dn_span span = {index, index};
+    if (!axes)
+        return span;
+    const int axis = __builtin_ctz(axes);
+    const uint32_t rest = axes & (axes - 1);
+    for (int64_t i = 0; i < view->shape[axis]; i++, at += view->strides[axis]) {
+        const int64_t next = index_at(table, view->dtype, at);
+        const dn_span more = rest ? scan_indices(table, view, rest, at) : (dn_span){next, next};
+        span = (dn_span){DN_MIN(span.first, more.first), DN_MAX(span.last, more.last)};
+    }
+    return span;
 }
 
 static int64_t trim_gather(dn_job *job, const void *table)
 {
     dn_indexing *indexing = &job->move.indexing;
     const dn_view *indices = &job->operands[indexing->operand];
-    dn_span span = {INT64_MAX, INT64_MIN};
-    scan_indices(table, indices, 0, indices->offset, &span);
+    uint32_t axes = 0;
+    for (int axis = 0; axis < indices->rank; axis++)
+        axes |= indices->strides[axis] && indices->shape[axis] > 1 ? 1U << axis : 0;
+    const dn_span span = scan_indices(table, indices, axes, indices->offset);
     if (span.first < 0 || span.last >= indexing->extents[0])
         return 0;
     job->operands[job->move.source].offset += span.first * indexing->strides[0];
