@@ -7,8 +7,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* These bound the size of a fitted graph, and with that the least budget. A run has about so many
- * pieces at most, and a chain that recomputes is allowed those of a long one. */
+/* These bound the size of a fitted graph, and with that the least budget. A run's nodes share so
+ * many pieces evenly, and the large ones share as many again by their bytes. A chain that
+ * recomputes is allowed those of a long one. */
 enum { MOST_PIECES = 1 << 16, FEWEST_TILES = 32, MOST_TILES = 1024, LONG_CHAIN = 32 };
 enum { SMALLEST_TILE_BYTES = 2048 };
 
@@ -21,7 +22,8 @@ typedef struct search {
     const dn_homes *homes;
     const dn_survey *survey;
     dn_chain_search asked;
-    int64_t most_tiles, longest;
+    int64_t even_tiles, longest;
+    int64_t *pieces;  /* Up to each place, the most that the nodes may be cut into. */
     double *scores;   /* For each place, of the best way there. */
     dn_chain *chains; /* The last of that way. */
     double *seconds;  /* Up to each place, of the nodes whose results are kept, as they are. */
@@ -92,7 +94,8 @@ static bool offer(search *s, dn_chain_cost cost)
     if (before >= to_beat || !tiles_are_independent(s, &s->tile))
         return false;
     const dn_chain_tile *tile = complete(s, s->tile.index);
-    if (tile->grid->tiles * tile->steps > s->most_tiles * DN_MAX(end - begin, LONG_CHAIN))
+    if (tile->grid->tiles * tile->steps >
+        DN_MAX(s->pieces[end] - s->pieces[begin], s->even_tiles * LONG_CHAIN))
         return false;
 
     if (tile != &s->tile)
@@ -164,7 +167,8 @@ static void try_grids(search *s, int64_t end)
             c != DN_CUT_ROWS || (dn_homes_can_park(s->homes) && !s->homes->budget->unified);
         grids[c] = (dn_tile_grid){.tiles = 1};
     }
-    for (int64_t tiles = 2; tiles <= s->most_tiles; tiles = more_tiles(s, tiles)) {
+    for (int64_t tiles = 2; tiles <= s->pieces[end] - s->pieces[end - 1];
+         tiles = more_tiles(s, tiles)) {
         for (int c = 0; c < DN_CUTTING_COUNT; c++) {
             if (!cramped[c])
                 continue;
@@ -207,11 +211,32 @@ static void reach(search *s, int64_t end)
         try_grids(s, end);
 }
 
+static double touched_bytes(const dn_node *node)
+{
+    double bytes = 0;
+    for (size_t t = 0; t < node->term_count; t++)
+        bytes += (double)(node->terms[t].read_bytes + node->terms[t].written_bytes);
+    return bytes;
+}
+
+static void share_pieces(search *s)
+{
+    const dn_node *nodes = s->survey->ir->nodes.items;
+    double total = 1;
+    for (int64_t n = s->survey->begin; n < s->survey->end; n++)
+        total += touched_bytes(&nodes[n]);
+    for (int64_t n = s->survey->begin; n < s->survey->end; n++) {
+        const int64_t tiles = (int64_t)(touched_bytes(&nodes[n]) / total * MOST_PIECES);
+        s->pieces[n + 1] = s->pieces[n] + DN_MIN(DN_MAX(tiles, s->even_tiles), MOST_TILES);
+    }
+}
+
 static dunnage_status run(search *s, dn_chains *chains)
 {
     const int64_t begin = s->survey->begin, end = s->survey->end;
     DN_TRY(dn_tile_create(s->homes, &s->tile));
     DN_TRY(dn_tile_create(s->homes, &s->complete));
+    share_pieces(s);
     for (int64_t n = begin; n < end; n++)
         s->seconds[n + 1] =
             s->seconds[n] + (dn_homes_drop_result(s->homes, n) ? 0 : s->survey->nodes[n].seconds);
@@ -250,14 +275,16 @@ dunnage_status dn_chains_find(const dn_homes *homes, dn_chain_search asked, dn_c
                 survey,
                 asked,
                 .longest = DN_MIN(DN_MAX(tiles, SHORTEST_CHAIN), DN_LONGEST_CHAIN),
-                .most_tiles = DN_MIN(DN_MAX(tiles, FEWEST_TILES), MOST_TILES),
+                .even_tiles = DN_MIN(DN_MAX(tiles, FEWEST_TILES), MOST_TILES),
+                .pieces = DN_TABLE(int64_t, places),
                 .scores = DN_TABLE(double, places),
                 .chains = DN_TABLE(dn_chain, places),
                 .seconds = DN_TABLE(double, places)};
     const dunnage_status status =
-        s.scores && s.chains && s.seconds ? run(&s, chains) : DN_FAIL_MEMORY();
+        s.pieces && s.scores && s.chains && s.seconds ? run(&s, chains) : DN_FAIL_MEMORY();
     dn_tile_free(&s.tile);
     dn_tile_free(&s.complete);
+    free(s.pieces);
     free(s.scores);
     free(s.chains);
     free(s.seconds);
