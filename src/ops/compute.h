@@ -52,12 +52,19 @@ dunnage_dtype dn_compute_given_dtype(dunnage_dtype dtype, dunnage_tensor *const 
 /* Of a product that is taken in one stage. Its kernels share each sum among threads. */
 enum { DN_LONGEST_DEPTH = 1 << 22 };
 
+/* The most elements in a part of a row that is taken in stages. */
+enum { DN_ROW_PART = 1 << 12 };
+
 /* As dn_op_run for one task, which is taken in stages if its sums are very long. */
 dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task);
 
 /* Enqueues the stages of a task of the form ROWS, whose rows are longer than `part`. The first
  * stage of each statistic reduces at most that many elements that lie together. */
 dunnage_status dn_compute_run_staged(dunnage_queue *queue, const dn_task *task, int64_t part);
+
+/* Enqueues a product of plain floats as products of at most `part` of its depth, and their sum.
+ * Its operands must have room for another axis. */
+dunnage_status dn_compute_multiply_staged(dunnage_queue *queue, const dn_task *task, int64_t part);
 
 /* The elements in each row along `axes`. */
 int64_t dn_row_length(const dn_view *x, dn_axes axes);

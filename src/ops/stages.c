@@ -7,10 +7,7 @@
 #include <float.h>
 #include <math.h>
 
-enum {
-    LONGEST_ROW = 1 << 18,
-    PART = 1 << 12, /* Of a longer one. */
-};
+enum { LONGEST_ROW = 1 << 18 };
 
 /* An operand: a view of a storage that something else keeps alive. */
 typedef struct operand {
@@ -161,7 +158,7 @@ static int64_t usual_part(const dn_view *x, dn_axes axes)
     if (dn_row_length(x, axes) <= LONGEST_ROW)
         return 0;
     /* Without room for another axis each part is a task, and they had better be few. */
-    return x->rank < DN_MAX_RANK ? PART : LONGEST_ROW;
+    return x->rank < DN_MAX_RANK ? DN_ROW_PART : LONGEST_ROW;
 }
 
 /* A temporary for one value of each part. */
@@ -419,23 +416,29 @@ static void begin_result(const stages *s, const operand *destination, dn_task *t
     add_float_step(task, softmax ? DN_STEP_DIVIDE : DN_STEP_MULTIPLY, s->spread);
 }
 
-static void add_own_operand(const stages *s, dn_task *task, dn_argument *argument)
+static void add_own_operand(const dn_task *whole, dn_task *task, dn_argument *argument)
 {
     if (argument->operand != DN_NO_OPERAND)
-        argument->operand = dn_task_add(task, s->task->storages[argument->operand],
-                                        &s->task->job.operands[argument->operand]);
+        argument->operand = dn_task_add(task, whole->storages[argument->operand],
+                                        &whole->job.operands[argument->operand]);
+}
+
+/* Has the last stage of a task end as the task does. */
+static void add_own_steps(const dn_task *whole, dn_task *task)
+{
+    const dn_job *job = &whole->job;
+    for (int i = 0; i < job->step_count; i++) {
+        dn_step step = job->steps[i];
+        add_own_operand(whole, task, &step.a);
+        add_own_operand(whole, task, &step.b);
+        dn_task_step(task, step);
+    }
+    add_cast(task, job->operands[DN_DESTINATION].dtype);
 }
 
 static dunnage_status run_with_own_steps(const stages *s, dn_task *task)
 {
-    const dn_job *job = &s->task->job;
-    for (int i = 0; i < job->step_count; i++) {
-        dn_step step = job->steps[i];
-        add_own_operand(s, task, &step.a);
-        add_own_operand(s, task, &step.b);
-        dn_task_step(task, step);
-    }
-    add_cast(task, job->operands[DN_DESTINATION].dtype);
+    add_own_steps(s->task, task);
     return dn_op_run(s->queue, 1, task);
 }
 
@@ -478,7 +481,7 @@ dunnage_status dn_compute_run_staged(dunnage_queue *queue, const dn_task *task, 
     assert(s.length > part);
     s.how = choose_cut(&s.x.view, s.axes, part);
     if (dn_dtype_is_compute_float(s.x.view.dtype))
-        s.scale = ldexp(1, ilogb((double)DN_MIN(part, PART)) - ilogb((double)s.length) - 1);
+        s.scale = ldexp(1, ilogb((double)DN_MIN(part, DN_ROW_PART)) - ilogb((double)s.length) - 1);
     dunnage_status status = find_statistics(&s);
     if (!status)
         status = finish(&s);
@@ -528,6 +531,73 @@ static dunnage_status run_deep_product(dunnage_queue *queue, const dn_task *task
     for (int64_t first = 0; !status && first < depth; first += DN_LONGEST_DEPTH)
         status = run_product_stage(queue, *task, first, sums);
     dunnage_tensor_release(sums);
+    return status;
+}
+
+static void prepend_axis(dn_view *view, int64_t extent, int64_t stride)
+{
+    for (int axis = view->rank++; axis > 0; axis--) {
+        view->shape[axis] = view->shape[axis - 1];
+        view->strides[axis] = view->strides[axis - 1];
+    }
+    view->shape[0] = extent;
+    view->strides[0] = stride;
+}
+
+/* A batch of products, one for each `run` of the depth, and then one for what is left. */
+static dunnage_status multiply_parts(dunnage_queue *queue, const dn_task *whole, int64_t run,
+                                     const dunnage_tensor *parts)
+{
+    const int last = whole->job.operands[DN_INPUT].rank - 1;
+    const int64_t depth = whole->job.operands[DN_INPUT].shape[last];
+    for (int64_t first = 0, count; first * run < depth; first += count) {
+        const int64_t left = depth - first * run, length = DN_MIN(run, left);
+        count = left / length;
+        dn_task task = {.job.kind = DN_JOB_MATMUL};
+        dn_task_add(&task, parts->storage, &parts->view);
+        dn_view_narrow(&task.job.operands[DN_DESTINATION], 0, first, count);
+        for (int i = DN_INPUT; i <= DN_WEIGHTS; i++) {
+            const int axis = i == DN_INPUT ? last : last - 1;
+            dn_view factor = whole->job.operands[i];
+            dn_view_narrow(&factor, axis, first * run, length);
+            prepend_axis(&factor, count, run * whole->job.operands[i].strides[axis]);
+            dn_task_add(&task, whole->storages[i], &factor);
+        }
+        DN_TRY(dn_queue_run(queue, 1, &task));
+    }
+    return DUNNAGE_OK;
+}
+
+/* The product's own steps follow the sum of its parts. */
+static dunnage_status add_parts(dunnage_queue *queue, const dn_task *whole,
+                                const dunnage_tensor *parts)
+{
+    dn_task task = {
+        .job = {.kind = DN_JOB_REDUCE, .reduce = {.axes = 1, .reduction = DUNNAGE_REDUCE_SUM}}};
+    dn_task_add(&task, whole->storages[DN_DESTINATION], &whole->job.operands[DN_DESTINATION]);
+    dn_task_add(&task, parts->storage, &parts->view);
+    add_own_steps(whole, &task);
+    for (int i = 0; i < task.job.operand_count; i++) {
+        if (i != DN_INPUT)
+            prepend_axis(&task.job.operands[i], 1, 0);
+    }
+    return dn_op_run(queue, 1, &task);
+}
+
+dunnage_status dn_compute_multiply_staged(dunnage_queue *queue, const dn_task *task, int64_t part)
+{
+    const dn_view *input = &task->job.operands[DN_INPUT];
+    const int64_t depth = input->shape[input->rank - 1], run = choose_run(depth, part);
+    dn_view view = task->job.operands[DN_DESTINATION];
+    view.dtype = DUNNAGE_FLOAT32;
+    prepend_axis(&view, dn_divide_up(depth, run), 0);
+    dn_view_pack_rows(&view);
+    dunnage_tensor *parts;
+    DN_TRY(dn_tensor_create_on(queue, &view, &parts));
+    dunnage_status status = multiply_parts(queue, task, run, parts);
+    if (!status)
+        status = add_parts(queue, task, parts);
+    dunnage_tensor_release(parts);
     return status;
 }
 

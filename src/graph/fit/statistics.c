@@ -4,12 +4,14 @@
 #include "graph/tracer.h"
 #include "ops/compute.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
     SHORTEST_ROW = 64,
     LONGEST_PART = 256,   /* So the parts' sums take a few percent of the tensor's bytes. */
     SMALLEST_SHARE = 256, /* A tensor so many times smaller than the largest is left whole. */
+    DEEP_RATIO = 64, /* Of a product's depth to its longer side, from which it is a statistic. */
 };
 
 typedef struct stager {
@@ -67,17 +69,23 @@ static void unmerge_axes(const stager *s, dn_term *term)
 
 /* ---- Which jobs ---- */
 
+static bool is_large(const stager *s, const dn_view *x)
+{
+    return dn_dtype_is_compute_float(x->dtype) && x->rank < DN_MAX_RANK &&
+           dn_dtype_bytes(x->dtype, dn_view_count(x)) >= s->largest / SMALLEST_SHARE;
+}
+
 static bool is_large_statistic(const stager *s, const dn_term *term)
 {
     const dn_job *job = &term->job;
     const dn_view *x = &job->operands[DN_INPUT];
     if (dn_job_kinds[job->kind].form != DN_FORM_ROWS || job->reduce.magnitudes)
         return false;
-    const bool gives_parts = !dn_job_keeps_shape(job) && s->reduced[term->values[DN_DESTINATION]];
-    return !gives_parts && dn_job_kinds[job->kind].inputs == 1 &&
-           dn_dtype_is_compute_float(x->dtype) && x->rank < DN_MAX_RANK &&
-           dn_row_length(x, job->reduce.axes) >= SHORTEST_ROW &&
-           dn_dtype_bytes(x->dtype, dn_view_count(x)) >= s->largest / SMALLEST_SHARE;
+    const int64_t length = dn_row_length(x, job->reduce.axes);
+    const bool gives_parts = !dn_job_keeps_shape(job) && length <= DN_ROW_PART &&
+                             s->reduced[term->values[DN_DESTINATION]];
+    return !gives_parts && dn_job_kinds[job->kind].inputs == 1 && length >= SHORTEST_ROW &&
+           is_large(s, x);
 }
 
 /* Many rows along one axis, as in a layer norm of tokens, are tiled as they are. */
@@ -101,6 +109,29 @@ static int64_t choose_part(const dn_job *job)
     return part;
 }
 
+/* A product that sums over all of a picture or a sequence, as attention across channels does, is a
+ * statistic too. This gives the depth of its parts, at which one part's factors take about as much
+ * as all parts' results; or 0 for any other job. */
+static int64_t choose_depth(const stager *s, const dn_term *term)
+{
+    const dn_job *job = &term->job;
+    if (job->kind != DN_JOB_MATMUL)
+        return 0;
+    for (int i = DN_INPUT; i <= DN_WEIGHTS; i++) {
+        const dn_value *factor = &s->whole->values.items[term->values[i]];
+        if (factor->constant || dn_value_persists(factor) || dn_job_is_packed(job) ||
+            job->matmul.panels || !is_large(s, &job->operands[i]))
+            return 0;
+    }
+    const dn_view *result = &job->operands[DN_DESTINATION];
+    const int last = result->rank - 1;
+    const int64_t rows = result->shape[last - 1], columns = result->shape[last];
+    const int64_t depth = job->operands[DN_INPUT].shape[last];
+    if (depth / DEEP_RATIO < DN_MAX(rows, columns))
+        return 0;
+    return lround(sqrt((double)depth * (double)DN_MIN(rows, columns)));
+}
+
 /* ---- Tracing ---- */
 
 /* Operands on one value get one storage, so that the stages see where they overlap. */
@@ -120,7 +151,7 @@ static dunnage_status name_operand(stager *s, const dn_term *term, int operand, 
     return DUNNAGE_OK;
 }
 
-static dunnage_status trace_stages(stager *s, const dn_term *term)
+static dunnage_status trace_stages(stager *s, const dn_term *term, int64_t part)
 {
     assert(term->job.operand_count > DN_INPUT);
     dn_task task = {.job = term->job};
@@ -131,7 +162,8 @@ static dunnage_status trace_stages(stager *s, const dn_term *term)
     /* The tracer would start another value where all of a written one is replaced. */
     s->tracer.ir.values.items[term->values[DN_DESTINATION]].written = false;
     if (!status)
-        status = dn_compute_run_staged(s->queue, &task, choose_part(&term->job));
+        status = term->job.kind == DN_JOB_MATMUL ? dn_compute_multiply_staged(s->queue, &task, part)
+                                                 : dn_compute_run_staged(s->queue, &task, part);
     assert(status || (task.storages[DN_DESTINATION] &&
                       task.storages[DN_DESTINATION]->traced.index == term->values[DN_DESTINATION]));
     for (int i = 0; i < term->job.operand_count; i++)
@@ -145,14 +177,16 @@ static dunnage_status add_node(stager *s, const dn_node *node, bool *changed)
         return dn_ir_copy_node(&s->tracer.ir, node);
     dn_term term;
     dn_term_load(node->terms, &term);
-    if (!is_large_statistic(s, &term))
-        return dn_ir_copy_node(&s->tracer.ir, node);
-    unmerge_axes(s, &term);
-    if (!crosses_tiles(&term.job))
+    int64_t part = choose_depth(s, &term);
+    if (is_large_statistic(s, &term)) {
+        unmerge_axes(s, &term);
+        part = crosses_tiles(&term.job) ? choose_part(&term.job) : 0;
+    }
+    if (!part)
         return dn_ir_copy_node(&s->tracer.ir, node);
     *changed = true;
     s->tracer.label = node->label;
-    return trace_stages(s, &term);
+    return trace_stages(s, &term, part);
 }
 
 /* Finds `largest` and `reduced`, from the last node to the first. */
