@@ -112,7 +112,9 @@ static dunnage_status emit_all(dn_emitter *emitter)
     for (; !worst && n < ir->nodes.count; n++) {
         const dn_node *node = &ir->nodes.items[n];
         DN_TRY(dn_emit(emitter, n, n + 1));
-        const bool computes = !dn_node_is_opaque(node) && !dn_node_is_crossing(ir, node);
+        /* The load is not checked, so a budget that repeats it must not change the verdict. */
+        const bool computes =
+            !dn_node_is_opaque(node) && !dn_node_is_crossing(ir, node) && !node->reloads;
         for (size_t t = 0; computes && !worst && t < node->term_count; t++) {
             dn_term_load(&node->terms[t], &term);
             DN_TRY(check_term(emitter, &term, &worst));

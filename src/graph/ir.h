@@ -71,6 +71,7 @@ typedef struct dn_node {
     dn_node_kind kind;
     uint32_t label;
     uint32_t lingers;  /* Its operands keep their memory for this many more nodes. */
+    bool reloads;      /* It is a piece of the load, which a fitted run repeats. */
     size_t term_count; /* 0 once it is removed. */
     dn_stored_term *terms;
     dn_call *call; /* Retained. */

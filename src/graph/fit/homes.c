@@ -9,8 +9,9 @@
 /* A weight this small costs more to start sending than to send. */
 enum { SMALL_WEIGHT = 64 << 10 };
 
-/* A recipe may read constants this small that are not in the caller's memory. They then stay. */
-enum { SMALL_INGREDIENT = 4 << 10 };
+/* A recipe may read constants that are not in the caller's memory, if they have at most these bytes
+ * or this part of what is made from them. They then stay. */
+enum { SMALL_INGREDIENT = 4 << 10, INGREDIENT_DIVISOR = 256 };
 
 /* A weight is not made again in each run from more than this many times its own bytes. */
 enum { MOST_RECIPE_RATIO = 8 };
@@ -49,12 +50,14 @@ static void find_recipes(dn_homes *h)
     }
     for (size_t n = 0; n < ir->load_count; n++) {
         const uint32_t result = dn_node_result(&ir->nodes.items[n]);
+        const uint64_t small =
+            DN_MAX(value_of(h, result)->size / INGREDIENT_DIVISOR, SMALL_INGREDIENT);
         uint64_t bytes = 0;
         for (dn_use_cursor use = {0}; dn_node_next(&ir->nodes.items[n], &use);) {
             const dn_value *read = value_of(h, use.value);
             const bool given = read->kind == DN_VALUE_GIVEN;
             if (use.value == result || (read->lasting && is_read_in_place(h, use.value)) ||
-                (given && !read->lasting && read->size <= SMALL_INGREDIENT))
+                (given && !read->lasting && read->size <= small))
                 continue;
             bytes = DN_MIN(bytes + read->size + h->recipe_bytes[use.value], DN_TOO_MANY_BYTES);
         }

@@ -155,6 +155,7 @@ static dunnage_status write_node(tile_writer *w, const dn_piece *pieces, size_t 
         DN_TRY(make_term(w, node->label, &pieces[count - 1 - i], &w->terms.items[i]));
     DN_TRY(pieces->facts->splits ? dn_launch_write(w->ir, node, &pieces->box, w->terms.items)
                                  : dn_ir_add_terms(w->ir, node->label, count, w->terms.items));
+    w->ir->nodes.items[w->ir->nodes.count - 1].reloads = pieces->node < w->tile.survey->begin;
     for (size_t i = 0; i < count; i++)
         DN_TRY(store_share(w, &pieces[i]));
     return DUNNAGE_OK;
