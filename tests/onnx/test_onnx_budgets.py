@@ -1,5 +1,6 @@
 """Imported models under budgets, and what the process then takes."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -56,6 +57,90 @@ def test_a_quarter_of_the_arena_gives_the_same_outputs(layer):
     assert fitted.report.arena_bytes <= budget
     tolerance = 1e-5 if layer == "group_norm" else 0
     assert np.abs(actual - expected).max() <= tolerance * np.abs(expected).max()
+
+
+# Each takes "wide" to "layer" by way of sums over the whole picture.
+STATISTICS = {
+    "response_norm": [
+        node("ReduceL2", "wide places", "lengths"),
+        node("ReduceMean", "lengths channels", "mean"),
+        node("Div", "lengths mean", "gains"),
+        node("Mul", "wide gains", "layer"),
+    ],
+    "attention_across_channels": [
+        node("Reshape", "wide heads", "queries"),
+        node("Tanh", "queries", "keys"),
+        node("Transpose", "keys", "columns", perm=[0, 2, 1]),
+        node("MatMul", "queries columns", "products"),
+        node("Mul", "products temperatures", "scores"),
+        node("Softmax", "scores", "shares"),
+        node("MatMul", "shares queries", "mixed"),
+        node("Shape", "wide", "shape"),
+        node("Reshape", "mixed shape", "layer"),
+    ],
+}
+
+
+@pytest.mark.parametrize("precision", [None, "float16"])
+@pytest.mark.parametrize("size", [(64, 80), (67, 79)], ids=["even", "ragged"])
+@pytest.mark.parametrize("layer", STATISTICS)
+def test_sums_over_a_picture_are_gathered_in_tiles(layer, size, precision):
+    x = floats(1, 1, *size)
+    weights = {
+        "widen": floats(32, 1, 1, 1),
+        "mix": floats(32, 32, 1, 1) / 8,
+        "narrow": floats(1, 32, 1, 1),
+        "places": ints(2, 3),
+        "channels": ints(1),
+        "heads": ints(2, 16, -1),
+        "temperatures": floats(2, 1, 1) / 4096,
+    }
+    nodes = [
+        node("Conv", "x widen", "first"),
+        node("Conv", "first mix", "wide"),
+        *STATISTICS[layer],
+        node("Conv", "layer narrow"),
+    ]
+    source = make_model(nodes, {"x": x}, weights).SerializeToString()
+    whole = dunnage.Model(source, "cpu", precision=precision)
+    expected = whole.run({"x": x})["y"]
+    budget = whole.report.arena_bytes // 6
+    fitted = dunnage.Model(source, "cpu", precision=precision, arena_budget=budget)
+    error = np.abs(fitted.run({"x": x})["y"] - expected).max()
+    assert error <= (5e-3 if precision else 1e-5) * np.abs(expected).max()
+
+
+def test_the_large_nodes_of_a_long_graph_get_more_tiles():
+    """An upscaler's many layers are small, and its last few are large."""
+    names = ["x", *(f"v{i}" for i in range(500))]
+    nodes = [node("Conv", f"{a} same", b) for a, b in itertools.pairwise(names)]
+    nodes += [node("Conv", f"{names[-1]} widen", "wide"), node("Conv", "wide narrow")]
+    shapes = {"same": (1, 1), "widen": (256, 1), "narrow": (1, 256)}
+    weights = {name: floats(*shape, 1, 1) for name, shape in shapes.items()}
+    model = make_model(nodes, {"x": (np.float32, (1, 1, 512, 512))}, weights)
+    plan = dunnage.Model(model.SerializeToString(), "cpu").plan(profile="discrete")
+    assert plan.least_budget_bytes < plan.peak_bytes // 500
+
+
+def test_a_table_of_distances_is_made_in_tiles_and_stays_unchecked():
+    """The load's logarithm of 0 is thrown away, as in T5's position bias."""
+    length = 1100
+    x = floats(length, 4)
+    nodes = [
+        node("Range", "zero length one", "places"),
+        node("Unsqueeze", "places last", "column"),
+        node("Sub", "column places", "offsets"),
+        node("Abs", "offsets", "distances"),
+        node("Log", "distances", "logarithms"),
+        node("Max", "logarithms zero", "table"),
+        node("MatMul", "table x"),
+    ]
+    numbers = {"zero": 0, "one": 1, "length": length}
+    weights = {name: np.float32(number) for name, number in numbers.items()} | {"last": ints(1)}
+    source = make_model(nodes, {"x": x}, weights).SerializeToString()
+    expected = dunnage.Model(source, "cpu", check_finite=True).run({"x": x})["y"]
+    fitted = dunnage.Model(source, "cpu", check_finite=True, memory_budget=1 << 20)
+    np.testing.assert_array_equal(fitted.run({"x": x})["y"], expected)
 
 
 # Prints how much a field of the process's status grows by, from before the model to after its run.
