@@ -19,8 +19,7 @@ static bool halve(dn_view *view)
     return even;
 }
 
-/* False, and the view is spoilt, if its elements are not whole bytes or it has no axis to spare. */
-static bool view_as_bytes(dn_view *view)
+bool dn_view_as_bytes(dn_view *view)
 {
     const int size = dunnage_dtype_bits(view->dtype) / 8;
     if (size == 0)
@@ -41,7 +40,7 @@ static bool copy_bytes(dn_job *copy)
 {
     dn_move_normalise(copy);
     dn_view to = copy->operands[DN_DESTINATION], from = copy->operands[1];
-    if (!view_as_bytes(&to) || !view_as_bytes(&from))
+    if (!dn_view_as_bytes(&to) || !dn_view_as_bytes(&from))
         return false;
     dn_job_copy(copy, &to, &from);
     dn_move_normalise(copy);

@@ -20,6 +20,10 @@ static inline bool dn_node_is_crossing(const dn_ir *ir, const dn_node *node)
            ir->values.items[term->values[0]].home != ir->values.items[term->values[1]].home;
 }
 
+/* Gives the view one more axis, for an element's bytes. False, and the view is spoilt, if its
+ * elements are not whole bytes or it has no axis to spare. */
+bool dn_view_as_bytes(dn_view *view);
+
 /* Gives the copy as that route needs it. For a transfer it is of bytes, and of rank 2: the runs,
  * and the bytes of each. */
 dn_crossing_route dn_crossing_plan(const dn_ir *ir, const dn_node *node, dn_job *copy);

@@ -143,6 +143,26 @@ def test_a_table_of_distances_is_made_in_tiles_and_stays_unchecked():
     np.testing.assert_array_equal(fitted.run({"x": x})["y"], expected)
 
 
+@pytest.mark.parametrize("precision", [None, "bfloat16"])
+@pytest.mark.parametrize("tied", [False, True], ids=["alone", "tied"])
+@pytest.mark.parametrize("shift", range(4))
+def test_embeddings_are_gathered_from_the_file(tmp_path, shift, tied, precision):
+    """The table lies at each alignment in turn, and a copy of one column takes 160 kB."""
+    x = ints(7, -1, 39999, 0, 123).reshape(1, -1)
+    nodes = [node("Gather", "table x", "rows"), node("Add", "rows bias")]
+    weights = {"table": floats(40000, 8), "bias": floats(8)}
+    if tied:
+        nodes += [node("Transpose", "table", "head"), node("MatMul", "y head", "logits")]
+    model = make_model(nodes, {"x": x}, weights, "y logits" if tied else "y")
+    model.producer_name = "p" * (1 + shift)
+    path = save(model, tmp_path)
+    expected = dunnage.Model(path, "cpu", precision=precision).run({"x": x})
+    fitted = dunnage.Model(path, "cpu", precision=precision, memory_budget=100_000)
+    np.testing.assert_equal(fitted.run({"x": x}), expected)
+    with pytest.raises(IndexError):
+        fitted.run({"x": x + 1})
+
+
 # Prints how much a field of the process's status grows by, from before the model to after its run.
 GROWTH = """
 import re, sys, dunnage, numpy as np

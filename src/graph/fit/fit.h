@@ -33,6 +33,11 @@ typedef struct dn_budget {
     dn_pace float32, float16;
 } dn_budget;
 
+static inline bool dn_budget_allows(const dn_budget *budget, dunnage_rewrite rewrite)
+{
+    return !(budget->disabled_rewrites >> rewrite & 1);
+}
+
 /* The budget that a user must give, for a program to have `memory_bytes`. */
 static inline uint64_t dn_budget_in_all(const dn_budget *budget, uint64_t memory_bytes)
 {

@@ -56,11 +56,6 @@ uint64_t dn_homes_spare_bytes(const dn_homes *homes);
 /* In place of any earlier choice. */
 void dn_homes_choose(dn_homes *homes, dn_policy policy);
 
-static inline bool dn_budget_allows(const dn_budget *budget, dunnage_rewrite rewrite)
-{
-    return !(budget->disabled_rewrites >> rewrite & 1);
-}
-
 static inline bool dn_homes_can_park(const dn_homes *homes)
 {
     return dn_budget_allows(homes->budget, DUNNAGE_REWRITE_PARK) && !homes->budget->cpu;

@@ -3,6 +3,7 @@
  * would be live all the while, with the wide halo that only the skip's early readers need. */
 #include "graph/fit/parts.h"
 
+#include "graph/fit/tables.h"
 #include "layout/strides.h"
 
 #include <stdlib.h>
@@ -109,7 +110,8 @@ static dunnage_status add_redirected(dn_ir *parted, skip *skips, const dn_node *
     return dn_ir_add_terms(parted, node->label, 1, &term);
 }
 
-static dunnage_status add_node(dn_ir *parted, skip *skips, const dn_node *node)
+static dunnage_status add_node(dn_ir *parted, const dn_budget *budget, skip *skips,
+                               const dn_node *node)
 {
     bool redirected = false;
     for (dn_use_cursor use = {0}; dn_node_next(node, &use);) {
@@ -120,6 +122,12 @@ static dunnage_status add_node(dn_ir *parted, skip *skips, const dn_node *node)
     if (redirected)
         return add_redirected(parted, skips, node);
 
+    bool added = false;
+    if (budget->cpu && dn_budget_allows(budget, DUNNAGE_REWRITE_STREAM))
+        DN_TRY(dn_fit_gather_bytes(parted, node, &added));
+    if (added)
+        return DUNNAGE_OK;
+
     dn_node part = *node;
     const size_t count =
         part.kind == DN_NODE_MOVE && part.term_count <= MOST_PARTS ? part.term_count : 1;
@@ -129,17 +137,17 @@ static dunnage_status add_node(dn_ir *parted, skip *skips, const dn_node *node)
     return DUNNAGE_OK;
 }
 
-dunnage_status dn_fit_part(const dn_ir *whole, bool tiles, dn_ir *parted)
+dunnage_status dn_fit_part(const dn_ir *whole, const dn_budget *budget, dn_ir *parted)
 {
     DN_TRY(dn_ir_derive(whole, parted));
     skip *skips = DN_TABLE(skip, whole->values.count);
     if (!skips)
         return DN_FAIL_MEMORY();
-    if (tiles)
+    if (dn_budget_allows(budget, DUNNAGE_REWRITE_TILE))
         find_skips(whole, skips);
     dunnage_status status = DUNNAGE_OK;
     for (size_t n = whole->load_count; !status && n < whole->nodes.count; n++)
-        status = add_node(parted, skips, &whole->nodes.items[n]);
+        status = add_node(parted, budget, skips, &whole->nodes.items[n]);
     free(skips);
     return status;
 }

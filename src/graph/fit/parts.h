@@ -3,9 +3,9 @@
 #ifndef DN_GRAPH_FIT_PARTS_H
 #define DN_GRAPH_FIT_PARTS_H
 
-#include "graph/ir.h"
+#include "graph/fit/fit.h"
 
 /* `parted` borrows from `whole`. The caller frees it, also on failure. */
-dunnage_status dn_fit_part(const dn_ir *whole, bool tiles, dn_ir *parted);
+dunnage_status dn_fit_part(const dn_ir *whole, const dn_budget *budget, dn_ir *parted);
 
 #endif

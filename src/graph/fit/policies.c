@@ -25,7 +25,7 @@ dunnage_status dn_fitter_create(const dn_ir *whole, const dn_budget *budget, dn_
 {
     *f = (dn_fitter){whole, .budget = *budget, .effort = DN_FITTING_EFFORT};
     const bool tiles = dn_budget_allows(budget, DUNNAGE_REWRITE_TILE);
-    DN_TRY(dn_fit_part(whole, tiles, &f->parted));
+    DN_TRY(dn_fit_part(whole, budget, &f->parted));
     bool staged = false;
     if (dn_budget_allows(budget, DUNNAGE_REWRITE_STATISTICS) && tiles)
         DN_TRY(dn_fit_stage_statistics(&f->parted, &f->staged, &staged));

@@ -76,8 +76,12 @@ bool dn_tile_keeps(const dn_chain_tile *tile, uint32_t v)
 bool dn_tile_picks_in_place(const dn_chain_tile *tile, const dn_term_facts *facts, int operand)
 {
     const uint32_t v = facts->term.values[operand];
-    return dn_term_picks_from(facts, operand) && tile->homes->values[v].home == DN_HOME_HOST &&
-           tile->survey->values[v].last_write < tile->survey->begin;
+    if (!dn_term_picks_from(facts, operand) ||
+        tile->survey->values[v].last_write >= tile->survey->begin)
+        return false;
+    const dn_home home = tile->homes->values[v].home;
+    const bool bytes = facts->term.job.operands[operand].dtype == DUNNAGE_UINT8;
+    return home == DN_HOME_HOST || (home == DN_HOME_CALLER && tile->homes->budget->cpu && bytes);
 }
 
 static dn_tile_value *touch(dn_chain_tile *tile, uint32_t v)

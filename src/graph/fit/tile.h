@@ -85,7 +85,8 @@ bool dn_tile_fetches(const dn_chain_tile *tile, uint32_t value);
 /* Whether a copy that is fetched serves the next tile too, if that holds the same box. */
 bool dn_tile_keeps(const dn_chain_tile *tile, uint32_t value);
 
-/* Whether the operand is a table in host memory, of which a kernel fetches the rows itself. */
+/* Whether the operand is a table in host memory, of which a kernel fetches the rows itself. The CPU
+ * reaches one in the caller's too, as bytes. */
 bool dn_tile_picks_in_place(const dn_chain_tile *tile, const dn_term_facts *facts, int operand);
 
 /* The aligned box of that copy. */
