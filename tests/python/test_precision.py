@@ -108,6 +108,25 @@ def test_angles_and_statistics_stay_wide(device):
     close(sums.numpy(), ((x.astype(np.float64) @ w) ** 2).sum(1), 4e-3)
 
 
+def test_squares_stay_wide_while_they_are_padded_and_pooled(device):
+    """PyTorch exports a local response norm so."""
+    source = model_of(
+        """norm (float[1, 8, 8] x) => (float[1, 8, 8] y) {
+            h = MatMul(x, w)
+            squares = Mul(h, h)
+            padded = Pad(squares, pads)
+            means = AveragePool<kernel_shape = [3]>(padded)
+            roots = Sqrt(means)
+            y = Div(h, roots)
+        }""",
+        w=300 * normal(8, 8),
+        pads=np.array([0, 0, 1, 0, 0, 1]),
+    )
+    x = {"x": normal(1, 8, 8)}
+    narrow = dunnage.Model(source, device, precision="float16")
+    close(narrow.run(x)["y"], dunnage.Model(source, device).run(x)["y"], 5e-3)
+
+
 def test_masks_do_not_become_infinite(device):
     w, x = normal(16, 4), normal(2, 16)
     mask = np.float32([[0, LOWEST, 0, 0], [LOWEST] * 4])

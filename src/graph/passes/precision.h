@@ -10,6 +10,7 @@ typedef struct dn_typing {
     bool exact;   /* It leads to an angle, an index or a mask, and so is not rounded. */
     bool huge;    /* It may hold a mask's constant, which the precision cannot. */
     bool scanned; /* Of a given constant: `huge` is known. */
+    bool ranged;  /* It holds powers or partial sums, which may be beyond the precision. */
     bool rounded; /* It follows from a narrow product. */
     bool linked;  /* It is what an elementwise move continues from. */
     uint32_t readers, writers, last_write;

@@ -191,6 +191,18 @@ static bool needs_range(const dn_term *term)
             term->values[last->a.operand] == term->values[job->move.source]);
 }
 
+/* Whether the job only moves, pads or pools what needs the range, as a local response norm does. */
+static bool passes_range(const dn_term *term, const dn_typing *typings)
+{
+    const dn_job *job = &term->job;
+    if (job->kind != DN_JOB_MOVE)
+        return job->kind == DN_JOB_POOL && typings[term->values[DN_INPUT]].ranged;
+    bool passes = typings[term->values[job->move.source]].ranged;
+    for (int s = 0; s < job->step_count; s++)
+        passes &= job->steps[s].op == DN_STEP_BORDER;
+    return passes;
+}
+
 /* A chain of elementwise ops rounds once, at its end. It continues from the latest result that only
  * it reads, which is the one that the passes will keep out of memory. */
 static void link_chain(const dn_term *term, dn_typing *typings)
@@ -214,7 +226,8 @@ static void spread(const dn_ir *ir, size_t n, const dn_term *term, dn_typing *ty
     result->huge |= job->kind == DN_JOB_MOVE && passes_huge(ir, term, typings);
     if (n < ir->load_count || gives_statistics(job))
         return;
-    result->fixed |= needs_range(term);
+    result->ranged |= needs_range(term) || passes_range(term, typings);
+    result->fixed |= result->ranged;
     result->rounded |= dn_precision_factors(ir, typings, term) != 0;
     for (int i = 1; i < job->operand_count; i++)
         result->rounded |=
