@@ -93,7 +93,9 @@ static bool offer(search *s, dn_chain_cost cost)
     const double before = s->scores[begin], to_beat = score_to_beat(s, end);
     if (before >= to_beat || !tiles_are_independent(s, &s->tile))
         return false;
-    const dn_chain_tile *tile = complete(s, s->tile.index);
+    /* What is recomputed only adds to the cost, and takes long to work out. */
+    const bool may_win = score_of(s, before, &cost) < to_beat;
+    const dn_chain_tile *tile = may_win ? complete(s, s->tile.index) : &s->tile;
     if (tile->grid->tiles * tile->steps >
         DN_MAX(s->pieces[end] - s->pieces[begin], s->even_tiles * LONG_CHAIN))
         return false;
