@@ -26,6 +26,7 @@ LAYERS = {
         for mode in ("nearest", "linear", "cubic")
     },
     "reflected": [node("Pad", "wide pads", "layer", mode="reflect")],
+    "log_softmax": [node("LogSoftmax", "wide", "layer", axis=1)],
     "group_norm": [
         node("Reshape", "wide flat", "groups"),
         node("InstanceNormalization", "groups pair pair", "normalized"),

@@ -109,6 +109,7 @@ LIKE_ONNX_RUNTIME = [
     form("LogSoftmax", 11, X),
     form("LogSoftmax", 13, 50 * X, axis=1),
     form("LogSoftmax", 13, X[:, :0]),
+    form("LogSoftmax", 13, np.float32([[3, 3, 1], [2, 2, 2], [0, -200, 0]])),
     form("Hardmax", 11, np.round(X), axis=2),
     form("Hardmax", 13, np.round(X), axis=0),
     form("SoftmaxCrossEntropyLoss", 12, X, CLASSES, floats(4) ** 2, outputs="y z", ignore_index=0),

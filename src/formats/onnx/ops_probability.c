@@ -1,39 +1,24 @@
 /* LogSoftmax and Hardmax, and the losses that are made from logarithms of probabilities. */
 #include "formats/onnx/formulas.h"
 
-static dunnage_tensor *first_largest(dn_import *node, dunnage_tensor *x, int axis)
-{
-    return DN_OP(node, dunnage_op_argmax, x, axis, NULL);
-}
-
-/* `x` with a number at one place of each row. */
-static dunnage_tensor *put(dn_import *node, dunnage_tensor *x, dunnage_tensor *places, int axis,
-                           double number)
-{
-    const dn_import_type type = dn_import_type_of(places);
-    dunnage_tensor *numbers =
-        DN_VIEW(node, dunnage_tensor_broadcast, dn_import_number_like(node, x, number), type.rank,
-                type.shape);
-    return DN_OP(node, dunnage_op_scatter_elements, x, places, numbers, axis,
-                 DUNNAGE_OPTIONS(dunnage_index_options, .mode = DUNNAGE_INDEX_CLAMP));
-}
-
-/* The largest term, which is 1, is left out of the sum, so that a class that is nearly certain
- * keeps the digits of its logarithm. */
+/* One largest term, which is 1, is left out of the sum, so that a class that is nearly certain
+ * keeps the digits of its logarithm. Those that equal it are counted apart. */
 static dunnage_tensor *log_softmax(dn_import *node, dunnage_tensor *x, int axis)
 {
     if (dn_import_type_of(x).shape[axis] == 0)
         return x;
-    dunnage_tensor *places = first_largest(node, x, axis);
-    dunnage_tensor *largest =
-        DN_OP(node, dunnage_op_gather_elements, x, places, axis,
-              DUNNAGE_OPTIONS(dunnage_index_options, .mode = DUNNAGE_INDEX_CLAMP));
+    dunnage_tensor *largest = dn_import_reduce_axis(node, DUNNAGE_REDUCE_MAX, x, axis);
     dunnage_tensor *terms =
         dn_import_unary(node, DUNNAGE_EXP, DN_APPLY(node, x, SUBTRACT, largest));
-    dunnage_tensor *rest =
-        dn_import_reduce_axis(node, DUNNAGE_REDUCE_SUM, put(node, terms, places, axis, 0), axis);
-    dunnage_tensor *logarithm = dn_import_log1p(node, rest);
-    return DN_APPLY(node, DN_APPLY(node, x, SUBTRACT, largest), SUBTRACT, logarithm);
+    dunnage_tensor *is_largest = DN_APPLY(node, x, EQUAL, largest);
+    dunnage_tensor *smaller = dn_import_reduce_axis(
+        node, DUNNAGE_REDUCE_SUM, dn_import_replace(node, is_largest, 0, terms), axis);
+    dunnage_tensor *equal =
+        dn_import_reduce_axis(node, DUNNAGE_REDUCE_SUM,
+                              dn_import_cast(node, is_largest, dn_import_type_of(x).dtype), axis);
+    dunnage_tensor *rest = DN_APPLY(node, DN_APPLY(node, equal, SUBTRACT, 1), ADD, smaller);
+    return DN_APPLY(node, DN_APPLY(node, x, SUBTRACT, largest), SUBTRACT,
+                    dn_import_log1p(node, rest));
 }
 
 static dunnage_tensor *hardmax(dn_import *node, dunnage_tensor *x, int axis)
@@ -41,8 +26,13 @@ static dunnage_tensor *hardmax(dn_import *node, dunnage_tensor *x, int axis)
     const dn_import_type type = dn_import_type_of(x);
     if (type.shape[axis] == 0)
         return x;
-    return put(node, dn_import_zeros(node, type.dtype, type.rank, type.shape),
-               first_largest(node, x, axis), axis, 1);
+    dunnage_tensor *places = DN_OP(node, dunnage_op_argmax, x, axis, NULL);
+    const dn_import_type rows = dn_import_type_of(places);
+    dunnage_tensor *ones = DN_VIEW(node, dunnage_tensor_broadcast,
+                                   dn_import_number_like(node, x, 1), rows.rank, rows.shape);
+    return DN_OP(node, dunnage_op_scatter_elements,
+                 dn_import_zeros(node, type.dtype, type.rank, type.shape), places, ones, axis,
+                 DUNNAGE_OPTIONS(dunnage_index_options, .mode = DUNNAGE_INDEX_CLAMP));
 }
 
 enum { LOG_SOFTMAX, HARDMAX };
