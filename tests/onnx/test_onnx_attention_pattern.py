@@ -168,3 +168,14 @@ def test_a_query_that_sees_no_key(name, device):
 @pytest.mark.parametrize("name", LOOKALIKES)
 def test_other_formulas_are_computed_as_written(name):
     assert stores_scores(LOOKALIKES[name])
+
+
+def test_keys_on_the_floor_of_float16_weigh_alike():
+    g = Graph(np.float16)
+    feed = {name: FEED[name].astype(np.float16) for name in "qkv"}
+    for name, array in feed.items():
+        g.input(name, array.shape, array.dtype)
+    mask = np.where(SEEN, 0, -np.inf).astype(np.float16)
+    g.output("y", attend(g, lambda s: g.Max(g.Add(s, mask), -65504.0)))
+    y = dunnage.Model(g.model().SerializeToString(), "cpu").run(feed)["y"]
+    np.testing.assert_allclose(y[1, :, 3], FEED["v"][1].mean(axis=1), atol=2e-3)

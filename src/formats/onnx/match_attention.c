@@ -2,6 +2,7 @@
 #include "formats/onnx/match_attention.h"
 
 #include "formats/onnx/attention.h"
+#include "formats/onnx/formulas.h"
 
 #include <float.h>
 #include <math.h>
@@ -273,7 +274,7 @@ static double addend_for(dn_import *node, const dn_match_formula *formula, dn_ma
         return fill < -FLT_MAX ? -INFINITY : fill;
     if (fill <= SMALLEST_FILL && formula->mask_count == 1)
         return ABSORBING_FILL;
-    /* Beside another mask it has to keep its size. That absorbs scores in its own type. */
+    /* Beside another mask it has to keep its size, which will do if float16 rounds the sum. */
     for (int i = 0; fill == LOWEST_FLOAT16 && i <= mask.place; i++) {
         if (dn_match_type(node, formula->scores[i]).dtype == DUNNAGE_FLOAT16)
             return fill;
@@ -326,7 +327,11 @@ static dunnage_tensor *join_masks(dn_import *node, const dn_match_formula *formu
             x = dn_import_widen(node, x);
             sum = sum ? dn_import_binary(node, DUNNAGE_ADD, sum, x) : x;
         } else if (mask->kind == DN_MASK_FLOOR) {
-            sum = dn_import_with_number(node, DUNNAGE_MAX, sum, addends[i]);
+            /* Keys on the floor are equal whatever their scores, so they get a fill that absorbs
+             * those. */
+            dunnage_tensor *raised = DN_APPLY(node, sum, MAX, addends[i]);
+            sum = dn_import_replace(node, DN_APPLY(node, raised, EQUAL, addends[i]),
+                                    fmin(addends[i], ABSORBING_FILL), sum);
         } else {
             dunnage_tensor *kept =
                 sum ? sum : dn_import_scalar(node, DUNNAGE_FLOAT32, dunnage_real(0));
