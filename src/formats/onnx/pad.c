@@ -61,8 +61,8 @@ dunnage_tensor *dn_import_pad(dn_import *node)
     return DN_OP(node, dunnage_op_pad, x, padding.before, padding.after, &padding.options);
 }
 
-/* A window takes no padding of the batch or the channels, and gains nothing from any that would
- * fill it. */
+/* A window takes no padding of the batch or the channels, and each side's must stay smaller than
+ * the window. */
 static bool suits_window(const onnx_padding *padding, const dn_import_window *window)
 {
     bool suits = padding->options.mode == DUNNAGE_PAD_CONSTANT && padding->options.value.real == 0;

@@ -5,14 +5,14 @@
 #include "graph/passes/passes.h"
 
 typedef struct dn_typing {
-    bool changes; /* It is stored in the graph's precision, and not as it was traced. */
-    bool fixed;   /* Some use of it needs the type that it has. */
-    bool exact;   /* It leads to an angle, an index or a mask, and so is not rounded. */
-    bool huge;    /* It may hold a mask's constant, which the precision cannot. */
-    bool scanned; /* Of a given constant: `huge` is known. */
-    bool ranged;  /* It holds powers or partial sums, which may be beyond the precision. */
-    bool rounded; /* It follows from a narrow product. */
-    bool linked;  /* It is what an elementwise move continues from. */
+    bool changes;     /* It is stored in the graph's precision, and not as it was traced. */
+    bool fixed;       /* Some use of it needs the type that it has. */
+    bool exact;       /* It leads to an angle, an index or a mask, and so is not rounded. */
+    bool huge;        /* It may hold a mask's constant, which the precision cannot. */
+    bool scanned;     /* Of a given constant: `huge` is known. */
+    bool needs_range; /* It holds powers or partial sums, which may be beyond the precision. */
+    bool rounded;     /* It follows from a narrow product. */
+    bool linked;      /* It is what an elementwise move continues from. */
     uint32_t readers, writers, last_write;
     uint32_t twin; /* A current copy in the graph's precision, or 0, which no copy can be. */
 } dn_typing;

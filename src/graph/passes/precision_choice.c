@@ -178,7 +178,7 @@ static bool gives_statistics(const dn_job *job)
 }
 
 /* Partial sums; and powers, which leave a narrow range long before their bases do. */
-static bool needs_range(const dn_term *term)
+static bool may_overflow(const dn_term *term)
 {
     const dn_job *job = &term->job;
     if (job->kind == DN_JOB_ATTENTION)
@@ -196,8 +196,8 @@ static bool passes_range(const dn_term *term, const dn_typing *typings)
 {
     const dn_job *job = &term->job;
     if (job->kind != DN_JOB_MOVE)
-        return job->kind == DN_JOB_POOL && typings[term->values[DN_INPUT]].ranged;
-    bool passes = typings[term->values[job->move.source]].ranged;
+        return job->kind == DN_JOB_POOL && typings[term->values[DN_INPUT]].needs_range;
+    bool passes = typings[term->values[job->move.source]].needs_range;
     for (int s = 0; s < job->step_count; s++)
         passes &= job->steps[s].op == DN_STEP_BORDER;
     return passes;
@@ -226,8 +226,8 @@ static void spread(const dn_ir *ir, size_t n, const dn_term *term, dn_typing *ty
     result->huge |= job->kind == DN_JOB_MOVE && passes_huge(ir, term, typings);
     if (n < ir->load_count || gives_statistics(job))
         return;
-    result->ranged |= needs_range(term) || passes_range(term, typings);
-    result->fixed |= result->ranged;
+    result->needs_range |= may_overflow(term) || passes_range(term, typings);
+    result->fixed |= result->needs_range;
     result->rounded |= dn_precision_factors(ir, typings, term) != 0;
     for (int i = 1; i < job->operand_count; i++)
         result->rounded |=

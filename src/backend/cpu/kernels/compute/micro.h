@@ -47,7 +47,7 @@ typedef enum dn_tap_mode {
     DN_TAPS_SCALED,   /* It has one for all. */
 } dn_tap_mode;
 
-/* Joins blocks of rows × columns into the totals. They lie in `count`
+/* Joins blocks of rows × columns into the totals. The blocks lie in `count`
  * lines of `length`, which start that far past `inputs` and `weights` and go on by the steps. */
 typedef struct dn_taps {
     float *totals;

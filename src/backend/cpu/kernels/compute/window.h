@@ -34,8 +34,8 @@ static inline bool dn_window_is_mean(const dn_job *job)
     return job->kind == DN_JOB_POOL && job->pool.reduction == DUNNAGE_REDUCE_MEAN;
 }
 
-/* Each computes the job, or returns false if it is of another kind: one whose channels would not
- * fill the lanes, and one of float32 with the channels innermost. */
+/* Each computes the job if it is of its kind, and else returns false. The first takes channels that
+ * would not fill the lanes, and the second float32 with the channels innermost. */
 bool dn_cpu_window_planes(const dn_computation *c);
 bool dn_cpu_window_lines(const dn_computation *c);
 

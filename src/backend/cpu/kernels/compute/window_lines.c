@@ -83,7 +83,7 @@ static void join_band(const dn_computation *c, dn_taps taps, const place_run *ru
     }
 }
 
-/* The totals rather hold all the channels than many places, so that the input is read in order. */
+/* The totals hold all the channels rather than many places, so that the input is read in order. */
 static int64_t total_pitch(const dn_computation *c)
 {
     return DN_MIN(dn_divide_up(c->problem.columns, DN_SIMD_VALUES) * DN_SIMD_VALUES,
