@@ -44,10 +44,7 @@ static int64_t run_length(const dn_problem *problem, int64_t row, const int64_t 
 {
     const int last = problem->spatial_rank - 1;
     const dn_slide *slide = &problem->slides[last];
-    const int64_t room = slide->extent - 1 - corner[last] - (slide->taps - 1) * slide->dilation;
-    if (corner[last] < 0 || room < 0)
-        return 1;
-    return DN_MIN(room / slide->stride + 1, slide->places - row % slide->places);
+    return dn_places_alike(slide, corner[last], slide->places - row % slide->places);
 }
 
 typedef struct run_room {

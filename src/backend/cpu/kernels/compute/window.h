@@ -9,13 +9,27 @@ typedef struct dn_tap_range {
     int64_t first, count;
 } dn_tap_range;
 
+/* From the first tap to the last. */
+static inline int64_t dn_slide_reach(const dn_slide *slide)
+{
+    return (slide->taps - 1) * slide->dilation;
+}
+
+/* How many places, from the one at `corner` and up to `most`, have the same taps inside the input.
+ */
+static inline int64_t dn_places_alike(const dn_slide *slide, int64_t corner, int64_t most)
+{
+    const int64_t spare = slide->extent - 1 - corner - dn_slide_reach(slide);
+    return corner < 0 || spare < 0 ? 1 : DN_MIN(spare / slide->stride + 1, most);
+}
+
 /* The taps of one axis that fall inside the input, or inside it and its padding, when the first
  * reads the coordinate `corner`. */
 static inline dn_tap_range dn_taps_inside(const dn_slide *slide, int64_t corner, bool with_padding)
 {
     const int64_t skipped = with_padding ? 0 : DN_MAX(-corner, 0);
     const int64_t left = slide->extent + (with_padding ? slide->after : 0) - corner;
-    if (skipped == 0 && left > (slide->taps - 1) * slide->dilation)
+    if (skipped == 0 && left > dn_slide_reach(slide))
         return (dn_tap_range){0, slide->taps};
     const int64_t first = dn_divide_up(skipped, slide->dilation);
     const int64_t end = DN_MIN(dn_divide_up(DN_MAX(left, 0), slide->dilation), slide->taps);

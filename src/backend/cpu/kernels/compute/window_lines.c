@@ -60,12 +60,9 @@ static void find_tap_lines(const dn_computation *c, const int64_t *corner, int a
 
 static void find_runs(const dn_slide *slide, int64_t corner, int64_t places, place_run *run)
 {
-    for (; places > 0; places -= run->places, corner += run++->places * slide->stride) {
-        const int64_t spare = slide->extent - 1 - corner - (slide->taps - 1) * slide->dilation;
-        const bool inside = corner >= 0 && spare >= 0;
-        *run = (place_run){inside ? DN_MIN(spare / slide->stride + 1, places) : 1,
+    for (; places > 0; places -= run->places, corner += run++->places * slide->stride)
+        *run = (place_run){dn_places_alike(slide, corner, places),
                            dn_taps_inside(slide, corner, false)};
-    }
 }
 
 /* `taps` has the line's taps, and the totals and the starts of its first place and channel. */

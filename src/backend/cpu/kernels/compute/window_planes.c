@@ -45,11 +45,6 @@ typedef struct plane_room {
     const float *inputs[MOST_TAPS], *weights[MOST_TAPS];
 } plane_room;
 
-static int64_t reach_of(const dn_slide *slide)
-{
-    return (slide->taps - 1) * slide->dilation;
-}
-
 static int64_t plane_taps(const plane_blocking *b)
 {
     return b->down.slide.taps * b->across.slide.taps;
@@ -82,7 +77,7 @@ static void copy_plane(const plane_blocking *b, const plane_block *block, int64_
 {
     const dn_slide *slide = &b->across.slide;
     const dn_slide lines = {.taps = b->height, .dilation = 1, .extent = b->down.slide.extent};
-    const dn_slide columns = {.taps = block->places + reach_of(slide) / slide->stride,
+    const dn_slide columns = {.taps = block->places + dn_slide_reach(slide) / slide->stride,
                               .dilation = slide->stride,
                               .extent = slide->extent};
     const dn_tap_range y = dn_taps_inside(&lines, block->top, false);
@@ -234,13 +229,13 @@ static bool choose_blocks(plane_blocking *b)
     const int64_t widest = DN_MAX(BLOCK_WIDTH, BLOCK_PLACES / down->places / vector * vector);
     b->across.share = DN_MIN(across->places, widest);
     b->total_pitch = dn_divide_up(b->across.share, vector) * vector;
-    b->phases = DN_MIN(across->stride, reach_of(across) + 1);
-    b->pitch = b->total_pitch + reach_of(across) / across->stride;
+    b->phases = DN_MIN(across->stride, dn_slide_reach(across) + 1);
+    b->pitch = b->total_pitch + dn_slide_reach(across) / across->stride;
 
-    const int64_t spare = COPY_FLOATS / b->phases / b->pitch - reach_of(down) - 1;
+    const int64_t spare = COPY_FLOATS / b->phases / b->pitch - dn_slide_reach(down) - 1;
     b->down.share =
         DN_MIN(DN_MIN(down->places, BLOCK_PLACES / b->total_pitch), spare / down->stride + 1);
-    b->height = (b->down.share - 1) * down->stride + reach_of(down) + 1;
+    b->height = (b->down.share - 1) * down->stride + dn_slide_reach(down) + 1;
     return spare >= 0;
 }
 

@@ -35,6 +35,14 @@ DN_INLINE dn_floats dn_round(dn_floats x)
 #endif
 }
 
+/* 2^n as two factors, so that scaling by both reaches denormals and infinity. */
+DN_INLINE void dn_split_scale(dn_uints n, dn_floats factors[2])
+{
+    const dn_uints biased = n + 2 * 127, half = biased >> 1;
+    factors[0] = (dn_floats)(half << 23);
+    factors[1] = (dn_floats)((biased - half) << 23);
+}
+
 /* e^(x + rest), for |x| up to 170 and a small rest that x has no bits for. */
 DN_INLINE dn_floats dn_exp_of_sum(dn_floats x, dn_floats rest)
 {
@@ -54,9 +62,9 @@ DN_INLINE dn_floats dn_exp_of_sum(dn_floats x, dn_floats rest)
 #if DN_VECTOR_BYTES == 64
     return _mm512_scalef_ps(power, twos);
 #else
-    /* Scaling in two halves reaches denormals and infinity. */
-    const dn_uints biased = (dn_uints)shifted - (dn_uints)shifter + 2 * 127, half = biased >> 1;
-    return power * (dn_floats)(half << 23) * (dn_floats)((biased - half) << 23);
+    dn_floats scale[2];
+    dn_split_scale((dn_uints)shifted - (dn_uints)shifter, scale);
+    return power * scale[0] * scale[1];
 #endif
 }
 
@@ -112,11 +120,10 @@ DN_INLINE dn_floats dn_positive_power(dn_floats x, dn_floats a)
     for (int k = 9; k > 0; k--)
         power = (power + 1) * (r * (1.0 / k));
 
-    /* Scaling in two halves reaches denormals and infinity. */
-    const dn_uints biased = (dn_uints) __builtin_convertvector(whole, dn_ints) + 2 * 127,
-                   half = biased >> 1;
-    power = (power + 1) * __builtin_convertvector((dn_floats)(half << 23), dn_doubles) *
-            __builtin_convertvector((dn_floats)((biased - half) << 23), dn_doubles);
+    dn_floats scale[2];
+    dn_split_scale((dn_uints) __builtin_convertvector(whole, dn_ints), scale);
+    power = (power + 1) * __builtin_convertvector(scale[0], dn_doubles) *
+            __builtin_convertvector(scale[1], dn_doubles);
     return dn_floats_select(rough < -160.0F, dn_floats_of(0),
                             __builtin_convertvector(power, dn_floats));
 }
