@@ -215,6 +215,14 @@ static inline bool dn_job_is_indexed(const dn_job *job)
     return job->kind == DN_JOB_MOVE && job->move.indexing.operand != DN_NO_OPERAND;
 }
 
+/* The job must have room for another step. */
+static inline void dn_job_insert_step(dn_job *job, int place, dn_step step)
+{
+    for (int s = job->step_count++; s > place; s--)
+        job->steps[s] = job->steps[s - 1];
+    job->steps[place] = step;
+}
+
 /* Says that jobs like this one will follow with other extents. A backend that compiles its kernels
  * then prefers those that serve many extents, which may change the order of summation. */
 static inline void dn_job_set_varying(dn_job *job, bool varying)

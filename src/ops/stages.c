@@ -2,7 +2,7 @@
  * millions, and past what some drivers let a loop do. So a long row is cut into parts, which are
  * reduced side by side into a temporary, and that is reduced in turn. It is the same on every
  * device, so a graph's plan is too. */
-#include "ops/compute.h"
+#include "ops/stages.h"
 
 #include <float.h>
 #include <math.h>
@@ -28,9 +28,8 @@ int64_t dn_row_length(const dn_view *x, dn_axes axes)
     return length;
 }
 
-/* A temporary for one value of each row. */
-static dunnage_status create_totals(dunnage_queue *queue, const dn_view *x, dn_axes axes,
-                                    dunnage_dtype dtype, dunnage_tensor **totals)
+dunnage_status dn_stages_create_totals(dunnage_queue *queue, const dn_view *x, dn_axes axes,
+                                       dunnage_dtype dtype, dunnage_tensor **totals)
 {
     dn_view view = *x;
     view.dtype = dtype;
@@ -80,7 +79,7 @@ typedef struct cut {
 } cut;
 
 /* Runs that leave nothing over make one task, and not two. */
-static int64_t choose_run(int64_t extent, int64_t room)
+int64_t dn_stages_choose_run(int64_t extent, int64_t room)
 {
     for (int64_t run = room; run > room / 2; run--) {
         if (extent % run == 0)
@@ -101,12 +100,13 @@ static cut choose_cut(const dn_view *x, dn_axes axes, int64_t room)
             continue;
         if (x->shape[axis] > room) {
             chosen.axis = axis;
-            chosen.run = choose_run(x->shape[axis], room);
+            chosen.run = dn_stages_choose_run(x->shape[axis], room);
         } else {
             chosen.whole |= 1U << axis;
             room /= x->shape[axis];
         }
     }
+    assert(chosen.run > 0); /* The rows are longer than a part, so some axis is cut. */
     return chosen;
 }
 
@@ -167,7 +167,7 @@ static dunnage_status create_parts(dunnage_queue *queue, const dn_view *x, cut h
 {
     dn_view shape = *x;
     shape.shape[how.axis] = dn_divide_up(shape.shape[how.axis], how.run);
-    return create_totals(queue, &shape, how.whole, dtype, parts);
+    return dn_stages_create_totals(queue, &shape, how.whole, dtype, parts);
 }
 
 /* Sums a temporary's rows, or finds their maxima, in as many stages as that takes. */
@@ -225,7 +225,7 @@ static dunnage_status add_temporary(stages *s, bool of_parts, const dunnage_tens
     assert(s->count < MOST_TEMPORARIES);
     dunnage_tensor **made = &s->temporaries[s->count];
     DN_TRY(of_parts ? create_parts(s->queue, x, s->how, dtype, made)
-                    : create_totals(s->queue, x, s->axes, dtype, made));
+                    : dn_stages_create_totals(s->queue, x, s->axes, dtype, made));
     *temporary = s->temporaries[s->count++];
     return DUNNAGE_OK;
 }
@@ -423,8 +423,7 @@ static void add_own_operand(const dn_task *whole, dn_task *task, dn_argument *ar
                                         &whole->job.operands[argument->operand]);
 }
 
-/* Has the last stage of a task end as the task does. */
-static void add_own_steps(const dn_task *whole, dn_task *task)
+void dn_stages_add_own_steps(const dn_task *whole, dn_task *task)
 {
     const dn_job *job = &whole->job;
     for (int i = 0; i < job->step_count; i++) {
@@ -438,7 +437,7 @@ static void add_own_steps(const dn_task *whole, dn_task *task)
 
 static dunnage_status run_with_own_steps(const stages *s, dn_task *task)
 {
-    add_own_steps(s->task, task);
+    dn_stages_add_own_steps(s->task, task);
     return dn_op_run(s->queue, 1, task);
 }
 
@@ -462,7 +461,7 @@ static dunnage_status finish(const stages *s)
         return run_with_own_steps(s, &task);
 
     dunnage_tensor *plain;
-    DN_TRY(create_totals(s->queue, &destination.view, 0, DUNNAGE_FLOAT32, &plain));
+    DN_TRY(dn_stages_create_totals(s->queue, &destination.view, 0, DUNNAGE_FLOAT32, &plain));
     begin_result(s, &(operand){plain->storage, plain->view}, &task);
     dunnage_status status = dn_op_run(s->queue, 1, &task);
     dn_job_copy(&task.job, &destination.view, &plain->view);
@@ -490,117 +489,6 @@ dunnage_status dn_compute_run_staged(dunnage_queue *queue, const dn_task *task, 
     return status;
 }
 
-/* ---- Products ---- */
-
-/* Each stage adds its part of the depth to the sums so far, and the last finishes the job. */
-static dunnage_status run_product_stage(dunnage_queue *queue, dn_task task, int64_t first,
-                                        const dunnage_tensor *sums)
-{
-    dn_job *job = &task.job;
-    const dn_step *zeros = dn_job_zero_points(job);
-    const int kept = zeros != NULL; /* Every stage takes off the zero points. */
-    const int last = job->operands[DN_INPUT].rank - 1;
-    const int64_t left = job->operands[DN_INPUT].shape[last] - first;
-    dn_view_narrow(&job->operands[DN_INPUT], last, first, DN_MIN(left, DN_LONGEST_DEPTH));
-    dn_view_narrow(&job->operands[DN_WEIGHTS], last - 1, first, DN_MIN(left, DN_LONGEST_DEPTH));
-    if (left > DN_LONGEST_DEPTH) {
-        job->step_count = kept;
-        job->operand_count = dn_job_first_argument(job);
-        if (zeros)
-            job->operand_count +=
-                (zeros->a.operand != DN_NO_OPERAND) + (zeros->b.operand != DN_NO_OPERAND);
-        job->operands[DN_DESTINATION] = sums->view;
-        task.storages[DN_DESTINATION] = sums->storage;
-    }
-    if (first > 0) {
-        for (int s = job->step_count++; s > kept; s--)
-            job->steps[s] = job->steps[s - 1];
-        const dunnage_dtype dtype =
-            job->step_count > kept + 1 ? sums->view.dtype : job->operands[DN_DESTINATION].dtype;
-        job->steps[kept] = (dn_step){DN_STEP_ADD, dtype, .a = dn_task_argument(&task, sums)};
-    }
-    return dn_op_run(queue, 1, &task);
-}
-
-static dunnage_status run_deep_product(dunnage_queue *queue, const dn_task *task, int64_t depth)
-{
-    dunnage_tensor *sums;
-    DN_TRY(create_totals(queue, &task->job.operands[DN_DESTINATION], 0,
-                         dn_job_result_dtype(&task->job), &sums));
-    dunnage_status status = DUNNAGE_OK;
-    for (int64_t first = 0; !status && first < depth; first += DN_LONGEST_DEPTH)
-        status = run_product_stage(queue, *task, first, sums);
-    dunnage_tensor_release(sums);
-    return status;
-}
-
-static void prepend_axis(dn_view *view, int64_t extent, int64_t stride)
-{
-    for (int axis = view->rank++; axis > 0; axis--) {
-        view->shape[axis] = view->shape[axis - 1];
-        view->strides[axis] = view->strides[axis - 1];
-    }
-    view->shape[0] = extent;
-    view->strides[0] = stride;
-}
-
-/* A batch of products, one for each `run` of the depth, and then one for what is left. */
-static dunnage_status multiply_parts(dunnage_queue *queue, const dn_task *whole, int64_t run,
-                                     const dunnage_tensor *parts)
-{
-    const int last = whole->job.operands[DN_INPUT].rank - 1;
-    const int64_t depth = whole->job.operands[DN_INPUT].shape[last];
-    for (int64_t first = 0, count; first * run < depth; first += count) {
-        const int64_t left = depth - first * run, length = DN_MIN(run, left);
-        count = left / length;
-        dn_task task = {.job.kind = DN_JOB_MATMUL};
-        dn_task_add(&task, parts->storage, &parts->view);
-        dn_view_narrow(&task.job.operands[DN_DESTINATION], 0, first, count);
-        for (int i = DN_INPUT; i <= DN_WEIGHTS; i++) {
-            const int axis = i == DN_INPUT ? last : last - 1;
-            dn_view factor = whole->job.operands[i];
-            dn_view_narrow(&factor, axis, first * run, length);
-            prepend_axis(&factor, count, run * whole->job.operands[i].strides[axis]);
-            dn_task_add(&task, whole->storages[i], &factor);
-        }
-        DN_TRY(dn_queue_run(queue, 1, &task));
-    }
-    return DUNNAGE_OK;
-}
-
-/* The product's own steps follow the sum of its parts. */
-static dunnage_status add_parts(dunnage_queue *queue, const dn_task *whole,
-                                const dunnage_tensor *parts)
-{
-    dn_task task = {
-        .job = {.kind = DN_JOB_REDUCE, .reduce = {.axes = 1, .reduction = DUNNAGE_REDUCE_SUM}}};
-    dn_task_add(&task, whole->storages[DN_DESTINATION], &whole->job.operands[DN_DESTINATION]);
-    dn_task_add(&task, parts->storage, &parts->view);
-    add_own_steps(whole, &task);
-    for (int i = 0; i < task.job.operand_count; i++) {
-        if (i != DN_INPUT)
-            prepend_axis(&task.job.operands[i], 1, 0);
-    }
-    return dn_op_run(queue, 1, &task);
-}
-
-dunnage_status dn_compute_multiply_staged(dunnage_queue *queue, const dn_task *task, int64_t part)
-{
-    const dn_view *input = &task->job.operands[DN_INPUT];
-    const int64_t depth = input->shape[input->rank - 1], run = choose_run(depth, part);
-    dn_view view = task->job.operands[DN_DESTINATION];
-    view.dtype = DUNNAGE_FLOAT32;
-    prepend_axis(&view, dn_divide_up(depth, run), 0);
-    dn_view_pack_rows(&view);
-    dunnage_tensor *parts;
-    DN_TRY(dn_tensor_create_on(queue, &view, &parts));
-    dunnage_status status = multiply_parts(queue, task, run, parts);
-    if (!status)
-        status = add_parts(queue, task, parts);
-    dunnage_tensor_release(parts);
-    return status;
-}
-
 dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task)
 {
     const dn_job *job = &task->job;
@@ -610,6 +498,6 @@ dunnage_status dn_compute_run(dunnage_queue *queue, dn_task *task)
     if (dn_job_kinds[job->kind].form == DN_FORM_ROWS && usual_part(input, job->reduce.axes))
         return dn_compute_run_staged(queue, task, usual_part(input, job->reduce.axes));
     if (job->kind == DN_JOB_MATMUL && input->shape[input->rank - 1] > DN_LONGEST_DEPTH)
-        return run_deep_product(queue, task, input->shape[input->rank - 1]);
+        return dn_stages_run_deep_product(queue, task, input->shape[input->rank - 1]);
     return dn_op_run(queue, 1, task);
 }

@@ -36,9 +36,7 @@ static bool skip_conversion(const dn_ir *ir, dn_term *gather)
         return false;
     gather->values[job->move.source] = conversion.values[1];
     table->dtype = conversion.job.operands[1].dtype;
-    for (int s = job->step_count++; s > 0; s--)
-        job->steps[s] = job->steps[s - 1];
-    job->steps[0] = conversion.job.steps[0];
+    dn_job_insert_step(job, 0, conversion.job.steps[0]);
     return true;
 }
 

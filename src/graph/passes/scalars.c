@@ -42,8 +42,7 @@ static filling find_number(const dn_ir *ir, const filling *fillings, const dn_te
 
 static void start_with_number(dn_job *job, dn_argument number)
 {
-    memmove(job->steps + 1, job->steps, (size_t)job->step_count++ * sizeof *job->steps);
-    job->steps[0] = (dn_step){.op = DN_STEP_SET, .dtype = number.dtype, .a = number};
+    dn_job_insert_step(job, 0, (dn_step){.op = DN_STEP_SET, .dtype = number.dtype, .a = number});
     job->move.source = DN_NO_OPERAND;
 }
 
